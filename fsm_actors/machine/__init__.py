@@ -1,0 +1,1 @@
+"""Charts and the machines that run them. No Trio and no I/O."""

@@ -1,0 +1,251 @@
+"""`Chart`: where states and transitions are declared."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import keyword
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, overload
+
+from .compiler import compile_plan
+from .declarations import Marker, RowDeclaration, StateDeclaration, as_initial
+from .errors import ChartError, label
+from .view import VIEW_FIELDS
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    from .context import Context
+    from .events import Key, Pattern
+    from .plan import Plan
+    from .state import State
+
+    Data = TypeVar("Data", default=Any)
+    Event = TypeVar("Event")
+
+    Source: TypeAlias = Key | Sequence[Key] | Marker
+    Keys: TypeAlias = Key | tuple[Key, ...]
+    Seconds: TypeAlias = float | Callable[[Context[Data]], float]
+    To: TypeAlias = Keys | Marker | Mapping[Any, Seconds[Data]] | None
+    After: TypeAlias = Seconds[Data] | tuple[float, float] | None
+    Animation: TypeAlias = str | Callable[[Context[Data]], str | None] | None
+else:
+    from typing import TypeVar
+
+    Data = TypeVar("Data")
+
+
+class Chart(Generic[Data]):
+    """States and transitions, checked and frozen on first use and shared by all their machines.
+
+    `data_class` makes the data of a machine that is given none. `initial` defaults to the first
+    state added. `public` names the fields of the data that other actors see in views.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        data_class: type[Data] | None = None,
+        *,
+        initial: Keys | None = None,
+        public: Iterable[str] = (),
+    ) -> None:
+        if not isinstance(name, str) or not name:
+            raise ChartError(f"A chart's name is {name!r}. Pass a string first: Chart('guard').")
+        self._name = name
+        with self._declaring("Chart(...)") as self._place:
+            if data_class is not None and not callable(data_class):
+                raise ChartError(f"data_class is {data_class!r}. Pass the class, not an instance.")
+            self._data_class = data_class
+            self._initial = as_initial(initial)
+            self._public = _as_public(public)
+        self._states: dict[Key, StateDeclaration] = {}
+        self._rows: list[RowDeclaration] = []
+        self._plan: Plan | None = None
+
+    @property
+    def name(self) -> str:
+        """The name that errors, records and digests use."""
+        return self._name
+
+    def __repr__(self) -> str:
+        return f"<Chart {self._name!r}: {len(self._states)} states, {len(self._rows)} rows>"
+
+    def add_state(
+        self,
+        key: Key,
+        behavior: Callable[[], State[Data]] | None = None,
+        *,
+        animation: Animation[Data] = None,
+        final: bool = False,
+        parent: Key | None = None,
+        initial: Keys | None = None,
+        parallel: bool = False,
+        history: Literal["shallow", "deep"] | None = None,
+        postpone: Pattern | Sequence[Pattern] | None = None,
+    ) -> None:
+        """Add a state. `behavior` is a `State` subclass, or any factory of no arguments.
+
+        `initial` is the default child, else the first added; for a history state it is where to
+        go before there is anything to remember. The children of a `parallel` state are its
+        regions. Events that match `postpone` wait until the state is left.
+        """
+        with self._declaring(f"state {label(key)}") as place:
+            self._check_not_frozen()
+            state = StateDeclaration(
+                place=place,
+                key=key,
+                behavior=behavior,
+                animation=animation,
+                final=final,
+                parent=parent,
+                initial=initial,
+                parallel=parallel,
+                history=history,
+                postpone=postpone,
+            )
+            if key in self._states:
+                raise ChartError(
+                    f"duplicate key; there is already a {self._states[key].place}. "
+                    "Keys are unique in a chart, so rename one."
+                )
+        self._states[key] = state
+
+    @overload
+    def add_transition(
+        self,
+        source: Source,
+        *,
+        to: To[Data] = None,
+        on: None = None,
+        when: Callable[[Context[Data]], object] | None = None,
+        after: After[Data] = None,
+        do: Callable[[Context[Data]], object] | None = None,
+        animation: Animation[Data] = None,
+        cooldown: float | None = None,
+        immediate: bool = False,
+        reenter: bool | None = None,
+    ) -> None: ...
+
+    @overload
+    def add_transition(
+        self,
+        source: Source,
+        *,
+        to: To[Data] = None,
+        on: type[Event],
+        when: Callable[[Context[Data], Event], object] | None = None,
+        after: After[Data] = None,
+        do: Callable[[Context[Data], Event], object] | None = None,
+        animation: Animation[Data] = None,
+        cooldown: float | None = None,
+        reenter: bool | None = None,
+    ) -> None: ...
+
+    @overload
+    def add_transition(
+        self,
+        source: Source,
+        *,
+        to: To[Data] = None,
+        on: str | Enum | tuple[Pattern, ...],
+        when: Callable[[Context[Data], Any], object] | None = None,
+        after: After[Data] = None,
+        do: Callable[[Context[Data], Any], object] | None = None,
+        animation: Animation[Data] = None,
+        cooldown: float | None = None,
+        reenter: bool | None = None,
+    ) -> None: ...
+
+    def add_transition(
+        self,
+        source: Source,
+        *,
+        to: To[Data] = None,
+        on: Pattern | tuple[Pattern, ...] | None = None,
+        when: Callable[..., object] | None = None,
+        after: After[Data] = None,
+        do: Callable[..., object] | None = None,
+        animation: Animation[Data] = None,
+        cooldown: float | None = None,
+        immediate: bool = False,
+        reenter: bool | None = None,
+    ) -> None:
+        """Add a row: in `source`, once `on`, `when` and `after` all hold, run `do` and go `to`.
+
+        `when` and `do` take `(me)`, or `(me, event)` if `on` is given. `to` may be
+        `{key: weight}`; without it the machine stays. A row without `on` is tried every tick,
+        or, if `immediate`, whenever the machine has done something. `cooldown` keeps the row off
+        for that many seconds after it fired. `reenter` says whether a state that is active both
+        before and after is exited and entered again.
+        """
+        with self._declaring(f"row from {label(source)}") as place:
+            self._check_not_frozen()
+            row = RowDeclaration(
+                place=place,
+                source=source,
+                to=to,
+                on=on,
+                when=when,
+                after=after,
+                do=do,
+                animation=animation,
+                cooldown=cooldown,
+                immediate=immediate,
+                reenter=reenter,
+            )
+        self._rows.append(row)
+
+    def check(self) -> None:
+        """Raise a `ChartError` that lists every mistake. First use does this too."""
+        compile_plan(self)
+
+    def copy(self, name: str) -> Chart[Data]:
+        """A chart with the same states and rows, to which more can be added."""
+        twin = Chart(name, self._data_class, initial=self._initial or None, public=self._public)
+        twin._states.update(self._states)
+        twin._rows.extend(self._rows)
+        return twin
+
+    def _check_not_frozen(self) -> None:
+        if self._plan is not None:
+            raise ChartError("the chart is in use, so it is frozen. Extend chart.copy(name).")
+
+    @contextlib.contextmanager
+    def _declaring(self, what: str) -> Iterator[str]:
+        place = f"{what} ({_callers_line()})"
+        try:
+            yield place
+        except ChartError as error:
+            raise ChartError(f"Chart {self._name!r}, {place}: {error}") from None
+
+
+def freeze(chart: Chart[Any]) -> Plan:
+    """The chart's compiled form. From now on the chart cannot change."""
+    if not isinstance(chart, Chart):
+        raise TypeError(f"{chart!r} is not a Chart. Pass the chart first, then its data.")
+    if chart._plan is None:
+        chart._plan = compile_plan(chart)
+    return chart._plan
+
+
+def _as_public(public: Iterable[str]) -> tuple[str, ...]:
+    if isinstance(public, set | frozenset):
+        public = sorted(public)
+    fields = (public,) if isinstance(public, str) else tuple(dict.fromkeys(public))
+    for field in fields:
+        if not str(field).isidentifier() or keyword.iskeyword(field) or field.startswith("_"):
+            raise ChartError(f"public has {field!r}. Name a field with no leading underscore.")
+        if field in VIEW_FIELDS:
+            raise ChartError(f"public has {field!r}, which every view has already. Rename it.")
+    return fields
+
+
+def _callers_line() -> str:
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__") in (__name__, "contextlib", "typing"):
+        frame = frame.f_back
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else "?"

@@ -1,0 +1,201 @@
+"""Turns a chart's declarations into a `Plan`, and finds the mistakes that span several."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from .declarations import Marker, RowDeclaration, StateDeclaration
+from .errors import ChartError, label, suggest
+from .events import Key, covers
+from .plan import Node, Plan, Row
+
+if TYPE_CHECKING:
+    from .chart import Chart
+
+MAX_DEPTH = 100
+
+
+def compile_plan(chart: Chart[Any]) -> Plan:
+    return _Compiler(chart).compile()
+
+
+class _Compiler:
+    def __init__(self, chart: Chart[Any]) -> None:
+        self.chart = chart
+        self.root = Node("", 0, None)
+        self.nodes = [self.root]
+        self.by_key: dict[Key, Node] = {}
+        self.problems: list[str] = []
+
+    def compile(self) -> Plan:
+        chart = self.chart
+        self.build_tree()
+        self.raise_problems()
+        self.check_public()
+        self.set_initial(self.root, chart._initial, chart._place)
+        for node in self.nodes[1:]:
+            state = chart._states[node.key]
+            self.check_shape(node, state.place)
+            self.set_initial(node, state.initial, state.place)
+        for number, row in enumerate(chart._rows):
+            self.add_row(number, row)
+        self.raise_problems()
+        has_history = any(node.history for node in self.nodes)
+        return Plan(
+            chart.name, chart._data_class, chart._public, self.nodes, self.by_key, has_history
+        )
+
+    def problem(self, place: str, text: str) -> None:
+        self.problems.append(f"Chart {self.chart.name!r}, {place}: {text}")
+
+    def raise_problems(self) -> None:
+        if self.problems:
+            raise ChartError("\n".join(self.problems))
+
+    def unknown(self, key: Key, what: str, place: str) -> None:
+        self.problem(place, f"unknown {what} {label(key)}. {suggest(key, self.chart._states)}")
+
+    def build_tree(self) -> None:
+        states = self.chart._states
+        if not states:
+            self.problem(self.chart._place, "it has no states. Call add_state first.")
+        children: dict[Key | None, list[StateDeclaration]] = defaultdict(list)
+        for state in states.values():
+            children[state.parent].append(state)
+            if state.parent is not None and state.parent not in states:
+                self.unknown(state.parent, "parent", state.place)
+        self.add_children(self.root, None, children)
+        self.raise_problems()
+        for key, state in states.items():
+            if key not in self.by_key:
+                self.problem(state.place, "its parents form a circle. Remove one `parent`.")
+
+    def add_children(
+        self, parent: Node, key: Key | None, children: dict[Key | None, list[StateDeclaration]]
+    ) -> None:
+        for state in children[key]:
+            if len(parent.ancestors) >= MAX_DEPTH:
+                self.problem(state.place, f"it is nested over {MAX_DEPTH} deep. Flatten the chart.")
+                return
+            node = Node(
+                state.key,
+                len(self.nodes),
+                parent,
+                behavior=state.behavior,
+                animation=state.animation,
+                final=state.final,
+                parallel=state.parallel,
+                history=state.history,
+                postpone=state.postpone,
+            )
+            self.nodes.append(node)
+            self.by_key[state.key] = node
+            (parent.histories if state.history else parent.children).append(node)
+            self.add_children(node, state.key, children)
+
+    def check_public(self) -> None:
+        cls = self.chart._data_class
+        # Only slots prove that an instance cannot gain the field later.
+        if isinstance(cls, type) and attrs.has(cls) and not cls.__dictoffset__:
+            for field in self.chart._public:
+                if not hasattr(cls, field):
+                    hint = suggest(field, attrs.fields_dict(cls))
+                    self.problem(
+                        self.chart._place, f"{cls.__name__} has no public field {field!r}. {hint}"
+                    )
+
+    def check_shape(self, node: Node, place: str) -> None:
+        parent = node.ancestors[0]
+        if node.below and (node.final or node.history):
+            kind = "final" if node.final else "history"
+            self.problem(place, f"a {kind} state cannot have children. Give them another parent.")
+        if node.parallel and not node.children:
+            self.problem(place, "a parallel state needs regions. Add states with it as parent.")
+        if node.history and not parent.children:
+            self.problem(place, "its parent has no children to remember. Add some.")
+        if node.final and parent.parallel:
+            self.problem(place, "a region cannot be final. Put the final state inside a region.")
+
+    def set_initial(self, node: Node, keys: tuple[Key, ...], place: str) -> None:
+        scope = node.ancestors[0] if node.history else node
+        if keys:
+            node.initial = self.find_together(keys, "initial state", place)
+        elif node.history and scope.initial and not any(n.history for n in scope.initial):
+            node.initial = scope.initial
+        else:
+            node.initial = tuple(scope.children if scope.parallel else scope.children[:1])
+        for target in node.initial:
+            if not target.bit & scope.below:
+                self.problem(
+                    place,
+                    f"the initial state {label(target.key)} is not inside {label(scope.key)}. "
+                    f"Give it parent={label(scope.key)}.",
+                )
+            elif node.history and target in scope.histories:
+                self.problem(place, "its default is a history state too. Name a real state.")
+
+    def find(self, keys: tuple[Key, ...], what: str, place: str) -> tuple[Node, ...]:
+        for key in keys:
+            if key not in self.by_key:
+                self.unknown(key, what, place)
+        return tuple(self.by_key[key] for key in keys if key in self.by_key)
+
+    def find_together(self, keys: tuple[Key, ...], what: str, place: str) -> tuple[Node, ...]:
+        """States that are to be entered at once."""
+        nodes = self.find(keys, what, place)
+        for first, second in itertools.combinations(nodes, 2):
+            # A history state can stand for anything inside its parent.
+            one, other = (n.ancestors[0] if n.history else n for n in (first, second))
+            meeting = self.nodes[(one.line & other.line).bit_length() - 1]
+            if meeting in (one, other) or not meeting.parallel:
+                self.problem(
+                    place,
+                    f"{label(first.key)} and {label(second.key)} cannot be entered together. "
+                    "Name states in different regions of a parallel state.",
+                )
+        return nodes
+
+    def add_row(self, number: int, row: RowDeclaration) -> None:
+        targets = tuple(
+            None if isinstance(keys, Marker) else self.find_together(keys, "target", row.place)
+            for keys, _ in row.to
+        )
+        if isinstance(row.source, Marker):
+            sources: tuple[Node, ...] = (self.root,)
+        else:
+            sources = self.find(row.source, "source", row.place)
+        for source in sources:
+            if reason := _why_it_never_fires(source, row):
+                self.problem(row.place, f"the row can never fire: {label(source.key)} {reason}")
+            if row.after is not None:
+                source.delays.append(row.after)
+            source.rows.append(
+                Row(
+                    number=number,
+                    source=source,
+                    on=row.on,
+                    when=row.when,
+                    do=row.do,
+                    animation=row.animation,
+                    targets=targets,
+                    weights=tuple(weight for _, weight in row.to if weight is not None),
+                    timer=None if row.after is None else len(source.delays) - 1,
+                    cooldown=row.cooldown,
+                    immediate=row.immediate,
+                    reenter=row.reenter,
+                )
+            )
+
+
+def _why_it_never_fires(source: Node, row: RowDeclaration) -> str | None:
+    if source.history:
+        return "is a history state, which is never active. Start the row from its parent."
+    if source.final and len(source.ancestors) == 1:
+        return "is final, so the machine ends there. Remove the row, or `final`."
+    if row.on and all(any(covers(held, on) for held in source.postpone) for on in row.on):
+        return "postpones that event. Remove the row, or take the event out of `postpone`."
+    return None

@@ -1,0 +1,237 @@
+"""`me`: what hooks, conditions and actions are handed."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVarTuple
+
+from .errors import ChartError, check_number, label
+from .events import check_event
+from .randomness import StreamRandom
+from .records import DeadLetter, Emitted
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    from .chart import Chart
+    from .events import Key
+    from .host import WorldLink
+    from .ids import ActorId
+    from .instance import Instance
+    from .view import View
+
+    Data_co = TypeVar("Data_co", covariant=True, default=Any)
+    ChildData = TypeVar("ChildData")
+else:
+    from typing import TypeVar
+
+    Data_co = TypeVar("Data_co", covariant=True)
+
+Args = TypeVarTuple("Args")
+
+
+class Context(Generic[Data_co]):
+    """A machine as its own hooks see it. It acts only while one of them is running.
+
+    "This state" is the one that owns the running hook or row; for `ANY` it is the active leaf.
+    """
+
+    # `data` is a slot and not a property because hooks read it more than anything else.
+    __slots__ = ("_machine", "data")
+    _machine: Instance
+
+    def __init__(self, machine: Instance, data: object) -> None:
+        object.__setattr__(self, "_machine", machine)
+        object.__setattr__(self, "data", data)
+
+    if TYPE_CHECKING:
+
+        @property
+        def data(self) -> Data_co:
+            """The machine's own data. Change its fields freely."""
+
+    else:
+
+        def __setattr__(self, name, value):
+            raise AttributeError(
+                f"me.{name} cannot be assigned. Keep values in the fields of me.data, "
+                "or on the State."
+            )
+
+    @property
+    def state(self) -> Key:
+        """This state's key."""
+        return self._machine.visit.node.key
+
+    @property
+    def previous(self) -> Key | None:
+        """The leaf that was left to come here, or has just been left; `None` at the start."""
+        return self._machine.visit.previous
+
+    @property
+    def event(self) -> Any:
+        """The event being handled, or `None`."""
+        return self._machine.event
+
+    @property
+    def now(self) -> float:
+        """Game time in seconds: the world's, or the sum of a lone machine's updates."""
+        return self._machine.now
+
+    @property
+    def time_in_state(self) -> float:
+        """Seconds since this state was entered."""
+        machine = self._machine
+        # Rounded, so that `>= 0.1` holds after six ticks at 60 Hz whenever they began.
+        return round(machine.now - machine.visit.entered_at, 9)
+
+    @property
+    def finished(self) -> bool:
+        """Whether this visit has finished."""
+        return self._machine.visit.finished
+
+    @property
+    def random(self) -> random.Random:
+        """The machine's own seeded generator."""
+        machine = self._running("random")
+        if machine.random is None:
+            machine.random = StreamRandom(machine.stream)
+        return machine.random
+
+    def in_state(self, key: Key) -> bool:
+        """Whether that state is active, at any depth and in any region."""
+        machine = self._machine
+        return machine.is_active(machine.plan.find_real(key))
+
+    def change_state(self, key: Key) -> None:
+        """Go to `key` once the running hook or transition is complete. The last call wins."""
+        machine = self._running("change_state")
+        target = machine.plan.find(key)
+        if machine.hook in ("exit", "when", "weight"):
+            raise ChartError(
+                f"me.change_state({label(key)}) cannot be called from `{machine.hook}`. "
+                "Call it from `enter`, `update` or `do`, or raise an event."
+            )
+        machine.request = target
+        machine.pending = True
+
+    def finish(self) -> None:
+        """Mark this visit as finished, and raise `Finished` for it."""
+        machine = self._running("finish")
+        machine.finish(machine.visit)
+
+    def raise_event(self, event: object) -> None:
+        """Handle `event` after the current step, ahead of anything from outside."""
+        check_event(event)
+        self._running("raise_event").raise_event(event)
+
+    def schedule(self, event: object, delay: float, key: Hashable = None) -> None:
+        """Send the machine `event` in `delay` seconds, in place of any waiting under `key`."""
+        check_event(event)
+        self._running("schedule").schedule(event, check_number(delay, "delay"), key)
+
+    def cancel(self, key: Hashable) -> None:
+        """Withdraw the event scheduled under `key`, if it is still waiting."""
+        self._running("cancel").cancel(key)
+
+    def play(self, animation: str) -> None:
+        """Make a `Played` record, and show `animation` in the actor's view."""
+        self._running("play").play(animation)
+
+    def emit(self, value: object) -> None:
+        """Hand `value` to observers and subscribers, in an `Emitted` record."""
+        self._running("emit").host.report(Emitted, value)
+
+    def stop(self) -> None:
+        """End the machine once the running hook or transition is complete."""
+        self._running("stop").stop_soon("stopped")
+
+    @property
+    def id(self) -> ActorId:
+        """The actor's id."""
+        return (self._machine.world or self._world("id")).id
+
+    @property
+    def sender(self) -> ActorId | None:
+        """The actor whose mail is being handled; `None` for anything else."""
+        self._world("sender")
+        return self._machine.sender
+
+    def send(self, to: ActorId | str, event: object) -> None:
+        """Mail an immutable event to an id or a name. It is handled in the next tick."""
+        self._world("send").send(to, event)
+
+    def reply(self, value: object) -> None:
+        """Answer the `ask` being handled, or mail its sender. With neither, a `DeadLetter`."""
+        world, machine = self._world("reply"), self._machine
+        if machine.asker is not None:
+            machine.asker.reply(value)
+        elif machine.sender is not None:
+            world.send(machine.sender, value)
+        else:
+            machine.host.report(DeadLetter, value)
+
+    def spawn(
+        self, chart: Chart[ChildData], data: ChildData | None = None, *, tags: Iterable[Key] = ()
+    ) -> ActorId:
+        """Make an actor, which starts after this tick and does not end with its parent."""
+        return self._world("spawn").spawn(chart, data, tags)
+
+    def watch(self, who: ActorId | str) -> None:
+        """Get one `Down` event when that actor has stopped."""
+        self._world("watch").watch(who)
+
+    def view(self, who: ActorId | str) -> View | None:
+        """That actor as this tick began, or `None` if it was not running."""
+        return self._world("view").view(who)
+
+    def nearby(
+        self, radius: float, tag: Key | None = None, at: Sequence[float] | None = None
+    ) -> list[View]:
+        """The other actors within `radius` of this one, or of `at`, by distance and then id."""
+        return self._world("nearby").nearby(radius, tag, at, None)
+
+    def nearest(self, radius: float, tag: Key | None = None) -> View | None:
+        """The first of `nearby`, or `None`."""
+        found = self._world("nearest").nearby(radius, tag, None, 1)
+        return found[0] if found else None
+
+    def start_task(self, fn: Callable[[*Args], Awaitable[object]], *args: *Args) -> None:
+        """Run `await fn(*args)` until this state exits, and get what it returns as an event.
+
+        From a transition's `do` the task belongs to the target, and from an `ANY` row that stays,
+        to the actor. `None` sends nothing; an exception arrives as `TaskFailed`.
+        """
+        world, machine = self._world("start_task"), self._machine
+        if machine.hook == "exit":
+            raise ChartError(
+                "A task started from `exit` would be cancelled at once. "
+                "Start it from the row's `do` or the next state's `enter`."
+            )
+        owner = machine.task_owner if machine.hook == "do" else machine.visit.node
+        task = world.start_task(fn, args)
+        if owner is None:
+            task.cancel()
+        elif machine.tasks is None:
+            machine.tasks = {task: owner}
+        else:
+            machine.tasks[task] = owner
+
+    def _running(self, name: str) -> Instance:
+        machine = self._machine
+        if machine.hook is None:
+            raise RuntimeError(
+                f"me.{name} was used outside this machine's hooks. "
+                "Send the machine an event instead; a task can return one."
+            )
+        return machine
+
+    def _world(self, name: str) -> WorldLink:
+        world = self._running(name).world
+        if world is None:
+            raise RuntimeError(
+                f"me.{name} needs a world, but this StateMachine runs alone. "
+                "Run the chart with world.spawn(chart)."
+            )
+        return world

@@ -1,0 +1,205 @@
+"""States and rows as their author gave them, each checked as far as it can be on its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Final, Literal, TypeAlias
+
+import attrs
+
+from .callables import check_behavior, check_function
+from .errors import ChartError, check_number, label
+from .events import Key, Pattern, is_event_class
+
+if TYPE_CHECKING:
+    from .context import Context
+    from .state import State
+
+    Animation: TypeAlias = str | Callable[[Context[Any]], str | None]
+    Weight: TypeAlias = float | Callable[[Context[Any]], float]
+    Delay: TypeAlias = float | tuple[float, float] | Callable[[Context[Any]], float]
+
+
+class Marker:
+    """The type of `ANY` and `PREVIOUS`."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return self._name
+
+    def __reduce__(self) -> str:
+        return self._name
+
+
+ANY: Final = Marker("ANY")
+"""As a row's source: the root of the chart, which is always active."""
+
+PREVIOUS: Final = Marker("PREVIOUS")
+"""As a row's target: the last different state."""
+
+Target: TypeAlias = tuple[Key, ...] | Marker
+
+
+def check_key(key: Any, what: str) -> Key:
+    if isinstance(key, Enum) or (isinstance(key, str) and key):
+        return key
+    raise ChartError(f"{what} is {key!r}. A key is a non-empty string or an enum member.")
+
+
+def as_keys(keys: Any, what: str) -> tuple[Key, ...]:
+    listed = keys if isinstance(keys, list | tuple) else [keys]
+    if not listed:
+        raise ChartError(f"{what} is empty. Name at least one state.")
+    checked = tuple(check_key(key, what) for key in listed)
+    if len(set(checked)) < len(checked):
+        raise ChartError(f"{what} names a state twice. Remove the duplicate.")
+    return checked
+
+
+def as_initial(keys: Any) -> tuple[Key, ...]:
+    if isinstance(keys, bool):
+        raise ChartError(f"initial is {keys}. Give the parent, or the chart, the child's key.")
+    return () if keys is None else as_keys(keys, "initial")
+
+
+def _as_patterns(patterns: Any, what: str) -> tuple[Pattern, ...]:
+    listed = tuple(patterns) if isinstance(patterns, list | tuple) else (patterns,)
+    for pattern in listed:
+        cls: type = type(pattern)
+        if isinstance(pattern, type):
+            if pattern.__module__ == "builtins" and pattern not in (str, object):
+                raise ChartError(f"{what} is {pattern.__name__}, which no event is. Use its class.")
+        elif not isinstance(pattern, str | Enum) or (cls is str and not pattern):
+            fix = f"the class, {cls.__name__}" if is_event_class(cls) and cls is not str else ""
+            raise ChartError(
+                f"{what} is {pattern!r}. Pass {fix or 'an event class, an enum member or a name'}."
+            )
+    return listed
+
+
+def _as_postponed(patterns: Any) -> tuple[Pattern, ...]:
+    return () if patterns is None else _as_patterns(patterns, "postpone")
+
+
+def _as_on(patterns: Any) -> tuple[Pattern, ...]:
+    if patterns is None:
+        return ()
+    if listed := _as_patterns(patterns, "on"):
+        return listed
+    raise ChartError("on is empty, so the row can never fire. Name an event, or leave `on` out.")
+
+
+def _as_sources(source: Any) -> tuple[Key, ...] | Marker:
+    return ANY if source is ANY else as_keys(source, "source")
+
+
+def _as_choices(to: Any) -> tuple[tuple[Target, Weight | None], ...]:
+    def target(keys: Any) -> Target:
+        return PREVIOUS if keys is PREVIOUS else as_keys(keys, "to")
+
+    def weight(keys: Any, value: Any) -> Weight:
+        what = f"the weight of {label(keys)}"
+        if not callable(value):
+            return check_number(value, what, error=ChartError)
+        check_function(value, what, ("me",))
+        return value  # type: ignore[no-any-return]
+
+    if to is None:
+        return ()
+    if not isinstance(to, Mapping):
+        return ((target(to), None),)
+    if not to:
+        raise ChartError("to is empty, so the row can never fire. Give it a target and a weight.")
+    return tuple((target(keys), weight(keys, value)) for keys, value in to.items())
+
+
+def _as_delay(after: Any) -> Delay | None:
+    if after is None:
+        return None
+    if callable(after):
+        check_function(after, "after", ("me",))
+        return after  # type: ignore[no-any-return]
+    if not isinstance(after, list | tuple):
+        return check_number(after, "after", error=ChartError)
+    bounds = [check_number(bound, "a bound of after", error=ChartError) for bound in after]
+    if len(bounds) != 2 or bounds[0] > bounds[1]:
+        raise ChartError(f"after is {after!r}. A range is (low, high), with low <= high.")
+    return bounds[0], bounds[1]
+
+
+def _as_cooldown(cooldown: Any) -> float | None:
+    if cooldown is None:
+        return None
+    return check_number(cooldown, "cooldown", infinite=True, error=ChartError)
+
+
+def _check_animation(animation: object) -> None:
+    if callable(animation):
+        check_function(animation, "animation", ("me",))
+    elif animation is not None and not isinstance(animation, str):
+        raise ChartError(f"animation is {animation!r}. Use a string, or a function of me.")
+
+
+@attrs.frozen(kw_only=True)
+class StateDeclaration:
+    place: str
+    key: Key
+    behavior: Callable[[], State[Any]] | None
+    animation: Animation | None
+    final: bool
+    parent: Key | None
+    initial: tuple[Key, ...] = attrs.field(converter=as_initial)
+    parallel: bool
+    history: Literal["shallow", "deep"] | None
+    postpone: tuple[Pattern, ...] = attrs.field(converter=_as_postponed)
+
+    def __attrs_post_init__(self) -> None:
+        check_key(self.key, "the key")
+        if self.parent is not None:
+            check_key(self.parent, "parent")
+        if self.behavior is not None:
+            check_behavior(self.behavior)
+        _check_animation(self.animation)
+        if self.parallel and self.final:
+            raise ChartError("a parallel state cannot be final. Give each region a final child.")
+        if self.parallel and self.initial:
+            raise ChartError("a parallel state enters all its regions. Put `initial` on a region.")
+        if self.history is None:
+            return
+        if self.history not in ("shallow", "deep"):
+            raise ChartError(f"history is {self.history!r}. Use 'shallow' or 'deep'.")
+        if self.parent is None:
+            raise ChartError("a history state remembers its parent's children. Give it a parent.")
+        if self.behavior or self.animation or self.final or self.parallel or self.postpone:
+            raise ChartError("a history state is never active. Give it only parent and initial.")
+
+
+@attrs.frozen(kw_only=True)
+class RowDeclaration:
+    place: str
+    source: tuple[Key, ...] | Marker = attrs.field(converter=_as_sources)
+    to: tuple[tuple[Target, Weight | None], ...] = attrs.field(converter=_as_choices)
+    on: tuple[Pattern, ...] = attrs.field(converter=_as_on)
+    when: Callable[..., object] | None
+    after: Delay | None = attrs.field(converter=_as_delay)
+    do: Callable[..., object] | None
+    animation: Animation | None
+    cooldown: float | None = attrs.field(converter=_as_cooldown)
+    immediate: bool
+    reenter: bool | None
+
+    def __attrs_post_init__(self) -> None:
+        parameters = ("me", "event") if self.on else ("me",)
+        for what, function in (("when", self.when), ("do", self.do)):
+            if function is not None:
+                check_function(function, what, parameters)
+        _check_animation(self.animation)
+        if self.immediate and self.on:
+            raise ChartError("an immediate row waits for no event. Remove `on` or `immediate`.")
+        if self.reenter and not self.to:
+            raise ChartError("reenter needs a target. Add `to`.")
+        if not (self.to or self.on or self.do or self.animation):
+            raise ChartError("the row has no effect. Add `to`, `do` or `animation`.")

@@ -1,0 +1,70 @@
+"""The library's exceptions, and the wording that its messages share."""
+
+import difflib
+import math
+from collections.abc import Iterable
+from enum import Enum
+from numbers import Integral, Real
+
+
+class ChartError(ValueError):
+    """A chart is wrong, or a hook asked it for something that it cannot do."""
+
+
+class ActorStopped(Exception):
+    """The actor had stopped, or stopped before it could do what was asked."""
+
+
+class NoReply(Exception):
+    """An `ask` was handled, but no hook called `me.reply`."""
+
+
+class WorldClosed(RuntimeError):
+    """A world was used after its `open_world` block ended."""
+
+
+def label(key: object) -> str:
+    """A key as its author wrote it: `'idle'` or `Mode.IDLE`."""
+    if isinstance(key, Enum):
+        return f"{type(key).__name__}.{key.name}"
+    return repr(key)
+
+
+def suggest(wanted: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest of `known`, or else lists them."""
+
+    def spelling(key: object) -> str:
+        return (key.name if isinstance(key, Enum) else str(key)).casefold()
+
+    options = list(known)
+    by_spelling = {spelling(key): key for key in options}
+    if nearest := difflib.get_close_matches(spelling(wanted), by_spelling, n=1):
+        return f"Did you mean {label(by_spelling[nearest[0]])}?"
+    if not options:
+        return "There are none yet."
+    more = ", ..." if len(options) > 12 else ""
+    return f"Choose from {', '.join(map(label, options[:12]))}{more}."
+
+
+def check_number(
+    value: object,
+    what: str,
+    *,
+    positive: bool = False,
+    infinite: bool = False,
+    error: type[Exception] = ValueError,
+) -> float:
+    """`value` as a float, if it is 0 or more; `positive` and `infinite` move the bounds."""
+    if type(value) is float or (isinstance(value, Real) and not isinstance(value, bool)):
+        number = float(value)
+        if (number > 0 if positive else number >= 0) and (infinite or number < math.inf):
+            return number
+    kind = "a number" if infinite else "a finite number"
+    raise error(f"{what} is {value!r}. Use {kind} {'above 0' if positive else 'of 0 or more'}.")
+
+
+def check_count(value: object, what: str, *, least: int) -> int:
+    """`value` as an int, if it is a whole number of at least `least`."""
+    if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least:
+        return int(value)
+    raise ValueError(f"{what} is {value!r}. Use a whole number of {least} or more.")

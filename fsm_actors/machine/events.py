@@ -1,0 +1,112 @@
+"""The built-in events, what counts as an event, and how `on` matches one."""
+
+import dataclasses
+import functools
+from enum import Enum
+from typing import Literal, TypeAlias
+
+import attrs
+
+from .ids import ActorId
+
+Key: TypeAlias = str | Enum
+Pattern: TypeAlias = type | str | Enum
+StopReason: TypeAlias = Literal["finished", "stopped", "crashed", "closed"]
+
+
+@attrs.frozen
+class Damage:
+    """The receiver was hit for `amount`."""
+
+    amount: float = 1
+
+
+@attrs.frozen
+class Attack:
+    """An attack, or the order to make one, on `target`."""
+
+    target: ActorId | str | None = None
+
+
+@attrs.frozen
+class Death:
+    """The receiver is to die."""
+
+
+@attrs.frozen
+class Finished:
+    """`state` has finished. Only its own rows and `ANY`'s see this event."""
+
+    state: Key
+
+
+@attrs.frozen
+class Down:
+    """A watched actor has stopped, or was `"missing"` when the watch began."""
+
+    actor: ActorId | str
+    reason: StopReason | Literal["missing"]
+
+
+@attrs.frozen
+class TaskFailed:
+    """A task from `me.start_task` raised `error`."""
+
+    error: Exception
+
+
+@functools.lru_cache(maxsize=1024)
+def is_event_class(cls: type) -> bool:
+    return issubclass(cls, str | Enum) or attrs.has(cls) or dataclasses.is_dataclass(cls)
+
+
+def check_event(event: object) -> None:
+    cls: type = type(event)
+    if is_event_class(cls):
+        return
+    if isinstance(event, type):
+        name = event.__name__
+        fix = "one of its members" if issubclass(event, Enum) else f"an instance: {name}()"
+        raise TypeError(f"{name} is a class, not an event. Send {fix}.")
+    raise TypeError(
+        f"{event!r} is not an event. Use an instance of an attrs class or a dataclass, "
+        "an enum member or a string."
+    )
+
+
+def matches(patterns: tuple[Pattern, ...], event: object) -> bool:
+    """Whether `on=patterns` accepts `event`."""
+    return any(_matches(pattern, event) for pattern in patterns)
+
+
+def covers(outer: Pattern, inner: Pattern) -> bool:
+    """Whether `outer` is sure to match every event that `inner` matches."""
+    if isinstance(inner, Enum):
+        return _matches(outer, inner)
+    if isinstance(outer, Enum):
+        return False
+    if isinstance(outer, type):
+        return isinstance(inner, type) and issubclass(inner, outer)
+    return _has_prefix(outer, _class_names(inner) if isinstance(inner, type) else [inner])
+
+
+def _matches(pattern: Pattern, event: object) -> bool:
+    if isinstance(pattern, type):
+        return isinstance(event, pattern)
+    if isinstance(pattern, Enum):
+        return event is pattern or (
+            type(event) is str and isinstance(pattern, str) and event == pattern
+        )
+    names = [str.__str__(event)] if isinstance(event, str) else []
+    if isinstance(event, Enum):
+        names.append(str(event.name))
+    return _has_prefix(pattern, names or _class_names(type(event)))
+
+
+def _class_names(cls: type) -> list[str]:
+    return [base.__name__ for base in cls.__mro__[:-1]]
+
+
+def _has_prefix(pattern: str, names: list[str]) -> bool:
+    prefix = pattern.removesuffix(".*").removesuffix(".")
+    return pattern in ("*", ".*") or any(f"{name}.".startswith(f"{prefix}.") for name in names)

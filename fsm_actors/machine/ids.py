@@ -1,0 +1,31 @@
+"""Actor ids, and numbers derived from seeds and ids in the same way in every process."""
+
+from hashlib import blake2b
+from typing import final
+
+_CHILD_BIT = 1 << 95
+
+
+def derive(purpose: bytes, seed: int, first: int, second: int = 0) -> int:
+    """128 well-mixed bits that depend on the arguments alone."""
+    text = b"%b %x %x %x" % (purpose, seed, first, second)
+    return int.from_bytes(blake2b(text, digest_size=16).digest())
+
+
+@final
+class ActorId(int):
+    """How actors name each other: an opaque, ordered value to keep in data and events."""
+
+    # An int underneath, because ids are hashed and compared for every piece of mail.
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"ActorId({self})"
+
+    def __str__(self) -> str:
+        return hex(self) if self >= _CHILD_BIT else int.__repr__(self)
+
+
+def child_id(parent: ActorId, spawn_count: int) -> ActorId:
+    """A fixed-size id that needs no shared counter, so no task order can affect it."""
+    return ActorId(derive(b"child", 0, parent, spawn_count) >> 33 | _CHILD_BIT)

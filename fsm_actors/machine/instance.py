@@ -1,0 +1,188 @@
+"""All that one running machine holds. `steps`, `search` and `transition` act on it."""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections import deque
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from .context import Context
+from .events import Finished
+from .records import Played
+
+if TYPE_CHECKING:
+    from .configuration import Configuration
+    from .events import Key, StopReason
+    from .host import Asker, Host, Task, WorldLink
+    from .ids import ActorId
+    from .plan import Node, Plan, Row
+    from .randomness import Stream, StreamRandom
+    from .routes import History
+    from .state import State
+
+# Deadlines are a hair early, so that float error never makes a timer miss its tick.
+_EARLY = 1 - 1e-12
+
+
+def no_update(me: Context[Any], dt: float) -> None:
+    """The update of a visit that has none, or has ended."""
+
+
+@attrs.define(eq=False, weakref_slot=False)
+class Visit:
+    """One stay in one state."""
+
+    node: Node
+    serial: int
+    entered_at: float
+    previous: Key | None = None
+    way_back: tuple[Node, ...] = ()  # where PREVIOUS leads
+    behavior: State[Any] | None = None
+    update: Callable[[Context[Any], float], None] = no_update
+    deadlines: tuple[float, ...] = ()  # one for each of the node's delays
+    finished: bool = False
+    ended: bool = False
+
+
+@attrs.define(eq=False, weakref_slot=False)
+class Letter:
+    """An event that waits inside the machine, because it was raised or postponed."""
+
+    event: object
+    sender: ActorId | None = None
+    asker: Asker | None = None
+    only_for: Visit | None = None
+    holder: Visit | None = None
+    serial: int = 0
+    reacted: bool = False
+
+
+@attrs.frozen(weakref_slot=False)
+class Scheduled:
+    due: float
+    serial: int
+    key: Hashable
+    event: object
+
+
+_NO_VISIT: Any = None
+
+
+@attrs.define(eq=False, repr=False, weakref_slot=False)
+class Instance:
+    plan: Plan
+    host: Host
+    world: WorldLink | None
+    stream: Stream
+    me: Context[Any] = attrs.field(init=False)
+    config: Configuration = attrs.field(init=False)
+    random: StreamRandom | None = None
+    now: float = 0.0
+    alive: bool = False
+    reason: StopReason | None = None  # set as soon as the machine is to stop
+    animation: str | None = None
+    serial: int = 0  # orders visits, letters and scheduled events
+
+    # By node index. The entry of a state that is not active is None, and is never read as a visit.
+    visits: list[Visit] = attrs.field(init=False)
+    updating: tuple[Visit, ...] = ()
+    poll_at: float = math.inf  # no polled row is open before then
+
+    # Most machines never use these, so they are made on demand.
+    history: History | None = None
+    cooldowns: dict[int, float] | None = None
+    scheduled: list[Scheduled] | None = None
+    raised: deque[Letter] | None = None
+    postponed: list[Letter] | None = None
+    released: deque[Letter] | None = None
+    tasks: dict[Task, Node] | None = None
+
+    # The step in progress.
+    hook: str | None = None  # None between steps
+    visit: Visit = _NO_VISIT  # the one that `me` stands for
+    task_owner: Node | None = None  # in a `do`
+    event: object = None
+    sender: ActorId | None = None
+    asker: Asker | None = None
+    request: Node | None = None
+    requested_at: int = 0  # the serial after the latest change_state
+    in_transition: bool = False
+    pending: bool = False  # there may be a request, a stop or a letter to see to
+    changed: bool = False  # the host should look at the state and the wake time again
+
+    def reset(self, data: object) -> None:
+        """Make ready to start. The generator and the postponed events carry on."""
+        self.me = Context(self, data)
+        self.config = self.plan.configuration(1)
+        self.visits = [_NO_VISIT] * len(self.plan.nodes)
+        self.history = {} if self.plan.has_history else None
+        self.reason = self.animation = self.cooldowns = None
+
+    def next_serial(self) -> int:
+        self.serial += 1
+        return self.serial
+
+    def deadline(self, delay: float) -> float:
+        return (self.now + delay) * _EARLY
+
+    def opens_at(self, row: Row) -> float:
+        """When the row's `after` and `cooldown` will both have passed."""
+        opens = -math.inf
+        if row.timer is not None:
+            opens = self.visits[row.source.index].deadlines[row.timer]
+        if row.cooldown is not None and self.cooldowns:
+            opens = max(opens, self.cooldowns.get(row.number, opens))
+        return opens
+
+    def is_active(self, node: Node) -> bool:
+        return self.visits[node.index] is not None
+
+    def play(self, animation: str) -> None:
+        if not isinstance(animation, str):
+            raise TypeError(f"The animation is {animation!r}. Use a string.")
+        self.animation = animation
+        self.changed = True
+        self.host.report(Played, animation)
+
+    def raise_event(self, event: object, only_for: Visit | None = None) -> None:
+        if self.raised is None:
+            self.raised = deque()
+        self.raised.append(Letter(event, self.sender, only_for=only_for))
+        self.pending = True
+
+    def finish(self, visit: Visit) -> None:
+        if visit.finished or visit.ended:
+            return
+        visit.finished = True
+        self.raise_event(Finished(visit.node.key), visit)
+        parent = visit.node.ancestors[0]
+        regions = (self.visits[child.index] for child in parent.children)
+        if parent.parallel and all(region and region.finished for region in regions):
+            self.finish(self.visits[parent.index])
+
+    def schedule(self, event: object, delay: float, key: Hashable) -> None:
+        self.cancel(key)
+        if self.scheduled is None:
+            self.scheduled = []
+        entry = Scheduled(self.deadline(delay), self.next_serial(), key, event)
+        bisect.insort(self.scheduled, entry, key=lambda entry: entry.due)
+        self.changed = True
+
+    def cancel(self, key: Hashable) -> None:
+        if self.scheduled and key is not None:
+            self.scheduled = [entry for entry in self.scheduled if entry.key != key]
+            self.changed = True
+
+    def stop_soon(self, reason: StopReason) -> None:
+        self.reason = self.reason or reason
+        self.pending = True
+
+    def take_postponed(self) -> list[Letter]:
+        """Remove the events that are still waiting, oldest first."""
+        letters = [*(self.postponed or ()), *(self.released or ())]
+        self.postponed = self.released = None
+        return sorted(letters, key=lambda letter: letter.serial)

@@ -1,0 +1,135 @@
+"""A compiled chart. It is worked out once and shared by all the chart's machines.
+
+A set of states is an int with one bit for each, numbered in document order: a parent before its
+children, and siblings in the order added.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from .configuration import Configuration, remember
+from .errors import ChartError, label, suggest
+
+if TYPE_CHECKING:
+    from .declarations import Animation, Delay, Weight
+    from .events import Key, Pattern
+    from .state import State
+
+
+@attrs.define(eq=False, repr=False)
+class Node:
+    """A state, a history pseudo-state, or the root."""
+
+    key: Key
+    index: int
+    parent: Node | None
+    behavior: Callable[[], State[Any]] | None = None
+    animation: Animation | None = None
+    final: bool = False
+    parallel: bool = False
+    history: str | None = None
+    postpone: tuple[Pattern, ...] = ()
+    initial: tuple[Node, ...] = ()
+    children: list[Node] = attrs.Factory(list)
+    histories: list[Node] = attrs.Factory(list)
+    rows: list[Row] = attrs.Factory(list)
+    delays: list[Delay] = attrs.Factory(list)
+    bit: int = attrs.field(init=False)
+    ancestors: tuple[Node, ...] = attrs.field(init=False)  # inner first
+    line: int = attrs.field(init=False)  # itself and its ancestors
+    below: int = 0  # its descendants
+
+    def __attrs_post_init__(self) -> None:
+        self.bit = 1 << self.index
+        self.ancestors = (self.parent, *self.parent.ancestors) if self.parent else ()
+        self.line = self.bit | (self.parent.line if self.parent else 0)
+        for ancestor in self.ancestors:
+            ancestor.below |= self.bit
+
+
+@attrs.define(eq=False, repr=False)
+class Row:
+    """One `add_transition`, for one of its sources."""
+
+    number: int  # the same for all its sources, which therefore share a cooldown
+    source: Node
+    on: tuple[Pattern, ...]
+    when: Callable[..., object] | None
+    do: Callable[..., object] | None
+    animation: Animation | None
+    targets: tuple[tuple[Node, ...] | None, ...]  # one for each choice; None is PREVIOUS
+    weights: tuple[Weight, ...]  # empty unless there is a draw
+    timer: int | None  # an index into the source's `delays`
+    cooldown: float | None
+    immediate: bool
+    reenter: bool | None
+    gated: bool = attrs.field(init=False)  # whether time can keep it off
+    plain_timer: bool = attrs.field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self.gated = self.timer is not None or self.cooldown is not None
+        self.plain_timer = self.timer is not None and not self.on and self.when is None
+
+
+@attrs.define(eq=False, repr=False)
+class Plan:
+    name: str
+    data_class: Callable[[], Any] | None
+    public: tuple[str, ...]
+    nodes: list[Node]  # in document order, from the root
+    by_key: dict[Key, Node]
+    has_history: bool
+    _configurations: dict[int, Configuration] = attrs.field(factory=dict, init=False)
+
+    def configuration(self, mask: int) -> Configuration:
+        return self._configurations.get(mask) or remember(
+            self._configurations, mask, Configuration(self, mask)
+        )
+
+    def find(self, key: Key) -> Node:
+        try:
+            return self.by_key[key]
+        except (KeyError, TypeError):
+            raise ChartError(
+                f"Chart {self.name!r} has no state {label(key)}. {suggest(key, self.by_key)}"
+            ) from None
+
+    def find_real(self, key: Key) -> Node:
+        """Like `find`, for callers that ask whether the state is active."""
+        node = self.find(key)
+        if node.history:
+            raise ChartError(
+                f"Chart {self.name!r}: the history state {label(key)} is never active. "
+                "Name its parent or one of the parent's children."
+            )
+        return node
+
+    def make_data(self, data: object) -> Any:
+        """The data for a new machine: what it was given, or else the default."""
+        cls = self.data_class
+        if cls is None:
+            return data
+        if data is None:
+            try:
+                return cls()
+            except TypeError as error:
+                error.add_note(f"Chart {self.name!r} was given no data. Pass it after the chart.")
+                raise
+        if isinstance(data, type) or (_is_checkable(cls) and not isinstance(data, cls)):  # type: ignore[arg-type]
+            raise TypeError(
+                f"Chart {self.name!r} was given {data!r} as data. Pass {cls.__name__}(...)."
+            )
+        return data
+
+
+def _is_checkable(cls: object) -> bool:
+    """Protocols, typed dicts and factories cannot be used with `isinstance`."""
+    try:
+        isinstance(None, cls)  # type: ignore[arg-type]
+    except TypeError:
+        return False
+    return True

@@ -1,0 +1,72 @@
+"""An actor's generator: one 128-bit integer, so it is cheap to seed, hold, digest and save.
+
+It is a Lehmer generator (multiply modulo 2**128) of which only the top 64 bits are used.
+"""
+
+import operator
+import random
+import secrets
+from typing import Any
+
+from .ids import derive
+
+_MULTIPLIER = 0xDA942042E4DD58B5
+_MASK = (1 << 128) - 1
+
+
+def choose_seed(seed: int | None) -> int:
+    """The caller's seed, or a fresh one that is short enough to type."""
+    if seed is None:
+        return secrets.randbits(32)
+    try:
+        return operator.index(seed)
+    except TypeError:
+        raise TypeError(f"seed is {seed!r}. Use an int, or None for a fresh one.") from None
+
+
+class Stream:
+    """The generator's state, and the draws that the engine itself needs."""
+
+    __slots__ = ("state",)
+
+    def __init__(self, seed: int, actor: int) -> None:
+        self.state = derive(b"random", seed, actor) | 1
+
+    def random(self) -> float:
+        self.state = state = self.state * _MULTIPLIER & _MASK
+        return (state >> 75) * 2.0**-53
+
+    def getrandbits(self, count: int) -> int:
+        if count < 0:
+            raise ValueError("number of bits must be non-negative")
+        bits = 0
+        for _ in range(0, count, 64):
+            self.state = state = self.state * _MULTIPLIER & _MASK
+            bits = bits << 64 | state >> 64
+        return bits >> -count % 64
+
+
+class StreamRandom(random.Random):
+    """All of `random.Random`'s methods, drawing from a `Stream`."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+
+    def random(self) -> float:
+        return self._stream.random()
+
+    def getrandbits(self, k: int, /) -> int:
+        return self._stream.getrandbits(k)
+
+    def gauss(self, mu: float = 0.0, sigma: float = 1.0) -> float:
+        # The inherited method keeps a spare value, which no digest would see.
+        return self.normalvariate(mu, sigma)
+
+    def seed(self, a: Any = None, version: int = 2) -> None:
+        raise TypeError("me.random cannot be reseeded. Pass seed= to the world or the machine.")
+
+    def getstate(self) -> tuple[Any, ...]:
+        return (self._stream.state,)
+
+    def setstate(self, state: tuple[Any, ...]) -> None:
+        (self._stream.state,) = state

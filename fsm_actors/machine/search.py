@@ -1,0 +1,161 @@
+"""Chooses the rows that fire.
+
+Each active leaf gets the first row whose conditions hold: its own, then its ancestors', then
+`ANY`'s. Of two rows that would exit the same state, one from inside the other's source wins, and
+otherwise the earlier region's. No condition is asked twice in one search.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import attrs
+
+from .errors import ChartError, check_number
+from .routes import resolve, row_domain
+
+if TYPE_CHECKING:
+    from .configuration import Candidate
+    from .instance import Instance, Visit
+    from .plan import Node, Row
+
+
+@attrs.define(eq=False, weakref_slot=False)
+class Move:
+    """A row that is about to fire, with its target settled."""
+
+    row: Row | None  # None for the start and for change_state
+    visit: Visit
+    targets: tuple[Node, ...] = ()
+    domain: Node | None = None  # None if it stays
+    already_there: bool = False  # an ANY row whose target is active
+    first_leaf: int = 0
+
+
+def select(machine: Instance, candidates: Sequence[Candidate], event: object) -> list[Move] | None:
+    moves = None
+    served = 0
+    machine.hook = "when"
+    for row, owner, leaves in candidates:
+        if served and not leaves & ~served:
+            continue
+        if row.gated and machine.now < machine.opens_at(row):
+            continue
+        machine.visit = machine.visits[owner]
+        when = row.when
+        if when is not None and not (
+            when(machine.me) if event is None else when(machine.me, event)
+        ):
+            continue
+        move = _aim(machine, row)
+        if move is None:
+            continue
+        if move.already_there and event is None:
+            if row.plain_timer:
+                spend_timer(machine, row)
+            break
+        waiting = leaves & ~served
+        move.first_leaf = waiting & -waiting
+        served |= leaves
+        moves = [*moves, move] if moves else [move]
+    if moves and len(moves) > 1:
+        return _without_conflicts(moves)
+    return moves
+
+
+def spend_timer(machine: Instance, row: Row) -> None:
+    """Keep a plain timer off for the rest of its visit."""
+    visit = machine.visits[row.source.index]
+    visit.deadlines = tuple(
+        math.inf if timer == row.timer else due for timer, due in enumerate(visit.deadlines)
+    )
+    plan_polling(machine)
+
+
+def plan_polling(machine: Instance) -> None:
+    config = machine.config
+    earliest = math.inf
+    for row, _, _ in config.polled + config.staying_timers:
+        earliest = min(earliest, machine.opens_at(row))
+    machine.poll_at = earliest
+    machine.changed = True
+
+
+def earliest_timers_first(machine: Instance, candidates: Sequence[Candidate]) -> list[Candidate]:
+    """`candidates`, with each state's expired plain timers swapped into order of expiry."""
+    ordered = list(candidates)
+    expired = [
+        place
+        for place, (row, _, _) in enumerate(candidates)
+        if row.plain_timer and machine.opens_at(row) <= machine.now
+    ]
+    for _, group in itertools.groupby(expired, key=lambda place: candidates[place][0].source):
+        places = list(group)
+        by_expiry = sorted(places, key=lambda place: machine.opens_at(candidates[place][0]))
+        for place, winner in zip(places, by_expiry, strict=True):
+            ordered[place] = candidates[winner]
+    return ordered
+
+
+def _aim(machine: Instance, row: Row) -> Move | None:
+    """Where the row leads this time, or None if it has nowhere to go."""
+    visit = machine.visit
+    if not row.targets:
+        return Move(row, visit)
+    choices = [targets or visit.way_back for targets in row.targets]
+    stays_if_there = row.source.parent is None and not row.reenter
+    # Without an event, a draw would be repeated until it left the state it had chosen before.
+    if stays_if_there and not row.on and any(_is_there(machine, c) for c in choices):
+        return Move(row, visit, already_there=True)
+    targets = _draw(machine, row, choices) if row.weights else choices[0]
+    if not targets:
+        return None
+    if stays_if_there and _is_there(machine, targets):
+        return Move(row, visit, already_there=True)
+    domain = row_domain(row.source, resolve(targets, machine.history), row.reenter)
+    return Move(row, visit, targets, domain if domain.children else None)
+
+
+def _is_there(machine: Instance, targets: tuple[Node, ...]) -> bool:
+    return bool(targets) and all(
+        machine.is_active(target.ancestors[0] if target.history else target) for target in targets
+    )
+
+
+def _draw(machine: Instance, row: Row, choices: list[tuple[Node, ...]]) -> tuple[Node, ...]:
+    machine.hook = "weight"
+    odds = []
+    for targets, weight in zip(choices, row.weights, strict=True):
+        if callable(weight):
+            weight = check_number(weight(machine.me), "A weight", error=ChartError)
+        if targets and weight:
+            odds.append((targets, weight))
+    machine.hook = "when"
+    if not odds:
+        return ()
+    # Scaled, so that neither huge nor tiny weights leave the range of a float.
+    largest = max(weight for _, weight in odds)
+    bounds = list(itertools.accumulate(weight / largest for _, weight in odds))
+    point = machine.stream.random() * bounds[-1]
+    return odds[sum(bound <= point for bound in bounds[:-1])][0]
+
+
+def _without_conflicts(moves: list[Move]) -> list[Move]:
+    kept: list[Move] = []
+    for move in sorted(moves, key=lambda move: move.first_leaf):
+        rivals = [other for other in kept if _reach(move) & _reach(other)]
+        if all(_source_line(move) & _source_line(r) == _source_line(r) for r in rivals):
+            kept = [other for other in kept if other not in rivals]
+            kept.append(move)
+    return kept
+
+
+def _reach(move: Move) -> int:
+    return move.domain.below if move.domain else 0
+
+
+def _source_line(move: Move) -> int:
+    return move.row.source.line if move.row else 0

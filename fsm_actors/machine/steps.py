@@ -1,0 +1,295 @@
+"""What can be asked of a machine: start, handle an event, tick, change state, stop.
+
+Each runs to completion. After every transition `settle` sees, in this order, to a stop, a
+`change_state`, immediate rows, raised events, and events that are no longer postponed.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from .errors import ChartError, label
+from .instance import Instance, Letter, Visit
+from .records import Cause, Unhandled
+from .routes import request_domain, resolve
+from .search import Move, earliest_timers_first, select
+from .transition import close_gate, leave, stay, take
+
+if TYPE_CHECKING:
+    from .configuration import Candidate, Dispatch
+    from .events import StopReason
+    from .host import Asker
+    from .ids import ActorId
+    from .plan import Node
+
+MAX_STEPS = 1000
+MAX_POSTPONED = 1000
+_TRAIL = 60
+
+
+def start(machine: Instance) -> None:
+    root = machine.plan.nodes[0]
+    machine.alive = True
+    machine.visits[0] = visit = Visit(root, machine.next_serial(), machine.now)
+    machine.released = deque(machine.take_postponed()) or None
+    take(machine, [Move(None, visit, root.initial, root)], Cause.START)
+    settle(machine)
+
+
+def handle(
+    machine: Instance, event: object, sender: ActorId | None = None, asker: Asker | None = None
+) -> None:
+    machine.sender, machine.asker = sender, asker
+    _deliver(machine, event, None)
+    settle(machine)
+
+
+def change_state(machine: Instance, target: Node) -> None:
+    machine.request = target
+    machine.pending = True
+    settle(machine)
+
+
+def tick(machine: Instance, now: float, dt: float) -> None:
+    machine.now = now
+    began = machine.serial
+    for visit in machine.updating:
+        machine.hook = "update"
+        machine.visit = visit
+        update = visit.update
+        update(machine.me, dt)
+        if machine.pending and (machine.request or machine.reason):
+            settle(machine)
+    if machine.pending:
+        settle(machine)
+    elif machine.config.immediate and machine.alive:
+        moves = select(machine, machine.config.immediate, None)
+        if moves or machine.pending:
+            _take_and_settle(machine, moves)
+    if now >= machine.poll_at:
+        _poll(machine, began)
+    if machine.scheduled:
+        _deliver_scheduled(machine)
+    machine.hook = None
+
+
+def wake_time(machine: Instance) -> float:
+    """Until this time, ticks would do nothing."""
+    if machine.updating:
+        return -math.inf
+    wake = machine.poll_at
+    if machine.scheduled:
+        wake = min(wake, machine.scheduled[0].due)
+    for row, _, _ in machine.config.immediate:
+        if row.gated and (opens := machine.opens_at(row)) > machine.now:
+            wake = min(wake, opens)
+    return wake
+
+
+def stop(machine: Instance, reason: StopReason) -> None:
+    """Run the exit hooks that are owed. After one has failed, it can be called again."""
+    machine.reason = machine.reason or reason
+    machine.alive = False
+    machine.changed = True
+    machine.updating = ()
+    machine.poll_at = math.inf
+    for visit in reversed([visit for visit in machine.visits if visit]):
+        leave(machine, visit.node)
+    for task in machine.tasks or ():
+        task.cancel()
+    machine.tasks = machine.scheduled = machine.raised = machine.request = machine.hook = None
+    machine.pending = machine.in_transition = False
+
+
+def settle(machine: Instance, events: bool = True) -> None:
+    steps = 0
+    trail = None
+    older = machine.serial
+    while machine.alive:
+        machine.pending = False
+        if machine.reason is not None:
+            stop(machine, machine.reason)
+        elif machine.request is not None:
+            _take_request(machine, machine.request)
+        elif machine.config.immediate and (
+            moves := select(machine, machine.config.immediate, None)
+        ):
+            take(machine, moves)
+        elif not events:
+            machine.pending = True
+            return
+        elif machine.raised:
+            letter = machine.raised.popleft()
+            if letter.only_for is None or not letter.only_for.ended:
+                _deliver(machine, letter.event, letter)
+        elif machine.released:
+            letter = machine.released.popleft()
+            if not _offer_again(machine, letter):
+                continue
+            if letter.serial <= older:
+                steps = 0  # a backlog is not a cycle
+        elif machine.reason is None:
+            break
+        steps += 1
+        if steps > MAX_STEPS - _TRAIL:
+            trail = [*(trail or ()), _describe_step(machine)][-_TRAIL:]
+            if steps > MAX_STEPS:
+                raise _endless(machine, trail)
+    if events:
+        if machine.asker is not None:
+            machine.asker.handled()
+        machine.hook = machine.event = machine.sender = machine.asker = None
+
+
+def _take_and_settle(machine: Instance, moves: list[Move] | None) -> None:
+    if moves:
+        take(machine, moves)
+    settle(machine)
+
+
+def _take_request(machine: Instance, target: Node) -> None:
+    machine.request = None
+    domain = request_domain(machine.config, resolve((target,), machine.history))
+    take(machine, [Move(None, machine.visit, (target,), domain)], Cause.CHANGE_STATE)
+    machine.requested_at = machine.serial
+
+
+def _deliver(machine: Instance, event: object, raised: Letter | None) -> None:
+    machine.event = event
+    dispatch = machine.config.dispatch(event)
+    reacted = False
+    for candidate in dispatch.reactions:
+        row = candidate[0]
+        if row.gated or row.when is not None:
+            if not select(machine, (candidate,), event):
+                continue
+            close_gate(machine, row)
+        reacted = True
+        stay(machine, row, machine.visits[machine.config.leaves[0].index])
+        if machine.pending and (machine.request or machine.reason):
+            settle(machine, events=False)
+            if not machine.alive:
+                return
+            dispatch = machine.config.dispatch(event)
+    if dispatch.rows or dispatch.holder or not reacted:
+        _offer(machine, dispatch, raised, reacted)
+
+
+def _offer(machine: Instance, dispatch: Dispatch, letter: Letter | None, reacted: bool) -> bool:
+    """Let the rows have the current event. False if it was postponed."""
+    event = machine.event
+    if moves := select(machine, dispatch.rows, event):
+        take(machine, moves, event)
+    elif dispatch.holder is not None:
+        if letter is None:
+            letter = Letter(event, machine.sender, machine.asker)
+        letter.reacted = reacted
+        _postpone(machine, letter, dispatch.holder)
+        return False
+    elif not reacted and (letter is None or letter.only_for is None):
+        machine.host.report(Unhandled, event)
+    return True
+
+
+def _postpone(machine: Instance, letter: Letter, holder: Node) -> None:
+    if machine.postponed is None:
+        machine.postponed = []
+    letter.holder = machine.visits[holder.index]
+    if len(machine.postponed) >= MAX_POSTPONED:
+        machine.hook, machine.visit = "postpone", letter.holder
+        raise ChartError(
+            f"{label(holder.key)} has postponed {MAX_POSTPONED:,} events, which is the limit. "
+            "Leave the state sooner, or handle the event in it."
+        )
+    letter.serial = letter.serial or machine.next_serial()
+    machine.postponed.append(letter)
+    if letter.asker is not None:
+        machine.asker = None
+
+
+def _offer_again(machine: Instance, letter: Letter) -> bool:
+    if letter.only_for is not None and letter.only_for.ended:
+        return False
+    if machine.asker is not None:
+        machine.asker.handled()
+    machine.event, machine.sender, machine.asker = letter.event, letter.sender, letter.asker
+    return _offer(machine, machine.config.dispatch(letter.event), letter, letter.reacted)
+
+
+def _deliver_scheduled(machine: Instance) -> None:
+    last = machine.serial  # what these events schedule waits for another tick
+    while machine.scheduled:
+        entry = machine.scheduled[0]
+        if entry.due > machine.now or entry.serial > last:
+            return
+        del machine.scheduled[0]
+        machine.changed = True
+        handle(machine, entry.event)
+
+
+def _poll(machine: Instance, began: int) -> None:
+    late = _ring_timers(machine, began) if machine.config.staying_timers else ()
+    if not machine.alive:
+        return
+    candidates: Sequence[Candidate] = machine.config.polled
+    if machine.serial != began:
+        candidates = _still_to_poll(machine, candidates, began)
+    if machine.config.has_rival_timers:
+        candidates = earliest_timers_first(machine, candidates)
+    moves = select(machine, candidates, None)
+    if moves or machine.pending:
+        _take_and_settle(machine, moves)
+    for candidate, visit in late:
+        _ring(machine, candidate, visit)
+
+
+def _still_to_poll(machine: Instance, rows: Sequence[Candidate], began: int) -> list[Candidate]:
+    """A state entered in this tick waits for the next; after a change_state, so do its parents."""
+    waiting = 0
+    for node in machine.config.nodes:
+        if machine.visits[node.index].serial > began:
+            waiting |= node.line if machine.requested_at > began else node.bit
+    return [candidate for candidate in rows if not candidate[0].source.bit & waiting]
+
+
+def _ring_timers(machine: Instance, began: int) -> list[tuple[Candidate, Visit]]:
+    """Fire the expired timers that stay. Return those that expired after one that leaves."""
+    early, late = [], []
+    config, opens_at = machine.config, machine.opens_at
+    for candidate in sorted(config.staying_timers, key=lambda candidate: opens_at(candidate[0])):
+        source, due = candidate[0].source, opens_at(candidate[0])
+        visit = machine.visits[source.index]
+        if due <= machine.now and visit.serial <= began:
+            leaving = (r for r, _, _ in config.polled if r.plain_timer and r.source is source)
+            if any(opens_at(row) < due for row in leaving):
+                late.append((candidate, visit))
+            else:
+                early.append((candidate, visit))
+    for candidate, visit in early:
+        _ring(machine, candidate, visit)
+    return late
+
+
+def _ring(machine: Instance, candidate: Candidate, visit: Visit) -> None:
+    if not visit.ended:
+        row = candidate[0]
+        owner = machine.visits[row.source.index or machine.config.leaves[0].index]
+        _take_and_settle(machine, [Move(row, owner)])
+
+
+def _describe_step(machine: Instance) -> str:
+    states = " + ".join(label(leaf.key) for leaf in machine.config.leaves)
+    return states if machine.event is None else f"{states} (on {machine.event!r})"
+
+
+def _endless(machine: Instance, trail: list[str]) -> ChartError:
+    machine.in_transition = True  # it could only go round again, so it must stop
+    period = next((n for n in range(1, _TRAIL // 2) if trail[n:] == trail[:-n]), 10)
+    return ChartError(
+        f"Chart {machine.plan.name!r} did not settle in {MAX_STEPS:,} steps: "
+        f"{' -> '.join(trail[-period - 1 :])} -> ... "
+        "Break the cycle with a condition, a timer, or a row that is not immediate."
+    )

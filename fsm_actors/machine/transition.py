@@ -1,0 +1,205 @@
+"""Carries out chosen rows: exit hooks (inner first), each `do`, then enter hooks (outer first)."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections import deque
+from typing import TYPE_CHECKING
+
+from .callables import has_update
+from .errors import ChartError, check_number
+from .instance import Instance, Visit, no_update
+from .records import Cause
+from .routes import Route, find_route, record_history, resolve
+from .search import Move, plan_polling, spend_timer
+
+if TYPE_CHECKING:
+    from .declarations import Animation, Delay
+    from .plan import Node, Row
+
+
+def take(machine: Instance, moves: list[Move], cause: object = None) -> None:
+    """Fire `moves` as one step. They are in document order, and no two exit the same state."""
+    routes = _routes(machine, moves)
+    machine.in_transition = bool(routes)
+    for move in moves:
+        if move.row and move.row.gated:
+            close_gate(machine, move.row)
+
+    ways_back: dict[Node, tuple[Node, ...]] = {}
+    for route in reversed(routes.values()):
+        for node in route.exits:
+            ways_back[node] = machine.visits[node.index].way_back
+            leave(machine, node)
+
+    for move in moves:
+        if (row := move.row) is None:
+            continue
+        if move not in routes:
+            stay(machine, row, move.visit, animate=not move.already_there)
+            continue
+        if move.visit.ended:
+            move.visit.previous = routes[move].source
+        if row.do is not None:
+            _run_action(machine, row, move.visit, resolve(move.targets, machine.history)[0])
+
+    if routes:
+        _arrive(machine, routes, ways_back, cause)
+        machine.in_transition = False
+
+
+def stay(machine: Instance, row: Row, visit: Visit, animate: bool = True) -> None:
+    """Fire a row that changes no state."""
+    if row.do is not None:
+        _run_action(machine, row, visit, row.source if machine.is_active(row.source) else None)
+    if row.animation is not None and animate:
+        _animate(machine, row.animation, visit)
+
+
+def close_gate(machine: Instance, row: Row) -> None:
+    """Start the cooldown of a row that fires, or use up its plain timer."""
+    if row.cooldown is not None:
+        if machine.cooldowns is None:
+            machine.cooldowns = {}
+        machine.cooldowns[row.number] = machine.deadline(row.cooldown)
+        plan_polling(machine)
+    elif row.plain_timer:
+        spend_timer(machine, row)
+
+
+def leave(machine: Instance, node: Node) -> None:
+    visit = machine.visits[node.index]
+    try:
+        if visit.behavior is not None:
+            machine.hook, machine.visit = "exit", visit
+            visit.behavior.exit(machine.me)
+    finally:
+        visit.ended = True
+        visit.update = no_update
+        machine.visits[node.index] = None  # type: ignore[call-overload]
+        if machine.tasks:
+            for task in [task for task, owner in machine.tasks.items() if owner is node]:
+                del machine.tasks[task]
+                task.cancel()
+    if node.final:
+        _unfinish(machine, node)
+    if node.postpone and machine.postponed:
+        letters = machine.take_postponed()
+        machine.postponed = [e for e in letters if e.holder and not e.holder.ended]
+        machine.released = deque(e for e in letters if not e.holder or e.holder.ended)
+        machine.pending = True
+
+
+def set_timers(machine: Instance, visit: Visit) -> None:
+    machine.hook = "after"
+    visit.deadlines = tuple([machine.deadline(_seconds(machine, d)) for d in visit.node.delays])
+
+
+def _seconds(machine: Instance, delay: Delay) -> float:
+    if isinstance(delay, tuple):
+        return delay[0] + (delay[1] - delay[0]) * machine.stream.random()
+    if callable(delay):
+        return check_number(delay(machine.me), "after", infinite=True, error=ChartError)
+    return delay
+
+
+def _routes(machine: Instance, moves: list[Move]) -> dict[Move, Route]:
+    config, history = machine.config, machine.history
+    routes = {}
+    for move in moves:
+        if move.domain is not None:
+            if history is not None:
+                record_history(config, move.domain, history)
+            source = move.row.source if move.row else move.domain
+            targets = resolve(move.targets, history)
+            routes[move] = find_route(config, source, move.domain, targets, history)
+    return routes
+
+
+def _arrive(
+    machine: Instance,
+    routes: dict[Move, Route],
+    ways_back: dict[Node, tuple[Node, ...]],
+    cause: object,
+) -> None:
+    mask = machine.config.mask
+    for route in routes.values():
+        mask = mask & ~route.exit_mask | route.enter_mask
+    machine.config = config = machine.plan.configuration(mask)
+    machine.poll_at = math.inf
+
+    for move, route in routes.items():
+        machine.host.moved(route, cause if cause is not None else _cause_of(move))
+        for node in route.enters:
+            way_back = ways_back.get(node, route.left)
+            visit = Visit(node, machine.next_serial(), machine.now, route.source, way_back)
+            _enter(machine, visit, move, route)
+
+    root = machine.visits[0]
+    if len(root.deadlines) < len(root.node.delays):
+        machine.visit = machine.visits[config.leaves[0].index]
+        set_timers(machine, root)
+    visits = [machine.visits[node.index] for node in config.nodes]
+    machine.updating = tuple([visit for visit in visits if visit.update is not no_update])
+    plan_polling(machine)
+
+
+def _cause_of(move: Move) -> Cause:
+    return Cause.TIMER if move.row and move.row.plain_timer else Cause.CONDITION
+
+
+def _enter(machine: Instance, visit: Visit, move: Move, route: Route) -> None:
+    node = visit.node
+    machine.visits[node.index] = visit
+    # The row's animation stands in for those of all the states on the way to its target.
+    override = move.row.animation if move.row and node.bit & route.target.line else None
+    played = override is not None and (
+        node is not route.target or _animate(machine, override, move.visit)
+    )
+    if node.animation is not None and not played:
+        _animate(machine, node.animation, visit)
+
+    machine.visit = visit
+    if node.behavior is not None:
+        machine.hook = "enter"
+        behavior = node.behavior()
+        cls: type = type(behavior)
+        if has_update(cls):
+            visit.update = behavior.update
+        behavior.enter(machine.me)
+        visit.behavior = behavior  # only now is an `exit` owed
+    if node.delays:
+        set_timers(machine, visit)
+    if node.final:
+        parent = node.ancestors[0]
+        if parent.parent is None:
+            machine.stop_soon("finished")
+        else:
+            machine.finish(machine.visits[parent.index])
+
+
+def _unfinish(machine: Instance, final: Node) -> None:
+    for depth, ancestor in enumerate(final.ancestors):
+        if depth and not ancestor.parallel:
+            break
+        machine.visits[ancestor.index].finished = False
+
+
+def _run_action(machine: Instance, row: Row, visit: Visit, task_owner: Node | None) -> None:
+    assert row.do is not None
+    machine.hook = "do"
+    machine.visit = visit
+    machine.task_owner = task_owner
+    result = row.do(machine.me, machine.event) if row.on else row.do(machine.me)
+    if result is not None and inspect.iscoroutine(result):
+        result.close()
+        raise ChartError("`do` returned a coroutine, which nothing awaits. Use me.start_task.")
+
+
+def _animate(machine: Instance, animation: Animation, visit: Visit) -> bool:
+    machine.hook, machine.visit = "animation", visit
+    name = animation if isinstance(animation, str) else animation(machine.me)
+    if name is not None:
+        machine.play(name)
+    return name is not None

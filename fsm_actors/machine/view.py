@@ -1,0 +1,39 @@
+"""What one actor can see of another."""
+
+import collections
+import functools
+from typing import TYPE_CHECKING, Any
+
+from .events import Key
+from .ids import ActorId
+
+VIEW_FIELDS = ("id", "name", "tags", "state", "active", "animation")
+
+
+class View:
+    """A read-only picture of an actor, with its chart's public fields as further attributes."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def id(self) -> ActorId: ...
+        @property
+        def name(self) -> str | None: ...
+        @property
+        def tags(self) -> tuple[Key, ...]: ...
+        @property
+        def state(self) -> Key: ...
+        @property
+        def active(self) -> tuple[Key, ...]: ...
+        @property
+        def animation(self) -> str | None: ...
+        def __getattr__(self, field: str) -> Any: ...
+
+
+@functools.cache
+def view_class(public: tuple[str, ...]) -> type[Any]:
+    # Named tuples are the immutable objects that are quickest to make.
+    fields = collections.namedtuple("View", VIEW_FIELDS + public)  # type: ignore[misc]
+    return type("View", (fields, View), {"__slots__": (), "__module__": __name__})

@@ -1,0 +1,67 @@
+"""State-machine actors for game objects, on Trio."""
+
+from .machine.chart import Chart
+from .machine.context import Context
+from .machine.declarations import ANY, PREVIOUS
+from .machine.errors import ActorStopped, ChartError, NoReply, WorldClosed
+from .machine.events import Attack, Damage, Death, Down, Finished, TaskFailed
+from .machine.ids import ActorId
+from .machine.records import (
+    Cause,
+    Changed,
+    Crashed,
+    DeadLetter,
+    Emitted,
+    Lagged,
+    Played,
+    Record,
+    Spawned,
+    Stopped,
+    Unhandled,
+)
+from .machine.state import State
+from .machine.state_machine import StateMachine
+from .machine.view import View
+from .runtime.journal import Subscription
+from .runtime.lifetime import open_world
+from .runtime.options import Restart
+from .runtime.ref import ActorRef
+from .runtime.world import Statistics, World
+
+__all__ = [
+    "ANY",
+    "PREVIOUS",
+    "ActorId",
+    "ActorRef",
+    "ActorStopped",
+    "Attack",
+    "Cause",
+    "Changed",
+    "Chart",
+    "ChartError",
+    "Context",
+    "Crashed",
+    "Damage",
+    "DeadLetter",
+    "Death",
+    "Down",
+    "Emitted",
+    "Finished",
+    "Lagged",
+    "NoReply",
+    "Played",
+    "Record",
+    "Restart",
+    "Spawned",
+    "State",
+    "StateMachine",
+    "Statistics",
+    "Stopped",
+    "Subscription",
+    "TaskFailed",
+    "Unhandled",
+    "View",
+    "World",
+    "WorldClosed",
+    "open_world",
+]

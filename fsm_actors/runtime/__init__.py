@@ -1,0 +1,1 @@
+"""Worlds of actors on Trio."""

@@ -1,0 +1,274 @@
+"""A machine in a world: its turns, its sleep, its crashes and its end."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import math
+from typing import TYPE_CHECKING
+
+from ..machine import failures, steps
+from ..machine.errors import ActorStopped, label
+from ..machine.events import TaskFailed
+from ..machine.instance import Instance
+from ..machine.randomness import Stream
+from ..machine.records import Changed, Crashed, Record, Spawned, Stopped, Unhandled
+from .board import public_fields
+from .inbox import Command, Input
+from .link import Link, SpawnChain
+from .options import OnError, Restart
+
+if TYPE_CHECKING:
+    from ..machine.events import Key, StopReason
+    from ..machine.host import Asker
+    from ..machine.ids import ActorId
+    from ..machine.plan import Node, Plan
+    from ..machine.routes import Route
+    from ..machine.view import View
+    from .board import Shown
+    from .runtime import Runtime
+    from .waiters import Waiter
+    from .workers import Worker
+
+logger = logging.getLogger("fsm_actors")
+
+
+class Actor:
+    __slots__ = (
+        "alarm",
+        "cached_view",
+        "chain",
+        "has_public",
+        "id",
+        "machine",
+        "name",
+        "on_error",
+        "parent",
+        "public",
+        "queued",
+        "restart_times",
+        "runtime",
+        "shown",
+        "spawn_count",
+        "spawn_data",
+        "stop_requested",
+        "stopped",
+        "tags",
+        "waiting",
+        "worker",
+    )
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        actor_id: ActorId,
+        plan: Plan,
+        data: object,
+        name: str | None,
+        tags: tuple[Key, ...],
+        on_error: OnError,
+    ) -> None:
+        self.runtime = runtime
+        self.id = actor_id
+        self.name = name
+        self.tags = tags
+        self.on_error = on_error
+        self.parent: ActorId | None = None
+        self.spawn_count = 0
+        self.chain: SpawnChain | None = None  # only until it has started
+
+        self.public = public_fields(plan.public)
+        self.has_public = bool(plan.public)
+        self.public.read(data)  # so that bad data fails the call that spawns
+        self.shown: Shown | None = None
+        self.cached_view: View | None = None
+
+        self.spawn_data = _copy_for_restart(data) if isinstance(on_error, Restart) else None
+        self.restart_times: tuple[float, ...] = ()
+        self.machine = Instance(plan, self, Link(self), Stream(runtime.options.seed, actor_id))
+        self.machine.reset(data)
+
+        self.worker: Worker | None = None
+        self.alarm: int | None = None  # the tick at which it wakes
+        self.queued = 0
+        self.waiting: dict[Waiter, Node | None] | None = None  # for a state, or for the end
+        self.stop_requested = self.stopped = False
+
+    def __str__(self) -> str:
+        name = "" if self.name is None else f" {self.name!r}"
+        return f"actor {self.id}{name} (chart {self.machine.plan.name!r})"
+
+    @property
+    def accepts_input(self) -> bool:
+        return not (self.stopped or self.stop_requested or self.runtime.closing)
+
+    def stopped_error(self) -> ActorStopped:
+        if not self.stopped:
+            return ActorStopped(f"The {self} is stopping.")
+        state = label(self.machine.config.state)
+        return ActorStopped(f"The {self} has ended ({self.machine.reason}) in state {state}.")
+
+    # The machine's host.
+
+    def report(self, kind: type[Record], *fields: object) -> None:
+        runtime = self.runtime
+        if kind is Unhandled and isinstance(failure := fields[0], TaskFailed):
+            logger.error("A task of %s failed, and no row took it.", self, exc_info=failure.error)
+        if runtime.journal.listening:
+            runtime.journal.add(kind(*fields, tick=runtime.clock.started, actor=self.id))
+
+    def moved(self, route: Route, cause: object) -> None:
+        if self.runtime.journal.listening:
+            self.report(Changed, *route.describe(cause))
+        if self.waiting:
+            for waiter, node in self.waiting.items():
+                if node is not None and node.bit & route.enter_mask:
+                    waiter.resolve()
+
+    def whereabouts(self) -> str:
+        return f"{self}, at tick {self.runtime.clock.started}"
+
+    # Turns.
+
+    def take_input(self, item: Input, now: float) -> None:
+        if item.command is Command.START:
+            self._begin(now)
+        elif item.command is Command.STOP:
+            self.stop("stopped", now)
+        elif item.task is None:
+            self.receive(item.event, None, item.ask, now)
+        elif self.machine.tasks and self.machine.tasks.pop(item.task, None):
+            if item.event is not None:
+                self.receive(item.event, None, None, now)
+        else:
+            item.task.log_failure(item.event, "its state had ended")
+
+    def receive(self, event: object, sender: ActorId | None, ask: Asker | None, now: float) -> None:
+        if self.stopped:
+            return self.bounce(event, ask)
+        machine = self.machine
+        machine.now = now
+        try:
+            steps.handle(machine, event, sender, ask)
+            if machine.changed or self.has_public:
+                self.end_turn(ask)
+        except Exception as error:
+            self.crash(error)
+
+    def end_turn(self, ask: Asker | None = None) -> None:
+        machine = self.machine
+        if not machine.alive:
+            return self._retire()
+        try:
+            values, position = self.public.read(machine.me.data) if self.has_public else ((), None)
+        except Exception:
+            machine.asker = ask
+            raise
+        self.runtime.board.notes[self] = (machine.config, machine.animation, values, position)
+        if machine.changed:
+            self._plan_sleep()
+
+    def stop(self, reason: StopReason, now: float) -> None:
+        if not self.stopped:
+            self.machine.now = now
+            try:
+                steps.stop(self.machine, reason)
+            except Exception as error:
+                self.crash(error)
+            else:
+                self._retire()
+
+    def bounce(self, event: object, ask: Asker | None) -> None:
+        self.runtime.dead_letter(event, self.id)
+        if ask is not None:
+            ask.refuse(self.stopped_error())
+
+    def crash(self, error: Exception) -> None:
+        """Apply `on_error` to a turn that failed."""
+        failure: Exception | None = error
+        while failure is not None:
+            if not self._handle_failure(failure):
+                return self._retire()
+            self.machine.reset(copy.deepcopy(self.spawn_data))
+            failure = self._start()
+
+    def _begin(self, now: float) -> None:
+        self.machine.now = now
+        self.runtime.outside_starts += self.parent is None
+        self.report(Spawned, self.machine.plan.name, self.name, self.parent)
+        if (failure := self._start()) is not None:
+            self.crash(failure)
+        self.chain = None
+
+    def _start(self) -> Exception | None:
+        try:
+            steps.start(self.machine)
+            self.end_turn()
+        except Exception as error:
+            return error
+        return None
+
+    def _handle_failure(self, error: Exception) -> bool:
+        """Stop the machine and tell those concerned. True if it is to start again."""
+        machine, runtime = self.machine, self.runtime
+        was_ending = machine.reason is not None
+        failures.annotate(machine, error)
+        if machine.asker is not None:
+            machine.asker.fail(error)
+        failures.abort(machine, error)
+        runtime.crashes += 1
+        self.report(Crashed, error)
+        if self.on_error == "raise":
+            runtime.fail(error, self.id)
+            return False
+        again = not was_ending and self._spend_restart()
+        logger.error(
+            "The %s crashed and %s.", self, "restarts" if again else "stops", exc_info=error
+        )
+        return again
+
+    def _spend_restart(self) -> bool:
+        policy, now = self.on_error, self.machine.now
+        if not isinstance(policy, Restart):
+            return False
+        recent = tuple(time for time in self.restart_times if now - time < policy.within)
+        if len(recent) >= policy.max_restarts:
+            return False
+        self.restart_times = (*recent, now)
+        self.runtime.restarts += 1
+        return True
+
+    def _plan_sleep(self) -> None:
+        machine, clock, workers = self.machine, self.runtime.clock, self.runtime.workers
+        wake = steps.wake_time(machine)
+        if wake <= machine.now:
+            machine.changed = False
+            workers.wake(self)
+        elif wake * clock.rate == math.inf:
+            machine.changed = False
+            workers.rest(self, None)
+        elif (tick := clock.first_tick_at(wake)) > clock.started:
+            machine.changed = False
+            workers.rest(self, tick)
+        else:  # Mail is being handled, and the rest of this very tick is due.
+            workers.wake(self)
+
+    def _retire(self) -> None:
+        runtime, machine = self.runtime, self.machine
+        self.stopped = True
+        for letter in machine.take_postponed():
+            self.bounce(letter.event, letter.asker)
+        for waiter, node in (self.waiting or {}).items():
+            reached = node is None or node.bit & machine.config.mask
+            waiter.resolve(None if reached else self.stopped_error())
+        if self.worker is not None:  # else the world closed before it could start
+            self.report(Stopped, machine.reason)
+        runtime.remove(self)
+
+
+def _copy_for_restart(data: object) -> object:
+    try:
+        return copy.deepcopy(data)
+    except Exception as error:
+        error.add_note("Restart keeps a deep copy of the data. Give this value a __deepcopy__.")
+        raise

@@ -1,0 +1,154 @@
+"""The world as actors see it. It changes only as a tick begins and as it ends.
+
+An actor leaves a note of what it shows after each turn that could have changed it. `View`
+objects and grids are made from those notes when somebody looks.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ..machine.errors import check_number, suggest
+from ..machine.view import View, view_class
+from .immutable import ATOMS, find_mutable
+from .options import check_tag
+from .space import LIMIT, Entry, Grid, Hit, Point, cell_size, check_point, within
+
+if TYPE_CHECKING:
+    from ..machine.configuration import Configuration
+    from ..machine.events import Key
+    from .actor import Actor
+    from .post import Address
+
+# Active states, animation, public values and position.
+Shown: TypeAlias = "tuple[Configuration, str | None, tuple[Any, ...], Point | None]"
+
+
+class PublicFields:
+    """Reads and checks a chart's public fields."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.names = names
+        self.view_class = view_class(names)
+        self._get: Callable[[object], tuple[Any, ...]] = (
+            operator.attrgetter(*names)
+            if len(names) > 1
+            else lambda data: tuple([getattr(data, name) for name in names])
+        )
+        placed = "x" in names and "y" in names
+        self._axes = [names.index(axis) for axis in "xyz" if axis in names] if placed else None
+
+    def read(self, data: object) -> tuple[tuple[Any, ...], Point | None]:
+        try:
+            values = self._get(data)
+        except AttributeError as error:
+            known = [name for name in dir(data) if not name.startswith("_")]
+            error.add_note(f"The chart lists it in `public`. {suggest(error.name, known)}")
+            raise
+        for value in values:
+            if type(value) not in ATOMS:
+                self._check_immutable(values)
+                break
+        axes = self._axes
+        if axes is None:
+            return values, None
+        x, y = values[axes[0]], values[axes[1]]
+        if type(x) is type(y) is float and len(axes) == 2 and abs(x) + abs(y) < LIMIT:
+            return values, (x, y, 0.0)
+        return values, check_point(tuple([values[axis] for axis in axes]), "The public position")
+
+    def _check_immutable(self, values: tuple[Any, ...]) -> None:
+        for name, value in zip(self.names, values, strict=True):
+            if found := find_mutable(value):
+                raise TypeError(f"Public fields must be immutable, but {name}{found}")
+
+
+public_fields = functools.cache(PublicFields)
+
+
+def make_view(actor: Actor, shown: Shown) -> View:
+    config, animation, values, _ = shown
+    head = (actor.id, actor.name, actor.tags, config.state, config.active, animation)
+    view: View = tuple.__new__(actor.public.view_class, head + values)
+    return view
+
+
+class Board:
+    def __init__(self, wrap: Sequence[float] | None) -> None:
+        self._wrap = wrap
+        self.members: dict[Address, Actor] = {}  # by id and by name
+        self.notes: dict[Actor, Shown | None] = {}  # None for one that has stopped
+        # Each grid with the actors that have changed since it was last used.
+        self._grids: dict[tuple[Key | None, float], tuple[Grid, dict[Actor, Any]]] = {}
+
+    def publish(self) -> None:
+        if not self.notes:
+            return
+        notes, self.notes = self.notes, {}
+        for actor, shown in notes.items():
+            if shown is None:
+                self._remove(actor)
+            elif actor.shown is None:
+                self.members[actor.id] = actor
+                if actor.name is not None:
+                    self.members[actor.name] = actor
+            actor.shown = shown
+            actor.cached_view = None
+        for key, (_, stale) in list(self._grids.items()):
+            stale.update(notes)
+            if len(stale) > 2 * len(self.members):
+                del self._grids[key]  # a new one would be less work
+
+    def view(self, actor: Actor) -> View:
+        view = actor.cached_view
+        if view is None:
+            assert actor.shown is not None
+            view = actor.cached_view = make_view(actor, actor.shown)
+        return view
+
+    def near(self, centre: Point, radius: float, tag: Key | None) -> list[Hit]:
+        """In no order."""
+        radius = check_number(radius, "radius", infinite=True)
+        entries = self._grid(tag, cell_size(radius)).around(centre, radius)
+        return within(entries, centre, radius, self._wrap)
+
+    def outside_view(self, actor: Actor) -> View | None:
+        """For outside code, which also sees who has started or stopped since the last tick."""
+        if actor.stopped:
+            return None
+        if actor.shown is not None:
+            return self.view(actor)
+        shown = self.notes.get(actor)
+        return None if shown is None else make_view(actor, shown)
+
+    def outside_near(self, centre: Point, radius: float, tag: Key | None) -> list[View]:
+        newcomers: list[Entry] = [
+            (*shown[3], actor.id, actor)
+            for actor, shown in self.notes.items()
+            if actor.shown is None and shown and shown[3] and (tag is None or tag in actor.tags)
+        ]
+        hits = self.near(centre, radius, tag) + within(newcomers, centre, radius, self._wrap)
+        return [view for _, _, actor in sorted(hits) if (view := self.outside_view(actor))]
+
+    def _remove(self, actor: Actor) -> None:
+        for address in (actor.id, actor.name):
+            if address is not None and self.members.get(address) is actor:
+                del self.members[address]
+
+    def _grid(self, tag: Key | None, size: float) -> Grid:
+        try:
+            grid, stale = self._grids[tag, size]
+        except (KeyError, TypeError):
+            if tag is not None:
+                check_tag(tag)
+            grid, stale = Grid(size, self._wrap), dict.fromkeys(self.members.values())
+            self._grids[tag, size] = grid, stale
+        if stale:
+            for actor in stale:
+                if tag is None or tag in actor.tags:
+                    grid.place(actor, actor.shown and actor.shown[3])
+            stale.clear()
+        return grid

@@ -1,0 +1,129 @@
+"""The clock's task. It alternates rounds of outside input with ticks, one at a time.
+
+Actors run in any order within a tick or a round, because all that they do to each other is held
+back until it is over. Only then are records handed out and waiting tasks woken.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+
+import trio
+
+from .inbox import Command
+from .runtime import Runtime
+
+
+async def conduct(runtime: Runtime) -> None:
+    # Shielded, so that even a cancelled world ends between ticks and runs its exit hooks.
+    with trio.CancelScope(shield=True):
+        async with trio.open_nursery() as runtime.nursery:
+            try:
+                await _alternate(runtime)
+            finally:
+                _shut_down(runtime)
+                runtime.nursery.cancel_scope.cancel()
+
+
+async def _alternate(runtime: Runtime) -> None:
+    clock, inbox = runtime.clock, runtime.inbox
+    while not runtime.errors and (inbox.pending or not runtime.closing):
+        clock.drop_excess()
+        target = clock.target()
+        runtime.skip_idle_ticks(target)
+        if inbox.pending and (runtime.closing or clock.tick >= min(inbox.not_before, target)):
+            await _handle_input(runtime)
+        elif clock.tick < target:
+            await _run_tick(runtime)
+        elif not _anyone_to_wake(runtime):
+            await _rest(runtime)
+            continue
+        if _anyone_to_wake(runtime) and not runtime.errors:
+            runtime.waiters.wake_ready()
+            while runtime.waiters.resuming:
+                await trio.lowlevel.checkpoint()
+
+
+async def _handle_input(runtime: Runtime) -> None:
+    batch = runtime.inbox.take()
+    _begin(runtime)
+    # A sender that is still inside `await ref.send` gets to call `wait_for` before its event runs.
+    await trio.lowlevel.checkpoint()
+    await runtime.workers.run_inputs(batch)
+    await _start_newborn(runtime)
+    runtime.inbox.finish()
+    _end(runtime)
+
+
+async def _run_tick(runtime: Runtime) -> None:
+    began = time.perf_counter()
+    number = runtime.clock.tick + 1
+    runtime.clock.start(number)
+    _begin(runtime)
+    runtime.board.publish()
+    await runtime.workers.run_tick(number, runtime.post.collect(number))
+    runtime.board.publish()
+    runtime.clock.tick = number
+    await _start_newborn(runtime)
+    _end(runtime)
+    runtime.tick_time = time.perf_counter() - began
+
+
+async def _start_newborn(runtime: Runtime) -> None:
+    while runtime.newborn:
+        generation, runtime.newborn = runtime.newborn, []
+        for item in generation:
+            assert item.actor.chain is not None
+            item.actor.chain.count(item.order[1])
+        await runtime.workers.run_inputs(generation)
+
+
+def _begin(runtime: Runtime) -> None:
+    runtime.working = True
+    runtime.journal.begin()
+
+
+def _end(runtime: Runtime) -> None:
+    runtime.working = False
+    runtime.journal.flush(runtime.fail)
+
+
+def _anyone_to_wake(runtime: Runtime) -> bool:
+    runtime.waiters.resolve_reached(runtime.inbox.done, runtime.clock.tick, runtime.clock.due())
+    return bool(runtime.waiters.ready)
+
+
+async def _rest(runtime: Runtime) -> None:
+    clock = runtime.clock
+    # Under max_lag it looks at every tick, as a long sleep could not be told from a stall.
+    needed = runtime.next_needed_tick() if clock.max_lag is None else clock.tick + 1
+    clock.caught_up = True
+    runtime.wakeup = trio.Event()
+    with trio.move_on_at(math.inf if clock.paused or needed is None else clock.time_of(needed)):
+        await runtime.wakeup.wait()
+    runtime.wakeup = None
+
+
+def _shut_down(runtime: Runtime) -> None:
+    runtime.closing = True
+    if runtime.errors:
+        # Askers get their own answers. The rest of the block is cancelled, not told one by one.
+        runtime.waiters.wake_answered_asks()
+        runtime.body.cancel()
+    _begin(runtime)
+    runtime.in_hook = True
+    try:
+        # Exit hooks may spawn, and those actors never start.
+        while runtime.actors:
+            for _, actor in sorted(runtime.actors.items()):
+                actor.stop("closed", runtime.clock.now)
+        for item in runtime.inbox.take():
+            if item.command is Command.EVENT:
+                item.actor.take_input(item, runtime.clock.now)
+        runtime.post.close()
+    finally:
+        runtime.in_hook = False
+        _end(runtime)
+        runtime.journal.close()
+        runtime.waiters.close()

@@ -1,0 +1,108 @@
+"""What `me` does in a world. Each effect on other actors waits for the end of the tick."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from ..machine.errors import ChartError
+from ..machine.ids import ActorId, child_id
+from .immutable import check_mail
+from .inbox import Command, Input
+from .post import Address, check_address
+from .space import check_point
+from .tasks import ActorTask
+
+if TYPE_CHECKING:
+    from ..machine.chart import Chart
+    from ..machine.events import Key
+    from ..machine.view import View
+    from .actor import Actor
+
+MAX_GENERATIONS = 1000
+MAX_CHAIN_SIZE = 10_000
+
+
+@attrs.define(eq=False)
+class SpawnChain:
+    """The actors that start, one generation after another, with no tick in between."""
+
+    size: int = 0  # from the third generation on, so that a spawner may make any number
+
+    def count(self, generation: int) -> None:
+        self.size += generation >= 3
+
+    def check(self, generation: int) -> None:
+        if generation >= MAX_GENERATIONS or self.size > MAX_CHAIN_SIZE:
+            raise ChartError(
+                "Actors keep spawning actors as they start (the limits are "
+                f"{MAX_GENERATIONS:,} generations and {MAX_CHAIN_SIZE:,} descendants). "
+                "End the chain with a condition, or spawn from a timer."
+            )
+
+
+class Link:
+    __slots__ = ("_actor", "id")
+
+    def __init__(self, actor: Actor) -> None:
+        self._actor = actor
+        self.id = actor.id
+
+    def send(self, to: Address, event: object) -> None:
+        if type(to) is not ActorId:
+            check_address(to)
+        check_mail(event)
+        self._actor.runtime.post.mail.append((self.id, to, event))
+
+    def spawn(self, chart: Chart[Any], data: object, tags: Iterable[Key]) -> ActorId:
+        parent = self._actor
+        runtime = parent.runtime
+        if data is not None and data is parent.machine.me.data:
+            raise ValueError("A child cannot share its parent's data. Pass copy.deepcopy(me.data).")
+        cause, generation = runtime.journal.order
+        chain = parent.chain or SpawnChain()
+        chain.check(generation)
+        child = runtime.create(
+            child_id(self.id, parent.spawn_count), chart, data, None, tags, runtime.options.on_error
+        )
+        parent.spawn_count += 1
+        child.parent, child.chain = self.id, chain
+        runtime.newborn.append(Input(child, Command.START, order=(cause, generation + 1)))
+        return child.id
+
+    def watch(self, who: Address) -> None:
+        check_address(who)
+        self._actor.runtime.post.new_watches.append((self._actor, who))
+
+    def view(self, who: Address) -> View | None:
+        if type(who) is not ActorId:
+            check_address(who)
+        board = self._actor.runtime.board
+        actor = board.members.get(who)
+        return None if actor is None else board.view(actor)
+
+    def nearby(
+        self, radius: float, tag: Key | None, at: Sequence[float] | None, limit: int | None
+    ) -> list[View]:
+        caller = self._actor
+        if at is not None:
+            centre = check_point(at, "at")
+        elif (position := caller.public.read(caller.machine.me.data)[1]) is not None:
+            centre = position
+        else:
+            raise ChartError(
+                f"Chart {caller.machine.plan.name!r} gives its actors no position. "
+                "Declare public=('x', 'y'), or pass at=(x, y) to me.nearby."
+            )
+        board = caller.runtime.board
+        hits = board.near(centre, radius, tag)
+        hits.sort()
+        others = [actor for _, _, actor in hits if actor is not caller]
+        return [actor.cached_view or board.view(actor) for actor in others[:limit]]
+
+    def start_task(
+        self, fn: Callable[..., Awaitable[object]], args: tuple[object, ...]
+    ) -> ActorTask:
+        return ActorTask(self._actor, fn, args)

@@ -1,0 +1,70 @@
+"""The settings of a world and of its actors, checked once."""
+
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum
+from typing import Literal, TypeAlias
+
+import attrs
+
+from ..machine.errors import check_count, check_number
+from ..machine.events import Key
+from ..machine.records import Record
+
+
+@attrs.frozen
+class Restart:
+    """Start a crashed actor again, with its id, its waiting mail and the data it was spawned with.
+
+    One that needs more than `max_restarts` restarts in `within` seconds of game time is stopped.
+    """
+
+    max_restarts: int = 3
+    within: float = 60.0
+
+    def __attrs_post_init__(self) -> None:
+        check_count(self.max_restarts, "max_restarts", least=0)
+        check_number(self.within, "within", positive=True, infinite=True)
+
+
+OnError: TypeAlias = Literal["raise", "stop"] | Restart
+
+
+@attrs.frozen(kw_only=True)
+class Options:
+    tick_rate: float
+    seed: int
+    max_lag: float | None
+    actors_per_task: int
+    mailbox: int
+    wrap: tuple[float, ...] | None
+    on_error: OnError
+    observer: Callable[[Record], object] | None
+
+
+def check_on_error(on_error: OnError) -> OnError:
+    if isinstance(on_error, Restart) or on_error in ("raise", "stop"):
+        return on_error
+    raise ValueError(f"on_error is {on_error!r}. Use 'raise', 'stop' or Restart(...).")
+
+
+def check_wrap(wrap: Sequence[float] | None) -> tuple[float, ...] | None:
+    if wrap is None:
+        return None
+    if not isinstance(wrap, Sequence) or len(wrap) not in (2, 3):
+        raise ValueError(f"wrap is {wrap!r}. Use (width, height), or (width, height, depth).")
+    return tuple(check_number(size, "A size in wrap", positive=True) for size in wrap)
+
+
+def check_tags(tags: Iterable[Key]) -> tuple[Key, ...]:
+    if isinstance(tags, str | Enum):
+        return (tags,)
+    # A set's order would differ from one process to the next.
+    listed = sorted(tags, key=str) if isinstance(tags, set | frozenset) else list(tags)
+    for tag in listed:
+        check_tag(tag)
+    return tuple(dict.fromkeys(listed))
+
+
+def check_tag(tag: object) -> None:
+    if not isinstance(tag, str | Enum):
+        raise TypeError(f"A tag is {tag!r}. Use a string or an enum member.")

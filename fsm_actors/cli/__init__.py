@@ -1,0 +1,14 @@
+"""The `fsm-actors` command."""
+
+import click
+
+from .demo import demo
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="fsm-actors")
+def main() -> None:
+    """State-machine actors for game objects."""
+
+
+main.add_command(demo)

@@ -1,0 +1,1 @@
+"""The arena that `fsm-actors demo` runs."""

@@ -37,8 +37,6 @@ class Context(Generic[Data_co]):
     "This state" is the one that owns the running hook or row; for `ANY` it is the active leaf.
     """
 
-    # `data` is a slot and not a property because hooks read it more than anything else.
-    __slots__ = ("_machine", "data")
     _machine: Instance
 
     def __init__(self, machine: Instance, data: object) -> None:
@@ -52,6 +50,8 @@ class Context(Generic[Data_co]):
             """The machine's own data. Change its fields freely."""
 
     else:
+        # `data` is a slot and not a property because hooks read it more than anything else.
+        __slots__ = ("_machine", "data")
 
         def __setattr__(self, name, value):
             raise AttributeError(

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from enum import Enum
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import attrs
 
@@ -42,9 +42,12 @@ class Finished:
 
 @attrs.frozen
 class Down:
-    """A watched actor has stopped, or was `"missing"` when the watch began."""
+    """A watched actor has stopped, or was `"missing"` when the watch began.
 
-    actor: ActorId | str
+    `actor` is its id; for a name that nobody held, it is that name.
+    """
+
+    actor: Any
     reason: StopReason | Literal["missing"]
 
 

@@ -11,7 +11,7 @@ import attrs
 from .declarations import Marker, RowDeclaration, StateDeclaration
 from .errors import ChartError, label, suggest
 from .events import Key, covers
-from .plan import Node, Plan, Row
+from .plan import Choice, Node, Plan, Row
 
 if TYPE_CHECKING:
     from .chart import Chart
@@ -160,9 +160,13 @@ class _Compiler:
         return nodes
 
     def add_row(self, number: int, row: RowDeclaration) -> None:
-        targets = tuple(
-            None if isinstance(keys, Marker) else self.find_together(keys, "target", row.place)
-            for keys, _ in row.to
+        choices = tuple(
+            Choice(
+                None if isinstance(keys, Marker) else self.find_together(keys, "target", row.place),
+                weight,
+                row.animation,
+            )
+            for keys, weight in row.to
         )
         if isinstance(row.source, Marker):
             sources: tuple[Node, ...] = (self.root,)
@@ -181,8 +185,7 @@ class _Compiler:
                     when=row.when,
                     do=row.do,
                     animation=row.animation,
-                    targets=targets,
-                    weights=tuple(weight for _, weight in row.to if weight is not None),
+                    choices=choices,
                     timer=None if row.after is None else len(source.delays) - 1,
                     cooldown=row.cooldown,
                     immediate=row.immediate,

@@ -131,8 +131,8 @@ def _is_polled(row: Row) -> bool:
 
 
 def _only_rings(row: Row) -> bool:
-    return row.plain_timer and not row.targets
+    return row.plain_timer and not row.choices
 
 
 def _is_reaction(row: Row) -> bool:
-    return row.source.parent is None and not row.targets
+    return row.source.parent is None and not row.choices

@@ -51,6 +51,15 @@ class Node:
             ancestor.below |= self.bit
 
 
+@attrs.frozen(eq=False, repr=False)
+class Choice:
+    """One place that a row can lead to."""
+
+    targets: tuple[Node, ...] | None  # None is PREVIOUS
+    weight: Weight | None  # None unless there is a draw
+    animation: Animation | None
+
+
 @attrs.define(eq=False, repr=False)
 class Row:
     """One `add_transition`, for one of its sources."""
@@ -60,9 +69,8 @@ class Row:
     on: tuple[Pattern, ...]
     when: Callable[..., object] | None
     do: Callable[..., object] | None
-    animation: Animation | None
-    targets: tuple[tuple[Node, ...] | None, ...]  # one for each choice; None is PREVIOUS
-    weights: tuple[Weight, ...]  # empty unless there is a draw
+    animation: Animation | None  # for a row with no choices
+    choices: tuple[Choice, ...]
     timer: int | None  # an index into the source's `delays`
     cooldown: float | None
     immediate: bool

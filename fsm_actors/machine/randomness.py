@@ -3,12 +3,20 @@
 It is a Lehmer generator (multiply modulo 2**128) of which only the top 64 bits are used.
 """
 
+from __future__ import annotations
+
+import bisect
+import itertools
 import operator
 import random
 import secrets
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from .ids import derive
+
+if TYPE_CHECKING:
+    from .plan import Choice
 
 _MULTIPLIER = 0xDA942042E4DD58B5
 _MASK = (1 << 128) - 1
@@ -35,6 +43,14 @@ class Stream:
     def random(self) -> float:
         self.state = state = self.state * _MULTIPLIER & _MASK
         return (state >> 75) * 2.0**-53
+
+    def pick(self, odds: Sequence[tuple[Choice, float]]) -> Choice:
+        """One of the choices, by its weight, which is above 0."""
+        # Scaled, so that neither huge nor tiny weights leave the range of a float.
+        largest = max([weight for _, weight in odds])
+        bounds = list(itertools.accumulate([weight / largest for _, weight in odds]))
+        point = self.random() * bounds.pop()
+        return odds[bisect.bisect(bounds, point)][0]
 
     def getrandbits(self, count: int) -> int:
         if count < 0:

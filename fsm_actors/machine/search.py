@@ -19,8 +19,9 @@ from .routes import resolve, row_domain
 
 if TYPE_CHECKING:
     from .configuration import Candidate
+    from .declarations import Animation
     from .instance import Instance, Visit
-    from .plan import Node, Row
+    from .plan import Choice, Node, Row
 
 
 @attrs.define(eq=False, weakref_slot=False)
@@ -31,6 +32,7 @@ class Move:
     visit: Visit
     targets: tuple[Node, ...] = ()
     domain: Node | None = None  # None if it stays
+    animation: Animation | None = None
     already_there: bool = False  # an ANY row whose target is active
     first_leaf: int = 0
 
@@ -103,20 +105,21 @@ def earliest_timers_first(machine: Instance, candidates: Sequence[Candidate]) ->
 def _aim(machine: Instance, row: Row) -> Move | None:
     """Where the row leads this time, or None if it has nowhere to go."""
     visit = machine.visit
-    if not row.targets:
-        return Move(row, visit)
-    choices = [targets or visit.way_back for targets in row.targets]
+    if not row.choices:
+        return Move(row, visit, animation=row.animation)
     stays_if_there = row.source.parent is None and not row.reenter
     # Without an event, a draw would be repeated until it left the state it had chosen before.
-    if stays_if_there and not row.on and any(_is_there(machine, c) for c in choices):
-        return Move(row, visit, already_there=True)
-    targets = _draw(machine, row, choices) if row.weights else choices[0]
-    if not targets:
+    if stays_if_there and not row.on:
+        for choice in row.choices:
+            if _is_there(machine, choice.targets or visit.way_back):
+                return Move(row, visit, already_there=True)
+    chosen = row.choices[0] if row.choices[0].weight is None else _draw(machine, row)
+    if chosen is None or not (targets := chosen.targets or visit.way_back):
         return None
     if stays_if_there and _is_there(machine, targets):
         return Move(row, visit, already_there=True)
     domain = row_domain(row.source, resolve(targets, machine.history), row.reenter)
-    return Move(row, visit, targets, domain if domain.children else None)
+    return Move(row, visit, targets, domain if domain.children else None, chosen.animation)
 
 
 def _is_there(machine: Instance, targets: tuple[Node, ...]) -> bool:
@@ -125,22 +128,17 @@ def _is_there(machine: Instance, targets: tuple[Node, ...]) -> bool:
     )
 
 
-def _draw(machine: Instance, row: Row, choices: list[tuple[Node, ...]]) -> tuple[Node, ...]:
+def _draw(machine: Instance, row: Row) -> Choice | None:
     machine.hook = "weight"
     odds = []
-    for targets, weight in zip(choices, row.weights, strict=True):
+    for choice in row.choices:
+        weight = choice.weight
         if callable(weight):
             weight = check_number(weight(machine.me), "A weight", error=ChartError)
-        if targets and weight:
-            odds.append((targets, weight))
+        if weight and (choice.targets or machine.visit.way_back):
+            odds.append((choice, weight))
     machine.hook = "when"
-    if not odds:
-        return ()
-    # Scaled, so that neither huge nor tiny weights leave the range of a float.
-    largest = max(weight for _, weight in odds)
-    bounds = list(itertools.accumulate(weight / largest for _, weight in odds))
-    point = machine.stream.random() * bounds[-1]
-    return odds[sum(bound <= point for bound in bounds[:-1])][0]
+    return machine.stream.pick(odds) if odds else None
 
 
 def _without_conflicts(moves: list[Move]) -> list[Move]:

@@ -168,7 +168,7 @@ def _deliver(machine: Instance, event: object, raised: Letter | None) -> None:
                 continue
             close_gate(machine, row)
         reacted = True
-        stay(machine, row, machine.visits[machine.config.leaves[0].index])
+        stay(machine, row, machine.visits[machine.config.leaves[0].index], row.animation)
         if machine.pending and (machine.request or machine.reason):
             settle(machine, events=False)
             if not machine.alive:
@@ -277,7 +277,7 @@ def _ring(machine: Instance, candidate: Candidate, visit: Visit) -> None:
     if not visit.ended:
         row = candidate[0]
         owner = machine.visits[row.source.index or machine.config.leaves[0].index]
-        _take_and_settle(machine, [Move(row, owner)])
+        _take_and_settle(machine, [Move(row, owner, animation=row.animation)])
 
 
 def _describe_step(machine: Instance) -> str:

@@ -37,7 +37,7 @@ def take(machine: Instance, moves: list[Move], cause: object = None) -> None:
         if (row := move.row) is None:
             continue
         if move not in routes:
-            stay(machine, row, move.visit, animate=not move.already_there)
+            stay(machine, row, move.visit, move.animation)
             continue
         if move.visit.ended:
             move.visit.previous = routes[move].source
@@ -49,12 +49,12 @@ def take(machine: Instance, moves: list[Move], cause: object = None) -> None:
         machine.in_transition = False
 
 
-def stay(machine: Instance, row: Row, visit: Visit, animate: bool = True) -> None:
+def stay(machine: Instance, row: Row, visit: Visit, animation: Animation | None) -> None:
     """Fire a row that changes no state."""
     if row.do is not None:
         _run_action(machine, row, visit, row.source if machine.is_active(row.source) else None)
-    if row.animation is not None and animate:
-        _animate(machine, row.animation, visit)
+    if animation is not None:
+        _animate(machine, animation, visit)
 
 
 def close_gate(machine: Instance, row: Row) -> None:
@@ -153,7 +153,7 @@ def _enter(machine: Instance, visit: Visit, move: Move, route: Route) -> None:
     node = visit.node
     machine.visits[node.index] = visit
     # The row's animation stands in for those of all the states on the way to its target.
-    override = move.row.animation if move.row and node.bit & route.target.line else None
+    override = move.animation if node.bit & route.target.line else None
     played = override is not None and (
         node is not route.target or _animate(machine, override, move.visit)
     )

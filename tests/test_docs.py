@@ -16,9 +16,17 @@ BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTI
 def test_the_code_prints_what_the_page_says(page, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
-    for code, output in BLOCK.findall(page.read_text("utf-8")):
-        exec(compile(code, page.name, "exec"), namespace)
+    for number, (code, output) in enumerate(BLOCK.findall(page.read_text("utf-8"))):
+        source = tmp_path / f"block{number}.py"
+        source.write_text(code, "utf-8")
+        exec(compile(code, source, "exec"), namespace)
         assert capsys.readouterr().out == output
+
+
+def test_the_tests_on_the_testing_page_pass(pytester):
+    blocks = BLOCK.findall((ROOT / "docs" / "testing.md").read_text("utf-8"))
+    pytester.makepyfile("\n".join(code for code, _ in blocks[:2]))
+    pytester.runpytest_subprocess("-o", "trio_mode=true").assert_outcomes(passed=1)
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():

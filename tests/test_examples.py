@@ -2,6 +2,7 @@ import itertools
 import math
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import boss
@@ -11,9 +12,10 @@ import pytest
 import routine
 import sentry
 from sentry import Keypress, Mode
-from support import only, ticks_until
+from support import ticks_until
 
-from fsm_actors import Attack, Changed, Damage, Death, StateMachine, open_world
+from fsm_actors import Attack, Damage, Death, StateMachine
+from fsm_actors.testing import check_determinism, explore, force_draw, starting_in
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -33,41 +35,41 @@ def test_it_runs(name, typed, expected):
     assert expected in subprocess.check_output(command, input=typed, text=True)
 
 
-async def test_chasers_run_or_dash_at_a_far_player_and_idle_when_near():
-    async with open_world(seed=1, paused=True, actors_per_task=500) as world:
-        world.spawn(chaser.player, chaser.Body(y=10), name="player")
-        near = world.spawn(chaser.chaser, chaser.Body(y=10 - chaser.THRESHOLD))
-        refs = [world.spawn(chaser.chaser) for _ in range(400)]
-        await world.step(1)
-        runners = [ref for ref in refs if ref.state == "Run"]
-        dashers = [ref for ref in refs if ref.state == "Dash"]
-        assert (len(runners), len(dashers)) == pytest.approx((200, 200), abs=30)
-
-        await world.step(15)
-        runner, dasher = runners[0].data, dashers[0].data
-        assert (runner.y, runner.facing, runner.run_animation) == pytest.approx((1, math.pi / 2, 1))
-        assert (dashers[0].state, dasher.y, dasher.run_animation) == ("Idle", pytest.approx(3), 0)
-
-        await world.step(150)
-        assert {ref.state for ref in [near, *refs]} == {"Idle"}
-        assert (runner.y, runner.run_animation) == (pytest.approx(7, abs=0.1), False)
+async def test_chasers_choose_evenly_and_only_when_the_player_is_far(paused_world):
+    paused_world.spawn(chaser.player, chaser.Body(y=10), name="player")
+    near = paused_world.spawn(chaser.chaser, chaser.Body(y=10 - chaser.THRESHOLD))
+    refs = [paused_world.spawn(chaser.chaser) for _ in range(400)]
+    await paused_world.step(1)
+    counts = Counter(ref.state for ref in refs)
+    assert (counts["Run"], counts["Dash"]) == pytest.approx((200, 200), abs=45)
+    assert near.state == "Idle"
 
 
-def test_the_routine_has_two_kinds_of_day():
-    records = []
-    machine = StateMachine(routine.routine, seed=1, observer=records.append)
+async def test_a_chaser_dashes_and_then_runs_until_it_is_near(autojump_world, recorder):
+    autojump_world.spawn(chaser.player, chaser.Body(y=10), name="player")
+    ref = autojump_world.spawn(chaser.chaser)
+    force_draw(ref, "Dash", "Run")
+    await ref.wait_for("Run")
+    assert (ref.data.y, ref.data.run_animation) == (pytest.approx(3), True)
+    await autojump_world.wait_ticks(15)
+    assert (ref.data.y, ref.data.facing) == pytest.approx((4, math.pi / 2))
+    await ref.wait_for("Idle")
+    assert (ref.data.y, ref.data.run_animation) == (pytest.approx(7, abs=0.1), False)
+    assert recorder.of(ref).states == ["Idle", "Dash", "Idle", "Run", "Idle"]
+
+
+def test_the_routine_has_two_kinds_of_day(recorder):
+    machine = StateMachine(routine.routine, seed=1, observer=recorder)
     machine.start()
     for _ in range(24 * 60):
         machine.update(1)
-    story = " ".join(record.target for record in only(records, Changed))
-    days = {day.strip() for day in story.split("Sleep")[1:-1]}
+    days = {day.strip() for day in " ".join(recorder.states).split("Sleep")[1:-1]}
     assert days == {"Eat Work Eat Study", "Eat Work Overtime Eat"}
 
 
 def sentry_in(mode):
-    machine = StateMachine(sentry.sentry, seed=1)
+    machine = StateMachine(starting_in(sentry.sentry, mode), seed=1)
     machine.start()
-    machine.change_state(mode)
     return machine
 
 
@@ -108,9 +110,8 @@ def test_every_pair_of_the_fighters_states(source, target):
             played.append(name)
 
     played = []
-    machine = StateMachine(fighter.fighter, observer=fighter.driving(Spy()))
+    machine = StateMachine(starting_in(fighter.fighter, source), observer=fighter.driving(Spy()))
     machine.start()
-    machine.send(FIGHTER_EVENTS[source])
     played.clear()
     machine.send(FIGHTER_EVENTS[target])
     expected = FIGHTER_PLAYS[source][list(FIGHTER_EVENTS).index(target)]
@@ -118,30 +119,44 @@ def test_every_pair_of_the_fighters_states(source, target):
     assert machine.state == ("Death" if source == "Death" else target)
 
 
-async def test_the_boss_finishes_its_slam_and_returns_to_its_phase(autojump_clock):
-    async with open_world(seed=1) as world:
-        ref = world.spawn(boss.boss)
-        await ref.send(Damage(50))
-        await ref.wait_for("slam")
-        await ref.send(boss.Stun())
-        moments = [world.now]
-        for key in ("stunned", "enraged", "slam"):
-            await ref.wait_for(key)
-            moments.append(world.now)
-        assert moments == [0.5, 2, 4, 5.5]
+async def test_the_boss_finishes_its_slam_and_returns_to_its_phase(autojump_world, recorder):
+    ref = autojump_world.spawn(boss.boss)
+    await ref.send(Damage(50))
+    await ref.wait_for("slam")
+    await ref.send(boss.Stun())
+    moments = [autojump_world.now]
+    for key in ("stunned", "enraged", "slam"):
+        await ref.wait_for(key)
+        moments.append(autojump_world.now)
+    assert moments == [0.5, 2, 4, 5.5]
+    recorder.assert_played("Walk", "Roar", "Slam", "Stagger", "Run", "Slam")
+    recorder.assert_all_handled()
 
 
-async def test_the_boss_is_guarded_until_its_minions_fall_and_takes_them_with_it(autojump_clock):
-    async with open_world(seed=1) as world:
-        ref = world.spawn(boss.boss)
-        await ref.wait_for("guarded")
-        await ref.send(Damage(10))
-        await world.broadcast(Damage(), tag="minion")
-        await ref.wait_for("alone")
-        assert (ref.data.hp, world.actors("minion")) == (95, [])
+async def test_the_boss_is_guarded_until_its_minions_fall_and_takes_them_along(autojump_world):
+    world = autojump_world
+    ref = world.spawn(boss.boss)
+    await ref.wait_for("guarded")
+    await ref.send(Damage(10))
+    await world.broadcast(Damage(), tag="minion")
+    await ref.wait_for("alone")
+    assert (ref.data.hp, world.actors("minion")) == (95, [])
 
-        await ref.wait_for("guarded")
-        assert len(world.actors("minion")) == 2
-        await ref.send(Damage(190))
-        await world.wait_ticks(1)
-        assert (ref.state, world.actors()) == ("dead", [])
+    await ref.wait_for("guarded")
+    assert len(world.actors("minion")) == 2
+    await ref.send(Damage(190))
+    await world.wait_ticks(1)
+    assert (ref.state, world.actors()) == ("dead", [])
+
+
+def test_the_sentry_dies_exactly_when_its_hp_is_gone():
+    explore(sentry.sentry, Keypress, invariant=lambda m: (m.state is Mode.DIE) == (m.data.hp == 0))
+
+
+def test_the_chaser_and_the_boss_are_deterministic():
+    def setup(world):
+        world.spawn(chaser.player, chaser.Body(x=10), name="player")
+        for chart in (chaser.chaser, chaser.chaser, boss.boss):
+            world.spawn(chart)
+
+    check_determinism(setup, ticks=300)

@@ -23,12 +23,17 @@ class Host(Protocol):
     def moved(self, route: Route, cause: object) -> None:
         """A transition is about to enter its states."""
 
+    def check_data(self) -> None:
+        """Raise now what the data would cause later, while it is clear which event is to blame."""
+
     def whereabouts(self) -> str:
         """Who and when, for the note on an error."""
 
 
 class Asker(Protocol):
     """Someone outside who waits for the answer to an event."""
+
+    replied: bool
 
     def reply(self, value: object) -> None: ...
 

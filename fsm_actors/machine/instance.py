@@ -61,10 +61,9 @@ class Letter:
     reacted: bool = False
 
 
-@attrs.frozen(weakref_slot=False)
+@attrs.define(eq=False, weakref_slot=False)
 class Scheduled:
     due: float
-    serial: int
     key: Hashable
     event: object
 
@@ -85,7 +84,7 @@ class Instance:
     alive: bool = False
     reason: StopReason | None = None  # set as soon as the machine is to stop
     animation: str | None = None
-    serial: int = 0  # orders visits, letters and scheduled events
+    serial: int = 0  # orders visits and letters
 
     # By node index. The entry of a state that is not active is None, and is never read as a visit.
     visits: list[Visit] = attrs.field(init=False)
@@ -168,7 +167,7 @@ class Instance:
         self.cancel(key)
         if self.scheduled is None:
             self.scheduled = []
-        entry = Scheduled(self.deadline(delay), self.next_serial(), key, event)
+        entry = Scheduled(self.deadline(delay), key, event)
         bisect.insort(self.scheduled, entry, key=lambda entry: entry.due)
         self.changed = True
 

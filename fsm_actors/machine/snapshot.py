@@ -26,6 +26,7 @@ def capture(machine: Instance, now: float) -> dict[str, object]:
         ],
         "cooldowns": sorted(item for item in (machine.cooldowns or {}).items() if item[1] > now),
         "scheduled": [(entry.due, entry.key, entry.event) for entry in machine.scheduled or ()],
+        "tasks": [owner.index and owner.key for owner in (machine.tasks or {}).values()],
         "postponed": [
             (letter.event, letter.sender, letter.holder and letter.holder.node.key, letter.reacted)
             for letter in sorted(machine.postponed or (), key=lambda letter: letter.serial)

@@ -175,5 +175,8 @@ class _LoneHost:
         if self.observer is not None:
             self.report(Changed, *route.describe(cause))
 
+    def check_data(self) -> None:
+        """Nobody else sees a lone machine's data, so it may hold anything."""
+
     def whereabouts(self) -> str:
         return f"a machine of chart {self.chart!r}, at tick {self.tick}"

@@ -126,8 +126,10 @@ def settle(machine: Instance, events: bool = True) -> None:
             if letter.only_for is None or not letter.only_for.ended:
                 _deliver(machine, letter.event, letter)
         elif machine.released:
-            letter = machine.released.popleft()
-            if not _offer_again(machine, letter):
+            letter = machine.released[0]
+            if machine.asker is not None or letter.asker is not None:
+                _close_letter(machine)
+            if not _offer_again(machine, machine.released.popleft()):
                 continue
             if letter.serial <= older:
                 steps = 0  # a backlog is not a cycle
@@ -140,8 +142,16 @@ def settle(machine: Instance, events: bool = True) -> None:
                 raise _endless(machine, trail)
     if events:
         if machine.asker is not None:
-            machine.asker.handled()
+            _close_letter(machine)
         machine.hook = machine.event = machine.sender = machine.asker = None
+
+
+def _close_letter(machine: Instance) -> None:
+    machine.hook = None
+    if machine.alive:
+        machine.host.check_data()
+    if machine.asker is not None:
+        machine.asker.handled()
 
 
 def _take_and_settle(machine: Instance, moves: list[Move] | None) -> None:
@@ -185,7 +195,9 @@ def _offer(machine: Instance, dispatch: Dispatch, letter: Letter | None, reacted
         take(machine, moves, event)
     elif dispatch.holder is not None:
         if letter is None:
-            letter = Letter(event, machine.sender, machine.asker)
+            # An ask that a reaction has answered has nothing more to wait for.
+            asker = machine.asker if machine.asker and not machine.asker.replied else None
+            letter = Letter(event, machine.sender, asker)
         letter.reacted = reacted
         _postpone(machine, letter, dispatch.holder)
         return False
@@ -213,21 +225,20 @@ def _postpone(machine: Instance, letter: Letter, holder: Node) -> None:
 def _offer_again(machine: Instance, letter: Letter) -> bool:
     if letter.only_for is not None and letter.only_for.ended:
         return False
-    if machine.asker is not None:
-        machine.asker.handled()
     machine.event, machine.sender, machine.asker = letter.event, letter.sender, letter.asker
     return _offer(machine, machine.config.dispatch(letter.event), letter, letter.reacted)
 
 
 def _deliver_scheduled(machine: Instance) -> None:
-    last = machine.serial  # what these events schedule waits for another tick
-    while machine.scheduled:
-        entry = machine.scheduled[0]
-        if entry.due > machine.now or entry.serial > last:
-            return
-        del machine.scheduled[0]
-        machine.changed = True
-        handle(machine, entry.event)
+    assert machine.scheduled
+    if machine.scheduled[0].due > machine.now:
+        return
+    # What these events schedule waits for another tick.
+    for entry in [entry for entry in machine.scheduled if entry.due <= machine.now]:
+        if machine.scheduled and entry in machine.scheduled:
+            machine.scheduled.remove(entry)
+            machine.changed = True
+            handle(machine, entry.event)
 
 
 def _poll(machine: Instance, began: int) -> None:

@@ -13,6 +13,7 @@ from .instance import Instance, Visit, no_update
 from .records import Cause
 from .routes import Route, find_route, record_history, resolve
 from .search import Move, plan_polling, spend_timer
+from .tracing import trace, tracers
 
 if TYPE_CHECKING:
     from .declarations import Animation, Delay
@@ -41,6 +42,8 @@ def take(machine: Instance, moves: list[Move], cause: object = None) -> None:
             continue
         if move.visit.ended:
             move.visit.previous = routes[move].source
+        if tracers:
+            trace(machine.plan, row)
         if row.do is not None:
             _run_action(machine, row, move.visit, resolve(move.targets, machine.history)[0])
 
@@ -51,6 +54,8 @@ def take(machine: Instance, moves: list[Move], cause: object = None) -> None:
 
 def stay(machine: Instance, row: Row, visit: Visit, animation: Animation | None) -> None:
     """Fire a row that changes no state."""
+    if tracers:
+        trace(machine.plan, row)
     if row.do is not None:
         _run_action(machine, row, visit, row.source if machine.is_active(row.source) else None)
     if animation is not None:
@@ -152,6 +157,8 @@ def _cause_of(move: Move) -> Cause:
 def _enter(machine: Instance, visit: Visit, move: Move, route: Route) -> None:
     node = visit.node
     machine.visits[node.index] = visit
+    if tracers:
+        trace(machine.plan, node)
     # The row's animation stands in for those of all the states on the way to its target.
     override = move.animation if node.bit & route.target.line else None
     played = override is not None and (

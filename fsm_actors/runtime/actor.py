@@ -12,10 +12,11 @@ from ..machine.errors import ActorStopped, label
 from ..machine.events import TaskFailed
 from ..machine.instance import Instance
 from ..machine.randomness import Stream
-from ..machine.records import Changed, Crashed, Record, Spawned, Stopped, Unhandled
+from ..machine.records import Changed, Crashed, Emitted, Record, Spawned, Stopped, Unhandled
 from .board import public_fields
+from .immutable import detached
 from .inbox import Command, Input
-from .link import Link, SpawnChain
+from .link import Link
 from .options import OnError, Restart
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class Actor:
     __slots__ = (
         "alarm",
         "cached_view",
-        "chain",
+        "founder",
         "has_public",
         "id",
         "machine",
@@ -75,7 +76,7 @@ class Actor:
         self.on_error = on_error
         self.parent: ActorId | None = None
         self.spawn_count = 0
-        self.chain: SpawnChain | None = None  # only until it has started
+        self.founder: ActorId | None = None  # the running actor that set off its chain of spawns
 
         self.public = public_fields(plan.public)
         self.has_public = bool(plan.public)
@@ -115,6 +116,8 @@ class Actor:
         if kind is Unhandled and isinstance(failure := fields[0], TaskFailed):
             logger.error("A task of %s failed, and no row took it.", self, exc_info=failure.error)
         if runtime.journal.listening:
+            if kind is Emitted:
+                fields = (detached(fields[0]),)
             runtime.journal.add(kind(*fields, tick=runtime.clock.started, actor=self.id))
 
     def moved(self, route: Route, cause: object) -> None:
@@ -124,6 +127,9 @@ class Actor:
             for waiter, node in self.waiting.items():
                 if node is not None and node.bit & route.enter_mask:
                     waiter.resolve()
+
+    def check_data(self) -> None:
+        self.public.read(self.machine.me.data)
 
     def whereabouts(self) -> str:
         return f"{self}, at tick {self.runtime.clock.started}"
@@ -151,18 +157,18 @@ class Actor:
         try:
             steps.handle(machine, event, sender, ask)
             if machine.changed or self.has_public:
-                self.end_turn(ask)
+                self.end_turn(event)
         except Exception as error:
             self.crash(error)
 
-    def end_turn(self, ask: Asker | None = None) -> None:
+    def end_turn(self, event: object = None) -> None:
         machine = self.machine
         if not machine.alive:
             return self._retire()
         try:
             values, position = self.public.read(machine.me.data) if self.has_public else ((), None)
         except Exception:
-            machine.asker = ask
+            machine.event = event  # for the note
             raise
         self.runtime.board.notes[self] = (machine.config, machine.animation, values, position)
         if machine.changed:
@@ -179,6 +185,8 @@ class Actor:
                 self._retire()
 
     def bounce(self, event: object, ask: Asker | None) -> None:
+        if isinstance(event, TaskFailed):
+            logger.error("A task of %s failed, and it then stopped.", self, exc_info=event.error)
         self.runtime.dead_letter(event, self.id)
         if ask is not None:
             ask.refuse(self.stopped_error())
@@ -198,7 +206,6 @@ class Actor:
         self.report(Spawned, self.machine.plan.name, self.name, self.parent)
         if (failure := self._start()) is not None:
             self.crash(failure)
-        self.chain = None
 
     def _start(self) -> Exception | None:
         try:

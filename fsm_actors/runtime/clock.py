@@ -23,6 +23,8 @@ class Clock:
         # Deadlines are all measured from one anchor, so they cannot drift.
         self._anchor_time = self._time()
         self._anchor_tick = 0.0
+        self.last_before_pause = 0
+        self._backlog = 0.0  # ticks, or part of one, that were due when it paused
 
     @property
     def now(self) -> float:
@@ -40,10 +42,18 @@ class Clock:
     def due(self) -> int:
         """The latest tick whose time has come."""
         if self.paused:
-            return self.started
+            return max(self.started, self.last_before_pause)
         now = self._time()
         tick = math.floor(self._position(now) + _SLACK)
         return max(tick + 1 if self.time_of(tick + 1) <= now else tick, self.started)
+
+    def committed(self) -> int:
+        """The latest tick that goes ahead of whatever outside code does now.
+
+        On a mock clock a task often wakes at the very instant of a tick, and the outcome must not
+        depend on which of the two Trio runs first. But nothing waits for a whole backlog.
+        """
+        return self.started + (self.caught_up and self.due() > self.started)
 
     def target(self) -> int:
         return max(self.due(), self.step_target)
@@ -64,11 +74,20 @@ class Clock:
         self.caught_up = self.due() <= tick
 
     def pause(self) -> None:
-        self.paused = self.caught_up = True
+        if not self.paused:
+            self.last_before_pause = self.committed()
+            self._backlog = max(0.0, self._position(self._time()) - self.last_before_pause)
+            self.paused = self.caught_up = True
 
     def resume(self) -> None:
         if self.paused:
+            self._anchor_time, self._anchor_tick = self._time(), self.due() + self._backlog
             self.paused = False
+
+    def end_step(self) -> None:
+        self.step_target = 0
+        # If it was resumed meanwhile, the step may have run far ahead of the time.
+        if self._position(self._time()) < self.started:
             self._anchor_time, self._anchor_tick = self._time(), self.started
 
     def set_speed(self, speed: float) -> None:

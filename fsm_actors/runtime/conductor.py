@@ -8,11 +8,15 @@ from __future__ import annotations
 
 import math
 import time
+from collections import Counter
 
 import trio
 
+from .generations import next_generation
 from .inbox import Command
 from .runtime import Runtime
+
+_LONGEST_RUN_OF_SENDS = 64
 
 
 async def conduct(runtime: Runtime) -> None:
@@ -28,11 +32,11 @@ async def conduct(runtime: Runtime) -> None:
 
 async def _alternate(runtime: Runtime) -> None:
     clock, inbox = runtime.clock, runtime.inbox
-    while not runtime.errors and (inbox.pending or not runtime.closing):
+    while not runtime.errors and (not runtime.closing or inbox.pending or clock.tick < clock.due()):
         clock.drop_excess()
-        target = clock.target()
+        target = clock.due() if runtime.closing else clock.target()
         runtime.skip_idle_ticks(target)
-        if inbox.pending and (runtime.closing or clock.tick >= min(inbox.not_before, target)):
+        if inbox.pending and clock.tick >= min(inbox.not_before, target):
             await _handle_input(runtime)
         elif clock.tick < target:
             await _run_tick(runtime)
@@ -46,10 +50,15 @@ async def _alternate(runtime: Runtime) -> None:
 
 
 async def _handle_input(runtime: Runtime) -> None:
+    # A task in a run of `await ref.send` gets to call `wait_for` before its events are handled.
+    for _ in range(_LONGEST_RUN_OF_SENDS):
+        if not runtime.inbox.sending or runtime.clock.target() > runtime.clock.tick:
+            break
+        await trio.lowlevel.checkpoint()
     batch = runtime.inbox.take()
     _begin(runtime)
-    # A sender that is still inside `await ref.send` gets to call `wait_for` before its event runs.
-    await trio.lowlevel.checkpoint()
+    if runtime.inbox.sending:
+        await trio.lowlevel.checkpoint()
     await runtime.workers.run_inputs(batch)
     await _start_newborn(runtime)
     runtime.inbox.finish()
@@ -71,12 +80,11 @@ async def _run_tick(runtime: Runtime) -> None:
 
 
 async def _start_newborn(runtime: Runtime) -> None:
+    if not runtime.newborn:
+        return
+    chain_sizes: Counter[object] = Counter()
     while runtime.newborn:
-        generation, runtime.newborn = runtime.newborn, []
-        for item in generation:
-            assert item.actor.chain is not None
-            item.actor.chain.count(item.order[1])
-        await runtime.workers.run_inputs(generation)
+        await runtime.workers.run_inputs(next_generation(runtime, chain_sizes))
 
 
 def _begin(runtime: Runtime) -> None:
@@ -90,7 +98,7 @@ def _end(runtime: Runtime) -> None:
 
 
 def _anyone_to_wake(runtime: Runtime) -> bool:
-    runtime.waiters.resolve_reached(runtime.inbox.done, runtime.clock.tick, runtime.clock.due())
+    runtime.waiters.resolve_reached(runtime.inbox.done, runtime.clock)
     return bool(runtime.waiters.ready)
 
 

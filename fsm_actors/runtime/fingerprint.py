@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from ..machine.snapshot import capture
@@ -12,7 +13,7 @@ from .runtime import Runtime
 def describe_world(runtime: Runtime) -> Iterator[tuple[str, Mapping[str, object]]]:
     options, post = runtime.options, runtime.post
     yield (
-        "The world",
+        "the world",
         {
             "seed": options.seed,
             "tick_rate": options.tick_rate,
@@ -20,29 +21,36 @@ def describe_world(runtime: Runtime) -> Iterator[tuple[str, Mapping[str, object]
             "on_error": options.on_error,
             "tick": runtime.clock.tick,
             "spawned": runtime.outside_starts,
-            "mail": sorted(post.mail, key=lambda piece: piece[0] or 0),
-            "watchers": {who: sorted(post.watchers[who]) for who in sorted(post.watchers)},
-            "new_watches": sorted(
-                ((watcher.id, who) for watcher, who in post.new_watches), key=lambda w: w[0]
-            ),
         },
     )
+    sent, watches = defaultdict(list), defaultdict(list)
+    for sender, to, event in post.mail:
+        sent[sender].append((to, event))
+    for watcher, who in post.new_watches:
+        watches[watcher].append(who)
     for actor in sorted([*runtime.actors.values(), *post.departed], key=lambda actor: actor.id):
-        if actor.stopped:
-            yield f"The {actor}", {**_identity(actor), "reason": actor.machine.reason}
-        elif actor.machine.alive:
-            yield f"The {actor}", {**capture(actor.machine, runtime.clock.now), **_running(actor)}
-
-
-def _identity(actor: Actor) -> dict[str, object]:
-    # Until the next tick, others see what it showed as the last one ended.
-    shown = actor.shown and (actor.shown[0].active, actor.shown[1], actor.shown[2])
-    return {"id": actor.id, "name": actor.name, "tags": actor.tags, "shown": shown}
+        if not actor.stopped and not actor.machine.alive:
+            continue  # its spawn is input that is still to be handled
+        shown = actor.shown
+        yield (
+            str(actor),
+            {
+                **({"reason": actor.machine.reason} if actor.stopped else _running(actor)),
+                "id": actor.id,
+                "name": actor.name,
+                "tags": actor.tags,
+                # Until the next tick, others see what it showed as the last one ended.
+                "shown": shown and (shown[0].active, shown[1], shown[2]),
+                "mail": sent.get(actor.id),
+                "new_watches": watches.get(actor),
+                "watchers": sorted(post.watchers.get(actor.id, ())),
+            },
+        )
 
 
 def _running(actor: Actor) -> dict[str, object]:
     return {
-        **_identity(actor),
+        **capture(actor.machine, actor.runtime.clock.now),
         "spawn_count": actor.spawn_count,
         "on_error": actor.on_error,
         "spawn_data": actor.spawn_data,

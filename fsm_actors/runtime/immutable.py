@@ -1,6 +1,7 @@
 """Keeps mutable objects from being shared, which would let task order decide the outcome."""
 
 import contextlib
+import copy
 import dataclasses
 import weakref
 from enum import Enum
@@ -10,7 +11,7 @@ import attrs
 
 from ..machine.events import check_event
 from ..machine.ids import ActorId
-from ..storage.plain import field_names
+from ..storage.plain import NotPlain, encode, field_names
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, ActorId})
 
@@ -29,6 +30,17 @@ def check_mail(event: object) -> None:
     check_event(event)
     if (found := find_mutable(event)) is not None:
         raise TypeError(f"Mail must be immutable, but {type(event).__name__}{found}")
+
+
+def detached(value: object) -> object:
+    """A copy, if `value` is plain and could change before it is handed over after the tick."""
+    if type(value) in ATOMS or find_mutable(value) is None:
+        return value
+    try:
+        encode(value)
+    except NotPlain:
+        return value
+    return copy.deepcopy(value)
 
 
 def find_mutable(value: Any) -> str | None:

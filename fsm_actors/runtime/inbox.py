@@ -41,6 +41,7 @@ class Inbox:
         self.pending: list[Input] = []
         self.accepted = 0
         self.done = 0
+        self.sending = 0  # tasks whose input is accepted, but whose call has not yet returned
         self._settled = 0
         self._delayed_tick = 0
         self._in_hand: list[Input] = []
@@ -58,12 +59,9 @@ class Inbox:
         """Decide whether the next tick goes first. Input never waits for more than that one."""
         runtime, clock = self._runtime, self._runtime.clock
         runtime.skip_idle_time()
-        # On a mock clock a sender often wakes at the very instant of a tick, and the outcome must
-        # not depend on which of the two Trio runs first.
-        just_due = clock.caught_up and clock.due() > clock.started
         # A tick gives way to one round only, so that a flood cannot hold it up.
         gave_way = self._delayed_tick == clock.started + 1
-        self.not_before = clock.started + (just_due or gave_way)
+        self.not_before = clock.started + 1 if gave_way else clock.committed()
         runtime.nudge()
 
     def has_room(self, actor: Actor) -> bool:
@@ -78,7 +76,7 @@ class Inbox:
             self.accept(item)
             if item.ask is not None:
                 return await item.ask.wait()
-            await trio.lowlevel.cancel_shielded_checkpoint()
+            await self.let_others_run()
             return None
         entry = (item, item.ask or Waiter(self._runtime.waiters))
         line = self._blocked.setdefault(item.actor, deque())
@@ -89,6 +87,12 @@ class Inbox:
             if entry in line:
                 line.remove(entry)
             raise
+
+    async def let_others_run(self) -> None:
+        """The checkpoint that ends a send which did not have to wait."""
+        self.sending += 1
+        await trio.lowlevel.cancel_shielded_checkpoint()
+        self.sending -= 1
 
     def take(self) -> list[Input]:
         clock = self._runtime.clock

@@ -62,6 +62,7 @@ async def open_world(
             except BaseException as error:  # held back, or the nursery would wrap it
                 from_block = error
             runtime.current_tick()
+            runtime.clock.pause()
             runtime.closing = True
             runtime.nudge()
     except BaseException as error:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import attrs
-
 from ..machine.errors import ChartError
 from ..machine.ids import ActorId, child_id
 from .immutable import check_mail
@@ -20,27 +18,6 @@ if TYPE_CHECKING:
     from ..machine.events import Key
     from ..machine.view import View
     from .actor import Actor
-
-MAX_GENERATIONS = 1000
-MAX_CHAIN_SIZE = 10_000
-
-
-@attrs.define(eq=False)
-class SpawnChain:
-    """The actors that start, one generation after another, with no tick in between."""
-
-    size: int = 0  # from the third generation on, so that a spawner may make any number
-
-    def count(self, generation: int) -> None:
-        self.size += generation >= 3
-
-    def check(self, generation: int) -> None:
-        if generation >= MAX_GENERATIONS or self.size > MAX_CHAIN_SIZE:
-            raise ChartError(
-                "Actors keep spawning actors as they start (the limits are "
-                f"{MAX_GENERATIONS:,} generations and {MAX_CHAIN_SIZE:,} descendants). "
-                "End the chain with a condition, or spawn from a timer."
-            )
 
 
 class Link:
@@ -62,13 +39,11 @@ class Link:
         if data is not None and data is parent.machine.me.data:
             raise ValueError("A child cannot share its parent's data. Pass copy.deepcopy(me.data).")
         cause, generation = runtime.journal.order
-        chain = parent.chain or SpawnChain()
-        chain.check(generation)
         child = runtime.create(
             child_id(self.id, parent.spawn_count), chart, data, None, tags, runtime.options.on_error
         )
         parent.spawn_count += 1
-        child.parent, child.chain = self.id, chain
+        child.parent, child.founder = self.id, parent.founder if generation else self.id
         runtime.newborn.append(Input(child, Command.START, order=(cause, generation + 1)))
         return child.id
 

@@ -10,6 +10,8 @@ import trio
 
 from ..machine.errors import NoReply, WorldClosed
 from .calendar import Calendar
+from .clock import Clock
+from .immutable import detached
 
 
 class Waiter:
@@ -52,31 +54,30 @@ class Waiter:
 
 
 class Ask(Waiter):
-    __slots__ = ("_event", "_replied", "answered")
+    __slots__ = ("_event", "answered", "replied")
 
     def __init__(self, waiters: Waiters, event: object) -> None:
         super().__init__(waiters)
         self._event = event
-        self._replied = False
+        self.replied = False
         self.answered = False  # by its own event, as opposed to the actor's stopping
 
     def reply(self, value: object) -> None:
-        if self._replied:
+        if self.replied:
             raise RuntimeError(f"{self._event!r} was answered already. An ask takes one reply.")
-        self._replied = True
-        self.value = value
+        self.replied = True
+        self.value = detached(value)
 
     def handled(self) -> None:
         self.answered = True
-        if self._replied:
+        if self.replied:
             self.resolve()
         else:
             self.resolve(NoReply(f"{self._event!r} got no reply. Call me.reply(value) for it."))
 
     def fail(self, error: Exception) -> None:
         self.answered = True
-        self.resolve()
-        self.error = error
+        self.resolve(error)
 
     def refuse(self, error: Exception) -> None:
         self.resolve(error)
@@ -91,12 +92,12 @@ class Waiters:
         self.for_tick: Calendar[Waiter] = Calendar()
         self.for_settling: dict[Waiter, tuple[int, int]] = {}  # the input and the tick to reach
 
-    def resolve_reached(self, inputs_done: int, tick: int, due: int) -> None:
-        for waiter in self.for_tick.pop_until(tick):
+    def resolve_reached(self, inputs_done: int, clock: Clock) -> None:
+        for waiter in self.for_tick.pop_until(clock.tick):
             waiter.resolve()
         for waiter, (inputs, target) in self.for_settling.items():
-            # A pause, or ticks let go under max_lag, can put the target out of reach.
-            if inputs_done >= inputs and tick >= min(target, due):
+            # Ticks let go under max_lag count as done, and a pause puts later ones out of reach.
+            if inputs_done >= inputs and clock.tick >= min(target - clock.dropped, clock.due()):
                 waiter.resolve()
 
     def wake_ready(self) -> None:

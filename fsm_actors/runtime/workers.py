@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
@@ -146,7 +147,7 @@ class Workers:
         for actor, box in boxes.items():
             assert actor.worker is not None
             tick.mail.setdefault(actor.worker, []).append((actor, box))
-        await self._run(dict.fromkeys([*self.busy, *tick.mail], tick))
+        await self.dispatch(dict.fromkeys([*self.busy, *tick.mail], tick))
 
     async def run_inputs(self, items: list[Input]) -> None:
         jobs: dict[Worker, list[Input]] = {}
@@ -158,9 +159,9 @@ class Workers:
                 self.assign(item.actor)
             assert item.actor.worker is not None
             jobs.setdefault(item.actor.worker, []).append(item)
-        await self._run(jobs)
+        await self.dispatch(jobs)
 
-    async def _run(self, jobs: dict[Worker, Tick] | dict[Worker, list[Input]]) -> None:
+    async def dispatch(self, jobs: Mapping[Worker, Job]) -> None:
         """One countdown for all costs far less than an answer from each."""
         if not jobs:
             return await trio.lowlevel.checkpoint()

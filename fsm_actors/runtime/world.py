@@ -123,15 +123,15 @@ class World:
         for actor in full:
             with contextlib.suppress(ActorStopped):
                 await ActorRef(actor).send(event)
-        await trio.lowlevel.cancel_shielded_checkpoint()
+        await inbox.let_others_run()
 
     # Time.
 
     @property
     def tick(self) -> int:
-        """How many ticks are done."""
+        """How many ticks are done, counting one that a pause came too late to stop."""
         self._runtime.check_caller("world.tick")
-        return self._runtime.current_tick()
+        return max(self._runtime.current_tick(), self._runtime.clock.last_before_pause)
 
     @property
     def now(self) -> float:
@@ -165,7 +165,7 @@ class World:
         return self._runtime.clock.paused
 
     def pause(self) -> None:
-        """Start no more ticks. Outside input is still handled."""
+        """Stop the clock, after a tick that is under way or just due. Input is still handled."""
         runtime = self._use("world.pause")
         runtime.current_tick()
         runtime.clock.pause()
@@ -190,7 +190,7 @@ class World:
             try:
                 await self._wait_until(clock.step_target)
             finally:
-                clock.step_target = 0
+                clock.end_step()
                 if runtime.working and not runtime.closing:
                     with trio.CancelScope(shield=True), contextlib.suppress(WorldClosed):
                         await self._wait_until(clock.started)
@@ -204,7 +204,8 @@ class World:
         """Wait until all accepted input is handled and all ticks due by now are done."""
         runtime = await self._enter("world.settle")
         waiter = Waiter(runtime.waiters)
-        runtime.waiters.for_settling[waiter] = (runtime.inbox.accepted, runtime.clock.due())
+        target = runtime.clock.due() + runtime.clock.dropped
+        runtime.waiters.for_settling[waiter] = (runtime.inbox.accepted, target)
         try:
             await waiter.wait()
         finally:
@@ -232,7 +233,7 @@ class World:
     def digest(self) -> str:
         """A hash of all that decides the world's future. The world must be settled."""
         runtime = self._use("world.digest")
-        if runtime.working or not runtime.inbox.settled:
+        if runtime.working or not runtime.inbox.settled or self.tick > runtime.clock.tick:
             raise RuntimeError("world.digest needs a settled world. First `await world.settle()`.")
         return digest(describe_world(runtime))
 

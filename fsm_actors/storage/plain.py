@@ -9,7 +9,7 @@ import functools
 import json
 import math
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any
 
@@ -36,7 +36,7 @@ class NotPlain(TypeError):
     def located(self, owner: str) -> TypeError:
         path = "".join(reversed(self.path[-12:])).removeprefix(".")
         return TypeError(
-            f"{owner}: {path} {self}. To be digested or saved, data holds only primitives, "
+            f"In {owner}, {path} {self}. To be digested or saved, data holds only primitives, "
             "containers, enums, attrs classes, dataclasses and actor ids. Keep other things "
             "outside the actor, and drive them from its records."
         )
@@ -74,6 +74,14 @@ def encode(value: Any, depth: int = 0) -> object:
     if depth >= _MAX_DEPTH:
         raise NotPlain(f"contains itself, or is nested over {_MAX_DEPTH} deep")
     return _encode_composite(value, cls, depth + 1)
+
+
+def encode_owned(owner: str, fields: Mapping[str, object]) -> dict[str, object]:
+    """`owner` is named in the error if a value is not plain."""
+    try:
+        return encode_fields(fields.items())
+    except NotPlain as error:
+        raise error.located(owner) from None
 
 
 def encode_fields(fields: Iterable[tuple[str, object]], depth: int = 0) -> dict[str, object]:

@@ -221,3 +221,17 @@ def test_events_still_postponed_at_the_end_are_dead_letters():
     machine.send(Note(1))
     machine.stop()
     assert only(records, DeadLetter) == [DeadLetter(Note(1))]
+
+
+def test_a_scheduled_event_is_not_held_up_by_one_that_its_neighbour_schedules():
+    chart = chart_of("a", None)
+    chart.add_transition("a", on="plan", do=lambda me, _: me.schedule("second", 0.2))
+    chart.add_transition("a", on="start", do=lambda me, _: me.schedule("first", 0.3))
+    chart.add_transition("a", on="first", do=lambda me, _: me.schedule("other", 0))
+    chart.add_transition("a", on="second", do=log_time)
+    machine = started(chart)
+    machine.send("start")
+    run(machine, 6)
+    machine.send("plan")
+    run(machine, 20)
+    assert drain(machine) == "0.3"

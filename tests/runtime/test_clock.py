@@ -199,3 +199,56 @@ async def test_a_sleeping_actor_agrees_with_a_machine_alone(rate):
     paths = [[(r.tick, r.target) for r in only(records, Changed)] for records in (alone, together)]
     assert paths[0] == paths[1]
     assert len(paths[0]) > 80
+
+
+@pytest.mark.parametrize("pause", [True, False])
+@pytest.mark.parametrize("checkpoints", range(4))
+async def test_pausing_or_leaving_at_the_instant_of_a_tick_follows_it(
+    autojump_clock, pause, checkpoints
+):
+    for _ in range(8):
+        async with open_world(tick_rate=4) as world:
+            ref = world.spawn(chart_of("a", LogDt))
+            await trio.sleep(1)
+            for _ in range(checkpoints):
+                await trio.lowlevel.checkpoint()
+            if pause:
+                world.pause()
+                assert world.tick == 4
+                await trio.sleep(5)
+        assert len(ref.data.log) == world.tick == 4
+
+
+async def test_a_backlog_outlasts_a_pause(mock_clock):
+    async with open_world() as world:
+        world.spawn(chart_of("a", LogDt))
+        await world.settle()
+        mock_clock.jump(3)
+        world.pause()
+        await world.settle()
+        assert world.tick == 1
+        mock_clock.jump(100)
+        world.resume()
+        await world.settle()
+        assert world.tick == 180
+
+
+async def test_the_clock_goes_on_from_a_step_during_which_it_was_resumed(autojump_clock):
+    async with open_world(paused=True) as world:
+        world.spawn(chart_of("a", LogDt))
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(world.step, 300)
+            await world.wait_ticks(5)
+            world.resume()
+        await trio.sleep(1)
+        await world.settle()
+        assert world.tick == 360
+
+
+async def test_settle_does_not_wait_for_ticks_that_were_let_go(mock_clock):
+    overloaded = chart_of("a", hooks(update=lambda me: mock_clock.jump(0.02)))
+    async with open_world(max_lag=0.05) as world:
+        world.spawn(overloaded)
+        mock_clock.jump(10)
+        await world.settle()
+        assert world.tick <= 3

@@ -6,6 +6,7 @@ import enum
 import threading
 
 import pytest
+import trio
 from support import Body, Call, Note, chart_of, hooks, scripted
 
 from fsm_actors import ANY, State, open_world
@@ -116,6 +117,7 @@ async def test_the_digest_sees_all_that_decides_the_future():
         await digest_after(lambda me: me.watch("n")),
         await digest_after(lambda me: me.watch("n"), ticks=1),
         await digest_after(lambda me: me.play("x")),
+        await digest_after(lambda me: me.start_task(trio.sleep_forever)),
         await digest_after(lambda me: me.finish()),
         await digest_after(lambda me: me.spawn(chart_of("z.")), ticks=1),
     ]
@@ -176,3 +178,13 @@ async def test_waiters_wake_between_ticks_even_while_the_clock_is_behind(mock_cl
             await wait()
             assert {len(ref.data.log) for ref in refs} == {tick} == {world.tick}
             assert len(world.digest()) == 32
+
+
+async def test_the_digest_of_a_sleeping_world_is_that_of_the_present_tick(autojump_clock):
+    async def digest(paused):
+        async with open_world(seed=1, paused=paused) as world:
+            world.spawn(scripted())
+            await (world.step(60) if paused else trio.sleep(1))
+            return world.digest()
+
+    assert await digest(paused=False) == await digest(paused=True)

@@ -191,3 +191,18 @@ async def test_a_failing_observer_ends_the_world():
 def test_a_bad_restart_policy(arguments):
     with pytest.raises(ValueError, match=r"(max_restarts|within) is"):
         Restart(*arguments)
+
+
+async def test_a_bad_public_value_is_blamed_on_the_event_that_set_it():
+    async def teleport():
+        with pytest.raises(ValueError, match=r"(?s)position.*handling event 'teleport'"):
+            await ref.ask("teleport")
+
+    chart = chart_of("busy free", public=("x", "y"), busy={"postpone": "teleport"})
+    chart.add_transition("busy", on="go", to="free", do=lambda me, _: me.reply("left"))
+    chart.add_transition("free", on="teleport", do=lambda me, _: setattr(me.data, "x", None))
+    async with open_world(paused=True, on_error="stop") as world, trio.open_nursery() as nursery:
+        ref = world.spawn(chart)
+        nursery.start_soon(teleport)
+        await trio.testing.wait_all_tasks_blocked()
+        assert await ref.ask("go") == "left"

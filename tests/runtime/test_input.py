@@ -323,3 +323,22 @@ async def test_every_async_method_is_a_checkpoint():
         ):
             with trio.testing.assert_checkpoints():
                 await call()
+
+
+async def test_wait_for_sees_a_brief_visit_caused_early_in_a_run_of_sends():
+    chart = chart_of("a flash", None)
+    chart.add_transition("a", on="go", to="flash")
+    chart.add_transition("flash", to="a", immediate=True)
+    async with open_world(paused=True) as world:
+        first, other = world.spawn(chart), world.spawn(chart)
+        for _ in range(30):
+            for ref in (first, other, other, other):
+                await ref.send("go")
+            with trio.fail_after(10):
+                await first.wait_for("flash")
+
+
+async def test_an_ask_that_a_reaction_answers_does_not_wait_to_be_released():
+    async with open_world(paused=True) as world:
+        ref = world.spawn(scripted(a={"postpone": "*"}))
+        assert await ref.ask(Call(lambda me: me.reply("status"))) == "status"

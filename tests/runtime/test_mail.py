@@ -249,14 +249,15 @@ async def test_child_ids_come_from_the_parent_and_do_not_grow():
     assert all(isinstance(record.actor, ActorId) for record in line)
 
 
-@pytest.mark.parametrize("children", [1, 2])
+@pytest.mark.parametrize("children", [1, 2, 10])
 async def test_a_chain_of_spawns_on_entry_is_capped(children):
     chart = chart_of("a", hooks(enter=lambda me: [me.spawn(chart) for _ in range(children)]))
-    with pytest.raises(ExceptionGroup) as caught:
-        async with open_world(paused=True, actors_per_task=1000) as world:
+    records = []
+    with pytest.RaisesGroup(pytest.RaisesExc(ChartError, match="actor 1 keep spawning")):
+        async with open_world(paused=True, actors_per_task=1000, observer=records.append) as world:
             world.spawn(chart)
             await world.settle()
-    assert caught.group_contains(ChartError, match="keep spawning")
+    assert 1000 < len(only(records, Spawned)) <= 10_000
 
 
 async def test_a_child_cannot_share_its_parents_data():

@@ -103,3 +103,17 @@ async def test_an_observer_may_use_refs():
         ref = world.spawn(scripted())
         await ref.wait_stopped()
         assert not ref.alive
+
+
+async def test_emitted_and_replied_values_stay_as_they_were(paused_world, recorder):
+    def grow(me):
+        me.data.log.append(0)
+        me.emit(me.data.log)
+        me.emit(handle)
+        me.reply(me.data.log)
+
+    handle = object()
+    ref = paused_world.spawn(scripted())
+    replies = [await ref.ask(Call(grow)) for _ in range(2)]
+    assert replies == [[0], [0, 0]]
+    assert recorder.emitted == [[0], handle, [0, 0], handle]

@@ -111,3 +111,12 @@ async def test_misuse_of_start_task():
             await world.spawn(chart).ask("go")
         with pytest.raises(TypeError, match=r"me\.start_task\(fn, a, b\)"):
             await world.spawn(scripted()).ask(Call(lambda me: me.start_task(answer(1, None))))
+
+
+async def test_a_failure_that_is_postponed_to_the_end_is_logged(autojump_world, caplog):
+    chart = scripted(behavior=hooks(enter=start(answer, 1, fail)), a={"postpone": TaskFailed})
+    ref = autojump_world.spawn(chart)
+    await trio.sleep(2)
+    ref.stop()
+    await ref.wait_stopped()
+    assert "ZeroDivisionError" in caplog.text

@@ -1,0 +1,155 @@
+"""Runs a scenario twice, side by side, with all that must not matter made different."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import itertools
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import trio
+import trio.testing
+
+from ..machine.errors import check_count
+from ..machine.records import Crashed, Record
+from ..runtime.actor import Actor
+from ..runtime.fingerprint import describe_world
+from ..runtime.lifetime import open_world
+from ..runtime.workers import Job, Tick, Worker, Workers
+from ..runtime.world import World
+from ..storage.plain import NotPlain, encode, encode_owned
+
+_WALL_CLOCKS = ("time", "monotonic", "perf_counter")
+_SKEW = 100_003.7  # seconds; a whole number of no unit of time
+_MISSING = "(nothing)"
+
+
+def check_determinism(
+    setup: Callable[[World], object], *, ticks: int = 600, seed: int = 0, **options: Any
+) -> None:
+    """Raise `AssertionError` at the first tick and actor at which two runs of `setup` differ.
+
+    `setup(world)`, plain or async, fills a paused world; `options` go to `open_world`. The second
+    run takes the actors in reverse order and sees another wall-clock time, so a hook that reads
+    `random`, the time or shared mutable data shows up as soon as that changes a value or a record.
+    """
+    __tracebackhide__ = True
+    check_count(ticks, "ticks", least=0)
+
+    def run() -> str | None:
+        clock = trio.testing.MockClock(autojump_threshold=0)
+        return trio.run(_first_difference, setup, ticks, {**options, "seed": seed}, clock=clock)
+
+    if trio.lowlevel.in_trio_run():
+        with ThreadPoolExecutor(1) as elsewhere:
+            difference = elsewhere.submit(run).result()
+    else:
+        difference = run()
+    if difference is not None:
+        raise AssertionError(
+            f"Two runs with seed {seed} first differ {difference}\nLook for a hook that reads the "
+            "`random` module (use me.random), the wall clock (use me.now), or mutable data that "
+            "actors share (use me.view and me.send)."
+        )
+
+
+async def _first_difference(
+    setup: Callable[[World], object], ticks: int, options: dict[str, Any]
+) -> str | None:
+    options = options | {"paused": True, "actors_per_task": sys.maxsize}
+    records: tuple[list[Record], list[Record]] = ([], [])
+    async with (
+        open_world(**options, observer=records[0].append) as first,
+        open_world(**options, observer=records[1].append) as second,
+    ):
+        worlds = first, second
+        for world in worlds:
+            world._runtime.workers = _Ordered(world, reverse=world is second)
+        for tick in range(ticks + 1):
+            for world in worlds:
+                with _skewed_time(_SKEW + tick) if world is second else contextlib.nullcontext():
+                    if tick == 0 and inspect.isawaitable(result := setup(world)):
+                        await result
+                    await world.step(min(tick, 1))
+            if difference := _compare(worlds, records):
+                return f"at tick {first.tick}, in {difference}"
+    return None
+
+
+class _Ordered(Workers):
+    """Gives the actors their turns in order of id, or in the reverse."""
+
+    def __init__(self, world: World, reverse: bool) -> None:
+        super().__init__(world._runtime)
+        self._sign = -1 if reverse else 1
+
+    def _rank(self, actor: Actor) -> int:
+        return self._sign * actor.id
+
+    async def dispatch(self, jobs: Mapping[Worker, Job]) -> None:
+        for worker, job in jobs.items():
+            if isinstance(job, Tick):
+                worker.awake = dict.fromkeys(sorted(worker.awake, key=self._rank))
+                job.mail.get(worker, []).sort(key=lambda box: self._rank(box[0]))
+            else:
+                job.sort(key=lambda item: self._rank(item.actor))
+        await super().dispatch(jobs)
+
+
+@contextlib.contextmanager
+def _skewed_time(seconds: float) -> Iterator[None]:
+    shifts = dict.fromkeys(_WALL_CLOCKS, seconds)
+    shifts |= {f"{name}_ns": int(seconds * 1e9) for name in _WALL_CLOCKS}
+    real = {name: getattr(time, name) for name in shifts}
+    for name, shift in shifts.items():
+        setattr(time, name, lambda read=real[name], shift=shift: read() + shift)
+    try:
+        yield
+    finally:
+        for name, read in real.items():
+            setattr(time, name, read)
+
+
+def _compare(worlds: tuple[World, World], records: tuple[list[Record], ...]) -> str | None:
+    one, other = (
+        {owner: encode_owned(owner, fields) for owner, fields in describe_world(world._runtime)}
+        for world in worlds
+    )
+    # An actor that only one run has is blamed last, since another must have spawned it.
+    for owner in sorted(one | other, key=lambda owner: owner not in one or owner not in other):
+        if found := _difference(one.get(owner, _MISSING), other.get(owner, _MISSING), ""):
+            return f"{owner}: {found}"
+    for a, b in itertools.zip_longest(*records):
+        if _comparable(a) != _comparable(b):
+            return f"actor {(a or b).actor}: one run recorded {a!r} and the other {b!r}."
+    for seen in records:
+        seen.clear()
+    return None
+
+
+def _comparable(record: Record | None) -> object:
+    if isinstance(record, Crashed):
+        return record.actor, type(record.error)
+    try:
+        return repr(encode(record))
+    except NotPlain:  # an emitted value may be anything
+        return record and (record.actor, type(record))
+
+
+def _difference(one: object, other: object, path: str) -> str | None:
+    """Where two encoded values part."""
+    if repr(one) == repr(other):
+        return None
+    inner: list[tuple[object, object, str]] = []
+    if isinstance(one, dict) and isinstance(other, dict):
+        inner = [(one.get(k, _MISSING), other.get(k, _MISSING), f"{path}.{k}") for k in one | other]
+    elif isinstance(one, list) and isinstance(other, list):
+        inner = [(a, b, path) for a, b in itertools.zip_longest(one, other, fillvalue=_MISSING)]
+    for parts in inner:
+        if found := _difference(*parts):
+            return found
+    return f"{path[1:] or 'it'} has {one!s:.80} in one run and {other!s:.80} in the other."

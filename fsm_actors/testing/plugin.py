@@ -1,0 +1,197 @@
+"""The pytest plugin: seeded worlds, a report on failure, and chart coverage."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
+from typing import Any
+
+import pytest
+import trio
+import trio.testing
+
+from ..machine.ids import ActorId
+from ..machine.randomness import choose_seed
+from ..machine.records import Crashed, Record
+from ..runtime.lifetime import open_world
+from ..runtime.ref import ActorRef
+from ..runtime.world import World
+from .coverage import ChartCoverage
+from .recorder import Recorder
+from .watchdog import Deadlock, watching
+
+try:
+    from pytest_trio import trio_fixture
+except ImportError:  # The plugin loads wherever the package is installed.
+
+    def trio_fixture(function: Callable[..., Any]) -> Any:
+        def unavailable() -> None:
+            pytest.fail("This fixture needs pytest-trio, which the `testing` extra installs.")
+
+        return pytest.fixture(unavailable, name=function.__name__)
+
+
+_SEED = pytest.StashKey[int]()
+_RECORDER = pytest.StashKey[Recorder]()
+_COVERAGE = pytest.StashKey[ChartCoverage]()
+_MOST_ACTORS = 5
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    def seed(text: str) -> int:
+        return choose_seed(None if text == "random" else int(text))
+
+    group = parser.getgroup("fsm_actors")
+    group.addoption(
+        "--world-seed",
+        type=seed,
+        default=0,
+        metavar="N|random",
+        help="Seed of the worlds whose tests name none. Default: 0.",
+    )
+    group.addoption(
+        "--chart-coverage",
+        action="store_true",
+        help="List the states and rows that no test reached.",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "world(idle_seconds=2, idle_ticks=36000, **options): how long the test may wait in vain, "
+        "and options of open_world, for paused_world and autojump_world",
+    )
+    if config.getoption("chart_coverage"):
+        coverage = config.stash[_COVERAGE] = ChartCoverage().__enter__()
+        config.add_cleanup(coverage.__exit__)
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    if coverage := terminalreporter.config.stash.get(_COVERAGE, None):
+        terminalreporter.section("chart coverage")
+        terminalreporter.line(coverage.report())
+
+
+@pytest.fixture
+def world_seed(request: pytest.FixtureRequest) -> int:
+    """The seed of the test's world: that of its `world` mark, or else `--world-seed`."""
+    default = request.config.getoption("world_seed")
+    seed = request.node.stash[_SEED] = choose_seed(_marked_options(request).get("seed", default))
+    return seed
+
+
+@pytest.fixture
+def recorder(request: pytest.FixtureRequest) -> Recorder:
+    """Has the records of the test's world. It can observe a `StateMachine` too."""
+    recorder = request.node.stash[_RECORDER] = Recorder()
+    return recorder
+
+
+@trio_fixture  # type: ignore[untyped-decorator]
+async def paused_world(
+    request: pytest.FixtureRequest, world_seed: int, recorder: Recorder
+) -> AsyncIterator[World]:
+    """A seeded world that ticks only in `await world.step(n)`."""
+    async with _test_world(request, world_seed, recorder, paused=True) as world:
+        yield world
+
+
+@trio_fixture  # type: ignore[untyped-decorator]
+async def autojump_world(
+    request: pytest.FixtureRequest, world_seed: int, recorder: Recorder, _run_on_autojump: None
+) -> AsyncIterator[World]:
+    """A seeded, running world on `autojump_clock`, which jumps whenever all tasks wait."""
+    async with _test_world(request, world_seed, recorder, paused=False) as world:
+        yield world
+
+
+@pytest.fixture
+def _run_on_autojump(request: pytest.FixtureRequest, autojump_clock: trio.abc.Clock) -> None:
+    # pytest-trio uses only a clock that the test itself asks for.
+    def run(
+        main: Callable[[], Awaitable[object]], clock: trio.abc.Clock | None, **rest: Any
+    ) -> Any:
+        return trio.run(main, clock=clock or autojump_clock, **rest)
+
+    if inspect.iscoroutinefunction(request.function):
+        request.node.add_marker(pytest.mark.trio(run=run), append=False)
+
+
+def _marked_options(request: pytest.FixtureRequest) -> dict[str, Any]:
+    marks = reversed(list(request.node.iter_markers("world")))
+    return {name: value for mark in marks for name, value in mark.kwargs.items()}
+
+
+@contextlib.asynccontextmanager
+async def _test_world(
+    request: pytest.FixtureRequest, seed: int, recorder: Recorder, paused: bool
+) -> AsyncIterator[World]:
+    __tracebackhide__ = True
+    options = _marked_options(request)
+    patience = options.pop("idle_seconds", 2), options.pop("idle_ticks", 36_000)
+    own_observer = options.pop("observer", None)
+
+    def observe(record: Record) -> None:
+        recorder(record)
+        if own_observer is not None:
+            own_observer(record)
+
+    try:
+        async with open_world(
+            **{"paused": paused, **options, "seed": seed}, observer=observe
+        ) as world:
+            with watching(world._runtime, *patience):
+                yield world
+    except ExceptionGroup as group:
+        if not isinstance(deadlock := group.exceptions[0], Deadlock):
+            raise
+    else:
+        return
+    pytest.fail(str(deadlock), pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and call.excinfo is not None:
+        lines = []
+        if (seed := item.stash.get(_SEED, None)) is not None:
+            lines.append(f"Seed {seed}. Run it again with --world-seed={seed}.")
+        if (recorder := item.stash.get(_RECORDER, None)) is not None:
+            lines += _last_records(recorder, call.excinfo.value)
+        if lines:
+            report.sections.append(("fsm_actors", "\n".join(lines)))
+    return report
+
+
+def _last_records(recorder: Recorder, error: BaseException) -> list[str]:
+    """Those of actors that crashed or that the test held; failing that, of the latest to act."""
+    records = recorder.records
+    started = {record.actor for record in records} & recorder._spawns.keys()
+    if not started:
+        return ["Last records:", recorder.timeline()] if records else []
+    crashed = [record.actor for record in records if isinstance(record, Crashed)]
+    involved = [who for who in [*crashed, *_refs_held(error)] if who in started]
+    involved = involved or [r.actor for r in reversed(records) if r.actor in started]
+    return [
+        f"Last records of actor {who}:\n{recorder.of(who).timeline(12)}"
+        for who in list(dict.fromkeys(involved))[:_MOST_ACTORS]
+        if who is not None
+    ]
+
+
+def _refs_held(error: BaseException) -> list[ActorId]:
+    held = [
+        value.id
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+        for value in frame.f_locals.values()
+        if isinstance(value, ActorRef)
+    ]
+    for inner in error.exceptions if isinstance(error, BaseExceptionGroup) else ():
+        held += _refs_held(inner)
+    return held

@@ -1,0 +1,65 @@
+"""Puts a machine where a test needs it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from ..machine.chart import Chart
+from ..machine.declarations import as_initial
+from ..machine.errors import ChartError, label, suggest
+from ..machine.events import Key
+from ..machine.plan import Choice, Node
+from ..machine.randomness import Stream
+from ..machine.state_machine import StateMachine
+from ..runtime.ref import ActorRef
+
+Data = TypeVar("Data")
+
+
+def starting_in(chart: Chart[Data], key: Key | tuple[Key, ...]) -> Chart[Data]:
+    """A copy of `chart` that starts in `key`, without passing through its initial state."""
+    twin = chart.copy(chart.name)
+    twin._initial = as_initial(key)
+    twin.check()
+    return twin
+
+
+def force_draw(who: StateMachine[Any] | ActorRef[Any], *keys: Key) -> None:
+    """Make the next weighted draws that could choose these states choose them, in this order.
+
+    The generator moves on as it would have, so all other chance stays as it was.
+    """
+    machine = who._machine if isinstance(who, StateMachine) else who._actor.machine
+    drawable = {
+        node.key: node
+        for source in machine.plan.nodes
+        for row in source.rows
+        for choice in row.choices
+        if choice.weight is not None
+        for node in choice.targets or ()
+    }
+    for key in keys:
+        if key not in drawable:
+            raise ChartError(
+                f"No weighted row of chart {machine.plan.name!r} leads to {label(key)}. "
+                + suggest(key, drawable)
+            )
+    if not isinstance(machine.stream, _RiggedStream):
+        machine.stream = _RiggedStream(machine.stream.state)
+        machine.random = None
+    machine.stream.forced += [drawable[key] for key in keys]
+
+
+class _RiggedStream(Stream):
+    def __init__(self, state: int) -> None:
+        self.state = state
+        self.forced: list[Node] = []
+
+    def pick(self, odds: Sequence[tuple[Choice, float]]) -> Choice:
+        fair = super().pick(odds)
+        for choice, _ in odds:
+            if self.forced and self.forced[0] in (choice.targets or ()):
+                del self.forced[0]
+                return choice
+        return fair

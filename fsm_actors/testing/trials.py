@@ -1,0 +1,124 @@
+"""Plays a sequence of events and waits on a fresh machine, checking an invariant all the way."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+import attrs
+
+from ..machine import steps
+from ..machine.chart import Chart
+from ..machine.state_machine import StateMachine
+from ..storage.plain import field_names
+
+# Seconds for which to wait on a state that nothing says will ever change.
+_LONGEST_BLIND_WAIT = 10
+
+
+@attrs.frozen
+class Wait:
+    ticks: int
+
+
+class WaitForChange:
+    """Waits until the state changes or a timer runs out, and is then noted as a plain `Wait`."""
+
+
+@attrs.frozen
+class Subject:
+    chart: Chart[Any]
+    data: object
+    invariant: Callable[[StateMachine[Any]], object]
+    tick_rate: float
+
+
+class Trial:
+    def __init__(self, subject: Subject, seed: int, moves: Iterable[object] = ()) -> None:
+        self.subject = subject
+        self.seed = seed
+        self.moves: list[object] = []  # those made so far; it makes none after a failure
+        self.cost = 20  # roughly, in ticks
+        self.failed = False
+        self.drew_in: Hashable = None  # the states from which the latest move used chance
+        self.error: Exception | None = None
+        self.machine = StateMachine(subject.chart, copy.deepcopy(subject.data), seed=seed)
+        self._run(self.machine.start)
+        for move in moves:
+            self.play(move)
+
+    def play(self, move: object) -> None:
+        if self.failed or not self.machine.alive:
+            return
+        self.drew_in = None
+        if isinstance(move, Wait):
+            self._wait(move.ticks, until_change=False)
+        elif isinstance(move, WaitForChange):
+            self._wait(self._ticks_to_next_timer(), until_change=True)
+        else:
+            self.moves.append(move)
+            self.cost += 3
+            self._run(self.machine.send, copy.deepcopy(move))
+
+    def features(self) -> set[Hashable]:
+        """Single facts about where it has got to. With no new one, it is not worth extending."""
+        instance, data = self.machine._machine, self.machine.data
+        if isinstance(data, dict):
+            fields = data
+        else:
+            cls: type = type(data)
+            names = field_names(cls) or getattr(data, "__dict__", ())
+            fields = {name: getattr(data, name, None) for name in names}
+        leaves = instance.config.leaves
+        facts: list[object] = [
+            *((name, repr(value)) for name, value in fields.items()),
+            tuple(due > instance.now for due in self._deadlines()),
+            ("postponed", frozenset(repr(letter.event) for letter in instance.postponed or ())),
+            ("history", frozenset((instance.history or {}).items())),
+            ("back", self.machine.alive and instance.visits[leaves[0].index].way_back),
+            ("flags", tuple(value for value in fields.values() if isinstance(value, bool))),
+        ]
+        return {(instance.config.mask, fact) for fact in facts}
+
+    def _deadlines(self) -> list[float]:
+        instance = self.machine._machine
+        if not instance.alive:
+            return []
+        gates = [instance.opens_at(r) for n in instance.config.nodes for r in n.rows if r.gated]
+        return gates + [entry.due for entry in (instance.scheduled or ())[:1]]
+
+    def _ticks_to_next_timer(self) -> int:
+        now = self.machine._machine.now
+        waits = [due - now for due in self._deadlines() if now < due < math.inf]
+        return math.ceil(min(waits, default=_LONGEST_BLIND_WAIT) * self.subject.tick_rate)
+
+    def _wait(self, ticks: int, until_change: bool) -> None:
+        machine, instance, rate = self.machine, self.machine._machine, self.subject.tick_rate
+        config, done = instance.config, 0
+        while done < ticks and machine.alive and not self.failed:
+            self._run(machine.update, 1 / rate)
+            done += 1
+            self.cost += 1
+            if until_change and instance.config is not config:
+                break
+            # An actor would sleep through these ticks, so they are only counted.
+            asleep = min((steps.wake_time(instance) - instance.now) * rate, ticks - done) - 1
+            if asleep >= 1 and not self.failed and machine.alive:
+                machine._run_length += int(asleep)
+                done += int(asleep)
+        self.moves.append(Wait(done))
+
+    def _run(self, step: Callable[..., None], *arguments: object) -> None:
+        stream, active = self.machine._machine.stream, self.machine.active
+        before = stream.state
+        try:
+            step(*arguments)
+            if stream.state != before:
+                self.drew_in = (active, repr(arguments))
+            verdict = self.subject.invariant(self.machine)
+            # None is what an invariant made of assert statements returns.
+            self.failed = verdict is not None and not verdict
+        except Exception as error:
+            self.failed, self.error = True, error

@@ -1,0 +1,110 @@
+"""Ends a test's world when the test can only wait for ever."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import threading
+from collections.abc import Iterator
+
+import trio
+
+from ..machine.errors import label
+from ..runtime.runtime import Runtime
+
+
+class Deadlock(AssertionError):
+    """A test is waiting for something that is not going to happen."""
+
+
+@contextlib.contextmanager
+def watching(runtime: Runtime, idle_seconds: float, idle_ticks: float) -> Iterator[None]:
+    watchdog = _Watchdog(runtime, idle_seconds, idle_ticks)
+    token, done = trio.lowlevel.current_trio_token(), threading.Event()
+
+    # A thread, because any timer or waiting task of Trio's would change how a mock clock jumps.
+    def patrol() -> None:
+        while not done.wait(min(idle_seconds, threading.TIMEOUT_MAX)):
+            token.run_sync_soon(watchdog.check_stillness)
+
+    thread = threading.Thread(target=patrol, name="fsm_actors watchdog", daemon=True)
+    trio.lowlevel.add_instrument(watchdog)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        trio.lowlevel.remove_instrument(watchdog)
+
+
+class _Watchdog(trio.abc.Instrument):
+    def __init__(self, runtime: Runtime, idle_seconds: float, idle_ticks: float) -> None:
+        self._runtime = runtime
+        self._idle_seconds = idle_seconds
+        self._idle_ticks = idle_ticks
+        self._stirred = True
+        self._last_time = trio.current_time()
+        self._last_tick = self._lonely_ticks = 0
+        self._checker: trio.lowlevel.Task | None = None  # Trio's task that calls check_stillness
+
+    def before_task_step(self, task: trio.lowlevel.Task) -> None:
+        if task is self._checker:
+            return
+        runtime = self._runtime
+        self._stirred = True
+        actors = getattr(runtime, "nursery", None)
+        if actors is None or task.parent_nursery is actors:
+            return
+        if task is not actors.parent_task:
+            self._lonely_ticks = 0
+        elif runtime.working and runtime.clock.started != self._last_tick:
+            self._last_tick = runtime.clock.started
+            self._lonely_ticks += 1
+            if self._lonely_ticks > self._idle_ticks:
+                self._check_spinning()
+
+    def check_stillness(self) -> None:
+        self._checker = trio.lowlevel.current_task()
+        now = trio.current_time()
+        time_will_tell = _has_deadline() and now != self._last_time
+        if not (self._stirred or time_will_tell or _has_threads()):
+            self._give_up(
+                f"Deadlock: every task has been waiting for {self._idle_seconds:g} s of real time, "
+                "and no timer can wake one. If the test waits for real I/O, raise idle_seconds"
+            )
+        self._stirred, self._last_time = False, now
+
+    def _check_spinning(self) -> None:
+        self._lonely_ticks = 0
+        if self._runtime.waiters.for_tick.first() is None and not _has_deadline():
+            self._give_up(
+                f"Deadlock: the world has run {self._idle_ticks:,} ticks while the test only "
+                "waited. If it should take that long, raise idle_ticks"
+            )
+
+    def _give_up(self, problem: str) -> None:
+        runtime = self._runtime
+        if runtime.closing or runtime.errors:
+            return
+        lines = [f"{problem} in @pytest.mark.world(...)."]
+        if runtime.clock.paused:
+            lines.append("The world is paused, so it ticks only in `await world.step(n)`.")
+        for actor in runtime.actors.values():
+            here = f"{actor}, which is in {label(actor.machine.config.state)}"
+            for node in (actor.waiting or {}).values():
+                goal = "to stop" if node is None else f"to reach {label(node.key)}"
+                lines.append(f"Waiting for {here}, {goal}.")
+            for letter in actor.machine.postponed or ():
+                if letter.asker is not None:
+                    lines.append(f"Waiting for {here}, to stop postponing {letter.event!r}.")
+        runtime.fail(Deadlock("\n".join(lines)))
+        runtime.nudge()
+
+
+def _has_deadline() -> bool:
+    return trio.lowlevel.current_statistics().seconds_to_next_deadline < math.inf
+
+
+def _has_threads() -> bool:
+    return trio.to_thread.current_default_thread_limiter().borrowed_tokens > 0

@@ -1,0 +1,132 @@
+"""explore finds deep bugs, and hands over a short test that shows them."""
+
+import enum
+
+import attrs
+import pytest
+from hypothesis import strategies as st
+from support import Body, Note, chart_of, fail
+
+from fsm_actors import ANY, Damage, State, StateMachine
+from fsm_actors.testing import explore
+
+Button = enum.Enum("Button", list("ABCDEFGH"))
+
+
+class Pace(State):
+    def update(self, me, dt):
+        me.data.x += dt
+
+
+def take_hit(me, hit):
+    me.data.hp -= hit.amount
+
+
+def make_boss(mortal_in):
+    chart = chart_of("asleep pacing angry windup roar dead.", None, pacing={"behavior": Pace})
+    chart.add_transition("asleep", on="wake", to="pacing")
+    chart.add_transition("pacing", after=(20, 30), to="asleep")
+    chart.add_transition("pacing", on="taunt", to="angry")
+    chart.add_transition("angry", on="calm", to="pacing")
+    chart.add_transition("angry", after=7.3, to="windup")
+    chart.add_transition("windup", on="block", after=0.4, to="roar")
+    chart.add_transition("windup", after=0.6, to="pacing")
+    chart.add_transition("roar", after=0.5, to="pacing")
+    chart.add_transition(ANY, on=Damage, do=take_hit)
+    chart.add_transition(mortal_in, when=lambda me: me.data.hp <= 0, to="dead", immediate=True)
+    return chart
+
+
+BOSS_EVENTS = ["wake", "taunt", "calm", "block", Damage(1), Damage(5)]
+
+
+def found(*arguments, **options):
+    with pytest.raises(AssertionError) as caught:
+        explore(*arguments, **options)
+    return str(caught.value)
+
+
+def run_pasted(message, **names):
+    namespace = globals() | names
+    exec(message[message.index("def test_") :], namespace)
+    namespace["test_test_invariant"]()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_boss_that_cannot_die_for_half_a_second(seed):
+    boss = make_boss(["asleep", "pacing", "angry", "windup"])
+    with pytest.raises(AssertionError) as caught:
+        explore(
+            boss,
+            BOSS_EVENTS,
+            invariant=lambda m: m.data.hp > 0 or m.state == "dead",
+            seed=seed,
+        )
+    assert str(caught.value).startswith("The invariant fails after 5 steps, in 'roar'")
+    assert str(caught.value).endswith(f"""
+def test_test_invariant():
+    machine = StateMachine(boss, seed={seed})
+    machine.start()
+    machine.send('wake')
+    machine.send('taunt')
+    for _ in range(462):  # 7.7 s
+        machine.update(1 / 60)
+    machine.send('block')
+    machine.send(Damage(amount=5))
+    assert machine.data.hp > 0 or machine.state == 'dead'""")
+    with pytest.raises(AssertionError):
+        run_pasted(str(caught.value), boss=boss)
+    run_pasted(str(caught.value), boss=make_boss(ANY))
+
+
+def test_a_sound_chart_passes_and_is_searched_to_its_end():
+    def mortal(machine):
+        reached.add(machine.state)
+        assert machine.data.hp > 0 or machine.state == "dead"
+
+    reached = set()
+    explore(make_boss(ANY), BOSS_EVENTS, invariant=mortal)
+    assert len(reached) == 6
+
+
+def test_a_combination_lock_kept_in_data():
+    code = [Button[letter] for letter in "HACFAD"]
+
+    def press(me, button):
+        me.data.hp = me.data.hp + 1 if button is code[me.data.hp] else 0
+
+    chart = chart_of("a", None)
+    chart.add_transition("a", on=Button, do=press)
+    message = found(chart, Button, data=Body(hp=0), invariant=lambda machine: machine.data.hp < 6)
+    assert "".join(line[-2] for line in message.splitlines() if ".send(Button." in line) == "HACFAD"
+    with pytest.raises(AssertionError):
+        run_pasted(message, chart=chart)
+
+
+def test_a_bug_behind_a_long_timer_and_an_unlikely_draw():
+    chart = chart_of("a b safe odd", None)
+    chart.add_transition("a", after=3600, to="b")
+    chart.add_transition("b", on="roll", to={"safe": 9, "odd": 1})
+    assert "range(216000)" in found(chart, ["roll"], invariant=lambda m: m.state != "odd")
+
+
+def test_strategies_are_shrunk():
+    chart = chart_of("a", None)
+    chart.add_transition("a", on=Note, when=lambda me, note: 700 <= note.value <= 800, do=fail)
+    with pytest.raises(AssertionError, match=r"ZeroDivisionError.* after 1 step,") as caught:
+        explore(chart, [st.builds(Note, st.integers(0, 1000))], invariant=lambda m: True)
+    assert "machine.send(Note(value=700))" in str(caught.value)
+    assert isinstance(caught.value.__cause__, ZeroDivisionError)
+
+
+def test_a_violation_that_lasts_one_tick():
+    chart = chart_of("a", Pace)
+    assert "range(90)" in found(chart, invariant=lambda m: abs(m.data.x - 1.5) > 1e-6)
+
+
+def test_the_data_given_is_never_changed_and_a_class_is_not_an_event():
+    data = Body(hp=2)
+    found(make_boss("roar"), [Damage()], data=data, invariant=lambda m: m.data.hp > 0)
+    assert attrs.astuple(data) == attrs.astuple(Body(hp=2))
+    with pytest.raises(TypeError, match="is a class"):
+        explore(make_boss(ANY), [Damage], invariant=StateMachine.start)

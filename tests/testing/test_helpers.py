@@ -1,0 +1,102 @@
+"""The recorder, steering and coverage."""
+
+import pytest
+from support import Call, chart_of, scripted, started
+
+from fsm_actors import ANY, ChartError, Damage
+from fsm_actors.testing import ChartCoverage, force_draw, starting_in
+
+
+def walker():
+    chart = chart_of("idle walk run", None, walk={"animation": "Walk"}, run={"animation": "Run"})
+    chart.add_transition("idle", on="go", to={"walk": 1e9, "run": 1, "idle": 0})
+    chart.add_transition(["walk", "run"], on="halt", to="idle", do=lambda me, _: me.emit("phew"))
+    return chart
+
+
+def test_the_recorder_lists_and_asserts(recorder):
+    machine = started(walker(), observer=recorder)
+    for event in ("go", "halt", "go"):
+        machine.send(event)
+    assert recorder.states == ["idle", "walk", "idle", "walk"]
+    assert (recorder.animations, recorder.emitted) == (["Walk", "Walk"], ["phew"])
+    recorder.assert_visited("idle", "idle", "walk")
+    recorder.assert_played("Walk", "Walk")
+    recorder.assert_never_visited("run")
+    recorder.assert_all_handled()
+
+    machine.send(Damage(2))
+    assert recorder.unhandled == [Damage(2)]
+    for assertion, arguments, message in [
+        (recorder.assert_visited, ["walk", "walk", "idle"], "'idle' was not visited after 'walk'"),
+        (recorder.assert_played, ["Run"], "'Run' was not played. Played: 'Walk', 'Walk'"),
+        (recorder.assert_never_visited, ["run", "walk"], "'idle' -> 'walk' on 'go'"),
+        (recorder.assert_all_handled, [], r"tick 0 +Unhandled\(Damage\(amount=2\)\)"),
+    ]:
+        with pytest.raises(AssertionError, match=message):
+            assertion(*arguments)
+
+
+async def test_the_recorder_of_one_actor_is_live(paused_world, recorder):
+    one, two = paused_world.spawn(walker()), paused_world.spawn(walker(), name="two")
+    first = recorder.of(one)
+    await one.send("go")
+    await paused_world.settle()
+    assert first.states == ["idle", "walk"]
+    first.clear()
+    assert (first.states, recorder.of("two").states, recorder.of(two.id).states) == (
+        [],
+        ["idle"],
+        ["idle"],
+    )
+    with pytest.raises(LookupError, match="No actor 'tow'"):
+        recorder.of("tow").assert_all_handled()
+
+
+def test_forced_draws_come_in_order_and_leave_other_chance_alone(recorder):
+    def play(*forced):
+        chart = walker()
+        chart.add_transition(ANY, on="roll", do=lambda me, _: me.emit(me.random.random()))
+        machine = started(chart, observer=recorder)
+        machine.send("roll")
+        recorder.clear()
+        force_draw(machine, *forced)
+        for event in ("go", "roll", "halt") * 4:
+            machine.send(event)
+        return recorder.animations, recorder.emitted
+
+    fair, forced = play(), play("run", "walk", "run")
+    assert (fair[0], forced[0]) == (["Walk"] * 4, ["Run", "Walk", "Run", "Walk"])
+    assert fair[1] == forced[1]
+
+
+async def test_a_draw_can_be_forced_on_an_actor(paused_world):
+    ref = paused_world.spawn(walker())
+    force_draw(ref, "run")
+    await ref.send("go")
+    await ref.wait_for("run")
+    with pytest.raises(ChartError, match=r"No weighted row .* Did you mean 'run'"):
+        force_draw(ref, "rnu")
+
+
+def test_starting_in_skips_the_initial_state_and_leaves_the_chart_alone(recorder):
+    chart = chart_of("a p p/b p/c")
+    started(starting_in(chart, "c"), observer=recorder)
+    assert recorder.states == ["p", "c"]
+    assert started(chart).state == "a"
+    with pytest.raises(ChartError, match="unknown initial state 'x'"):
+        starting_in(chart, "x")
+
+
+def test_coverage_names_what_was_never_reached_inside_its_block():
+    with ChartCoverage() as coverage:
+        machine = started(walker())
+        machine.send("go")
+        started(starting_in(walker(), "walk")).send("halt")
+        started(scripted().copy("other")).send(Call(id))
+    started(starting_in(walker(), "run"))
+    assert coverage.missed() == {
+        "other": ["row 1 from ANY on Note"],
+        "test": ["state 'run'", "row 2 from 'run' on 'halt' to 'idle'"],
+    }
+    assert "test: 4 of 6 states and rows reached\n  never: state 'run'" in coverage.report()

@@ -27,6 +27,8 @@ from .runtime.lifetime import open_world
 from .runtime.options import Restart
 from .runtime.ref import ActorRef
 from .runtime.world import Statistics, World
+from .storage.errors import SaveError
+from .storage.machines import load_machine, rename_state, save_machine
 
 __all__ = [
     "ANY",
@@ -52,6 +54,7 @@ __all__ = [
     "Played",
     "Record",
     "Restart",
+    "SaveError",
     "Spawned",
     "State",
     "StateMachine",
@@ -63,5 +66,8 @@ __all__ = [
     "View",
     "World",
     "WorldClosed",
+    "load_machine",
     "open_world",
+    "rename_state",
+    "save_machine",
 ]

@@ -197,6 +197,10 @@ class Context(Generic[Data_co]):
         found = self._world("nearest").nearby(radius, tag, None, 1)
         return found[0] if found else None
 
+    def offset(self, other: View) -> tuple[float, float]:
+        """The step in x and y from this actor to `other`; on a torus, the shortest."""
+        return self._world("offset").offset(other)
+
     def start_task(self, fn: Callable[[*Args], Awaitable[object]], *args: *Args) -> None:
         """Run `await fn(*args)` until this state exits, and get what it returns as an event.
 

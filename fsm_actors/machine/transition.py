@@ -98,10 +98,10 @@ def leave(machine: Instance, node: Node) -> None:
 
 def set_timers(machine: Instance, visit: Visit) -> None:
     machine.hook = "after"
-    visit.deadlines = tuple([machine.deadline(_seconds(machine, d)) for d in visit.node.delays])
+    visit.deadlines = tuple([machine.deadline(draw_delay(machine, d)) for d in visit.node.delays])
 
 
-def _seconds(machine: Instance, delay: Delay) -> float:
+def draw_delay(machine: Instance, delay: Delay) -> float:
     if isinstance(delay, tuple):
         return delay[0] + (delay[1] - delay[0]) * machine.stream.random()
     if callable(delay):

@@ -55,6 +55,7 @@ class Actor:
         "stop_requested",
         "stopped",
         "tags",
+        "task_count",
         "waiting",
         "worker",
     )
@@ -75,12 +76,11 @@ class Actor:
         self.tags = tags
         self.on_error = on_error
         self.parent: ActorId | None = None
-        self.spawn_count = 0
+        self.spawn_count = self.task_count = 0
         self.founder: ActorId | None = None  # the running actor that set off its chain of spawns
 
         self.public = public_fields(plan.public)
         self.has_public = bool(plan.public)
-        self.public.read(data)  # so that bad data fails the call that spawns
         self.shown: Shown | None = None
         self.cached_view: View | None = None
 
@@ -166,13 +166,18 @@ class Actor:
         if not machine.alive:
             return self._retire()
         try:
-            values, position = self.public.read(machine.me.data) if self.has_public else ((), None)
+            self.take_note()
         except Exception:
             machine.event = event  # for the note
             raise
-        self.runtime.board.notes[self] = (machine.config, machine.animation, values, position)
         if machine.changed:
             self._plan_sleep()
+
+    def take_note(self) -> None:
+        """Tell the board what to show from the next tick boundary on."""
+        machine = self.machine
+        values, position = self.public.read(machine.me.data) if self.has_public else ((), None)
+        self.runtime.board.notes[self] = (machine.config, machine.animation, values, position)
 
     def stop(self, reason: StopReason, now: float) -> None:
         if not self.stopped:
@@ -183,6 +188,17 @@ class Actor:
                 self.crash(error)
             else:
                 self._retire()
+
+    def suspend(self) -> None:
+        """End without a hook or a record, because a save carries on from here."""
+        machine = self.machine
+        machine.alive, machine.reason = False, "closed"
+        for task in machine.tasks or ():
+            task.cancel()
+        for letter in machine.take_postponed():
+            if letter.asker is not None:
+                letter.asker.refuse(self.stopped_error())
+        self._retire()
 
     def bounce(self, event: object, ask: Asker | None) -> None:
         if isinstance(event, TaskFailed):
@@ -268,7 +284,7 @@ class Actor:
         for waiter, node in (self.waiting or {}).items():
             reached = node is None or node.bit & machine.config.mask
             waiter.resolve(None if reached else self.stopped_error())
-        if self.worker is not None:  # else the world closed before it could start
+        if self.worker is not None and not runtime.suspended:  # with no worker, it never started
             self.report(Stopped, machine.reason)
         runtime.remove(self)
 

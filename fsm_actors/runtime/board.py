@@ -81,6 +81,8 @@ class Board:
         self._wrap = wrap
         self.members: dict[Address, Actor] = {}  # by id and by name
         self.notes: dict[Actor, Shown | None] = {}  # None for one that has stopped
+        # Each is told of every actor whose note is published, and is emptied by its owner.
+        self.trackers: list[dict[Actor, Shown | None]] = []
         # Each grid with the actors that have changed since it was last used.
         self._grids: dict[tuple[Key | None, float], tuple[Grid, dict[Actor, Any]]] = {}
 
@@ -89,14 +91,12 @@ class Board:
             return
         notes, self.notes = self.notes, {}
         for actor, shown in notes.items():
-            if shown is None:
-                self._remove(actor)
-            elif actor.shown is None:
-                self.members[actor.id] = actor
-                if actor.name is not None:
-                    self.members[actor.name] = actor
+            if shown is None or actor.shown is None:
+                self.show(actor, shown)
             actor.shown = shown
             actor.cached_view = None
+        for tracker in self.trackers:
+            tracker.update(notes)
         for key, (_, stale) in list(self._grids.items()):
             stale.update(notes)
             if len(stale) > 2 * len(self.members):
@@ -133,9 +133,13 @@ class Board:
         hits = self.near(centre, radius, tag) + within(newcomers, centre, radius, self._wrap)
         return [view for _, _, actor in sorted(hits) if (view := self.outside_view(actor))]
 
-    def _remove(self, actor: Actor) -> None:
-        for address in (actor.id, actor.name):
-            if address is not None and self.members.get(address) is actor:
+    def show(self, actor: Actor, shown: Shown | None) -> None:
+        """Add an actor, or with nothing to show, remove it."""
+        actor.shown = shown
+        for address in (actor.id,) if actor.name is None else (actor.id, actor.name):
+            if shown is not None:
+                self.members[address] = actor
+            elif self.members.get(address) is actor:
                 del self.members[address]
 
     def _grid(self, tag: Key | None, size: float) -> Grid:

@@ -30,6 +30,10 @@ class Clock:
     def now(self) -> float:
         return self.tick / self.rate
 
+    def begin_at(self, tick: int) -> None:
+        self.tick = self.started = tick
+        self._anchor_time, self._anchor_tick = self._time(), tick
+
     def first_tick_at(self, game_time: float) -> int:
         tick = math.ceil(game_time * self.rate)
         if (tick - 1) / self.rate >= game_time:

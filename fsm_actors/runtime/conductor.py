@@ -24,15 +24,25 @@ async def conduct(runtime: Runtime) -> None:
     with trio.CancelScope(shield=True):
         async with trio.open_nursery() as runtime.nursery:
             try:
+                _resume_restored(runtime)
                 await _alternate(runtime)
             finally:
                 _shut_down(runtime)
                 runtime.nursery.cancel_scope.cancel()
 
 
+def _resume_restored(runtime: Runtime) -> None:
+    for actor in runtime.actors.values():
+        if actor.machine.alive:
+            runtime.workers.assign(actor)
+            actor.end_turn()
+
+
 async def _alternate(runtime: Runtime) -> None:
     clock, inbox = runtime.clock, runtime.inbox
-    while not runtime.errors and (not runtime.closing or inbox.pending or clock.tick < clock.due()):
+    while not runtime.errors and not runtime.suspended:
+        if runtime.closing and not inbox.pending and clock.tick >= clock.due():
+            return
         clock.drop_excess()
         target = clock.due() if runtime.closing else clock.target()
         runtime.skip_idle_ticks(target)
@@ -55,7 +65,11 @@ async def _handle_input(runtime: Runtime) -> None:
         if not runtime.inbox.sending or runtime.clock.target() > runtime.clock.tick:
             break
         await trio.lowlevel.checkpoint()
+    if runtime.suspended:
+        return
     batch = runtime.inbox.take()
+    if runtime.recording is not None:
+        runtime.recording.note_input(batch)
     _begin(runtime)
     if runtime.inbox.sending:
         await trio.lowlevel.checkpoint()
@@ -76,6 +90,8 @@ async def _run_tick(runtime: Runtime) -> None:
     runtime.clock.tick = number
     await _start_newborn(runtime)
     _end(runtime)
+    for callback in tuple(runtime.after_tick):
+        callback()
     runtime.tick_time = time.perf_counter() - began
 
 
@@ -115,6 +131,8 @@ async def _rest(runtime: Runtime) -> None:
 
 def _shut_down(runtime: Runtime) -> None:
     runtime.closing = True
+    if runtime.recording is not None:
+        runtime.recording.close()
     if runtime.errors:
         # Askers get their own answers. The rest of the block is cancelled, not told one by one.
         runtime.waiters.wake_answered_asks()
@@ -122,6 +140,10 @@ def _shut_down(runtime: Runtime) -> None:
     _begin(runtime)
     runtime.in_hook = True
     try:
+        if runtime.suspended:
+            runtime.post.mail.clear()
+            for actor in list(runtime.actors.values()):
+                actor.suspend()
         # Exit hooks may spawn, and those actors never start.
         while runtime.actors:
             for _, actor in sorted(runtime.actors.items()):

@@ -1,8 +1,6 @@
 """Keeps mutable objects from being shared, which would let task order decide the outcome."""
 
-import contextlib
 import copy
-import dataclasses
 import weakref
 from enum import Enum
 from typing import Any
@@ -11,7 +9,7 @@ import attrs
 
 from ..machine.events import check_event
 from ..machine.ids import ActorId
-from ..storage.plain import NotPlain, encode, field_names
+from ..storage.plain import NotPlain, encode, field_names, is_frozen
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, ActorId})
 
@@ -57,7 +55,7 @@ def find_mutable(value: Any) -> str | None:
             return None
         if (names := field_names(cls)) is None:
             return _judge_by_hash(cls)
-        if names and not _is_frozen(value):
+        if not is_frozen(value):
             fix = "@attrs.frozen" if attrs.has(cls) else "@dataclass(frozen=True)"
             return f" is mutable. Declare {cls.__name__} with {fix}."
         _frozen[weakref.ref(cls, _frozen.pop)] = names
@@ -74,14 +72,3 @@ def _judge_by_hash(cls: Any) -> str | None:
         return None
     fix = _INSTEAD.get(cls, "Use an immutable value, such as an @attrs.frozen class or an id")
     return f" is a mutable {cls.__name__}. {fix}."
-
-
-def _is_frozen(value: object) -> bool:
-    if not attrs.has(type(value)):
-        return bool(value.__dataclass_params__.frozen)  # type: ignore[attr-defined]
-    with contextlib.suppress(AttributeError):
-        try:
-            delattr(value, "no such attribute")
-        except (attrs.exceptions.FrozenInstanceError, dataclasses.FrozenInstanceError):
-            return True
-    return False

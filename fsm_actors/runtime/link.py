@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from ..machine.ids import ActorId, child_id
 from .immutable import check_mail
 from .inbox import Command, Input
 from .post import Address, check_address
-from .space import check_point
+from .space import Point, check_point
 from .tasks import ActorTask
 
 if TYPE_CHECKING:
@@ -62,22 +63,30 @@ class Link:
         self, radius: float, tag: Key | None, at: Sequence[float] | None, limit: int | None
     ) -> list[View]:
         caller = self._actor
-        if at is not None:
-            centre = check_point(at, "at")
-        elif (position := caller.public.read(caller.machine.me.data)[1]) is not None:
-            centre = position
-        else:
-            raise ChartError(
-                f"Chart {caller.machine.plan.name!r} gives its actors no position. "
-                "Declare public=('x', 'y'), or pass at=(x, y) to me.nearby."
-            )
+        centre = self._position() if at is None else check_point(at, "at")
         board = caller.runtime.board
         hits = board.near(centre, radius, tag)
         hits.sort()
         others = [actor for _, _, actor in hits if actor is not caller]
         return [actor.cached_view or board.view(actor) for actor in others[:limit]]
 
+    def offset(self, other: View) -> tuple[float, float]:
+        data, wrap = self._actor.machine.me.data, self._actor.runtime.options.wrap
+        dx, dy = other.x - data.x, other.y - data.y
+        return (math.remainder(dx, wrap[0]), math.remainder(dy, wrap[1])) if wrap else (dx, dy)
+
+    def _position(self) -> Point:
+        actor = self._actor
+        if (position := actor.public.read(actor.machine.me.data)[1]) is None:
+            raise ChartError(
+                f"Chart {actor.machine.plan.name!r} gives its actors no position. "
+                "Declare public=('x', 'y'), or pass at=(x, y) to me.nearby."
+            )
+        return position
+
     def start_task(
         self, fn: Callable[..., Awaitable[object]], args: tuple[object, ...]
     ) -> ActorTask:
-        return ActorTask(self._actor, fn, args)
+        task = ActorTask(self._actor)
+        task.start(fn, args)
+        return task

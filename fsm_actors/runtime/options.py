@@ -6,8 +6,10 @@ from typing import Literal, TypeAlias
 
 import attrs
 
+from ..machine.callables import check_observer
 from ..machine.errors import check_count, check_number
 from ..machine.events import Key
+from ..machine.randomness import choose_seed
 from ..machine.records import Record
 
 
@@ -39,6 +41,29 @@ class Options:
     wrap: tuple[float, ...] | None
     on_error: OnError
     observer: Callable[[Record], object] | None
+
+
+def make_options(
+    *,
+    tick_rate: float = 60,
+    seed: int | None = None,
+    max_lag: float | None = None,
+    actors_per_task: int = 1,
+    mailbox: int = 256,
+    wrap: Sequence[float] | None = None,
+    on_error: OnError = "raise",
+    observer: Callable[[Record], object] | None = None,
+) -> Options:
+    return Options(
+        tick_rate=check_number(tick_rate, "tick_rate", positive=True),
+        seed=choose_seed(seed),
+        max_lag=None if max_lag is None else check_number(max_lag, "max_lag"),
+        actors_per_task=check_count(actors_per_task, "actors_per_task", least=1),
+        mailbox=check_count(mailbox, "mailbox", least=1),
+        wrap=check_wrap(wrap),
+        on_error=check_on_error(on_error),
+        observer=check_observer(observer),
+    )
 
 
 def check_on_error(on_error: OnError) -> OnError:

@@ -60,6 +60,10 @@ class Post:
         self._report_lost(lost)
         return boxes
 
+    def link(self, watcher: ActorId, target: ActorId) -> None:
+        self.watchers.setdefault(target, set()).add(watcher)
+        self._watched.setdefault(watcher, set()).add(target)
+
     def close(self) -> None:
         self._report_lost(self.mail)
         self.mail = []
@@ -80,8 +84,7 @@ class Post:
             if watcher.stopped:
                 continue
             if target := members.get(who) or just_stopped.get(who):
-                self.watchers.setdefault(target.id, set()).add(watcher.id)
-                self._watched.setdefault(watcher.id, set()).add(target.id)
+                self.link(watcher.id, target.id)
             else:
                 self.mail.append((None, watcher.id, Down(who, "missing")))
         self.new_watches = []

@@ -92,7 +92,7 @@ class ActorRef(Generic[Data_co]):
     def stop(self) -> None:
         """Stop it once it has handled the events already accepted. May be repeated."""
         actor = self._use("ref.stop")
-        if actor.accepts_input:
+        if actor.accepts_input and not actor.runtime.sealed:
             actor.stop_requested = True
             actor.runtime.inbox.accept(Input(actor, Command.STOP))
 
@@ -138,6 +138,8 @@ class ActorRef(Generic[Data_co]):
     def _ready_for(self, event: object, what: str) -> Actor:
         actor = self._use(what)
         check_mail(event)
-        if not actor.accepts_input:
+        if not actor.accepts_input or actor.runtime.sealed:
             raise actor.stopped_error()
+        if actor.runtime.recording is not None:
+            actor.runtime.check_recordable(Input(actor, Command.EVENT, event))
         return actor

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -15,10 +15,11 @@ from ..machine.records import DeadLetter
 from .actor import Actor
 from .board import Board
 from .clock import Clock
-from .inbox import Inbox, Input
+from .inbox import Command, Inbox, Input
 from .journal import Journal
 from .options import OnError, Options, check_tags
 from .post import Address, Post
+from .recording import Recording, encode_input
 from .waiters import Waiters
 from .workers import Workers
 
@@ -51,6 +52,13 @@ class Runtime:
         self.in_hook = False
         self.working = False  # in a tick, or in a round of input
         self.closing = False
+        self.sealed = False  # against outside calls, while it is saved in order to close
+        self.suspended = False  # saved, and so to close without exit hooks
+        self.runs_tasks = True  # a replay has their results already
+        self.recording: Recording | None = None
+        self.after_tick: list[Callable[[], None]] = []  # called between ticks, unless skipped
+        self.metadata: dict[str, Any] = {}
+        self.charts: dict[str, Chart[Any]] = {}  # those spawned from outside
         self._thread = threading.get_ident()
 
         self.dead_letters = self.crashes = self.restarts = 0
@@ -84,10 +92,40 @@ class Runtime:
     ) -> Actor:
         plan = freeze(chart)
         actor = Actor(self, actor_id, plan, plan.make_data(data), name, check_tags(tags), on_error)
+        actor.check_data()  # so that bad data fails the call that spawns
+        if not self.in_hook:
+            self.check_recordable(Input(actor, Command.START))
         self.actors[actor_id] = actor
         if name is not None:
             self.names[name] = actor
         return actor
+
+    def create_stopped(
+        self, actor_id: ActorId, chart: Chart[Any], name: str | None, tags: Iterable[Key]
+    ) -> Actor:
+        actor = Actor(self, actor_id, freeze(chart), None, name, check_tags(tags), "stop")
+        actor.stopped = True
+        self._see_off(actor)
+        return actor
+
+    def spawn(
+        self,
+        chart: Chart[Any],
+        data: object,
+        name: str | None,
+        tags: Iterable[Key],
+        on_error: OnError,
+    ) -> Actor:
+        """From outside."""
+        actor = self.create(ActorId(self.outside_spawns + 1), chart, data, name, tags, on_error)
+        self.outside_spawns += 1
+        self.charts.setdefault(chart.name, chart)
+        self.inbox.accept(Input(actor, Command.START))
+        return actor
+
+    def check_recordable(self, item: Input) -> None:
+        if self.recording is not None:
+            encode_input(item)
 
     def remove(self, actor: Actor) -> None:
         del self.actors[actor.id]
@@ -95,6 +133,9 @@ class Runtime:
             del self.names[actor.name]
         self.workers.release(actor)
         self.inbox.refuse_blocked(actor)
+        self._see_off(actor)
+
+    def _see_off(self, actor: Actor) -> None:
         self.board.notes[actor] = None
         self.post.departed.append(actor)
 
@@ -107,6 +148,12 @@ class Runtime:
     def fail(self, error: Exception, actor: int = 0) -> None:
         """End the world with `error`, once the tick or round in progress is complete."""
         self.errors.append((actor, error))
+
+    def close(self) -> None:
+        self.current_tick()
+        self.clock.pause()
+        self.closing = True
+        self.nudge()
 
     def nudge(self) -> None:
         if self.wakeup is not None:

@@ -21,9 +21,13 @@ logger = logging.getLogger("fsm_actors")
 
 
 class ActorTask:
-    def __init__(
-        self, actor: Actor, fn: Callable[..., Awaitable[object]], args: tuple[object, ...]
-    ) -> None:
+    def __init__(self, actor: Actor) -> None:
+        self.actor = actor
+        self.number = actor.task_count  # how a recording names it
+        actor.task_count += 1
+        self._scope = trio.CancelScope()
+
+    def start(self, fn: Callable[..., Awaitable[object]], args: tuple[object, ...]) -> None:
         if inspect.iscoroutine(fn):
             fn.close()
         if not callable(fn):
@@ -31,10 +35,9 @@ class ActorTask:
                 f"start_task was given {fn!r}. "
                 "Pass the async function and then its arguments: me.start_task(fn, a, b)."
             )
-        self._actor = actor
-        self._scope = trio.CancelScope()
-        name = f"{getattr(fn, '__qualname__', 'task')} of {actor}"
-        actor.runtime.nursery.start_soon(self._run, fn, args, name=name)
+        if self.actor.runtime.runs_tasks:
+            name = f"{getattr(fn, '__qualname__', 'task')} of {self.actor}"
+            self.actor.runtime.nursery.start_soon(self._run, fn, args, name=name)
 
     @property
     def cancelled(self) -> bool:
@@ -45,10 +48,10 @@ class ActorTask:
 
     def log_failure(self, result: object, why: str) -> None:
         if isinstance(result, TaskFailed):
-            logger.error("A task of %s failed, and %s.", self._actor, why, exc_info=result.error)
+            logger.error("A task of %s failed, and %s.", self.actor, why, exc_info=result.error)
 
     async def _run(self, fn: Callable[..., Awaitable[object]], args: tuple[object, ...]) -> None:
-        actor = self._actor
+        actor = self.actor
         result: object = None
         with self._scope:
             # Even a task whose visit is already over runs up to its first checkpoint. Otherwise
@@ -57,6 +60,7 @@ class ActorTask:
                 result = await fn(*args)
                 if result is not None:
                     check_mail(result)
+                    actor.runtime.check_recordable(Input(actor, Command.EVENT, result))
             except Exception as error:
                 result = TaskFailed(error)
             except BaseExceptionGroup as group:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import random
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -10,16 +11,16 @@ import attrs
 import trio
 
 from ..machine.errors import ActorStopped, WorldClosed, check_count, check_number, suggest
-from ..machine.ids import ActorId
+from ..machine.ids import ActorId, derive
 from ..machine.records import Lagged, Record
-from ..storage.digest import digest
-from .fingerprint import describe_world
+from .description import digest
 from .immutable import check_mail
 from .inbox import Command, Input
 from .journal import Subscription
 from .options import OnError, check_on_error, check_tag
 from .post import check_address
 from .ref import ActorRef
+from .saving import write_world
 from .space import check_point
 from .waiters import Waiter
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from ..machine.chart import Chart
     from ..machine.events import Key
     from ..machine.view import View
+    from ..storage.files import FilePath
     from .actor import Actor
     from .runtime import Runtime
 
@@ -57,6 +59,7 @@ class World:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._stepping = trio.StrictFIFOLock()
+        self._random = random.Random(derive(b"outside", runtime.options.seed, runtime.clock.tick))
 
     def __repr__(self) -> str:
         runtime = self._runtime
@@ -75,6 +78,7 @@ class World:
     ) -> ActorRef[Data]:
         """Make an actor, which starts promptly. `on_error` defaults to the world's."""
         runtime = self._use("world.spawn")
+        self._check_not_sealed()
         if name is not None and not isinstance(name, str):
             raise TypeError(f"name is {name!r}. Use a string.")
         if name in runtime.names:
@@ -82,10 +86,7 @@ class World:
                 f"The name is taken by {runtime.names[name]}. Choose another, or stop that actor."
             )
         policy = runtime.options.on_error if on_error is None else check_on_error(on_error)
-        actor = runtime.create(ActorId(runtime.outside_spawns + 1), chart, data, name, tags, policy)
-        runtime.outside_spawns += 1
-        runtime.inbox.accept(Input(actor, Command.START))
-        return ActorRef(actor)
+        return ActorRef(runtime.spawn(chart, data, name, tags, policy))
 
     def __getitem__(self, who: ActorId | str) -> ActorRef[Any]:
         """The actor with that id or name. `KeyError` if it has stopped, or never was."""
@@ -101,6 +102,14 @@ class World:
         """The actors that have not stopped, or those with `tag`, in order of id."""
         return [ActorRef(actor) for actor in self._tagged(tag, "world.actors")]
 
+    def count(self, state: Key | None = None, tag: Key | None = None) -> int:
+        """How many actors there are, or how many are in `state` and have `tag`."""
+        runtime = self._use("world.count")
+        actors = runtime.actors.values() if tag is None else self._tagged(tag, "world.count")
+        if state is None:
+            return len(actors)
+        return sum(state in actor.machine.config.active for actor in actors)
+
     def view(self, who: ActorId | str) -> View | None:
         """That actor as the last tick ended, or as it is if it started since. `None` if stopped."""
         actor = self._find(who, "world.view")
@@ -113,9 +122,12 @@ class World:
     async def broadcast(self, event: object, tag: Key | None = None) -> None:
         """Send `event` to every actor, or to those with `tag`, waiting for room where needed."""
         inbox = (await self._enter("world.broadcast")).inbox
+        self._check_not_sealed()
         check_mail(event)
-        full = []
-        for actor in self._tagged(tag, "world.broadcast"):
+        actors, full = self._tagged(tag, "world.broadcast"), []
+        if actors:
+            self._runtime.check_recordable(Input(actors[0], Command.EVENT, event))
+        for actor in actors:
             if not inbox.has_room(actor):
                 full.append(actor)
             elif actor.accepts_input:
@@ -147,6 +159,17 @@ class World:
     def seed(self) -> int:
         """The seed it was given, or the one it chose."""
         return self._runtime.options.seed
+
+    @property
+    def random(self) -> random.Random:
+        """A seeded generator for outside code, such as a scenario's `setup`. It is not saved."""
+        self._runtime.check_caller("world.random")
+        return self._random
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What `open_world` was given, or found in the save. Later saves store it as it then is."""
+        return self._runtime.metadata
 
     @property
     def speed(self) -> float:
@@ -235,7 +258,33 @@ class World:
         runtime = self._use("world.digest")
         if runtime.working or not runtime.inbox.settled or self.tick > runtime.clock.tick:
             raise RuntimeError("world.digest needs a settled world. First `await world.settle()`.")
-        return digest(describe_world(runtime))
+        return digest(runtime)
+
+    async def save(self, path: FilePath, *, close: bool = False) -> None:
+        """Settle, then write the world to `path` atomically, for `open_world(restore=path)`.
+
+        `close` ends the world there, without exit hooks, so that nothing happens both here and
+        after the restore. If the save fails, the world carries on.
+        """
+        runtime = await self._enter("world.save")
+        if not close:
+            await self.settle()
+            return write_world(self._use("world.save"), path)
+        was_running = not self.paused
+        self.pause()
+        runtime.sealed = True
+        try:
+            await self.settle()
+            # Senders that were waiting for room are still let in.
+            while any(item.task is None for item in runtime.inbox.pending):
+                await self.settle()
+            write_world(self._use("world.save"), path)
+            runtime.suspended = True
+            runtime.close()
+        finally:
+            runtime.sealed = False
+            if was_running and not runtime.closing:
+                self.resume()
 
     @overload
     def subscribe(self, *, buffer: int = ...) -> Subscription[Record]: ...
@@ -256,6 +305,10 @@ class World:
         subscription: Subscription[Record] = Subscription(journal, kinds or (Record,), size)
         journal.subscriptions[subscription] = None
         return subscription
+
+    def _check_not_sealed(self) -> None:
+        if self._runtime.sealed:
+            raise WorldClosed("The world is being saved in order to close.")
 
     def _use(self, what: str) -> Runtime:
         self._runtime.check_open(what)

@@ -1,15 +1,19 @@
-"""A hash over plain values."""
+"""Hashes over plain values."""
 
-import json
 from collections.abc import Iterable, Mapping
 from hashlib import blake2b
 
+from .files import to_json
 from .plain import encode_owned
 
+# Raised whenever the same world would hash differently, so that old recordings still replay.
+DIGEST_VERSION = 1
 
-def digest(parts: Iterable[tuple[str, Mapping[str, object]]]) -> str:
-    """32 hex digits. Each part comes with the name to blame if a value in it is not plain."""
-    hasher = blake2b(digest_size=16)
-    for owner, fields in parts:
-        hasher.update(json.dumps(encode_owned(owner, fields)).encode())
-    return hasher.hexdigest()
+
+def hash_part(owner: str, fields: Mapping[str, object]) -> bytes:
+    """`owner` is the name to blame if a value is not plain."""
+    return blake2b(to_json(encode_owned(owner, fields)).encode(), digest_size=16).digest()
+
+
+def combine(parts: Iterable[bytes]) -> str:
+    return blake2b(b"".join(parts), digest_size=16).hexdigest()

@@ -1,7 +1,7 @@
 """Plain values as JSON-ready trees that are the same in every process.
 
-`None`, bools, finite floats, strings and small ints stand for themselves. Everything else is a
-list whose first item says what it is.
+What JSON can say exactly stands for itself. Anything else is an object with a key that begins
+with `$`. The table in docs/saving.md lists them.
 """
 
 import dataclasses
@@ -18,12 +18,15 @@ import attrs
 from ..machine.errors import label
 from ..machine.events import TaskFailed
 from ..machine.ids import ActorId
-from ..machine.snapshot import behavior_attributes
-from ..machine.state import State
+from ..machine.view import View
+
+MAPPINGS = {cls.__name__: cls for cls in (dict, defaultdict, OrderedDict, Counter)}
+FACTORIES = {cls.__name__: cls for cls in (int, float, bool, str, list, set, dict, deque, Counter)}
 
 _MAX_DEPTH = 100
 _EXACT_IN_JSON = 2**53
-_MAPPINGS = (dict, defaultdict, OrderedDict, Counter)
+_AS_IS = frozenset({type(None), bool, str})
+_NOT_DATA = frozenset({"__orig_class__", "_attrs_cached_hash"})
 
 
 class NotPlain(TypeError):
@@ -32,14 +35,6 @@ class NotPlain(TypeError):
     def __init__(self, problem: str) -> None:
         super().__init__(problem)
         self.path: list[str] = []
-
-    def located(self, owner: str) -> TypeError:
-        path = "".join(reversed(self.path[-12:])).removeprefix(".")
-        return TypeError(
-            f"In {owner}, {path} {self}. To be digested or saved, data holds only primitives, "
-            "containers, enums, attrs classes, dataclasses and actor ids. Keep other things "
-            "outside the actor, and drive them from its records."
-        )
 
 
 @functools.lru_cache(maxsize=1024)
@@ -52,77 +47,171 @@ def field_names(cls: type) -> tuple[str, ...] | None:
     return None
 
 
-def encode(value: Any, depth: int = 0) -> object:
-    cls: type = type(value)
-    if value is None or cls is bool or cls is str:
-        return value
-    if cls is int:
-        return value if abs(value) < _EXACT_IN_JSON else ["int", hex(value)]
-    if cls is float:
-        return value if math.isfinite(value) else ["float", repr(value)]
-    if cls is ActorId:
-        return ["id", hex(value)]
-    if isinstance(value, Enum):
-        # A combination of flags may have no name.
-        return ["enum", cls.__name__, value.name or value.value]
-    if isinstance(value, float):
-        return encode(float(value))
-    if cls is bytes or cls is bytearray:
-        return [cls.__name__, value.hex()]
-    if cls is complex:
-        return ["complex", encode(value.real), encode(value.imag)]
-    if depth >= _MAX_DEPTH:
-        raise NotPlain(f"contains itself, or is nested over {_MAX_DEPTH} deep")
-    return _encode_composite(value, cls, depth + 1)
+def encode(value: object) -> Any:
+    return _Encoder(False).encode(value, 0)
 
 
-def encode_owned(owner: str, fields: Mapping[str, object]) -> dict[str, object]:
-    """`owner` is named in the error if a value is not plain."""
+def encode_owned(owner: str, fields: Mapping[str, object], to_store: bool = False) -> Any:
+    """`owner` is named in the error if a value is not plain.
+
+    A stored class has its module too, to tell it from a namesake. A digest leaves that out,
+    because a script's module has another name when it is imported.
+    """
     try:
-        return encode_fields(fields.items())
+        return _Encoder(to_store).fields(fields.items(), 0)
     except NotPlain as error:
-        raise error.located(owner) from None
+        path = "".join(reversed(error.path[-12:])).removeprefix(".")
+        raise TypeError(
+            f"In {owner}, {path} {error}. To be digested or saved, data holds only primitives, "
+            "containers, enums, attrs classes, dataclasses and actor ids. Keep other things "
+            "outside the actor, and drive them from its records."
+        ) from None
 
 
-def encode_fields(fields: Iterable[tuple[str, object]], depth: int = 0) -> dict[str, object]:
-    return {name: _encode_at(f".{name}", value, depth) for name, value in fields}
+class _Encoder:
+    def __init__(self, with_modules: bool) -> None:
+        self._with_modules = with_modules
+        self._mutables: dict[int, tuple[object, Any]] = {}
+        self._shared = 0
 
+    def encode(self, value: Any, depth: int) -> Any:
+        cls: type = type(value)
+        if cls in _AS_IS:
+            return value
+        if cls is float:
+            return value if math.isfinite(value) else {"$float": repr(value)}
+        if cls is int:
+            return value if -_EXACT_IN_JSON < value < _EXACT_IN_JSON else {"$int": hex(value)}
+        if cls is ActorId:
+            return {"$id": str(value)}
+        if isinstance(value, Enum):
+            if value.name in cls.__members__:  # type: ignore[attr-defined]
+                return {"$enum": self._name(cls), "name": value.name}
+            return {"$enum": self._name(cls), "value": value.value}  # a combination of flags
+        if isinstance(value, float):
+            return self.encode(float(value), depth)
+        if cls is bytes:
+            return {"$bytes": value.hex()}
+        if cls is complex:
+            return {"$complex": self._items((value.real, value.imag), depth)}
+        if depth >= _MAX_DEPTH:
+            raise NotPlain(f"contains itself, or is nested over {_MAX_DEPTH} deep")
+        if isinstance(value, tuple | frozenset) or is_frozen(value):
+            return self._composite(value, cls, depth + 1)
+        if (earlier := self._mutables.get(id(value))) is not None:
+            return self._mark_shared(earlier[1])
+        tree = self._composite(value, cls, depth + 1)
+        self._mutables[id(value)] = value, tree
+        return tree
 
-def _encode_composite(value: Any, cls: type, depth: int) -> object:
-    if cls is TaskFailed:
-        return ["failure", type(value.error).__name__, str(value.error)]
-    if isinstance(value, State):
-        return ["state", encode_fields(sorted(behavior_attributes(value).items()), depth)]
-    if (names := field_names(cls)) is not None:
+    def fields(self, fields: Iterable[tuple[str, object]], depth: int) -> dict[str, Any]:
+        tree = {}
+        try:
+            for name, value in fields:
+                tree[name] = value if type(value) in _AS_IS else self.encode(value, depth)
+        except NotPlain as error:
+            error.path.append(f".{name}" if name.isidentifier() else f"[{name!r}]")
+            raise
+        return tree
+
+    def _mark_shared(self, tree: Any) -> Any:
+        """Two paths to one mutable object must lead to one object after a restore too."""
+        if isinstance(tree, list):
+            if not tree or not isinstance(tree[0], dict) or "$shared" not in tree[0]:
+                self._shared += 1
+                tree.insert(0, {"$shared": self._shared})
+        elif "$same" not in tree:
+            self._shared += 1
+            tree["$same"] = self._shared
+        return tree
+
+    def _composite(self, value: Any, cls: type, depth: int) -> Any:
+        if cls is list:
+            return self._items(value, depth)
+        if cls is dict and all(type(key) is str and key[:1] != "$" for key in value):
+            return self.fields(value.items(), depth)
+        if cls is tuple:
+            return {"$tuple": self._items(value, depth)}
+        if cls is TaskFailed:
+            return {"$failure": type(value.error).__name__, "message": str(value.error)}
+        if (names := field_names(cls)) is not None:
+            return self._instance(value, names, depth)
+        if isinstance(value, View):
+            return {"$view": self.fields(value._asdict().items(), depth)}
+        if isinstance(value, tuple) and hasattr(value, "_asdict"):
+            return {"$": self._name(cls), **self.fields(value._asdict().items(), depth)}
+        if cls is set or cls is frozenset:
+            return {f"${cls.__name__}": sorted(self._items(value, depth), key=_by_content)}
+        if cls is deque:
+            return {"$deque": self._items(value, depth), "maxlen": value.maxlen}
+        if cls is bytearray:
+            return {"$bytearray": value.hex()}
+        if MAPPINGS.get(cls.__name__) is cls:
+            return self._mapping(value, depth)
+        raise NotPlain(f"is a {cls.__name__}, which is not a plain value")
+
+    def _instance(self, value: object, names: tuple[str, ...], depth: int) -> dict[str, Any]:
+        declared = [(name, getattr(value, name)) for name in names if hasattr(value, name)]
+        tree = {"$": self._name(type(value)), **self.fields(declared, depth)}
         # Attributes set beside the declared fields decide the future just as much.
-        fields = {name: getattr(value, name) for name in names if hasattr(value, name)}
-        fields.update(sorted(getattr(value, "__dict__", {}).items()))
-        fields.pop("__orig_class__", None)
-        return ["object", cls.__name__, encode_fields(fields.items(), depth)]
-    if isinstance(value, tuple) and hasattr(value, "_asdict"):
-        return ["object", cls.__name__, encode_fields(value._asdict().items(), depth)]
-    if cls is list or cls is tuple:
-        return [cls.__name__, _encode_items(value, depth)]
-    if cls is deque:
-        return ["deque", _encode_items(value, depth), value.maxlen]
-    if cls is set or cls is frozenset:
-        return [cls.__name__, sorted(_encode_items(value, depth), key=json.dumps)]
-    if cls in _MAPPINGS:
-        pairs = [
-            [_encode_at(" (a key)", key, depth), _encode_at(key, item, depth, keyed=True)]
-            for key, item in value.items()
-        ]
-        return [cls.__name__, pairs]
-    raise NotPlain(f"is a {cls.__name__}, which is not a plain value")
+        if (own := getattr(value, "__dict__", None)) and (more := own.keys() - names - _NOT_DATA):
+            tree["$more"] = self.fields([(name, own[name]) for name in sorted(more)], depth)
+        return tree
+
+    def _mapping(self, value: Any, depth: int) -> dict[str, Any]:
+        pairs = []
+        try:
+            for key, item in value.items():
+                pairs.append([self.encode(key, depth), self.encode(item, depth)])
+        except NotPlain as error:
+            error.path.append(f"[{label(key)}]")
+            raise
+        tree: dict[str, Any] = {f"${type(value).__name__}": pairs}
+        if (factory := getattr(value, "default_factory", None)) is not None:
+            if factory not in FACTORIES.values():
+                raise NotPlain("is a defaultdict whose factory is not a built-in type")
+            tree["factory"] = factory.__name__
+        return tree
+
+    def _items(self, items: Iterable[object], depth: int) -> list[Any]:
+        trees: list[Any] = []
+        try:
+            for item in items:
+                trees.append(self.encode(item, depth))
+        except NotPlain as error:
+            error.path.append(f"[{len(trees)}]")
+            raise
+        return trees
+
+    def _name(self, cls: type) -> str:
+        return f"{cls.__module__}:{cls.__name__}" if self._with_modules else cls.__name__
 
 
-def _encode_items(items: Iterable[object], depth: int) -> list[object]:
-    return [_encode_at(index, item, depth, keyed=True) for index, item in enumerate(items)]
+def _by_content(tree: object) -> str:
+    return json.dumps(tree)
 
 
-def _encode_at(step: object, value: object, depth: int, keyed: bool = False) -> object:
+_frozen_classes: dict[type, bool] = {}
+
+
+def is_frozen(value: object) -> bool:
+    """Whether it is an instance of a frozen attrs class or dataclass, or of one with no fields."""
+    cls: type = type(value)
+    if (known := _frozen_classes.get(cls)) is None:
+        if len(_frozen_classes) > 1024:
+            _frozen_classes.clear()
+        known = _frozen_classes[cls] = _probe_frozen(value, cls)
+    return known
+
+
+def _probe_frozen(value: object, cls: type) -> bool:
+    names = field_names(cls)
+    if not names:
+        return names is not None
+    if not attrs.has(cls):
+        return bool(value.__dataclass_params__.frozen)  # type: ignore[attr-defined]
     try:
-        return encode(value, depth)
-    except NotPlain as error:
-        error.path.append(f"[{label(step)}]" if keyed else str(step))
-        raise
+        delattr(value, "no such attribute")
+    except AttributeError as error:
+        return isinstance(error, attrs.exceptions.FrozenInstanceError)
+    return False

@@ -17,7 +17,7 @@ import trio.testing
 from ..machine.errors import check_count
 from ..machine.records import Crashed, Record
 from ..runtime.actor import Actor
-from ..runtime.fingerprint import describe_world
+from ..runtime.description import describe_world
 from ..runtime.lifetime import open_world
 from ..runtime.workers import Job, Tick, Worker, Workers
 from ..runtime.world import World

@@ -141,8 +141,8 @@ async def test_the_order_of_a_set_does_not_matter():
 
 
 async def test_anything_else_runs_but_its_field_is_named():
-    with pytest.raises(TypeError, match=r"actor 1 .*data\.log\[0\]\['k'\]\.item is a lock"):
-        await digest_holding({"k": Box(threading.Lock())})
+    with pytest.raises(TypeError, match=r"actor 1 .*data\.log\[0\]\['a key'\]\.item is a lock"):
+        await digest_holding({"a key": Box(threading.Lock())})
     loop = []
     loop.append(loop)
     with pytest.raises(TypeError, match=r"data\.log\[0\].* contains itself"):
@@ -157,7 +157,7 @@ async def test_a_state_attribute_that_is_not_plain_is_named():
     async with open_world(paused=True) as world:
         world.spawn(chart_of("idle", Holding))
         await world.settle()
-        with pytest.raises(TypeError, match=r"states\['idle'\].*\.callback is a builtin"):
+        with pytest.raises(TypeError, match=r"states\.idle\.attributes\.callback is a builtin"):
             world.digest()
 
 

@@ -35,7 +35,7 @@ def keep(read):
         (keep(lambda _: int(time.time()) // 3600), 1, "data.x has"),
         (keep(lambda _: round(time.monotonic())), 1, "data.x has"),
         (keep(list.pop), 2, "data.x has 2 in one run and 1 in the other"),
-        (lambda me, _: me.send("honest", Note(random.random())), 1, "mail.value has"),
+        (lambda me, _: me.send("honest", Note(random.random())), 1, "mail.event.value has"),
         (lambda me, _: me.emit(random.random()), 1, "one run recorded Emitted"),
     ],
 )

@@ -1,0 +1,90 @@
+"""All that decides a settled world's future, in an order that no schedule can change.
+
+Digests hash this description, and saves store it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..machine.snapshot import capture, names_of
+from ..storage.digest import combine, hash_part
+from .options import OnError, Restart
+
+if TYPE_CHECKING:
+    from .actor import Actor
+    from .runtime import Runtime
+
+
+def digest(runtime: Runtime) -> str:
+    return combine(hash_part(owner, fields) for owner, fields in describe_world(runtime))
+
+
+def describe_world(runtime: Runtime) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The world itself and then each actor, with a name for use in errors."""
+    post = runtime.post
+    yield "the world", describe_settings(runtime)
+    sent, watches = defaultdict(list), defaultdict(list)
+    for sender, to, event in post.mail:
+        sent[sender].append({"to": to, "event": event})
+    for watcher, who in post.new_watches:
+        watches[watcher].append(who)
+    for actor in sorted([*runtime.actors.values(), *post.departed], key=lambda actor: actor.id):
+        machine = actor.machine
+        if not actor.stopped and not machine.alive:
+            continue  # its spawn is input that is still to be handled
+        optional = {
+            "tags": list(actor.tags),
+            "mail": sent.get(actor.id),
+            "new_watches": watches.get(actor),
+            "watchers": sorted(post.watchers.get(actor.id, ())),
+        }
+        if actor.stopped:
+            own: dict[str, Any] = {"chart": machine.plan.name, "reason": machine.reason}
+        else:
+            own = capture(machine, runtime.clock.now) | _describe_policy(actor)
+        identity = {"id": actor.id, "name": actor.name, "shown": _describe_shown(actor)}
+        yield str(actor), identity | own | {name: part for name, part in optional.items() if part}
+
+
+def describe_settings(runtime: Runtime) -> dict[str, Any]:
+    options = runtime.options
+    return {
+        "seed": options.seed,
+        "tick_rate": options.tick_rate,
+        "wrap": options.wrap and list(options.wrap),
+        "on_error": describe_on_error(options.on_error),
+        "tick": runtime.clock.tick,
+        "spawned": runtime.outside_starts,
+    }
+
+
+def describe_on_error(policy: OnError) -> object:
+    if isinstance(policy, Restart):
+        return {"max_restarts": policy.max_restarts, "within": float(policy.within)}
+    return policy
+
+
+def _describe_policy(actor: Actor) -> dict[str, object]:
+    part = {"spawn_count": actor.spawn_count, "on_error": describe_on_error(actor.on_error)}
+    if isinstance(actor.on_error, Restart):
+        part |= {"spawn_data": actor.spawn_data, "restart_times": list(actor.restart_times)}
+    return part
+
+
+def _describe_shown(actor: Actor) -> object:
+    """What others see of it until the next tick: nothing, its present self, or an earlier one."""
+    if actor.shown is None:
+        return False
+    config, animation, values, _ = actor.shown
+    later = actor.runtime.board.notes.get(actor, actor.shown)
+    if later and (later[0].mask, later[1], later[2]) == (config.mask, animation, values):
+        return True
+    names = names_of(actor.machine.plan)
+    return {
+        "states": [names.of[node] for node in config.nodes[1:]],
+        "animation": animation,
+        "public": dict(zip(actor.public.names, values, strict=True)),
+    }

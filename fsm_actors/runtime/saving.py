@@ -1,0 +1,166 @@
+"""Writes a world's description to a file, and builds a world from one."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..machine.chart import Chart
+from ..machine.errors import suggest
+from ..machine.events import TaskFailed
+from ..machine.ids import ActorId
+from ..machine.snapshot import names_of
+from ..storage.classes import KnownClasses
+from ..storage.errors import SaveError, reading
+from ..storage.files import Document, FilePath, write_save
+from ..storage.machines import reinstate_saved
+from ..storage.plain import encode_owned
+from ..storage.revive import Reviver
+from .description import describe_world
+from .inbox import Command, Input
+from .options import OnError, Restart, check_on_error, check_wrap
+from .tasks import ActorTask
+
+if TYPE_CHECKING:
+    from ..machine.host import Task
+    from ..machine.plan import Plan
+    from .actor import Actor
+    from .board import Shown
+    from .runtime import Runtime
+
+KIND = "world save"
+
+
+def write_world(runtime: Runtime, path: FilePath) -> None:
+    _check_chart_names(runtime)
+    head, actors = encode_world(runtime)
+    write_save(path, KIND, head, actors)
+
+
+def encode_world(runtime: Runtime) -> tuple[Document, Iterator[Document]]:
+    parts = (encode_owned(*part, to_store=True) for part in describe_world(runtime))
+    return {"metadata": runtime.metadata, "world": next(parts)}, parts
+
+
+def _check_chart_names(runtime: Runtime) -> None:
+    def outline(plan: Plan) -> object:
+        return list(names_of(plan).of.values()), names_of(plan).rows
+
+    first: dict[str, Plan] = {}
+    for plan in {actor.machine.plan for actor in runtime.actors.values()}:
+        if outline(first.setdefault(plan.name, plan)) != outline(plan):
+            raise ValueError(
+                f"Two different charts are named {plan.name!r}, so a restore could not tell them "
+                "apart. Give each a name of its own."
+            )
+
+
+class Cast:
+    """The charts and classes that a file may name."""
+
+    def __init__(self, charts: Iterable[Chart[Any]], classes: Iterable[type]) -> None:
+        self._charts: dict[str, Chart[Any]] = {}
+        for chart in charts:
+            if not isinstance(chart, Chart):
+                raise TypeError(f"charts holds {chart!r}. Pass a list of Chart objects.")
+            if self._charts.setdefault(chart.name, chart) is not chart:
+                raise ValueError(f"charts holds two charts named {chart.name!r}. Pass only one.")
+        self._classes = KnownClasses(self._charts.values(), classes)
+
+    def chart(self, name: str) -> Chart[Any]:
+        if name not in self._charts:
+            hint = f" {suggest(name, self._charts)}" if self._charts else ""
+            raise SaveError(f"chart {name!r} is needed. Pass it in charts=[...].{hint}")
+        return self._charts[name]
+
+    def revive(self, tree: object, chart: str | None = None) -> Any:
+        return Reviver(self._classes, chart).revive(tree)
+
+
+def read_settings(cast: Cast, tree: Document) -> Document:
+    """The arguments of `open_world` that a file decides."""
+    saved = cast.revive(tree)
+    return {
+        "seed": int(saved["seed"]),
+        "tick_rate": float(saved["tick_rate"]),
+        "wrap": check_wrap(saved["wrap"]),
+        "on_error": read_on_error(saved["on_error"]),
+    }
+
+
+def read_on_error(saved: Any) -> OnError:
+    return Restart(**saved) if isinstance(saved, dict) else check_on_error(saved)
+
+
+def populate(runtime: Runtime, document: Document, cast: Cast) -> None:
+    """Fill a runtime that has not begun to run."""
+    runtime.clock.begin_at(int(document["world"]["tick"]))
+    runtime.outside_spawns = runtime.outside_starts = int(document["world"]["spawned"])
+    watchers: list[tuple[ActorId, ActorId]] = []
+    failed: list[Task] = []
+    # The stopped come first, because one of them may have left its name to another.
+    for tree in sorted(document["actors"], key=lambda tree: "reason" not in tree):
+        with reading(f"actor {tree['id']['$id']}"):
+            saved = cast.revive(tree, tree["chart"])
+            restore = _restore_stopped if "reason" in saved else _restore_running
+            actor = restore(runtime, cast.chart(saved["chart"]), saved)
+            _restore_relations(actor, saved)
+            watchers += [(watcher, actor.id) for watcher in saved.get("watchers", ())]
+            failed += actor.machine.tasks or ()
+    # A migration may have removed actors.
+    present = {*runtime.actors, *(actor.id for actor in runtime.post.departed)}
+    for watcher, target in watchers:
+        if watcher in present:
+            runtime.post.link(watcher, target)
+    for task in failed if runtime.runs_tasks else ():
+        assert isinstance(task, ActorTask)
+        error = RuntimeError("The task was still running when the world was saved.")
+        runtime.inbox.accept(Input(task.actor, Command.EVENT, TaskFailed(error), task=task))
+
+
+def _restore_running(runtime: Runtime, chart: Chart[Any], saved: Document) -> Actor:
+    if saved["id"] in runtime.actors or saved["name"] in runtime.names:
+        raise SaveError("another actor has the same id or name.")
+    actor = runtime.create(
+        ActorId(saved["id"]), chart, saved["data"], saved["name"], saved.get("tags", ()), "stop"
+    )
+    actor.on_error = read_on_error(saved["on_error"])
+    if isinstance(actor.on_error, Restart):
+        actor.spawn_data = saved["spawn_data"]
+        actor.restart_times = tuple(saved["restart_times"])
+    actor.spawn_count = int(saved["spawn_count"])
+    machine = actor.machine
+    reinstate_saved(machine, saved, runtime.clock.now)
+    names = names_of(machine.plan)
+    machine.tasks = {ActorTask(actor): names.node(key) for key in saved.get("tasks", ())} or None
+    actor.take_note()
+    return actor
+
+
+def _restore_stopped(runtime: Runtime, chart: Chart[Any], saved: Document) -> Actor:
+    """It is kept only for its last mail, its watchers and its view."""
+    actor = runtime.create_stopped(saved["id"], chart, saved["name"], saved.get("tags", ()))
+    actor.machine.reason = saved["reason"]
+    return actor
+
+
+def _restore_relations(actor: Actor, saved: Document) -> None:
+    runtime = actor.runtime
+    runtime.post.mail += [
+        (actor.id, piece["to"], piece["event"]) for piece in saved.get("mail", ())
+    ]
+    runtime.post.new_watches += [(actor, who) for who in saved.get("new_watches", ())]
+    note = runtime.board.notes[actor]
+    if saved["shown"]:
+        shown = note if saved["shown"] is True else _read_shown(actor, saved["shown"], note)
+        runtime.board.show(actor, shown)
+
+
+def _read_shown(actor: Actor, saved: Document, present: Shown | None) -> Shown:
+    names = actor.public.names
+    # A field that has become public since shows its present value.
+    values = dict(zip(names, present[2] if present else [0] * len(names), strict=True))
+    config = names_of(actor.machine.plan).configuration(saved["states"])
+    public = types.SimpleNamespace(**values | saved["public"])
+    return config, saved["animation"], *actor.public.read(public)

@@ -1,0 +1,138 @@
+"""Finds the classes that a file may name, among those that the charts' code already has at hand.
+
+Nothing is imported. The search follows each chart's data class, keys, events and hooks, and from
+there annotations, closures, and the globals of the modules that they were written in.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import sys
+import typing
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from enum import Enum
+from typing import Any
+
+from ..machine import events
+from ..machine.chart import Chart, freeze
+from ..machine.state import State
+from .errors import SaveError
+from .plain import field_names
+
+_PACKAGE = __name__.partition(".")[0]
+
+
+class KnownClasses:
+    def __init__(self, charts: Iterable[Chart[Any]], extra: Iterable[type] = ()) -> None:
+        charts, self._extra = list(charts), list(extra)
+        self._data_classes = {chart.name: freeze(chart).data_class for chart in charts}
+        self._by_name: dict[str, list[type]] = defaultdict(list)
+        for thing in reachable([*charts, *self._extra, *vars(events).values()]):
+            if isinstance(thing, type):
+                self._by_name[thing.__name__].append(thing)
+        self.find = functools.cache(self._find)
+
+    def find_exception(self, name: str) -> type | None:
+        return next((c for c in self._by_name.get(name, ()) if issubclass(c, Exception)), None)
+
+    def _find(self, stored: str, chart: str | None) -> type:
+        module, _, name = stored.rpartition(":")
+        found = [cls for cls in self._by_name.get(name, ()) if _is_plain(cls)]
+        for preferred in (
+            lambda cls: cls.__module__ == module,
+            lambda cls: cls is self._data_classes.get(chart or ""),
+            lambda cls: cls in self._extra,
+        ):
+            found = [cls for cls in found if preferred(cls)] or found
+        if len(found) == 1:
+            return found[0]
+        problem = "several classes are" if found else "the charts know of no class"
+        raise SaveError(f"{problem} named {name!r}. Pass the right one in classes=[...].")
+
+
+def reachable(roots: Iterable[object]) -> Iterator[object]:
+    """The charts, classes and functions that `roots` lead to."""
+    queue = list(roots)
+    seen: dict[int, object] = {}
+    while queue:
+        thing = queue.pop()
+        if id(thing) not in seen:
+            seen[id(thing)] = thing
+            yield thing
+            queue += _neighbours(thing)
+
+
+def _is_plain(cls: Any) -> bool:
+    is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_fields")
+    return issubclass(cls, Enum) or is_named_tuple or field_names(cls) is not None
+
+
+def _neighbours(thing: Any) -> list[object]:
+    if isinstance(thing, Chart):
+        return _parts_of(thing)
+    if isinstance(thing, type):
+        return _around_class(thing) if _is_plain(thing) or issubclass(thing, State) else []
+    if isinstance(thing, Enum):
+        return [type(thing)]
+    if isinstance(thing, functools.partial):
+        return [thing.func, *thing.args, *thing.keywords.values()]
+    if inspect.ismethod(thing):
+        return [thing.__func__]
+    if inspect.isfunction(thing):
+        return _around_function(thing)
+    return list(typing.get_args(thing))
+
+
+def _parts_of(chart: Chart[Any]) -> list[object]:
+    parts: list[object] = [chart._data_class]
+    for state in chart._states.values():
+        parts += [state.key, state.behavior, state.animation, *state.postpone]
+    for row in chart._rows:
+        parts += [*row.on, row.when, row.do, row.after, row.animation]
+    return parts
+
+
+def _around_class(cls: type) -> list[object]:
+    found: list[object] = list(cls.__bases__)
+    if cls is not State and cls.__module__ != "enum":
+        found += type.__subclasses__(cls)
+    found += [v for v in vars(cls).values() if isinstance(v, type) or inspect.isfunction(v)]
+    # An annotation that cannot be resolved is only a hint lost.
+    with contextlib.suppress(Exception):
+        found += typing.get_type_hints(cls).values()
+    with contextlib.suppress(Exception):
+        found += [getattr(f.default, "factory", f.default) for f in cls.__attrs_attrs__]  # type: ignore[attr-defined]
+    module = sys.modules.get(cls.__module__)
+    return found + _globals_of(vars(module)) if module else found
+
+
+def _around_function(function: Any) -> list[object]:
+    found = _globals_of(function.__globals__)
+    if _is_foreign(function.__globals__):
+        return found
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # an empty cell
+            found.append(cell.cell_contents)
+    # What it reaches as `module.Name`, and the helpers that it calls.
+    for name in function.__code__.co_names:
+        value = function.__globals__.get(name)
+        if inspect.ismodule(value):
+            found += [vars(value).get(attribute) for attribute in function.__code__.co_names]
+        elif inspect.isfunction(value):
+            found.append(value)
+    return found + list(function.__defaults__ or ())
+
+
+def _is_foreign(namespace: dict[str, Any]) -> bool:
+    package = str(namespace.get("__name__", "")).partition(".")[0]
+    return package in {"attr", "attrs", "trio", *sys.stdlib_module_names} - {"__main__"}
+
+
+def _globals_of(namespace: dict[str, Any]) -> list[object]:
+    name = str(namespace.get("__name__", ""))
+    if _is_foreign(namespace) or name.startswith((f"{_PACKAGE}.machine", f"{_PACKAGE}.runtime")):
+        return []
+    return [value for value in list(namespace.values()) if isinstance(value, type | Chart)]

@@ -1,0 +1,101 @@
+"""Saving a `StateMachine` that runs alone, and changing what a save holds."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from ..machine.chart import Chart
+from ..machine.errors import ChartError
+from ..machine.events import Key
+from ..machine.instance import Instance
+from ..machine.records import Record
+from ..machine.snapshot import capture, key_name, reinstate
+from ..machine.state_machine import StateMachine
+from .classes import KnownClasses
+from .errors import SaveError, reading
+from .files import Document, FilePath, Migrate, read_save, write_save
+from .plain import encode_owned
+from .revive import Reviver
+
+Data = TypeVar("Data")
+
+
+def save_machine(machine: StateMachine[Any], path: FilePath) -> None:
+    """Write all that decides a running machine's future to `path`, atomically."""
+    if not machine.alive or machine._busy:
+        raise RuntimeError(f"{machine!r} can be saved only while it runs, and not from its hooks.")
+    machine._run(lambda: None)  # finishes what a failed step left
+    instance = machine._machine
+    timing = {
+        "seed": machine.seed,
+        "tick": machine._host.tick,
+        "time": [instance.now, machine._run_start, machine._dt, machine._run_length],
+    }
+    saved = encode_owned(repr(machine), capture(instance, instance.now), to_store=True)
+    write_save(path, "machine save", encode_owned("the machine", timing), [saved])
+
+
+def load_machine(
+    path: FilePath,
+    chart: Chart[Data],
+    *,
+    observer: Callable[[Record], object] | None = None,
+    classes: Iterable[type] = (),
+    migrate: Migrate | None = None,
+) -> StateMachine[Data]:
+    """The machine that `save_machine` wrote, running, with no `enter` hook run again."""
+    document = read_save(path, "machine save", migrate)
+    reviver = Reviver(KnownClasses([chart], classes), chart.name)
+    with reading(os.fspath(path)):
+        saved = reviver.revive(document["actors"][0])
+        if saved["chart"] != chart.name:
+            raise SaveError(f"it holds a machine of chart {saved['chart']!r}, not {chart.name!r}.")
+        seed = reviver.revive(document["seed"])
+        machine = StateMachine(chart, saved["data"], seed=seed, observer=observer)
+        machine._host.tick = document["tick"]
+        now, machine._run_start, machine._dt, machine._run_length = document["time"]
+        reinstate_saved(machine._machine, saved, now)
+    return machine
+
+
+def reinstate_saved(machine: Instance, saved: Document, now: float) -> None:
+    try:
+        reinstate(machine, saved, now)
+    except ChartError as error:
+        raise SaveError(f"{error} To adapt the file to the chart, pass migrate=.") from None
+
+
+def rename_state(save: Document, chart: str, old: Key, new: Key) -> None:
+    """For a `migrate` function: rename a state wherever the actors of that chart mention it."""
+    before, after = key_name(old), key_name(new)
+
+    def name(key: str | None) -> str | None:
+        return after if key == before else key
+
+    def rows(timers: dict[str, object]) -> dict[str, object]:
+        quoted = re.compile(rf"(?<=[ \[]){re.escape(repr(before))}(?=[,\]])")
+        return {quoted.sub(lambda _: repr(after), row): due for row, due in timers.items()}
+
+    for actor in save["actors"]:
+        if actor["chart"] != chart:
+            continue
+        states = actor.get("states", {})
+        visits = states.get("$dict") or list(states.items())  # the first, if a key starts with $
+        if visits:
+            actor["states"] = {"$dict": [[name(key), visit] for key, visit in visits]}
+            if not any(key.startswith("$") for key, _ in actor["states"]["$dict"]):
+                actor["states"] = dict(actor["states"]["$dict"])
+        for _, visit in visits:
+            visit["previous"] = name(visit["previous"])
+            visit["way_back"] = [name(key) for key in visit["way_back"]]
+            visit["timers"] = rows(visit["timers"])
+        for part in ("timers", "cooldowns"):
+            if part in actor:
+                actor[part] = rows(actor[part])
+        for entry in actor.get("postponed", ()):
+            entry["by"] = name(entry["by"])
+        for names in (*actor.get("history", ()), actor.get("tasks", [])):
+            names[:] = map(name, names)
+        if isinstance(shown := actor.get("shown"), dict):
+            shown["states"] = [name(key) for key in shown["states"]]

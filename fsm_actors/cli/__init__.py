@@ -3,6 +3,9 @@
 import click
 
 from .demo import demo
+from .replay import replay
+from .run import run
+from .sweep import sweep
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -11,4 +14,5 @@ def main() -> None:
     """State-machine actors for game objects."""
 
 
-main.add_command(demo)
+for command in (demo, run, sweep, replay):
+    main.add_command(command)

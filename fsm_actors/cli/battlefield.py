@@ -21,11 +21,12 @@ _GLYPHS: dict[object, str] = {
 _COLORS = dict(zip(TEAMS, ("bright_red", "bright_blue"), strict=True))
 
 
-def draw_battlefield(world: World, arena: tuple[float, float], screen: tuple[int, int]) -> Group:
+def draw_battlefield(world: World, screen: tuple[int, int]) -> Group:
     columns, rows = max(screen[0] - 2, 1), max(screen[1] - 3, 1)
     views = [view for ref in world.actors() if (view := world.view(ref.id))]
     cells = {}
     for view in views:
+        arena = world[view.id].data.arena
         column = round(view.x / arena[0] * (columns - 1))
         row = round(view.y / arena[1] * (rows - 1))
         cells[row * (columns + 1) + column] = view

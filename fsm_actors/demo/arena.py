@@ -1,7 +1,6 @@
 """Two teams of fighters that patrol, give chase, trade blows, flee when hurt, and die."""
 
 import math
-import random
 
 import attrs
 
@@ -21,6 +20,7 @@ from fsm_actors import (
 
 TEAMS = ("red", "blue")
 STATES = ("patrol", "alert", "run", "dash", "attack", "flee", "rest")
+TICK_RATE = 60
 FULL_HP = 12
 SIGHT = 9.0
 REACH = 1.5
@@ -153,9 +153,21 @@ def arena_size(actors: int) -> tuple[float, float]:
 def setup(world: World, actors: int = 40) -> None:
     """Put the red team in the left half and the blue in the right, just out of sight."""
     width, height = arena_size(actors)
-    rng = random.Random(world.seed)
     for number in range(actors):
         side = number % 2
-        x = width / 2 + (2 * side - 1) * rng.uniform(SIGHT / 2, width / 2)
-        data = Fighter(TEAMS[side], x, rng.random() * height, (width, height))
+        x = width / 2 + (2 * side - 1) * world.random.uniform(SIGHT / 2, width / 2)
+        data = Fighter(TEAMS[side], x, world.random.random() * height, (width, height))
         world.spawn(fighter, data, tags=[data.team])
+
+
+def world_metrics(world: World) -> dict[str, int]:
+    return {team: world.count(tag=team) for team in TEAMS}
+
+
+def should_stop(world: World) -> bool:
+    return world.tick % TICK_RATE == 0 and 0 in world_metrics(world).values()
+
+
+world_options = {"tick_rate": TICK_RATE, "actors_per_task": 1}
+metrics_every = 10
+default_ticks = 10 * 60 * TICK_RATE

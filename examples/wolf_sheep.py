@@ -1,0 +1,108 @@
+"""Wolves eat sheep, and sheep eat grass, on a torus. One tick is one generation.
+
+    fsm-actors run examples/wolf_sheep.py --seed 1 --plot wolf_sheep.png
+
+Several animals may go for one meal in the same tick. The meal settles it: it answers the first
+`Bite` that it handles, and after that it is in a state that takes no more.
+"""
+
+import attrs
+
+from fsm_actors import ANY, Chart, Context, State, World
+
+STEPS = ((1, 0), (-1, 0), (0, 1), (0, -1))
+
+
+@attrs.frozen
+class Bite:
+    pass
+
+
+@attrs.frozen
+class Meal:
+    pass
+
+
+@attrs.frozen
+class Species:
+    name: str
+    eats: str
+    gain: float  # energy from a meal
+    fertility: float  # chance of young in a tick
+
+
+@attrs.define
+class Animal:
+    x: int
+    y: int
+    energy: float
+    species: Species
+
+
+@attrs.define
+class Patch:
+    x: int
+    y: int
+    regrowth: int
+    first_growth: int  # ticks until it is first grown
+
+
+class Roam(State[Animal]):
+    def update(self, me: Context[Animal], dt: float) -> None:
+        animal, species = me.data, me.data.species
+        dx, dy = me.random.choice(STEPS)
+        animal.x += dx
+        animal.y += dy
+        animal.energy -= 1
+        if food := [view for view in me.nearby(0, species.eats) if view.state != "bare"]:
+            me.send(me.random.choice(food).id, Bite())
+        if me.random.random() < species.fertility:
+            animal.energy /= 2
+            me.spawn(CHARTS[species.name], attrs.evolve(animal), tags=[species.name])
+
+
+def feed(me: Context[Animal], _: Meal) -> None:
+    me.data.energy += me.data.species.gain
+
+
+wolf = Chart("wolf", Animal, public=("x", "y"))
+wolf.add_state("roam", Roam)
+wolf.add_state("dead", final=True)
+wolf.add_transition(ANY, on=Meal, do=feed)
+wolf.add_transition("roam", when=lambda me: me.data.energy < 0, to="dead", immediate=True)
+
+sheep = wolf.copy("sheep")
+sheep.add_transition("roam", on=Bite, do=lambda me, _: me.reply(Meal()), to="dead")
+
+CHARTS = {"wolf": wolf, "sheep": sheep}
+
+grass = Chart("grass", Patch, public=("x", "y"))
+grass.add_state("bare")
+grass.add_state("grown")
+grass.add_transition(
+    "bare", after=lambda me: me.data.regrowth if me.previous else me.data.first_growth, to="grown"
+)
+grass.add_transition("grown", on=Bite, do=lambda me, _: me.reply(Meal()), to="bare")
+
+
+def setup(
+    world: World, size: int = 40, wolves: int = 40, sheep: int = 200, regrowth: int = 15
+) -> None:
+    rng = world.random
+    for x in range(size):
+        for y in range(size):
+            first_growth = rng.choice([0, rng.randrange(regrowth)])
+            world.spawn(grass, Patch(x, y, regrowth, first_growth), tags=["grass"])
+    herds = {Species("sheep", "grass", 5, 0.05): sheep, Species("wolf", "sheep", 20, 0.04): wolves}
+    for species, count in herds.items():
+        for _ in range(count):
+            energy = rng.uniform(0, 2 * species.gain)
+            animal = Animal(rng.randrange(size), rng.randrange(size), energy, species)
+            world.spawn(CHARTS[species.name], animal, tags=[species.name])
+
+
+def world_options(size: int) -> dict[str, object]:
+    return {"tick_rate": 1, "wrap": (size, size)}
+
+
+default_ticks = 500

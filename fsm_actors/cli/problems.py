@@ -1,0 +1,45 @@
+"""Shows a user's mistake as a message, and keeps tracebacks for errors in their own code."""
+
+import contextlib
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+import attr
+import click
+import trio
+
+_LIBRARIES = tuple(str(Path(str(m.__file__)).parent) for m in (trio, click, attr))
+_PACKAGE = str(Path(__file__).parent.parent)
+_STANDARD_LIBRARY = str(Path(contextlib.__file__).parent)
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except (click.ClickException, click.exceptions.Exit, click.Abort):
+        raise
+    except Exception as error:
+        raise click.ClickException(_explain(error)) from None
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        others = len(error.exceptions) - 1
+        return _explain(error.exceptions[0]) + (f"\n({others} more like it)" if others else "")
+    report = traceback.TracebackException.from_exception(error)
+    own_frames = [frame for frame in report.stack if _is_users(frame.filename)]
+    notes = getattr(error, "__notes__", [])
+    if not own_frames and isinstance(error, OSError) and error.filename:
+        return "\n".join([f"{error.filename}: {error.strerror}.", *notes])
+    if not own_frames and isinstance(error, ValueError | TypeError | ImportError):
+        return "\n".join([str(error), *notes])
+    if own_frames or isinstance(error, SyntaxError):
+        report.stack[:] = own_frames
+    return "".join(report.format()).rstrip()
+
+
+def _is_users(filename: str) -> bool:
+    is_standard = filename.startswith(_STANDARD_LIBRARY) and "site-packages" not in filename
+    return not (is_standard or filename.startswith(("<", _PACKAGE, *_LIBRARIES)))

@@ -1,0 +1,55 @@
+"""`fsm-actors replay`."""
+
+import json
+
+import attrs
+import click
+import trio
+
+from ..simulation.replays import ReplayResult, open_replay
+from .interrupt import run_interruptible
+from .problems import explained
+from .running import EXISTING_FILE, json_option, print_facts, progress_bar, scenario_argument
+
+_TICKS_PER_LOOK = 60
+
+
+@click.command()
+@scenario_argument
+@click.argument("recording", type=EXISTING_FILE)
+@click.option("--until", type=click.IntRange(min=0), metavar="TICK", help="Stop after this tick.")
+@json_option
+def replay(scenario: str, recording: str, until: int | None, as_json: bool) -> None:
+    """Play RECORDING flat out with the charts of SCENARIO.
+
+    Exits with status 1 if the replay diverges from the run that was recorded.
+    """
+
+    async def play(interrupt: trio.CancelScope) -> ReplayResult:
+        async with open_replay(scenario, recording) as playing:
+            end = playing.last_tick if until is None else min(until, playing.last_tick)
+            stride = max(_TICKS_PER_LOOK, end // 1000)
+            with interrupt:
+                for tick in [*range(playing.world.tick, end, stride), end]:
+                    await playing.advance(tick)
+                    update(playing.world.tick, end)
+            return playing.result()
+
+    with explained(), progress_bar("ticks") as update:
+        result = run_interruptible(play)
+    if as_json:
+        click.echo(json.dumps(attrs.asdict(result)))
+    else:
+        checked = f"All {result.digests_checked} recorded digests match."
+        verdict = checked if result.digests_checked else "There was no digest to compare."
+        ending = " (the recording is cut off)" if result.cut_off else ""
+        print_facts(
+            {
+                "Ticks": f"{result.ticks}{ending}",
+                "Seed": str(result.seed),
+                "Digest": result.digest or "none",
+                "Result": str(result.divergence or verdict),
+            }
+        )
+    if result.divergence is not None:
+        raise SystemExit(1)

@@ -1,0 +1,56 @@
+"""`fsm-actors run`."""
+
+import json
+from typing import Any
+
+import click
+
+from ..simulation.runs import Run
+from ..simulation.scenarios import load_scenario, parameters_of
+from ..simulation.tables import finite, frozen_value
+from .interrupt import run_interruptible
+from .problems import explained
+from .running import (
+    print_facts,
+    print_table,
+    progress_bar,
+    run_facts,
+    run_options,
+    scenario_argument,
+    show_value,
+    split_settings,
+    wants_rows,
+)
+
+
+@click.command()
+@scenario_argument
+@click.option(
+    "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter of setup."
+)
+@run_options
+def run(scenario: str, settings: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Run SCENARIO, a Python file with setup(world, ...).
+
+    Ctrl-C ends it with the summary, and all the files, so far.
+    """
+    with explained(), progress_bar("ticks") as update:
+        loaded = load_scenario(scenario)
+        parse = parameters_of(loaded).parse
+        job = Run(
+            scenario=loaded,
+            params={name: parse(name, text) for name, text in split_settings(settings).items()},
+            measured=wants_rows(options),
+            show=lambda world, done: update(done, job.length),
+            **options,
+        )
+        result = run_interruptible(job.carry_out)
+    if as_json:
+        names = ("seed", "ticks", "digest", "ticks_per_second", "interrupted")
+        summary = {name: getattr(result, name) for name in (*names, "params", "states", "values")}
+        click.echo(json.dumps(finite(frozen_value(summary))))
+        return
+    print_table(["State", "Actors"], ([state, f"{n:,}"] for state, n in result.states.items()))
+    if result.values:
+        print_table(["Metric", "Value"], ([n, show_value(v)] for n, v in result.values.items()))
+    print_facts(run_facts(result))

@@ -1,0 +1,120 @@
+"""`fsm-actors sweep`."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..simulation import sweeps
+from ..simulation.parameters import split_values
+from ..simulation.plots import check_picture, is_number, mean_and_margin
+from ..simulation.runs import check_writable
+from ..simulation.scenarios import load_scenario, parameters_of
+from ..simulation.tables import Row, finite
+from .problems import explained
+from .running import (
+    FILE,
+    batch_option,
+    json_option,
+    print_table,
+    progress_bar,
+    scenario_argument,
+    show_value,
+    split_settings,
+    ticks_option,
+)
+
+_MOST_COLUMNS = 5
+_MOST_FAILURES = 3
+
+
+@click.command()
+@scenario_argument
+@click.option(
+    "--set", "settings", multiple=True, metavar="NAME=A,B,C", help="Values to try for a parameter."
+)
+@click.option(
+    "--seeds", type=click.IntRange(min=1), default=10, show_default=True, help="Runs per setting."
+)
+@click.option("--seed", type=int, default=0, show_default=True, help="The first of the seeds.")
+@ticks_option
+@batch_option
+@click.option("--workers", type=click.IntRange(min=1), help="Processes.  [default: all cores]")
+@click.option("--out", type=FILE, help="A .csv or .jsonl file.  [default: SCENARIO-sweep.csv]")
+@click.option("--plot", type=FILE, help="Draw means and confidence bands in a .png, .svg or .pdf.")
+@json_option
+def sweep(
+    scenario: str,
+    settings: tuple[str, ...],
+    seeds: int,
+    seed: int,
+    out: str | None,
+    plot: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Run SCENARIO with every combination of the --set values, on all cores.
+
+    The same command carries on an interrupted sweep, and tries failed runs again. Exits with
+    status 1 if any run failed.
+    """
+    with explained():
+        loaded = load_scenario(scenario)
+        out = out or f"{loaded.name}-sweep.csv"
+        parse = parameters_of(loaded).parse
+        grid = {
+            name: [parse(name, text) for text in split_values(texts)]
+            for name, texts in split_settings(settings).items()
+        }
+        if plot is not None:
+            check_picture(plot)
+            check_writable(Path(plot))
+        try:
+            with progress_bar("runs") as update:
+                result = sweeps.sweep(
+                    scenario,
+                    grid,
+                    seeds=range(seed, seed + seeds),
+                    out=out,
+                    progress=update,
+                    **options,
+                )
+        except KeyboardInterrupt:
+            click.echo(f"Interrupted. The same command carries on; {out} has any rows.", err=True)
+            raise SystemExit(130) from None
+        if plot is not None and len(result.failed) < len(result.rows):
+            result.plot(plot)
+
+    if as_json:
+        click.echo(json.dumps(finite({"rows": result.rows, "resumed": result.resumed})))
+    else:
+        _print_means(result)
+        earlier = f", {result.resumed} of them from before" if result.resumed else ""
+        click.echo(f"{len(result.rows)} runs{earlier}, in {out}. ± gives the 95% interval.")
+    for row in result.failed[:_MOST_FAILURES]:
+        setting = "".join(f" --set {name}={row[name]}" for name in grid)
+        click.echo(
+            f"\nThe run with --seed {row['seed']}{setting} failed:\n{row['error']}", err=True
+        )
+    if result.failed:
+        raise click.ClickException(f"{len(result.failed)} of {len(result.rows)} runs failed.")
+
+
+def _print_means(result: sweeps.SweepResult) -> None:
+    def cell(rows: list[Row], column: str) -> str:
+        mean, margin = mean_and_margin([row[column] for row in rows if is_number(row[column])])
+        if math.isnan(margin):
+            return "" if math.isnan(mean) else show_value(mean)
+        return f"{mean:.4g} ± {float(f'{margin:.2g}'):g}"
+
+    groups: dict[tuple[str, ...], list[Row]] = {}
+    for row in result.rows:
+        groups.setdefault(tuple(show_value(row[name]) for name in result.varied), []).append(row)
+    columns = result.values[:_MOST_COLUMNS]
+    print_table(
+        [*result.varied, *columns],
+        ([*setting, *(cell(rows, c) for c in columns)] for setting, rows in groups.items()),
+        labels=len(result.varied),
+    )

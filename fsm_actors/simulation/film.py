@@ -1,0 +1,77 @@
+"""An animation of the actors in space."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from pathlib import Path
+
+from ..runtime.world import World
+from ..storage.files import FilePath
+from .extras import need
+from .metrics import short_name
+from .plots import as_text, new_figure
+
+_MOST_FRAMES = 120
+_FRAMES_PER_SECOND = 15
+
+
+class Film:
+    """Keeps frames spread evenly over a run of any length, by thinning them out as it goes."""
+
+    def __init__(self, path: FilePath) -> None:
+        need("matplotlib", "An animation")
+        if Path(path).suffix.lower() != ".gif":
+            raise ValueError(f"{path} has no known ending. Use .gif.")
+        self._path = path
+        self.every = 1
+        self._frames: list[tuple[int, dict[str, list[tuple[float, float]]]]] = []
+        self._wrap: tuple[float, ...] | None = None
+
+    def shoot(self, world: World) -> None:
+        self._wrap = world._runtime.options.wrap
+        places = defaultdict(list)
+        for actor in world._runtime.actors.values():
+            machine = actor.machine
+            if (point := actor.public.read(machine.me.data)[1]) is not None:
+                kind = "/".join(map(short_name, actor.tags)) or machine.plan.name
+                places[f"{kind}: {short_name(machine.config.state)}"].append(point[:2])
+        self._frames.append((world.tick, places))
+        if len(self._frames) > _MOST_FRAMES:
+            self._frames = self._frames[::2]
+            self.every *= 2
+
+    def write(self, title: str) -> None:
+        crowds: dict[str, int] = defaultdict(int)
+        for _, places in self._frames:
+            for group, points in places.items():
+                crowds[group] = max(crowds[group], len(points))
+        if not crowds:
+            raise ValueError("No actor has a position to animate. Declare public=('x', 'y').")
+        figure = new_figure(title, (7, 5.2))
+        panel = figure.add_subplot(aspect="equal")
+        panel.set(xlim=self._extent(0), ylim=self._extent(1))
+        size = min(40, max(2, 900 / math.sqrt(sum(crowds.values()))))
+        # The largest crowds are drawn first, so that they hide nobody.
+        groups = sorted(crowds, key=lambda group: (-crowds[group], group))
+        dots = {g: panel.scatter([], [], size, lw=0, label=as_text(g)) for g in groups}
+        figure.legend(loc="outside right center", fontsize="small", frameon=False)
+
+        writer = need("matplotlib.animation", "An animation").PillowWriter(_FRAMES_PER_SECOND)
+        with writer.saving(figure, self._path, dpi=80):
+            for tick, places in self._frames:
+                for group, dot in dots.items():
+                    dot.set_offsets(self._wrapped(places.get(group)) or [(math.nan, math.nan)])
+                panel.set_title(f"tick {tick}", fontsize="medium")
+                writer.grab_frame()
+                figure.set_layout_engine("none")  # or the frames would jitter
+
+    def _extent(self, axis: int) -> tuple[float, float]:
+        values = [p[axis] for _, places in self._frames for ps in places.values() for p in ps]
+        low, high = (0, self._wrap[axis]) if self._wrap else (min(values), max(values))
+        margin = (high - low) / 50 or 1
+        return low - margin, high + margin
+
+    def _wrapped(self, points: list[tuple[float, float]] | None) -> list[tuple[float, float]]:
+        wrap = self._wrap
+        return [(x % wrap[0], y % wrap[1]) if wrap else (x, y) for x, y in points or ()]

@@ -1,0 +1,170 @@
+"""A scenario's parameters: checked against `setup`'s signature, and to and from text."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import inspect
+import math
+import numbers
+import re
+import types
+import typing
+from collections.abc import Callable, Mapping
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+
+from ..machine.errors import suggest
+
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
+_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+
+
+class ScenarioError(ValueError):
+    """A scenario, or a parameter given to it, is wrong."""
+
+
+class Parameters:
+    def __init__(self, scenario: str, setup: Callable[..., object]) -> None:
+        self._scenario = scenario
+        if not (taken := list(inspect.signature(setup).parameters.values())):
+            raise ScenarioError(f"{scenario}: setup takes nothing. Make it setup(world, ...).")
+        self._takes_any = any(p.kind is p.VAR_KEYWORD for p in taken)
+        self._named = {
+            p.name: p for p in taken[1:] if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
+        }
+        self._namespace = getattr(inspect.unwrap(setup), "__globals__", {})
+
+    def complete(self, given: Mapping[str, object]) -> dict[str, Any]:
+        """`given`, checked, with the defaults filled in."""
+        for name, value in given.items():
+            if not _fits(value, self._kind(name)):
+                raise self._wrong(name, value)
+        values = {name: given.get(name, p.default) for name, p in self._named.items()}
+        for name, value in values.items():
+            if value is inspect.Parameter.empty:
+                raise ScenarioError(f"{self._scenario} needs a value for {name}. Set one.")
+        return values | dict(given)
+
+    def parse(self, name: str, text: str) -> object:
+        try:
+            return _parse(text.strip(), self._kind(name))
+        except ScenarioError:
+            raise
+        except (ValueError, SyntaxError, KeyError, TypeError):
+            raise self._wrong(name, text) from None
+
+    def as_texts(self, values: Mapping[str, object]) -> dict[str, str]:
+        """Those of `values` that `parse` can give back."""
+        texts = {}
+        for name, value in values.items():
+            with contextlib.suppress(ValueError):
+                if self.parse(name, text := to_text(value)) == value:
+                    texts[name] = text
+        return texts
+
+    def _kind(self, name: str) -> Any:
+        if name not in self._named:
+            if self._takes_any:
+                return Any
+            hint = suggest(name, self._named) if self._named else "It has none."
+            raise ScenarioError(f"{self._scenario} has no parameter {name!r}. {hint}")
+        parameter = self._named[name]
+        if parameter.annotation is not parameter.empty:
+            # One at a time, since `world: World` may be importable only for type checkers.
+            holder = types.SimpleNamespace(__annotations__={name: parameter.annotation})
+            with contextlib.suppress(NameError):
+                return typing.get_type_hints(holder, self._namespace)[name]
+        if parameter.default is None or parameter.default is parameter.empty:
+            return Any
+        return type(parameter.default)
+
+    def _wrong(self, name: str, value: object) -> ScenarioError:
+        return ScenarioError(
+            f"{self._scenario}: {name} is {value!r}. It must be {_describe(self._kind(name))}."
+        )
+
+
+def to_text(value: object) -> str:
+    if isinstance(value, Enum):
+        return value.name
+    return str(value) if isinstance(value, str | PurePath | numbers.Real) else repr(value)
+
+
+def split_values(text: str) -> list[str]:
+    """At the commas that are outside brackets."""
+    values, depth = [""], 0
+    for piece in re.split(r"([,()\[\]{}])", text):
+        depth += (piece in ("(", "[", "{")) - (piece in (")", "]", "}"))
+        if piece == "," and depth <= 0:
+            values.append("")
+        else:
+            values[-1] += piece
+    return values
+
+
+def _alternatives(kind: Any) -> tuple[Any, ...]:
+    if typing.get_origin(kind) in (typing.Union, types.UnionType):
+        # Text would match anything, so it is tried last.
+        return tuple(sorted(typing.get_args(kind), key=lambda option: option is str))
+    return ()
+
+
+def _parse(text: str, kind: Any) -> object:
+    if options := _alternatives(kind):
+        for option in options:
+            with contextlib.suppress(ValueError, SyntaxError, KeyError, TypeError):
+                return _parse(text, option)
+        raise ValueError(text)
+    if typing.get_origin(kind) is typing.Literal:
+        return {to_text(option): option for option in typing.get_args(kind)}[text]
+    if kind is bool:
+        return _TRUTH[text.lower()]
+    if kind is type(None):
+        return {"none": None}[text.lower()]
+    if kind is float and math.isnan(float(text)):
+        raise ValueError(text)
+    if kind in (int, float, str):
+        return kind(text)
+    cls = typing.get_origin(kind) or kind
+    if isinstance(cls, type) and issubclass(cls, Enum):
+        return {name.lower(): member for name, member in cls.__members__.items()}[text.lower()]
+    if isinstance(cls, type) and issubclass(cls, PurePath):
+        return cls(text)
+    try:
+        value = ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        if kind is not Any:
+            raise
+        return {"true": True, "false": False}.get(text, text)
+    if cls in (list, tuple) and isinstance(value, list | tuple):
+        value = cls(value)
+    if not _fits(value, kind):
+        raise ValueError(text)
+    return value
+
+
+def _fits(value: object, kind: Any) -> bool:
+    if options := _alternatives(kind):
+        return any(_fits(value, option) for option in options)
+    if typing.get_origin(kind) is typing.Literal:
+        return value in typing.get_args(kind)
+    if kind in (int, float):
+        wanted = numbers.Integral if kind is int else numbers.Real
+        return isinstance(value, wanted) and not isinstance(value, bool)
+    try:
+        return isinstance(value, typing.get_origin(kind) or kind)
+    except TypeError:  # Any, a protocol, or the like
+        return True
+
+
+def _describe(kind: Any) -> str:
+    if options := _alternatives(kind):
+        return " or ".join(map(_describe, options))
+    if typing.get_origin(kind) is typing.Literal:
+        return "one of " + ", ".join(map(to_text, typing.get_args(kind)))
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        return "one of " + ", ".join(kind.__members__)
+    words = {int: "a whole number", float: "a number", bool: "true or false", type(None): "None"}
+    return words.get(kind, f"a {getattr(kind, '__name__', kind)}")

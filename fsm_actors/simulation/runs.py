@@ -1,0 +1,319 @@
+"""One run of a scenario."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import itertools
+import math
+import os
+import time
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import trio
+
+from ..machine.errors import check_count
+from ..machine.records import Record
+from ..runtime.lifetime import open_world
+from ..runtime.saving import KIND as SAVE
+from ..runtime.world import World
+from ..storage.errors import reading
+from ..storage.files import FilePath, read_save
+from .film import Film
+from .metrics import Meter
+from .plots import check_picture, plot_over_time
+from .scenarios import (
+    Scenario,
+    ScenarioLike,
+    Values,
+    find_cast,
+    load_scenario,
+    options_of,
+    parameters_of,
+    set_up,
+    stored_parameters,
+    with_parameters,
+)
+from .tables import Row, TableWriter, table_format
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+DEFAULT_TICKS = 600
+DEFAULT_ACTORS_PER_TASK = 1000
+_SECONDS_PER_LOOK = 0.05
+
+
+@attrs.frozen(kw_only=True)
+class RunResult:
+    """How a run ended, and what was measured on the way."""
+
+    scenario: str
+    params: dict[str, Any]
+    seed: int
+    ticks: int  # the world's, so those before a resume count too
+    time: float
+    digest: str | None  # None if the actors hold values that are not plain
+    states: dict[str, int]
+    values: Row  # the last of world_metrics
+    ticks_per_second: float
+    interrupted: bool
+    rows: list[Row] = attrs.field(repr=False)
+    actor_rows: list[Row] = attrs.field(repr=False)  # empty if they went to a file
+    _panels: dict[str, dict[str, str]] = attrs.field(repr=False)
+
+    def plot(self, path: FilePath | None = None) -> Figure:
+        """The scenario's values and the counts by state over time, saved to `path` if given."""
+        return plot_over_time(f"{self.scenario}, seed {self.seed}", self.rows, self._panels, path)
+
+
+def run(
+    scenario: ScenarioLike,
+    params: Values | None = None,
+    *,
+    seed: int | None = None,
+    ticks: int | None = None,
+    every: int | None = None,
+    actors_per_task: int | None = None,
+    realtime: bool = False,
+    metrics: FilePath | None = None,
+    animation: FilePath | None = None,
+    save: FilePath | None = None,
+    resume: FilePath | None = None,
+    record: FilePath | None = None,
+) -> RunResult:
+    """Run a scenario for `ticks`, or until its stop condition holds, measuring `every` ticks.
+
+    `metrics` streams the rows to a .csv or .jsonl file, and `animation` makes a .gif. `save` is
+    written at the end; `resume` carries on from one, and `ticks` then counts further ticks.
+    """
+    job = Run(
+        scenario=load_scenario(scenario),
+        params=params or {},
+        seed=seed,
+        ticks=ticks,
+        every=every,
+        actors_per_task=actors_per_task,
+        realtime=realtime,
+        metrics=metrics,
+        animation=animation,
+        save=save,
+        resume=resume,
+        record=record,
+    )
+    return trio.run(job.carry_out)
+
+
+@attrs.define(kw_only=True)
+class Run:
+    """`run`'s arguments, and what the commands need besides."""
+
+    scenario: Scenario
+    params: Values
+    seed: int | None = None
+    ticks: int | None = None
+    every: int | None = None
+    actors_per_task: int | None = None
+    realtime: bool = False
+    metrics: FilePath | None = None
+    animation: FilePath | None = None
+    save: FilePath | None = None
+    resume: FilePath | None = None
+    record: FilePath | None = None
+    plot: FilePath | None = None
+    measured: bool = True  # else only the last row is taken, and no transition is counted
+    observer: Callable[[Record], object] | None = None
+    # Called between ticks with the ticks run so far: at the start, now and then, and at the end.
+    show: Callable[[World, int], None] = lambda world, done: None
+    # Entered once the world is set up, and left after the last tick.
+    companion: Callable[[World], contextlib.AbstractAsyncContextManager[object]] | None = None
+
+    @property
+    def length(self) -> float:
+        ticks = self.scenario.default_ticks if self.ticks is None else self.ticks
+        if ticks is None:
+            return math.inf if self.scenario.should_stop else DEFAULT_TICKS
+        return check_count(ticks, "ticks", least=0)
+
+    async def carry_out(self, interrupt: trio.CancelScope | None = None) -> RunResult:
+        interrupt = interrupt or trio.CancelScope()
+        self._check_files()
+        params, options = await self._prepare()
+        meter = Meter(self.scenario, params)
+        with contextlib.closing(_Sampler(self, meter)) as sampler:
+            async with self._open(params, options, meter) as world:
+                first_tick, began = world.tick, time.perf_counter()
+                async with self.companion(world) if self.companion else contextlib.nullcontext():
+                    with interrupt:
+                        await self._advance(world, params, sampler)
+                    world.pause()
+                    await world.settle()
+                speed = (world.tick - first_tick) / (time.perf_counter() - began)
+                self.show(world, world.tick - first_tick)
+                sampler.sample(world, last=True)
+                result = RunResult(
+                    scenario=self.scenario.name,
+                    params=params,
+                    seed=world.seed,
+                    ticks=world.tick,
+                    time=world.now,
+                    digest=digest_if_plain(world),
+                    states=meter.count_states(world),
+                    values={name: sampler.rows[-1].get(name) for name in meter.values},
+                    ticks_per_second=round(speed, 1),
+                    interrupted=interrupt.cancelled_caught,
+                    rows=sampler.filled_rows(),
+                    actor_rows=sampler.actor_rows,
+                    panels=meter.panels(),
+                )
+                if self.save is not None:
+                    await world.save(self.save, close=True)
+        if self.plot is not None:
+            result.plot(self.plot)
+        if sampler.film is not None:
+            sampler.film.write(self.scenario.name)
+        return result
+
+    def _check_files(self) -> None:
+        """Mistakes in them should show before a long run, and before anything is overwritten."""
+        if self.metrics is not None:
+            table_format(self.metrics)
+        if self.plot is not None:
+            check_picture(self.plot)
+        outputs = [self.metrics, self.animation, self.record, self.plot, self.save]
+        paths = [Path(path) for path in outputs if path is not None]
+        for path in paths:
+            check_writable(path)
+        for one, other in itertools.combinations(paths, 2):
+            if one.resolve() == other.resolve():
+                raise ValueError(f"{one} is given for two outputs. Choose a file for each.")
+
+    async def _prepare(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The parameters, and the arguments of `open_world`."""
+        scenario = self.scenario
+        if self.resume is None:
+            params = parameters_of(scenario).complete(self.params)
+            options = options_of(scenario, params)
+        else:
+            save = read_save(self.resume, SAVE)
+            with reading(os.fspath(self.resume)):
+                metadata, seed = dict(save["metadata"]), save["world"]["seed"]
+            params = stored_parameters(scenario, metadata, self.params)
+            charts, classes = await find_cast(scenario, params, seed if type(seed) is int else 0)
+            options = options_of(scenario, params) | {"seed": None, "restore": self.resume}
+            options |= {"charts": charts, "classes": classes}
+        given = {"seed": self.seed, "actors_per_task": self.actors_per_task}
+        options |= {name: value for name, value in given.items() if value is not None}
+        return params, {"actors_per_task": DEFAULT_ACTORS_PER_TASK} | options
+
+    @contextlib.asynccontextmanager
+    async def _open(
+        self, params: Values, options: dict[str, Any], meter: Meter
+    ) -> AsyncIterator[World]:
+        observers = [o for o in (meter if self.measured else None, self.observer) if o is not None]
+
+        def observe_all(record: Record) -> None:
+            for observer in observers:
+                observer(record)
+
+        texts = parameters_of(self.scenario).as_texts(params)
+        async with open_world(
+            **options,
+            paused=True,
+            observer=observe_all if observers else None,
+            record=self.record,
+            metadata={"scenario": self.scenario.name, "parameters": texts},
+        ) as world:
+            if self.resume is None:
+                await set_up(self.scenario, world, params)
+            else:
+                meter.begin(world)
+            await world.settle()
+            yield world
+
+    async def _advance(self, world: World, params: Values, sampler: _Sampler) -> None:
+        should_stop = self.scenario.should_stop and with_parameters(
+            self.scenario.should_stop, params
+        )
+        first_tick, length, stride, next_look = world.tick, self.length, 1, 0.0
+        if self.realtime:
+            world.resume()
+        while True:
+            done = world.tick - first_tick
+            sampler.sample(world)
+            if (now := time.perf_counter()) >= next_look:
+                self.show(world, done)
+                next_look = now + _SECONDS_PER_LOOK / 2
+            if done >= length or (should_stop and should_stop(world)):
+                return
+            ticks = int(min(1 if should_stop else stride, length - done, sampler.gap(world)))
+            await (world.step(ticks) if world.paused else world.wait_ticks(ticks))
+            # As many ticks at a time as still lets the display keep moving.
+            quick = time.perf_counter() - now < _SECONDS_PER_LOOK
+            stride = 2 * ticks if quick else max(1, ticks // 2)
+
+
+class _Sampler:
+    def __init__(self, job: Run, meter: Meter) -> None:
+        every = job.scenario.metrics_every if job.every is None else job.every
+        self._every = check_count(every, "every", least=1) if job.measured else None
+        self._meter = meter
+        self.film = None if job.animation is None else Film(job.animation)
+        self.rows: list[Row] = []
+        self.actor_rows: list[Row] = []
+        self._path = None if job.metrics is None else Path(job.metrics)
+        self._tables: dict[Path, TableWriter] = {}
+
+    def gap(self, world: World) -> float:
+        """Ticks until the next sample."""
+        intervals = (self._every, self.film and self.film.every)
+        return min((n - world.tick % n for n in intervals if n), default=math.inf)
+
+    def sample(self, world: World, last: bool = False) -> None:
+        tick = world.tick
+        if self.film and not last and tick % self.film.every == 0:
+            self.film.shoot(world)
+        if self.rows and self.rows[-1]["tick"] == tick:
+            return
+        if not last and (self._every is None or (self.rows and tick % self._every)):
+            return
+        self.rows.append(self._meter.world_row(world))
+        actor_rows = self._meter.actor_rows(world) if self._every else []
+        if self._path is None:
+            self.actor_rows += actor_rows
+            return
+        self._table(self._path).write(self.rows[-1:], self._meter.counts)
+        if actor_rows:
+            self._table(self._path.with_suffix(f".actors{self._path.suffix}")).write(actor_rows)
+
+    def filled_rows(self) -> list[Row]:
+        """Each with every column."""
+        counts = self._meter.counts
+        blanks = {name: 0 if name in counts else None for row in self.rows for name in row}
+        return [blanks | row for row in self.rows]
+
+    def close(self) -> None:
+        for table in self._tables.values():
+            table.close()
+
+    def _table(self, path: Path) -> TableWriter:
+        if path not in self._tables:
+            self._tables[path] = TableWriter(path)
+        return self._tables[path]
+
+
+def digest_if_plain(world: World) -> str | None:
+    try:
+        return world.digest()
+    except TypeError:
+        return None
+
+
+def check_writable(path: Path) -> None:
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, "It is a folder; name a file", str(path))
+    if not path.resolve().parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, "Its folder does not exist", str(path))

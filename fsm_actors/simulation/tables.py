@@ -1,0 +1,140 @@
+"""Rows of values in CSV or JSON Lines files."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import json
+import math
+import numbers
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from enum import Enum
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+from ..machine.ids import ActorId
+from ..storage.files import FilePath, replacing
+from ..storage.plain import field_names
+
+Row: TypeAlias = dict[str, Any]
+
+_FORMATS = {".csv": "csv", ".jsonl": "json", ".ndjson": "json"}
+# What a spreadsheet would take for a formula, a number, a date or a truth value.
+_NOT_TEXT = re.compile(
+    r"\s*[=+\-@]|[\t\r']|\s*[$(.]?\d[\d\s.,:/%eE+\-)]*$|\s*(true|false)\s*$", re.IGNORECASE
+)
+
+
+def frozen_value(value: Any) -> Any:
+    """A JSON-ready copy, which later changes to `value` do not reach."""
+    cls: type = type(value)
+    if value is None or cls in (bool, int, float, str):
+        return value
+    if isinstance(value, ActorId):
+        return f"#{value}"  # as text, since a child's id is too long for a spreadsheet's numbers
+    if isinstance(value, Enum):
+        return value.name
+    if hasattr(value, "tolist"):  # NumPy's scalars and arrays
+        return frozen_value(value.tolist())
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if isinstance(value, Mapping):
+        return {str(frozen_value(key)): frozen_value(item) for key, item in value.items()}
+    if (names := field_names(cls)) is not None:
+        return {name: frozen_value(getattr(value, name)) for name in names}
+    if isinstance(value, set | frozenset):
+        return sorted(map(frozen_value, value), key=repr)
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return [frozen_value(item) for item in value]
+    return str(value)
+
+
+def table_format(path: FilePath) -> str:
+    if (kind := _FORMATS.get(Path(path).suffix.lower())) is None:
+        raise ValueError(f"{path} has no known ending. Use .csv or .jsonl.")
+    return kind
+
+
+class TableWriter:
+    """Streams rows. When a new column turns up, the file is written again with it in every row."""
+
+    def __init__(self, path: FilePath) -> None:
+        self._path = Path(path)
+        self._is_csv = table_format(path) == "csv"
+        self._blanks: Row = {}  # by column: what a row that lacks it holds
+        self._marked = False
+        self._file = self._open("w")
+
+    def write(self, rows: list[Row], counts: Iterable[str] = ()) -> None:
+        """A column among `counts` is 0 where it is absent; any other is empty."""
+        new = {name: None for row in rows for name in row if name not in self._blanks}
+        lines = [self._cells(row, self._blanks | new) for row in rows]
+        # Excel takes a file for UTF-8 only if it has the mark, which other readers like less.
+        mark = self._is_csv and not self._marked and not repr([new, lines]).isascii()
+        if new or mark:
+            self._rewrite(new | dict.fromkeys(new.keys() & set(counts), 0), mark)
+            lines = [self._cells(row, self._blanks) for row in rows]
+        self._emit(self._file, lines)
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _open(self, mode: str) -> IO[str]:
+        return open(self._path, mode, encoding="utf-8", errors="backslashreplace", newline="")
+
+    def _cells(self, row: Row, blanks: Row) -> Any:
+        full = {name: row.get(name, blank) for name, blank in blanks.items()}
+        return [_csv_cell(value) for value in full.values()] if self._is_csv else finite(full)
+
+    def _emit(self, file: IO[str], lines: Iterable[Any]) -> None:
+        if self._is_csv:
+            csv.writer(file).writerows(lines)
+        else:
+            file.writelines(json.dumps(line) + "\n" for line in lines)
+
+    def _rewrite(self, new: Row, mark: bool) -> None:
+        self._file.close()
+        self._blanks |= new
+        self._marked |= mark
+        with replacing(self._path) as draft, self._open("r") as old:
+            if self._is_csv:
+                draft.write("\ufeff" if self._marked else "")
+                self._emit(draft, [[_csv_cell(name) for name in self._blanks]])
+                self._emit(draft, ([*cells, *new.values()] for cells in _body_of(old)))
+            else:
+                self._emit(draft, (json.loads(line) | new for line in old))
+        self._file = self._open("a")
+
+
+def write_table(path: FilePath, rows: list[Row]) -> None:
+    with contextlib.closing(TableWriter(path)) as table:
+        table.write(rows)
+
+
+def _body_of(file: IO[str]) -> Iterator[list[str]]:
+    usual_limit = csv.field_size_limit(2**31 - 1)
+    try:
+        lines = csv.reader(file)
+        next(lines, None)
+        yield from lines
+    finally:
+        csv.field_size_limit(usual_limit)
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, list | dict):
+        return json.dumps(finite(value), ensure_ascii=False)
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    return f"'{value}" if isinstance(value, str) and _NOT_TEXT.match(value) else value
+
+
+def finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

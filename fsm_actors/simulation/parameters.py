@@ -38,14 +38,19 @@ class Parameters:
 
     def complete(self, given: Mapping[str, object]) -> dict[str, Any]:
         """`given`, checked, with the defaults filled in."""
+        given = dict(given)
         for name, value in given.items():
-            if not _fits(value, self._kind(name)):
+            if _fits(value, self._kind(name)):
+                continue
+            if not isinstance(value, Enum):
                 raise self._wrong(name, value)
+            # Each loading of a scenario's file makes its enums anew.
+            given[name] = self.parse(name, value.name)
         values = {name: given.get(name, p.default) for name, p in self._named.items()}
         for name, value in values.items():
             if value is inspect.Parameter.empty:
                 raise ScenarioError(f"{self._scenario} needs a value for {name}. Set one.")
-        return values | dict(given)
+        return values | given
 
     def parse(self, name: str, text: str) -> object:
         try:

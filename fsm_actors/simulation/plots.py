@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PICTURE_ENDINGS = (".png", ".svg", ".pdf")
-# Student's t at 97.5%, for 1 to 4 degrees of freedom, where the series below is too rough.
-_SMALL_SAMPLE_T = (12.706, 4.303, 3.182, 2.776)
+# Student's t at 97.5%, for 1 to 7 degrees of freedom, where the series below is too rough.
+_SMALL_SAMPLE_T = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365)
 
 
 def check_picture(path: FilePath) -> None:

@@ -136,8 +136,8 @@ def sweep(
     jobs: dict[str, _Job] = {}
     heads: dict[str, Row] = {}
     for setting in settings:
-        parameters.complete(setting)
-        texts = parameters.as_texts(setting)
+        checked = parameters.complete(setting)
+        texts = parameters.as_texts({name: checked[name] for name in setting})
         others = {name: value for name, value in setting.items() if name not in texts}
         params = cloudpickle.dumps((texts, others))
         for seed in map(int, seeds):

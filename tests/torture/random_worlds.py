@@ -1,6 +1,5 @@
 """A world of unruly actors, and an audit of all that goes into it."""
 
-import itertools
 from collections import Counter
 
 import attrs
@@ -52,17 +51,25 @@ class Critter:
 class Audit:
     """Makes the chart, observes the world, and checks the books at the end."""
 
-    def __init__(self):
+    def __init__(self, with_tasks=True):
+        self.with_tasks = with_tasks
         self.accepted, self.settled = set(), Counter()
         self.latest = {}  # by receiver and sender
         self.visits, self.lives, self.tally = Counter(), Counter(), Counter()
         self.turns = []
         self.tasks = 0
-        self._numbers = {}
+        self._numbers = Counter()
         self.chart = self._make_chart()
 
     def job(self, sender, sent_at=None):
-        return Job((sender, next(self._numbers.setdefault(sender, itertools.count()))), sent_at)
+        self._numbers[sender] += 1
+        return Job((sender, self._numbers[sender]), sent_at)
+
+    def twin(self):
+        """Another that numbers its jobs from here on as this one will."""
+        twin = Audit(self.with_tasks)
+        twin._numbers = self._numbers.copy()
+        return twin
 
     def __call__(self, record):
         self.tally[type(record).__name__] += 1
@@ -104,7 +111,8 @@ class Audit:
         elif roll < 0.33 and len(near) < 4 and me.now > 0 and me.time_in_state > 0:
             me.watch(me.spawn(self.chart, Critter(me.data.x, me.data.y)))
         elif roll < 0.37:
-            me.start_task(self._work, me.random.choice(["return", "fail", "hang"]))
+            if self.with_tasks:
+                me.start_task(self._work, me.random.choice(["return", "fail", "hang"]))
         elif roll < 0.38:
             me.stop()
         elif roll < 0.4:

@@ -1,0 +1,101 @@
+"""Sweeps, on real worker processes."""
+
+import json
+import math
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pandas
+import pytest
+
+from fsm_actors import Chart
+from fsm_actors.simulation import Scenario, ScenarioError, run, sweep
+from fsm_actors.simulation.plots import mean_and_margin
+
+
+@pytest.fixture
+def threads():
+    with ThreadPoolExecutor(1) as executor:
+        yield executor
+
+
+def test_rows_do_not_depend_on_the_workers_and_each_can_be_run_alone(herd, threads):
+    grid = {"cows": [1, 3], "pace": 2}
+    rows = sweep(herd, grid, seeds=3, workers=2).rows
+    assert rows == sweep(herd, grid, seeds=3, executor=threads).rows
+    assert [(row["cows"], row["seed"]) for row in rows] == [
+        (c, s) for c in (1, 3) for s in range(3)
+    ]
+    assert {row["setups"] for row in rows} == {1}
+    alone = run(herd, {"cows": 3, "pace": 2}, seed=1)
+    assert (rows[4]["digest"], rows[4]["far"]) == (alone.digest, alone.values["far"])
+
+
+def test_a_scenario_made_on_the_spot_travels_with_its_lambdas():
+    chart = Chart("coin")
+    for key in ("air", "heads", "tails"):
+        chart.add_state(key)
+    chart.add_transition("air", to={"heads": lambda me: 1, "tails": 1})
+    scenario = Scenario(lambda world, coins: [world.spawn(chart) for _ in range(coins)])
+    result = sweep(scenario, {"coins": range(10, 30, 10)}, seeds=[5], ticks=1, workers=1)
+    assert [row["coin.heads"] + row["coin.tails"] for row in result.rows] == [10, 20]
+    assert result.rows[0]["digest"] == run(scenario, {"coins": 10}, seed=5, ticks=1).digest
+
+
+def test_a_run_that_fails_or_kills_its_worker_costs_no_other(herd, command):
+    line = f"sweep {herd} --set doom=none,raise,kill --set coat=white --seeds 3 --workers 2"
+    result = command(f"{line} --plot p.png")
+    assert result.exit_code == 1
+    assert "--seed 1 --set doom=raise --set coat=WHITE failed" in result.stderr
+    assert "Raised in `update`" in result.stderr
+    table = pandas.read_csv("herd-sweep.csv")
+    assert list(table["error"].notna()) == [False] * 4 + [True, False, False, True, False]
+    assert table["far"].notna().sum() == 7
+    assert Path("p.png").stat().st_size > 5000
+
+
+def test_an_interrupted_sweep_resumes(herd, threads):
+    def interrupt(done, total):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    options = {"seeds": 4, "executor": threads, "out": "out.jsonl"}
+    with pytest.raises(KeyboardInterrupt):
+        sweep(herd, {"cows": [1, 2]}, progress=interrupt, **options)
+    assert len(Path("out.jsonl").read_text().splitlines()) == 3
+    with open("out.jsonl.progress", "a") as ledger:
+        ledger.write('\n["cut off by a ki')
+    result = sweep(herd, {"cows": [1, 2]}, **options)
+    assert result.resumed == 3
+    assert result.rows == sweep(herd, {"cows": [1, 2]}, seeds=4, executor=threads).rows
+    assert [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()] == result.rows
+    assert not Path("out.jsonl.progress").exists()
+
+
+def test_rows_of_a_scenario_that_has_changed_are_not_reused(herd, threads, caplog):
+    options = {"seeds": 2, "executor": threads, "out": "out.csv"}
+    assert len(sweep(herd, {"doom": "raise"}, **options).failed) == 1
+    assert sweep(herd, {"doom": "raise"}, **options).resumed == 1
+    Path(herd).write_text(Path(herd).read_text().replace("1 / 0", "pass"))
+    result = sweep(herd, {"doom": "raise"}, **options)
+    assert (result.resumed, result.failed) == (0, [])
+    assert "all runs are new" in caplog.text
+
+
+def test_a_bad_grid_fails_before_any_run(herd):
+    with pytest.raises(ScenarioError, match="cows is 'many'"):
+        sweep(herd, {"cows": [1, "many"]})
+
+
+def test_the_plot_shows_the_means(herd, threads):
+    result = sweep(herd, {"pace": [2, 1], "cows": [1, 2]}, seeds=3, executor=threads)
+    panel = result.plot(columns=["far"]).axes[0]
+    means = pandas.DataFrame(result.rows).query("cows == 1").groupby("pace")["far"].mean()
+    assert panel.lines[0].get_xydata().ravel() == pytest.approx([1, means[1], 2, means[2]])
+    assert [text.get_text() for text in panel.get_legend().get_texts()] == ["cows = 1", "cows = 2"]
+
+
+@pytest.mark.parametrize(("size", "t"), [(2, 12.706), (6, 2.571), (10, 2.262), (30, 2.045)])
+def test_the_band_is_students_interval(size, t):
+    sample = [-1, 1] * (size // 2)
+    assert mean_and_margin(sample) == pytest.approx((0, t / math.sqrt(size - 1)), rel=1e-3)

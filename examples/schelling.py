@@ -3,12 +3,14 @@
     fsm-actors run examples/schelling.py --seed 1 --plot schelling.png
 
 Several households may want one empty lot in the same tick. One actor, the agent, owns the list of
-empty lots and hands each out once. Asking and moving take a tick each.
+empty lots and hands each out once. A generation is three ticks: to look, to be answered, to move.
 """
 
 import attrs
 
 from fsm_actors import Chart, Context, World
+
+GENERATION = 3
 
 
 @attrs.frozen
@@ -59,7 +61,7 @@ def swap(me: Context[Agent], old: Lot) -> None:
 household = Chart("household", Household, public=("x", "y", "colour"))
 household.add_state("settled")
 household.add_state("moving")
-household.add_transition("settled", after=2, cooldown=2, do=look_around)
+household.add_transition("settled", after=1, cooldown=GENERATION, do=look_around)
 household.add_transition("moving", on=Lot, do=move_in, to="settled")
 
 agent = Chart("agent", Agent)
@@ -79,7 +81,7 @@ def setup(world: World, size: int = 40, density: float = 0.85, wants: float = 0.
 
 def world_metrics(world: World) -> dict[str, float | None]:
     homes = [ref.data for ref in world.actors() if ref.name != "agent"]
-    if world.tick < 2 or not homes:  # nobody has looked around yet
+    if world.tick == 0 or not homes:  # nobody has looked around yet
         return {"alike": None, "unhappy": None}
     return {
         "alike": sum(home.alike for home in homes) / len(homes),
@@ -91,5 +93,5 @@ def world_options(size: int) -> dict[str, object]:
     return {"tick_rate": 1, "wrap": (size, size)}
 
 
-metrics_every = 2
-default_ticks = 60
+metrics_every = GENERATION
+default_ticks = 20 * GENERATION

@@ -10,7 +10,7 @@ import attrs
 
 from fsm_actors import ANY, Chart, Context, State, World
 
-STEPS = ((1, 0), (-1, 0), (0, 1), (0, -1))
+STEPS = [(1, 0), (-1, 0), (0, 1), (0, -1)]
 
 
 @attrs.frozen
@@ -27,6 +27,7 @@ class Meal:
 class Species:
     name: str
     eats: str
+    fears: str | None
     gain: float  # energy from a meal
     fertility: float  # chance of young in a tick
 
@@ -48,14 +49,27 @@ class Patch:
 
 
 class Roam(State[Animal]):
+    """Steps to a neighbouring cell: a sheep to one with no wolf, and either to one with food."""
+
     def update(self, me: Context[Animal], dt: float) -> None:
         animal, species = me.data, me.data.species
-        dx, dy = me.random.choice(STEPS)
-        animal.x += dx
-        animal.y += dy
+        steps = STEPS
+        if species.fears and (threats := me.nearby(1, species.fears)):
+            unsafe = [me.offset(threat) for threat in threats]
+            steps = [step for step in STEPS if step not in unsafe] or [(0, 0)]
+        meals = [
+            view
+            for view in me.nearby(1, species.eats)
+            if view.state != "bare" and me.offset(view) in steps
+        ]
+        if meals:
+            meal = me.random.choice(meals)
+            me.send(meal.id, Bite())
+            animal.x, animal.y = meal.x, meal.y
+        else:
+            dx, dy = me.random.choice(steps)
+            animal.x, animal.y = animal.x + dx, animal.y + dy
         animal.energy -= 1
-        if food := [view for view in me.nearby(0, species.eats) if view.state != "bare"]:
-            me.send(me.random.choice(food).id, Bite())
         if me.random.random() < species.fertility:
             animal.energy /= 2
             me.spawn(CHARTS[species.name], attrs.evolve(animal), tags=[species.name])
@@ -80,20 +94,31 @@ grass = Chart("grass", Patch, public=("x", "y"))
 grass.add_state("bare")
 grass.add_state("grown")
 grass.add_transition(
-    "bare", after=lambda me: me.data.regrowth if me.previous else me.data.first_growth, to="grown"
+    "bare",
+    after=lambda me: me.data.regrowth if me.previous else me.data.first_growth,
+    to="grown",
+    immediate=True,  # so that with nothing to wait for it starts out grown
 )
 grass.add_transition("grown", on=Bite, do=lambda me, _: me.reply(Meal()), to="bare")
 
 
 def setup(
-    world: World, size: int = 40, wolves: int = 40, sheep: int = 200, regrowth: int = 15
+    world: World,
+    size: int = 40,
+    wolves: int = 40,
+    sheep: int = 200,
+    regrowth: int = 15,
+    wolf_gain: float = 4,
 ) -> None:
     rng = world.random
     for x in range(size):
         for y in range(size):
             first_growth = rng.choice([0, rng.randrange(regrowth)])
             world.spawn(grass, Patch(x, y, regrowth, first_growth), tags=["grass"])
-    herds = {Species("sheep", "grass", 5, 0.05): sheep, Species("wolf", "sheep", 20, 0.04): wolves}
+    herds = {
+        Species("sheep", "grass", "wolf", gain=4, fertility=0.04): sheep,
+        Species("wolf", "sheep", None, gain=wolf_gain, fertility=0.05): wolves,
+    }
     for species, count in herds.items():
         for _ in range(count):
             energy = rng.uniform(0, 2 * species.gain)

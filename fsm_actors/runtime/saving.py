@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..machine.chart import Chart
-from ..machine.errors import suggest
+from ..machine.errors import check_number, suggest
 from ..machine.events import TaskFailed
 from ..machine.ids import ActorId
 from ..machine.snapshot import names_of
@@ -83,7 +83,7 @@ def read_settings(cast: Cast, tree: Document) -> Document:
     saved = cast.revive(tree)
     return {
         "seed": int(saved["seed"]),
-        "tick_rate": float(saved["tick_rate"]),
+        "tick_rate": check_number(saved["tick_rate"], "tick_rate", positive=True),
         "wrap": check_wrap(saved["wrap"]),
         "on_error": read_on_error(saved["on_error"]),
     }

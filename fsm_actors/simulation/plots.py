@@ -54,6 +54,12 @@ def plot_over_time(
         for heading, columns in panels.items()
         if (numeric := [c for c in columns if any(is_number(row.get(c)) for row in rows)])
     }
+    changing = {
+        heading: columns
+        for heading, columns in drawn.items()
+        if any(row.get(column) != rows[0].get(column) for row in rows for column in columns)
+    }
+    drawn = changing or drawn
     figure, axes = _grid(title, len(drawn), "tick")
     for panel, (heading, columns) in zip(axes, drawn.items(), strict=False):
         for column in columns:

@@ -66,7 +66,7 @@ class RunResult:
     _panels: dict[str, dict[str, str]] = attrs.field(repr=False)
 
     def plot(self, path: FilePath | None = None) -> Figure:
-        """The scenario's values and the counts by state over time, saved to `path` if given."""
+        """The scenario's values and the counts by state over time, less those that never change."""
         return plot_over_time(f"{self.scenario}, seed {self.seed}", self.rows, self._panels, path)
 
 

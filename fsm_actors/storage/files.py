@@ -9,6 +9,7 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
+from ..machine.errors import check_count
 from .errors import SaveError, reading
 
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -76,7 +77,11 @@ def read_save(path: FilePath, kind: str, migrate: Migrate | None = None) -> Docu
 def read_text(path: FilePath) -> str:
     """Editors and shells re-encode files, so any Unicode encoding will do."""
     content = Path(path).read_bytes()
-    return content.decode(json.detect_encoding(content), errors="replace")
+    return (
+        content.decode(json.detect_encoding(content), errors="replace")
+        .replace("\r\n", "\n")
+        .replace("\r", "\n")
+    )
 
 
 def check_header(document: Any, kind: str) -> None:
@@ -84,7 +89,7 @@ def check_header(document: Any, kind: str) -> None:
     if found != f"fsm_actors {kind}":
         actual = f" It is an {found}." if str(found).startswith("fsm_actors ") else ""
         raise SaveError(f"it is not an fsm_actors {kind}.{actual}")
-    if document["version"] != VERSION:
+    if check_count(document["version"], "version", least=1) > VERSION:
         raise SaveError(
             f"it has format version {document['version']!r}, and this release reads up to "
             f"{VERSION}. Upgrade fsm_actors."

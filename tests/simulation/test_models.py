@@ -40,11 +40,11 @@ def test_birds_come_to_fly_the_same_way():
 
 
 async def test_one_sheep_feeds_one_wolf_also_across_the_edge():
-    wolf = wolf_sheep.Species("wolf", "sheep", gain=100, fertility=0)
-    sheep = wolf_sheep.Species("sheep", "grass", gain=1, fertility=0)
-    async with open_world(seed=1, paused=True, tick_rate=1, wrap=(1, 1)) as world:
+    wolf = wolf_sheep.Species("wolf", "sheep", None, gain=100, fertility=0)
+    sheep = wolf_sheep.Species("sheep", "grass", None, gain=1, fertility=0)
+    async with open_world(seed=1, paused=True, tick_rate=1, wrap=(5, 5)) as world:
         prey = world.spawn(wolf_sheep.sheep, wolf_sheep.Animal(0, 0, 10, sheep), tags=["sheep"])
-        pack = [world.spawn(wolf_sheep.wolf, wolf_sheep.Animal(0, 0, 10, wolf)) for _ in range(3)]
+        pack = [world.spawn(wolf_sheep.wolf, wolf_sheep.Animal(4, 0, 10, wolf)) for _ in range(3)]
         await world.step(4)
         assert (prey.alive, sorted(ref.data.energy for ref in pack)) == (False, [6, 6, 106])
 

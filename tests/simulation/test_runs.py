@@ -129,7 +129,7 @@ def test_pictures(herd, command):
     with Image.open("p.png") as plot, Image.open("a.gif") as film:
         assert (plot.format, film.n_frames) == ("PNG", 9)
     figure = run(herd, seed=1).plot()
-    assert [panel.get_title("left") for panel in figure.axes] == ["far", "setups", "cow, by state"]
+    assert [panel.get_title("left") for panel in figure.axes] == ["far", "cow, by state"]
 
 
 def test_odd_names_are_drawn_as_text(tmp_path):

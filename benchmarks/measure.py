@@ -1,0 +1,40 @@
+"""Times contenders against each other, interleaved, and checks that they did the same work."""
+
+import contextlib
+import gc
+import time
+from collections.abc import Callable, Iterator, Mapping
+
+import attrs
+
+
+@attrs.define
+class Sample:
+    """What a contender reports. Set-up is not timed."""
+
+    units: float  # actor-ticks, messages or generations
+    seconds: float = 0.0
+    work: float = 0.0  # a figure that only doing the work can produce
+
+    @contextlib.contextmanager
+    def timed(self) -> Iterator[None]:
+        gc.collect()
+        # Processor time, of all threads, so that other programs disturb it less.
+        began = time.process_time()
+        yield
+        self.seconds = time.process_time() - began
+
+
+Contender = Callable[[], Sample]
+
+
+def race(contenders: Mapping[str, Contender], rounds: int, tolerance: float) -> dict[str, float]:
+    """Each contender's best seconds for a unit."""
+    samples: dict[str, list[Sample]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, contender in contenders.items():
+            samples[name].append(contender())
+    work = {name: taken[0].work for name, taken in samples.items()}
+    if min(work.values()) <= 0 or max(work.values()) > min(work.values()) * (1 + tolerance):
+        raise SystemExit(f"The contenders did not do the same work: {work}")
+    return {name: min(s.seconds / s.units for s in taken) for name, taken in samples.items()}

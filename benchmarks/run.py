@@ -1,0 +1,171 @@
+"""Runs this library and its peers on the same work, and prints the ratios beside their targets."""
+
+import argparse
+import math
+import platform
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import ours
+import peers
+from measure import Sample, race
+
+Line = tuple[str, str, float | None, str]  # what, the figures, a ratio, and its target
+
+ROUNDS = 3
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
+
+
+def versus(what: str, times: dict[str, float], we: str, they: str, limit: float | None) -> Line:
+    figures = f"{duration(times[we])} against {duration(times[they])}"
+    return f"{what}, over {they}", figures, times[we] / times[they], f"{limit:.3g}" if limit else ""
+
+
+def tasks() -> Iterator[Line]:
+    contenders = {
+        "ours": partial(ours.busy, 1000, 100, 1),
+        "bare Trio": partial(peers.bare_trio, 1000, 100),
+    }
+    yield versus(
+        "busy, 1,000, a task each", race(contenders, ROUNDS, 1e-6), "ours", "bare Trio", 1.3
+    )
+
+
+def busy() -> Iterator[Line]:
+    contenders = {
+        "ours": partial(ours.busy, 10_000, 100),
+        "transitions": partial(peers.with_transitions, 10_000, 10),
+        # With fewer actors, or they would take minutes and 10,000 threads.
+        "python-statemachine": partial(peers.with_python_statemachine, 500, 10),
+        "Pykka": partial(peers.with_pykka, 500, 10),
+    }
+    times = race(contenders, ROUNDS, 1e-6)
+    for peer in list(contenders)[1:]:
+        yield versus("busy, 10,000", times, "ours", peer, 1 / 8 if peer == "transitions" else None)
+
+
+def patrol() -> Iterator[Line]:
+    size = (10_000, 780)  # two whole rounds of idling and walking
+    times = race(
+        {"ours": partial(ours.patrol, *size), "Mesa": partial(peers.mesa_patrol, *size)},
+        ROUNDS,
+        0.02,
+    )
+    yield versus("patrol, 10,000", times, "ours", "Mesa", 1)
+
+
+def waiting() -> Iterator[Line]:
+    size = (100_000, 525)  # by when timers have fired at their long-run rate, on average
+    contenders = {
+        "batched": partial(ours.waiting, *size),
+        "a task each": partial(ours.waiting, *size, 1),
+        "Mesa": partial(peers.mesa_waiting, *size),
+    }
+    times = race(contenders, 1, 0.02)
+    yield versus("waiting, 100,000", times, "batched", "Mesa", 1 / 5)
+    yield versus("waiting, 100,000, a task each", times, "a task each", "Mesa", 1)
+
+
+def mail() -> Iterator[Line]:
+    size = (10_000, 30)
+    contenders = {"ours": partial(ours.mail, *size), "SimPy": partial(peers.simpy_timeouts, *size)}
+    yield versus("mail, 10,000", race(contenders, ROUNDS, 1e-6), "ours", "SimPy", 1)
+
+
+def model(
+    what: str,
+    mine: Callable[..., Sample],
+    theirs: Callable[..., Sample],
+    size: tuple[float, ...],
+    limit: float,
+) -> Iterator[Line]:
+    # Mesa's agents act one after another and ours at once, so the outcomes agree only roughly.
+    times = race({"ours": partial(mine, *size), "Mesa": partial(theirs, *size)}, ROUNDS, 0.25)
+    yield versus(what, times, "ours", "Mesa", limit)
+
+
+def scaling() -> Iterator[Line]:
+    def flock(birds: int) -> Sample:
+        return ours.flock(birds, 100 * math.sqrt(birds / 400), 7, 5)
+
+    def whole(contender: Callable[[], Sample]) -> Callable[[], Sample]:
+        return lambda: Sample(1, (sample := contender()).seconds, sample.work)
+
+    pairs = {
+        "patrol, 10 times the actors": (
+            partial(ours.patrol, 2000, 400),
+            partial(ours.patrol, 20_000, 400),
+        ),
+        "busy, 10 times the ticks": (partial(ours.busy, 2000, 100), partial(ours.busy, 2000, 1000)),
+        "flocking, 10 times the birds": (partial(flock, 1000), partial(flock, 10_000)),
+    }
+    for what, (small, large) in pairs.items():
+        times = race({"large": whole(large), "the smaller": whole(small)}, ROUNDS, 0.1)
+        yield versus(what, times, "large", "the smaller", 12)
+
+
+def saving() -> Iterator[Line]:
+    small, large = ours.save_and_restore(10_000), ours.save_and_restore(100_000)
+    for index, what in enumerate(("time to save", "time to restore", "size of a save")):
+        show = duration if index < 2 else "{:.0f} bytes".format
+        figures = f"{show(large[index] / 100_000)} an actor"
+        yield f"{what}, 100,000 over 10,000", figures, large[index] / small[index], "12"
+
+
+def memory() -> Iterator[Line]:
+    for what, per_task, limit in (("a task each", 1, "8"), ("batched", ours.BATCH, "1.5")):
+        yield f"KB for an idle actor, {what}", "", ours.idle_bytes(10_000, per_task) / 1000, limit
+
+
+def realtime() -> Iterator[Line]:
+    held, figures = 0, "none"
+    for actors in (500, 1000, 1500, 2000, 3000, 4000, 5000, 6000, 8000, 10_000, 15_000):
+        rate, slow_tick = ours.demo_in_real_time(actors, seconds=5)
+        if rate < 59.5:
+            break
+        held, figures = actors, f"99th-percentile tick {duration(slow_tick)}"
+    yield f"the demo holds 60 ticks a second with {held:,}", figures, None, ""
+
+
+CASES: dict[str, Callable[[], Iterator[Line]]] = {
+    "tasks": tasks,
+    "busy": busy,
+    "patrol": patrol,
+    "waiting": waiting,
+    "mail": mail,
+    "flocking": partial(
+        model, "flocking, 400", ours.flock, peers.mesa_flock, (400, 100, 10, 20), 0.5
+    ),
+    "wolf-sheep": partial(
+        model, "wolf-sheep, 1,500", ours.hunt, peers.mesa_hunt, (100, 1000, 500, 10, 10), 1
+    ),
+    "schelling": partial(
+        model, "Schelling, 8,000", ours.segregate, peers.mesa_segregate, (100, 0.8, 0.4, 10), 1
+    ),
+    "scaling": scaling,
+    "saving": saving,
+    "memory": memory,
+    "realtime": realtime,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
+    chosen = parser.parse_args().cases or list(CASES)
+    if unknown := set(chosen) - CASES.keys():
+        parser.error(f"no such case: {', '.join(unknown)}")
+    print(f"{platform.python_implementation()} {platform.python_version()}, {platform.machine()}\n")
+    print("| Case | Measured | Result | At most |\n|---|---|---|---|")
+    for name in chosen:
+        for what, figures, ratio, limit in CASES[name]():
+            missed = " (missed)" if ratio and limit and ratio > float(limit) else ""
+            result = "" if ratio is None else f"{ratio:.3g}"
+            print(f"| {what} | {figures} | {result} | {limit}{missed} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

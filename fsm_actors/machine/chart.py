@@ -8,7 +8,7 @@ import keyword
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeAlias, overload
 
 from .compiler import compile_plan
 from .declarations import Marker, RowDeclaration, StateDeclaration, as_initial
@@ -45,6 +45,9 @@ class Chart(Generic[Data]):
     state added. `public` names the fields of the data that other actors see in views.
     """
 
+    # Set by the package that draws, which this one may not import.
+    _pictures: ClassVar[Callable[[Chart[Any]], dict[str, str]] | None] = None
+
     def __init__(
         self,
         name: str,
@@ -71,8 +74,17 @@ class Chart(Generic[Data]):
         """The name that errors, records and digests use."""
         return self._name
 
+    @property
+    def data_class(self) -> Callable[..., Data] | None:
+        """What makes a machine's data. For a chart from a file: `chart.data_class(hp=3)`."""
+        return self._data_class
+
     def __repr__(self) -> str:
         return f"<Chart {self._name!r}: {len(self._states)} states, {len(self._rows)} rows>"
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        """How a notebook shows the chart."""
+        return Chart._pictures(self) if Chart._pictures else {}
 
     def add_state(
         self,

@@ -157,16 +157,19 @@ class _Compiler:
                     f"{label(first.key)} and {label(second.key)} cannot be entered together. "
                     "Name states in different regions of a parallel state.",
                 )
+                break
         return nodes
 
     def add_row(self, number: int, row: RowDeclaration) -> None:
         choices = tuple(
             Choice(
-                None if isinstance(keys, Marker) else self.find_together(keys, "target", row.place),
-                weight,
-                row.animation,
+                None
+                if isinstance(outcome.target, Marker)
+                else self.find_together(outcome.target, "target", row.place),
+                outcome.weight,
+                row.animation if outcome.animation is None else outcome.animation,
             )
-            for keys, weight in row.to
+            for outcome in row.to
         )
         if isinstance(row.source, Marker):
             sources: tuple[Node, ...] = (self.root,)

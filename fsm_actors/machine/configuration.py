@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import attrs
 
-from .events import Finished, matches
+from .events import Descriptor, Finished, Signal, matches
 
 if TYPE_CHECKING:
     from .events import Key
@@ -76,7 +76,7 @@ class Configuration:
             self.nodes, key=lambda node: ((node.bit | node.below).bit_length(), -node.index)
         )
         self._candidates = tuple(
-            (row, node.index or self.leaves[0].index, (node.bit | node.below) & leaf_mask)
+            (row, node.index or self.leaves[0].index, _served(row, leaf_mask))
             for node in (children_first if self.leaves else ())
             for row in node.rows
         )
@@ -95,6 +95,8 @@ class Configuration:
             return found
         # These are matched by value as well as by class.
         kind: object = (cls, event) if isinstance(event, str | Enum | Finished) else cls
+        if isinstance(event, Signal):
+            kind = (cls, event.name)
         return self.dispatches.get(kind) or remember(self.dispatches, kind, self._plan_for(event))
 
     def _plan_for(self, event: object) -> Dispatch:
@@ -124,6 +126,13 @@ def _nodes_in(plan: Plan, mask: int) -> tuple[Node, ...]:
         nodes.append(plan.nodes[lowest.bit_length() - 1])
         mask ^= lowest
     return tuple(nodes)
+
+
+def _served(row: Row, leaf_mask: int) -> int:
+    if row.on and isinstance(row.on[0], Descriptor):
+        # A state's line is part of each descendant's, so any one inner row speaks for all of it.
+        return row.source.line
+    return (row.source.bit | row.source.below) & leaf_mask
 
 
 def _is_polled(row: Row) -> bool:

@@ -43,6 +43,15 @@ PREVIOUS: Final = Marker("PREVIOUS")
 Target: TypeAlias = tuple[Key, ...] | Marker
 
 
+@attrs.frozen
+class Outcome:
+    """One place that a row can lead to. A chart file may give each its own animation."""
+
+    target: Target
+    weight: Weight | None = None
+    animation: Animation | None = None
+
+
 def check_key(key: Any, what: str) -> Key:
     if isinstance(key, Enum) or (isinstance(key, str) and key):
         return key
@@ -96,7 +105,7 @@ def _as_sources(source: Any) -> tuple[Key, ...] | Marker:
     return ANY if source is ANY else as_keys(source, "source")
 
 
-def _as_choices(to: Any) -> tuple[tuple[Target, Weight | None], ...]:
+def _as_choices(to: Any) -> tuple[Outcome, ...]:
     def target(keys: Any) -> Target:
         return PREVIOUS if keys is PREVIOUS else as_keys(keys, "to")
 
@@ -109,11 +118,13 @@ def _as_choices(to: Any) -> tuple[tuple[Target, Weight | None], ...]:
 
     if to is None:
         return ()
+    if isinstance(to, list) and to and all(isinstance(each, Outcome) for each in to):
+        return tuple(to)
     if not isinstance(to, Mapping):
-        return ((target(to), None),)
+        return (Outcome(target(to)),)
     if not to:
         raise ChartError("to is empty, so the row can never fire. Give it a target and a weight.")
-    return tuple((target(keys), weight(keys, value)) for keys, value in to.items())
+    return tuple(Outcome(target(keys), weight(keys, value)) for keys, value in to.items())
 
 
 def _as_delay(after: Any) -> Delay | None:
@@ -181,7 +192,7 @@ class StateDeclaration:
 class RowDeclaration:
     place: str
     source: tuple[Key, ...] | Marker = attrs.field(converter=_as_sources)
-    to: tuple[tuple[Target, Weight | None], ...] = attrs.field(converter=_as_choices)
+    to: tuple[Outcome, ...] = attrs.field(converter=_as_choices)
     on: tuple[Pattern, ...] = attrs.field(converter=_as_on)
     when: Callable[..., object] | None
     after: Delay | None = attrs.field(converter=_as_delay)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any, Literal, TypeAlias
 
@@ -58,6 +59,53 @@ class TaskFailed:
     error: Exception
 
 
+def _as_fields(
+    fields: Mapping[str, object] | Iterable[tuple[str, object]],
+) -> tuple[tuple[str, object], ...]:
+    return tuple((name, _frozen(name, value)) for name, value in dict(fields).items())
+
+
+def _frozen(name: str, value: object) -> object:
+    if type(value) is dict:
+        return Signal(name, value)
+    if type(value) is list:
+        return tuple(_frozen(name, item) for item in value)
+    return value
+
+
+@attrs.frozen
+class Signal:
+    """An event with fields but no class of its own: `Signal("add item", {"count": 2}).count`.
+
+    `on` matches it by `name`. To keep it immutable, lists become tuples and dicts signals.
+    """
+
+    name: str = attrs.field(validator=attrs.validators.instance_of(str))
+    fields: tuple[tuple[str, object], ...] = attrs.field(default=(), converter=_as_fields)
+
+    def __getattr__(self, field: str) -> Any:
+        if field in ("name", "fields"):  # not set yet, while a copy is being made
+            raise AttributeError(field)
+        for name, value in self.fields:
+            if name == field:
+                return value
+        raise AttributeError(f"The event {self.name!r} has no field {field!r}.")
+
+
+class Descriptor(str):
+    """A name in `on` that follows XState's rules instead of SCXML's.
+
+    It matches only a whole name, unless it ends in `*`, and its row is passed over when a row of
+    any state inside the source takes the event.
+    """
+
+    caption: str | None = None  # what a diagram says instead
+
+    @property
+    def exact(self) -> bool:
+        return self != "*" and not self.endswith(".*")
+
+
 @functools.lru_cache(maxsize=1024)
 def is_event_class(cls: type) -> bool:
     return issubclass(cls, str | Enum) or attrs.has(cls) or dataclasses.is_dataclass(cls)
@@ -90,6 +138,8 @@ def covers(outer: Pattern, inner: Pattern) -> bool:
         return False
     if isinstance(outer, type):
         return isinstance(inner, type) and issubclass(inner, outer)
+    if _is_exact(outer) and isinstance(inner, str) and not _is_exact(inner):
+        return False
     return _has_prefix(outer, _class_names(inner) if isinstance(inner, type) else [inner])
 
 
@@ -103,6 +153,8 @@ def _matches(pattern: Pattern, event: object) -> bool:
     names = [str.__str__(event)] if isinstance(event, str) else []
     if isinstance(event, Enum):
         names.append(str(event.name))
+    elif isinstance(event, Signal):
+        names.append(event.name)
     return _has_prefix(pattern, names or _class_names(type(event)))
 
 
@@ -110,6 +162,12 @@ def _class_names(cls: type) -> list[str]:
     return [base.__name__ for base in cls.__mro__[:-1]]
 
 
+def _is_exact(pattern: str) -> bool:
+    return isinstance(pattern, Descriptor) and pattern.exact
+
+
 def _has_prefix(pattern: str, names: list[str]) -> bool:
+    if _is_exact(pattern):
+        return pattern in names
     prefix = pattern.removesuffix(".*").removesuffix(".")
     return pattern in ("*", ".*") or any(f"{name}.".startswith(f"{prefix}.") for name in names)

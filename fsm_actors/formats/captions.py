@@ -1,0 +1,77 @@
+"""Words for the parts of a row, for diagrams and messages."""
+
+import ast
+import functools
+import inspect
+import linecache
+import math
+from enum import Enum
+from types import CodeType
+from typing import Any
+
+from ..machine.events import Descriptor, Pattern
+from ..machine.plan import Row
+
+
+def key_text(key: object) -> str:
+    return str(key.name) if isinstance(key, Enum) else str(key)
+
+
+def event_text(pattern: Pattern) -> str:
+    if isinstance(pattern, Descriptor) and pattern.caption:
+        return pattern.caption
+    return pattern.__name__ if isinstance(pattern, type) else key_text(pattern)
+
+
+def value_text(value: Any) -> str:
+    """A name, a number, or what a function is called; for a lambda, its source."""
+    if isinstance(value, float | int):
+        return f"{value:g}"
+    if not callable(value):
+        return str(value)
+    while isinstance(value, functools.partial):
+        value = value.func
+    name = str(getattr(value, "__name__", type(value).__name__))
+    if name == "<lambda>" and inspect.isfunction(value):
+        return _lambda_source(value.__code__) or "lambda"
+    return name
+
+
+def trigger_text(row: Row) -> str:
+    """As statecharts write it: `event after 2s [condition]`."""
+    # A matrix accepts its header as it is written and as the class is spelled.
+    events = {text.casefold(): text for text in map(event_text, row.on)}
+    words = [", ".join(events.values()), "at once" if row.immediate else ""]
+    if row.timer is not None:
+        delay = row.source.delays[row.timer]
+        if isinstance(delay, tuple):
+            words.append(f"after {delay[0]:g}..{delay[1]:g}s")
+        else:
+            words.append(f"after {value_text(delay)}{'' if callable(delay) else 's'}")
+    if row.when is not None and (condition := value_text(row.when)):
+        words.append(f"[{condition}]")
+    if row.cooldown is not None:
+        words.append("(once)" if row.cooldown == math.inf else f"(cooldown {row.cooldown:g}s)")
+    return " ".join(filter(None, words))
+
+
+def _lambda_source(code: CodeType) -> str | None:
+    spans = [
+        (line, column)
+        for line, _, column, end in code.co_positions()
+        if line and column is not None and (column, end) != (0, 0)
+    ]
+    for node in _lambdas("".join(linecache.getlines(code.co_filename))):
+        start = node.body.lineno, node.body.col_offset
+        end = node.body.end_lineno or 0, node.body.end_col_offset or 0
+        if node.lineno == code.co_firstlineno and spans and start <= max(spans) <= end:
+            return ast.unparse(node.body).replace("me.data.", "")
+    return None
+
+
+@functools.lru_cache(maxsize=8)
+def _lambdas(source: str) -> list[ast.Lambda]:
+    try:
+        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Lambda)]
+    except SyntaxError:  # a notebook's cell with magics, or a file that has changed since
+        return []

@@ -1,0 +1,225 @@
+"""What every reader fills in: states, rows and data with their places, until it is a `Chart`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from ..machine.chart import Chart
+from ..machine.context import Context
+from ..machine.declarations import ANY, PREVIOUS, Marker, Outcome, RowDeclaration, StateDeclaration
+from ..machine.errors import ChartError
+from ..machine.events import Key
+from ..machine.state import State
+from . import data, limits
+from .expressions import Expression, Role, Setting, captioned, in_turn
+from .names import Code, Names, accepts
+from .problems import Problems, hint, quote
+
+_STATE = dict.fromkeys(("behavior", "animation", "parent", "initial", "history", "postpone"))
+_ROW = dict.fromkeys(("to", "on", "when", "after", "do", "animation", "cooldown", "reenter"))
+
+
+class Scripted(State[Any]):
+    """The base of behaviors from files. Their code is on the class, so a visit holds nothing."""
+
+    __slots__ = ()
+    captions: tuple[str, ...] = ()
+
+
+def scripted(captions: Iterable[str], **hooks: Sequence[Code]) -> type[Scripted] | None:
+    def method(code: Code) -> Callable[..., None]:
+        def hook(self: Scripted, me: Context[Any], dt: float | None = None) -> None:
+            code(me, dt)
+
+        return hook
+
+    methods = {name: method(in_turn(steps)) for name, steps in hooks.items() if steps}
+    members = {"__slots__": (), "captions": tuple(captions), **methods}
+    return type("Scripted", (Scripted,), members) if methods else None
+
+
+class Draft:
+    """Declare the data first, since it decides what the names in expressions mean."""
+
+    def __init__(
+        self, name: str, problems: Problems, names: Names, data_class: type | None
+    ) -> None:
+        self.name = name
+        self.problems = problems
+        self.names = names
+        self.states: dict[str, StateDeclaration] = {}
+        self.initial: tuple[str, ...] = ()
+        self.initial_place = problems.file
+        self._data_class = data_class
+        self._values: dict[str, Any] = {}
+        self._public: list[tuple[str, str]] = []
+        self._rows: list[RowDeclaration] = []
+        self._size = 0
+        self._mentions: list[tuple[str, str]] = []
+        self._compiled: dict[tuple[str, Role, Setting], Code] = {}
+        if data_class is not None:
+            fields, names.all_fields_known = data.fields_of(data_class)
+            names.fields.update(dict.fromkeys(fields))
+
+    def close_data(self) -> None:
+        """From now on, a name that is not declared is not taken for a field."""
+        self.names.all_fields_known |= self._data_class is None
+
+    def add_field(self, place: str, name: str, value: object) -> None:
+        limits.check(len(self._values) + 1, limits.FIELDS, "fields")
+        self.close_data()
+        with self.problems.at(place):
+            data.check_field(name)
+            if name in self._values:
+                raise ChartError(f"the field {name!r} is given twice. Keep one.")
+            if (cls := self._data_class) and not _takes(cls, name):
+                fix = hint(name, self.names.fields)
+                raise ChartError(f"{cls.__name__} takes no field {name!r}. {fix}")
+            self._values[name] = self.names.fields[name] = value
+
+    def add_public(self, place: str, name: str) -> None:
+        limits.check(len(self._public) + 1, limits.FIELDS, "public fields")
+        self._public.append((place, name))
+
+    def code(self, place: str, text: str, role: Role, setting: Setting) -> Code:
+        """Compiled `text`. A mistake is noted, and what is returned then is never run."""
+        key = (text.strip(), role, setting)
+        if key not in self._compiled:
+            with self.problems.at(place):
+                expression = Expression(key[0], self.names, setting)
+                self._compiled[key] = expression.compile(role)
+                self._mentions += [(place, state) for state in expression.states]
+                for doubt in expression.doubts:
+                    self.problems.warn(place, doubt)
+        return self._compiled.get(key, lambda me, dt: None)
+
+    def function(self, place: str, text: str, role: Role, on_event: bool) -> Callable[..., Any]:
+        code = self.code(place, text, role, "event" if on_event else "eventless")
+        return captioned(code, text.strip())
+
+    def amount(self, place: str, text: str, unset: float) -> Callable[..., Any]:
+        """A computed weight or delay. In a rehearsal it is `unset` until it can be computed."""
+        code = self.code(place, text, "value", "hook")
+        if self.names.rehearsal is None:
+            return captioned(code, text)
+        return captioned(lambda me, dt: unset if (n := code(me, dt)) is None else n, text)
+
+    def add_state(self, place: str, key: str, **options: Any) -> None:
+        limits.check(len(self.states) + 1, limits.STATES, "states")
+        if key in self.states:
+            first = self.states[key].place
+            self.problems.add(place, f"the state {quote(key)} is already at {first}. Rename one.")
+            return
+        self._spend(len(options.get("initial") or ()) ** 2 + len(options.get("postpone") or ()))
+        bare: dict[str, Any] = {**_STATE, "final": False, "parallel": False}
+        bare.update(place=place, key=key, parent=options.get("parent"))
+        # A faulty state still exists, so that the rows which name it are not blamed too.
+        self.states[key] = StateDeclaration(**bare)
+        with self.problems.at(place):
+            self.states[key] = StateDeclaration(**{**bare, **options})
+
+    def add_row(self, place: str, source: object, **options: Any) -> None:
+        with self.problems.at(place):
+            given: dict[str, Any] = {**_ROW, "immediate": False, **options}
+            row = RowDeclaration(place=place, source=source, **given)
+            sources = _listed(row.source)
+            held = sum(len(self.states[k].postpone) for k in sources if k in self.states)
+            # The engine compares a row's targets in pairs, and its events with those postponed.
+            targets = sum(len(_listed(outcome.target)) ** 2 or 1 for outcome in row.to)
+            self._spend((len(sources) + held or 1) * (len(row.on) or 1) * (targets or 1))
+            self._rows.append(row)
+
+    def _spend(self, rows: int) -> None:
+        self._size += rows
+        limits.check(self._size, limits.ROWS, "rows, counting each source, event and target")
+
+    def source(self, keys: Sequence[str]) -> tuple[str, ...] | Marker:
+        if any(key in ("*", "ANY") and key not in self.states for key in keys):
+            if len(keys) > 1:
+                raise ChartError("* already stands for every state. Remove the others.")
+            return ANY
+        return tuple(keys)
+
+    def outcome(self, keys: Sequence[str], weight: Any = None, animation: Any = None) -> Outcome:
+        if not keys or len(set(keys)) < len(keys):
+            raise ChartError("a choice needs a target. Name each of its states once.")
+        back = list(keys) == ["PREVIOUS"] and "PREVIOUS" not in self.states
+        return Outcome(PREVIOUS if back else tuple(keys), weight, animation)
+
+    def finish(self) -> Chart[Any]:
+        """The chart, or a `ChartError` with every problem that was found."""
+        chart: Chart[Any] = Chart(self.name, self._make_data_class())
+        chart._place = self.initial_place
+        chart._public = tuple(self._checked_public())
+        self._spend(len(self.initial) ** 2)
+        if self._all_exist(self.initial_place, self.initial):
+            chart._initial = self.initial
+        for place, key in self._mentions:
+            if self._all_exist(place, [key]) and self.states[key].history:
+                self.problems.add(
+                    place, f"the history state {key!r} is never active. Name another."
+                )
+        for key, state in self.states.items():
+            sound = self._all_exist(state.place, [*state.initial, *filter(None, [state.parent])])
+            bare: dict[str, Any] = {**_STATE, "place": state.place, "key": key}
+            chart._states[key] = (
+                state if sound else StateDeclaration(**bare, final=False, parallel=False)
+            )
+        for row in self._rows:
+            targets = [key for outcome in row.to for key in _listed(outcome.target)]
+            if self._all_exist(row.place, [*_listed(row.source), *targets]):
+                chart._rows.append(row)
+        if self.states:
+            self._compile(chart)
+        elif not self.problems.errors:
+            self.problems.add(self.problems.file, "there are no states. Add at least one.")
+        if self.problems.errors:
+            raise self.problems.as_error()
+        return chart
+
+    def _compile(self, chart: Chart[Any]) -> None:
+        try:
+            chart.check()
+        except ChartError as error:
+            for line in str(error).split("\n"):
+                line = line.removeprefix(f"Chart {chart.name!r}, {self.problems.file}")
+                rest, _, text = line.partition(": ")
+                self.problems.add(self.problems.file + rest, text)
+
+    def _all_exist(self, place: str, keys: Iterable[Key]) -> bool:
+        unknown = [str(key) for key in keys if key not in self.states]
+        for key in unknown:
+            self.problems.add(place, f"unknown state {quote(key)}. {hint(key, self.states)}")
+        return not unknown
+
+    def _checked_public(self) -> Iterable[str]:
+        names = self.names
+        fields: dict[str, None] = {}
+        for place, name in self._public:
+            try:
+                Chart(self.name, public=[name])
+            except ChartError as error:
+                self.problems.add(place, str(error).rpartition("): ")[2])
+                continue
+            if names.all_fields_known and name not in names.fields:
+                fix = hint(name, names.fields)
+                self.problems.add(place, f"the data has no field {name!r} to make public. {fix}")
+            else:
+                fields[name] = None
+        return fields
+
+    def _make_data_class(self) -> Any:
+        if not self._values:
+            return self._data_class
+        if self._data_class is None:
+            return data.make_class(self.name, self._values)
+        return data.with_defaults(self._data_class, self._values)
+
+
+def _listed(keys: tuple[Key, ...] | Marker) -> tuple[Any, ...]:
+    return () if isinstance(keys, Marker) else keys
+
+
+def _takes(cls: type, field: str) -> bool:
+    return accepts(cls, 0, {field: None}, partly=True)

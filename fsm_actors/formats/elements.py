@@ -1,0 +1,74 @@
+"""XML as a tree of elements that know their line. A document type is never read."""
+
+from __future__ import annotations
+
+import re
+from xml.parsers import expat
+
+import attrs
+
+from . import limits
+from .problems import Problems, Unreadable
+from .text import decode
+
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]{0,200}?encoding\s*=\s*["']([\w.-]+)["']""")
+
+
+@attrs.define
+class Element:
+    namespace: str
+    tag: str
+    attributes: dict[str, str]  # those in no namespace
+    line: int
+    children: list[Element] = attrs.Factory(list)
+    has_text: bool = False
+
+
+def read_xml(raw: bytes, encoding: str | None, problems: Problems) -> Element:
+    declared = found[1].decode() if (found := _DECLARED.match(raw)) else None
+    # Editors change the encoding and leave the declaration. No real UTF-16 reads as ASCII.
+    if declared and not declared.lower().startswith("utf"):
+        encoding = encoding or declared
+    text = decode(raw, encoding, problems)
+    document = text.lstrip()
+    skipped = text.count("\n", 0, len(text) - len(document))
+
+    parser = expat.ParserCreate(namespace_separator=" ")
+    parser.buffer_text = True
+    open_elements = [Element("", "", {}, 0)]
+    count = 0
+
+    def start(name: str, attributes: dict[str, str]) -> None:
+        nonlocal count
+        count += 1 + len(attributes)
+        limits.check(count, limits.VALUES, "XML elements and attributes")
+        limits.check(len(open_elements), limits.NESTING, "levels of nesting")
+        namespace, _, tag = name.rpartition(" ")
+        own = {key: value for key, value in attributes.items() if " " not in key}
+        element = Element(namespace, tag, own, parser.CurrentLineNumber + skipped)
+        open_elements[-1].children.append(element)
+        open_elements.append(element)
+
+    def characters(data: str) -> None:
+        open_elements[-1].has_text |= bool(data.strip())
+
+    def doctype(*_: object) -> None:
+        raise Unreadable(
+            parser.CurrentLineNumber + skipped,
+            "a <!DOCTYPE> is not read, since its entities could grow without bound "
+            "or name other files. Remove it.",
+        )
+
+    parser.StartElementHandler = start
+    parser.EndElementHandler = lambda name: open_elements.pop()
+    parser.CharacterDataHandler = characters
+    parser.StartDoctypeDeclHandler = doctype
+    try:
+        parser.Parse(document, True)
+    except (expat.ExpatError, UnicodeError):
+        raise Unreadable(
+            parser.ErrorLineNumber + skipped,
+            f"not valid XML: {expat.ErrorString(parser.ErrorCode)}. "
+            "Close every tag, and write < as &lt; and & as &amp;.",
+        ) from None
+    return open_elements[0].children[0]

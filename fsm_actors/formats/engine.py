@@ -1,0 +1,61 @@
+"""The few things that other standards need of a running machine, and that `me` does not offer."""
+
+from collections import deque
+from typing import Any
+
+from ..machine.context import Context
+from ..machine.events import Key
+from ..machine.instance import Letter
+from ..machine.routes import resolve
+
+
+def announce(me: Context[Any], event: object) -> None:
+    """Raise an event that nothing has to take: it makes no `Unhandled` record."""
+    machine = me._machine
+    machine.raise_event(event, only_for=machine.visits[0])
+
+
+def send_to_self(me: Context[Any], event: object) -> None:
+    """Have `event` handled after all raised events, but before any more from outside."""
+    machine = me._machine
+    if machine.released is None:
+        machine.released = deque()
+    machine.released.append(Letter(event, serial=machine.next_serial()))
+    machine.pending = True
+
+
+def send_later(me: Context[Any], event: object, delay: float, label: str | None) -> None:
+    """Like `me.schedule`, except that several events may wait under one label."""
+    taken = set(_keys_under(me, label))
+    free = next(n for n in range(len(taken) + 1) if (label, n) not in taken)
+    me.schedule(event, delay, None if label is None else (label, free))
+
+
+def cancel_all(me: Context[Any], label: str) -> None:
+    for key in _keys_under(me, label):
+        me.cancel(key)
+
+
+def _keys_under(me: Context[Any], label: str | None) -> list[tuple[object, ...]]:
+    keys = (entry.key for entry in me._machine.scheduled or ())
+    return [key for key in keys if isinstance(key, tuple) and key[:1] == (label,)]
+
+
+def end_as_finished(me: Context[Any]) -> None:
+    me._machine.stop_soon("finished")
+
+
+def has_finished(me: Context[Any]) -> bool:
+    return me._machine.reason == "finished"
+
+
+def remembers(me: Context[Any], history: Key) -> bool:
+    machine = me._machine
+    return machine.plan.find(history) in (machine.history or ())
+
+
+def states_above(me: Context[Any], targets: tuple[Key, ...]) -> list[Key]:
+    """The ancestors of `targets`, with each history state replaced by where it leads."""
+    machine = me._machine
+    nodes = resolve(tuple(map(machine.plan.find, targets)), machine.history)
+    return [ancestor.key for node in nodes for ancestor in node.ancestors[:-1]]

@@ -1,0 +1,334 @@
+"""Compiles conditions, actions and computed values into closures, once.
+
+Only the syntax that is matched here is accepted. There are no loops, no method calls and no
+underscore names, so a file can reach nothing but its data, the event and what was bound.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import difflib
+import keyword
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeAlias
+
+import attrs
+
+from ..machine.context import Context
+from ..machine.errors import ChartError
+from . import quantities
+from .names import Code, Names, Unset, accepts, is_async
+from .operations import BINARY, COMPARISONS, FUNCTIONS, MissingField, read, write
+from .problems import hint, quote
+from .syntax import CONSTANTS, parse_expression, parse_statements
+
+Role: TypeAlias = Literal["condition", "action", "value"]
+# Where code runs: in a row with `on`, in one without, on entry or exit, or in `update`.
+Setting: TypeAlias = Literal["event", "eventless", "hook", "update"]
+
+_OF_ME = ("now", "time_in_state", "state", "previous", "finished")
+_WORDS = re.compile(r"[^\W\d_]\w*(?: [^\W\d]\w*)+\??|[^\W\d_]\w*\?")
+
+
+def captioned(code: Code, caption: str) -> Callable[..., Any]:
+    """`code` as a function that rows accept, under the name that diagrams show."""
+
+    def function(me: Context[Any], event: object = None) -> Any:
+        return code(me, None)
+
+    function.__name__ = caption
+    return function
+
+
+def in_turn(steps: Sequence[Code]) -> Code:
+    if len(steps) == 1:
+        return steps[0]
+
+    def run(me: Context[Any], dt: Any) -> None:
+        for step in steps:
+            step(me, dt)
+
+    return run
+
+
+@attrs.define
+class Expression:
+    """Compiles one text, and notes what the chart has to provide for it."""
+
+    text: str
+    names: Names
+    setting: Setting
+    states: list[str] = attrs.Factory(list)  # those that it asks about
+    doubts: list[str] = attrs.Factory(list)
+
+    def compile(self, role: Role) -> Code:
+        text, names = self.text, self.names
+        is_phrase = _WORDS.fullmatch(text) and not {"not", "and", "or"} & set(text.split())
+        if text not in names.fields and (text in names.bound or (is_phrase and self.unreadable())):
+            return names.use(text, role, self.setting in ("event", "update"))
+        if role == "action":
+            return in_turn(
+                [self.guarded(self.statement(s), role, s) for s in parse_statements(text)]
+            )
+        tree = parse_expression(text)
+        return self.guarded(
+            self.truth(tree) if role == "condition" else self.value(tree), role, tree
+        )
+
+    def unreadable(self) -> bool:
+        """Whether words such as `player in range` are a name rather than an expression."""
+        words = self.text.split()
+        if keyword.iskeyword(words[0]) and words[0] != "is":
+            return False
+        return not all(keyword.iskeyword(word) or self.knows(word) for word in words)
+
+    def knows(self, name: str) -> bool:
+        own = name in CONSTANTS or name in _OF_ME or name in ("event", "dt")
+        return own or name in self.names.fields or name in self.names.bound
+
+    def guarded(self, code: Code, role: Role, tree: ast.AST) -> Code:
+        text, rehearsal = self.text, self.names.rehearsal
+
+        def run(me: Context[Any], dt: Any) -> Any:
+            try:
+                return code(me, dt)
+            except Unset:
+                if rehearsal is not None and role == "action":
+                    rehearsal.skipped.append(ast.unparse(tree))
+                return None
+            except Exception as error:
+                error.add_note(f"In the {role} {quote(text)}.")
+                raise
+
+        return run
+
+    def refuse(self, node: ast.AST, fix: str) -> ChartError:
+        part = ast.unparse(node)
+        where = "" if part == self.text else f" in {quote(self.text)}"
+        return ChartError(f"{quote(part)}{where} is not allowed. {fix}")
+
+    def public(self, name: str, node: ast.AST) -> str:
+        if name.startswith("_"):
+            raise self.refuse(node, "Names with a leading underscore are private.")
+        return name
+
+    def statement(self, node: ast.stmt) -> Code:
+        match node:
+            case ast.Assign([target], value):
+                return self.assignment(target, self.value(value))
+            case ast.AugAssign(target, operator, value):
+                return self.assignment(target, self.value(ast.BinOp(target, operator, value)))
+            case ast.Expr(ast.Name(name)) if name not in self.names.fields:
+                if name in ("finish", "stop") and name not in self.names.bound:
+                    return self.call(ast.Call(ast.Name(name), [], []), name, "action")
+                on_event = self.setting in ("event", "update")
+                return self.names.use(self.public(name, node), "action", on_event)
+            case ast.Expr(ast.Call(ast.Name(name)) as call):
+                return self.call(call, name, "action")
+            case ast.Expr(ast.Tuple()):
+                raise self.refuse(node, "Separate actions with `;`, and write decimals as 0.5.")
+        raise self.refuse(node, "An action is a bound name, a call, or an assignment: `hp -= 1`.")
+
+    def assignment(self, target: ast.expr, value: Code) -> Code:
+        names, root = self.names, target
+        while isinstance(root, ast.Attribute | ast.Subscript):
+            root = root.value
+        if not isinstance(root, ast.Name) or not self.is_field(self.public(root.id, root)):
+            fix = hint(ast.unparse(root), names.fields) if names.fields else "Declare it."
+            raise ChartError(
+                f"{quote(self.text)} assigns to {quote(ast.unparse(root))}, "
+                f"which is not a field of the data. {fix}"
+            )
+        if isinstance(target, ast.Subscript):
+            group, key = self.value(target.value), self.value(target.slice)
+            return lambda me, dt: group(me, dt).__setitem__(key(me, dt), _own(value(me, dt)))
+        if isinstance(target, ast.Attribute):
+            owner, field = self.value(target.value), self.public(target.attr, target)
+            return lambda me, dt: write(owner(me, dt), field, _own(value(me, dt)))
+        name = root.id
+        if name not in names.fields and (rehearsal := names.rehearsal):
+            rehearsal.unbound.setdefault(name, "field")
+            return lambda me, dt: rehearsal.values.update({name: _own(value(me, dt))})
+        return lambda me, dt: write(me.data, name, _own(value(me, dt)))
+
+    def is_field(self, name: str) -> bool:
+        return name in self.names.fields or not (self.names.all_fields_known or self.knows(name))
+
+    def truth(self, node: ast.expr) -> Code:
+        """Like `value`, except that an unknown name here is a condition still to be bound."""
+        match node:
+            case ast.Name(name):
+                start = self.names.fields.get(name)
+                if isinstance(start, str) and start.casefold() in quantities.NO:
+                    raise ChartError(
+                        f"{name} starts as the text {start!r}, which counts as true. "
+                        f"Start it as false, or compare it: {name} == {start!r}."
+                    )
+                return self.name(node, "condition")
+            case ast.Call(ast.Name(name)):
+                return self.call(node, name, "condition")
+            case ast.BoolOp(operator, operands):
+                return _short_circuit([self.truth(operand) for operand in operands], operator)
+        return self.value(node)
+
+    def value(self, node: ast.expr) -> Code:
+        match node:
+            case ast.Constant(None | bool() | int() | float() | str() as constant):
+                return lambda me, dt: constant
+            case ast.Name():
+                return self.name(node, "value")
+            case ast.Attribute(owner, field):
+                base = self.value(owner)
+                self.public(field, node)
+                return lambda me, dt: read(base(me, dt), field)
+            case ast.Subscript(owner, index):
+                base, key = self.value(owner), self.value(index)
+                return lambda me, dt: base(me, dt)[key(me, dt)]
+            case ast.UnaryOp(ast.Not() | ast.Invert(), operand):
+                inner = self.truth(operand)
+                return lambda me, dt: not inner(me, dt)
+            case ast.UnaryOp(sign, operand):
+                inner = self.value(operand)
+                if isinstance(sign, ast.USub):
+                    return lambda me, dt: -inner(me, dt)
+                return lambda me, dt: +inner(me, dt)
+            case ast.BinOp(left, operator, right) if type(operator) in BINARY:
+                apply, one, other = BINARY[type(operator)], self.value(left), self.value(right)
+                return lambda me, dt: apply(one(me, dt), other(me, dt))
+            case ast.BoolOp(logic, operands):
+                return _short_circuit([self.value(operand) for operand in operands], logic)
+            case ast.Compare():
+                return self.comparison(node)
+            case ast.IfExp(test, body, orelse):
+                holds, one, other = self.truth(test), self.value(body), self.value(orelse)
+                return lambda me, dt: one(me, dt) if holds(me, dt) else other(me, dt)
+            case ast.List(elements):
+                items = [self.value(element) for element in elements]
+                return lambda me, dt: [item(me, dt) for item in items]
+            case ast.Tuple():
+                raise self.refuse(node, "Write a list as [1, 2], and decimals as 0.5.")
+            case ast.Call(ast.Name(name)):
+                return self.call(node, name, "value")
+        raise self.refuse(node, "For more than arithmetic, bind a name to a Python function.")
+
+    def comparison(self, node: ast.Compare) -> Code:
+        first = self.value(node.left)
+        links = []
+        for operator, operand in zip(node.ops, node.comparators, strict=True):
+            if isinstance(operator, ast.In | ast.NotIn) and isinstance(operand, ast.Tuple):
+                operand = ast.List(operand.elts)
+            links.append((COMPARISONS[type(operator)], self.value(operand)))
+
+        def compare(me: Context[Any], dt: Any) -> bool:
+            left = first(me, dt)
+            for holds, code in links:
+                right = code(me, dt)
+                if not holds(left, right):
+                    return False
+                left = right
+            return True
+
+        return compare
+
+    def name(self, node: ast.Name, role: Role) -> Code:
+        name, names = self.public(node.id, node), self.names
+        if name in names.fields:
+            return _field(name)
+        if name in names.bound:
+            return names.use(name, role, self.setting == "event")
+        if name in CONSTANTS:
+            return self.value(ast.Constant(CONSTANTS[name]))
+        if name in _OF_ME:
+            return lambda me, dt: getattr(me, name)
+        if name == "event":
+            if self.setting in ("eventless", "update"):
+                raise ChartError(f"{quote(self.text)} uses the event, but has none. Add `on`.")
+            return lambda me, dt: me.event
+        if name == "dt":
+            if self.setting != "update":
+                raise ChartError(f"{quote(self.text)} uses dt. Move it to a state's `update`.")
+            return lambda me, dt: dt
+        if role == "value" and not names.all_fields_known:
+            return names.use(name, "field", False) if names.rehearsal else _field(name)
+        code = names.use(name, role, False)
+        if nearest := difflib.get_close_matches(name[:80], names.fields, 1, 0.75):
+            self.doubts.append(f"{name!r} is not a field of the data. Did you mean {nearest[0]!r}?")
+        return code
+
+    def call(self, node: ast.Call, name: str, role: Role) -> Code:
+        names = self.names
+        arguments = [self.value(argument) for argument in node.args]
+        keywords = {self.public(k.arg or "_", k): self.value(k.value) for k in node.keywords}
+        effects = _effects(names)
+        function = names.bound.get(self.public(name, node)) or FUNCTIONS.get(name)
+        if function is None and name in effects:
+            if role != "action":
+                raise self.refuse(node, f"{name} acts, so it belongs in an action.")
+            function = effects[name]
+        if function is None or (name in names.bound and not arguments and not keywords):
+            return names.use(name, role, self.setting == "event")
+        if not accepts(function, 1 + len(arguments), keywords) or is_async(function):
+            raise self.refuse(node, f"Give {name} the arguments of a plain function, after `me`.")
+        match node.args:
+            case [ast.Constant(key)] if name in ("in_state", "In") and name not in names.bound:
+                self.states.append(str(key))
+        return lambda me, dt: function(
+            me,
+            *[argument(me, dt) for argument in arguments],
+            **{key: code(me, dt) for key, code in keywords.items()},
+        )
+
+
+def _effects(names: Names) -> dict[str, Callable[..., Any]]:
+    event, rehearsal = names.event, names.rehearsal
+
+    def in_world(me: Context[Any]) -> Context[Any]:
+        if rehearsal is not None:
+            raise Unset
+        return me
+
+    return {
+        "play": lambda me, animation: me.play(animation),
+        "emit": lambda me, value: me.emit(_own(value)),
+        "raise_event": lambda me, name, /, **fields: me.raise_event(event(name, fields)),
+        "schedule": lambda me, name, delay, /, key=None, **fields: me.schedule(
+            event(name, fields), delay, key
+        ),
+        "cancel": lambda me, key: me.cancel(key),
+        "send": lambda me, to, name, /, **fields: in_world(me).send(to, event(name, fields)),
+        "reply": lambda me, value: in_world(me).reply(_own(value)),
+        "finish": lambda me: me.finish(),
+        "stop": lambda me: me.stop(),
+    }
+
+
+def _field(name: str) -> Code:
+    def get(me: Context[Any], dt: Any) -> Any:
+        data = me.data
+        try:
+            return read(data, name) if isinstance(data, dict) else getattr(data, name)
+        except MissingField:
+            raise
+        except AttributeError:
+            return read(data, name)
+
+    return get
+
+
+def _own(value: Any) -> Any:
+    """Two fields never share a container, which a save could not restore."""
+    return copy.deepcopy(value) if type(value) in (list, dict) else value
+
+
+def _short_circuit(operands: list[Code], operator: ast.boolop) -> Code:
+    decisive = isinstance(operator, ast.Or)
+
+    def run(me: Context[Any], dt: Any) -> Any:
+        for operand in operands:
+            if bool(result := operand(me, dt)) is decisive:
+                break
+        return result
+
+    return run

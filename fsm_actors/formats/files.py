@@ -1,0 +1,65 @@
+"""Opens a chart file, and hands it to the reader of its format."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ..machine.chart import Chart
+from . import documents, grids, limits, native, scxml, tables, xstate
+from .draft import Draft
+from .names import Names
+from .problems import Problems, Unreadable
+from .text import decode, tidy
+
+_DOCUMENTS = {
+    ".yaml": documents.read_yaml,
+    ".yml": documents.read_yaml,
+    ".json": documents.read_json,
+    ".toml": documents.read_toml,
+}
+_WORKBOOKS = (".xlsx", ".xlsm")
+_XML = (".scxml", ".xml")
+_SUFFIXES = (*_DOCUMENTS, ".csv", ".tsv", ".txt", *_WORKBOOKS, *_XML)
+
+
+def read_chart(
+    path: str | os.PathLike[str],
+    names: Names,
+    data_class: type | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> tuple[Chart[Any], list[str]]:
+    """The chart, and warnings about how the file was read."""
+    file = Path(path)
+    problems = Problems(os.fspath(path))
+    draft = Draft(tidy(file.stem) or "chart", problems, names, data_class)
+    try:
+        _read(file, draft, encoding, sheet)
+        return draft.finish(), problems.warnings
+    except (Unreadable, limits.TooMuch) as error:
+        place = problems.line(getattr(error, "line", None))
+        raise problems.as_error(f"{place}: {error}") from None
+
+
+def _read(file: Path, draft: Draft, encoding: str | None, sheet: str | None) -> None:
+    suffix, problems = file.suffix.lower(), draft.problems
+    if suffix not in _SUFFIXES:
+        raise Unreadable(None, f"its format is unknown. Save it as one of {', '.join(_SUFFIXES)}.")
+    if sheet is not None and suffix not in _WORKBOOKS:
+        raise Unreadable(None, "only a workbook has sheets. Leave the sheet out.")
+    with file.open("rb") as stream:
+        raw = stream.read(limits.FILE_BYTES + 1)
+    limits.check(len(raw), limits.FILE_BYTES, "bytes in a file")
+
+    if suffix in _WORKBOOKS:
+        tables.read(grids.from_workbook(raw, sheet, problems), draft)
+    elif suffix in _XML:
+        scxml.read(raw, encoding, draft)
+    elif suffix not in _DOCUMENTS:
+        tables.read(grids.from_text(decode(raw, encoding, problems), problems), draft)
+    else:
+        document = _DOCUMENTS[suffix](decode(raw, encoding, problems), problems)
+        if not isinstance(document.content, dict):
+            raise Unreadable(document.line, "a chart is a mapping with `states`. Start with that.")
+        is_xstate = suffix == ".json" and xstate.recognizes(document)
+        (xstate.read if is_xstate else native.read)(document, draft)

@@ -1,0 +1,136 @@
+"""A chart as boxes and arrows with plain text on them, for any way of drawing."""
+
+from __future__ import annotations
+
+import textwrap
+import unicodedata
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import attrs
+
+from ..machine.chart import Chart
+from ..machine.compiler import compile_plan
+from ..machine.events import Key
+from ..machine.plan import Choice, Node, Row
+from .captions import event_text, key_text, trigger_text, value_text
+
+_WIDTH = 36
+_MOST_LINES = 6
+
+
+@attrs.frozen
+class Box:
+    """A state, or a stand-in for `ANY` or `PREVIOUS`. `id` is safe in any syntax."""
+
+    id: str
+    key: Key | None
+    title: str
+    kind: Literal["state", "parallel", "final", "history", "marker"]
+    details: tuple[str, ...] = ()  # its animation, its behavior and the rows that stay in it
+    children: tuple[Box, ...] = ()
+    initial: tuple[str, ...] = ()
+
+    def descendants(self) -> Iterator[Box]:
+        for child in self.children:
+            yield child
+            yield from child.descendants()
+
+
+@attrs.frozen
+class Arrow:
+    source: str
+    target: str
+    lines: tuple[str, ...]
+
+
+@attrs.frozen
+class Graph:
+    root: Box
+    arrows: tuple[Arrow, ...]
+
+
+def graph_of(chart: Chart[Any]) -> Graph:
+    """Describe the chart, without freezing it."""
+    plan = compile_plan(chart)
+    root = plan.nodes[0]
+    arrows = [arrow for node in plan.nodes for row in node.rows for arrow in _arrows(row)]
+    markers = []
+    if root.rows:
+        markers.append(Box("any", None, "any state", "marker", _staying_rows(root)))
+    if any(arrow.target == "previous" for arrow in arrows):
+        markers.append(Box("previous", None, "previous state", "marker"))
+    children = (*map(_box, root.children), *markers)
+    title = _printable(plan.name)
+    return Graph(Box("root", None, title, "state", (), children, _ids(root.initial)), tuple(arrows))
+
+
+def _ids(nodes: tuple[Node, ...]) -> tuple[str, ...]:
+    return tuple(f"s{node.index}" if node.index else "any" for node in nodes)
+
+
+def _box(node: Node) -> Box:
+    title = _printable(key_text(node.key))
+    kind: Any = "final" if node.final else "parallel" if node.parallel else "state"
+    if node.history:
+        kind, title = "history", f"{title} ({'H*' if node.history == 'deep' else 'H'})"
+    details = []
+    if node.animation is not None:
+        details.append(f"plays {value_text(node.animation)}")
+    if node.behavior is not None:
+        details += getattr(node.behavior, "captions", [f"runs {value_text(node.behavior)}"])
+    if node.postpone:
+        details.append(f"postpones {', '.join(map(event_text, node.postpone))}")
+    return Box(
+        _ids((node,))[0],
+        node.key,
+        title,
+        kind,
+        (*_wrapped(details), *_staying_rows(node)),
+        tuple(map(_box, (*node.children, *node.histories))),
+        () if node.parallel else _ids(node.initial),
+    )
+
+
+def _staying_rows(node: Node) -> tuple[str, ...]:
+    rows = [row for row in node.rows if not row.choices]
+    return _wrapped([" ".join([trigger_text(r), *_effects(r, r.animation)]) for r in rows])
+
+
+def _effects(row: Row, animation: object) -> list[str]:
+    action = "" if row.do is None else value_text(row.do)
+    played = [] if animation is None else [f"plays {value_text(animation)}"]
+    return [f"/ {action}", *played] if action else played
+
+
+def _arrows(row: Row) -> Iterator[Arrow]:
+    for choice in row.choices:
+        lines = [trigger_text(row), _odds(row, choice), *_effects(row, choice.animation)]
+        for target in _ids(choice.targets) if choice.targets else ("previous",):
+            yield Arrow(_ids((row.source,))[0], target, _wrapped(lines))
+
+
+def _odds(row: Row, choice: Choice) -> str:
+    if choice.weight is None:
+        return ""
+    fixed = [each.weight for each in row.choices if isinstance(each.weight, float | int)]
+    if callable(choice.weight) or len(fixed) < len(row.choices) or not sum(fixed):
+        return f"weight {value_text(choice.weight)}"
+    share = f"{100 * choice.weight / sum(fixed):.3g}%"
+    return share if sum(fixed) == 100 else f"weight {choice.weight:g} ({share})"
+
+
+def _wrapped(texts: list[str]) -> tuple[str, ...]:
+    return tuple(
+        line
+        for text in texts
+        for line in textwrap.wrap(
+            _printable(text), _WIDTH, max_lines=_MOST_LINES, break_on_hyphens=False
+        )
+    )
+
+
+def _printable(text: str) -> str:
+    """Control characters are not allowed in SVG, and would end a line in the other formats."""
+    unfit = ("Cc", "Cs", "Cn", "Zl", "Zp")
+    return "".join(" " if unicodedata.category(letter) in unfit else letter for letter in text)

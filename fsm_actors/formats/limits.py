@@ -1,0 +1,29 @@
+"""How much a chart file may ask for. Each bound is far above real use."""
+
+from ..machine.compiler import MAX_DEPTH
+
+FILE_BYTES = 4 * 2**20
+UNPACKED_BYTES = 16 * 2**20  # of a workbook
+VALUES = 500_000  # cells, XML elements, or values once YAML's aliases are expanded
+NESTING = 2 * MAX_DEPTH + 20  # a level of states takes two levels of a document
+DATA_NESTING = 50
+STATES = 10_000
+ROWS = 100_000  # counted once for each source, event and target
+FIELDS = 1_000
+NAME_LENGTH = 500
+EXPRESSION_LENGTH = 2_000
+EXPRESSION_NESTING = 50
+PROBLEMS = 100
+
+# What an expression may compute while a machine runs.
+INTEGER_BITS = 1_024
+SEQUENCE_LENGTH = 100_000
+
+
+class TooMuch(Exception):
+    """A limit was passed, so reading stops at once."""
+
+
+def check(amount: int, limit: int, what: str) -> None:
+    if amount > limit:
+        raise TooMuch(f"over the limit of {limit:,} {what}. Split or simplify the chart.")

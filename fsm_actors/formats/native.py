@@ -1,0 +1,244 @@
+"""The project's own format, in YAML, JSON or TOML: `add_state` and `add_transition` as data."""
+
+import contextlib
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
+
+from ..machine.declarations import Outcome
+from ..machine.errors import ChartError
+from ..machine.events import Pattern
+from . import quantities
+from .documents import Value
+from .draft import Draft, scripted
+from .expressions import Setting, captioned, in_turn
+from .problems import hint, quote
+from .text import as_name, tidy
+
+_HOOKS: dict[str, Setting] = {"enter": "hook", "update": "update", "exit": "hook"}
+CHART_KEYS = ("$schema", "chart", "data", "public", "initial", "states", "transitions")
+STATE_KEYS = (
+    *("behavior", "animation", "final", "parent", "initial", "parallel", "history", "postpone"),
+    *_HOOKS,
+    "states",
+)
+ROW_KEYS = (
+    *("from", "to", "on", "when", "after", "do", "animation", "cooldown", "immediate"),
+    "reenter",
+)
+CHOICE_KEYS = ("to", "weight", "animation")
+
+
+def read(document: Value, draft: Draft) -> None:
+    _Reader(draft).chart(document)
+
+
+class _Reader:
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.problems = draft.problems
+
+    def place(self, value: Value) -> str:
+        return self.problems.line(value.line)
+
+    def at(self, value: Value) -> contextlib.AbstractContextManager[None]:
+        return self.problems.at(self.place(value))
+
+    def keys(self, value: Value, what: str, allowed: Collection[str]) -> dict[str, Value]:
+        """The entries that have a value, under their proper keys."""
+        found: dict[str, Value] = {}
+        with self.at(value):
+            for written, entry in value.entries(what).items():
+                key = tidy(written).lower()
+                if key in found:
+                    self.problems.add(self.place(entry), f"{key!r} is given twice. Keep one.")
+                elif key in allowed:
+                    found[key] = entry
+                elif key != "description":
+                    text = f"{what} has the unknown key {quote(written)}. {hint(key, allowed)}"
+                    self.problems.add(self.place(entry), text)
+        return {key: entry for key, entry in found.items() if entry.content is not None}
+
+    def convert(
+        self, entries: dict[str, Value], readers: Mapping[str, Callable[[Value], Any]]
+    ) -> dict[str, Any]:
+        options = {}
+        for key, reader in readers.items():
+            if key in entries:
+                with self.at(entries[key]):
+                    options[key] = reader(entries[key])
+        return options
+
+    def chart(self, document: Value) -> None:
+        draft, top = self.draft, self.keys(document, "the chart", CHART_KEYS)
+        given = self.convert(
+            top,
+            {"chart": Value.name, "initial": _names, "public": _names, "data": self.data},
+        )
+        draft.name = given.get("chart", draft.name)
+        if "initial" in given:
+            draft.initial, draft.initial_place = given["initial"], self.place(top["initial"])
+        for field in given.get("public", ()):
+            draft.add_public(self.place(top["public"]), field)
+        if "states" in top:
+            self.states(top["states"], None)
+        for row in top["transitions"].items() if "transitions" in top else ():
+            self.row(row)
+
+    def data(self, value: Value) -> None:
+        for name, entry in value.entries("data").items():
+            with self.at(entry):
+                self.draft.add_field(self.place(entry), tidy(name), entry.plain())
+
+    def named_states(self, value: Value) -> Iterator[tuple[str, Value]]:
+        """From a mapping, or from a list of names and mappings."""
+        for item in value.items():
+            if isinstance(item.content, dict):
+                yield from item.content.items()
+            else:
+                with self.at(item):
+                    yield item.text(), Value(None, item.line)
+
+    def states(self, value: Value, parent: str | None) -> None:
+        for name, state in self.named_states(value):
+            with self.at(state):
+                self.state(as_name(name), state, parent)
+
+    def state(self, key: str, value: Value, parent: str | None) -> None:
+        entries = self.keys(value, f"the state {quote(key)}", STATE_KEYS)
+        options = self.convert(
+            entries,
+            {
+                "behavior": self.behavior,
+                "animation": self.animation,
+                "final": _flag,
+                "parent": Value.name,
+                "initial": _names,
+                "parallel": _flag,
+                "history": lambda kind: kind.name().lower(),
+                "postpone": self.events,
+            },
+        )
+        if parent is not None and options.setdefault("parent", parent) != parent:
+            text = f"{quote(key)} is already inside {quote(parent)}. Remove `parent`."
+            self.problems.add(self.place(value), text)
+        hooks = {hook: self.texts(entries[hook]) for hook in _HOOKS if hook in entries}
+        if hooks and "behavior" in entries:
+            text = f"a behavior has its own `{next(iter(hooks))}`. Use one or the other."
+            self.problems.add(self.place(value), text)
+        elif hooks:
+            options["behavior"] = scripted(
+                [f"{hook} / {text}" for hook in hooks for _, text in hooks[hook]],
+                **{
+                    hook: [self.draft.code(*each, "action", _HOOKS[hook]) for each in hooks[hook]]
+                    for hook in hooks
+                },
+            )
+        self.draft.add_state(self.place(value), key, **options)
+        if "states" in entries:
+            self.states(entries["states"], key)
+
+    def behavior(self, value: Value) -> Any:
+        name, names = value.name(), self.draft.names
+        if name in names.bound:
+            return names.bound[name]
+        skipped = names.stand_in(name, "behavior").skipped
+        stand_in = scripted([name], enter=[lambda me, dt: skipped.append(name)])
+        return lambda: stand_in and stand_in()  # like any behavior, it might change state
+
+    def row(self, value: Value) -> None:
+        errors = len(self.problems.errors)
+        entries = self.keys(value, "a transition", ROW_KEYS)
+        if "from" not in entries and isinstance(value.content, dict | None):
+            text = 'a transition has no `from`. Name a state, or "*" for any.'
+            self.problems.add(self.place(value), text)
+        draft, on_event = self.draft, "on" in entries
+        options = self.convert(
+            entries,
+            {
+                "from": lambda source: draft.source(_names(source)),
+                "to": self.outcomes,
+                "on": self.events,
+                "when": lambda v: draft.function(self.place(v), v.text(), "condition", on_event),
+                "after": self.delay,
+                "do": lambda actions: self.actions(actions, on_event),
+                "animation": self.animation,
+                "cooldown": _cooldown,
+                "immediate": _flag,
+                "reenter": _flag,
+            },
+        )
+        if "from" in options:
+            if len(self.problems.errors) > errors:
+                # The row lacks a part, so only the states that it names can still be checked.
+                options = {"from": options["from"], "to": options.get("to"), "on": "?"}
+            draft.add_row(self.place(value), options.pop("from"), **options)
+
+    def texts(self, value: Value) -> list[tuple[str, str]]:
+        found = []
+        for item in value.items():
+            with self.at(item):
+                found.append((self.place(item), item.text().strip()))
+        return found
+
+    def actions(self, value: Value, on_event: bool) -> Callable[..., Any]:
+        texts = self.texts(value)
+        setting: Setting = "event" if on_event else "eventless"
+        steps = [self.draft.code(place, text, "action", setting) for place, text in texts]
+        return captioned(in_turn(steps), "; ".join(text for _, text in texts))
+
+    def events(self, value: Value) -> list[Pattern]:
+        return [self.draft.names.pattern(name) for name in _names(value)]
+
+    def animation(self, value: Value) -> Any:
+        if not isinstance(value.content, dict):
+            return value.name()
+        if list(value.content) != ["expr"]:
+            raise ChartError("an animation is a name, or {expr: ...} to compute one. Write either.")
+        text = value.content["expr"].text()
+        return captioned(self.draft.code(self.place(value), text, "value", "hook"), text)
+
+    def delay(self, value: Value) -> Any:
+        if isinstance(value.content, list):
+            ends = [quantities.duration(end.text()) for end in value.content]
+            if len(ends) != 2 or None in ends:
+                raise ChartError("a range of times is [low, high]. Write two times.")
+            return ends
+        fixed = quantities.delay(value.text())
+        if fixed is None:
+            return self.draft.amount(self.place(value), value.text(), math.inf)
+        return fixed
+
+    def outcomes(self, value: Value) -> list[Outcome]:
+        if isinstance(value.content, dict):
+            choices = [
+                {"to": Value(key, weight.line), "weight": weight}
+                for key, weight in value.content.items()
+            ]
+        elif any(isinstance(item.content, dict) for item in value.items()):
+            choices = [self.keys(item, "a choice", CHOICE_KEYS) for item in value.items()]
+        else:
+            return [self.draft.outcome(_names(value))]
+        if not choices or not all("to" in c and "weight" in c for c in choices):
+            raise ChartError("a choice lacks its target or its weight. Give each both.")
+        quantities.check_same_scale([choice["weight"].text() for choice in choices])
+        readers = {"weight": self.weight, "animation": self.animation}
+        return [self.draft.outcome(_names(c["to"]), **self.convert(c, readers)) for c in choices]
+
+    def weight(self, value: Value) -> Any:
+        if not value.text().strip():
+            raise ChartError("a weight is empty. Write a number, a percentage or an expression.")
+        fixed = quantities.weight(value.text())
+        return self.draft.amount(self.place(value), value.text(), 0) if fixed is None else fixed
+
+
+def _names(value: Value) -> tuple[str, ...]:
+    return tuple(item.name() for item in value.items())
+
+
+def _flag(value: Value) -> bool:
+    return quantities.flag(value.text())
+
+
+def _cooldown(value: Value) -> float:
+    return math.inf if value.content == math.inf else quantities.cooldown(value.text())

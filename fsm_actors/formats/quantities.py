@@ -1,0 +1,123 @@
+"""Numbers, durations, percentages and yes or no, as people write them."""
+
+import math
+import re
+import unicodedata
+from decimal import Decimal
+
+from ..machine.errors import ChartError
+from .problems import quote
+
+_DIGITS = r"(?:\d+(?:[.,]\d+)*|[.,]\d+)(?:e[-+]?\d{1,3})?"
+_QUANTITY = re.compile(rf"([-+]?{_DIGITS}) ?([a-z]+|%)?")
+_RANGE = re.compile(rf"({_DIGITS}) ?([a-z]*?) ?(?:\.{{2,3}}|-|to) ?({_DIGITS}) ?([a-z]*)")
+_PAIR = re.compile(r"[\[(] ?([^,;]+?) ?(?:, |;) ?([^,;]+?) ?[\])]")
+_DASHES = dict.fromkeys(map(ord, "\u2212\u2013\u2014"), "-")
+_LONGEST = 60
+
+SECONDS_IN = {
+    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), Decimal("0.001")),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), Decimal(1)),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), Decimal(60)),
+    **dict.fromkeys(("h", "hour", "hours"), Decimal(3600)),
+}
+YES = frozenset({"true", "yes", "y", "on", "x", "1", "wahr", "vrai", "\u2713", "\u2714"})
+NO = frozenset({"false", "no", "n", "off", "0", "falsch", "faux"})
+
+
+def flag(text: str) -> bool:
+    word = text.strip().casefold()
+    if word not in YES | NO:
+        raise ChartError(f"{quote(text)} is neither yes nor no. Write true or false.")
+    return word in YES
+
+
+def number(text: str, comma: bool = False) -> float | None:
+    """The signed number that `text` is, if it is one. `comma`: the file has decimal commas."""
+    found = _QUANTITY.fullmatch(_plain(text))
+    if not found or found[2]:
+        return None
+    value = _decimal(found[1], comma)
+    return int(value) if found[1].lstrip("+-").isdigit() else float(value)
+
+
+def duration(text: str, comma: bool = False, unit: str = "s") -> float | None:
+    """The seconds in `2`, `2s` or `500 ms`; None if `text` is not of that form."""
+    found = _QUANTITY.fullmatch(_plain(text))
+    if not found:
+        return None
+    unit = found[2] or unit
+    if unit not in SECONDS_IN:
+        raise ChartError(f"{quote(text)} has the unknown unit {unit!r}. Use ms, s, min or h.")
+    return _amount(_decimal(found[1], comma) * SECONDS_IN[unit], text)
+
+
+def delay(text: str, comma: bool = False, unit: str = "s") -> float | tuple[float, float] | None:
+    """A duration, or a range such as `3..5` or `300-500ms`."""
+    if (seconds := duration(text, comma, unit)) is not None:
+        return seconds
+    if found := _RANGE.fullmatch(_plain(text)):
+        unit = found[4] or found[2] or unit
+        ends = found[1] + found[2], found[3]
+    elif found := _PAIR.fullmatch(_plain(text)):
+        ends = found[1], found[2]
+    else:
+        return None
+    low, high = (duration(end, comma, unit) for end in ends)
+    if low is None or high is None:
+        return None
+    if low > high:
+        raise ChartError(f"the range {quote(text)} runs backwards. Put the shorter time first.")
+    return low, high
+
+
+def cooldown(text: str, comma: bool = False, unit: str = "s") -> float:
+    if _plain(text) in ("once", "inf", ".inf"):
+        return math.inf
+    if (seconds := duration(text, comma, unit)) is None:
+        raise ChartError(f"the cooldown {quote(text)} is not a time. Write 2s, 500ms or once.")
+    return seconds
+
+
+def weight(text: str, comma: bool = False) -> float | None:
+    """`70` or `70%`; None if `text` is not of that form."""
+    found = _QUANTITY.fullmatch(_plain(text))
+    if not found or found[2] not in (None, "%"):
+        return None
+    return _amount(_decimal(found[1], comma), text)
+
+
+def check_same_scale(weights: list[str]) -> None:
+    """Beside `50%`, a bare `0.5` may be a half or half a percent."""
+    percent = [text for text in weights if _plain(text).endswith("%")]
+    bare = [text for text in weights if _QUANTITY.fullmatch(_plain(text)) and text not in percent]
+    if percent and (bare := [text for text in bare if text.strip("0., ")]):
+        raise ChartError(
+            f"one choice has the weights {quote(percent[0])} and {quote(bare[0])}, which is "
+            "ambiguous. Write all of them as percentages, or none."
+        )
+
+
+def _plain(text: str) -> str:
+    if len(text) > _LONGEST:
+        return ""
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_DASHES).lower().split())
+
+
+def _decimal(digits: str, comma: bool) -> Decimal:
+    if len(re.findall("[.,]", digits)) > 1:
+        raise ChartError(f"{digits!r} has several separators. Write thousands without any.")
+    grouped = re.fullmatch(r"[-+]?([1-9]\d{0,2})([.,])(\d{3})", digits)
+    if grouped and (grouped[2] == ",") != comma:
+        whole, _, rest = grouped.groups()
+        raise ChartError(
+            f"{digits!r} is ambiguous: {grouped[2]!r} may mark thousands or decimals. "
+            f"Write {whole}{rest} or {whole}{',' if comma else '.'}{rest}."
+        )
+    return Decimal(digits.replace(",", "."))
+
+
+def _amount(value: Decimal, text: str) -> float:
+    if not 0 <= float(value) < math.inf:
+        raise ChartError(f"{quote(text)} is out of range. Use a finite number of 0 or more.")
+    return float(value)

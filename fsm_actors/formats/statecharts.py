@@ -1,0 +1,187 @@
+"""What SCXML and XState share and `Chart` lacks: done events, and actions of default entry."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, TypeAlias
+
+import attrs
+
+from ..machine.context import Context
+from ..machine.events import Finished, Key, Signal, matches
+from . import engine
+from .draft import Draft, scripted
+from .expressions import captioned, in_turn
+from .names import Code
+
+Kind: TypeAlias = Literal["state", "parallel", "final", "shallow", "deep"]
+
+
+@attrs.frozen
+class Step:
+    code: Code
+    caption: str | None = None  # None for the reader's own bookkeeping
+
+
+@attrs.define(eq=False, repr=False)
+class Part:
+    """A state as its file describes it."""
+
+    key: str
+    place: str
+    kind: Kind
+    parent: Part | None
+    done_event: str = ""
+    children: list[Part] = attrs.Factory(list)  # without history states
+    initial: tuple[str, ...] = ()
+    enter: list[Step] = attrs.Factory(list)
+    exit: list[Step] = attrs.Factory(list)
+    by_default: list[Step] = attrs.Factory(list)  # run when `initial` is followed
+    output: dict[str, Code] = attrs.Factory(dict)  # of a final state: the done event's fields
+    survives_crossings: bool = False  # of a parallel state: it stays as a row joins two regions
+
+    def __attrs_post_init__(self) -> None:
+        if self.parent is not None and not self.is_history:
+            self.parent.children.append(self)
+
+    @property
+    def is_history(self) -> bool:
+        return self.kind in ("shallow", "deep")
+
+    @property
+    def inner_key(self) -> str:
+        """The state that holds its children.
+
+        The engine leaves a parallel state to go from one region to another. Where that would run
+        actions that the file's standard does not, the regions are put one level further in.
+        """
+        needs_shell = self.survives_crossings and (self.enter or self.exit)
+        return f"{self.key} (regions)" if needs_shell else self.key
+
+    def ancestors(self) -> Iterator[Part]:
+        part = self
+        while part.parent is not None:
+            yield (part := part.parent)
+
+    def is_done(self, me: Context[Any]) -> bool:
+        if self.kind == "parallel":
+            return all(child.is_done(me) for child in self.children)
+        finals = [self] if self.kind == "final" else self.children
+        return any(part.kind == "final" and me.in_state(part.key) for part in finals)
+
+
+def event_with(me: Context[Any], name: str, fields: dict[str, Code]) -> str | Signal:
+    return Signal(name, {key: code(me, None) for key, code in fields.items()}) if fields else name
+
+
+@attrs.frozen
+class Transition:
+    place: str
+    source: Part
+    on: Sequence[str]  # none for an eventless transition
+    when: Step | None
+    targets: tuple[str, ...]
+    steps: list[Step]
+    reenter: bool | None
+
+
+def declare(draft: Draft, parts: Sequence[Part], transitions: Sequence[Transition]) -> None:
+    defaults = _DefaultEntries(parts, draft.initial) if any(p.by_default for p in parts) else None
+    for part in parts:
+        _declare_state(draft, part, defaults)
+    for row in transitions:
+        codes = [step.code for step in row.steps]
+        if defaults and row.targets:
+            codes.append(defaults.heading_for(row.targets))
+        caption = "; ".join(step.caption for step in row.steps if step.caption)
+        draft.add_row(
+            row.place,
+            row.source.key,
+            to=row.targets or None,
+            on=tuple(row.on) or None,
+            when=_condition(row),
+            do=captioned(in_turn(codes), caption) if codes else None,
+            immediate=not row.on,
+            reenter=row.reenter if row.targets else None,
+        )
+
+
+def _declare_state(draft: Draft, part: Part, defaults: _DefaultEntries | None) -> None:
+    parent = part.parent
+    options: dict[str, Any] = {
+        "parent": parent and parent.inner_key,
+        "initial": part.initial or None,
+    }
+    if part.is_history:
+        draft.add_state(part.place, part.key, history=part.kind, **options)
+        return
+    enter = [step.code for step in part.enter]
+    if defaults and part.children:
+        enter.append(defaults.entering(part))
+    hooks = {"enter": [*part.enter, *part.by_default], "exit": part.exit}
+    behavior = scripted(
+        [f"{hook} / {step.caption}" for hook in hooks for step in hooks[hook] if step.caption],
+        enter=enter,
+        exit=[step.code for step in part.exit],
+    )
+    has_shell = part.inner_key != part.key
+    draft.add_state(
+        part.place,
+        part.key,
+        behavior=behavior,
+        # The engine has no final regions, but `is_done` counts them all the same.
+        final=part.kind == "final" and not (parent and parent.kind == "parallel"),
+        parallel=part.kind == "parallel" and bool(part.children) and not has_shell,
+        **options,
+    )
+    if has_shell:
+        draft.add_state(part.place, part.inner_key, parent=part.key, parallel=True)
+
+
+def _condition(row: Transition) -> Callable[..., Any] | None:
+    when = row.when
+    if not matches(tuple(row.on), Finished(row.source.key)):
+        return captioned(when.code, when.caption or "") if when else None
+
+    # The engine's own `Finished` exists in neither standard, so not even "*" may see it.
+    def holds(me: Context[Any], dt: None) -> object:
+        return not isinstance(me.event, Finished) and (when is None or when.code(me, dt))
+
+    return captioned(holds, (when and when.caption) or "")
+
+
+class _DefaultEntries:
+    """Runs the actions on `initial` and on a history's default, only when those are followed.
+
+    A transition notes the states that it is about to enter on its way to a deeper target. Each
+    takes its note as it is entered, so none is left once the step is over.
+    """
+
+    def __init__(self, parts: Sequence[Part], initial: tuple[str, ...]) -> None:
+        self.parts: dict[Key, Part] = {part.key: part for part in parts}
+        self.initial = initial
+        self.notes: dict[tuple[Context[Any], Key], list[Step]] = {}
+
+    def heading_for(self, targets: tuple[str, ...]) -> Code:
+        return lambda me, dt: self.note(me, targets)
+
+    def note(self, me: Context[Any], targets: tuple[str, ...], entering: str | None = None) -> None:
+        for key in engine.states_above(me, targets):
+            if key in self.parts and (key == entering or not me.in_state(key)):
+                self.notes.setdefault((me, key), [])
+        for part in map(self.parts.__getitem__, targets):
+            if part.is_history and part.parent and not engine.remembers(me, part.key):
+                self.notes.get((me, part.parent.key), []).extend(part.by_default)
+
+    def entering(self, part: Part) -> Code:
+        def run(me: Context[Any], dt: None) -> None:
+            if part.parent is None and me.previous is None:
+                self.note(me, self.initial, part.key)
+            steps = self.notes.pop((me, part.key), None)
+            if steps is None:
+                self.note(me, part.initial, part.key)
+                steps = [*part.by_default, *self.notes.pop((me, part.key), ())]
+            for step in steps:
+                step.code(me, dt)
+
+        return run

@@ -1,0 +1,325 @@
+"""Charts from tables: a row per transition, or a matrix of states and events."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import attrs
+
+from ..machine.errors import ChartError
+from ..machine.events import Pattern
+from . import quantities
+from .draft import Draft
+from .grids import Cell, Grid, Line
+from .headers import COLUMNS, DIRECTIVE, Table, find_table, first_cell, meaning
+from .problems import hint, quote
+from .syntax import CONSTANTS
+from .text import as_name
+
+_NOTHING = ("-", "\u2013", "\u2014")
+_MARKERS = ("*", "ANY", "PREVIOUS")
+
+
+@attrs.define
+class _Choice:
+    place: str
+    target: str | None
+    weight: Cell | None = None
+    animation: str | None = None
+
+
+@attrs.define
+class _Row:
+    place: str
+    sources: tuple[str, ...]
+    options: dict[str, Any]
+    choices: list[_Choice]
+
+
+def read(grids: Iterable[Grid], draft: Draft) -> None:
+    _Reader(find_table(grids), draft).read()
+
+
+class _Reader:
+    def __init__(self, table: Table, draft: Draft) -> None:
+        self.table = table
+        self.draft = draft
+        self.problems = draft.problems
+        self.comma = _has_decimal_commas(table.grid)
+        self.states: dict[str, Cell] = {}  # by folded name, with the cell that first has it
+        self.finals: dict[str, str] = {}
+        self.rows: list[_Row] = []
+
+    def read(self) -> None:
+        for line in self.table.grid.lines:
+            if found := DIRECTIVE.match(first_cell(line).text):
+                cells = [Cell(found[2].strip(), first_cell(line).place), *list(line.values())[1:]]
+                for cell in dict.fromkeys(cells):
+                    if cell.text and cell != first_cell(line):
+                        with self.problems.at(cell.place):
+                            self.directive(found[1].lower(), cell)
+        if self.table.states_column is None:
+            self.read_rows()
+        else:
+            self.read_matrix(self.table.states_column)
+        self.declare()
+
+    def directive(self, kind: str, cell: Cell) -> None:
+        if kind == "final":
+            self.finals.update(dict.fromkeys(_split(cell.text), cell.place))
+        elif kind == "public":
+            for name in _split(cell.text):
+                self.draft.add_public(cell.place, name)
+        else:
+            for setting in re.split(r"[;,\n] *(?=\w+ *=)", cell.text):
+                name, equals, value = setting.partition("=")
+                if not equals or not value.strip():
+                    raise ChartError(f"{quote(setting)} sets no field. Write it like hp = 5.")
+                self.draft.add_field(cell.place, name.strip(), self.literal(value.strip()))
+
+    def literal(self, text: str) -> object:
+        if (number := quantities.number(text, self.comma)) is not None:
+            return number
+        if quoted := re.fullmatch(r"[\"'\u201c\u2018](.*)[\"'\u201d\u2019]", text):
+            return quoted[1]
+        if not text[0].isalpha():
+            raise ChartError(f"{quote(text)} is not a number. If it is text, put it in quotes.")
+        return {**CONSTANTS, "none": None}.get(text.lower(), text)
+
+    def usable(self, line: Line, known: Iterable[int]) -> Line:
+        """The cells that say something, after noting those that cannot be read."""
+        cells = {}
+        for index, cell in line.items():
+            if index not in self.table.header and index not in known:
+                fix = "Name the column, or quote a cell that has the separator in it."
+                self.problems.add(cell.place, f"{quote(cell.text)} has no header. {fix}")
+            elif index not in known:
+                continue
+            elif cell.fault:
+                self.problems.add(cell.place, cell.fault)
+            elif cell.text not in _NOTHING:
+                cells[index] = cell
+        return cells
+
+    def note_state(self, name: str, place: str) -> str:
+        if name not in _MARKERS:
+            first = self.states.setdefault(" ".join(name.casefold().split()), Cell(name, place))
+            if first.text != name:
+                self.problems.add(
+                    place,
+                    f"{quote(name)} is ambiguous: it may be a new state, or {quote(first.text)} "
+                    f"from {first.place}. Spell them alike, or further apart.",
+                )
+                return first.text
+        return name
+
+    def columns(self) -> tuple[dict[int, str], dict[str, str]]:
+        columns: dict[int, str] = {}
+        units = {}
+        for index, cell in self.table.header.items():
+            column, unit = meaning(cell)
+            if column is None:
+                fix = f"{hint(cell.text, COLUMNS)} To have it ignored, start its name with #."
+                self.problems.add(cell.place, f"unknown column {quote(cell.text)}. {fix}")
+            elif column in columns.values():
+                self.problems.add(cell.place, f"a second {column.title()} column. Keep one.")
+            elif column != "notes":
+                columns[index] = column
+                units[column] = unit or "s"
+        for column in ("from", "to"):
+            if column not in columns.values():
+                place = first_cell(self.table.header).place
+                self.problems.add(place, f"there is no {column.title()} column. Add it.")
+        return columns, units
+
+    def read_rows(self) -> None:
+        columns, units = self.columns()
+        if not {"from", "to"} <= set(columns.values()):
+            return
+        header = [cell.text for cell in self.table.header.values()]
+        rows = [
+            {columns[index]: cell for index, cell in self.usable(line, columns).items()}
+            for line in self.table.body
+            if [cell.text for cell in line.values()] != header
+        ]
+        targets = {cells["to"].text for cells in rows if "to" in cells}
+        alike: dict[object, _Row] = {}
+        for cells in filter(None, rows):
+            place = next(iter(cells.values())).place
+            with self.problems.at(place):
+                if "from" not in cells:
+                    raise ChartError("the row has no From. Name a state, or * for any.")
+                self.read_row(cells, units, targets, alike)
+
+    def read_row(
+        self,
+        cells: dict[str, Cell],
+        units: dict[str, str],
+        targets: set[str],
+        alike: dict[object, _Row],
+    ) -> None:
+        draft, source, errors = self.draft, cells["from"], len(self.problems.errors)
+        names = [as_name(source.text)] if source.text in targets else _split(source.text)
+        sources = tuple(self.note_state(name, source.place) for name in names)
+        on_event = "on" in cells
+        readers: dict[str, Callable[[Cell], Any]] = {
+            "to": lambda c: self.note_state(as_name(c.text), c.place),
+            "animation": lambda c: as_name(c.text),
+            "on": lambda c: tuple(map(draft.names.pattern, _split(c.text))),
+            "when": lambda c: draft.function(c.place, c.text, "condition", on_event),
+            "after": lambda c: self.delay(c, units["after"]),
+            "do": lambda c: draft.function(c.place, c.text, "action", on_event),
+            "cooldown": lambda c: quantities.cooldown(c.text, self.comma, units["cooldown"]),
+            "immediate": lambda c: quantities.flag(c.text),
+            "reenter": lambda c: quantities.flag(c.text),
+        }
+        options = {}
+        for column, cell in cells.items():
+            if column in readers:
+                with self.problems.at(cell.place):
+                    options[column] = readers[column](cell)
+        if len(cells) == 1:
+            return  # it only names a state
+        choice = _Choice(
+            cells.get("to", source).place,
+            options.pop("to", None),
+            cells.get("weight"),
+            options.pop("animation", None),
+        )
+        if len(self.problems.errors) > errors:
+            if choice.weight:
+                self.weight(choice.weight)
+            return
+        shared = frozenset(
+            (column, "".join(value.__name__.split()) if callable(value) else value)
+            for column, value in options.items()
+            if (column, value) != ("immediate", False)
+        )
+        row = _Row(source.place, sources, options, [])
+        if alike.setdefault((frozenset(sources), shared), row) is row:
+            self.rows.append(row)
+        alike[frozenset(sources), shared].choices.append(choice)
+
+    def delay(self, cell: Cell, unit: str) -> Any:
+        fixed = quantities.delay(cell.text, self.comma, unit)
+        if fixed is not None:
+            return fixed
+        if quantities.SECONDS_IN.get(unit) != 1:
+            raise ChartError(f"an expression gives seconds, not {unit}. Remove the column's unit.")
+        return self.computed(cell, math.inf, "a time. Write 2.5, 500ms, 3..5")
+
+    def weight(self, cell: Cell) -> Any:
+        with self.problems.at(cell.place):
+            fixed = quantities.weight(cell.text, self.comma)
+            return self.computed(cell, 0, "a weight. Write 70, 70%") if fixed is None else fixed
+        return 0
+
+    def computed(self, cell: Cell, unset: float, kind: str) -> Any:
+        """An expression in a column of numbers, where most text is a slip or a mangled number."""
+        names = self.draft.names
+        words = re.findall(r"[^\W\d]\w*", cell.text)
+        if not any(w in names.fields or w in names.bound or f"{w}(" in cell.text for w in words):
+            raise ChartError(
+                f"{quote(cell.text)} is not {kind}, an expression of declared data, "
+                "or a call of a bound name: name()."
+            )
+        return self.draft.amount(cell.place, cell.text, unset)
+
+    def read_matrix(self, column: int) -> None:
+        lines = self.table.body
+        for line in lines:
+            if column in line:
+                with self.problems.at(line[column].place):
+                    self.note_state(as_name(line[column].text), line[column].place)
+        events: dict[int, tuple[Pattern, ...]] = {}
+        spellings = {name.casefold(): name for name in self.draft.names.event_names()}
+        spellings = {key: cell.text for key, cell in self.states.items()} | spellings
+        for index, cell in self.table.header.items():
+            if index != column and meaning(cell)[0] != "notes":
+                with self.problems.at(cell.place):
+                    # Headers get their case restyled, but names must match classes exactly.
+                    names = _split(cell.text)
+                    names += [spellings.get(name.casefold(), name) for name in names]
+                    events[index] = tuple(map(self.draft.names.pattern, dict.fromkeys(names)))
+        for line in lines:
+            cells = self.usable(line, {column, *events})
+            state = cells.pop(column, None)
+            for index, cell in cells.items():
+                with self.problems.at(cell.place):
+                    if state is None:
+                        raise ChartError("the row has no state. Name it in the first column.")
+                    choice = self.matrix_choice(cell)
+                    self.rows.append(
+                        _Row(cell.place, (state.text,), {"on": events[index]}, [choice])
+                    )
+
+    def matrix_choice(self, cell: Cell) -> _Choice:
+        # The name of a state or an animation may have a slash of its own.
+        cuts = [len(cell.text), *(slash.start() for slash in re.finditer("/", cell.text[:1000]))]
+        known = (cut for cut in cuts if cell.text[:cut].strip().casefold() in self.states)
+        cut = next(known, min(cuts))
+        target, animation = cell.text[:cut].strip(), cell.text[cut + 1 :].strip()
+        return _Choice(
+            cell.place,
+            None if target in ("", *_NOTHING) else as_name(target),
+            animation=as_name(animation) if animation else None,
+        )
+
+    def declare(self) -> None:
+        names = [cell.text for cell in self.states.values()]
+        for name, place in self.finals.items():
+            if name not in names:
+                self.problems.add(place, f"unknown final state {quote(name)}. {hint(name, names)}")
+        for cell in self.states.values():
+            # The start has no row, so it plays what every row into the first state plays.
+            animation = self.shared_animation(cell.text) if cell.text == names[0] else None
+            final = cell.text in self.finals
+            self.draft.add_state(cell.place, cell.text, final=final, animation=animation)
+        for row in self.rows:
+            with self.problems.at(row.place):
+                self.declare_row(row)
+
+    def shared_animation(self, state: str) -> str | None:
+        played = {c.animation for row in self.rows for c in row.choices if c.target == state}
+        return played.pop() if len(played) == 1 else None
+
+    def declare_row(self, row: _Row) -> None:
+        draft, source = self.draft, self.draft.source(row.sources)
+        weights = [choice.weight for choice in row.choices if choice.weight]
+        if not weights:
+            for choice in row.choices:
+                to = [draft.outcome([choice.target])] if choice.target else None
+                draft.add_row(
+                    choice.place, source, to=to, animation=choice.animation, **row.options
+                )
+            return
+        quantities.check_same_scale([weight.text for weight in weights])
+        outcomes = []
+        for choice in row.choices:
+            if choice.weight and choice.target:
+                weight = self.weight(choice.weight)
+                outcomes.append(draft.outcome([choice.target], weight, choice.animation))
+            else:
+                missing = "To" if choice.weight else "Weight"
+                text = f"this row is part of a weighted choice, but has no {missing}. Fill it in."
+                self.problems.add(choice.place, text)
+        if outcomes:
+            draft.add_row(row.place, source, to=outcomes, **row.options)
+
+
+def _split(text: str) -> list[str]:
+    names = [as_name(name) for name in re.split(r"[,;|\n]", text) if name.strip()]
+    if not names:
+        raise ChartError(f"{quote(text)} has no name in it. Write one, or empty the cell.")
+    return list(dict.fromkeys(names))
+
+
+def _has_decimal_commas(grid: Grid) -> bool:
+    """Whether `1,500` is one and a half: by the other numbers, or else by the separator."""
+    if grid.sheet is not None:
+        return False
+    clear = re.compile(r"(?:0([.,])\d+|\d+([.,])(?:\d{1,2}|\d{4,})) ?(?:m?s|%)?")
+    texts = (cell.text for line in grid.lines for cell in line.values())
+    marks = {found[1] or found[2] for text in texts if (found := clear.fullmatch(text))}
+    return marks == {","} if marks else grid.separator == ";"

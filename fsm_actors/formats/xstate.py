@@ -1,0 +1,317 @@
+"""XState 5 machines, in the JSON that the Stately editor exports."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from ..machine.context import Context
+from ..machine.errors import ChartError
+from ..machine.events import Descriptor
+from . import engine, limits, statecharts
+from .documents import Value
+from .draft import Draft
+from .problems import hint, quote
+from .statecharts import Part, Step, Transition, event_with
+from .text import as_name, tidy
+from .xstate_logic import Logic, constant
+
+_OWN_KEYS = ("chart", "transitions", "data", "public")
+_BEHAVIOR = ("on", "always", "after", "onDone", "entry", "exit", "invoke")
+_STATE_KEYS = ("id", "type", "initial", "states", "history", "target", "output", *_BEHAVIOR)
+# Flags that XState 5 no longer needs, and that its editor once wrote into every file.
+_ROOT_KEYS = ("context", "predictableActionArguments", "preserveActionOrder", "schema", "tsTypes")
+_TRANSITION_KEYS = ("target", "guard", "actions", "reenter")
+_INVOKE_KEYS = ("src", "id", "systemId", "input", "onDone", "onError")
+_TYPES = ("atomic", "compound", "parallel", "final", "history")
+
+
+def recognizes(document: Value) -> bool:
+    """Whether a JSON document is XState's, and not in the project's own format."""
+
+    def has_own_words(state: Value) -> bool:
+        if not isinstance(state.content, dict):
+            return False
+        if state.content.keys() & {"id", "type", "context", "meta", "tags", *_BEHAVIOR} - {"exit"}:
+            return True
+        children = state.content["states"].content if "states" in state.content else None
+        return isinstance(children, dict) and any(map(has_own_words, children.values()))
+
+    own = any(key.strip().lower() in _OWN_KEYS for key in document.content)
+    return not own and has_own_words(document)
+
+
+def read(document: Value, draft: Draft) -> None:
+    _Reader(draft).machine(document)
+
+
+@attrs.define(eq=False, repr=False)
+class _Node:
+    """A state under the names by which XState finds it."""
+
+    path: tuple[str, ...]
+    id: str
+    entries: dict[str, Value]
+    part: Part
+    parent: _Node | None
+    children: dict[str, _Node] = attrs.Factory(dict)
+
+
+class _Reader:
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.logic = Logic(draft)
+        self.nodes: list[_Node] = []
+        self.by_id: dict[str, _Node] = {}
+        self.transitions: list[Transition] = []
+
+    def machine(self, document: Value) -> None:
+        draft, logic = self.draft, self.logic
+        root = self.add(document, (), None)
+        draft.name = root.id if "id" in root.entries else draft.name
+        draft.close_data()
+        if context := root.entries.get("context"):
+            with logic.at(context):
+                for name, value in context.entries("context").items():
+                    with logic.at(value):
+                        draft.add_field(logic.place(value), name, constant(value))
+        uses = Counter(node.path[-1] for node in self.nodes[1:])
+        root.part.key = f"#{draft.name}"
+        for node in self.nodes[1:]:
+            node.part.key = node.path[-1] if uses[node.path[-1]] == 1 else ".".join(node.path)
+        for node in self.nodes:
+            self.describe(node)
+
+        parts = [node.part for node in self.nodes]
+        if not self.needs_a_state(root):
+            draft.initial, draft.initial_place = root.part.initial, root.part.place
+            del parts[0]
+            for part in root.part.children:
+                part.parent = None
+        statecharts.declare(draft, parts, self.transitions)
+
+    def needs_a_state(self, root: _Node) -> bool:
+        part = root.part
+        return bool(
+            part.enter
+            or part.exit
+            or part.by_default
+            or part.kind != "state"
+            or len(part.children) < len(root.children)
+            or any(row.source is part or part.key in row.targets for row in self.transitions)
+        )
+
+    def add(self, value: Value, path: tuple[str, ...], parent: _Node | None) -> _Node:
+        logic = self.logic
+        limits.check(len(self.nodes), limits.STATES, "states")
+        what = f"the state {quote(path[-1])}" if path else "the machine"
+        entries = logic.keys(value, what, _STATE_KEYS if path else (*_STATE_KEYS, *_ROOT_KEYS))
+        state_id = ".".join([self.nodes[0].id, *path]) if path else "(machine)"
+        kind: Any = "state"
+        with logic.at(value):
+            state_id = entries["id"].name() if "id" in entries else state_id
+            kind = _kind(entries)
+        part = Part("", logic.place(value), kind, parent.part if parent else None)
+        part.done_event = f"xstate.done.state.{state_id}"
+        node = _Node(path, state_id, entries, part, parent)
+        self.nodes.append(node)
+        if self.by_id.setdefault(state_id, node) is not node:
+            logic.problems.add(part.place, f"the id {quote(state_id)} is used twice. Rename one.")
+        states = entries.get("states", Value(None, value.line))
+        with logic.at(states):
+            for name, child in states.entries("states").items():
+                with logic.at(child):
+                    name = as_name(name)
+                    if name in node.children:
+                        raise ChartError(f"the state {quote(name)} is given twice. Keep one.")
+                    node.children[name] = self.add(child, (*path, name), node)
+        return node
+
+    def describe(self, node: _Node) -> None:
+        logic, entries, part = self.logic, node.entries, node.part
+        misplaced = ["target"] if not part.is_history else [*_BEHAVIOR, "initial"]
+        if node.parent is None:
+            misplaced.append("onDone")
+        elif part.kind != "final":
+            misplaced.append("output")
+        for key in misplaced:
+            if key in entries and entries[key].content not in ([], {}):
+                text = f"`{key}` would have no effect on this kind of state. Remove it."
+                logic.problems.add(logic.place(entries.pop(key)), text)
+
+        part.enter += logic.actions(entries.get("entry"))
+        part.exit += logic.actions(entries.get("exit"))
+        with logic.problems.at(part.place):
+            self.set_initial(node)
+        handlers: list[tuple[Descriptor, Value]] = []
+        for key, reader in (("on", self.on), ("invoke", self.invoke), ("after", self.after)):
+            if key in entries:
+                with logic.at(entries[key]):
+                    handlers += reader(node, entries[key])
+        if "onDone" in entries:
+            handlers.append((_descriptor(part.done_event, "done"), entries["onDone"]))
+        # Whole names are tried first, then wildcards from the longest down.
+        handlers.sort(key=lambda handler: (0, 0) if handler[0].exact else (1, -len(handler[0])))
+        for descriptor, value in handlers:
+            self.add_transitions(node, [descriptor], value)
+        if "always" in entries:
+            self.add_transitions(node, [], entries["always"])
+
+        if "output" in entries:
+            with logic.at(entries["output"]):
+                output = constant(entries["output"])
+                part.output = {"output": lambda me, dt: output}
+                if node.parent is None:
+                    part.exit.append(Step(lambda me, dt: _emit_output(me, node)))
+        if part.kind == "final":
+            part.enter.append(Step(lambda me, dt: _complete(me, node)))
+
+    def set_initial(self, node: _Node) -> None:
+        entries, part = node.entries, node.part
+        if part.is_history and node.parent:
+            targets = entries["target"].items() if "target" in entries else []
+            part.initial = tuple(self.walk(node.parent, t.name()).part.key for t in targets)
+        elif part.kind == "parallel" or not (part.children or "initial" in entries):
+            return  # XState ignores the `initial` of a parallel state too
+        elif "initial" not in entries:
+            raise ChartError("this state has children but no `initial`. Name the first to enter.")
+        else:
+            target = entries["initial"]
+            if isinstance(target.content, dict):
+                given = self.logic.keys(target, "initial", ("target", "actions"))
+                part.by_default = self.logic.actions(given.get("actions"))
+                target = given.get("target", Value("", target.line))
+            with self.logic.at(target):
+                part.initial = (_child(node, target.name()).part.key,)
+
+    def on(self, node: _Node, value: Value) -> Iterator[tuple[Descriptor, Value]]:
+        for name, handler in value.entries("`on`").items():
+            with self.logic.at(handler):
+                if not tidy(name):
+                    raise ChartError("an empty event name is from XState 4. Write `always`.")
+                yield Descriptor(as_name(name)), handler
+
+    def after(self, node: _Node, value: Value) -> Iterator[tuple[Descriptor, Value]]:
+        for delay, handler in value.entries("`after`").items():
+            with self.logic.at(handler):
+                # As an event, so that a guard is asked once and a false one ends the matter.
+                event = f"xstate.after.{delay}.{node.id}"
+                start, wait = self.logic.later(event, delay.strip(), event)
+                node.part.enter.append(Step(start))
+                node.part.exit.append(_cancelling(event))
+                yield _descriptor(event, f"after {wait}"), handler
+
+    def invoke(self, node: _Node, value: Value) -> Iterator[tuple[Descriptor, Value]]:
+        for index, item in enumerate(value.items()):
+            with self.logic.at(item):
+                entries = self.logic.keys(item, "an invoke", _INVOKE_KEYS)
+                actor = entries["id"].name() if "id" in entries else f"{index}.{node.id}"
+                source = entries["src"].name() if "src" in entries else ""
+                for key, word in (("onDone", "done"), ("onError", "error")):
+                    if key in entries:
+                        event = f"xstate.{word}.actor.{actor}"
+                        yield _descriptor(event, f"{word}: {source}"), entries[key]
+                node.part.enter.append(self.logic.invocation(entries, actor))
+
+    def add_transitions(self, node: _Node, on: list[Descriptor], value: Value) -> None:
+        logic = self.logic
+        for item in [value] if value.content is None else value.items():
+            entries = {"target": item}
+            if isinstance(item.content, dict):
+                entries = logic.keys(item, "a transition", _TRANSITION_KEYS)
+            steps, when = logic.actions(entries.get("actions")), None
+            if "guard" in entries:
+                with logic.at(entries["guard"]):
+                    when = logic.guard(entries["guard"])
+            with logic.at(entries.get("target", item)):
+                written = entries["target"].items() if "target" in entries else []
+                targets = [self.find(node, t.name()).part for t in written if t.content != ""]
+                if not (on or targets or "guard" in entries):
+                    raise ChartError("this `always` would run for ever. Add a target or a guard.")
+                reenter = entries["reenter"].content if "reenter" in entries else False
+                if not isinstance(reenter, bool):
+                    raise ChartError(f"reenter is {quote(reenter)}. Write true or false.")
+                lines = [{target, *target.ancestors()} for target in targets]
+                stays = not reenter and all(node.part in line for line in lines)
+                if not stays and targets:
+                    _note_crossing(node.part, targets)
+                keys = tuple(dict.fromkeys(target.key for target in targets))
+                self.transitions.append(
+                    Transition(logic.place(item), node.part, on, when, keys, steps, not stays)
+                )
+
+    def find(self, source: _Node, target: str) -> _Node:
+        if target.startswith("."):
+            return self.walk(source, target[1:])
+        if source.parent is None and not target.startswith("#"):
+            raise ChartError(f"the machine has no sibling {quote(target)}. Write '.{target}'.")
+        return self.walk(source.parent or source, target)
+
+    def walk(self, node: _Node, path: str) -> _Node:
+        if path.startswith("#") and path[1:] in self.by_id:
+            return self.by_id[path[1:]]
+        steps = [step.replace("\\.", ".") for step in re.split(r"(?<!\\)\.", path)]
+        if path.startswith("#"):
+            if (first := steps.pop(0)[1:]) not in self.by_id:
+                raise ChartError(f"no state has the id {quote(first)}. {hint(first, self.by_id)}")
+            node = self.by_id[first]
+        for step in filter(None, steps):
+            node = _child(node, step)
+        return node
+
+
+def _note_crossing(source: Part, targets: list[Part]) -> None:
+    common = set.intersection(*({*target.ancestors()} for target in targets))
+    domain = next((part for part in source.ancestors() if part in common), None)
+    if domain is not None and domain.kind == "parallel":
+        domain.survives_crossings = True
+
+
+def _child(node: _Node, name: str) -> _Node:
+    if name not in node.children:
+        fix = hint(name, node.children) if node.children else "It has no children."
+        raise ChartError(f"there is no state {quote(name)} in {quote(node.id)}. {fix}")
+    return node.children[name]
+
+
+def _kind(entries: dict[str, Value]) -> str:
+    history = entries["history"].content if "history" in entries else False
+    kind = entries["type"].name() if "type" in entries else "history" if history else "atomic"
+    if kind not in _TYPES:
+        raise ChartError(f"the type {quote(kind)} is unknown. {hint(kind, _TYPES)}")
+    if history not in (True, False, "shallow", "deep") or (history and kind != "history"):
+        raise ChartError("`history` is 'shallow' or 'deep', on a state of type history. Mend it.")
+    if kind == "history":
+        return "deep" if history == "deep" else "shallow"
+    return kind if kind in ("parallel", "final") else "state"
+
+
+def _descriptor(event: str, caption: str) -> Descriptor:
+    descriptor = Descriptor(event)
+    descriptor.caption = caption
+    return descriptor
+
+
+def _cancelling(label: str) -> Step:
+    return Step(lambda me, dt: engine.cancel_all(me, label))
+
+
+def _complete(me: Context[Any], final: _Node) -> None:
+    node = final.parent
+    if node and node.part.kind != "parallel":
+        engine.announce(me, event_with(me, node.part.done_event, final.part.output))
+        node = node.parent
+    while node and node.part.kind == "parallel" and node.part.is_done(me):
+        engine.announce(me, node.part.done_event)
+        node = node.parent
+    if node is None:
+        engine.end_as_finished(me)
+
+
+def _emit_output(me: Context[Any], root: _Node) -> None:
+    if engine.has_finished(me):
+        me.emit(event_with(me, root.part.done_event, root.part.output))

@@ -1,0 +1,96 @@
+"""Opens the chart that a command is given: a chart file, or `file.py:name`."""
+
+import contextlib
+import importlib.util
+import re
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import attrs
+import click
+
+from ..formats.names import Names, Rehearsal
+from ..machine.chart import Chart
+from ..machine.errors import ChartError, suggest
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
+
+
+@attrs.frozen
+class OpenChart:
+    chart: Chart[Any]
+    names: Names
+    rehearsal: Rehearsal
+    warnings: list[str]
+
+
+def reading_options(command: _Command) -> _Command:
+    command = click.option("--sheet", help="The sheet, if a workbook has several charts.")(command)
+    return click.option("--encoding", help="The code page of a file that is not Unicode.")(command)
+
+
+def open_chart(argument: str, encoding: str | None, sheet: str | None) -> OpenChart:
+    """Raises `ChartError` for whatever keeps the chart from being used."""
+    from ..formats.files import read_chart
+
+    rehearsal = Rehearsal()
+    try:
+        if python := re.fullmatch(r"(.*\.py)(?::([^:/\\]*))?", argument, re.IGNORECASE):
+            members = _run_module(Path(python[1]))
+            chart = _find_chart(members, python[1], python[2])
+            return OpenChart(chart, Names(members, rehearsal), rehearsal, [])
+        names = Names({}, rehearsal)
+        chart, warnings = read_chart(argument, names, None, encoding, sheet)
+        return OpenChart(chart, names, rehearsal, warnings)
+    except OSError as error:
+        raise ChartError(f"{argument}: cannot be read: {error.strerror}. Check the path.") from None
+    except ImportError as error:
+        raise ChartError(f"{argument}: {error}") from None
+
+
+@contextlib.contextmanager
+def reporting_errors() -> Iterator[None]:
+    try:
+        yield
+    except (ChartError, ImportError, OSError) as error:
+        raise click.ClickException(str(error)) from None
+
+
+def say(text: str, *, err: bool = False) -> None:
+    """Print, even names that the terminal's encoding lacks."""
+    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=err)
+
+
+def _run_module(path: Path) -> dict[str, Any]:
+    path.stat()
+    spec = importlib.util.spec_from_file_location(f"_chart_{path.stem}", path)
+    if spec is None or spec.loader is None:
+        raise ChartError(f"{path}: Python cannot import it. End its name in .py.")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(path.resolve().parent))  # as `python file.py` would
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            spec.loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f":{frame.lineno}" for frame in frames if frame.filename == spec.origin]
+        place = f"{path}{lines[-1] if lines else ''}"
+        raise ChartError(f"{place}: running it raised {type(error).__name__}: {error}") from None
+    return vars(module)
+
+
+def _find_chart(members: dict[str, Any], file: str, name: str | None) -> Chart[Any]:
+    charts = {key: value for key, value in members.items() if isinstance(value, Chart)}
+    if not charts:
+        raise ChartError(f"{file}: it has no Chart. Assign one to a name at its top level.")
+    if not name and len(charts) > 1:
+        raise ChartError(f"{file}: it has the charts {', '.join(charts)}. Write {file}:NAME.")
+    if name and name not in charts:
+        raise ChartError(f"{file}: it has no chart {name!r}. {suggest(name, charts)}")
+    chart = charts[name or next(iter(charts))]
+    chart.check()
+    return chart

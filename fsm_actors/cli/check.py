@@ -1,0 +1,46 @@
+"""`fsm-actors check`."""
+
+import click
+
+from ..formats.review import review
+from ..machine.errors import ChartError
+from .chart_argument import open_chart, reading_options, say
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True)
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@reading_options
+def check(files: tuple[str, ...], strict: bool, encoding: str | None, sheet: str | None) -> None:
+    """Find the errors in charts, and warn of unreachable states, dead ends and shadowed rows.
+
+    Each FILE is a chart file, or a Python chart as file.py:name.
+    """
+    failed = False
+    for file in files:
+        try:
+            opened = open_chart(file, encoding, sheet)
+        except ChartError as error:
+            failed = True
+            for line in str(error).split("\n"):
+                say(f"error: {line}")
+            continue
+        warnings = [*opened.warnings, *review(opened.chart)]
+        failed |= strict and bool(warnings)
+        for warning in warnings:
+            say(f"warning: {warning}")
+        if unbound := opened.rehearsal.unbound:
+            listed = ", ".join(f"{name} ({role})" for name, role in unbound.items())
+            say(f"note: {file}: the program that loads it must provide {listed}.")
+        counts = [
+            _count(len(opened.chart._states), "state"),
+            _count(len(opened.chart._rows), "row"),
+        ]
+        counts += [_count(len(warnings), "warning")] if warnings else []
+        say(f"{file}: ok, {', '.join(counts)}")
+    if failed:
+        raise SystemExit(1)
+
+
+def _count(number: int, thing: str) -> str:
+    return f"{number} {thing}{'' if number == 1 else 's'}"

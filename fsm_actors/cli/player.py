@@ -1,0 +1,187 @@
+"""One machine, driven by typed lines."""
+
+import json
+import math
+import re
+from enum import Enum
+from typing import Any
+
+from ..formats import quantities
+from ..formats.captions import key_text
+from ..formats.operations import write
+from ..formats.text import tidy
+from ..machine import steps
+from ..machine.chart import freeze
+from ..machine.errors import ChartError, suggest
+from ..machine.events import Pattern, Signal, is_event_class
+from ..machine.records import Record
+from ..machine.state_machine import StateMachine
+from ..storage.plain import field_names
+from .chart_argument import OpenChart
+
+TICK_RATE = 60
+_LONGEST_WAIT = 1e9
+_ACTING = ("action", "behavior", "actor")
+_FIELD = re.compile(r"""\s+(\w+)\s*=\s*("(?:[^"\\]|\\.)*"|'[^']*'|\[.*?\]|\{.*?\}|\S*)""")
+
+
+class Mistyped(Exception):
+    """The line was not understood, and nothing has changed."""
+
+
+class Player:
+    def __init__(self, opened: OpenChart, seed: int | None) -> None:
+        self.names = opened.names
+        self.rehearsal = opened.rehearsal
+        self.records: list[Record] = []
+        self.plan = freeze(opened.chart)
+        self.machine = StateMachine(opened.chart, seed=seed, observer=self.records.append)
+        self.events: dict[str, Pattern] = {}
+        for node in self.plan.nodes:
+            for pattern in (*(p for row in node.rows for p in row.on), *node.postpone):
+                if isinstance(pattern, type) and issubclass(pattern, Enum):
+                    self.events.update(pattern.__members__)
+                elif isinstance(pattern, type):
+                    self.events[pattern.__name__] = pattern
+                else:
+                    self.events.setdefault(key_text(pattern), pattern)
+
+    def typable_events(self) -> list[str]:
+        own = ("xstate.after.", "xstate.done.state.", "done.state.", "*")
+        return [name for name in self.events if not name.startswith(own)]
+
+    def states(self) -> list[str]:
+        active = self.machine.active
+        return [key_text(key) for key in active if not self.plan.by_key[key].children]
+
+    def data(self) -> dict[str, Any]:
+        data = as_json(self.machine.data)
+        fields = data if isinstance(data, dict) else {} if data is None else {"value": data}
+        return {**fields, **as_json(self.rehearsal.values)}
+
+    def take(self, line: str) -> None:
+        line = tidy(line)
+        command, _, rest = " ".join(line.split(None, 1)).partition(" ")
+        if not line or line.startswith("#"):
+            return
+        if line in self.events:
+            self.machine.send(self.event(line, {}))
+        elif command == "wait" and not (command in self.events and "=" in rest):
+            self.wait(rest)
+        elif command == "set" and not (command in self.events and not self.can_set(rest)):
+            self.set(rest)
+        else:
+            self.machine.send(self.event(*_name_and_fields(line)))
+
+    def event(self, name: str, fields: dict[str, object]) -> object:
+        kind = self.events.get(name)
+        if isinstance(kind, Enum) and not fields:
+            return kind
+        try:
+            if isinstance(kind, type) and is_event_class(kind):
+                return kind(**fields)
+            event = self.names.event(name, fields)
+        except (TypeError, ValueError) as error:
+            raise Mistyped(f"{error}. Write fields like {name} field=value.") from None
+        if kind is None and " " in name and name.split()[0] in self.events:
+            raise Mistyped(
+                f"Cannot read {name!r}. Write fields like {name.split()[0]} field=value."
+            )
+        return event
+
+    def wait(self, written: str) -> None:
+        try:
+            seconds = quantities.duration(written)
+        except ChartError as error:
+            raise Mistyped(f"wait: {error}") from None
+        if seconds is None or seconds > _LONGEST_WAIT:
+            raise Mistyped(f"Cannot wait {written!r}. Write wait 2, or wait 500ms.")
+        machine, running = self.machine, self.machine._machine
+        ticks = math.floor(seconds * TICK_RATE + 1e-6)
+        rest = seconds - ticks / TICK_RATE
+        while ticks and machine.alive:
+            # Ticks in which nothing can happen are taken as one, so a long wait is quick.
+            idle = (steps.wake_time(running) - running.now) * TICK_RATE - 1
+            count = int(min(max(idle, 1), ticks))
+            machine.update(count / TICK_RATE)
+            ticks -= count
+        if rest > 1e-9 or not seconds:
+            machine.update(max(rest, 0))
+
+    def settable(self) -> list[str]:
+        stand_ins = [n for n, role in self.rehearsal.unbound.items() if role not in _ACTING]
+        return [*self.data(), *stand_ins]
+
+    def can_set(self, written: str) -> bool:
+        return written.partition("=")[0].strip() in self.settable()
+
+    def set(self, written: str) -> None:
+        known = self.settable()
+        name, equals, value = (written, "", "") if written in known else written.partition("=")
+        name = name.strip()
+        if name not in known:
+            raise Mistyped(f"There is no field or condition {name!r}. {suggest(name, known)}")
+        new = _literal(value.strip()) if equals else True
+        if self.rehearsal.unbound.get(name) == "condition" and isinstance(new, str):
+            try:
+                new = quantities.flag(new)
+            except ChartError as error:
+                raise Mistyped(str(error)) from None
+        if name in self.rehearsal.unbound:
+            self.rehearsal.values[name] = new
+        else:
+            write(self.machine.data, name, new)
+        if self.machine.alive:
+            # Immediate rows watch the data, but no time passes.
+            self.machine._run(lambda: steps.settle(self.machine._machine))
+
+
+def _name_and_fields(line: str) -> tuple[str, dict[str, object]]:
+    first = _FIELD.search(line)
+    if first is None:
+        return line, {}
+    rest = line[first.start() :]
+    if left := _FIELD.sub("", rest).strip():
+        raise Mistyped(f"Cannot read {left!r}. Write field=value, and quote text with spaces.")
+    return line[: first.start()], {key: _literal(value) for key, value in _FIELD.findall(rest)}
+
+
+def _literal(text: str) -> object:
+    if not text:
+        raise Mistyped("A value is missing after =. Write one.")
+    if len(text) > 1 and text[0] == text[-1] == "'":
+        return text[1:-1]
+    try:
+        return json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
+    except (ValueError, RecursionError):
+        pass
+    try:
+        number = quantities.number(text)
+    except ChartError as error:
+        raise Mistyped(str(error)) from None
+    return text if number is None else number
+
+
+def as_json(value: Any, depth: int = 0) -> Any:
+    """`value` for people to read, in what JSON can hold."""
+    if isinstance(value, Enum):
+        return value.name
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else repr(value)
+    if depth > 60:
+        return "..."
+    if isinstance(value, Signal):
+        value = dict(value.fields)
+    if isinstance(value, dict):
+        return {key_text(key): as_json(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=repr)
+    if isinstance(value, list | tuple):
+        return [as_json(item, depth + 1) for item in value]
+    cls: type = type(value)
+    names = field_names(cls) or getattr(value, "__dict__", None)
+    if names is None or callable(value):
+        return repr(value)
+    return {name: as_json(getattr(value, name, None), depth + 1) for name in names}

@@ -1,10 +1,11 @@
 """State-machine actors for game objects, on Trio."""
 
+from .formats.load import load_chart
 from .machine.chart import Chart
 from .machine.context import Context
 from .machine.declarations import ANY, PREVIOUS
 from .machine.errors import ActorStopped, ChartError, NoReply, WorldClosed
-from .machine.events import Attack, Damage, Death, Down, Finished, TaskFailed
+from .machine.events import Attack, Damage, Death, Down, Finished, Signal, TaskFailed
 from .machine.ids import ActorId
 from .machine.records import (
     Cause,
@@ -55,6 +56,7 @@ __all__ = [
     "Record",
     "Restart",
     "SaveError",
+    "Signal",
     "Spawned",
     "State",
     "StateMachine",
@@ -66,6 +68,7 @@ __all__ = [
     "View",
     "World",
     "WorldClosed",
+    "load_chart",
     "load_machine",
     "open_world",
     "rename_state",

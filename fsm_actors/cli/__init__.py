@@ -2,9 +2,13 @@
 
 import click
 
+from .check import check
 from .demo import demo
+from .draw import draw
+from .play import play
 from .replay import replay
 from .run import run
+from .schema import schema
 from .sweep import sweep
 
 
@@ -14,5 +18,5 @@ def main() -> None:
     """State-machine actors for game objects."""
 
 
-for command in (demo, run, sweep, replay):
+for command in (demo, run, sweep, replay, check, play, draw, schema):
     main.add_command(command)

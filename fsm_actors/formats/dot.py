@@ -21,6 +21,14 @@ def to_dot(graph: Graph, active: Collection[Key] = ()) -> str:
     groups = {box.id: box for box in graph.root.descendants() if box.children}
     inside = {name: {name, *(b.id for b in box.descendants())} for name, box in groups.items()}
 
+    # An arrow between a state and its own inside ends at a dot that stands for the state.
+    dotted = {
+        end
+        for arrow in graph.arrows
+        for end, other in ((arrow.source, arrow.target), (arrow.target, arrow.source))
+        if other in inside.get(end, ())
+    }
+
     def edge(source: str, target: str, *attributes: str) -> str:
         # An edge can end at a cluster's border only if its other end is outside.
         if source in groups and target not in inside[source]:
@@ -37,12 +45,13 @@ def to_dot(graph: Graph, active: Collection[Key] = ()) -> str:
         f'  edge [color="{_FAINT}" fontcolor="{_INK}" arrowsize=0.8 fontsize=10 {_FONT}]',
         *_contents(graph.root, active, "  "),
     ]
+    lines += [f"  {name} [style=invis]" for name in groups if name not in dotted]
     for box in (graph.root, *graph.root.descendants()):
         source = box.id if box.kind == "history" else f"{box.id}_start"
         style = ["style=dashed"] if box.kind == "history" else []
         for target in box.initial:
             lines.append(edge(source, target, *style))
-    for arrow in graph.arrows:
+    for arrow in graph.with_single_loops():
         label = [f"label=<{_text(arrow.lines, ' ')}>"] if arrow.lines else []
         lines.append(edge(arrow.source, arrow.target, *label))
     return "\n".join([*lines, "}", ""])

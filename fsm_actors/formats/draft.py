@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -76,6 +77,8 @@ class Draft:
             if (cls := self._data_class) and not _takes(cls, name):
                 fix = hint(name, self.names.fields)
                 raise ChartError(f"{cls.__name__} takes no field {name!r}. {fix}")
+            if isinstance(value, str) and re.fullmatch(r"[-+]?\d+(\.\d+)?", value):
+                self.problems.warn(place, f"{name} starts as text. For a number, drop the quotes.")
             self._values[name] = self.names.fields[name] = value
 
     def add_public(self, place: str, name: str) -> None:

@@ -117,9 +117,9 @@ class Expression:
     def statement(self, node: ast.stmt) -> Code:
         match node:
             case ast.Assign([target], value):
-                return self.assignment(target, self.value(value))
+                return self.assignment(target, value)
             case ast.AugAssign(target, operator, value):
-                return self.assignment(target, self.value(ast.BinOp(target, operator, value)))
+                return self.assignment(target, ast.BinOp(target, operator, value))
             case ast.Expr(ast.Name(name)) if name not in self.names.fields:
                 if name in ("finish", "stop") and name not in self.names.bound:
                     return self.call(ast.Call(ast.Name(name), [], []), name, "action")
@@ -131,7 +131,7 @@ class Expression:
                 raise self.refuse(node, "Separate actions with `;`, and write decimals as 0.5.")
         raise self.refuse(node, "An action is a bound name, a call, or an assignment: `hp -= 1`.")
 
-    def assignment(self, target: ast.expr, value: Code) -> Code:
+    def assignment(self, target: ast.expr, source: ast.expr) -> Code:
         names, root = self.names, target
         while isinstance(root, ast.Attribute | ast.Subscript):
             root = root.value
@@ -141,6 +141,7 @@ class Expression:
                 f"{quote(self.text)} assigns to {quote(ast.unparse(root))}, "
                 f"which is not a field of the data. {fix}"
             )
+        value = self.value(source)
         if isinstance(target, ast.Subscript):
             group, key = self.value(target.value), self.value(target.slice)
             return lambda me, dt: group(me, dt).__setitem__(key(me, dt), _own(value(me, dt)))

@@ -49,6 +49,16 @@ class Graph:
     root: Box
     arrows: tuple[Arrow, ...]
 
+    def with_single_loops(self) -> list[Arrow]:
+        """The arrows, with each state's loops joined, since layouts draw them over each other."""
+        loops: dict[str, list[str]] = {}
+        for arrow in self.arrows:
+            if arrow.source == arrow.target:
+                lines = loops.setdefault(arrow.source, [])
+                lines += ["or", *arrow.lines] if lines else arrow.lines
+        others = [arrow for arrow in self.arrows if arrow.source != arrow.target]
+        return [*others, *(Arrow(box, box, tuple(lines)) for box, lines in loops.items())]
+
 
 def graph_of(chart: Chart[Any]) -> Graph:
     """Describe the chart, without freezing it."""
@@ -132,5 +142,5 @@ def _wrapped(texts: list[str]) -> tuple[str, ...]:
 
 def _printable(text: str) -> str:
     """Control characters are not allowed in SVG, and would end a line in the other formats."""
-    unfit = ("Cc", "Cs", "Cn", "Zl", "Zp")
+    unfit = ("Cc", "Cs", "Cn", "Zl", "Zp", "Zs")
     return "".join(" " if unicodedata.category(letter) in unfit else letter for letter in text)

@@ -17,6 +17,7 @@ from .problems import Problems, Unreadable, hint, import_extra
 from .text import tidy
 
 _SEPARATORS = (",", ";", "\t", "|")
+_END = "\0"  # no decoded text has one
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell\s+ref="([A-Z]{1,3})(\d{1,7}):([A-Z]{1,3})(\d{1,7})"')
 _ERROR = re.compile(r"#(?:REF!|N/A|NAME\?|VALUE!|DIV/0!|NUM!|NULL!|SPILL!)")
 
@@ -64,9 +65,15 @@ def from_text(text: str, problems: Problems) -> Iterator[Grid]:
 def _split(text: str, separator: str, problems: Problems) -> Grid:
     lines: list[Line] = []
     start, count, fault = 1, 0, None
+    # An open quote swallows the rest without any complaint from `csv`, this last line included.
+    rows = io.StringIO(f"{text}\n{_END}")
     try:
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(rows, delimiter=separator, skipinitialspace=True)
         for number, row in enumerate(reader, 1):
+            if row and row[-1].endswith(_END):
+                if row != [_END]:
+                    fault = Unreadable(start, 'a quote opens here and never closes. Add the ".')
+                break
             count += len(row) + 1
             limits.check(count, limits.VALUES, "cells")
             place = problems.line(start)
@@ -77,12 +84,6 @@ def _split(text: str, separator: str, problems: Problems) -> Grid:
             }
             if cells:
                 lines.append(cells)
-            # An open quote swallows the rows after it without any complaint from `csv`.
-            if any(re.search(rf"\n.*(?:{re.escape(separator)}.*?){{2}}", raw) for raw in row):
-                swallowed = text.split("\n", start - 1)[-1]
-                if swallowed.count('"') % 2:
-                    fault = Unreadable(start, 'a quote opens here and never closes. Add the ".')
-                    break
             start = reader.line_num + 1
     except (csv.Error, ValueError) as error:
         fault = Unreadable(start, f"not valid CSV: {error}. Check the quotes on this line.")

@@ -28,7 +28,7 @@ _CORNERS = (*_SYNONYMS["from"], "states", "stateevent", "statesevents", "fromon"
 _SEARCHED = 100  # rows
 
 COLUMNS = tuple(column.title() for column in _SYNONYMS)
-DIRECTIVE = re.compile(r"(final|data|public)\s*:(.*)", re.IGNORECASE | re.DOTALL)
+_DIRECTIVE = re.compile(r"(final|data|public)\s*:(.*)", re.IGNORECASE | re.DOTALL)
 
 
 @attrs.frozen
@@ -53,6 +53,18 @@ def meaning(cell: Cell) -> tuple[str | None, str | None]:
 
 def first_cell(line: Line) -> Cell:
     return next(iter(line.values()))
+
+
+def directive_in(line: Line) -> tuple[str, Line] | None:
+    """For a row such as `Final:, Dead`: its kind, and the cells with its values."""
+    first = first_cell(line)
+    for index, cell in line.items():
+        if (found := _DIRECTIVE.match(cell.text)) and (cell is first or not found[2]):
+            values = {at: other for at, other in line.items() if other != cell}
+            if rest := found[2].strip():
+                values = {index: Cell(rest, cell.place), **values}
+            return found[1].lower(), values
+    return None
 
 
 def find_table(grids: Iterable[Grid]) -> Table:
@@ -94,8 +106,12 @@ def _table_in(grid: Grid) -> Table | None:
         if {"from", "to"} <= named or most:
             return Table(grid, line, lines[index + 1 :], None)
     for index, line in top:
-        if _letters(first_cell(line).text.casefold()) in _CORNERS:
-            return Table(grid, line, lines[index + 1 :], min(line))
+        corners = [at for at, cell in line.items() if _letters(cell.text.casefold()) in _CORNERS]
+        if corners and (table := Table(grid, line, lines[index + 1 :], corners[0])).body:
+            # A row of particulars above the table, such as `Source, wiki`, is narrower than it.
+            widest = max(len(each) for each in table.body[:_SEARCHED])
+            if widest <= len(line) or first_cell(line).text.casefold().startswith("state"):
+                return table
     # A matrix whose corner is empty, or in another language.
     for index, line in enumerate(lines[:_SEARCHED]):
         body = lines[index + 1 :]
@@ -113,15 +129,16 @@ def _heads_matrix(header: Line, body: list[Line]) -> bool:
         return False
     states = {line[column].text for line in body}
     cells = [cell.text for line in body for index, cell in line.items() if index > column]
-    return 2 * sum(text.partition("/")[0].strip() in states for text in cells) > len(cells)
+    named = sum(text in states or text.partition("/")[0].strip() in states for text in cells)
+    return named > 0 and 2 * named >= len(cells)
 
 
 def _is_aside(line: Line) -> bool:
     """A comment, a rule of dashes, or a row such as `Final: Dead`."""
     first = first_cell(line)
     is_comment = first.text.startswith("#") and first.text != "#" and not first.fault
-    is_rule = all(re.fullmatch(r"[-=_:]{3,}", cell.text) for cell in line.values())
-    return is_comment or is_rule or bool(DIRECTIVE.match(first.text))
+    is_rule = all(re.fullmatch(r"[-=_:]{3,}|```\w*", cell.text) for cell in line.values())
+    return is_comment or is_rule or directive_in(line) is not None
 
 
 def _letters(text: str) -> str:

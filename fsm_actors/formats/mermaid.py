@@ -6,8 +6,16 @@ from collections.abc import Collection, Iterable, Iterator
 from ..machine.events import Key
 from .graph import Box, Graph
 
-# All ASCII punctuation but this much has a meaning to Mermaid, Markdown or HTML somewhere.
-_MEANINGFUL = re.compile(r"[^\w .,/?!+=()'\x80-\U0010ffff]|(?<![^\W_])_|_(?![^\W_])")
+# Punctuation that means something to Mermaid, Markdown or HTML is written as a character code.
+_MEANINGFUL = re.compile(
+    r"""[^-\w .,/?!+=()'%<>\[\]\x80-\U0010ffff]
+    | (?<![^\W_])_ | _(?![^\W_])     # emphasis
+    | ^[-+>=] | (?<=^\d)[.)]         # lists and quotations
+    | -(?=[->]) | %(?=%) | <(?![= ]) | (?<! )>
+    | \[(?=\[) | \](?=[(\[])         # forks and links
+    """,
+    re.VERBOSE,
+)
 # Mermaid takes these for instructions wherever they stand on a line.
 _KEYWORD = re.compile(r"(?<=direction)\s(?=\s*(?:TB|BT|LR|RL))", re.IGNORECASE)
 
@@ -19,7 +27,7 @@ def to_mermaid(graph: Graph, active: Collection[Key] = ()) -> str:
     for box in boxes:
         if box.kind == "history":
             lines += [f"  {box.id} --> {target}" for target in box.initial]
-    for arrow in graph.arrows:
+    for arrow in graph.with_single_loops():
         label = f" : {_text(arrow.lines)}" if arrow.lines else ""
         lines.append(f"  {arrow.source} --> {arrow.target}{label}")
     if lit := [box.id for box in boxes if box.key in active and not box.children]:

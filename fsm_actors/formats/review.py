@@ -11,6 +11,7 @@ from ..machine.compiler import compile_plan
 from ..machine.errors import label
 from ..machine.events import covers
 from ..machine.plan import Choice, Node, Plan, Row
+from ..machine.routes import row_domain
 from .captions import trigger_text, value_text
 from .draft import Scripted
 
@@ -53,23 +54,30 @@ def _possible(row: Row) -> list[Choice]:
 
 
 def _reachable(plan: Plan, live: dict[Node, list[Row]]) -> int:
+    root = plan.nodes[0]
     reached = by_default = 0
-    waiting: list[tuple[Node, ...]] = [(plan.nodes[0],)]
+    # Targets, with the state inside which the way to them is entered.
+    waiting: list[tuple[tuple[Node, ...], Node]] = [((root,), root)]
     while waiting:
-        targets = waiting.pop()
+        targets, domain = waiting.pop()
         wanted = 0
         for target in targets:
             wanted |= target.line
         for node in {node for target in targets for node in (target, *target.ancestors)}:
             if not node.bit & reached:
                 reached |= node.bit
-                waiting += [c.targets for r in live[node] for c in _possible(r) if c.targets]
-            if node.parallel:
+                waiting += [
+                    (choice.targets, row_domain(node, choice.targets, row.reenter))
+                    for row in live[node]
+                    for choice in _possible(row)
+                    if choice.targets
+                ]
+            if node.parallel and node.line & domain.bit:
                 skipped = wanted | by_default
-                waiting += [(region,) for region in node.children if not region.bit & skipped]
+                waiting += [((each,), each) for each in node.children if not each.bit & skipped]
             if node in targets and not node.bit & by_default:
                 by_default |= node.bit
-                waiting.append(node.initial)
+                waiting.append((node.initial, node.ancestors[0] if node.history else node))
     return reached
 
 

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import attrs
@@ -12,7 +13,7 @@ from ..machine.events import Pattern
 from . import quantities
 from .draft import Draft
 from .grids import Cell, Grid, Line
-from .headers import COLUMNS, DIRECTIVE, Table, find_table, first_cell, meaning
+from .headers import COLUMNS, Table, directive_in, find_table, first_cell, meaning
 from .problems import hint, quote
 from .syntax import CONSTANTS
 from .text import as_name
@@ -52,18 +53,37 @@ class _Reader:
         self.rows: list[_Row] = []
 
     def read(self) -> None:
-        for line in self.table.grid.lines:
-            if found := DIRECTIVE.match(first_cell(line).text):
-                cells = [Cell(found[2].strip(), first_cell(line).place), *list(line.values())[1:]]
-                for cell in dict.fromkeys(cells):
-                    if cell.text and cell != first_cell(line):
-                        with self.problems.at(cell.place):
-                            self.directive(found[1].lower(), cell)
+        notes = {at for at, cell in self.table.header.items() if meaning(cell)[0] == "notes"}
+        for kind, values in filter(None, map(directive_in, self.table.grid.lines)):
+            for cell in dict.fromkeys(values[at] for at in values if at not in notes):
+                with self.problems.at(cell.place):
+                    self.directive(kind, cell)
+        self.table = attrs.evolve(self.table, body=list(self.without_headings()))
         if self.table.states_column is None:
             self.read_rows()
         else:
             self.read_matrix(self.table.states_column)
         self.declare()
+
+    def without_headings(self) -> Iterator[Line]:
+        """A lone cell that nothing else mentions would otherwise be a state, even the first."""
+        body = self.table.body
+        lone = [len({*line.values()}) == 1 for line in body]
+        mentioned = set(self.finals)
+        for line, is_lone in zip(body, lone, strict=True):
+            for cell in () if is_lone else line.values():
+                mentioned.update([cell.text, *map(str.strip, re.split("[,;|/]", cell.text))])
+                mentioned.add(cell.text.rpartition("/")[0].strip())
+        for line, is_lone in zip(body, lone, strict=True):
+            cell = first_cell(line)
+            if is_lone and mentioned and cell.text not in mentioned:
+                self.problems.warn(
+                    cell.place,
+                    f"{quote(cell.text)} stands alone, so it was taken for a heading and not for "
+                    "an unreachable state. Start it with # to say so, or add a row that leads to it.",
+                )
+            else:
+                yield line
 
     def directive(self, kind: str, cell: Cell) -> None:
         if kind == "final":
@@ -88,8 +108,8 @@ class _Reader:
         return {**CONSTANTS, "none": None}.get(text.lower(), text)
 
     def usable(self, line: Line, known: Iterable[int]) -> Line:
-        """The cells that say something, after noting those that cannot be read."""
-        cells = {}
+        """The cells that say something; none if one of them cannot be read."""
+        cells, sound = {}, True
         for index, cell in line.items():
             if index not in self.table.header and index not in known:
                 fix = "Name the column, or quote a cell that has the separator in it."
@@ -98,13 +118,14 @@ class _Reader:
                 continue
             elif cell.fault:
                 self.problems.add(cell.place, cell.fault)
+                sound = False
             elif cell.text not in _NOTHING:
                 cells[index] = cell
-        return cells
+        return cells if sound else {}
 
     def note_state(self, name: str, place: str) -> str:
         if name not in _MARKERS:
-            first = self.states.setdefault(" ".join(name.casefold().split()), Cell(name, place))
+            first = self.states.setdefault(_folded(name), Cell(name, place))
             if first.text != name:
                 self.problems.add(
                     place,
@@ -233,14 +254,14 @@ class _Reader:
                 with self.problems.at(line[column].place):
                     self.note_state(as_name(line[column].text), line[column].place)
         events: dict[int, tuple[Pattern, ...]] = {}
-        spellings = {name.casefold(): name for name in self.draft.names.event_names()}
+        spellings = {_folded(name): name for name in self.draft.names.event_names()}
         spellings = {key: cell.text for key, cell in self.states.items()} | spellings
         for index, cell in self.table.header.items():
             if index != column and meaning(cell)[0] != "notes":
                 with self.problems.at(cell.place):
                     # Headers get their case restyled, but names must match classes exactly.
                     names = _split(cell.text)
-                    names += [spellings.get(name.casefold(), name) for name in names]
+                    names += [spellings.get(_folded(name), name) for name in names]
                     events[index] = tuple(map(self.draft.names.pattern, dict.fromkeys(names)))
         for line in lines:
             cells = self.usable(line, {column, *events})
@@ -257,7 +278,7 @@ class _Reader:
     def matrix_choice(self, cell: Cell) -> _Choice:
         # The name of a state or an animation may have a slash of its own.
         cuts = [len(cell.text), *(slash.start() for slash in re.finditer("/", cell.text[:1000]))]
-        known = (cut for cut in cuts if cell.text[:cut].strip().casefold() in self.states)
+        known = (cut for cut in cuts if _folded(cell.text[:cut]) in self.states)
         cut = next(known, min(cuts))
         target, animation = cell.text[:cut].strip(), cell.text[cut + 1 :].strip()
         return _Choice(
@@ -306,6 +327,11 @@ class _Reader:
                 self.problems.add(choice.place, text)
         if outcomes:
             draft.add_row(row.place, source, to=outcomes, **row.options)
+
+
+def _folded(name: str) -> str:
+    """Equal for names that differ only as a slip of the hand would make them."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
 
 
 def _split(text: str) -> list[str]:

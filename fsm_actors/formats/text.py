@@ -16,11 +16,11 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _CODE_PAGES = ("cp1251", "cp1253", "cp1250", "cp932", "cp936", "cp949")
-# Western text has an accent here and there. Whole words of them are another script.
-_FOREIGN_WORD = re.compile(
-    rb"[\x80-\x9f\xa1-\xff]{4,20}|(?:[\x81-\x84][\x40-\xfc]){2,10}"
-    rb"|(?<![A-Za-z\x80-\xff])[\xb0-\xff]{2,3}(?![A-Za-z])"
-    rb"|[\x81\x8d\x8f\x90\x9d]"
+_WORD = re.compile(rb"[@-~\x80-\x9f\xa1-\xff]{1,40}")
+# Western text has an accent here and there, not rare signs or whole words of accents.
+_NOT_WESTERN = re.compile(
+    rb"[\x81-\x83\x86-\x89\x8b\x8d\x8f\x90\x98\x9b\x9d\xa4-\xa6\xa8\xac\xaf\xb3\xb8\xb9\xbc\xbe]"
+    rb"|[\x80-\xff]{4}|\A(?=.*[\xc0-\xff])[\x80-\xff]{2,}\Z"
 )
 _UTF8_LETTER = re.compile(rb"[\xc3\xd0\xd1][\x80-\xbf]|[\xe2-\xe9][\x80-\xbf]{2}")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff\u200e\u200f"))
@@ -57,7 +57,8 @@ def _guess(raw: bytes, problems: Problems) -> str:
     else:
         return "utf-8"
     fix = "Save it as UTF-8, or name its encoding (encoding=, --encoding)."
-    if word := _FOREIGN_WORD.search(raw):
+    words = (word for word in _WORD.finditer(raw) if _NOT_WESTERN.search(word[0]))
+    if word := next(words, None):
         readings = ", ".join(f"{word[0].decode(p, 'replace')!r} in {p}" for p in _CODE_PAGES)
         raise Unreadable(
             _line_of(raw, word.start()),

@@ -223,10 +223,10 @@ class _Reader:
             entries = {"target": item}
             if isinstance(item.content, dict):
                 entries = logic.keys(item, "a transition", _TRANSITION_KEYS)
-            steps, when = logic.actions(entries.get("actions")), None
+            steps, when = logic.actions(entries.get("actions"), bool(on)), None
             if "guard" in entries:
                 with logic.at(entries["guard"]):
-                    when = logic.guard(entries["guard"])
+                    when = logic.guard(entries["guard"], bool(on))
             with logic.at(entries.get("target", item)):
                 written = entries["target"].items() if "target" in entries else []
                 targets = [self.find(node, t.name()).part for t in written if t.content != ""]

@@ -64,7 +64,7 @@ class Logic:
                     )
         return found
 
-    def actions(self, value: Value | None) -> list[Step]:
+    def actions(self, value: Value | None, on_event: bool = False) -> list[Step]:
         steps = []
         for item in value.items() if value else ():
             with self.at(item):
@@ -72,18 +72,18 @@ class Logic:
                 if name.startswith("xstate.") and name not in self.draft.names.bound:
                     steps.append(self.built_in(name, item))
                 else:
-                    steps.append(self.named(name, item, "action"))
+                    steps.append(self.named(name, item, "action", on_event))
         return steps
 
-    def guard(self, value: Value) -> Step:
+    def guard(self, value: Value, on_event: bool) -> Step:
         name = _type_of(value, "a guard")
         if name.startswith("xstate.") and name not in self.draft.names.bound:
             raise ChartError(
                 f"the guard {quote(name)} is not supported. Name a guard, and bind it."
             )
-        return self.named(name, value, "condition")
+        return self.named(name, value, "condition", on_event)
 
-    def named(self, name: str, value: Value, role: Any) -> Step:
+    def named(self, name: str, value: Value, role: Any, on_event: bool) -> Step:
         names, options = self.draft.names, None
         if isinstance(value.content, dict):
             given = self.keys(value, f"the {role} {quote(name)}", ("type", "params"))
@@ -94,7 +94,7 @@ class Logic:
                 options = dict(Signal(name, options).fields)
         if not options and name not in names.bound and self.is_expression(name, role):
             return Step(self.draft.code(self.place(value), name, role, "hook"), name)
-        return Step(names.use(name, role, True, options), name)
+        return Step(names.use(name, role, on_event, options), name)
 
     def is_expression(self, text: str, role: str) -> bool:
         """The editor allows any words as a name, so only what uses known names is not one."""

@@ -1,0 +1,300 @@
+import copy
+import inspect
+import json
+import sys
+import tomllib
+
+import attrs
+import jsonschema
+import pytest
+import yaml
+from chart_files import ROOT, SAMPLES, SHARED, Run, errors, load, needs_shared, outline
+
+from fsm_actors import Attack, Chart, Damage, Signal, State, load_chart, open_world
+from fsm_actors.formats import native
+
+SCHEMA = json.loads((ROOT / "fsm_actors/formats/chart.schema.json").read_text())
+
+
+def read_yaml(path):
+    return yaml.safe_load(path.read_text().replace(" on:", ' "on":'))
+
+
+@needs_shared
+def test_the_sentry_loads_as_it_is():
+    run = Run(load_chart(SHARED / "tables/sentry.yaml"))
+    assert run.feed(Attack(), 1.49) == ["fire"]
+    assert run.feed(0.01, Damage(2)) == ["walk"]
+    assert run.feed(Damage(3)) == ["die"]
+    assert (run.played, run.data.hp, run.alive) == (
+        ["Passive", "Attack", "Walk", "Death"],
+        0,
+        False,
+    )
+
+
+def test_json_gives_the_chart_that_yaml_and_toml_do():
+    for name, parse in (
+        ("boss.yaml", read_yaml),
+        ("chest.toml", lambda p: tomllib.loads(p.read_text())),
+    ):
+        document = parse(SAMPLES / name)
+        jsonschema.validate(document, SCHEMA)
+        assert outline(load("c.json", document)) == outline(load_chart(SAMPLES / name))
+
+
+def test_the_reader_the_schema_and_the_python_api_have_the_same_keys():
+    jsonschema.Draft7Validator.check_schema(SCHEMA)
+    parts = SCHEMA["definitions"]
+    for described, keys in [
+        (SCHEMA, native.CHART_KEYS),
+        (parts["state"], native.STATE_KEYS),
+        (parts["transition"], native.ROW_KEYS),
+        (parts["choice"], native.CHOICE_KEYS),
+    ]:
+        assert set(described["properties"]) == {*keys, "description"}
+    assert set(list(inspect.signature(Chart.add_state).parameters)[2:]) <= set(native.STATE_KEYS)
+    assert {"from", *list(inspect.signature(Chart.add_transition).parameters)[2:]} == {
+        *native.ROW_KEYS
+    }
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"to": "a"},
+        {"from": "a", "too": "a"},
+        {"from": "a", "to": {"a": -1}},
+        {"from": "a", "to": "a", "after": [1, 2, 3]},
+    ],
+)
+def test_the_schema_and_the_reader_refuse_the_same_rows(row):
+    document = {"states": ["a"], "transitions": [row]}
+    assert not jsonschema.Draft7Validator(SCHEMA).is_valid(document)
+    assert errors("c.json", document).startswith("c.json:")
+
+
+def test_nesting_regions_history_postponing_and_cooldowns():
+    run = Run(load_chart(SAMPLES / "boss.yaml"))
+    assert run.feed(0.5, Damage(10)) == ["stalk", "furious"]
+    assert (run.data.x, run.data.rage) == (pytest.approx(1), 50)
+    run.change_state("slam")
+    assert run.feed("Stun", 0.79) == ["slam", "furious"]
+    assert run.feed(0.01) == ["stunned", "furious"]
+    assert run.feed(2, "Stun") == ["stalk", "furious"]
+
+
+def test_previous_several_targets_reentry_and_computed_values():
+    run = Run(
+        load(
+            "c.yaml",
+            """
+data: {wait: 0.5}
+initial: rest
+states:
+  both: {parallel: true}
+  left: {parent: both, states: [l1, l2]}
+  right: {parent: both, states: [r1, r2]}
+  rest: {animation: {expr: "'Again' if previous else 'First'"}}
+transitions:
+  - {from: rest, on: poke, to: rest, reenter: false}
+  - {from: rest, after: wait * 2, to: [{to: [l2, r2], weight: 1}, {to: l1, weight: 0}]}
+  - {from: both, on: back, to: PREVIOUS, cooldown: once}
+""",
+        )
+    )
+    assert run.feed(0.5, "poke", 0.5) == ["l2", "r2"]
+    assert run.feed("back") == ["rest"]
+    assert run.feed(1, "back") == ["l2", "r2"]
+    assert run.played == ["First", "Again"]
+
+
+def test_each_choice_plays_its_own_animation():
+    chart = load_chart(SAMPLES / "chest.toml")
+    runs = [Run(chart, seed=seed) for seed in range(400)]
+    for run in runs:
+        run.send("Pick")
+    played = [run.played[1] for run in runs]
+    assert (played.count("Open"), played.count("Rattle")) == pytest.approx((100, 300), abs=25)
+
+
+def test_words_that_yaml_would_convert_stay_names():
+    run = Run(
+        load(
+            "c.yaml",
+            """
+data: {mode: off, lit: false}
+states: {on: , off: , no: , null: , 1.10: {final: yes}}
+transitions:
+  - {from: on, on: off, to: off}
+  - {from: off, on: yes, to: {no: 1}}
+  - {from: no, on: true, to: 1.10}
+""",
+        )
+    )
+    assert [run.feed(event) for event in ("off", "yes", "true")] == [["off"], ["no"], ["1.10"]]
+    assert (run.data.mode, run.data.lit, run.alive) == ("off", False, False)
+
+
+def test_a_no_that_would_count_as_true_is_refused():
+    text = "data: {armed: no}\nstates: [a]\ntransitions: [{from: a, when: armed, to: a}]"
+    assert "c.yaml:3: armed starts as the text 'no'" in errors("c.yaml", text)
+
+
+def test_anchors_and_merges():
+    chart = load("c.yaml", "states:\n a: &look {animation: Sit}\n b: {<<: *look, final: true}")
+    assert outline(chart) == outline(
+        load("d.yaml", "states: {a: {animation: Sit}, b: {animation: Sit, final: true}}")
+    )
+
+
+@attrs.define
+class Knight:
+    hp: float = 1
+    bag: list = attrs.Factory(list)
+
+    @property
+    def weak(self):
+        return self.hp < 2
+
+
+@attrs.frozen
+class Gift:
+    item: str
+
+
+class Resting(State):
+    def enter(self, me):
+        me.data.hp += 1
+
+
+KNIGHT = """
+data: {hp: 0, bag: [rope]}
+states: {up: , rest: {behavior: Resting}}
+transitions:
+  - {from: up, on: Present, when: wanted, do: [keep, heal(BONUS)]}
+  - {from: up, on: dusk, when: weak and safe, to: rest}
+"""
+
+
+def test_names_are_bound_to_functions_classes_and_constants():
+    def heal(me, amount):
+        me.data.hp += amount
+
+    bind = {
+        "Resting": Resting,
+        "Present": Gift,
+        "wanted": lambda me, gift: gift.item != "rock",
+        "keep": lambda me, gift: me.data.bag.append(gift.item),
+        "safe": lambda me: True,
+        "heal": heal,
+        "BONUS": 0.5,
+    }
+    chart = load("c.yaml", KNIGHT, Knight, bind=bind)
+    run = Run(chart)
+    assert run.feed(Gift("rock"), Gift("gem"), "dusk") == ["rest"]
+    assert run.data == Knight(1.5, ["rope", "gem"])
+    assert chart.data_class(hp=9) == Knight(9, ["rope"])
+    assert inspect.unwrap(chart.data_class) is Knight
+
+
+def test_every_unbound_name_is_reported():
+    message = errors("c.yaml", KNIGHT, Knight, bind={"heals": print})
+    for name in ("Resting", "wanted", "keep", "BONUS", "safe"):
+        assert f"{name!r} is not bound" in message
+
+
+BROKEN = {
+    "c.yaml": """states:
+  a: {finale: true}
+transitions:
+  - from: a
+    after: 2 parsecs
+
+  - {from: a, to: b}""",
+    "c.json": """{"states":
+{"a": {"finale": true}},
+"transitions": [
+{"from": "a",
+"after": "2 parsecs"},
+
+{"from": "a", "to": "b"}]}""",
+    "c.toml": """[states.a] # [x]
+"finale" = true
+[[transitions]]
+from = ["a"]
+after = "2 parsecs"
+
+[[transitions]]
+from = '''
+a'''
+to = 'b'""",
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_all_problems_come_at_once_with_their_lines_and_fixes(name):
+    assert errors(name, BROKEN[name]).split("\n") == [
+        f"{name}:2: the state 'a' has the unknown key 'finale'. Did you mean 'final'?",
+        f"{name}:5: '2 parsecs' has the unknown unit 'parsecs'. Use ms, s, min or h.",
+        f"{name}:7: unknown state 'b'. Choose from 'a'.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("c.yaml", "states:\n  a:\n  a:", "c.yaml:3: 'a' is already on line 2"),
+        ("c.json", '{"states": {"a": {},\n"a": {}}}', "c.json:2: 'a' is already on line 1"),
+        ("c.yaml", "states: [a]\ntransitions:\n- {from: *, to: a}", "c.yaml:3: not valid YAML"),
+        ("c.yaml", "states: !!python/object/apply:os.getcwd []", "c.yaml:1: the tag"),
+        ("c.yaml", "states: [a]\n---\nstates: [b]", "c.yaml:3: a second document"),
+        ("c.yaml", "states:\n  a: {final: true, states: [b]}", "c.yaml:2: a final state cannot"),
+        ("c.yaml", "data: {_x: 1}\nstates: [a]", "c.yaml:1: '_x' cannot be a field"),
+        ("c.yaml", "data: {hp: 1}\npublic: hq\nstates: [a]", "c.yaml:2: the data has no field"),
+        ("c.json", '{"states": ["a",]}', "c.json:1: not valid JSON"),
+        ("c.json", "null", "c.json:1: a chart is a mapping"),
+        ("c.toml", "\nstates = [a]", "c.toml:2: not valid TOML"),
+        ("c.yaml", " \n", "c.yaml: the file is empty"),
+        ("c.yaml", "chart: c", "c.yaml: there are no states"),
+        ("c.docx", "x", "c.docx: its format is unknown"),
+    ],
+)
+def test_mistakes(name, text, expected):
+    assert expected in errors(name, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "extra"), [("c.yaml", "yaml", "yaml"), ("c.xlsx", "openpyxl", "xlsx")]
+)
+def test_a_missing_library_names_its_extra(name, module, extra, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ImportError, match=rf"fsm-actors\[{extra}\]"):
+        load(name, "states: [a]")
+
+
+def test_signals_are_immutable_values_that_match_by_name():
+    signal = Signal("hit.hard", {"by": {"id": 3}, "at": [1, 2]})
+    assert (signal.by.id, signal.at) == (3, (1, 2))
+    assert {copy.deepcopy(signal)} == {signal}
+    text = "states: [a, b]\ntransitions: [{from: a, on: hit, when: event.by.id == 3, to: b}]"
+    run = Run(load("c.yaml", text))
+    assert [run.feed(Signal("miss", {"by": 1})), run.feed(signal)] == [["a"], ["b"]]
+
+
+@pytest.mark.parametrize("name", [path.name for path in sorted(SAMPLES.iterdir())])
+async def test_worlds_of_loaded_charts_can_be_digested(name):
+    async def digests():
+        chart = load_chart(SAMPLES / name, bind={"ring bell": id, "likes player": True})
+        async with open_world(seed=1, paused=True) as world:
+            ref = world.spawn(chart)
+            await world.settle()
+            before = world.digest()
+            for event in ("push", "sun rises", "greet", Signal("Pick", {"skill": [1]}), Attack()):
+                await ref.send(event)
+            await world.step(30)
+            return before, world.digest()
+
+    first = await digests()
+    assert first == await digests()
+    assert first[0] != first[1]

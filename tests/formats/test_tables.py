@@ -1,0 +1,197 @@
+import codecs
+import csv
+import datetime
+import io
+import itertools
+
+import openpyxl
+import pytest
+from chart_files import SAMPLES, SHARED, Run, errors, load, needs_shared, outline
+from fighter import fighter
+from support import Body
+
+from fsm_actors import Attack, ChartError, Damage, Death, load_chart
+
+CLEAN = """\
+From,On,When,After,To,Weight,Do,Animation
+Rest,,,2.5,Café,70,,Trot
+Rest,,,2.5,Rest,30,,Yawn
+Café,,,0.5..2,Rest,,,
+*,Damage,hp > 0,,,,hp -= 1,
+"""
+
+
+def workbook(*texts, change=lambda sheet: None):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for number, text in enumerate(texts, 1):
+        sheet = book.create_sheet(f"S{number}")
+        for row in csv.reader(io.StringIO(text)):
+            sheet.append([float(c) if c.replace(".", "", 1).isdigit() else c or None for c in row])
+        change(sheet)
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        SAMPLES / "fighter.csv",
+        pytest.param(SHARED / "tables/fighter-matrix.csv", marks=needs_shared),
+    ],
+    ids=lambda path: path.name,
+)
+def test_the_fighter_table_plays_what_the_python_fighter_does(path):
+    table = load_chart(path)
+    for events in itertools.product([Attack(), Damage(), "Passive", Death()], repeat=4):
+        ours, theirs = Run(table), Run(fighter)
+        assert (ours.feed(*events), ours.played) == (theirs.feed(*events), theirs.played)
+
+
+@needs_shared
+def test_the_sentry_rows_run_on_whatever_data_they_are_given():
+    chart = load_chart(SHARED / "tables/sentry-rows.csv")
+    assert sum(
+        Run(chart, Body(), seed).feed(2.5) == ["Walk"] for seed in range(200)
+    ) == pytest.approx(140, abs=18)
+    assert Run(chart, {"hp": 2}).feed(Damage(2), 0.01) == ["Die"]
+    with pytest.raises(ChartError, match="has no field 'hp'"):
+        Run(chart).feed(0.01)
+
+
+def test_final_states_data_and_choices_with_the_same_target():
+    chart = load_chart(SAMPLES / "wolf.csv")
+    firsts = set()
+    for seed in range(60):
+        run = Run(chart, seed=seed)
+        run.update(4)
+        firsts.add((run.state, *run.played))
+    assert firsts == {("Roam", "Trot"), ("Rest", "Yawn"), ("Rest", "Howl")}
+    assert run.feed(Attack(), Damage(4), 0.01) == ["Dead"]
+    assert (run.data.hp, run.data.bites, run.alive) == (0, 1, False)
+
+
+EUROPEAN = CLEAN.replace(",", ";").replace(".5", ",5")
+SAVED = {
+    "bom": codecs.BOM_UTF8 + CLEAN.encode(),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "utf-16 tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "decomposed accent": CLEAN.replace("é", "e\u0301", 1),
+    "decimal commas": EUROPEAN,
+    "sep line": "sep=;\n" + EUROPEAN,
+    "title": "Wolves, foxes, and others\nBy,me\n\n" + CLEAN,
+    "blank rows and columns": "".join(
+        f",{line.replace(',', ',,', 1)},\n,,\n\n" for line in CLEAN.splitlines()
+    ),
+    "spaces": CLEAN.replace(",", " \xa0, "),
+    "header case": CLEAN.replace("From,On,When", "FROM,on,wHen"),
+    "other headers": CLEAN.replace("From,On,When", "Source state,Event,Guard"),
+    "percent": CLEAN.replace("70", "70%").replace("30", "30 %"),
+    "units": CLEAN.replace("2.5", "2500ms", 1)
+    .replace("2.5", "2.5 s")
+    .replace("0.5..2", "500ms\u20132s"),
+    "unit in header": CLEAN.replace("After", "After (ms)")
+    .replace("2.5", "2500")
+    .replace("0.5..2", "500-2000"),
+    "headings": CLEAN.replace("\n", "\nMoving about\n", 1) + "Last changed in May\n",
+    "comment": CLEAN + "# to be tuned, later\n",
+}
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_files_as_people_save_them(how):
+    assert outline(load("c.CSV", SAVED[how])) == outline(load("clean.csv", CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("Покой", "cp1251"), ("待機", "cp932"), ("Ησυχία", "cp1253")]
+)
+def test_a_code_page_of_another_script_is_asked_for_and_never_guessed(name, encoding):
+    text = f"From,To\n{name},b\n"
+    assert f"{name!r} in {encoding}" in errors("c.csv", text.encode(encoding))
+    assert Run(load("c.csv", text.encode(encoding), encoding=encoding)).state == name
+    assert Run(load("c.csv", text)).state == name
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "State,Attack,Off",
+        "Source,wiki\nFrom,Attack,Off",
+        "STATE,ATTACK,Off",
+        ",Attack,Off",
+        "Состояние,Attack,Off",
+        "Title\nstate \\ event,attack,Off",
+    ],
+)
+def test_matrix_headers(header):
+    run = Run(load("c.csv", f"{header}\nup/down,b / In/Out,-\nb,/ Shrug,up/down\n"))
+    assert run.feed("Off", Attack(), Attack(), "Off") == ["up/down"]
+    assert run.played == ["In/Out", "Shrug"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('From,After,To\na,"1,500",b', "c.csv:2, cell B2: '1,500' is ambiguous"),
+        ("From;After;To\na;1.500;b", "cell B2: '1.500' is ambiguous"),
+        ("From,To,Weight\na,b,50%\na,a,0.5", "'50%' and '0.5', which is ambiguous"),
+        ("From,To,Weight\na,b,5\na,a,", "cell B3: this row is part of a weighted choice"),
+        ("From,To,Weight\na,b,-5", "cell C2: '-5' is out of range"),
+        ("From,To,Weight\na,b,NA", "cell C2: 'NA' is not a weight"),
+        ("From,After,To\na,5..3,b", "runs backwards"),
+        ("From,After,To\na,2,5,b", "cell D2: 'b' has no header"),
+        ("From,To\nIdle,b\nb,idle", "cell B3: 'idle' is ambiguous"),
+        ("From,To\na,b\n,a", "cell B3: the row has no From"),
+        ("From,To\na,#REF!", "cell B2: the cell holds the error"),
+        ("From,To,Wieght\na,b,1", "cell C1: unknown column 'Wieght'. Did you mean 'Weight'?"),
+        ("From,On,After\na,b,1", "there is no To column"),
+        ('From,To\na,"b\nb,a\n', "c.csv:2: a quote opens here and never closes"),
+        ("From,To\na,b\nFinal:,c", "cell B3: unknown final state 'c'"),
+        ("From,To\na,b\nData:,5", "cell B3: '5' sets no field"),
+        ("State,go\nidle,idel / Wave", "cell B2: unknown state 'idel'. Did you mean 'idle'?"),
+        ("one,two\n1,2", "no header row"),
+    ],
+)
+def test_mistakes(text, expected):
+    assert expected in errors("c.csv", text)
+
+
+def test_every_bad_cell_is_reported_at_once():
+    message = errors("c.csv", "From,When,After,To,Weight\na,x <,1y,b,lots\nb,,-1,a,\n")
+    places = sorted(line.split(": ")[0][-2:] for line in message.split("\n"))
+    assert places == ["B2", "C2", "C3", "E2"]
+
+
+def test_a_workbook_with_percent_cells_merged_cells_and_a_page_of_notes():
+    def restyle(sheet):
+        if sheet.title == "S2":
+            for name, share in ("F2", 0.7), ("F3", 0.3):
+                sheet[name], sheet[name].number_format = share, "0%"
+            sheet.merge_cells("A2:A3")
+            sheet.merge_cells("D2:D3")
+
+    chart = load("c.xlsx", workbook("Read me,first", CLEAN, change=restyle))
+    assert outline(chart) == outline(load("c.csv", CLEAN))
+
+
+def test_a_workbook_with_two_charts_needs_the_sheet():
+    book = workbook(CLEAN, "From,To\nx,y")
+    assert "the sheets 'S1', 'S2' each hold a chart" in errors("c.xlsx", book)
+    assert Run(load("c.xlsx", book, sheet="S2")).state == "x"
+    assert "there is no sheet 'S3'" in errors("c.xlsx", book, sheet="S3")
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"),
+    [
+        ("=1+1", "the formula has no saved"),
+        (datetime.date(2024, 3, 5), "the spreadsheet made this a date"),
+    ],
+)
+def test_cells_that_are_not_what_was_typed(value, reason):
+    book = workbook(CLEAN, change=lambda sheet: sheet.cell(4, 4, value))
+    assert f"c.xlsx, sheet 'S1', cell D4: {reason}" in errors("c.xlsx", book)

@@ -246,13 +246,14 @@ def read_toml(text: str, problems: Problems) -> Value:
 def _toml_tokens(text: str) -> list[tuple[str, int]]:
     """Also holds the limits, because tomllib is slow on long dotted keys and recurses."""
     tokens: list[tuple[str, int]] = []
-    line, dots, brackets = 1, 0, 0
+    line, dots, brackets, cost = 1, 0, 0, 0
     for match in _TOML_TOKEN.finditer(text):
         token = match[0]
         dots = 0 if token in "\n,=" else dots + (token == ".")
         brackets += (token in "[{") - (token in "]}")
         limits.check(max(dots, brackets), limits.NESTING, "levels of nesting")
-        limits.check(len(tokens) // 2, limits.VALUES, "values")
+        cost += 1 + dots // 4
+        limits.check(cost // 2, limits.VALUES, "values")
         if token[0] != "#":
             tokens.append((token, line))
         line += token.count("\n")

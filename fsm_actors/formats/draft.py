@@ -57,6 +57,7 @@ class Draft:
         self._public: list[tuple[str, str]] = []
         self._rows: list[RowDeclaration] = []
         self._size = 0
+        self._characters = 0
         self._mentions: list[tuple[str, str]] = []
         self._compiled: dict[tuple[str, Role, Setting], Code] = {}
         if data_class is not None:
@@ -89,6 +90,8 @@ class Draft:
         """Compiled `text`. A mistake is noted, and what is returned then is never run."""
         key = (text.strip(), role, setting)
         if key not in self._compiled:
+            self._characters += min(len(text), limits.EXPRESSION_LENGTH)
+            limits.check(self._characters, limits.ALL_EXPRESSIONS, "characters of expressions")
             with self.problems.at(place):
                 expression = Expression(key[0], self.names, setting)
                 self._compiled[key] = expression.compile(role)
@@ -135,7 +138,7 @@ class Draft:
 
     def _spend(self, rows: int) -> None:
         self._size += rows
-        limits.check(self._size, limits.ROWS, "rows, counting each source, event and target")
+        limits.check_rows(self._size)
 
     def source(self, keys: Sequence[str]) -> tuple[str, ...] | Marker:
         if any(key in ("*", "ANY") and key not in self.states for key in keys):

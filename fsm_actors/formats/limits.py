@@ -4,14 +4,15 @@ from ..machine.compiler import MAX_DEPTH
 
 FILE_BYTES = 4 * 2**20
 UNPACKED_BYTES = 16 * 2**20  # of a workbook
-VALUES = 500_000  # cells, XML elements, or values once YAML's aliases are expanded
+VALUES = 250_000  # cells, XML elements, or values once YAML's aliases are expanded
 NESTING = 2 * MAX_DEPTH + 20  # a level of states takes two levels of a document
 DATA_NESTING = 50
 STATES = 10_000
-ROWS = 100_000  # counted once for each source, event and target
+ROWS = 25_000  # counted once for each source, event and target
 FIELDS = 1_000
 NAME_LENGTH = 500
 EXPRESSION_LENGTH = 2_000
+ALL_EXPRESSIONS = 500_000  # characters, counting each different text once
 EXPRESSION_NESTING = 50
 PROBLEMS = 100
 
@@ -27,3 +28,7 @@ class TooMuch(Exception):
 def check(amount: int, limit: int, what: str) -> None:
     if amount > limit:
         raise TooMuch(f"over the limit of {limit:,} {what}. Split or simplify the chart.")
+
+
+def check_rows(amount: int) -> None:
+    check(amount, ROWS, "rows, counting each source, event and target")

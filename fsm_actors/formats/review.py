@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from ..machine.chart import Chart
 from ..machine.compiler import compile_plan
 from ..machine.errors import label
-from ..machine.events import covers
+from ..machine.events import Pattern, covers
 from ..machine.plan import Choice, Node, Plan, Row
 from ..machine.routes import row_domain
-from .captions import trigger_text, value_text
+from .captions import key_text, trigger_text, value_text
 from .draft import Scripted
 
 # Each row is compared with at most this many before it, so that no chart takes long.
@@ -106,14 +108,27 @@ def _is_scripted(behavior: object) -> bool:
 
 def _shadowed(node: Node) -> Iterator[tuple[Row, Row]]:
     """Each row of `node` that can never fire, with one that is the reason."""
-    certain = [row for row in node.rows if _is_certain(row)][:_COMPARED]
+    certain: dict[str, list[Row]] = defaultdict(list)
+    for row in filter(_is_certain, node.rows):
+        for topic in {*map(_topic, row.on)} or {""}:
+            certain[topic].append(row)
     for row in node.rows:
         if row.source.parent is None and row.on and not row.choices:
             continue  # a reaction always runs
-        for other in certain:
+        topics = [_topic(row.on[0]), "*"] if row.on else [""]
+        if row.on and isinstance(row.on[0], type):
+            topics += [base.__name__ for base in row.on[0].__mro__]
+        for other in itertools.islice(
+            itertools.chain(*map(certain.__getitem__, topics)), _COMPARED
+        ):
             if other is not row and _hides(other, row):
                 yield row, other
                 break
+
+
+def _topic(pattern: Pattern) -> str:
+    """Patterns can overlap only if this is the same, or is "*" for one of them."""
+    return "*" if isinstance(pattern, type) else key_text(pattern).partition(".")[0] or "*"
 
 
 def _is_certain(row: Row) -> bool:

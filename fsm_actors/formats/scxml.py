@@ -7,7 +7,7 @@ from typing import Any
 
 from ..machine.context import Context
 from ..machine.errors import ChartError
-from . import engine, quantities, statecharts
+from . import engine, limits, quantities, statecharts
 from .draft import Draft
 from .elements import Element, read_xml
 from .expressions import in_turn
@@ -112,6 +112,7 @@ class _Reader:
 
     def state(self, element: Element, parent: Part | None) -> None:
         place, key = self.place(element), f"({element.tag} {len(self.parts) + 1})"
+        limits.check(len(self.parts), limits.STATES, "states")
         kind: Any = element.tag
         with self.problems.at(place):
             if kind == "history":
@@ -156,6 +157,7 @@ class _Reader:
                 )
 
     def transition(self, element: Element, source: Part) -> None:
+        limits.check_rows(len(self.transitions))
         targets, when = _words(element, "target"), None
         if "cond" in element.attributes:
             when = self.expression(element, "cond", "condition")

@@ -10,7 +10,7 @@ import attrs
 
 from ..machine.errors import ChartError
 from ..machine.events import Pattern
-from . import quantities
+from . import limits, quantities
 from .draft import Draft
 from .grids import Cell, Grid, Line
 from .headers import COLUMNS, Table, directive_in, find_table, first_cell, meaning
@@ -53,6 +53,8 @@ class _Reader:
         self.rows: list[_Row] = []
 
     def read(self) -> None:
+        is_matrix = self.table.states_column is not None
+        limits.check_rows(sum(len(line) - 1 if is_matrix else 1 for line in self.table.body))
         notes = {at for at, cell in self.table.header.items() if meaning(cell)[0] == "notes"}
         for kind, values in filter(None, map(directive_in, self.table.grid.lines)):
             for cell in dict.fromkeys(values[at] for at in values if at not in notes):

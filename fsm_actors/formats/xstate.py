@@ -220,6 +220,7 @@ class _Reader:
     def add_transitions(self, node: _Node, on: list[Descriptor], value: Value) -> None:
         logic = self.logic
         for item in [value] if value.content is None else value.items():
+            limits.check_rows(len(self.transitions))
             entries = {"target": item}
             if isinstance(item.content, dict):
                 entries = logic.keys(item, "a transition", _TRANSITION_KEYS)

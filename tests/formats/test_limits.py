@@ -37,13 +37,13 @@ MANY = [f"s{n}" for n in range(400)]
 LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(20))
 TOO_MUCH = {
     "large.csv": (lambda: b"a" * (4 * 2**20 + 1), "bytes in a file"),
-    "cells.csv": (lambda: "," * 600_000, "500,000 cells"),
+    "cells.csv": (lambda: "," * 600_000, "250,000 cells"),
     "states.csv": (
         lambda: "From,To\n" + "".join(f"s{n},s0\n" for n in range(10_001)),
         "10,000 states",
     ),
     "problems.csv": (lambda: "From,To\n" + ",b,c\n" * 500, "stopped after 100 problems"),
-    "laughs.yaml": (lambda: LAUGHS, "500,000 values"),
+    "laughs.yaml": (lambda: LAUGHS, "250,000 values"),
     "circle.yaml": (lambda: "states: &a {x: *a}", "no finished value"),
     "deep.yaml": (lambda: "- " * 100_000, "levels of nesting"),
     "deep.json": (lambda: "[" * 100_000, "levels of nesting"),
@@ -53,7 +53,11 @@ TOO_MUCH = {
     "states.json": (lambda: nested(101), "nested over 100 deep"),
     "rows.json": (
         lambda: {"states": MANY, "transitions": [{"from": MANY, "on": MANY}]},
-        "100,000 rows",
+        "25,000 rows",
+    ),
+    "code.csv": (
+        lambda: "From,To,When\n" + "".join(f"a,b,x == '{n:1900}'\n" for n in range(300)),
+        "characters of expressions",
     ),
     "entity.scxml": (
         lambda: '<!DOCTYPE s [<!ENTITY e SYSTEM "c.txt">]><scxml>&e;</scxml>',
@@ -61,7 +65,7 @@ TOO_MUCH = {
     ),
     "packed.xlsx": (lambda: archive(b" " * (16 * 2**20 + 1)), "bytes unpacked"),
     "entity.xlsx": (lambda: archive(b'<!DOCTYPE a [<!ENTITY e "e">]>'), "entities"),
-    "merged.xlsx": (lambda: workbook(CLEAN, change=huge_merge), "500,000 cells"),
+    "merged.xlsx": (lambda: workbook(CLEAN, change=huge_merge), "250,000 cells"),
     "text.xlsx": (lambda: CLEAN, "not a readable workbook"),
 }
 

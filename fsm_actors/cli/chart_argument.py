@@ -5,7 +5,7 @@ import importlib.util
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,14 +49,6 @@ def open_chart(argument: str, encoding: str | None, sheet: str | None) -> OpenCh
         raise ChartError(f"{argument}: cannot be read: {error.strerror}. Check the path.") from None
     except ImportError as error:
         raise ChartError(f"{argument}: {error}") from None
-
-
-@contextlib.contextmanager
-def reporting_errors() -> Iterator[None]:
-    try:
-        yield
-    except (ChartError, ImportError, OSError) as error:
-        raise click.ClickException(str(error)) from None
 
 
 def say(text: str, *, err: bool = False) -> None:

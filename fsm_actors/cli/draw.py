@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from ..formats.pictures import FORMATS, picture
-from .chart_argument import open_chart, reading_options, reporting_errors
+from .chart_argument import open_chart, reading_options
+from .problems import explained
 
 _BY_SUFFIX = {".mmd": "mermaid", ".md": "markdown", ".gv": "dot"} | {f".{f}": f for f in FORMATS}
 
@@ -37,7 +38,7 @@ def draw(
             f"The format of {output} is unknown. End its name in one of {', '.join(_BY_SUFFIX)}, "
             "or pass --format."
         )
-    with reporting_errors():
+    with explained():
         drawn = picture(open_chart(file, encoding, sheet).chart, kind)
         if printing:
             click.echo(drawn, nl=False)

@@ -11,8 +11,9 @@ from ..formats.captions import key_text
 from ..machine.errors import suggest
 from ..machine.events import Signal
 from ..machine.records import Changed, DeadLetter, Emitted, Played, Stopped, Unhandled
-from .chart_argument import open_chart, reading_options, reporting_errors, say
+from .chart_argument import open_chart, reading_options, say
 from .player import Mistyped, Player, as_json
+from .problems import explained
 
 
 @click.command()
@@ -31,12 +32,12 @@ def play(
       wait 2.5          let that many seconds pass
       set hp=3          set a field, or a condition that is not bound
     """
-    with reporting_errors():
+    with explained():
         opened = open_chart(file, encoding, sheet)
-    try:
-        player = Player(opened, seed)
-    except TypeError as error:
-        raise click.ClickException(f"{error}. To be played, its data needs defaults.") from None
+        try:
+            player = Player(opened, seed)
+        except TypeError as error:
+            raise click.ClickException(f"{error}. To be played, its data needs defaults.") from None
     report = _print_json if in_json else _narrate
     if not in_json:
         _introduce(player)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 import tomllib
@@ -12,6 +13,7 @@ import attrs
 
 from ..machine.errors import ChartError
 from . import limits
+from .draft import Draft
 from .problems import Problems, Unreadable, import_extra, quote
 from .text import as_name
 
@@ -74,6 +76,20 @@ class Value:
         if isinstance(self.content, list):
             return [value.plain() for value in self.content]
         return self.content
+
+
+class DocumentReader:
+    """The base of what reads values and has to say where they are wrong."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.problems = draft.problems
+
+    def place(self, value: Value) -> str:
+        return self.problems.line(value.line)
+
+    def at(self, value: Value) -> contextlib.AbstractContextManager[None]:
+        return self.problems.at(self.place(value))
 
 
 class _Tree:

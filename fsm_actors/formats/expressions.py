@@ -7,7 +7,6 @@ underscore names, so a file can reach nothing but its data, the event and what w
 from __future__ import annotations
 
 import ast
-import copy
 import difflib
 import keyword
 import re
@@ -20,7 +19,7 @@ from ..machine.context import Context
 from ..machine.errors import ChartError
 from . import quantities
 from .names import Code, Names, Unset, accepts, is_async
-from .operations import BINARY, COMPARISONS, FUNCTIONS, MissingField, read, write
+from .operations import BINARY, COMPARISONS, FUNCTIONS, read, unshared, write
 from .problems import hint, quote
 from .syntax import CONSTANTS, parse_expression, parse_statements
 
@@ -144,15 +143,15 @@ class Expression:
         value = self.value(source)
         if isinstance(target, ast.Subscript):
             group, key = self.value(target.value), self.value(target.slice)
-            return lambda me, dt: group(me, dt).__setitem__(key(me, dt), _own(value(me, dt)))
+            return lambda me, dt: group(me, dt).__setitem__(key(me, dt), unshared(value(me, dt)))
         if isinstance(target, ast.Attribute):
             owner, field = self.value(target.value), self.public(target.attr, target)
-            return lambda me, dt: write(owner(me, dt), field, _own(value(me, dt)))
+            return lambda me, dt: write(owner(me, dt), field, unshared(value(me, dt)))
         name = root.id
         if name not in names.fields and (rehearsal := names.rehearsal):
             rehearsal.unbound.setdefault(name, "field")
-            return lambda me, dt: rehearsal.values.update({name: _own(value(me, dt))})
-        return lambda me, dt: write(me.data, name, _own(value(me, dt)))
+            return lambda me, dt: rehearsal.values.update({name: unshared(value(me, dt))})
+        return lambda me, dt: write(me.data, name, unshared(value(me, dt)))
 
     def is_field(self, name: str) -> bool:
         return name in self.names.fields or not (self.names.all_fields_known or self.knows(name))
@@ -292,14 +291,14 @@ def _effects(names: Names) -> dict[str, Callable[..., Any]]:
 
     return {
         "play": lambda me, animation: me.play(animation),
-        "emit": lambda me, value: me.emit(_own(value)),
+        "emit": lambda me, value: me.emit(unshared(value)),
         "raise_event": lambda me, name, /, **fields: me.raise_event(event(name, fields)),
         "schedule": lambda me, name, delay, /, key=None, **fields: me.schedule(
             event(name, fields), delay, key
         ),
         "cancel": lambda me, key: me.cancel(key),
         "send": lambda me, to, name, /, **fields: in_world(me).send(to, event(name, fields)),
-        "reply": lambda me, value: in_world(me).reply(_own(value)),
+        "reply": lambda me, value: in_world(me).reply(unshared(value)),
         "finish": lambda me: me.finish(),
         "stop": lambda me: me.stop(),
     }
@@ -308,19 +307,14 @@ def _effects(names: Names) -> dict[str, Callable[..., Any]]:
 def _field(name: str) -> Code:
     def get(me: Context[Any], dt: Any) -> Any:
         data = me.data
-        try:
-            return read(data, name) if isinstance(data, dict) else getattr(data, name)
-        except MissingField:
-            raise
-        except AttributeError:
-            return read(data, name)
+        if not isinstance(data, dict):
+            try:
+                return getattr(data, name)
+            except AttributeError:
+                pass  # `read` says what to do about it
+        return read(data, name)
 
     return get
-
-
-def _own(value: Any) -> Any:
-    """Two fields never share a container, which a save could not restore."""
-    return copy.deepcopy(value) if type(value) in (list, dict) else value
 
 
 def _short_circuit(operands: list[Code], operator: ast.boolop) -> Code:

@@ -1,6 +1,5 @@
 """The project's own format, in YAML, JSON or TOML: `add_state` and `add_transition` as data."""
 
-import contextlib
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
@@ -9,7 +8,7 @@ from ..machine.declarations import Outcome
 from ..machine.errors import ChartError
 from ..machine.events import Pattern
 from . import quantities
-from .documents import Value
+from .documents import DocumentReader, Value
 from .draft import Draft, scripted
 from .expressions import Setting, captioned, in_turn
 from .problems import hint, quote
@@ -33,17 +32,7 @@ def read(document: Value, draft: Draft) -> None:
     _Reader(draft).chart(document)
 
 
-class _Reader:
-    def __init__(self, draft: Draft) -> None:
-        self.draft = draft
-        self.problems = draft.problems
-
-    def place(self, value: Value) -> str:
-        return self.problems.line(value.line)
-
-    def at(self, value: Value) -> contextlib.AbstractContextManager[None]:
-        return self.problems.at(self.place(value))
-
+class _Reader(DocumentReader):
     def keys(self, value: Value, what: str, allowed: Collection[str]) -> dict[str, Value]:
         """The entries that have a value, under their proper keys."""
         found: dict[str, Value] = {}

@@ -57,6 +57,26 @@ def write(owner: Any, field: str, value: object) -> None:
         setattr(owner, field, value)
 
 
+def unshared(value: Any) -> Any:
+    """`value` with new lists and dicts, so that changing one field never changes another."""
+    if type(value) not in (list, dict):
+        return value
+    items = 0
+
+    def copy(part: Any, depth: int) -> Any:
+        nonlocal items
+        if type(part) not in (list, dict):
+            return part
+        items += len(part)
+        if items > limits.SEQUENCE_LENGTH or depth > limits.DATA_NESTING:
+            raise OverflowError("A value grew too large or too deep to be kept.")
+        if type(part) is list:
+            return [copy(item, depth + 1) for item in part]
+        return {key: copy(item, depth + 1) for key, item in part.items()}
+
+    return copy(value, 0)
+
+
 def _missing(owner: object, field: str) -> MissingField:
     fix = "Declare it in the file's data, or give the machine data that has it."
     if owner is not None:

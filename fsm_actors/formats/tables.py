@@ -82,7 +82,7 @@ class _Reader:
                 self.problems.warn(
                     cell.place,
                     f"{quote(cell.text)} stands alone, so it was taken for a heading and not for "
-                    "an unreachable state. Start it with # to say so, or add a row that leads to it.",
+                    "an unreachable state. Start it with #, or add a row that leads to it.",
                 )
             else:
                 yield line

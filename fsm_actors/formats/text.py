@@ -22,7 +22,7 @@ _NOT_WESTERN = re.compile(
     rb"[\x81-\x83\x86-\x89\x8b\x8d\x8f\x90\x98\x9b\x9d\xa4-\xa6\xa8\xac\xaf\xb3\xb8\xb9\xbc\xbe]"
     rb"|[\x80-\xff]{4}|\A(?=.*[\xc0-\xff])[\x80-\xff]{2,}\Z"
 )
-_UTF8_LETTER = re.compile(rb"[\xc3\xd0\xd1][\x80-\xbf]|[\xe2-\xe9][\x80-\xbf]{2}")
+_UTF8_LETTER = re.compile(rb"[\xc3\xd0\xd1][\x80-\xbf]|[\xe2-\xe8][\x80-\xbf]{2}")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff\u200e\u200f"))
 
 

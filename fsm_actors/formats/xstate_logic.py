@@ -12,8 +12,7 @@ from ..machine.context import Context
 from ..machine.errors import ChartError, check_number
 from ..machine.events import Signal
 from . import engine, quantities
-from .documents import Value
-from .draft import Draft
+from .documents import DocumentReader, Value
 from .expressions import Expression
 from .names import Code, Unset, accepts, is_async
 from .operations import FUNCTIONS, write
@@ -38,17 +37,7 @@ _BUILT_IN_KEYS = {
 }
 
 
-class Logic:
-    def __init__(self, draft: Draft) -> None:
-        self.draft = draft
-        self.problems = draft.problems
-
-    def place(self, value: Value) -> str:
-        return self.problems.line(value.line)
-
-    def at(self, value: Value) -> contextlib.AbstractContextManager[None]:
-        return self.problems.at(self.place(value))
-
+class Logic(DocumentReader):
     def keys(self, value: Value, what: str, allowed: Collection[str]) -> dict[str, Value]:
         found = {}
         with self.at(value):
@@ -94,7 +83,8 @@ class Logic:
                 options = dict(Signal(name, options).fields)
         if not options and name not in names.bound and self.is_expression(name, role):
             return Step(self.draft.code(self.place(value), name, role, "hook"), name)
-        return Step(names.use(name, role, on_event, options), name)
+        shown = ", ".join(f"{key}={value!r}" for key, value in (options or {}).items())
+        return Step(names.use(name, role, on_event, options), f"{name}({shown})" if shown else name)
 
     def is_expression(self, text: str, role: str) -> bool:
         """The editor allows any words as a name, so only what uses known names is not one."""
@@ -180,6 +170,8 @@ class Logic:
             skipped = names.stand_in(name, "actor").skipped
             return Step(lambda me, dt: skipped.append(f"invoke {name}"), f"invoke {name}")
         function = names.bound[name]
+        if arguments == [{}] and accepts(function, 0, {}):
+            arguments = []  # the editor writes an empty input where none was given
         if not is_async(function) or not accepts(function, len(arguments), {}):
             takes = "its input" if arguments else "no arguments"
             raise ChartError(

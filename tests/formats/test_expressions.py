@@ -130,6 +130,7 @@ def test_a_row_without_an_event_cannot_use_one():
         "name = '%9d' % 1",
         "hp *= hp;" * 20,
         "bag += bag;" * 20,
+        "bag = [bag, bag];" * 20,
         "hp = round(1, -999)",
     ],
 )

@@ -1,16 +1,28 @@
 import copy
 import inspect
 import json
+import pickle
 import sys
 import tomllib
 
 import attrs
+import cloudpickle
 import jsonschema
 import pytest
 import yaml
 from chart_files import ROOT, SAMPLES, SHARED, Run, errors, load, needs_shared, outline
 
-from fsm_actors import Attack, Chart, Damage, Signal, State, load_chart, open_world
+from fsm_actors import (
+    Attack,
+    Chart,
+    Damage,
+    Signal,
+    State,
+    load_chart,
+    load_machine,
+    open_world,
+    save_machine,
+)
 from fsm_actors.formats import native
 
 SCHEMA = json.loads((ROOT / "fsm_actors/formats/chart.schema.json").read_text())
@@ -298,3 +310,44 @@ async def test_worlds_of_loaded_charts_can_be_digested(name):
     first = await digests()
     assert first == await digests()
     assert first[0] != first[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "then"),
+    [
+        ("boss.yaml", ["Stun", Damage(12), 1], [1.5, "Stun", 6]),
+        ("wolf.csv", [Attack(), 0.2], [20]),
+        ("gate.scxml", ["push", 2], [1.01]),
+        ("merchant.json", ["sun rises", "greet", Signal("pay", {"amount": 5}), "greet", 4], [6]),
+    ],
+)
+def test_a_saved_machine_carries_on_with_its_chart_loaded_again(name, before, then):
+    def chart():
+        return load_chart(SAMPLES / name, bind={"ring bell": id, "likes player": True})
+
+    run = Run(chart())
+    at_save = run.feed(*before), repr(run.data)
+    save_machine(run, "saved")
+    restored = load_machine("saved", chart())
+    restored.parents = run.parents
+    after = run.feed(*then), repr(run.data)
+    assert (Run.feed(restored, *then), repr(restored.data)) == after != at_save
+
+
+def test_the_callers_class_and_a_scheduled_signal_are_saved():
+    text = """
+data: {hp: 2}
+states: {a: {enter: "schedule('gift', 1, items=['gem'])"}}
+transitions: [{from: a, on: gift, do: "bag = [event.items[0]]"}]
+"""
+    save_machine(Run(load("c.yaml", text, Knight)), "saved")
+    restored = load_machine("saved", load("c.yaml", text, Knight))
+    restored.update(1)
+    assert restored.data == Knight(2, ["gem"])
+
+
+def test_a_loaded_chart_can_travel_to_a_worker_process():
+    chart = load_chart(SAMPLES / "merchant.json", bind={"ring bell": id, "likes player": True})
+    run = Run(pickle.loads(cloudpickle.dumps(chart)))
+    assert run.feed("sun rises", "greet", Signal("pay", {"amount": 5})) == ["Waiting"]
+    assert run.data.gold == 5

@@ -3,6 +3,8 @@ import csv
 import datetime
 import io
 import itertools
+import re
+import zipfile
 
 import openpyxl
 import pytest
@@ -195,3 +197,13 @@ def test_a_workbook_with_two_charts_needs_the_sheet():
 def test_cells_that_are_not_what_was_typed(value, reason):
     book = workbook(CLEAN, change=lambda sheet: sheet.cell(4, 4, value))
     assert f"c.xlsx, sheet 'S1', cell D4: {reason}" in errors("c.xlsx", book)
+
+
+@pytest.mark.parametrize("result", ["1.5", ""])
+def test_a_formula_counts_as_its_saved_result(result):
+    book = workbook(CLEAN, change=lambda sheet: sheet.cell(4, 4, "=X1"))
+    cell = f'<c r="D4" t="{"n" if result else "str"}"><f>X1</f><v>{result}</v></c>'
+    with zipfile.ZipFile(io.BytesIO(book)) as old, zipfile.ZipFile("c.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub('<c r="D4".*?</c>', cell, old.read(name).decode()))
+    assert outline(load_chart("c.xlsx")) == outline(load("c.csv", CLEAN.replace("0.5..2", result)))

@@ -92,7 +92,7 @@ def _introduce(player: Player) -> None:
 
 def _print_json(player: Player) -> None:
     for action in player.rehearsal.skipped:
-        say(f"action (not bound): {action}", err=True)
+        say(f"action (not run): {action}", err=True)
     played = [record.animation for record in player.records if isinstance(record, Played)]
     say(json.dumps({"states": player.states(), "played": played, "data": player.data()}))
 
@@ -107,15 +107,17 @@ def _narrate(player: Player) -> None:
             case Emitted(value):
                 say(f"  emits {as_json(value)}")
             case Unhandled(event) if not (name := _name(event)).startswith("xstate.after."):
-                known = name in player.events or not player.events
+                known = name in player.events or not player.typable_events()
                 fix = "" if known else f" {suggest(name, player.typable_events())}"
                 say(f"  nothing here takes {name}.{fix}")
+            case DeadLetter(event) if player.machine.alive:
+                say(f"  replies {as_json(event)}")
             case DeadLetter(event):
                 say(f"  {_name(event)} comes too late: the machine has ended")
             case Stopped(reason):
                 say(f"  the machine has {reason}")
     for action in player.rehearsal.skipped:
-        say(f"  action (not bound): {action}")
+        say(f"  action (not run): {action}")
     fields = [f"{key}={json.dumps(v, ensure_ascii=False)}" for key, v in player.data().items()]
     say(" ".join([f"[{', '.join(player.states())}]", *fields]))
 

@@ -18,6 +18,7 @@ from ..machine.records import Record
 from ..machine.state_machine import StateMachine
 from ..storage.plain import field_names
 from .chart_argument import OpenChart
+from .empty_world import EmptyWorld
 
 TICK_RATE = 60
 _LONGEST_WAIT = 1e9
@@ -36,6 +37,7 @@ class Player:
         self.records: list[Record] = []
         self.plan = freeze(opened.chart)
         self.machine = StateMachine(opened.chart, seed=seed, observer=self.records.append)
+        self.machine._machine.world = EmptyWorld(self.rehearsal.skipped.append)
         self.events: dict[str, Pattern] = {}
         for node in self.plan.nodes:
             for pattern in (*(p for row in node.rows for p in row.on), *node.postpone):
@@ -48,7 +50,7 @@ class Player:
 
     def typable_events(self) -> list[str]:
         own = ("xstate.after.", "xstate.done.state.", "done.state.", "*")
-        return [name for name in self.events if not name.startswith(own)]
+        return [name for name in self.events if not name.startswith(own) and name != "Finished"]
 
     def states(self) -> list[str]:
         active = self.machine.active

@@ -282,13 +282,7 @@ class Expression:
 
 
 def _effects(names: Names) -> dict[str, Callable[..., Any]]:
-    event, rehearsal = names.event, names.rehearsal
-
-    def in_world(me: Context[Any]) -> Context[Any]:
-        if rehearsal is not None:
-            raise Unset
-        return me
-
+    event = names.event
     return {
         "play": lambda me, animation: me.play(animation),
         "emit": lambda me, value: me.emit(unshared(value)),
@@ -297,8 +291,8 @@ def _effects(names: Names) -> dict[str, Callable[..., Any]]:
             event(name, fields), delay, key
         ),
         "cancel": lambda me, key: me.cancel(key),
-        "send": lambda me, to, name, /, **fields: in_world(me).send(to, event(name, fields)),
-        "reply": lambda me, value: in_world(me).reply(unshared(value)),
+        "send": lambda me, to, name, /, **fields: me.send(to, event(name, fields)),
+        "reply": lambda me, value: me.reply(unshared(value)),
         "finish": lambda me: me.finish(),
         "stop": lambda me: me.stop(),
     }

@@ -1,5 +1,7 @@
 """A chart as Mermaid, DOT, SVG or PNG."""
 
+import subprocess
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -16,6 +18,15 @@ FORMATS = ("mermaid", "markdown", "dot", "svg", "png")
 # Laying out more than this takes minutes, and nobody could read the result.
 _MOST_ARROWS = 1000
 _MOST_IN_A_NOTEBOOK = 200
+_PATIENCE = 120
+
+_LAY_OUT = """
+import sys, pygraphviz
+kind, newrank = sys.argv[1:]
+graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
+graph.graph_attr.update(newrank=newrank, dpi="144" if kind == "png" else "72")
+sys.stdout.buffer.write(graph.draw(format=kind, prog="dot"))
+"""
 
 
 def picture(chart: Chart[Any], kind: str, active: Collection[Key] = ()) -> bytes:
@@ -28,15 +39,23 @@ def picture(chart: Chart[Any], kind: str, active: Collection[Key] = ()) -> bytes
     if kind == "dot":
         return to_dot(graph, active).encode()
     if len(graph.arrows) > _MOST_ARROWS:
-        raise ChartError(
-            f"Chart {chart.name!r} has over {_MOST_ARROWS:,} arrows, too many to lay out here. "
-            "Draw it as DOT or Mermaid."
-        )
-    graphviz = import_extra("pygraphviz", "draw", "Drawing SVG or PNG")
-    layout = graphviz.AGraph(string=to_dot(graph, active))
-    if kind == "png":
-        layout.graph_attr["dpi"] = "144"
-    return bytes(layout.draw(format=kind, prog="dot"))
+        raise _not_laid_out(chart, f"it has over {_MOST_ARROWS:,} arrows")
+    import_extra("pygraphviz", "draw", "Drawing SVG or PNG")
+    source = to_dot(graph, active).encode()
+    # Graphviz aborts its whole process on a rare nested chart, which its other ranking can draw.
+    for other_ranking in ("false", "true"):
+        command = [sys.executable, "-P", "-c", _LAY_OUT, kind, other_ranking]
+        try:
+            result = subprocess.run(command, input=source, capture_output=True, timeout=_PATIENCE)
+        except subprocess.TimeoutExpired:
+            raise _not_laid_out(chart, f"it took over {_PATIENCE} seconds") from None
+        if result.returncode == 0:
+            return result.stdout
+    raise _not_laid_out(chart, result.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+
+
+def _not_laid_out(chart: Chart[Any], reason: str) -> ChartError:
+    return ChartError(f"Chart {chart.name!r} could not be laid out: {reason}. Draw it as Mermaid.")
 
 
 def for_notebook(chart: Chart[Any]) -> dict[str, str]:
@@ -48,5 +67,5 @@ def for_notebook(chart: Chart[Any]) -> dict[str, str]:
         return {"text/plain": f"{chart!r}\n{error}"}
     try:
         return {"image/svg+xml": picture(chart, "svg").decode()}
-    except ImportError:
+    except (ImportError, ChartError):
         return {"text/markdown": picture(chart, "markdown").decode()}

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from fsm_actors import Chart, load_chart
 from fsm_actors.cli import main
+from fsm_actors.formats import pictures
 from fsm_actors.formats.pictures import picture
 from fsm_actors.formats.review import review
 
@@ -140,7 +141,7 @@ def test_unbound_actions_are_shown_and_conditions_are_false_until_set():
     ]
     assert "ring bell" in result.stderr
     told = command("play", SAMPLES / "merchant.json", typed="sun rises\ngreat\n").output
-    assert "Shop closed -> Waiting\n  action (not bound): ring bell" in told
+    assert "Shop closed -> Waiting\n  action (not run): ring bell" in told
     assert "Did you mean 'greet'?" in told
 
 
@@ -266,6 +267,22 @@ def test_a_notebook_draws_a_chart_without_freezing_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     assert 'state "b"' in chart._repr_mimebundle_()["text/markdown"]
     assert "fsm-actors[draw]" in command("draw", SAMPLES / "wolf.csv", "-o", "c.png").output
+
+
+def test_a_crash_of_graphviz_is_survived(monkeypatch):
+    chart = load("c.csv", "From,To\na,b")
+    crash = "import os, sys\nif sys.argv[2] == 'false': os._exit(3)\n"
+    monkeypatch.setattr(pictures, "_LAY_OUT", crash + pictures._LAY_OUT)
+    assert texts_in(picture(chart, "svg")) == {"c", "a", "b"}
+    monkeypatch.setattr(pictures, "_LAY_OUT", "raise SystemExit('no luck')")
+    assert "could not be laid out: no luck" in command("draw", "c.csv", "-o", "c.svg").output
+
+
+def test_a_chart_that_needs_a_world_is_played_in_an_empty_one():
+    lines, result = play(ROOT / "examples/boss.py:boss", "wait 5", "Damage amount=200")
+    assert (lines[1]["states"][1], lines[2]["states"]) == ("guarded", ["dead"])
+    assert "spawn minion as actor 2" in result.stderr
+    assert result.exit_code == 0
 
 
 def test_the_schema_is_printed():

@@ -51,6 +51,8 @@ class Configuration:
         "_candidates",
         "active",
         "dispatches",
+        "eventless",
+        "gated_immediate",
         "has_rival_timers",
         "immediate",
         "leaves",
@@ -60,6 +62,7 @@ class Configuration:
         "routes",
         "state",
         "staying_timers",
+        "timed",
     )
 
     def __init__(self, plan: Plan, mask: int) -> None:
@@ -83,6 +86,9 @@ class Configuration:
         self.immediate = self._where(lambda row: row.immediate)
         self.staying_timers = self._where(lambda row: _is_polled(row) and _only_rings(row))
         self.polled = self._where(lambda row: _is_polled(row) and not _only_rings(row))
+        self.timed = tuple(row for row, _, _ in self.polled + self.staying_timers)
+        self.eventless = self.immediate + self.staying_timers + self.polled  # in the order tried
+        self.gated_immediate = tuple(row for row, _, _ in self.immediate if row.gated)
         timed_states = [row.source for row, _, _ in self.polled if row.plain_timer]
         self.has_rival_timers = len(set(timed_states)) < len(timed_states)
 

@@ -94,8 +94,9 @@ class Context(Generic[Data_co]):
     @property
     def random(self) -> random.Random:
         """The machine's own seeded generator."""
-        machine = self._running("random")
-        if machine.random is None:
+        machine = self._machine
+        if machine.random is None or machine.hook is None:
+            self._running("random")
             machine.random = StreamRandom(machine.stream)
         return machine.random
 
@@ -160,7 +161,9 @@ class Context(Generic[Data_co]):
 
     def send(self, to: ActorId | str, event: object) -> None:
         """Mail an immutable event to an id or a name. It is handled in the next tick."""
-        self._world("send").send(to, event)
+        machine = self._machine
+        world = machine.world if machine.hook is not None else None
+        (world or self._world("send")).send(to, event)
 
     def reply(self, value: object) -> None:
         """Answer the `ask` being handled, or mail its sender. With neither, a `DeadLetter`."""
@@ -232,8 +235,10 @@ class Context(Generic[Data_co]):
         return machine
 
     def _world(self, name: str) -> WorldLink:
-        world = self._running(name).world
-        if world is None:
+        machine = self._machine
+        world = machine.world
+        if world is None or machine.hook is None:
+            self._running(name)
             raise RuntimeError(
                 f"me.{name} needs a world, but this StateMachine runs alone. "
                 "Run the chart with world.spawn(chart)."

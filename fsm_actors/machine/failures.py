@@ -24,6 +24,7 @@ def abort(machine: Instance, error: BaseException) -> None:
 
 def forget_step(machine: Instance) -> None:
     machine.hook = machine.event = machine.sender = machine.asker = machine.request = None
+    machine.answers = None
 
 
 def _where(machine: Instance) -> str:

@@ -103,6 +103,8 @@ class Instance:
     # The step in progress.
     hook: str | None = None  # None between steps
     visit: Visit = _NO_VISIT  # the one that `me` stands for
+    home: Visit = _NO_VISIT  # the one that it must stand for when a lane runs
+    answers: list[bool] | None = None  # of conditions that a lane has asked, the first last
     task_owner: Node | None = None  # in a `do`
     event: object = None
     sender: ActorId | None = None
@@ -110,7 +112,7 @@ class Instance:
     request: Node | None = None
     requested_at: int = 0  # the serial after the latest change_state
     in_transition: bool = False
-    pending: bool = False  # there may be a request, a stop or a letter to see to
+    pending: bool = False  # a hook has asked for something that may need seeing to
     changed: bool = False  # the host should look at the state and the wake time again
 
     def reset(self, data: object) -> None:
@@ -144,7 +146,7 @@ class Instance:
         if not isinstance(animation, str):
             raise TypeError(f"The animation is {animation!r}. Use a string.")
         self.animation = animation
-        self.changed = True
+        self.changed = self.pending = True
         self.host.report(Played, animation)
 
     def raise_event(self, event: object, only_for: Visit | None = None) -> None:
@@ -169,12 +171,12 @@ class Instance:
             self.scheduled = []
         entry = Scheduled(self.deadline(delay), key, event)
         bisect.insort(self.scheduled, entry, key=lambda entry: entry.due)
-        self.changed = True
+        self.changed = self.pending = True
 
     def cancel(self, key: Hashable) -> None:
         if self.scheduled and key is not None:
             self.scheduled = [entry for entry in self.scheduled if entry.key != key]
-            self.changed = True
+            self.changed = self.pending = True
 
     def stop_soon(self, reason: StopReason) -> None:
         self.reason = self.reason or reason

@@ -51,7 +51,7 @@ class Node:
             ancestor.below |= self.bit
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.define(eq=False, repr=False)
 class Choice:
     """One place that a row can lead to."""
 
@@ -77,6 +77,7 @@ class Row:
     reenter: bool | None
     gated: bool = attrs.field(init=False)  # whether time can keep it off
     plain_timer: bool = attrs.field(init=False)
+    domains: dict[tuple[Node, ...], Node] = attrs.field(factory=dict, init=False)  # by targets
 
     def __attrs_post_init__(self) -> None:
         self.gated = self.timer is not None or self.cooldown is not None

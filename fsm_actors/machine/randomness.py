@@ -55,6 +55,9 @@ class Stream:
     def getrandbits(self, count: int) -> int:
         if count < 0:
             raise ValueError("number of bits must be non-negative")
+        if 0 < count <= 64:
+            self.state = state = self.state * _MULTIPLIER & _MASK
+            return state >> 128 - count
         bits = 0
         for _ in range(0, count, 64):
             self.state = state = self.state * _MULTIPLIER & _MASK

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 History: TypeAlias = "dict[Node, tuple[Node, ...]]"
 
 
-@attrs.frozen
+@attrs.define(eq=False)
 class Route:
     exits: tuple[Node, ...]  # inner first
     enters: tuple[Node, ...]  # outer first

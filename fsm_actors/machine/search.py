@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from .configuration import remember
 from .errors import ChartError, check_number
 from .routes import resolve, row_domain
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from .declarations import Animation
     from .instance import Instance, Visit
     from .plan import Choice, Node, Row
+    from .routes import Route
 
 
 @attrs.define(eq=False, weakref_slot=False)
@@ -35,6 +37,7 @@ class Move:
     animation: Animation | None = None
     already_there: bool = False  # an ANY row whose target is active
     first_leaf: int = 0
+    route: Route | None = None  # set when it fires
 
 
 def select(machine: Instance, candidates: Sequence[Candidate], event: object) -> list[Move] | None:
@@ -48,10 +51,13 @@ def select(machine: Instance, candidates: Sequence[Candidate], event: object) ->
             continue
         machine.visit = machine.visits[owner]
         when = row.when
-        if when is not None and not (
-            when(machine.me) if event is None else when(machine.me, event)
-        ):
-            continue
+        if when is not None:
+            if event is not None:
+                held = when(machine.me, event)
+            else:
+                held = machine.answers.pop() if machine.answers else when(machine.me)
+            if not held:
+                continue
         move = _aim(machine, row)
         if move is None:
             continue
@@ -78,10 +84,10 @@ def spend_timer(machine: Instance, row: Row) -> None:
 
 
 def plan_polling(machine: Instance) -> None:
-    config = machine.config
     earliest = math.inf
-    for row, _, _ in config.polled + config.staying_timers:
-        earliest = min(earliest, machine.opens_at(row))
+    for row in machine.config.timed:
+        if (opens := machine.opens_at(row)) < earliest:
+            earliest = opens
     machine.poll_at = earliest
     machine.changed = True
 
@@ -118,7 +124,10 @@ def _aim(machine: Instance, row: Row) -> Move | None:
         return None
     if stays_if_there and _is_there(machine, targets):
         return Move(row, visit, already_there=True)
-    domain = row_domain(row.source, resolve(targets, machine.history), row.reenter)
+    real = targets if machine.history is None else resolve(targets, machine.history)
+    domain = row.domains.get(real) or remember(
+        row.domains, real, row_domain(row.source, real, row.reenter)
+    )
     return Move(row, visit, targets, domain if domain.children else None, chosen.animation)
 
 

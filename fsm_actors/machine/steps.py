@@ -44,7 +44,11 @@ def handle(
 ) -> None:
     machine.sender, machine.asker = sender, asker
     _deliver(machine, event, None)
-    settle(machine)
+    if machine.pending or machine.changed or asker is not None or machine.config.immediate:
+        settle(machine)
+    else:
+        machine.hook = machine.event = machine.sender = None
+        machine.visit = machine.home or machine.visit
 
 
 def change_state(machine: Instance, target: Node) -> None:
@@ -63,17 +67,24 @@ def tick(machine: Instance, now: float, dt: float) -> None:
         update(machine.me, dt)
         if machine.pending and (machine.request or machine.reason):
             settle(machine)
-    if machine.pending:
+    finish_tick(machine, began)
+
+
+def finish_tick(machine: Instance, began: int) -> None:
+    """All that follows the `update` hooks. `began` is the machine's serial from before them."""
+    if machine.pending and not machine.answers:
         settle(machine)
     elif machine.config.immediate and machine.alive:
         moves = select(machine, machine.config.immediate, None)
-        if moves or machine.pending:
+        # Answers that are left are those of polled rows, and what is pending came from those.
+        if moves or (machine.pending and not machine.answers):
             _take_and_settle(machine, moves)
-    if now >= machine.poll_at:
+    if machine.now >= machine.poll_at:
         _poll(machine, began)
     if machine.scheduled:
         _deliver_scheduled(machine)
-    machine.hook = None
+    machine.hook = machine.answers = None
+    machine.visit = machine.home or machine.visit
 
 
 def wake_time(machine: Instance) -> float:
@@ -83,8 +94,8 @@ def wake_time(machine: Instance) -> float:
     wake = machine.poll_at
     if machine.scheduled:
         wake = min(wake, machine.scheduled[0].due)
-    for row, _, _ in machine.config.immediate:
-        if row.gated and (opens := machine.opens_at(row)) > machine.now:
+    for row in machine.config.gated_immediate:
+        if (opens := machine.opens_at(row)) > machine.now:
             wake = min(wake, opens)
     return wake
 
@@ -134,6 +145,7 @@ def settle(machine: Instance, events: bool = True) -> None:
             if letter.serial <= older:
                 steps = 0  # a backlog is not a cycle
         elif machine.reason is None:
+            machine.pending = False
             break
         steps += 1
         if steps > MAX_STEPS - _TRAIL:
@@ -144,6 +156,7 @@ def settle(machine: Instance, events: bool = True) -> None:
         if machine.asker is not None:
             _close_letter(machine)
         machine.hook = machine.event = machine.sender = machine.asker = None
+        machine.visit = machine.home or machine.visit
 
 
 def _close_letter(machine: Instance) -> None:
@@ -169,7 +182,7 @@ def _take_request(machine: Instance, target: Node) -> None:
 
 def _deliver(machine: Instance, event: object, raised: Letter | None) -> None:
     machine.event = event
-    dispatch = machine.config.dispatch(event)
+    dispatch = machine.config.dispatches.get(type(event)) or machine.config.dispatch(event)
     reacted = False
     for candidate in dispatch.reactions:
         row = candidate[0]
@@ -243,7 +256,7 @@ def _deliver_scheduled(machine: Instance) -> None:
 
 def _poll(machine: Instance, began: int) -> None:
     late = _ring_timers(machine, began) if machine.config.staying_timers else ()
-    if not machine.alive:
+    if not machine.alive or not (machine.config.polled or late):
         return
     candidates: Sequence[Candidate] = machine.config.polled
     if machine.serial != began:
@@ -270,6 +283,11 @@ def _ring_timers(machine: Instance, began: int) -> list[tuple[Candidate, Visit]]
     """Fire the expired timers that stay. Return those that expired after one that leaves."""
     early, late = [], []
     config, opens_at = machine.config, machine.opens_at
+    if len(config.timed) == 1:  # nothing to put in order, and it is what made the tick poll
+        visit = machine.visits[config.timed[0].source.index]
+        if visit.serial <= began:
+            _ring(machine, config.staying_timers[0], visit)
+        return []
     for candidate in sorted(config.staying_timers, key=lambda candidate: opens_at(candidate[0])):
         source, due = candidate[0].source, opens_at(candidate[0])
         visit = machine.visits[source.index]

@@ -19,36 +19,52 @@ if TYPE_CHECKING:
     from .declarations import Animation, Delay
     from .plan import Node, Row
 
+# Looking a member up on its enum is slow in Python 3.11.
+_TIMER, _CONDITION = Cause.TIMER, Cause.CONDITION
+
 
 def take(machine: Instance, moves: list[Move], cause: object = None) -> None:
     """Fire `moves` as one step. They are in document order, and no two exit the same state."""
-    routes = _routes(machine, moves)
-    machine.in_transition = bool(routes)
+    config, history, visits = machine.config, machine.history, machine.visits
+    mask, moving = config.mask, False
     for move in moves:
-        if move.row and move.row.gated:
-            close_gate(machine, move.row)
+        row = move.row
+        if (domain := move.domain) is not None:
+            if history is not None:
+                record_history(config, domain, history)
+                move.targets = resolve(move.targets, history)
+            source = domain if row is None else row.source
+            move.route = route = find_route(config, source, domain, move.targets, history)
+            mask = mask & ~route.exit_mask | route.enter_mask
+            moving = machine.in_transition = True
+        # A timer whose visit is about to end needs no closing.
+        if row is not None and row.gated:
+            ends = domain is not None and domain.below & row.source.bit
+            if row.cooldown is not None or not ends:
+                close_gate(machine, row)
 
     ways_back: dict[Node, tuple[Node, ...]] = {}
-    for route in reversed(routes.values()):
-        for node in route.exits:
-            ways_back[node] = machine.visits[node.index].way_back
-            leave(machine, node)
+    if moving:
+        for move in reversed(moves):
+            for node in move.route.exits if move.route else ():
+                ways_back[node] = visits[node.index].way_back
+                leave(machine, node)
 
     for move in moves:
         if (row := move.row) is None:
             continue
-        if move not in routes:
+        if move.route is None:
             stay(machine, row, move.visit, move.animation)
             continue
         if move.visit.ended:
-            move.visit.previous = routes[move].source
+            move.visit.previous = move.route.source
         if tracers:
             trace(machine.plan, row)
         if row.do is not None:
-            _run_action(machine, row, move.visit, resolve(move.targets, machine.history)[0])
+            _run_action(machine, row, move.visit, move.targets[0])
 
-    if routes:
-        _arrive(machine, routes, ways_back, cause)
+    if moving:
+        _arrive(machine, moves, mask, ways_back, cause)
         machine.in_transition = False
 
 
@@ -57,7 +73,8 @@ def stay(machine: Instance, row: Row, visit: Visit, animation: Animation | None)
     if tracers:
         trace(machine.plan, row)
     if row.do is not None:
-        _run_action(machine, row, visit, row.source if machine.is_active(row.source) else None)
+        # Another region's row may have just exited the source.
+        _run_action(machine, row, visit, row.source if machine.visits[row.source.index] else None)
     if animation is not None:
         _animate(machine, animation, visit)
 
@@ -98,7 +115,8 @@ def leave(machine: Instance, node: Node) -> None:
 
 def set_timers(machine: Instance, visit: Visit) -> None:
     machine.hook = "after"
-    visit.deadlines = tuple([machine.deadline(draw_delay(machine, d)) for d in visit.node.delays])
+    for delay in visit.node.delays:
+        visit.deadlines += (machine.deadline(draw_delay(machine, delay)),)
 
 
 def draw_delay(machine: Instance, delay: Delay) -> float:
@@ -109,49 +127,39 @@ def draw_delay(machine: Instance, delay: Delay) -> float:
     return delay
 
 
-def _routes(machine: Instance, moves: list[Move]) -> dict[Move, Route]:
-    config, history = machine.config, machine.history
-    routes = {}
-    for move in moves:
-        if move.domain is not None:
-            if history is not None:
-                record_history(config, move.domain, history)
-            source = move.row.source if move.row else move.domain
-            targets = resolve(move.targets, history)
-            routes[move] = find_route(config, source, move.domain, targets, history)
-    return routes
-
-
 def _arrive(
     machine: Instance,
-    routes: dict[Move, Route],
+    moves: list[Move],
+    mask: int,
     ways_back: dict[Node, tuple[Node, ...]],
     cause: object,
 ) -> None:
-    mask = machine.config.mask
-    for route in routes.values():
-        mask = mask & ~route.exit_mask | route.enter_mask
     machine.config = config = machine.plan.configuration(mask)
     machine.poll_at = math.inf
+    for move in moves:
+        if (route := move.route) is not None:
+            machine.host.moved(route, cause if cause is not None else _cause_of(move))
+            for node in route.enters:
+                machine.serial = serial = machine.serial + 1
+                way_back = ways_back.get(node, route.left)
+                _enter(
+                    machine, Visit(node, serial, machine.now, route.source, way_back), move, route
+                )
 
-    for move, route in routes.items():
-        machine.host.moved(route, cause if cause is not None else _cause_of(move))
-        for node in route.enters:
-            way_back = ways_back.get(node, route.left)
-            visit = Visit(node, machine.next_serial(), machine.now, route.source, way_back)
-            _enter(machine, visit, move, route)
-
-    root = machine.visits[0]
-    if len(root.deadlines) < len(root.node.delays):
-        machine.visit = machine.visits[config.leaves[0].index]
-        set_timers(machine, root)
-    visits = [machine.visits[node.index] for node in config.nodes]
-    machine.updating = tuple([visit for visit in visits if visit.update is not no_update])
+    visits = machine.visits
+    if config.nodes[0].delays and not visits[0].deadlines:
+        machine.visit = visits[config.leaves[0].index]
+        set_timers(machine, visits[0])
+    updating: tuple[Visit, ...] = ()
+    for node in config.nodes:
+        if node.behavior is not None and visits[node.index].update is not no_update:
+            updating += (visits[node.index],)
+    machine.updating = updating
     plan_polling(machine)
 
 
 def _cause_of(move: Move) -> Cause:
-    return Cause.TIMER if move.row and move.row.plain_timer else Cause.CONDITION
+    return _TIMER if move.row and move.row.plain_timer else _CONDITION
 
 
 def _enter(machine: Instance, visit: Visit, move: Move, route: Route) -> None:
@@ -198,7 +206,8 @@ def _run_action(machine: Instance, row: Row, visit: Visit, task_owner: Node | No
     machine.hook = "do"
     machine.visit = visit
     machine.task_owner = task_owner
-    result = row.do(machine.me, machine.event) if row.on else row.do(machine.me)
+    do = row.do
+    result = do(machine.me, machine.event) if row.on else do(machine.me)
     if result is not None and inspect.iscoroutine(result):
         result.close()
         raise ChartError("`do` returned a coroutine, which nothing awaits. Use me.start_task.")

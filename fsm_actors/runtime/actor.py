@@ -11,6 +11,7 @@ from ..machine import failures, steps
 from ..machine.errors import ActorStopped, label
 from ..machine.events import TaskFailed
 from ..machine.instance import Instance
+from ..machine.lanes import plan_lane
 from ..machine.randomness import Stream
 from ..machine.records import Changed, Crashed, Emitted, Record, Spawned, Stopped, Unhandled
 from .board import public_fields
@@ -41,7 +42,10 @@ class Actor:
         "founder",
         "has_public",
         "id",
+        "letter",
+        "letter_from",
         "machine",
+        "more_mail",
         "name",
         "on_error",
         "parent",
@@ -92,6 +96,10 @@ class Actor:
         self.worker: Worker | None = None
         self.alarm: int | None = None  # the tick at which it wakes
         self.queued = 0
+        # This tick's mail. The usual single piece needs no list, which spares the collector.
+        self.letter: object = None
+        self.letter_from: ActorId | None = None
+        self.more_mail: list[tuple[ActorId | None, object]] | None = None
         self.waiting: dict[Waiter, Node | None] | None = None  # for a state, or for the end
         self.stop_requested = self.stopped = False
 
@@ -262,19 +270,25 @@ class Actor:
         return True
 
     def _plan_sleep(self) -> None:
-        machine, clock, workers = self.machine, self.runtime.clock, self.runtime.workers
-        wake = steps.wake_time(machine)
-        if wake <= machine.now:
-            machine.changed = False
-            workers.wake(self)
-        elif wake * clock.rate == math.inf:
-            machine.changed = False
-            workers.rest(self, None)
-        elif (tick := clock.first_tick_at(wake)) > clock.started:
-            machine.changed = False
-            workers.rest(self, tick)
+        """Until its next deadline it sleeps or, with something to do each tick, runs a lane."""
+        machine, clock = self.machine, self.runtime.clock
+        lane, until = None, steps.wake_time(machine)
+        machine.home = None  # type: ignore[assignment]
+        if until <= machine.now and self.runtime.workers.uses_lanes:
+            lane, until = plan_lane(machine, self.take_note if self.has_public else None) or (
+                None,
+                until,
+            )
+        machine.changed = False
+        if until <= machine.now:
+            self.runtime.workers.wake(self)
+        elif until * clock.rate == math.inf:
+            self.runtime.workers.rest(self, None, lane)
+        elif (tick := clock.first_tick_at(until)) > clock.started:
+            self.runtime.workers.rest(self, tick, lane)
         else:  # Mail is being handled, and the rest of this very tick is due.
-            workers.wake(self)
+            machine.changed = True
+            self.runtime.workers.wake(self)
 
     def _retire(self) -> None:
         runtime, machine = self.runtime, self.machine

@@ -11,11 +11,12 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from ..machine.configuration import remember
 from ..machine.errors import check_number, suggest
 from ..machine.view import View, view_class
 from .immutable import ATOMS, find_mutable
 from .options import check_tag
-from .space import LIMIT, Entry, Grid, Hit, Point, cell_size, check_point, within
+from .space import LIMIT, Grid, Hit, Point, cell_size, check_point
 
 if TYPE_CHECKING:
     from ..machine.configuration import Configuration
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 # Active states, animation, public values and position.
 Shown: TypeAlias = "tuple[Configuration, str | None, tuple[Any, ...], Point | None]"
+
+_REALS = frozenset({int, float})
 
 
 class PublicFields:
@@ -38,8 +41,8 @@ class PublicFields:
             if len(names) > 1
             else lambda data: tuple([getattr(data, name) for name in names])
         )
-        placed = "x" in names and "y" in names
-        self._axes = [names.index(axis) for axis in "xyz" if axis in names] if placed else None
+        self._axes = [a for a in "xyz" if a in names] if "x" in names and "y" in names else []
+        self._flat = len(self._axes) == 2
 
     def read(self, data: object) -> tuple[tuple[Any, ...], Point | None]:
         try:
@@ -52,13 +55,16 @@ class PublicFields:
             if type(value) not in ATOMS:
                 self._check_immutable(values)
                 break
-        axes = self._axes
-        if axes is None:
-            return values, None
-        x, y = values[axes[0]], values[axes[1]]
-        if type(x) is type(y) is float and len(axes) == 2 and abs(x) + abs(y) < LIMIT:
-            return values, (x, y, 0.0)
-        return values, check_point(tuple([values[axis] for axis in axes]), "The public position")
+        return values, self.position(data)
+
+    def position(self, data: Any) -> Point | None:
+        if self._flat:
+            x, y = data.x, data.y
+            if type(x) in _REALS and type(y) in _REALS and -LIMIT < x < LIMIT > y > -LIMIT:
+                return x, y, 0.0
+        elif not self._axes:
+            return None
+        return check_point(tuple([getattr(data, a) for a in self._axes]), "The public position")
 
     def _check_immutable(self, values: tuple[Any, ...]) -> None:
         for name, value in zip(self.names, values, strict=True):
@@ -83,6 +89,7 @@ class Board:
         self.notes: dict[Actor, Shown | None] = {}  # None for one that has stopped
         # Each is told of every actor whose note is published, and is emptied by its owner.
         self.trackers: list[dict[Actor, Shown | None]] = []
+        self._cell_sizes: dict[float, float] = {}  # by radius
         # Each grid with the actors that have changed since it was last used.
         self._grids: dict[tuple[Key | None, float], tuple[Grid, dict[Actor, Any]]] = {}
 
@@ -111,9 +118,12 @@ class Board:
 
     def near(self, centre: Point, radius: float, tag: Key | None) -> list[Hit]:
         """In no order."""
-        radius = check_number(radius, "radius", infinite=True)
-        entries = self._grid(tag, cell_size(radius)).around(centre, radius)
-        return within(entries, centre, radius, self._wrap)
+        try:
+            size = self._cell_sizes[radius]
+        except (KeyError, TypeError):
+            radius = check_number(radius, "radius", infinite=True)
+            size = remember(self._cell_sizes, radius, cell_size(radius))
+        return self._grid(tag, size).near(centre, radius)
 
     def outside_view(self, actor: Actor) -> View | None:
         """For outside code, which also sees who has started or stopped since the last tick."""
@@ -125,12 +135,12 @@ class Board:
         return None if shown is None else make_view(actor, shown)
 
     def outside_near(self, centre: Point, radius: float, tag: Key | None) -> list[View]:
-        newcomers: list[Entry] = [
-            (*shown[3], actor.id, actor)
-            for actor, shown in self.notes.items()
-            if actor.shown is None and shown and shown[3] and (tag is None or tag in actor.tags)
-        ]
-        hits = self.near(centre, radius, tag) + within(newcomers, centre, radius, self._wrap)
+        hits = self.near(centre, radius, tag)
+        newcomers = Grid(cell_size(radius), self._wrap)
+        for actor, shown in self.notes.items():
+            if actor.shown is None and shown and (tag is None or tag in actor.tags):
+                newcomers.place(actor, shown[3])
+        hits += newcomers.near(centre, radius)
         return [view for _, _, actor in sorted(hits) if (view := self.outside_view(actor))]
 
     def show(self, actor: Actor, shown: Shown | None) -> None:

@@ -141,7 +141,7 @@ def _shut_down(runtime: Runtime) -> None:
     runtime.in_hook = True
     try:
         if runtime.suspended:
-            runtime.post.mail.clear()
+            runtime.post.outbox.clear()
             for actor in list(runtime.actors.values()):
                 actor.suspend()
         # Exit hooks may spawn, and those actors never start.

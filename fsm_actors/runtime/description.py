@@ -27,7 +27,7 @@ def describe_world(runtime: Runtime) -> Iterator[tuple[str, dict[str, Any]]]:
     post = runtime.post
     yield "the world", describe_settings(runtime)
     sent, watches = defaultdict(list), defaultdict(list)
-    for sender, to, event in post.mail:
+    for sender, to, event in post.mail():
         sent[sender].append({"to": to, "event": event})
     for watcher, who in post.new_watches:
         watches[watcher].append(who)

@@ -1,12 +1,12 @@
 """Keeps mutable objects from being shared, which would let task order decide the outcome."""
 
 import copy
-import weakref
 from enum import Enum
 from typing import Any
 
 import attrs
 
+from ..machine.configuration import remember
 from ..machine.events import check_event
 from ..machine.ids import ActorId
 from ..storage.plain import NotPlain, encode, field_names, is_frozen
@@ -20,14 +20,22 @@ _INSTEAD: dict[type, str] = {
     bytearray: "Use bytes",
 }
 
-# The fields of the classes already found to be frozen.
-_frozen: dict[weakref.ref[type], tuple[str, ...]] = {}
+# The fields of the event classes already found to be frozen.
+_frozen_events: dict[type, tuple[str, ...]] = {str: ()}
 
 
 def check_mail(event: object) -> None:
+    cls: type = type(event)
+    if (names := _frozen_events.get(cls)) is not None:
+        for name in names:
+            if type(getattr(event, name, None)) not in ATOMS:
+                break
+        else:
+            return
     check_event(event)
     if (found := find_mutable(event)) is not None:
-        raise TypeError(f"Mail must be immutable, but {type(event).__name__}{found}")
+        raise TypeError(f"Mail must be immutable, but {cls.__name__}{found}")
+    remember(_frozen_events, cls, field_names(cls) or ())
 
 
 def detached(value: object) -> object:
@@ -44,21 +52,18 @@ def detached(value: object) -> object:
 def find_mutable(value: Any) -> str | None:
     """The path to a mutable part of `value`, then what it is and what to use instead."""
     cls: type = type(value)
-    names = _frozen.get(weakref.ref(cls))
-    if names is None:
-        if cls in ATOMS or isinstance(value, Enum | BaseException | type):
-            return None
-        if isinstance(value, tuple | frozenset):
-            for index, item in enumerate(value):
-                if type(item) not in ATOMS and (found := find_mutable(item)):
-                    return f"[{index}]{found}"
-            return None
-        if (names := field_names(cls)) is None:
-            return _judge_by_hash(cls)
-        if not is_frozen(value):
-            fix = "@attrs.frozen" if attrs.has(cls) else "@dataclass(frozen=True)"
-            return f" is mutable. Declare {cls.__name__} with {fix}."
-        _frozen[weakref.ref(cls, _frozen.pop)] = names
+    if cls in ATOMS or isinstance(value, Enum | BaseException | type):
+        return None
+    if isinstance(value, tuple | frozenset):
+        for index, item in enumerate(value):
+            if type(item) not in ATOMS and (found := find_mutable(item)):
+                return f"[{index}]{found}"
+        return None
+    if (names := field_names(cls)) is None:
+        return _judge_by_hash(cls)
+    if not is_frozen(value):
+        fix = "@attrs.frozen" if attrs.has(cls) else "@dataclass(frozen=True)"
+        return f" is mutable. Declare {cls.__name__} with {fix}."
     for name in names:
         item = getattr(value, name, None)
         if type(item) not in ATOMS and (found := find_mutable(item)):

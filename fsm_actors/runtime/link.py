@@ -22,17 +22,21 @@ if TYPE_CHECKING:
 
 
 class Link:
-    __slots__ = ("_actor", "id")
+    __slots__ = ("_actor", "_post", "id")
 
     def __init__(self, actor: Actor) -> None:
         self._actor = actor
+        self._post = actor.runtime.post
         self.id = actor.id
 
     def send(self, to: Address, event: object) -> None:
         if type(to) is not ActorId:
             check_address(to)
-        check_mail(event)
-        self._actor.runtime.post.mail.append((self.id, to, event))
+        post = self._post
+        if event is not post.last_checked:
+            check_mail(event)
+            post.last_checked = event
+        post.outbox += (self.id, to, event)
 
     def spawn(self, chart: Chart[Any], data: object, tags: Iterable[Key]) -> ActorId:
         parent = self._actor
@@ -67,8 +71,12 @@ class Link:
         board = caller.runtime.board
         hits = board.near(centre, radius, tag)
         hits.sort()
-        others = [actor for _, _, actor in hits if actor is not caller]
-        return [actor.cached_view or board.view(actor) for actor in others[:limit]]
+        if limit is not None:
+            del hits[limit + 1 :]
+        views = [
+            actor.cached_view or board.view(actor) for _, _, actor in hits if actor is not caller
+        ]
+        return views if limit is None else views[:limit]
 
     def offset(self, other: View) -> tuple[float, float]:
         data, wrap = self._actor.machine.me.data, self._actor.runtime.options.wrap
@@ -77,7 +85,7 @@ class Link:
 
     def _position(self) -> Point:
         actor = self._actor
-        if (position := actor.public.read(actor.machine.me.data)[1]) is None:
+        if (position := actor.public.position(actor.machine.me.data)) is None:
             raise ChartError(
                 f"Chart {actor.machine.plan.name!r} gives its actors no position. "
                 "Declare public=('x', 'y'), or pass at=(x, y) to me.nearby."

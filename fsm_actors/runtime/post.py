@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..machine.events import Down
 from ..machine.ids import ActorId, derive
@@ -25,7 +26,9 @@ def check_address(who: object) -> None:
 class Post:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self.mail: list[Mail] = []
+        # Sender, addressee and event, over and over: tuples would keep the collector busy.
+        self.outbox: list[Any] = []
+        self.last_checked: object = ""  # the latest event found to be immutable
         self.new_watches: list[tuple[Actor, Address]] = []
         self.departed: list[Actor] = []  # stopped since the last tick began
         self.watchers: dict[ActorId, set[ActorId]] = {}
@@ -33,42 +36,50 @@ class Post:
 
     @property
     def idle(self) -> bool:
-        return not (self.mail or self.new_watches or self.departed)
+        return not (self.outbox or self.new_watches or self.departed)
 
-    def collect(self, tick: int) -> dict[Actor, list[Mail]]:
-        """Each actor's mail for `tick`. Call it when the views are up to date."""
+    def mail(self) -> Iterator[Mail]:
+        items = iter(self.outbox)
+        return zip(items, items, items, strict=True)
+
+    def collect(self, tick: int) -> list[Actor]:
+        """Give the actors their mail for `tick`, and list them. The views must be up to date."""
         self._begin_watches()
         self._announce_departures()
-        mail, self.mail = self.mail, []
-        members = self._runtime.board.members
-        boxes: dict[Actor, list[Mail]] = {}
-        lost = []
-        for piece in mail:
-            actor = members.get(piece[1])
+        if not self.outbox:
+            return []
+        find = self._runtime.board.members.get
+        receivers, boxes, lost = [], [], []
+        for sender, to, event in self.mail():
+            actor = find(to)
             if actor is None:
-                lost.append(piece)
-            elif actor in boxes:
-                boxes[actor].append(piece)
+                lost.append((sender, to, event))
+            elif actor.letter is None:
+                actor.letter, actor.letter_from = event, sender
+                receivers.append(actor)
+            elif actor.more_mail is None:
+                actor.more_mail = [(actor.letter_from, actor.letter), (sender, event)]
+                boxes.append(actor.more_mail)
             else:
-                boxes[actor] = [piece]
+                actor.more_mail.append((sender, event))
+        self.outbox.clear()
 
         seed = self._runtime.options.seed
         rank = functools.cache(lambda sender: derive(b"mail", seed, tick, sender or 0))
-        for box in boxes.values():
-            if len(box) > 1:
-                box.sort(key=lambda piece: rank(piece[0]))
+        for box in boxes:
+            box.sort(key=lambda piece: rank(piece[0]))
         self._report_lost(lost)
-        return boxes
+        return receivers
 
     def link(self, watcher: ActorId, target: ActorId) -> None:
         self.watchers.setdefault(target, set()).add(watcher)
         self._watched.setdefault(watcher, set()).add(target)
 
     def close(self) -> None:
-        self._report_lost(self.mail)
-        self.mail = []
+        self._report_lost(self.mail())
+        self.outbox.clear()
 
-    def _report_lost(self, lost: list[Mail]) -> None:
+    def _report_lost(self, lost: Iterable[Mail]) -> None:
         for _, to, event in sorted(lost, key=lambda piece: piece[0] or 0):
             self._runtime.dead_letter(event, to)
 
@@ -86,7 +97,7 @@ class Post:
             if target := members.get(who) or just_stopped.get(who):
                 self.link(watcher.id, target.id)
             else:
-                self.mail.append((None, watcher.id, Down(who, "missing")))
+                self.outbox += (None, watcher.id, Down(who, "missing"))
         self.new_watches = []
 
     def _announce_departures(self) -> None:
@@ -99,7 +110,7 @@ class Post:
             for watcher in self.watchers.pop(actor.id, ()):
                 _unlink(self._watched, watcher, actor.id)
                 # As the stopped actor's own mail, so that it follows all else that it sent.
-                self.mail.append((actor.id, watcher, Down(actor.id, actor.machine.reason)))
+                self.outbox += (actor.id, watcher, Down(actor.id, actor.machine.reason))
 
 
 def _unlink(links: dict[ActorId, set[ActorId]], owner: ActorId, other: ActorId) -> None:

@@ -147,9 +147,8 @@ def _restore_stopped(runtime: Runtime, chart: Chart[Any], saved: Document) -> Ac
 
 def _restore_relations(actor: Actor, saved: Document) -> None:
     runtime = actor.runtime
-    runtime.post.mail += [
-        (actor.id, piece["to"], piece["event"]) for piece in saved.get("mail", ())
-    ]
+    for piece in saved.get("mail", ()):
+        runtime.post.outbox += (actor.id, piece["to"], piece["event"])
     runtime.post.new_watches += [(actor, who) for who in saved.get("new_watches", ())]
     note = runtime.board.notes[actor]
     if saved["shown"]:

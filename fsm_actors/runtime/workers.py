@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import attrs
 import trio
 
 from ..machine import steps
+from ..machine.lanes import run_lanes
 from .calendar import Calendar
 
 if TYPE_CHECKING:
+    from ..machine.lanes import Lane
     from .actor import Actor
     from .inbox import Input
-    from .post import Mail
     from .runtime import Runtime
 
 
@@ -23,7 +24,6 @@ class Tick:
     before: float
     now: float
     dt: float
-    mail: dict[Worker, list[tuple[Actor, list[Mail]]]]
 
 
 Job: TypeAlias = "Tick | list[Input]"
@@ -32,11 +32,14 @@ Job: TypeAlias = "Tick | list[Input]"
 class Worker:
     """One task, serving up to `actors_per_task` actors."""
 
-    __slots__ = ("awake", "channel", "size")
+    __slots__ = ("awake", "channel", "lanes", "size", "with_mail")
 
     def __init__(self, pool: Workers, name: str) -> None:
         self.size = 0
+        # An actor that gets the next tick is in one of these two.
         self.awake: dict[Actor, None] = {}
+        self.lanes: dict[Actor, Lane] = {}
+        self.with_mail: list[Actor] = []
         self.channel, jobs = trio.open_memory_channel[Job](1)
         pool.runtime.nursery.start_soon(self._serve, pool, jobs, name=name)
 
@@ -57,19 +60,40 @@ class Worker:
                 pool.all_done.set()
 
     def _tick(self, tick: Tick) -> None:
-        if tick.mail:
-            for actor, box in tick.mail.get(self, ()):
-                for sender, _, event in box:
-                    actor.receive(event, sender, None, tick.before)
-        now, dt, run = tick.now, tick.dt, steps.tick
-        for actor in tuple(self.awake):
+        if self.with_mail:
+            self._hand_out_mail(tick.before)
+        # Fixed now, since a turn can move an actor from one group to the other.
+        awake = tuple(self.awake) if self.awake else ()
+        if self.lanes:
+            for machine, error in run_lanes(self.lanes.values(), tick.now, tick.dt):
+                actor = cast("Actor", machine.host)
+                try:
+                    if error is None:
+                        steps.finish_tick(machine, machine.serial)
+                        actor.end_turn()
+                except Exception as failure:
+                    error = failure
+                if error is not None:
+                    actor.crash(error)
+        for actor in awake:
             machine = actor.machine
             try:
-                run(machine, now, dt)
+                steps.tick(machine, tick.now, tick.dt)
                 if machine.changed or actor.has_public:
                     actor.end_turn()
             except Exception as error:
                 actor.crash(error)
+
+    def _hand_out_mail(self, now: float) -> None:
+        for actor in self.with_mail:
+            event, actor.letter = actor.letter, None
+            if actor.more_mail is None:
+                actor.receive(event, actor.letter_from, None, now)
+            else:
+                box, actor.more_mail = actor.more_mail, None
+                for sender, event in box:
+                    actor.receive(event, sender, None, now)
+        self.with_mail.clear()
 
 
 def take_inputs(runtime: Runtime, items: list[Input]) -> None:
@@ -81,6 +105,8 @@ def take_inputs(runtime: Runtime, items: list[Input]) -> None:
 
 class Workers:
     """All the tasks, and which of their actors want the next tick."""
+
+    uses_lanes = True
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
@@ -117,37 +143,51 @@ class Workers:
             self.count -= 1
 
     def wake(self, actor: Actor) -> None:
-        assert actor.worker is not None
-        self._set_alarm(actor, None)
-        actor.worker.awake[actor] = None
-        self.busy[actor.worker] = None
-
-    def rest(self, actor: Actor, until: int | None) -> None:
+        """Give it every tick, the long way."""
         worker = actor.worker
         assert worker is not None
-        self._set_alarm(actor, until)
-        worker.awake.pop(actor, None)
-        if not worker.awake:
-            self.busy.pop(worker, None)
+        if actor.alarm is not None:
+            self.alarms.discard(actor.alarm, actor)
+            actor.alarm = None
+        if worker.lanes:
+            worker.lanes.pop(actor, None)
+        worker.awake[actor] = None
+        self.busy[worker] = None
 
-    def _set_alarm(self, actor: Actor, tick: int | None) -> None:
-        if actor.alarm != tick:
+    def rest(self, actor: Actor, until: int | None, lane: Lane | None = None) -> None:
+        """Give it no tick before `until`, or only its lane."""
+        worker = actor.worker
+        assert worker is not None
+        if actor.alarm != until:
             if actor.alarm is not None:
                 self.alarms.discard(actor.alarm, actor)
-            if tick is not None:
-                self.alarms.add(tick, actor)
-            actor.alarm = tick
+            if until is not None:
+                self.alarms.add(until, actor)
+            actor.alarm = until
+        worker.awake.pop(actor, None)
+        if lane is not None:
+            worker.lanes[actor] = lane
+            self.busy[worker] = None
+        else:
+            worker.lanes.pop(actor, None)
+            if not worker.awake and not worker.lanes:
+                self.busy.pop(worker, None)
 
-    async def run_tick(self, number: int, boxes: dict[Actor, list[Mail]]) -> None:
+    async def run_tick(self, number: int, with_mail: list[Actor]) -> None:
         for actor in self.alarms.pop_until(number):
+            actor.alarm = None
             actor.machine.changed = True  # so that it plans its sleep again afterwards
             self.wake(actor)
         rate = self.runtime.clock.rate
-        tick = Tick((number - 1) / rate, number / rate, 1 / rate, {})
-        for actor, box in boxes.items():
-            assert actor.worker is not None
-            tick.mail.setdefault(actor.worker, []).append((actor, box))
-        await self.dispatch(dict.fromkeys([*self.busy, *tick.mail], tick))
+        tick = Tick((number - 1) / rate, number / rate, 1 / rate)
+        jobs = dict.fromkeys(self.busy, tick)
+        for actor in with_mail:
+            worker = actor.worker
+            assert worker is not None
+            if not worker.with_mail:
+                jobs[worker] = tick
+            worker.with_mail.append(actor)
+        await self.dispatch(jobs)
 
     async def run_inputs(self, items: list[Input]) -> None:
         jobs: dict[Worker, list[Input]] = {}

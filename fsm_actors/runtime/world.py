@@ -207,16 +207,22 @@ class World:
         clock = runtime.clock
         if not clock.paused:
             raise RuntimeError("world.step needs a paused world. Call pause(), or use wait_ticks.")
-        async with self._stepping:
-            await self.settle()
+        try:
+            self._stepping.acquire_nowait()
+        except trio.WouldBlock:
+            await self._stepping.acquire()
+        try:
+            inbox = runtime.inbox
+            if runtime.working or inbox.done < inbox.accepted or clock.tick < clock.due():
+                await self.settle()
             clock.step_target = clock.tick + ticks
-            try:
-                await self._wait_until(clock.step_target)
-            finally:
-                clock.end_step()
-                if runtime.working and not runtime.closing:
-                    with trio.CancelScope(shield=True), contextlib.suppress(WorldClosed):
-                        await self._wait_until(clock.started)
+            await self._wait_until(clock.step_target)
+        finally:
+            clock.end_step()
+            self._stepping.release()
+            if runtime.working and not runtime.closing:
+                with trio.CancelScope(shield=True), contextlib.suppress(WorldClosed):
+                    await self._wait_until(clock.started)
 
     async def wait_ticks(self, n: int) -> None:
         """Wait until `n` more ticks are done."""
@@ -242,7 +248,7 @@ class World:
         return Statistics(
             tick=tick,
             actors=len(runtime.actors),
-            awake=sum(len(worker.awake) for worker in runtime.workers.busy),
+            awake=sum(len(worker.awake) + len(worker.lanes) for worker in runtime.workers.busy),
             tasks=runtime.workers.count,
             mailbox_depth=runtime.inbox.deepest_mailbox(),
             dead_letters=runtime.dead_letters,

@@ -83,6 +83,8 @@ async def _first_difference(
 class _Ordered(Workers):
     """Gives the actors their turns in order of id, or in the reverse."""
 
+    uses_lanes = False  # which would run ahead of the other actors
+
     def __init__(self, world: World, reverse: bool) -> None:
         super().__init__(world._runtime)
         self._sign = -1 if reverse else 1
@@ -94,7 +96,7 @@ class _Ordered(Workers):
         for worker, job in jobs.items():
             if isinstance(job, Tick):
                 worker.awake = dict.fromkeys(sorted(worker.awake, key=self._rank))
-                job.mail.get(worker, []).sort(key=lambda box: self._rank(box[0]))
+                worker.with_mail.sort(key=self._rank)
             else:
                 job.sort(key=lambda item: self._rank(item.actor))
         await super().dispatch(jobs)

@@ -85,6 +85,13 @@ class RandomChart:
                 ]
             )()
 
+    def sometimes(self, me):
+        """A condition that leaves a trace of each time it is asked, and may raise an event."""
+        me.data.story.append((me.now, "asked", me.state))
+        if me.random.random() < 0.05 and me.data.spend():
+            me.raise_event("e0")
+        return me.random.random() < 0.1
+
     def behavior(self):
         model = self
 
@@ -139,7 +146,7 @@ class RandomChart:
             if row["on"] is Finished:
                 row["when"] = lambda me, _: me.data.fuel > 0
         elif trigger == "polled":
-            row["when"] = lambda me: me.random.random() < 0.1
+            row["when"] = self.sometimes
         elif trigger == "immediate":
             row |= {"immediate": True, "when": lambda me: me.data.fuel % 4 == 1 + number % 3}
         targets = [*self.targets, PREVIOUS]

@@ -1,0 +1,96 @@
+"""The short way through a tick in which nothing happens.
+
+Between two deadlines, most ticks of a busy machine call one `update`, ask a few conditions, and
+find none true. A lane holds just those calls, so that a host can make them for many machines in
+one loop. It decides nothing: as soon as a condition holds or a hook asks for anything,
+`steps.finish_tick` takes over, and `search.select` is given the answers that were already had.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from .context import Context
+    from .instance import Instance, Visit
+
+    Condition: TypeAlias = Callable[[Context[Any]], object]
+    # The machine, its `me`, its update, its conditions as one, and what its host does afterwards.
+    Lane: TypeAlias = tuple[
+        Instance,
+        Context[Any],
+        Callable[[Context[Any], float], None] | None,
+        Condition | None,
+        Callable[[], None] | None,
+    ]
+
+
+def plan_lane(
+    machine: Instance, afterwards: Callable[[], None] | None
+) -> tuple[Lane, float] | None:
+    """A lane and the time until which it holds, or None if the next tick needs the long way."""
+    config, now = machine.config, machine.now
+    if len(machine.updating) > 1:
+        return None
+    until = machine.scheduled[0].due if machine.scheduled else math.inf
+    asked: list[tuple[Condition, Visit]] = []
+    for row, owner, _ in config.eventless:
+        if row.gated and (opens := machine.opens_at(row)) > now:
+            until = min(until, opens)
+        elif row.when is None:
+            return None
+        else:
+            asked.append((row.when, machine.visits[owner]))
+    if not asked and not machine.updating:
+        return None
+    home = machine.visit = machine.home = machine.updating[0] if machine.updating else asked[0][1]
+    ask = None
+    if asked:
+        ask = asked[0][0] if len(asked) == 1 and asked[0][1] is home else _in_turn(machine, asked)
+    return (machine, machine.me, home.update if machine.updating else None, ask, afterwards), until
+
+
+def _in_turn(machine: Instance, asked: list[tuple[Condition, Visit]]) -> Condition:
+    def ask(me: Context[Any]) -> bool:
+        for earlier, (when, machine.visit) in enumerate(asked):
+            if (held := bool(when(me))) or machine.pending:
+                machine.answers = [held] + [False] * earlier
+                return held
+        machine.visit = machine.home
+        return False
+
+    return ask
+
+
+def run_lanes(
+    lanes: Iterable[Lane], now: float, dt: float
+) -> list[tuple[Instance, Exception | None]]:
+    """Returns the machines whose tick is still to be finished, or that failed with an error."""
+    stirred: list[tuple[Instance, Exception | None]] = []
+    for machine, me, update, ask, afterwards in lanes:
+        machine.now = now
+        try:
+            if update is not None:
+                machine.hook = "update"
+                update(me, dt)
+                if machine.pending:
+                    stirred.append((machine, None))
+                    continue
+            if ask is not None:
+                machine.hook = "when"
+                if ask(me):
+                    machine.answers = machine.answers or [True]
+                    stirred.append((machine, None))
+                    continue
+                if machine.pending:
+                    machine.answers = machine.answers or [False]
+                    stirred.append((machine, None))
+                    continue
+            machine.hook = None
+            if afterwards is not None:
+                afterwards()
+        except Exception as error:
+            stirred.append((machine, error))
+    return stirred

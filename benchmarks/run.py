@@ -143,7 +143,7 @@ CASES: dict[str, Callable[[], Iterator[Line]]] = {
         model, "wolf-sheep, 1,500", ours.hunt, peers.mesa_hunt, (100, 1000, 500, 10, 10), 1
     ),
     "schelling": partial(
-        model, "Schelling, 8,000", ours.segregate, peers.mesa_segregate, (100, 0.8, 0.4, 10), 1
+        model, "Schelling, 8,000", ours.segregate, peers.mesa_segregate, (100, 0.8, 0.4, 14), 1
     ),
     "scaling": scaling,
     "saving": saving,

@@ -8,9 +8,10 @@ empty lots and hands each out once. A generation is three ticks: to look, to be 
 
 import attrs
 
-from fsm_actors import Chart, Context, World
+from fsm_actors import ANY, Chart, Context, World
 
 GENERATION = 3
+NEIGHBOURHOOD = 1.5  # the eight lots around
 
 
 @attrs.frozen
@@ -28,6 +29,7 @@ class Household:
     colour: str
     wants: float  # the share of neighbours that must be alike
     alike: float = 1.0
+    looked_at: float | None = None
 
 
 @attrs.define
@@ -35,19 +37,25 @@ class Agent:
     empty: list[Lot]
 
 
-def is_unhappy(me: Context[Household]) -> bool:
-    return me.data.alike < me.data.wants
-
-
 def look_around(me: Context[Household]) -> None:
-    colours = [view.colour for view in me.nearby(1.5)]
+    colours = [view.colour for view in me.nearby(NEIGHBOURHOOD)]
     me.data.alike = colours.count(me.data.colour) / len(colours) if colours else 1.0
-    if is_unhappy(me):
+    me.data.looked_at = me.now
+    if me.data.alike < me.data.wants:
         me.send("agent", Lot(me.data.x, me.data.y))
         me.change_state("moving")
 
 
+def notice_change(me: Context[Household], _: str) -> None:
+    if me.data.looked_at != me.now:
+        look_around(me)
+
+
 def move_in(me: Context[Household], lot: Lot) -> None:
+    """Only those whose neighbourhood has changed look again. The rest sleep on."""
+    for view in me.nearby(NEIGHBOURHOOD) + me.nearby(NEIGHBOURHOOD, at=(lot.x, lot.y)):
+        me.send(view.id, "changed")
+    me.send(me.id, "changed")
     me.data.x, me.data.y = lot.x, lot.y
 
 
@@ -61,7 +69,8 @@ def swap(me: Context[Agent], old: Lot) -> None:
 household = Chart("household", Household, public=("x", "y", "colour"))
 household.add_state("settled")
 household.add_state("moving")
-household.add_transition("settled", after=1, cooldown=GENERATION, do=look_around)
+household.add_transition(ANY, after=1, do=look_around)
+household.add_transition(ANY, on="changed", do=notice_change)
 household.add_transition("moving", on=Lot, do=move_in, to="settled")
 
 agent = Chart("agent", Agent)

@@ -16,7 +16,7 @@ from .instance import Instance, Letter, Visit
 from .records import Cause, Unhandled
 from .routes import request_domain, resolve
 from .search import Move, earliest_timers_first, select
-from .transition import close_gate, leave, stay, take
+from .transition import act, close_gate, leave, take
 
 if TYPE_CHECKING:
     from .configuration import Candidate, Dispatch
@@ -191,7 +191,7 @@ def _deliver(machine: Instance, event: object, raised: Letter | None) -> None:
                 continue
             close_gate(machine, row)
         reacted = True
-        stay(machine, row, machine.visits[machine.config.leaves[0].index], row.animation)
+        act(machine, row, machine.visits[machine.config.leaves[0].index], row.source, row.animation)
         if machine.pending and (machine.request or machine.reason):
             settle(machine, events=False)
             if not machine.alive:

@@ -54,27 +54,33 @@ def take(machine: Instance, moves: list[Move], cause: object = None) -> None:
         if (row := move.row) is None:
             continue
         if move.route is None:
-            stay(machine, row, move.visit, move.animation)
-            continue
-        if move.visit.ended:
-            move.visit.previous = move.route.source
-        if tracers:
-            trace(machine.plan, row)
-        if row.do is not None:
-            _run_action(machine, row, move.visit, move.targets[0])
+            # Another region's row may have just exited the source.
+            owner = row.source if visits[row.source.index] else None
+            act(machine, row, move.visit, owner, move.animation)
+        else:
+            if move.visit.ended:
+                move.visit.previous = move.route.source
+            act(machine, row, move.visit, move.targets[0], None)
 
     if moving:
         _arrive(machine, moves, mask, ways_back, cause)
         machine.in_transition = False
 
 
-def stay(machine: Instance, row: Row, visit: Visit, animation: Animation | None) -> None:
-    """Fire a row that changes no state."""
+def act(
+    machine: Instance, row: Row, visit: Visit, task_owner: Node | None, animation: Animation | None
+) -> None:
+    """Run a row's `do`, and play `animation`, which a row has here only if it enters nothing."""
     if tracers:
         trace(machine.plan, row)
-    if row.do is not None:
-        # Another region's row may have just exited the source.
-        _run_action(machine, row, visit, row.source if machine.visits[row.source.index] else None)
+    if (do := row.do) is not None:
+        machine.hook = "do"
+        machine.visit = visit
+        machine.task_owner = task_owner
+        result = do(machine.me, machine.event) if row.on else do(machine.me)
+        if result is not None and inspect.iscoroutine(result):
+            result.close()
+            raise ChartError("`do` returned a coroutine, which nothing awaits. Use me.start_task.")
     if animation is not None:
         _animate(machine, animation, visit)
 
@@ -199,18 +205,6 @@ def _unfinish(machine: Instance, final: Node) -> None:
         if depth and not ancestor.parallel:
             break
         machine.visits[ancestor.index].finished = False
-
-
-def _run_action(machine: Instance, row: Row, visit: Visit, task_owner: Node | None) -> None:
-    assert row.do is not None
-    machine.hook = "do"
-    machine.visit = visit
-    machine.task_owner = task_owner
-    do = row.do
-    result = do(machine.me, machine.event) if row.on else do(machine.me)
-    if result is not None and inspect.iscoroutine(result):
-        result.close()
-        raise ChartError("`do` returned a coroutine, which nothing awaits. Use me.start_task.")
 
 
 def _animate(machine: Instance, animation: Animation, visit: Visit) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 import math
+import operator
 from typing import TYPE_CHECKING
 
 from ..machine import failures, steps
@@ -184,8 +185,24 @@ class Actor:
     def take_note(self) -> None:
         """Tell the board what to show from the next tick boundary on."""
         machine = self.machine
-        values, position = self.public.read(machine.me.data) if self.has_public else ((), None)
-        self.runtime.board.notes[self] = (machine.config, machine.animation, values, position)
+        notes, shown = self.runtime.board.notes, self.shown
+        unchanged = (
+            shown is not None and shown[0] is machine.config and shown[1] is machine.animation
+        )
+        note: Shown | None
+        if not self.has_public:
+            note = None if unchanged else (machine.config, machine.animation, (), None)
+        else:
+            values = self.public.get(machine.me.data)
+            # By identity, which is quick, and tells 1 from 1.0.
+            if unchanged and shown and all(map(operator.is_, values, shown[2])):
+                note = None
+            else:
+                note = (machine.config, machine.animation, values, self.public.check(values))
+        if note is not None:
+            notes[self] = note
+        elif self in notes:
+            del notes[self]
 
     def stop(self, reason: StopReason, now: float) -> None:
         if not self.stopped:

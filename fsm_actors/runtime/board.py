@@ -16,7 +16,7 @@ from ..machine.errors import check_number, suggest
 from ..machine.view import View, view_class
 from .immutable import ATOMS, find_mutable
 from .options import check_tag
-from .space import LIMIT, Grid, Hit, Point, cell_size, check_point
+from .space import Grid, Hit, Point, cell_size, check_point
 
 if TYPE_CHECKING:
     from ..machine.configuration import Configuration
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 # Active states, animation, public values and position.
 Shown: TypeAlias = "tuple[Configuration, str | None, tuple[Any, ...], Point | None]"
 
-_REALS = frozenset({int, float})
-
 
 class PublicFields:
     """Reads and checks a chart's public fields."""
@@ -36,35 +34,33 @@ class PublicFields:
     def __init__(self, names: tuple[str, ...]) -> None:
         self.names = names
         self.view_class = view_class(names)
-        self._get: Callable[[object], tuple[Any, ...]] = (
+        self.get: Callable[[object], tuple[Any, ...]] = (
             operator.attrgetter(*names)
             if len(names) > 1
             else lambda data: tuple([getattr(data, name) for name in names])
         )
-        self._axes = [a for a in "xyz" if a in names] if "x" in names and "y" in names else []
-        self._flat = len(self._axes) == 2
+        placed = "x" in names and "y" in names
+        axes = [names.index(axis) for axis in "xyz" if axis in names]
+        self._coordinates = operator.itemgetter(*axes) if placed else None
 
     def read(self, data: object) -> tuple[tuple[Any, ...], Point | None]:
         try:
-            values = self._get(data)
+            values = self.get(data)
         except AttributeError as error:
             known = [name for name in dir(data) if not name.startswith("_")]
             error.add_note(f"The chart lists it in `public`. {suggest(error.name, known)}")
             raise
-        for value in values:
-            if type(value) not in ATOMS:
-                self._check_immutable(values)
-                break
-        return values, self.position(data)
+        return values, self.check(values)
 
-    def position(self, data: Any) -> Point | None:
-        if self._flat:
-            x, y = data.x, data.y
-            if type(x) in _REALS and type(y) in _REALS and -LIMIT < x < LIMIT > y > -LIMIT:
-                return x, y, 0.0
-        elif not self._axes:
-            return None
-        return check_point(tuple([getattr(data, a) for a in self._axes]), "The public position")
+    def check(self, values: tuple[Any, ...]) -> Point | None:
+        """Returns the position among them."""
+        if not ATOMS.issuperset(map(type, values)):
+            self._check_immutable(values)
+        return self._coordinates and check_point(self._coordinates(values), "The public position")
+
+    def position(self, data: object) -> Point | None:
+        coordinates = self._coordinates
+        return coordinates and check_point(coordinates(self.get(data)), "The public position")
 
     def _check_immutable(self, values: tuple[Any, ...]) -> None:
         for name, value in zip(self.names, values, strict=True):

@@ -80,7 +80,11 @@ def _describe_shown(actor: Actor) -> object:
         return False
     config, animation, values, _ = actor.shown
     later = actor.runtime.board.notes.get(actor, actor.shown)
-    if later and (later[0].mask, later[1], later[2]) == (config.mask, animation, values):
+    if later and (later[0].mask, later[1], repr(later[2])) == (
+        config.mask,
+        animation,
+        repr(values),
+    ):
         return True
     names = names_of(actor.machine.plan)
     return {

@@ -70,6 +70,8 @@ class Link:
         centre = self._position() if at is None else check_point(at, "at")
         board = caller.runtime.board
         hits = board.near(centre, radius, tag)
+        if not hits:
+            return []
         hits.sort()
         if limit is not None:
             del hits[limit + 1 :]

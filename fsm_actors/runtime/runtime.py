@@ -19,6 +19,7 @@ from .inbox import Command, Inbox, Input
 from .journal import Journal
 from .options import OnError, Options, check_tags
 from .post import Address, Post
+from .profile import LagWatch, Profile
 from .recording import Recording, encode_input
 from .waiters import Waiters
 from .workers import Workers
@@ -56,7 +57,8 @@ class Runtime:
         self.suspended = False  # saved, and so to close without exit hooks
         self.runs_tasks = True  # a replay has their results already
         self.recording: Recording | None = None
-        self.after_tick: list[Callable[[], None]] = []  # called between ticks, unless skipped
+        self.after_tick: list[Callable[[], None]] = [LagWatch(self)]  # but not a skipped one
+        self.profile: Profile | None = None
         self.metadata: dict[str, Any] = {}
         self.charts: dict[str, Chart[Any]] = {}  # those spawned from outside
         self._thread = threading.get_ident()

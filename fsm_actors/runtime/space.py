@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from math import dist, floor, hypot
+from math import dist, floor, hypot, inf
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
@@ -17,22 +17,26 @@ Hit: TypeAlias = "tuple[float, ActorId, Actor]"
 
 # Beyond this, the arithmetic of cells and distances could overflow.
 LIMIT = 1e150
-_PAD = 1e-6  # of a cell
+_FARTHEST = 4 * LIMIT
+# Round to the first cell of a range and to the one after its last, with a margin for error.
+_LOW, _HIGH = 0.5 - 1e-6, 1.5 + 1e-6
 
 
 def check_point(point: Any, what: str) -> Point:
     try:
         x, y, z = point if len(point) == 3 else (*point, 0.0)
-        if -LIMIT < x < LIMIT and -LIMIT < y < LIMIT and -LIMIT < z < LIMIT:
+        # Adding refuses text, and makes floats of ints.
+        x, y, z = x + 0.0, y + 0.0, z + 0.0
+        if hypot(x, y, z) < LIMIT:
             return x, y, z
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         pass
     raise ValueError(f"{what} is {point!r}. A position is (x, y) or (x, y, z), all finite numbers.")
 
 
 def cell_size(radius: float) -> float:
     """A power of two, so that few grids serve all radii and a query touches at most nine cells."""
-    return 2.0 ** math.ceil(math.log2(min(max(radius, 2.0**-10), 4 * LIMIT)))
+    return 2.0 ** math.ceil(math.log2(min(max(radius, 2.0**-10), _FARTHEST)))
 
 
 class Grid:
@@ -43,7 +47,7 @@ class Grid:
     """
 
     def __init__(self, size: float, wrap: Sequence[float] | None) -> None:
-        self._wrap = wrap and (*wrap, math.inf)[:3]
+        self._wrap = wrap and (*wrap, inf)[:3]
         # On a torus a whole number of cells must fit. A count of 0 means no wrapping.
         self._columns, self._rows = (max(1, int(s // size)) for s in wrap[:2]) if wrap else (0, 0)
         self._width = wrap[0] / self._columns if wrap else size
@@ -62,7 +66,7 @@ class Grid:
             if wrap:
                 column, row = column % self._columns, row % self._rows
             new = column, row
-            entry = ((float(x), float(y), float(z)), actor.id, actor)
+            entry = ((x, y, z), actor.id, actor)
             try:
                 self._cells[column][row][actor] = entry
             except KeyError:
@@ -87,18 +91,15 @@ class Grid:
         if wrap := self._wrap:
             x, y = x % wrap[0], y % wrap[1]
         # Padded, so that rounding cannot hide a point that is exactly `radius` away.
-        reach = radius * (1 + 1e-9) if radius < 4 * LIMIT else 4 * LIMIT
+        reach = radius * (1 + 1e-9) if radius < _FARTHEST else _FARTHEST
         width, height = self._width, self._height
-        columns: Iterable[int] = range(
-            floor((x - reach) / width + 0.5 - _PAD), floor((x + reach) / width + 1.5 + _PAD)
-        )
-        rows: Iterable[int] = range(
-            floor((y - reach) / height + 0.5 - _PAD), floor((y + reach) / height + 1.5 + _PAD)
-        )
+        left, right = floor((x - reach) / width + _LOW), floor((x + reach) / width + _HIGH)
+        bottom, top = floor((y - reach) / height + _LOW), floor((y + reach) / height + _HIGH)
+        columns: Iterable[int] = range(left, right)
+        rows: Iterable[int] = range(bottom, top)
+        # The first column and the first row straddle the edge.
         crosses_edge = wrap and not (
-            reach + width < x < wrap[0] - width - reach
-            and reach + height < y < wrap[1] - height - reach
-            and wrap[2] == math.inf
+            left > 0 < bottom and right <= self._columns and top <= self._rows and wrap[2] == inf
         )
         if crosses_edge:
             columns = {column % self._columns for column in columns}
@@ -109,9 +110,11 @@ class Grid:
                 for row in rows:
                     if row in cells:
                         entries += cells[row].values()
+        if not entries:
+            return []
         if wrap and crosses_edge:
             return _within_on_torus(entries, (x, y, z), radius, wrap)
-        centre = (float(x), float(y), float(z))
+        centre = x, y, z
         return [
             (gap, who, actor) for at, who, actor in entries if (gap := dist(at, centre)) <= radius
         ]

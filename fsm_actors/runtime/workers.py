@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, TypeAlias, cast
 
 import attrs
@@ -13,9 +13,11 @@ from ..machine.lanes import run_lanes
 from .calendar import Calendar
 
 if TYPE_CHECKING:
+    from ..machine.instance import Instance
     from ..machine.lanes import Lane
     from .actor import Actor
     from .inbox import Input
+    from .profile import Profile
     from .runtime import Runtime
 
 
@@ -24,6 +26,7 @@ class Tick:
     before: float
     now: float
     dt: float
+    profile: Profile | None
 
 
 Job: TypeAlias = "Tick | list[Input]"
@@ -32,13 +35,14 @@ Job: TypeAlias = "Tick | list[Input]"
 class Worker:
     """One task, serving up to `actors_per_task` actors."""
 
-    __slots__ = ("awake", "channel", "lanes", "size", "with_mail")
+    __slots__ = ("awake", "channel", "lanes", "lanes_added", "size", "with_mail")
 
     def __init__(self, pool: Workers, name: str) -> None:
         self.size = 0
         # An actor that gets the next tick is in one of these two.
         self.awake: dict[Actor, None] = {}
         self.lanes: dict[Actor, Lane] = {}
+        self.lanes_added = 0
         self.with_mail: list[Actor] = []
         self.channel, jobs = trio.open_memory_channel[Job](1)
         pool.runtime.nursery.start_soon(self._serve, pool, jobs, name=name)
@@ -49,51 +53,80 @@ class Worker:
             job = await jobs.receive()
             runtime.in_hook = True
             try:
-                if isinstance(job, Tick):
+                if not isinstance(job, Tick):
+                    take_inputs(runtime, job)
+                elif job.profile is None:
                     self._tick(job)
                 else:
-                    take_inputs(runtime, job)
+                    self._tick_one_by_one(job, job.profile)
             finally:
                 runtime.in_hook = False
+            del job  # or a sleeping task would keep its last input alive
             pool.outstanding -= 1
             if not pool.outstanding:
                 pool.all_done.set()
 
     def _tick(self, tick: Tick) -> None:
         if self.with_mail:
-            self._hand_out_mail(tick.before)
+            _hand_out_mail(self.with_mail, tick.before)
+            self.with_mail.clear()
         # Fixed now, since a turn can move an actor from one group to the other.
-        awake = tuple(self.awake) if self.awake else ()
-        if self.lanes:
-            for machine, error in run_lanes(self.lanes.values(), tick.now, tick.dt):
-                actor = cast("Actor", machine.host)
-                try:
-                    if error is None:
-                        steps.finish_tick(machine, machine.serial)
-                        actor.end_turn()
-                except Exception as failure:
-                    error = failure
-                if error is not None:
-                    actor.crash(error)
-        for actor in awake:
-            machine = actor.machine
-            try:
-                steps.tick(machine, tick.now, tick.dt)
-                if machine.changed or actor.has_public:
-                    actor.end_turn()
-            except Exception as error:
-                actor.crash(error)
+        awake = tuple(self.awake) if self.awake else None
+        if self.lanes_added > 16 and self.lanes_added > len(self.lanes) // 8:
+            # Walking through memory in order is much quicker than hopping about in it.
+            self.lanes = {actor: self.lanes[actor] for actor in sorted(self.lanes, key=id)}
+            self.lanes_added = 0
+        if self.lanes and (stirred := run_lanes(self.lanes.values(), tick.now, tick.dt)):
+            _finish_ticks(stirred)
+        if awake:
+            _run_ticks(awake, tick)
 
-    def _hand_out_mail(self, now: float) -> None:
+    def _tick_one_by_one(self, tick: Tick, profile: Profile) -> None:
         for actor in self.with_mail:
-            event, actor.letter = actor.letter, None
-            if actor.more_mail is None:
-                actor.receive(event, actor.letter_from, None, now)
-            else:
-                box, actor.more_mail = actor.more_mail, None
-                for sender, event in box:
-                    actor.receive(event, sender, None, now)
+            with profile.turn(actor):
+                _hand_out_mail([actor], tick.before)
         self.with_mail.clear()
+        for actor, lane in [*self.lanes.items(), *self.awake.items()]:
+            with profile.turn(actor):
+                if lane is None:
+                    _run_ticks([actor], tick)
+                else:
+                    _finish_ticks(run_lanes([lane], tick.now, tick.dt))
+
+
+def _hand_out_mail(actors: list[Actor], now: float) -> None:
+    for actor in actors:
+        event, actor.letter = actor.letter, None
+        if actor.more_mail is None:
+            actor.receive(event, actor.letter_from, None, now)
+        else:
+            box, actor.more_mail = actor.more_mail, None
+            for sender, event in box:
+                actor.receive(event, sender, None, now)
+
+
+def _finish_ticks(stirred: list[tuple[Instance, Exception | None]]) -> None:
+    for machine, error in stirred:
+        actor = cast("Actor", machine.host)
+        try:
+            if error is None:
+                steps.finish_tick(machine, machine.serial)
+                actor.end_turn()
+        except Exception as failure:
+            error = failure
+        if error is not None:
+            actor.crash(error)
+
+
+def _run_ticks(actors: Iterable[Actor], tick: Tick) -> None:
+    for actor in actors:
+        machine = actor.machine
+        try:
+            steps.tick(machine, tick.now, tick.dt)
+            if machine.changed or actor.has_public:
+                actor.end_turn()
+        except Exception as error:
+            actor.crash(error)
 
 
 def take_inputs(runtime: Runtime, items: list[Input]) -> None:
@@ -167,6 +200,7 @@ class Workers:
         worker.awake.pop(actor, None)
         if lane is not None:
             worker.lanes[actor] = lane
+            worker.lanes_added += 1
             self.busy[worker] = None
         else:
             worker.lanes.pop(actor, None)
@@ -179,7 +213,7 @@ class Workers:
             actor.machine.changed = True  # so that it plans its sleep again afterwards
             self.wake(actor)
         rate = self.runtime.clock.rate
-        tick = Tick((number - 1) / rate, number / rate, 1 / rate)
+        tick = Tick((number - 1) / rate, number / rate, 1 / rate, self.runtime.profile)
         jobs = dict.fromkeys(self.busy, tick)
         for actor in with_mail:
             worker = actor.worker

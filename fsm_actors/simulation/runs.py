@@ -18,12 +18,13 @@ import trio
 from ..machine.errors import check_count
 from ..machine.records import Record
 from ..runtime.lifetime import open_world
+from ..runtime.profile import Profile
 from ..runtime.saving import KIND as SAVE
 from ..runtime.world import World
 from ..storage.errors import reading
 from ..storage.files import FilePath, read_save
 from .film import Film
-from .metrics import Meter
+from .metrics import Meter, short_name
 from .plots import check_picture, plot_over_time
 from .scenarios import (
     Scenario,
@@ -63,6 +64,7 @@ class RunResult:
     interrupted: bool
     rows: list[Row] = attrs.field(repr=False)
     actor_rows: list[Row] = attrs.field(repr=False)  # empty if they went to a file
+    profile: list[Row] = attrs.field(repr=False)  # chart, state, turns, seconds; slowest first
     _panels: dict[str, dict[str, str]] = attrs.field(repr=False)
 
     def plot(self, path: FilePath | None = None) -> Figure:
@@ -84,11 +86,13 @@ def run(
     save: FilePath | None = None,
     resume: FilePath | None = None,
     record: FilePath | None = None,
+    profile: bool = False,
 ) -> RunResult:
     """Run a scenario for `ticks`, or until its stop condition holds, measuring `every` ticks.
 
     `metrics` streams the rows to a .csv or .jsonl file, and `animation` makes a .gif. `save` is
     written at the end; `resume` carries on from one, and `ticks` then counts further ticks.
+    `profile` times every turn, which slows the run.
     """
     job = Run(
         scenario=load_scenario(scenario),
@@ -103,6 +107,7 @@ def run(
         save=save,
         resume=resume,
         record=record,
+        profile=profile,
     )
     return trio.run(job.carry_out)
 
@@ -123,6 +128,7 @@ class Run:
     save: FilePath | None = None
     resume: FilePath | None = None
     record: FilePath | None = None
+    profile: bool = False
     plot: FilePath | None = None
     measured: bool = True  # else only the last row is taken, and no transition is counted
     observer: Callable[[Record], object] | None = None
@@ -145,6 +151,7 @@ class Run:
         meter = Meter(self.scenario, params)
         with contextlib.closing(_Sampler(self, meter)) as sampler:
             async with self._open(params, options, meter) as world:
+                profile = world._runtime.profile = Profile() if self.profile else None
                 first_tick, began = world.tick, time.perf_counter()
                 async with self.companion(world) if self.companion else contextlib.nullcontext():
                     with interrupt:
@@ -167,6 +174,7 @@ class Run:
                     interrupted=interrupt.cancelled_caught,
                     rows=sampler.filled_rows(),
                     actor_rows=sampler.actor_rows,
+                    profile=_profile_rows(profile) if profile else [],
                     panels=meter.panels(),
                 )
                 if self.save is not None:
@@ -303,6 +311,18 @@ class _Sampler:
         if path not in self._tables:
             self._tables[path] = TableWriter(path)
         return self._tables[path]
+
+
+def _profile_rows(profile: Profile) -> list[Row]:
+    return [
+        {
+            "chart": chart,
+            "state": short_name(state),
+            "turns": profile.turns[chart, state],
+            "seconds": seconds,
+        }
+        for (chart, state), seconds in sorted(profile.seconds.items(), key=lambda item: -item[1])
+    ]
 
 
 def digest_if_plain(world: World) -> str | None:

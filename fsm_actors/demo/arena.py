@@ -39,9 +39,12 @@ class Fighter:
         """A negative step moves away. Returns the distance that there was."""
         distance = math.hypot(x - self.x, y - self.y)
         if distance:
-            share = min(step / distance, 1)
-            self.x = min(max(self.x + (x - self.x) * share, 0.0), self.arena[0])
-            self.y = min(max(self.y + (y - self.y) * share, 0.0), self.arena[1])
+            share = step / distance if step < distance else 1
+            self.x += (x - self.x) * share
+            self.y += (y - self.y) * share
+        if step < 0:  # the only way to reach a wall
+            self.x = min(max(self.x, 0.0), self.arena[0])
+            self.y = min(max(self.y, 0.0), self.arena[1])
         return distance
 
 

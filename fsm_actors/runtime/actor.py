@@ -185,20 +185,23 @@ class Actor:
     def take_note(self) -> None:
         """Tell the board what to show from the next tick boundary on."""
         machine = self.machine
-        notes, shown = self.runtime.board.notes, self.shown
-        unchanged = (
-            shown is not None and shown[0] is machine.config and shown[1] is machine.animation
-        )
+        notes, shown, mask = self.runtime.board.notes, self.shown, machine.config.mask
+        unchanged = shown is not None and shown[0] == mask and shown[1] is machine.animation
         note: Shown | None
         if not self.has_public:
-            note = None if unchanged else (machine.config, machine.animation, (), None)
+            note = None if unchanged else (mask, machine.animation, (), None)
         else:
             values = self.public.get(machine.me.data)
             # By identity, which is quick, and tells 1 from 1.0.
-            if unchanged and shown and all(map(operator.is_, values, shown[2])):
+            if (
+                unchanged
+                and shown
+                and values[0] is shown[2][0]
+                and all(map(operator.is_, values, shown[2]))
+            ):
                 note = None
             else:
-                note = (machine.config, machine.animation, values, self.public.check(values))
+                note = (mask, machine.animation, values, self.public.check(values))
         if note is not None:
             notes[self] = note
         elif self in notes:

@@ -19,13 +19,13 @@ from .options import check_tag
 from .space import Grid, Hit, Point, cell_size, check_point
 
 if TYPE_CHECKING:
-    from ..machine.configuration import Configuration
     from ..machine.events import Key
     from .actor import Actor
     from .post import Address
 
-# Active states, animation, public values and position.
-Shown: TypeAlias = "tuple[Configuration, str | None, tuple[Any, ...], Point | None]"
+# The active states as a mask, animation, public values and position. With no other object in it,
+# the garbage collector soon stops tracking a note, and a moving crowd sets off no full collections.
+Shown: TypeAlias = "tuple[int, str | None, tuple[Any, ...], Point | None]"
 
 
 class PublicFields:
@@ -72,7 +72,10 @@ public_fields = functools.cache(PublicFields)
 
 
 def make_view(actor: Actor, shown: Shown) -> View:
-    config, animation, values, _ = shown
+    mask, animation, values, _ = shown
+    config = actor.machine.config
+    if config.mask != mask:
+        config = actor.machine.plan.configuration(mask)
     head = (actor.id, actor.name, actor.tags, config.state, config.active, animation)
     view: View = tuple.__new__(actor.public.view_class, head + values)
     return view

@@ -78,17 +78,17 @@ def _describe_shown(actor: Actor) -> object:
     """What others see of it until the next tick: nothing, its present self, or an earlier one."""
     if actor.shown is None:
         return False
-    config, animation, values, _ = actor.shown
+    mask, animation, values, _ = actor.shown
     later = actor.runtime.board.notes.get(actor, actor.shown)
-    if later and (later[0].mask, later[1], repr(later[2])) == (
-        config.mask,
+    if later and (later[0], later[1], repr(later[2])) == (
+        mask,
         animation,
         repr(values),
     ):
         return True
     names = names_of(actor.machine.plan)
     return {
-        "states": [names.of[node] for node in config.nodes[1:]],
+        "states": [names.of[node] for node in actor.machine.plan.configuration(mask).nodes[1:]],
         "animation": animation,
         "public": dict(zip(actor.public.names, values, strict=True)),
     }

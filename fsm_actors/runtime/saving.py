@@ -162,4 +162,4 @@ def _read_shown(actor: Actor, saved: Document, present: Shown | None) -> Shown:
     values = dict(zip(names, present[2] if present else [0] * len(names), strict=True))
     config = names_of(actor.machine.plan).configuration(saved["states"])
     public = types.SimpleNamespace(**values | saved["public"])
-    return config, saved["animation"], *actor.public.read(public)
+    return config.mask, saved["animation"], *actor.public.read(public)

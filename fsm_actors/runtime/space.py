@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .actor import Actor
 
 Point: TypeAlias = tuple[float, float, float]
-Entry: TypeAlias = "tuple[Point, ActorId, Actor]"
+Entry: TypeAlias = list[Any]  # point, id and actor; a list, so that a move makes no new one
 Hit: TypeAlias = "tuple[float, ActorId, Actor]"
 
 # Beyond this, the arithmetic of cells and distances could overflow.
@@ -24,7 +24,10 @@ _LOW, _HIGH = 0.5 - 1e-6, 1.5 + 1e-6
 
 def check_point(point: Any, what: str) -> Point:
     try:
-        x, y, z = point if len(point) == 3 else (*point, 0.0)
+        if len(point) == 2:
+            (x, y), z = point, 0.0
+        else:
+            x, y, z = point
         # Adding refuses text, and makes floats of ints.
         x, y, z = x + 0.0, y + 0.0, z + 0.0
         if hypot(x, y, z) < LIMIT:
@@ -53,36 +56,32 @@ class Grid:
         self._width = wrap[0] / self._columns if wrap else size
         self._height = wrap[1] / self._rows if wrap else size
         self._cells: dict[int, dict[int, dict[Actor, Entry]]] = {}  # by column and row
-        self._cell_of: dict[Actor, tuple[int, int]] = {}
+        self._homes: dict[Actor, tuple[int, int, Entry]] = {}
 
     def place(self, actor: Actor, point: Point | None) -> None:
         """Add or move `actor`, or with no point, remove it."""
-        new = None
+        home = self._homes.get(actor)
         if point is not None:
             x, y, z = point
             if wrap := self._wrap:
-                x, y = x % wrap[0], y % wrap[1]
+                point = x, y, z = x % wrap[0], y % wrap[1], z
             column, row = floor(x / self._width + 0.5), floor(y / self._height + 0.5)
             if wrap:
                 column, row = column % self._columns, row % self._rows
-            new = column, row
-            entry = ((x, y, z), actor.id, actor)
-            try:
-                self._cells[column][row][actor] = entry
-            except KeyError:
-                self._cells.setdefault(column, {})[row] = {actor: entry}
-        old = self._cell_of.get(actor)
-        if old == new:
-            return
-        if old is not None:
-            rows = self._cells[old[0]]
-            del rows[old[1]][actor], self._cell_of[actor]
-            if not rows[old[1]]:
-                del rows[old[1]]
+            if home is not None and home[0] == column and home[1] == row:
+                home[2][0] = point
+                return
+        if home is not None:
+            rows = self._cells[home[0]]
+            del rows[home[1]][actor], self._homes[actor]
+            if not rows[home[1]]:
+                del rows[home[1]]
                 if not rows:
-                    del self._cells[old[0]]
-        if new is not None:
-            self._cell_of[actor] = new
+                    del self._cells[home[0]]
+        if point is not None:
+            entry = [point, actor.id, actor]
+            self._homes[actor] = column, row, entry
+            self._cells.setdefault(column, {}).setdefault(row, {})[actor] = entry
 
     def near(self, centre: Point, radius: float) -> list[Hit]:
         if not self._cells:

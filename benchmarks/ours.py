@@ -44,6 +44,11 @@ class Shoot(State[Unit]):
         me.send(me.data.neighbour, HIT)
 
 
+class ShootFresh(State[Unit]):
+    def update(self, me: Context[Any], dt: float) -> None:
+        me.send(me.data.neighbour, Damage(1))
+
+
 def count_lap(me: Context[Unit]) -> None:
     me.data.laps += 1
 
@@ -72,10 +77,6 @@ waiting_chart.add_state("tick")
 waiting_chart.add_state("tock")
 waiting_chart.add_transition("tick", after=(2, 5), to="tock", do=count_lap)
 waiting_chart.add_transition("tock", after=(2, 5), to="tick", do=count_lap)
-
-mail_chart = Chart("mail", Unit)
-mail_chart.add_state("shoot", Shoot)
-mail_chart.add_transition(ANY, on=Damage, do=take_hit)
 
 
 def _run(
@@ -123,7 +124,11 @@ def waiting(actors: int, ticks: int, per_task: int = BATCH) -> Sample:
     return _run(setup, ticks, actors * ticks, work, actors_per_task=per_task)
 
 
-def mail(actors: int, ticks: int) -> Sample:
+def mail(actors: int, ticks: int, fresh: bool = False) -> Sample:
+    mail_chart = Chart("mail", Unit)
+    mail_chart.add_state("shoot", ShootFresh if fresh else Shoot)
+    mail_chart.add_transition(ANY, on=Damage, do=take_hit)
+
     def setup(world: World) -> None:
         refs = [world.spawn(mail_chart) for _ in range(actors)]
         for ref, neighbour in zip(refs, refs[1:] + refs[:1], strict=True):

@@ -12,7 +12,7 @@ from measure import Sample, race
 
 Line = tuple[str, str, float | None, str]  # what, the figures, a ratio, and its target
 
-ROUNDS = 3
+ROUNDS = 5
 
 
 def duration(seconds: float) -> str:
@@ -72,7 +72,10 @@ def waiting() -> Iterator[Line]:
 def mail() -> Iterator[Line]:
     size = (10_000, 30)
     contenders = {"ours": partial(ours.mail, *size), "SimPy": partial(peers.simpy_timeouts, *size)}
-    yield versus("mail, 10,000", race(contenders, ROUNDS, 1e-6), "ours", "SimPy", 1)
+    contenders["fresh"] = partial(ours.mail, *size, fresh=True)
+    times = race(contenders, ROUNDS, 1e-6)
+    yield versus("mail, 10,000", times, "ours", "SimPy", 1)
+    yield versus("mail, making each `Damage` anew", times, "fresh", "SimPy", None)
 
 
 def model(
@@ -122,7 +125,7 @@ def memory() -> Iterator[Line]:
 
 def realtime() -> Iterator[Line]:
     held, figures = 0, "none"
-    for actors in (500, 1000, 1500, 2000, 3000, 4000, 5000, 6000, 8000, 10_000, 15_000):
+    for actors in range(1000, 50_000, 500):
         rate, slow_tick = ours.demo_in_real_time(actors, seconds=5)
         if rate < 59.5:
             break

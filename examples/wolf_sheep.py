@@ -105,10 +105,10 @@ grass.add_transition("grown", on=Bite, do=lambda me, _: me.reply(Meal()), to="ba
 def setup(
     world: World,
     size: int = 40,
-    wolves: int = 40,
+    wolves: int = 30,
     sheep: int = 200,
-    regrowth: int = 15,
-    wolf_gain: float = 4,
+    regrowth: int = 10,
+    wolf_gain: float = 14,
 ) -> None:
     rng = world.random
     for x in range(size):

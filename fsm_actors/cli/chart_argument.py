@@ -1,7 +1,6 @@
 """Opens the chart that a command is given: a chart file, or `file.py:name`."""
 
 import contextlib
-import importlib.util
 import re
 import sys
 import traceback
@@ -15,6 +14,7 @@ import click
 from ..formats.names import Names, Rehearsal
 from ..machine.chart import Chart
 from ..machine.errors import ChartError, suggest
+from ..simulation.scenarios import read_source, run_source
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
@@ -59,20 +59,14 @@ def say(text: str, *, err: bool = False) -> None:
 
 def _run_module(path: Path) -> dict[str, Any]:
     path.stat()
-    spec = importlib.util.spec_from_file_location(f"_chart_{path.stem}", path)
-    if spec is None or spec.loader is None:
-        raise ChartError(f"{path}: Python cannot import it. End its name in .py.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    sys.path.insert(0, str(path.resolve().parent))  # as `python file.py` would
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            spec.loader.exec_module(module)
+            return vars(run_source(path, read_source(path)))
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        lines = [f":{frame.lineno}" for frame in frames if frame.filename == spec.origin]
+        lines = [f":{frame.lineno}" for frame in frames if frame.filename == str(path)]
         place = f"{path}{lines[-1] if lines else ''}"
         raise ChartError(f"{place}: running it raised {type(error).__name__}: {error}") from None
-    return vars(module)
 
 
 def _find_chart(members: dict[str, Any], file: str, name: str | None) -> Chart[Any]:

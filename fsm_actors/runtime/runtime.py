@@ -26,6 +26,7 @@ from .workers import Workers
 
 if TYPE_CHECKING:
     from ..machine.events import Key
+    from ..machine.plan import Plan
 
 
 class Runtime:
@@ -61,6 +62,7 @@ class Runtime:
         self.profile: Profile | None = None
         self.metadata: dict[str, Any] = {}
         self.charts: dict[str, Chart[Any]] = {}  # those spawned from outside
+        self.plans: dict[str, Plan] = {}  # of every chart that has had an actor
         self._thread = threading.get_ident()
 
         self.dead_letters = self.crashes = self.restarts = 0
@@ -98,6 +100,7 @@ class Runtime:
         if not self.in_hook:
             self.check_recordable(Input(actor, Command.START))
         self.actors[actor_id] = actor
+        self.plans.setdefault(plan.name, plan)
         if name is not None:
             self.names[name] = actor
         return actor

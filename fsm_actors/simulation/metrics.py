@@ -74,7 +74,8 @@ class Meter:
         """For every state in which an actor can be, of every chart seen so far."""
         machines = (actor.machine for actor in world._runtime.actors.values())
         groups = Counter((machine.plan, machine.config) for machine in machines)
-        for plan in sorted({plan for plan, _ in groups} - self._plans.keys(), key=lambda p: p.name):
+        plans = {*world._runtime.plans.values(), *(plan for plan, _ in groups)}
+        for plan in sorted(plans - self._plans.keys(), key=lambda plan: plan.name):
             self._plans[plan] = None
         counts = {}
         for plan in self._plans:

@@ -71,14 +71,18 @@ def read_source(path: Path) -> str:
 
 
 def from_source(path: Path, source: str) -> Scenario:
+    return _from_module(run_source(path, source), path.stem)
+
+
+def run_source(path: Path, source: str) -> types.ModuleType:
     """Runs it afresh each time, so that nothing carries over from one run to the next."""
     module = types.ModuleType(f"scenario_{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses and type hints look it up there
     if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)
+        sys.path.insert(0, folder)  # as `python file.py` would
     exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
-    return _from_module(module, path.stem)
+    return module
 
 
 def _from_module(module: types.ModuleType, name: str) -> Scenario:

@@ -99,3 +99,12 @@ def test_the_plot_shows_the_means(herd, threads):
 def test_the_band_is_students_interval(size, t):
     sample = [-1, 1] * (size // 2)
     assert mean_and_margin(sample) == pytest.approx((0, t / math.sqrt(size - 1)), rel=1e-3)
+
+
+def test_a_kind_that_has_died_out_is_counted_as_none(threads):
+    chart = Chart("mayfly")
+    chart.add_state("alive")
+    chart.add_state("dead", final=True)
+    chart.add_transition("alive", to="dead")
+    (row,) = sweep(lambda world: world.spawn(chart), seeds=1, ticks=5, executor=threads).rows
+    assert row["mayfly.alive"] == 0

@@ -8,7 +8,7 @@ from functools import partial
 
 import ours
 import peers
-from measure import Sample, race
+from measure import Contender, Sample, race
 
 Line = tuple[str, str, float | None, str]  # what, the figures, a ratio, and its target
 
@@ -16,7 +16,8 @@ ROUNDS = 5
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * scale:.3g} {unit}"
 
 
 def versus(what: str, times: dict[str, float], we: str, they: str, limit: float | None) -> Line:
@@ -97,17 +98,19 @@ def scaling() -> Iterator[Line]:
     def whole(contender: Callable[[], Sample]) -> Callable[[], Sample]:
         return lambda: Sample(1, (sample := contender()).seconds, sample.work)
 
+    def tenfold(contender: Callable[..., Sample], size: int, *rest: int) -> tuple[Contender, ...]:
+        return partial(contender, size, *rest), partial(contender, 10 * size, *rest)
+
     pairs = {
-        "patrol, 10 times the actors": (
-            partial(ours.patrol, 2000, 400),
-            partial(ours.patrol, 20_000, 400),
-        ),
-        "busy, 10 times the ticks": (partial(ours.busy, 2000, 100), partial(ours.busy, 2000, 1000)),
-        "flocking, 10 times the birds": (partial(flock, 1000), partial(flock, 10_000)),
+        "busy, 1,000 ticks": tenfold(partial(ours.busy, 2000), 100),
+        "patrol, 10,000 actors": tenfold(ours.patrol, 1000, 400),
+        "patrol, 100,000 actors": tenfold(ours.patrol, 10_000, 200),
+        "Mesa's patrol, 10,000 actors": tenfold(peers.mesa_patrol, 1000, 400),
+        "flocking, 4,000 birds": tenfold(flock, 400),
     }
     for what, (small, large) in pairs.items():
-        times = race({"large": whole(large), "the smaller": whole(small)}, ROUNDS, 0.1)
-        yield versus(what, times, "large", "the smaller", 12)
+        times = race({"large": whole(large), "a tenth": whole(small)}, 3, 0.15)
+        yield versus(what, times, "large", "a tenth", None if "Mesa" in what else 12)
 
 
 def saving() -> Iterator[Line]:

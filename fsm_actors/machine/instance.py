@@ -72,7 +72,17 @@ _NO_VISIT: Any = None
 
 
 @attrs.define(eq=False, repr=False, weakref_slot=False)
-class Instance:
+class _EveryTick:
+    """What a lane touches. A base class's slots lie together, next to the object's header."""
+
+    now: float = attrs.field(default=0.0, init=False)
+    hook: str | None = attrs.field(default=None, init=False)  # None between steps
+    # A hook has asked for something that may need seeing to.
+    pending: bool = attrs.field(default=False, init=False)
+
+
+@attrs.define(eq=False, repr=False, weakref_slot=False)
+class Instance(_EveryTick):
     plan: Plan
     host: Host
     world: WorldLink | None
@@ -80,7 +90,6 @@ class Instance:
     me: Context[Any] = attrs.field(init=False)
     config: Configuration = attrs.field(init=False)
     random: StreamRandom | None = None
-    now: float = 0.0
     alive: bool = False
     reason: StopReason | None = None  # set as soon as the machine is to stop
     animation: str | None = None
@@ -101,7 +110,6 @@ class Instance:
     tasks: dict[Task, Node] | None = None
 
     # The step in progress.
-    hook: str | None = None  # None between steps
     visit: Visit = _NO_VISIT  # the one that `me` stands for
     home: Visit = _NO_VISIT  # the one that it must stand for when a lane runs
     answers: list[bool] | None = None  # of conditions that a lane has asked, the first last
@@ -112,7 +120,6 @@ class Instance:
     request: Node | None = None
     requested_at: int = 0  # the serial after the latest change_state
     in_transition: bool = False
-    pending: bool = False  # a hook has asked for something that may need seeing to
     changed: bool = False  # the host should look at the state and the wake time again
 
     def reset(self, data: object) -> None:

@@ -67,6 +67,7 @@ class Recording:
         self._write(first_line)
         if self._failure is not None:
             raise self._failure
+        runtime.names_charts = True
         runtime.after_tick.append(self._note_tick)
 
     def note_input(self, batch: list[Input]) -> None:

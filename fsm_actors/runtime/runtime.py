@@ -12,6 +12,7 @@ from ..machine.chart import Chart, freeze
 from ..machine.errors import WorldClosed
 from ..machine.ids import ActorId
 from ..machine.records import DeadLetter
+from ..storage.likeness import check_alike
 from .actor import Actor
 from .board import Board
 from .clock import Clock
@@ -57,6 +58,7 @@ class Runtime:
         self.sealed = False  # against outside calls, while it is saved in order to close
         self.suspended = False  # saved, and so to close without exit hooks
         self.runs_tasks = True  # a replay has their results already
+        self.names_charts = False  # in a file, so that each name must mean one chart throughout
         self.recording: Recording | None = None
         self.after_tick: list[Callable[[], None]] = [LagWatch(self)]  # but not a skipped one
         self.profile: Profile | None = None
@@ -122,6 +124,8 @@ class Runtime:
         on_error: OnError,
     ) -> Actor:
         """From outside."""
+        if self.names_charts and (known := self.charts.get(freeze(chart).name)):
+            check_alike(freeze(known), freeze(chart))
         actor = self.create(ActorId(self.outside_spawns + 1), chart, data, name, tags, on_error)
         self.outside_spawns += 1
         self.charts.setdefault(chart.name, chart)

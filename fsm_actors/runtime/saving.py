@@ -14,6 +14,7 @@ from ..machine.snapshot import names_of
 from ..storage.classes import KnownClasses
 from ..storage.errors import SaveError, reading
 from ..storage.files import Document, FilePath, write_save
+from ..storage.likeness import check_alike
 from ..storage.machines import reinstate_saved
 from ..storage.plain import encode_owned
 from ..storage.revive import Reviver
@@ -44,35 +45,31 @@ def encode_world(runtime: Runtime) -> tuple[Document, Iterator[Document]]:
 
 
 def _check_chart_names(runtime: Runtime) -> None:
-    def outline(plan: Plan) -> object:
-        return list(names_of(plan).of.values()), names_of(plan).rows
-
     first: dict[str, Plan] = {}
     for plan in {actor.machine.plan for actor in runtime.actors.values()}:
-        if outline(first.setdefault(plan.name, plan)) != outline(plan):
-            raise ValueError(
-                f"Two different charts are named {plan.name!r}, so a restore could not tell them "
-                "apart. Give each a name of its own."
-            )
+        check_alike(first.setdefault(plan.name, plan), plan)
 
 
 class Cast:
     """The charts and classes that a file may name."""
 
     def __init__(self, charts: Iterable[Chart[Any]], classes: Iterable[type]) -> None:
-        self._charts: dict[str, Chart[Any]] = {}
+        self.charts: dict[str, Chart[Any]] = {}
         for chart in charts:
             if not isinstance(chart, Chart):
                 raise TypeError(f"charts holds {chart!r}. Pass a list of Chart objects.")
-            if self._charts.setdefault(chart.name, chart) is not chart:
+            if self.charts.setdefault(chart.name, chart) is not chart:
                 raise ValueError(f"charts holds two charts named {chart.name!r}. Pass only one.")
-        self._classes = KnownClasses(self._charts.values(), classes)
+        self._classes = KnownClasses(self.charts.values(), classes)
 
     def chart(self, name: str) -> Chart[Any]:
-        if name not in self._charts:
-            hint = f" {suggest(name, self._charts)}" if self._charts else ""
-            raise SaveError(f"chart {name!r} is needed. Pass it in charts=[...].{hint}")
-        return self._charts[name]
+        if name not in self.charts:
+            hint = f" {suggest(name, self.charts)}" if self.charts else ""
+            raise SaveError(
+                f"chart {name!r} is needed. Pass it in charts=[...], or assign it at the top level "
+                f"of the scenario.{hint}"
+            )
+        return self.charts[name]
 
     def revive(self, tree: object, chart: str | None = None) -> Any:
         return Reviver(self._classes, chart).revive(tree)
@@ -96,6 +93,7 @@ def read_on_error(saved: Any) -> OnError:
 def populate(runtime: Runtime, document: Document, cast: Cast) -> None:
     """Fill a runtime that has not begun to run."""
     runtime.clock.begin_at(int(document["world"]["tick"]))
+    runtime.charts |= cast.charts
     runtime.outside_spawns = runtime.outside_starts = int(document["world"]["spawned"])
     watchers: list[tuple[ActorId, ActorId]] = []
     failed: list[Task] = []

@@ -212,7 +212,7 @@ class Run:
             params = stored_parameters(scenario, metadata, self.params)
             charts, classes = await find_cast(scenario, params, seed if type(seed) is int else 0)
             options = options_of(scenario, params) | {"seed": None, "restore": self.resume}
-            options |= {"charts": charts, "classes": classes}
+            options |= {"charts": charts, "classes": classes, "migrate": scenario.migrate_save}
         given = {"seed": self.seed, "actors_per_task": self.actors_per_task}
         options |= {name: value for name, value in given.items() if value is not None}
         return params, {"actors_per_task": DEFAULT_ACTORS_PER_TASK} | options
@@ -235,6 +235,7 @@ class Run:
             record=self.record,
             metadata={"scenario": self.scenario.name, "parameters": texts},
         ) as world:
+            world._runtime.names_charts |= self.save is not None
             if self.resume is None:
                 await set_up(self.scenario, world, params)
             else:
@@ -269,6 +270,7 @@ class _Sampler:
         every = job.scenario.metrics_every if job.every is None else job.every
         self._every = check_count(every, "every", least=1) if job.measured else None
         self._meter = meter
+        self._resumed = job.resume is not None
         self.film = None if job.animation is None else Film(job.animation)
         self.rows: list[Row] = []
         self.actor_rows: list[Row] = []
@@ -293,9 +295,8 @@ class _Sampler:
         if self._path is None:
             self.actor_rows += actor_rows
             return
-        self._table(self._path).write(self.rows[-1:], self._meter.counts)
-        if actor_rows:
-            self._table(self._path.with_suffix(f".actors{self._path.suffix}")).write(actor_rows)
+        self._write(self._path, self.rows[-1:])
+        self._write(self._path.with_suffix(f".actors{self._path.suffix}"), actor_rows)
 
     def filled_rows(self) -> list[Row]:
         """Each with every column."""
@@ -307,10 +308,13 @@ class _Sampler:
         for table in self._tables.values():
             table.close()
 
-    def _table(self, path: Path) -> TableWriter:
+    def _write(self, path: Path, rows: list[Row]) -> None:
+        if not rows:
+            return
         if path not in self._tables:
-            self._tables[path] = TableWriter(path)
-        return self._tables[path]
+            self._tables[path] = TableWriter(path, self.rows[0]["tick"] if self._resumed else None)
+        if self._tables[path].last_kept != rows[0]["tick"]:
+            self._tables[path].write(rows, self._meter.counts)
 
 
 def _profile_rows(profile: Profile) -> list[Row]:

@@ -6,6 +6,7 @@ import functools
 import inspect
 import os
 import sys
+import threading
 import tokenize
 import types
 from collections.abc import Callable, Mapping
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import attrs
+import trio
 
 from ..machine.chart import Chart
 from ..machine.errors import suggest
@@ -21,12 +23,16 @@ from ..runtime.options import make_options
 from ..runtime.runtime import Runtime
 from ..runtime.world import World
 from ..storage.classes import reachable
+from ..storage.files import Migrate
 from .parameters import Parameters, ScenarioError
 
 Result = TypeVar("Result")
 Values: TypeAlias = Mapping[str, Any]
 
 _WORLD_OPTIONS = ("tick_rate", "wrap", "on_error", "mailbox", "max_lag", "actors_per_task", "seed")
+
+_loading = threading.RLock()
+_siblings: list[str] = []  # the modules that the latest file imported from its own folder
 
 
 @attrs.frozen(eq=False)
@@ -43,6 +49,7 @@ class Scenario:
     metrics_every: int = attrs.field(default=1, kw_only=True)
     should_stop: Callable[..., object] | None = attrs.field(default=None, kw_only=True)
     default_ticks: int | None = attrs.field(default=None, kw_only=True)
+    migrate_save: Migrate | None = attrs.field(default=None, kw_only=True)
     name: str = attrs.field(default="scenario", kw_only=True)
 
 
@@ -75,14 +82,28 @@ def from_source(path: Path, source: str) -> Scenario:
 
 
 def run_source(path: Path, source: str) -> types.ModuleType:
-    """Runs it afresh each time, so that nothing carries over from one run to the next."""
+    """Runs it afresh, with the modules beside it, so that nothing carries over between runs."""
     module = types.ModuleType(f"scenario_{path.stem}")
     module.__file__ = str(path)
-    sys.modules[module.__name__] = module  # dataclasses and type hints look it up there
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.insert(0, folder)  # as `python file.py` would
-    exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+    folder = path.resolve().parent
+    with _loading:
+        for name in _siblings:
+            sys.modules.pop(name, None)
+        sys.modules[module.__name__] = module  # dataclasses and type hints look it up there
+        sys.path[:] = [str(folder), *(p for p in sys.path if p != str(folder))]  # as for a script
+        before = set(sys.modules)
+        try:
+            exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+        finally:
+            _siblings[:] = [name for name in set(sys.modules) - before if _lies_in(folder, name)]
     return module
+
+
+def _lies_in(folder: Path, name: str) -> bool:
+    top = name.partition(".")[0]
+    file = Path(getattr(sys.modules.get(name), "__file__", None) or "")
+    beside = file == folder / f"{top}.py" or file.is_relative_to(folder / top)
+    return beside and file.suffix == ".py" and top != __name__.partition(".")[0]
 
 
 def _from_module(module: types.ModuleType, name: str) -> Scenario:
@@ -141,13 +162,37 @@ async def find_cast(
     options = options_of(scenario, params)
     options["seed"] = seed
     runtime = Runtime(make_options(**options), paused=True)
-    runtime.runs_tasks = False
+    runtime.runs_tasks, runtime.names_charts = False, True
     async with running(runtime) as world:
         try:
-            await set_up(scenario, world, params)
+            await _set_up_without_tasks(scenario, world, params)
         finally:
             runtime.suspended = True
     data_classes = {type(actor.machine.me.data) for actor in runtime.post.departed}
     found = list(reachable([scenario.setup, *runtime.charts.values(), *data_classes]))
     charts = {thing.name: thing for thing in found if isinstance(thing, Chart)} | runtime.charts
     return list(charts.values()), [thing for thing in found if isinstance(thing, type)]
+
+
+async def _set_up_without_tasks(scenario: Scenario, world: World, params: Values) -> None:
+    """Gives up on a `setup` that has come to wait for a task, since none is started."""
+    runtime = world._runtime
+
+    async def give_up_when_stuck() -> None:
+        progress = None
+        while progress != (progress := (runtime.inbox.accepted, runtime.clock.tick)) or not any(
+            actor.machine.tasks for actor in runtime.actors.values()
+        ):
+            await trio.sleep(0.1)
+        nursery.cancel_scope.cancel()
+
+    failure = None
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(give_up_when_stuck)
+        try:
+            await set_up(scenario, world, params)
+        except Exception as error:  # held back, or the nursery would wrap it
+            failure = error
+        nursery.cancel_scope.cancel()
+    if failure is not None:
+        raise failure

@@ -20,7 +20,7 @@ import trio
 from ..machine.errors import check_count
 from ..storage.files import FilePath
 from .extras import need
-from .parameters import ScenarioError, to_text
+from .parameters import ScenarioError
 from .plots import is_number, plot_means
 from .pools import run_all
 from .runs import Run, check_writable
@@ -140,13 +140,17 @@ def sweep(
         texts = parameters.as_texts({name: checked[name] for name in setting})
         others = {name: value for name, value in setting.items() if name not in texts}
         params = cloudpickle.dumps((texts, others))
+        hashes = {n: blake2b(cloudpickle.dumps(v)).hexdigest()[:32] for n, v in others.items()}
         for seed in map(int, seeds):
-            key = json.dumps([sorted((n, to_text(v)) for n, v in setting.items()), seed])
+            key = json.dumps([texts, hashes, seed], sort_keys=True)
             jobs[key] = _Job(packed, params, seed, ticks, actors_per_task)
             heads[key] = {**frozen_value(setting), "seed": seed}
 
     with contextlib.closing(_Ledger(out, _identify(packed, loaded.setup, ticks))) as ledger:
         outcomes = {key: outcome for key, outcome in ledger.earlier.items() if key in jobs}
+        if outcomes and not _still_holds(jobs, outcomes, executor):
+            ledger.start_afresh()
+            outcomes = {}
         resumed = len(outcomes)
         remaining = {key: job for key, job in jobs.items() if key not in outcomes}
         report = progress or (lambda done, total: None)
@@ -169,6 +173,13 @@ def sweep(
     return SweepResult(
         scenario=loaded.name, rows=rows, varied=varied, values=values, resumed=resumed
     )
+
+
+def _still_holds(jobs: dict[str, _Job], earlier: dict[str, Row], executor: Executor | None) -> bool:
+    """Runs one job again, to notice changes in whatever the scenario imports or reads."""
+    key = list(earlier)[-1]
+    ((_, again),) = run_all({key: jobs[key]}, None, executor, failure)
+    return json.dumps(again) == json.dumps(earlier[key])
 
 
 def _as_values(name: str, values: Any) -> list[object]:
@@ -228,11 +239,14 @@ class _Ledger:
         self._path = Path(f"{out}.progress")
         entries = list(self._entries())
         self.earlier = {key: outcome for sweep, key, outcome in entries if sweep == identity}
-        if entries and not self.earlier:
-            logger.warning(
-                "The scenario or ticks changed since %s, so all runs are new.", self._path
-            )
         self._file = self._path.open("a", encoding="utf-8")
+        if entries and not self.earlier:
+            self.start_afresh()
+
+    def start_afresh(self) -> None:
+        logger.warning("The scenario or ticks changed since %s, so all runs are new.", self._path)
+        if self._file is not None:
+            self._file.truncate(0)
 
     def _entries(self) -> Iterator[tuple[str, str, Row]]:
         with contextlib.suppress(FileNotFoundError):

@@ -21,8 +21,12 @@ Row: TypeAlias = dict[str, Any]
 
 _FORMATS = {".csv": "csv", ".jsonl": "json", ".ndjson": "json"}
 # What a spreadsheet would take for a formula, a number, a date or a truth value.
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DIGITS = r"[\d\s.,:/%eE+\-)]*"
 _NOT_TEXT = re.compile(
-    r"\s*[=+\-@]|[\t\r']|\s*[$(.]?\d[\d\s.,:/%eE+\-)]*$|\s*(true|false)\s*$", re.IGNORECASE
+    rf"\s*[=+\-@]|[\t\r']|\s*(true|false)\s*$"
+    rf"|\s*([$(.]?\d{_DIGITS}({_MONTH}{_DIGITS}|[ap]m?)?|{_MONTH}[\s./\-]*\d{_DIGITS})$",
+    re.IGNORECASE,
 )
 
 
@@ -59,12 +63,44 @@ def table_format(path: FilePath) -> str:
 class TableWriter:
     """Streams rows. When a new column turns up, the file is written again with it in every row."""
 
-    def __init__(self, path: FilePath) -> None:
+    def __init__(self, path: FilePath, keep_until: int | None = None) -> None:
+        """`keep_until` carries on an existing file from that tick."""
         self._path = Path(path)
         self._is_csv = table_format(path) == "csv"
         self._blanks: Row = {}  # by column: what a row that lacks it holds
         self._marked = False
-        self._file = self._open("w")
+        self.last_kept: int | None = None
+        if keep_until is not None and self._path.exists():
+            self._cut_after(keep_until)
+        self._file = self._open("w" if self.last_kept is None else "a")
+
+    def _cut_after(self, tick: int) -> None:
+        with replacing(self._path) as draft, self._open("r") as old:
+            self._marked = old.read(1) == "\ufeff"
+            old.seek(0)
+            try:
+                lines: Iterable[Any]
+                line: Any
+                if self._is_csv:
+                    draft.write(header := old.readline())
+                    names = [
+                        n.removeprefix("'") for n in next(csv.reader([header.lstrip("\ufeff")]), [])
+                    ]
+                    old.seek(0)
+                    lines = _body_of(old)
+                else:
+                    names, lines = [], map(json.loads, old)
+                for line in lines:
+                    if (at := int(line[0] if self._is_csv else line["tick"])) > tick:
+                        break
+                    self._emit(draft, [line])
+                    self.last_kept = at
+                    # Only the columns that count transitions have a ">".
+                    self._blanks = {n: 0 if ">" in n else None for n in names or line}
+            except (ValueError, LookupError, TypeError):
+                raise ValueError(
+                    f"{self._path} holds no metrics to carry on. Choose another file."
+                ) from None
 
     def write(self, rows: list[Row], counts: Iterable[str] = ()) -> None:
         """A column among `counts` is 0 where it is absent; any other is empty."""

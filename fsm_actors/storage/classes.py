@@ -1,7 +1,7 @@
 """Finds the classes that a file may name, among those that the charts' code already has at hand.
 
 Nothing is imported. The search follows each chart's data class, keys, events and hooks, and from
-there annotations, closures, and the globals of the modules that they were written in.
+there annotations, closures, containers, and the globals of the modules that they were written in.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import itertools
 import sys
 import typing
 from collections import defaultdict
@@ -17,20 +18,21 @@ from enum import Enum
 from typing import Any
 
 from ..machine import events
-from ..machine.chart import Chart, freeze
+from ..machine.chart import Chart
 from ..machine.state import State
 from .errors import SaveError
 from .plain import field_names
 
 _PACKAGE = __name__.partition(".")[0]
+_CONTAINERS = (dict, list, tuple, set, frozenset)
+_MOST_ITEMS = 1000  # of one container; a larger one is data, not a table of charts
 
 
 class KnownClasses:
     def __init__(self, charts: Iterable[Chart[Any]], extra: Iterable[type] = ()) -> None:
-        charts, self._extra = list(charts), list(extra)
-        self._data_classes = {chart.name: freeze(chart).data_class for chart in charts}
+        self._charts = {chart.name: chart for chart in charts}
         self._by_name: dict[str, list[type]] = defaultdict(list)
-        for thing in reachable([*charts, *self._extra, *vars(events).values()]):
+        for thing in reachable([*self._charts.values(), *extra, *vars(events).values()]):
             if isinstance(thing, type):
                 self._by_name[thing.__name__].append(thing)
         self.find = functools.cache(self._find)
@@ -39,18 +41,23 @@ class KnownClasses:
         return next((c for c in self._by_name.get(name, ()) if issubclass(c, Exception)), None)
 
     def _find(self, stored: str, chart: str | None) -> type:
-        module, _, name = stored.rpartition(":")
+        module, _, full_name = stored.rpartition(":")
+        name = full_name.rpartition(".")[2]
         found = [cls for cls in self._by_name.get(name, ()) if _is_plain(cls)]
+        own = self._charts.get(chart or "")
         for preferred in (
+            lambda cls: cls.__qualname__ == full_name,
             lambda cls: cls.__module__ == module,
-            lambda cls: cls is self._data_classes.get(chart or ""),
-            lambda cls: cls in self._extra,
+            lambda cls: own is not None and cls is own._data_class,
+            lambda cls: own is not None and any(cls is thing for thing in reachable([own])),
         ):
-            found = [cls for cls in found if preferred(cls)] or found
+            if len(found) > 1:
+                found = [cls for cls in found if preferred(cls)] or found
         if len(found) == 1:
             return found[0]
-        problem = "several classes are" if found else "the charts know of no class"
-        raise SaveError(f"{problem} named {name!r}. Pass the right one in classes=[...].")
+        if found:
+            raise SaveError(f"several classes could be {stored!r}. Give each a name of its own.")
+        raise SaveError(f"the charts know of no class named {name!r}. Pass it in classes=[...].")
 
 
 def reachable(roots: Iterable[object]) -> Iterator[object]:
@@ -77,6 +84,12 @@ def _neighbours(thing: Any) -> list[object]:
         return _around_class(thing) if _is_plain(thing) or issubclass(thing, State) else []
     if isinstance(thing, Enum):
         return [type(thing)]
+    if isinstance(thing, _CONTAINERS):
+        items = thing.values() if isinstance(thing, dict) else thing
+        sample = itertools.islice(items, _MOST_ITEMS)
+        return [
+            item for item in sample if callable(item) or isinstance(item, (Chart, *_CONTAINERS))
+        ]
     if isinstance(thing, functools.partial):
         return [thing.func, *thing.args, *thing.keywords.values()]
     if inspect.ismethod(thing):
@@ -121,7 +134,7 @@ def _around_function(function: Any) -> list[object]:
         value = function.__globals__.get(name)
         if inspect.ismodule(value):
             found += [vars(value).get(attribute) for attribute in function.__code__.co_names]
-        elif inspect.isfunction(value):
+        elif inspect.isfunction(value) or isinstance(value, _CONTAINERS):
             found.append(value)
     return found + list(function.__defaults__ or ())
 

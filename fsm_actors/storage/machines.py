@@ -1,5 +1,6 @@
 """Saving a `StateMachine` that runs alone, and changing what a save holds."""
 
+import ast
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -19,6 +20,11 @@ from .plain import encode_owned
 from .revive import Reviver
 
 Data = TypeVar("Data")
+
+# In the name of a row: "from ['a', 'b'] on Damage to ['c']".
+_LIST_OF_STATES = re.compile(
+    r"""\b(from|to) (\[(?:(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?:, )?)*\])"""
+)
 
 
 def save_machine(machine: StateMachine[Any], path: FilePath) -> None:
@@ -73,9 +79,12 @@ def rename_state(save: Document, chart: str, old: Key, new: Key) -> None:
     def name(key: str | None) -> str | None:
         return after if key == before else key
 
+    def in_list(found: re.Match[str]) -> str:
+        keys = [after if key == before else key for key in ast.literal_eval(found[2])]
+        return f"{found[1]} {sorted(keys) if found[1] == 'from' else keys}"
+
     def rows(timers: dict[str, object]) -> dict[str, object]:
-        quoted = re.compile(rf"(?<=[ \[]){re.escape(repr(before))}(?=[,\]])")
-        return {quoted.sub(lambda _: repr(after), row): due for row, due in timers.items()}
+        return {_LIST_OF_STATES.sub(in_list, row): due for row, due in timers.items()}
 
     for actor in save["actors"]:
         if actor["chart"] != chart:

@@ -133,7 +133,7 @@ class _Encoder:
         if cls is tuple:
             return {"$tuple": self._items(value, depth)}
         if cls is TaskFailed:
-            return {"$failure": type(value.error).__name__, "message": str(value.error)}
+            return self._failure(value.error, depth)
         if (names := field_names(cls)) is not None:
             return self._instance(value, names, depth)
         if isinstance(value, View):
@@ -157,6 +157,26 @@ class _Encoder:
         if (own := getattr(value, "__dict__", None)) and (more := own.keys() - names - _NOT_DATA):
             tree["$more"] = self.fields([(name, own[name]) for name in sorted(more)], depth)
         return tree
+
+    def _failure(self, error: Exception, depth: int) -> dict[str, Any]:
+        """As much of an exception as is plain."""
+
+        def is_plain(value: object) -> bool:
+            try:
+                _Encoder(False).encode(value, depth)
+            except NotPlain:
+                return False
+            return True
+
+        lineage = getattr(error, "stands_in_for", None) or [c.__name__ for c in type(error).__mro__]
+        args = error.args if is_plain(error.args) else (str(error),)
+        attributes = [(k, v) for k, v in vars(error).items() if k[:2] != "__" and is_plain(v)]
+        return {
+            "$failure": list(lineage),
+            "message": str(error),
+            "args": self._items(args, depth),
+            "attributes": self.fields(attributes, depth),
+        }
 
     def _mapping(self, value: Any, depth: int) -> dict[str, Any]:
         pairs = []
@@ -184,7 +204,7 @@ class _Encoder:
         return trees
 
     def _name(self, cls: type) -> str:
-        return f"{cls.__module__}:{cls.__name__}" if self._with_modules else cls.__name__
+        return f"{cls.__module__}:{cls.__qualname__}" if self._with_modules else cls.__name__
 
 
 def _by_content(tree: object) -> str:

@@ -5,7 +5,7 @@ import dataclasses
 from collections import deque
 from collections.abc import Callable
 from enum import Enum
-from typing import Any
+from typing import Any, TypeGuard
 
 import attrs
 
@@ -75,7 +75,7 @@ class Reviver:
         if tag == "$view":
             return view_class(tuple(content)[len(VIEW_FIELDS) :])(**content)
         if tag == "$failure":
-            return TaskFailed(self._stand_in(content, tree["message"]))
+            return TaskFailed(self._stand_in(content, tree))
         if tag[1:] not in MAPPINGS:
             raise SaveError(f"it has a value of the unknown kind {tag!r}.")
         mapping: Any = MAPPINGS[tag[1:]]()
@@ -85,18 +85,17 @@ class Reviver:
             mapping[key] = item
         return mapping
 
-    def _stand_in(self, name: str, message: str) -> Exception:
-        """An exception with the original's name and message, and its class as a base if known."""
-        base = self._classes.find_exception(name) or getattr(builtins, name, None)
-        if not (isinstance(base, type) and issubclass(base, Exception)) or issubclass(
-            base, BaseExceptionGroup
-        ):
-            base = Exception
-        cls: Any = type(
-            name, (base,), {"__str__": lambda _: message, "__repr__": Exception.__repr__}
-        )
-        error: Exception = cls.__new__(cls)
-        error.args = (message,)
+    def _stand_in(self, lineage: list[str], tree: dict[str, Any]) -> Exception:
+        """An exception like the original, under the nearest of its classes that is known."""
+        known = (self._classes.find_exception(n) or getattr(builtins, n, None) for n in lineage)
+        base = next((cls for cls in known if _can_be_made(cls)), Exception)
+        members = {"__str__": lambda _: tree["message"], "stands_in_for": lineage}
+        cls: Any = type(lineage[0], (base,), members)
+        args = tuple(self.revive(tree["args"]))
+        # An OSError takes its errno from these.
+        error: Exception = (OSError if issubclass(cls, OSError) else Exception).__new__(cls, *args)
+        error.args = args
+        vars(error).update(self.revive(tree["attributes"]))
         return error
 
     def _instance(self, tree: dict[str, Any]) -> object:
@@ -121,6 +120,11 @@ class Reviver:
         if hasattr(cls, "_attrs_cached_hash"):
             object.__setattr__(instance, "_attrs_cached_hash", None)
         return instance
+
+
+def _can_be_made(cls: object) -> TypeGuard[type]:
+    is_exception = isinstance(cls, type) and issubclass(cls, Exception)
+    return is_exception and not issubclass(cls, BaseExceptionGroup)  # type: ignore[arg-type]
 
 
 def _member(cls: type, tree: dict[str, Any]) -> Enum:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import itertools
 import sys
@@ -21,6 +22,7 @@ from ..runtime.description import describe_world
 from ..runtime.lifetime import open_world
 from ..runtime.workers import Job, Tick, Worker, Workers
 from ..runtime.world import World
+from ..simulation.scenarios import ScenarioLike, Values, load_scenario, options_of, parameters_of
 from ..storage.plain import NotPlain, encode, encode_owned
 
 _WALL_CLOCKS = ("time", "monotonic", "perf_counter")
@@ -29,16 +31,26 @@ _MISSING = "(nothing)"
 
 
 def check_determinism(
-    setup: Callable[[World], object], *, ticks: int = 600, seed: int = 0, **options: Any
+    scenario: ScenarioLike,
+    params: Values | None = None,
+    *,
+    ticks: int = 600,
+    seed: int = 0,
+    **options: Any,
 ) -> None:
-    """Raise `AssertionError` at the first tick and actor at which two runs of `setup` differ.
+    """Raise `AssertionError` at the first tick and actor at which two runs differ.
 
-    `setup(world)`, plain or async, fills a paused world; `options` go to `open_world`. The second
-    run takes the actors in reverse order and sees another wall-clock time, so a hook that reads
-    `random`, the time or shared mutable data shows up as soon as that changes a value or a record.
+    `scenario` is a file, a module or just a `setup(world)`; `options` go to `open_world`. The
+    second run takes the actors in reverse order and sees another wall-clock time, so a hook that
+    reads `random`, the time or shared mutable data shows up once that changes a value or a record.
     """
     __tracebackhide__ = True
     check_count(ticks, "ticks", least=0)
+
+    loaded = load_scenario(scenario)
+    values = parameters_of(loaded).complete(params or {})
+    options = options_of(loaded, values) | options
+    setup = functools.partial(loaded.setup, **values)
 
     def run() -> str | None:
         clock = trio.testing.MockClock(autojump_threshold=0)

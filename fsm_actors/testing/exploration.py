@@ -40,8 +40,8 @@ def explore(
     """Raise `AssertionError`, with a test to paste, if some input breaks `invariant` or a hook.
 
     `events` holds events, or Hypothesis strategies for them. `invariant(machine)` is asked after
-    the start, each event and each tick; it fails by raising, or by a false result other than
-    `None`. The effort grows with `max_examples`, and the same `seed` gives the same search.
+    the start, each event and each tick; it fails by raising, or by returning something false.
+    The effort grows with `max_examples`, and the same `seed` gives the same search.
     """
     __tracebackhide__ = True
     try:
@@ -52,7 +52,7 @@ def explore(
     check_count(max_examples, "max_examples", least=1)
     subject = Subject(chart, data, invariant, check_number(tick_rate, "tick_rate", positive=True))
 
-    kinds = list(events)
+    kinds = [events] if isinstance(events, str) else list(events)
     samples: list[object] = []
     for kind in kinds:
         if isinstance(kind, st.SearchStrategy):

@@ -21,6 +21,9 @@ def write_test(trial: Trial, caller: FrameType | None) -> str:
     names = {**caller.f_globals, **caller.f_locals} if caller else {}
     chart = _name_of(subject.chart, names) or "chart"
     data = "" if subject.data is None else f", {_source(subject.data)}"
+    cls: type = type(subject.data)
+    if cls is subject.chart.data_class and cls.__name__ not in names:
+        data = data.replace(cls.__name__, f"{chart}.data_class", 1)
     lines = [f"machine = StateMachine({chart}{data}, seed={trial.seed})", "machine.start()"]
     for move in trial.moves:
         if isinstance(move, Wait):
@@ -29,8 +32,7 @@ def write_test(trial: Trial, caller: FrameType | None) -> str:
         else:
             lines.append(f"machine.send({_source(move)})")
     check = _check(subject.invariant, names)
-    returns_nothing = trial.error is not None and "lambda" not in repr(subject.invariant)
-    lines.append(f"assert {check} is not False" if returns_nothing else f"assert {check}")
+    lines.append(f"assert {check}" if subject.gives_verdict else f"assert {check} is not False")
 
     problem = "The invariant fails" if trial.error is None else f"{trial.error!r} is raised"
     count = f"{len(trial.moves)} step{'s' * (len(trial.moves) != 1)}"

@@ -20,7 +20,7 @@ from ..runtime.ref import ActorRef
 from ..runtime.world import World
 from .coverage import ChartCoverage
 from .recorder import Recorder
-from .watchdog import Deadlock, watching
+from .watchdog import watching
 
 try:
     from pytest_trio import trio_fixture
@@ -139,18 +139,11 @@ async def _test_world(
         if own_observer is not None:
             own_observer(record)
 
-    try:
-        async with open_world(
-            **{"paused": paused, **options, "seed": seed}, observer=observe
-        ) as world:
-            with watching(world._runtime, *patience):
-                yield world
-    except ExceptionGroup as group:
-        if not isinstance(deadlock := group.exceptions[0], Deadlock):
-            raise
-    else:
-        return
-    pytest.fail(str(deadlock), pytrace=False)
+    async with open_world(**{"paused": paused, **options, "seed": seed}, observer=observe) as world:
+        with watching(world._runtime, *patience) as deadlock:
+            yield world
+    if deadlock:
+        pytest.fail("\n".join(deadlock), pytrace=False)
 
 
 @pytest.hookimpl(wrapper=True)

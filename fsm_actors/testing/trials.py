@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import copy
+import dis
+import inspect
+import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
@@ -33,6 +36,20 @@ class Subject:
     data: object
     invariant: Callable[[StateMachine[Any]], object]
     tick_rate: float
+    gives_verdict: bool = attrs.field(init=False)  # and is not made of assert statements
+
+    @gives_verdict.default
+    def _has_return_value(self) -> bool:
+        function = getattr(self.invariant, "func", self.invariant)
+        if not inspect.isfunction(function):
+            return False
+        for before, step in itertools.pairwise(dis.get_instructions(function)):
+            loads_none = before.opname == "LOAD_CONST" and before.argval is None
+            if step.opname == "RETURN_VALUE" and (step.is_jump_target or not loads_none):
+                return True
+            if step.opname == "RETURN_CONST" and step.argval is not None:
+                return True
+        return False
 
 
 class Trial:
@@ -118,7 +135,6 @@ class Trial:
             if stream.state != before:
                 self.drew_in = (active, repr(arguments))
             verdict = self.subject.invariant(self.machine)
-            # None is what an invariant made of assert statements returns.
-            self.failed = verdict is not None and not verdict
+            self.failed = not verdict and (verdict is not None or self.subject.gives_verdict)
         except Exception as error:
             self.failed, self.error = True, error

@@ -13,12 +13,9 @@ from ..machine.errors import label
 from ..runtime.runtime import Runtime
 
 
-class Deadlock(AssertionError):
-    """A test is waiting for something that is not going to happen."""
-
-
 @contextlib.contextmanager
-def watching(runtime: Runtime, idle_seconds: float, idle_ticks: float) -> Iterator[None]:
+def watching(runtime: Runtime, idle_seconds: float, idle_ticks: float) -> Iterator[list[str]]:
+    """Gives a list, which holds the lines of a message if it has cancelled the world's block."""
     watchdog = _Watchdog(runtime, idle_seconds, idle_ticks)
     token, done = trio.lowlevel.current_trio_token(), threading.Event()
 
@@ -31,7 +28,7 @@ def watching(runtime: Runtime, idle_seconds: float, idle_ticks: float) -> Iterat
     trio.lowlevel.add_instrument(watchdog)
     thread.start()
     try:
-        yield
+        yield watchdog.report
     finally:
         done.set()
         thread.join()
@@ -43,18 +40,20 @@ class _Watchdog(trio.abc.Instrument):
         self._runtime = runtime
         self._idle_seconds = idle_seconds
         self._idle_ticks = idle_ticks
+        self.report: list[str] = []
         self._stirred = True
         self._last_time = trio.current_time()
         self._last_tick = self._lonely_ticks = 0
         self._checker: trio.lowlevel.Task | None = None  # Trio's task that calls check_stillness
 
+    def task_scheduled(self, task: trio.lowlevel.Task) -> None:
+        if task is not self._checker:
+            self._stirred = True
+
     def before_task_step(self, task: trio.lowlevel.Task) -> None:
-        if task is self._checker:
-            return
         runtime = self._runtime
-        self._stirred = True
         actors = getattr(runtime, "nursery", None)
-        if actors is None or task.parent_nursery is actors:
+        if actors is None or task.parent_nursery is actors or task is self._checker:
             return
         if task is not actors.parent_task:
             self._lonely_ticks = 0
@@ -85,7 +84,7 @@ class _Watchdog(trio.abc.Instrument):
 
     def _give_up(self, problem: str) -> None:
         runtime = self._runtime
-        if runtime.closing or runtime.errors:
+        if runtime.closing or self.report:
             return
         lines = [f"{problem} in @pytest.mark.world(...)."]
         if runtime.clock.paused:
@@ -98,8 +97,8 @@ class _Watchdog(trio.abc.Instrument):
             for letter in actor.machine.postponed or ():
                 if letter.asker is not None:
                     lines.append(f"Waiting for {here}, to stop postponing {letter.event!r}.")
-        runtime.fail(Deadlock("\n".join(lines)))
-        runtime.nudge()
+        self.report += lines
+        runtime.body.cancel()
 
 
 def _has_deadline() -> bool:

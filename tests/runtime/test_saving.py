@@ -376,3 +376,54 @@ def test_a_lone_machine_saves_too(path):
     assert (twin.state, twin.data, twin.seed) == ("b", machine.data, 1)
     with pytest.raises(SaveError, match="of chart 'test', not 'other'"):
         load_machine(path, chart.copy("other"))
+
+
+@pytest.mark.parametrize("record", [False, True])
+async def test_charts_of_one_name_must_be_alike_in_every_value(path, record):
+    def guard(wait, limit):
+        chart = chart_of("a b", hooks(update=lambda me: me.data.hp > limit))
+        chart.add_transition("a", after=wait, to="b")
+        return chart
+
+    for different in (guard(2, 1), guard(1, 2)):
+        async with open_world(paused=True, record=path if record else None) as world:
+            world.spawn(guard(1, 1))
+            world.spawn(guard(1, 1))
+            with pytest.raises(ValueError, match="Two different charts are named 'test'"):
+                world.spawn(different)
+                await world.save(path)
+
+
+def test_a_renamed_source_keeps_its_rows_cooldown(path):
+    def looter(key):
+        chart = chart_of(f"{key} idle", None)
+        chart.add_transition([key, "idle"], on="loot", cooldown=float("inf"), do=log("loot"))
+        return chart
+
+    machine = started(looter("attack"))
+    machine.send("loot")
+    save_machine(machine, path)
+    twin = load_machine(
+        path, looter("strike"), migrate=lambda s: rename_state(s, "test", "attack", "strike")
+    )
+    twin.send("loot")
+    assert twin.data.log == ["loot"]
+
+
+@attrs.define
+class Wolf:
+    class Mood(enum.Enum):
+        ANGRY = 1
+
+
+@attrs.define
+class Sheep:
+    class Mood(enum.Enum):
+        ANGRY = 1
+
+
+async def test_nested_namesakes_come_back_as_themselves(path):
+    moods = [Wolf.Mood.ANGRY, Sheep.Mood.ANGRY]
+    await save_one(path, timed_chart(), Body(log=list(moods)))
+    async with restore(path, timed_chart(), classes=[Wolf, Sheep]) as world:
+        assert world["it"].data.log[:2] == moods

@@ -15,7 +15,7 @@ import trio.testing
 from random_worlds import Audit, Sabotage
 from support import Body, Note, chart_of, fail, hooks, scripted
 
-from fsm_actors import ActorStopped, NoReply, SaveError, load_machine, open_world
+from fsm_actors import ActorStopped, NoReply, SaveError, TaskFailed, load_machine, open_world
 from fsm_actors.simulation import load_scenario, open_replay, replay, run
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -176,3 +176,29 @@ def test_a_version_1_machine_save_opens():
         machine.update(0.1)
         updates += 1
     assert updates == 16
+
+
+class Refused(ConnectionError):
+    def __init__(self, status):
+        super().__init__(111, "refused")
+        self.status, self.socket = status, object()
+
+
+@pytest.mark.parametrize("error", [Refused(503), json.JSONDecodeError("bad", "{", 1)])
+async def test_a_tasks_error_replays_with_its_bases_and_attributes(log, error):
+    async def work():
+        raise error
+
+    def judge(me, failed):
+        found = failed.error
+        kinds = [isinstance(found, kind) for kind in (ValueError, OSError)]
+        me.data.log += [kinds, str(found), getattr(found, "status", 0), getattr(found, "pos", 0)]
+
+    chart = chart_of("a", hooks(enter=lambda me: me.start_task(work)))
+    chart.add_transition("a", on=TaskFailed, do=judge)
+    async with open_world(paused=True, record=log) as world:
+        ref = world.spawn(chart)
+        await trio.testing.wait_all_tasks_blocked()
+    async with open_replay([chart], log) as playing:
+        await playing.advance()
+        assert playing.world.actors()[0].data.log == ref.data.log != []

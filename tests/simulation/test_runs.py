@@ -11,8 +11,9 @@ import pandas
 import polars
 import pytest
 from PIL import Image
-from support import Body, chart_of
+from support import Body, chart_of, hooks
 
+from fsm_actors import rename_state
 from fsm_actors.simulation import Scenario, ScenarioError, run
 
 
@@ -57,7 +58,9 @@ def test_streamed_metrics_load_into_pandas_and_polars(herd, ending):
     assert (len(frames[2]), frames[2]["actor"][0]) == (4 * 21, "#1")
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+1", "-x", "@a", " =A1", "\t1", "007", "1/2", "TRUE"])
+@pytest.mark.parametrize(
+    "text", ["=1+1", "+1", "-x", "@a", " =A1", "\t1", "007", "1/2", "TRUE", "MAR1", "1-Jan", "3 pm"]
+)
 def test_text_stays_text_in_a_spreadsheet(text, tmp_path):
     scenario = Scenario(
         lambda world: None, world_metrics=lambda w: {text: text, "n": -1, "s": "a,\n"}
@@ -156,3 +159,36 @@ def test_a_run_saved_at_a_random_tick_resumes_in_a_new_process(herd, command):
         rest = in_new_process(f"{scenario} --resume s.json --ticks {total - first}")
         assert (rest["ticks"], rest["digest"]) == (total, whole["digest"])
     assert "the run began with 12" in command("demo --resume s.json --actors 13").stderr
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl"])
+def test_a_resumed_run_carries_on_its_metrics_file(herd, ending):
+    read = polars.read_csv if ending == "csv" else polars.read_ndjson
+    run(herd, {"label": "é"}, seed=1, ticks=30, metrics=f"whole.{ending}")
+    run(herd, {"label": "é"}, seed=1, ticks=12, metrics=f"parts.{ending}", save="s.json")
+    for _ in range(2):
+        run(herd, resume="s.json", ticks=18, metrics=f"parts.{ending}")
+        for name in ("", ".actors"):
+            assert read(f"parts{name}.{ending}").equals(read(f"whole{name}.{ending}"))
+
+
+def test_resuming_finds_charts_in_a_table_and_migrates_and_waits_for_no_task(tmp_path):
+    async def load():
+        return "loaded"
+
+    def scenario(key):
+        kinds = {"imp": chart_of(key, None).copy("imp")}
+        chart = chart_of(
+            "loading ready", None, loading={"behavior": hooks(enter=lambda me: me.start_task(load))}
+        )
+        chart.add_transition(
+            "loading", on="loaded", to="ready", do=lambda me, _: me.spawn(kinds["imp"])
+        )
+
+        async def setup(world):
+            await world.spawn(chart).wait_for("ready")
+
+        return Scenario(setup, migrate_save=lambda save: rename_state(save, "imp", "old", key))
+
+    run(scenario("old"), ticks=1, save=tmp_path / "s.json")
+    assert run(scenario("new"), ticks=1, resume=tmp_path / "s.json").states["imp.new"] == 1

@@ -108,3 +108,44 @@ def test_a_kind_that_has_died_out_is_counted_as_none(threads):
     chart.add_transition("alive", to="dead")
     (row,) = sweep(lambda world: world.spawn(chart), seeds=1, ticks=5, executor=threads).rows
     assert row["mayfly.alive"] == 0
+
+
+def test_settings_that_print_alike_are_still_different_runs(threads):
+    def timer(wait):
+        chart = Chart("timer")
+        chart.add_state("on")
+        chart.add_state("off")
+        chart.add_transition("on", after=wait, to="off")
+        return chart
+
+    grid = {"chart": [timer(0.1), timer(5)]}
+    result = sweep(
+        lambda world, chart: world.spawn(chart), grid, seeds=1, ticks=9, executor=threads
+    )
+    assert [row["timer.off"] for row in result.rows] == [1, 0]
+
+
+SIBLING_USER = """
+import herd_rules
+def setup(world, fail: bool = False):
+    assert not fail
+    herd_rules.calls.append(1)
+def world_metrics(world):
+    return {"calls": len(herd_rules.calls), "rule": herd_rules.RULE}
+default_ticks = 0
+"""
+
+
+def test_modules_beside_a_scenario_are_its_own_and_fresh_in_each_run(tmp_path, threads):
+    def rows(folder, rule):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "model.py").write_text(SIBLING_USER)
+        (tmp_path / folder / "herd_rules.py").write_text(f"calls = []\nRULE = {rule}")
+        options = {"seeds": 2, "executor": threads, "out": tmp_path / folder / "out.csv"}
+        result = sweep(tmp_path / folder / "model.py", {"fail": [False, True]}, **options)
+        return result.resumed, [(row["calls"], row["rule"]) for row in result.rows[:2]]
+
+    assert rows("one", 1) == (0, [(1, 1), (1, 1)])
+    assert rows("two", 2) == (0, [(1, 2), (1, 2)])
+    assert rows("two", 2) == (2, [(1, 2), (1, 2)])
+    assert rows("two", 333) == (0, [(1, 333), (1, 333)])

@@ -68,3 +68,14 @@ async def test_the_demo_passes_also_from_an_async_test_with_an_async_setup():
     ticks = []
     check_determinism(setup, ticks=200, seed=2)
     assert ticks == [300, 300]
+
+
+def test_it_takes_a_scenario_file_with_parameters(tmp_path):
+    (tmp_path / "dice.py").write_text(
+        "import random\nfrom support import Body, chart_of\n"
+        "def setup(world, fair: bool):\n"
+        "    world.spawn(chart_of('a'), Body((world.random if fair else random).random()))\n"
+    )
+    check_determinism(tmp_path / "dice.py", {"fair": True}, ticks=1)
+    with pytest.raises(AssertionError, match="at tick 0, in actor 1"):
+        check_determinism(tmp_path / "dice.py", {"fair": False}, ticks=1)

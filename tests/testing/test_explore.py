@@ -130,3 +130,9 @@ def test_the_data_given_is_never_changed_and_a_class_is_not_an_event():
     assert attrs.astuple(data) == attrs.astuple(Body(hp=2))
     with pytest.raises(TypeError, match="is a class"):
         explore(make_boss(ANY), [Damage], invariant=StateMachine.start)
+
+
+def test_an_invariant_that_computes_none_has_failed_and_one_name_is_one_event():
+    chart = chart_of("idle chase", None)
+    chart.add_transition("idle", on="go", to="chase")
+    assert "send('go')" in found(chart, "go", invariant=lambda m: m.state == "idle" or None)

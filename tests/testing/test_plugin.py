@@ -86,6 +86,7 @@ def test_what_failing_and_stuck_tests_print(pytester):
         ]
     )
     result.stdout.no_fnmatch_line("*bystander #*")
+    result.stdout.no_fnmatch_line("*ActorStopped*")
 
 
 async def test_an_hour_passes_without_being_waited_for(autojump_world, recorder):

@@ -1,0 +1,236 @@
+"""A world, its refs and its channels, as asyncio code uses them."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+
+import trio
+
+from ..machine.context import Data_co
+from ..machine.records import Lagged, Record
+from ..runtime.ref import ActorRef as TrioRef
+from ..runtime.world import World as TrioWorld
+from .bridge import call_trio
+
+if TYPE_CHECKING:
+    from ..machine.chart import Chart
+    from ..machine.events import Key
+    from ..machine.ids import ActorId
+    from ..runtime.changes import Changes
+    from ..runtime.options import OnError
+    from ..storage.files import FilePath
+
+Data = TypeVar("Data")
+Item = TypeVar("Item")
+Kind = TypeVar("Kind", bound=Record)
+
+
+class ActorRef(Generic[Data_co]):
+    """`fsm_actors.ActorRef` for asyncio. A full mailbox makes `send_nowait` raise `QueueFull`."""
+
+    def __init__(self, inner: TrioRef[Data_co]) -> None:
+        self._inner = inner
+
+    def __repr__(self) -> str:
+        return repr(self._inner)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ActorRef) and other._inner == self._inner
+
+    def __hash__(self) -> int:
+        return hash(self._inner)
+
+    @property
+    def id(self) -> ActorId:
+        """The id by which other actors know it."""
+        return self._inner.id
+
+    @property
+    def name(self) -> str | None:
+        """The name it was spawned with."""
+        return self._inner.name
+
+    @property
+    def state(self) -> Key | None:
+        """Its active leaf, or the one it stopped in."""
+        return self._inner.state
+
+    @property
+    def active(self) -> tuple[Key, ...]:
+        """All its active states."""
+        return self._inner.active
+
+    @property
+    def alive(self) -> bool:
+        """True until it has stopped."""
+        return self._inner.alive
+
+    @property
+    def data(self) -> Data_co:
+        """Its own data, to read."""
+        return self._inner.data
+
+    def send_nowait(self, event: object) -> None:
+        """Like `send`, but raises `asyncio.QueueFull` if the mailbox is full."""
+        try:
+            self._inner.send_nowait(event)
+        except trio.WouldBlock as error:
+            raise asyncio.QueueFull(*error.args) from None
+
+    async def send(self, event: object) -> None:
+        """Put an event in the mailbox, waiting for room."""
+        await call_trio(self._inner.send, event)
+
+    async def ask(self, event: object) -> Any:
+        """Send `event` and return what `me.reply` is given."""
+        return await call_trio(self._inner.ask, event)
+
+    def stop(self) -> None:
+        """Stop it once it has handled the events already accepted."""
+        self._inner.stop()
+
+    async def wait_for(self, key: Key) -> None:
+        """Return once that state is active or has been visited."""
+        await call_trio(self._inner.wait_for, key)
+
+    async def wait_stopped(self) -> None:
+        """Return once it has stopped."""
+        await call_trio(self._inner.wait_stopped)
+
+
+class Channel(Generic[Item]):
+    """Records or changes, for `async with` and then `async for`. It ends with its world."""
+
+    def __init__(self, inner: trio.abc.ReceiveChannel[Item]) -> None:
+        self._inner = inner
+        self._taken: deque[Item] = deque()  # so that a cancelled read loses nothing
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Item:
+        while not self._taken:
+            try:
+                await call_trio(self._take)
+            except (trio.EndOfChannel, trio.ClosedResourceError):
+                raise StopAsyncIteration from None
+        return self._taken.popleft()
+
+    async def aclose(self) -> None:
+        """Stop receiving."""
+        await call_trio(self._inner.aclose)
+
+    async def _take(self) -> None:
+        self._taken.append(await self._inner.receive())
+
+
+class World:
+    """`fsm_actors.World` for asyncio. Only `spawn` and `digest` differ: they are awaited."""
+
+    def __init__(self, inner: TrioWorld) -> None:
+        self._inner = inner
+        self.count, self.view, self.nearby = inner.count, inner.view, inner.nearby
+        self.pause, self.resume, self.statistics = inner.pause, inner.resume, inner.statistics
+        self.tick_rate, self.seed = inner.tick_rate, inner.seed
+        self.random, self.metadata = inner.random, inner.metadata
+
+    def __repr__(self) -> str:
+        return repr(self._inner)
+
+    async def spawn(
+        self,
+        chart: Chart[Data],
+        data: Data | None = None,
+        *,
+        name: str | None = None,
+        tags: Iterable[Key] = (),
+        on_error: OnError | None = None,
+    ) -> ActorRef[Data]:
+        """Make an actor, which starts promptly."""
+        return ActorRef(self._inner.spawn(chart, data, name=name, tags=tags, on_error=on_error))
+
+    def __getitem__(self, who: ActorId | str) -> ActorRef[Any]:
+        return ActorRef(self._inner[who])
+
+    def __contains__(self, who: ActorId | str) -> bool:
+        return who in self._inner
+
+    def actors(self, tag: Key | None = None) -> list[ActorRef[Any]]:
+        """The actors that have not stopped, or those with `tag`, in order of id."""
+        return [ActorRef(ref) for ref in self._inner.actors(tag)]
+
+    async def broadcast(self, event: object, tag: Key | None = None) -> None:
+        """Send `event` to every actor, or to those with `tag`."""
+        await call_trio(self._inner.broadcast, event, tag)
+
+    @property
+    def tick(self) -> int:
+        """How many ticks are done."""
+        return self._inner.tick
+
+    @property
+    def now(self) -> float:
+        """Game time in seconds."""
+        return self._inner.now
+
+    @property
+    def paused(self) -> bool:
+        """Whether it ticks only in `step`."""
+        return self._inner.paused
+
+    @property
+    def speed(self) -> float:
+        """Seconds of game time for each real one."""
+        return self._inner.speed
+
+    @speed.setter
+    def speed(self, speed: float) -> None:
+        self._inner.speed = speed
+
+    async def step(self, ticks: int = 1) -> None:
+        """Settle a paused world, then run `ticks` flat out."""
+        await call_trio(self._inner.step, ticks)
+
+    async def wait_ticks(self, n: int) -> None:
+        """Wait until `n` more ticks are done."""
+        await call_trio(self._inner.wait_ticks, n)
+
+    async def settle(self) -> None:
+        """Wait until all accepted input is handled and all ticks due by now are done."""
+        await call_trio(self._inner.settle)
+
+    async def digest(self) -> str:
+        """Settle, then hash all that decides the world's future."""
+
+        async def settled_digest() -> str:
+            await self._inner.settle()
+            return self._inner.digest()
+
+        return await call_trio(settled_digest)
+
+    async def save(self, path: FilePath, *, close: bool = False) -> None:
+        """Settle, then write the world to `path`. `close` ends it there."""
+        await call_trio(lambda: self._inner.save(path, close=close))
+
+    @overload
+    def subscribe(self, *, buffer: int = ...) -> Channel[Record]: ...
+
+    @overload
+    def subscribe(self, *kinds: type[Kind], buffer: int = ...) -> Channel[Kind | Lagged]: ...
+
+    def subscribe(self, *kinds: type[Record], buffer: int = 1024) -> Channel[Any]:
+        """The records of those kinds, or of all."""
+        return Channel(self._inner.subscribe(*kinds, buffer=buffer))
+
+    def changes(self) -> Channel[Changes]:
+        """Every view, and then what changes in each tick."""
+        return Channel(self._inner.changes())

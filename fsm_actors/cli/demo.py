@@ -17,7 +17,7 @@ from ..runtime.world import World
 from ..simulation.runs import Run
 from ..simulation.scenarios import load_scenario
 from .battlefield import draw_battlefield
-from .interrupt import run_interruptible
+from .inspecting import carry_out
 from .problems import explained
 from .running import (
     print_facts,
@@ -37,7 +37,7 @@ _FRAME_TIME = 1 / 30
     "--actors", type=click.IntRange(min=1), help="Fighters in both teams together.  [default: 40]"
 )
 @run_options
-def demo(actors: int | None, as_json: bool, **options: Any) -> None:
+def demo(actors: int | None, inspect: bool, as_json: bool, **options: Any) -> None:
     """Run a battle between two teams of fighters.
 
     It lasts for --ticks, or else until a team is beaten. --realtime draws it in the terminal.
@@ -60,8 +60,8 @@ def demo(actors: int | None, as_json: bool, **options: Any) -> None:
         show=show,
         **options,
     )
-    with explained(), _display(job) as display:
-        result = run_interruptible(job.carry_out)
+    with explained(), _display(job, inspect) as display:
+        result = carry_out(job, inspect)
 
     seconds = {
         state: round(ticks / arena.TICK_RATE, 3)
@@ -84,8 +84,9 @@ def demo(actors: int | None, as_json: bool, **options: Any) -> None:
 
 
 @contextlib.contextmanager
-def _display(job: Run) -> Iterator[Callable[[World, int], None]]:
-    if job.realtime and (screen := terminal()):
+def _display(job: Run, inspect: bool) -> Iterator[Callable[[World, int], None]]:
+    # The picture takes the whole screen, and would hide the inspector's address.
+    if job.realtime and not inspect and (screen := terminal()):
         with Live(console=screen, auto_refresh=False, screen=True) as live:
             yield _Camera(live, screen)
     else:

@@ -7,6 +7,7 @@ import click
 import trio
 
 from ..simulation.replays import ReplayResult, open_replay
+from .inspecting import inspect_option, inspect_replay
 from .interrupt import run_interruptible
 from .problems import explained
 from .running import EXISTING_FILE, json_option, print_facts, progress_bar, scenario_argument
@@ -18,14 +19,17 @@ _TICKS_PER_LOOK = 60
 @scenario_argument
 @click.argument("recording", type=EXISTING_FILE)
 @click.option("--until", type=click.IntRange(min=0), metavar="TICK", help="Stop after this tick.")
+@inspect_option
 @json_option
-def replay(scenario: str, recording: str, until: int | None, as_json: bool) -> None:
+def replay(scenario: str, recording: str, until: int | None, inspect: bool, as_json: bool) -> None:
     """Play RECORDING flat out with the charts of SCENARIO.
 
     Exits with status 1 if the replay diverges from the run that was recorded.
     """
 
     async def play(interrupt: trio.CancelScope) -> ReplayResult:
+        if inspect:
+            return await inspect_replay(scenario, recording, until or 0, interrupt)
         async with open_replay(scenario, recording) as playing:
             end = playing.last_tick if until is None else min(until, playing.last_tick)
             stride = max(_TICKS_PER_LOOK, end // 1000)

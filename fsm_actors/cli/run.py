@@ -8,7 +8,7 @@ import click
 from ..simulation.runs import Run
 from ..simulation.scenarios import load_scenario, parameters_of
 from ..simulation.tables import finite, frozen_value
-from .interrupt import run_interruptible
+from .inspecting import carry_out
 from .problems import explained
 from .running import (
     print_facts,
@@ -29,7 +29,9 @@ from .running import (
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter of setup."
 )
 @run_options
-def run(scenario: str, settings: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def run(
+    scenario: str, settings: tuple[str, ...], inspect: bool, as_json: bool, **options: Any
+) -> None:
     """Run SCENARIO, a Python file with setup(world, ...).
 
     Ctrl-C ends it with the summary, and all the files, so far.
@@ -44,7 +46,7 @@ def run(scenario: str, settings: tuple[str, ...], as_json: bool, **options: Any)
             show=lambda world, done: update(done, job.length),
             **options,
         )
-        result = run_interruptible(job.carry_out)
+        result = carry_out(job, inspect)
     if as_json:
         names = ("seed", "ticks", "digest", "ticks_per_second", "interrupted")
         summary = {name: getattr(result, name) for name in (*names, "params", "states", "values")}

@@ -15,6 +15,7 @@ from rich.text import Text
 
 from ..demo import arena
 from ..simulation.runs import RunResult
+from .inspecting import inspect_option
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -56,12 +57,13 @@ _RUN_OPTIONS = [
     click.option("--save", type=FILE, help="Save the world at the end, also after Ctrl-C."),
     click.option("--resume", type=EXISTING_FILE, help="Go on from a save for --ticks more ticks."),
     click.option("--record", type=FILE, help="Log the run for `fsm-actors replay`."),
+    inspect_option,
     json_option,
 ]
 
 
 def run_options(command: Command) -> Command:
-    """Each but --json is a field of `Run`."""
+    """Each but --inspect and --json is a field of `Run`."""
     for option in reversed(_RUN_OPTIONS):
         command = option(command)
     return command

@@ -259,7 +259,8 @@ class Run:
             if done >= length or (should_stop and should_stop(world)):
                 return
             ticks = int(min(1 if should_stop else stride, length - done, sampler.gap(world)))
-            await (world.step(ticks) if world.paused else world.wait_ticks(ticks))
+            # A run in real time stays paused if its companion pauses it.
+            await (world.wait_ticks(ticks) if self.realtime else world.step(ticks))
             # As many ticks at a time as still lets the display keep moving.
             quick = time.perf_counter() - now < _SECONDS_PER_LOOK
             stride = 2 * ticks if quick else max(1, ticks // 2)

@@ -1,0 +1,70 @@
+"""`--inspect`: the inspector beside a command's run or replay."""
+
+import contextlib
+import functools
+import time
+from collections.abc import AsyncIterator, Callable
+
+import click
+import trio
+
+from ..runtime.world import World
+from ..simulation.replays import ReplayResult, open_replay
+from ..simulation.runs import Run, RunResult
+from .interrupt import run_interruptible
+
+_SECONDS_PER_LOOK = 0.05
+
+inspect_option = click.option(
+    "--inspect", is_flag=True, help="Watch and steer it in a browser, in real time."
+)
+
+
+def carry_out(job: Run, inspect: bool) -> RunResult:
+    async def inspected(interrupt: trio.CancelScope) -> RunResult:
+        job.realtime = True
+        job.companion = functools.partial(_accompany, interrupt=interrupt)
+        return await job.carry_out(interrupt)
+
+    if inspect:
+        from .. import inspector  # noqa: F401  (a missing extra shows before any file is written)
+    return run_interruptible(inspected if inspect else job.carry_out)
+
+
+@contextlib.asynccontextmanager
+async def _accompany(world: World, interrupt: trio.CancelScope) -> AsyncIterator[None]:
+    from ..inspector.probe import PATIENCE
+    from ..inspector.serving import serve_subject
+    from ..inspector.subject import Subject
+
+    async def wait_until(condition: Callable[[], bool]) -> None:
+        # The run itself is inside `interrupt`, and a scope can be entered only once.
+        while not (condition() or interrupt.cancel_called):
+            await trio.sleep(_SECONDS_PER_LOOK)
+
+    subject = Subject(world)
+    async with serve_subject(subject) as address:
+        click.echo(f"Inspector: {address}\nThe run starts when you open it.", err=True)
+        await wait_until(lambda: subject.last_seen is not None)
+        yield
+        subject.commands = ()
+        subject.notice = "The run has ended. Close this page, or press Ctrl-C, for its summary."
+        await wait_until(lambda: time.monotonic() > (subject.last_seen or 0) + PATIENCE)
+
+
+async def inspect_replay(
+    scenario: str, recording: str, start_at: int, interrupt: trio.CancelScope
+) -> ReplayResult:
+    from ..inspector.playback import Playback
+    from ..inspector.serving import serve_subject
+
+    playback = Playback(lambda: open_replay(scenario, recording), start_at)
+    async with trio.open_nursery() as nursery:
+        await nursery.start(playback.run, name="fsm_actors playback")
+        async with serve_subject(playback) as address:
+            click.echo(f"Inspector: {address}\nCtrl-C ends it.", err=True)
+            with interrupt:
+                await trio.sleep_forever()
+        result = await playback.finish()
+        nursery.cancel_scope.cancel()
+    return result

@@ -1,0 +1,47 @@
+"use strict";
+// Whatever comes from the world reaches the page as text nodes only.
+
+const $ = (id) => document.getElementById(id);
+
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+// Rebuilds only on a change, so that clicks, scrolling and selected text survive.
+function fill(parent, value, build) {
+  const key = JSON.stringify(value);
+  if (parent.shownKey !== key) {
+    parent.shownKey = key;
+    parent.replaceChildren(...build(value));
+  }
+}
+
+function definitions(pairs) {
+  return pairs.map(([name, value]) =>
+    element("div", "", element("dt", "", name), element("dd", "", value)));
+}
+
+const PALETTE = ["#6cb6ff", "#ffb454", "#5fd4a2", "#ff6b72", "#c79bff", "#f2e86d", "#58d6e6", "#ff9ad5"];
+const colors = new Map();
+
+function colorOf(state) {
+  if (!colors.has(state)) {
+    colors.set(state, PALETTE[colors.size] ?? `hsl(${(colors.size * 137.5) % 360} 55% 62%)`);
+  }
+  return colors.get(state);
+}
+
+// A cleared canvas, to be drawn on in CSS pixels.
+function surface(canvas) {
+  const { clientWidth: width, clientHeight: height } = canvas;
+  const [across, down] = [width, height].map((size) => Math.round(size * devicePixelRatio));
+  if (canvas.width !== across || canvas.height !== down) [canvas.width, canvas.height] = [across, down];
+  const pen = canvas.getContext("2d");
+  pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  pen.clearRect(0, 0, width, height);
+  pen.font = "11px system-ui, sans-serif";
+  return { pen, width, height };
+}

@@ -1,0 +1,66 @@
+"""Serves the inspector on loopback, beside a world that has no server of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import socket
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+import trio
+from hypercorn.config import Config
+from hypercorn.trio import serve
+
+from ..runtime.world import World
+from .app import Inspector
+from .subject import Subject
+
+
+@contextlib.asynccontextmanager
+async def serve_inspector(
+    worlds: World | Mapping[str, World], *, port: int = 0, read_only: bool = False
+) -> AsyncIterator[str]:
+    """Serve the inspector on 127.0.0.1 for the length of a Trio block, and give its address.
+
+    The address includes the token. Port 0 is any free one.
+    """
+    async with _serving(Inspector(worlds, read_only=read_only), port) as address:
+        yield address
+
+
+def serve_subject(subject: Subject) -> contextlib.AbstractAsyncContextManager[str]:
+    inspector = Inspector(subject.world, read_only=False)
+    inspector._subjects[subject.world] = subject
+    return _serving(inspector, 0)
+
+
+@contextlib.asynccontextmanager
+async def _serving(inspector: Inspector, port: int) -> AsyncIterator[str]:
+    listener = socket.create_server(("127.0.0.1", port))
+    address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={inspector.token}"
+    config = Config()
+    config.bind = [f"fd://{listener.detach()}"]
+    config.errorlog = logging.getLogger("fsm_actors.inspector")
+    config.graceful_timeout = 0.5
+    app: Any = inspector
+    done = trio.Event()
+    from_block: BaseException | None = None
+
+    async def run(task_status: trio.TaskStatus[Any]) -> None:
+        # Only an orderly shutdown closes all its sockets.
+        with trio.CancelScope(shield=True):
+            await serve(app, config, shutdown_trigger=done.wait, task_status=task_status)
+
+    async with trio.open_nursery() as nursery:
+        try:
+            with trio.CancelScope(shield=True):
+                await nursery.start(run, name="fsm_actors inspector")
+            yield address
+        except BaseException as error:  # held back, or the nursery would wrap it
+            from_block = error
+        done.set()
+    for subject in inspector._subjects.values():
+        subject.detach()
+    if from_block is not None:
+        raise from_block

@@ -1,9 +1,10 @@
-"""Runs Hypercorn's Trio worker one connection at a time, so that each can be cut off alone.
+"""Runs Hypercorn's Trio worker so that each connection can be cut off, or fail, alone.
 
 `hypercorn.trio.serve` cannot do that. It shields its writes from cancellation, so a client that
 stops reading would hold up a shutdown for ever, and one connection's error ends all the others.
 """
 
+import contextlib
 import logging
 import socket
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import trio
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
+from hypercorn.events import Event, RawData
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState
@@ -18,7 +20,46 @@ from hypercorn.typing import ConnectionState
 logger = logging.getLogger("game")
 
 LARGEST_MESSAGE = 1024
+SEND_TIMEOUT = 5.0
 SEND_BUFFER = 32 * 1024  # a small one shows early that a client has stopped reading
+
+
+class Connection(TCPServer):
+    def __init__(self, app: Any, config: Config, stream: Any, scope: trio.CancelScope) -> None:
+        state = ConnectionState({"connection": scope})
+        super().__init__(ASGIWrapper(app), config, WorkerContext(None), state, stream)
+        self._scope = scope
+        self._socket = stream.socket
+        self._direct = socket.fromfd(self._socket.fileno(), self._socket.family, socket.SOCK_STREAM)
+        self._direct.setblocking(False)
+
+    async def talk(self) -> None:
+        await self.run()
+        self._scope.cancel()
+
+    def close(self) -> None:
+        """Ends even a shielded write."""
+        self._direct.close()
+        self._socket.close()
+
+    async def protocol_send(self, event: Event) -> None:
+        if not isinstance(event, RawData):
+            return await super().protocol_send(event)
+        # Most writes fit in the buffer. Making them at once saves most of an update's cost.
+        rest = event.data
+        if not self.send_lock.locked():
+            with contextlib.suppress(OSError):
+                rest = rest[self._direct.send(rest) :]
+        if rest:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._time_out)
+                await super().protocol_send(RawData(rest))
+                nursery.cancel_scope.cancel()
+
+    async def _time_out(self) -> None:
+        await trio.sleep(SEND_TIMEOUT)
+        logger.info("A client has stopped reading, and is cut off.")
+        self._scope.cancel()
 
 
 async def serve(app: Any, listeners: list[trio.SocketListener]) -> None:
@@ -26,22 +67,15 @@ async def serve(app: Any, listeners: list[trio.SocketListener]) -> None:
     config = Config()
     config.websocket_max_message_size = LARGEST_MESSAGE
     config.errorlog = logger
-    context = WorkerContext(None)
-
-    async def talk(stream: Any, connection: trio.CancelScope) -> None:
-        state = ConnectionState({"connection": connection})
-        await TCPServer(ASGIWrapper(app), config, context, state, stream).run()
-        connection.cancel()
 
     async def supervise(stream: trio.SocketStream) -> None:
         try:
             stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER)
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(talk, stream, nursery.cancel_scope, name="connection")
-                try:
+                connection = Connection(app, config, stream, nursery.cancel_scope)
+                with contextlib.closing(connection):
+                    nursery.start_soon(connection.talk, name="connection")
                     await trio.sleep_forever()
-                finally:
-                    stream.socket.close()  # This ends even a shielded write.
         except Exception:
             logger.exception("A connection failed.")
 

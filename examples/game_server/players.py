@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import logging
-import math
 from collections.abc import AsyncIterator
 
 import trio
@@ -17,7 +16,8 @@ from fsm_actors.demo.arena import FULL_HP
 logger = logging.getLogger("game")
 
 HEROES_PER_ROOM = 50
-SEND_TIMEOUT = 5.0
+TICKS_PER_UPDATE = 2
+LAG_LIMIT = 0.1
 REFUSED = 1008  # WebSocket's code for a breach of policy
 
 
@@ -92,12 +92,11 @@ async def _take_input(socket: WebSocket, ref: ActorRef[Hero]) -> None:
 
 
 async def _send_changes(socket: WebSocket, world: World, ref: ActorRef[Hero]) -> None:
-    connection: trio.CancelScope = socket.state.connection
     rules = {"arena": ARENA, "hero_hp": HERO_HP, "enemy_hp": FULL_HP, "reach": HERO_REACH}
     await socket.send_json({"you": str(ref.id), **rules})
-    async with world.changes() as feed:
+    async with world.changes(every=TICKS_PER_UPDATE) as feed:
         async for changes in feed:
             # While this waits for a slow client, the feed merges the ticks that go by.
-            connection.relative_deadline = SEND_TIMEOUT
             await socket.send_text(changes.json)
-            connection.relative_deadline = math.inf
+            if world.statistics().lag > LAG_LIMIT:
+                await world.settle()  # A busy server sends fewer updates, not fewer ticks.

@@ -3,6 +3,7 @@
 import argparse
 import logging
 import signal
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 import attrs
@@ -18,6 +19,19 @@ from starlette.staticfiles import StaticFiles
 
 from fsm_actors import Restart, Worlds, open_worlds
 from fsm_actors.inspector import Inspector
+
+
+def open_rooms(saves: Path) -> AbstractAsyncContextManager[Worlds]:
+    return open_worlds(
+        setup,
+        saves=saves,
+        charts=CHARTS,
+        limit=32,
+        tick_rate=30,
+        max_lag=1,
+        actors_per_task=1000,
+        on_error=Restart(),
+    )
 
 
 def make_app(rooms: Worlds, inspector: Inspector) -> Starlette:
@@ -39,19 +53,7 @@ def make_app(rooms: Worlds, inspector: Inspector) -> Starlette:
 
 async def main(host: str, port: int, saves: Path) -> None:
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-        async with (
-            open_worlds(
-                setup,
-                saves=saves,
-                charts=CHARTS,
-                limit=32,
-                tick_rate=30,
-                max_lag=1,
-                actors_per_task=1000,
-                on_error=Restart(),
-            ) as rooms,
-            trio.open_nursery() as nursery,
-        ):
+        async with open_rooms(saves) as rooms, trio.open_nursery() as nursery:
             inspector = Inspector(rooms)
             listeners = await trio.open_tcp_listeners(port, host=host)
             nursery.start_soon(serve, make_app(rooms, inspector), listeners, name="web server")

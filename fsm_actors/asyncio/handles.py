@@ -231,6 +231,6 @@ class World:
         """The records of those kinds, or of all."""
         return Channel(self._inner.subscribe(*kinds, buffer=buffer))
 
-    def changes(self) -> Channel[Changes]:
+    def changes(self, every: int = 1) -> Channel[Changes]:
         """Every view, and then what changes in each tick."""
-        return Channel(self._inner.changes())
+        return Channel(self._inner.changes(every))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import logging
 from collections.abc import Iterable, Mapping
@@ -136,10 +137,11 @@ class Inspector:
 
 async def _read_order(request: Request) -> dict[str, Any]:
     body = b""
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > _LARGEST_ORDER:
-            raise HTTPException(413, "The command is too large.")
+    async with contextlib.aclosing(request.stream()) as chunks:
+        async for chunk in chunks:
+            body += chunk
+            if len(body) > _LARGEST_ORDER:
+                raise HTTPException(413, "The command is too large.")
     try:
         order = json.loads(body)
     except (ValueError, RecursionError):

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import ast
+import functools
+import linecache
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from ..storage.readable import readable
@@ -9,7 +13,11 @@ from ..storage.readable import readable
 if TYPE_CHECKING:
     from ..machine.plan import Choice, Node, Row
 
+_LONGEST_SOURCE = 60
+_parse = functools.lru_cache(maxsize=2)(ast.parse)
 
+
+@functools.lru_cache(maxsize=256)
 def outline(node: Node) -> dict[str, Any]:
     history = node.history and f"{node.history} history"
     return {
@@ -22,8 +30,25 @@ def outline(node: Node) -> dict[str, Any]:
 
 
 def _name(thing: object) -> str:
-    name = getattr(thing, "__name__", None) if callable(thing) else str(readable(thing))
-    return name if name and name != "<lambda>" else "\N{GREEK SMALL LETTER LAMDA}"
+    if not callable(thing):
+        return str(readable(thing))
+    name: str = getattr(thing, "__name__", type(thing).__name__)
+    return (_body_of(thing.__code__) or name) if name == "<lambda>" else name
+
+
+def _body_of(code: CodeType) -> str | None:
+    """A lambda's source. Several may share a line, so its instructions' places tell which."""
+    try:
+        tree = _parse("".join(linecache.getlines(code.co_filename)))
+    except SyntaxError:  # The file has been edited since.
+        return None
+    ends = {(line, column) for _, line, _, column in code.co_positions() if column}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
+            text, last = ast.unparse(node.body), node.body
+            if (last.end_lineno, last.end_col_offset) in ends:
+                return text if len(text) <= _LONGEST_SOURCE else f"{text[:_LONGEST_SOURCE]}..."
+    return None
 
 
 def _trigger(row: Row) -> str:

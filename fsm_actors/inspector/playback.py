@@ -45,7 +45,8 @@ class Playback(Subject):
                 await self._play()
 
     async def ready(self) -> None:
-        await self._opened.wait()
+        while not self._opened.is_set():
+            await self._opened.wait()
 
     async def finish(self) -> ReplayResult:
         """Stop where it is."""

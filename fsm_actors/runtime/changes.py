@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import attrs
 import trio
 
+from ..machine.errors import check_count
 from ..machine.records import Played, Record
 from ..storage.files import to_json
 from ..storage.readable import readable
 from .journal import Subscription
+from .waiters import Waiter
 
 if TYPE_CHECKING:
     from ..machine.ids import ActorId
@@ -41,10 +43,12 @@ class Changes:
         return to_json(attrs.asdict(self, recurse=False))
 
 
-def follow_changes(runtime: Runtime) -> trio.abc.ReceiveChannel[Changes]:
-    listeners = runtime.journal.subscriptions
-    differ = next((known for known in listeners if isinstance(known, _Differ)), None)
-    return (differ or _Differ(runtime)).add_feed()
+def follow_changes(runtime: Runtime, every: int) -> trio.abc.ReceiveChannel[Changes]:
+    every = check_count(every, "every", least=1)
+    for listener in runtime.journal.subscriptions:
+        if isinstance(listener, _Differ) and listener.every == every:
+            return listener.add_feed()
+    return _Differ(runtime, every).add_feed()
 
 
 def _merged(old: Changes, new: Changes) -> Changes:
@@ -70,8 +74,13 @@ class _Feed(trio.abc.ReceiveChannel[Changes]):
         self._readers = trio.lowlevel.ParkingLot()
         self._ended = self._closed = False
 
-    def offer(self, changes: Changes) -> None:
-        self._unread = changes if self._unread is None else _merged(self._unread, changes)
+    def offer(self, changes: Changes, merges: dict[int, tuple[Changes, Changes]]) -> None:
+        """Readers that are equally far behind share one merge, and so one encoding."""
+        if (old := self._unread) is not None:
+            if id(old) not in merges:
+                merges[id(old)] = old, _merged(old, changes)
+            changes = merges[id(old)][1]
+        self._unread = changes
         self._readers.unpark_all()
 
     def end(self) -> None:
@@ -99,10 +108,12 @@ class _Feed(trio.abc.ReceiveChannel[Changes]):
 
 
 class _Differ(Subscription[Record]):
-    """Compares the views once a tick for all of a world's feeds. It lasts while there are any."""
+    """Compares the views once for all the feeds of one pace. It lasts while there are any."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, every: int) -> None:
         super().__init__(runtime.journal, (), 1)
+        self.every = every
+        self._compared = runtime.clock.tick - every
         self._runtime = runtime
         self._feeds: dict[_Feed, None] = {}
         self._touched: dict[Actor, Any] = {}
@@ -111,7 +122,7 @@ class _Differ(Subscription[Record]):
             actor: runtime.board.view(actor) for actor in runtime.board.members.values()
         }
         runtime.board.trackers.append(self._touched)
-        runtime.after_tick.append(self._compare)
+        runtime.after_tick.append(self._after_tick)
         runtime.journal.subscriptions[self] = None
 
     def add_feed(self) -> _Feed:
@@ -130,7 +141,7 @@ class _Differ(Subscription[Record]):
         runtime = self._runtime
         # By identity, since empty trackers are all equal.
         runtime.board.trackers[:] = [t for t in runtime.board.trackers if t is not self._touched]
-        runtime.after_tick.remove(self._compare)
+        runtime.after_tick.remove(self._after_tick)
         feeds, self._feeds = self._feeds, {}
         for feed in feeds:
             feed.end()
@@ -140,6 +151,17 @@ class _Differ(Subscription[Record]):
             del self._feeds[feed]
             if not self._feeds:
                 self.end()
+
+    def _after_tick(self) -> None:
+        clock, waiters = self._runtime.clock, self._runtime.waiters
+        if clock.tick >= (due := self._compared + self.every) or clock.paused:
+            self._compared = clock.tick
+            self._compare()
+        elif self._touched or self._played:
+            # If all fall asleep, that tick would be skipped unless something waited for it.
+            reminder = Waiter(waiters)
+            reminder.gone = True
+            waiters.for_tick.add(due, reminder)
 
     def _compare(self) -> None:
         added: dict[str, Fields] = {}
@@ -164,8 +186,9 @@ class _Differ(Subscription[Record]):
         self._touched.clear()
         if added or changed or removed or played:
             changes = Changes(self._runtime.clock.tick, added, changed, removed, played)
+            merges: dict[int, tuple[Changes, Changes]] = {}
             for feed in self._feeds:
-                feed.offer(changes)
+                feed.offer(changes, merges)
 
     def _take_played(self, removed: list[str]) -> dict[str, str]:
         """Those of actors that readers know. One born in this tick is shown in the next."""

@@ -25,7 +25,7 @@ class ActorPanel {
     $("nobody").hidden = Boolean(actor);
     if (!actor) return;
     $("title").textContent = actor.name ?? `${actor.chart} ${actor.id}`;
-    const facts = [actor.name && actor.chart, ...actor.tags, actor.animation && `playing ${actor.animation}`];
+    const facts = [actor.name && `${actor.chart} ${actor.id}`, ...actor.tags, actor.animation && `playing ${actor.animation}`];
     $("about").textContent = [...facts, !actor.alive && "stopped"].filter(Boolean).join(" · ");
     $("since").textContent = `since tick ${actor.since}`;
     $("send").hidden = !frame.commands.includes("send") || !actor.alive;

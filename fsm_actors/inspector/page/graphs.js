@@ -9,7 +9,17 @@ class Trends {
     // A replay may have jumped back.
     while (this.samples.length && this.samples.at(-1).tick >= sample.tick) this.samples.pop();
     this.samples.push(sample);
-    if (this.samples.length > MOST_SAMPLES) this.samples.shift();
+    if (this.samples.length > MOST_SAMPLES) this.thin();
+  }
+
+  // Drops the sample whose neighbours are closest, and keeps its peaks.
+  thin() {
+    const { samples } = this;
+    const gap = (i) => samples[i + 1].tick - samples[i - 1].tick;
+    let closest = 1;
+    for (let i = 2; i < samples.length - 1; i++) if (gap(i) < gap(closest)) closest = i;
+    const [dropped] = samples.splice(closest, 1);
+    for (const name of ["work", "lag"]) samples[closest][name] = Math.max(samples[closest][name], dropped[name]);
   }
 
   axes(canvas, highest) {
@@ -49,7 +59,8 @@ class Trends {
 
   drawTiming(canvas) {
     const highest = Math.max(1, ...this.samples.map((sample) => Math.max(sample.work, sample.lag)));
-    const { pen, trace } = this.axes(canvas, 2 ** Math.ceil(Math.log2(highest)));
+    const power = 10 ** Math.floor(Math.log10(highest));
+    const { pen, trace } = this.axes(canvas, power * [1, 2, 4, 6, 10].find((n) => n * power >= highest));
     for (const [name, color] of [["lag", "#ffb454"], ["work", "#6cb6ff"]]) {
       trace(this.samples.map((sample) => sample[name]));
       pen.strokeStyle = color;

@@ -53,7 +53,7 @@ function showControls() {
     [$("scrub").min, $("scrub").max] = frame.span;
     $("scrub").value = frame.statistics.tick;
   }
-  const { hit } = frame;
+  const hit = frame.paused ? frame.hit : null;
   if (hit && JSON.stringify(hit) !== lastHit) chosen = hit.actor;
   lastHit = JSON.stringify(hit);
   const reason = hit && `Actor ${hit.actor} entered ${hit.state} in tick ${hit.tick}.`;

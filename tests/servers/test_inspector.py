@@ -1,0 +1,210 @@
+import asyncio
+import contextlib
+import enum
+import subprocess
+import sys
+
+import attrs
+import httpx
+import pytest
+from walkers import Walker, walker
+
+import fsm_actors.asyncio
+from fsm_actors import ANY, ActorId, Chart, Damage, open_world
+from fsm_actors.inspector import Inspector, probe, serve_inspector
+from fsm_actors.inspector.events import make_event
+from fsm_actors.machine.chart import freeze
+
+
+class Page(httpx.AsyncClient):
+    async def frame(self, **query):
+        return (await self.get("/frame", params=query)).raise_for_status().json()
+
+    async def command(self, command, **details):
+        return await self.post("/command", json={"command": command, **details})
+
+
+def page_of(inspector):
+    headers = {"x-inspector-token": inspector.token}
+    return Page(
+        transport=httpx.ASGITransport(inspector), base_url="http://localhost", headers=headers
+    )
+
+
+@contextlib.asynccontextmanager
+async def served(world):
+    async with serve_inspector(world) as address:
+        base, token = address.split("/?token=")
+        async with Page(
+            base_url=base, headers={"x-inspector-token": token}, trust_env=False
+        ) as page:
+            yield page
+
+
+async def test_every_request_needs_the_token_and_the_right_host_and_origin(paused_world):
+    async with served(paused_world) as page:
+        assert page.base_url.host == "127.0.0.1"
+        for method, path in [("GET", "/"), ("GET", "/frame"), ("POST", "/command")]:
+            for headers, word in [
+                ({"x-inspector-token": ""}, "token"),
+                ({"x-inspector-token": "é".encode()}, "token"),
+                ({"host": "other.example"}, "Host"),
+                ({"host": "localhost.other.example"}, "Host"),
+                ({"host": "["}, "Host"),
+                ({"origin": "http://other.example"}, "Origin"),
+                ({"origin": "http://127.0.0.1:1"}, "Origin"),
+                ({"origin": "null"}, "Origin"),
+            ]:
+                body = {"command": "resume"}
+                response = await page.request(method, path, headers=headers, json=body)
+                assert (response.status_code, word in response.text) == (403, True)
+        assert paused_world.paused
+        response = await page.get("/", headers={"origin": str(page.base_url)})
+        assert "default-src 'none'" in response.headers["content-security-policy"]
+
+
+async def test_mounted_it_is_read_only_and_may_answer_to_more_hosts(paused_world):
+    async with page_of(Inspector(paused_world, hosts=["Game.example"])) as page:
+        page.headers["host"] = "game.example:8000"
+        assert (await page.frame())["commands"] == []
+        assert "read-only" in (await page.command("resume")).text
+        assert paused_world.paused
+    with pytest.raises(ValueError, match="16 characters"):
+        Inspector(paused_world, token="")
+
+
+async def test_it_listens_only_while_a_page_asks(paused_world, monkeypatch):
+    runtime = paused_world._runtime
+    await paused_world.spawn(walker).send("go")
+    async with page_of(Inspector(paused_world)) as page:
+        assert not any([runtime.journal.subscriptions, runtime.after_tick])
+        monkeypatch.setattr(probe, "PATIENCE", -1)
+        await page.frame()
+        assert runtime.journal.subscriptions
+        await paused_world.step(2)
+        assert not any([runtime.journal.subscriptions, runtime.after_tick])
+
+
+async def test_history_gives_causes_and_outlives_the_actor(paused_world):
+    ref = paused_world.spawn(walker)
+    await paused_world.settle()
+    async with page_of(Inspector(paused_world, read_only=False)) as page:
+        await page.command("send", actor="1", event="go")
+        await paused_world.step(30)
+        await page.command("send", actor="1", event="dance")
+        await page.command("send", actor="1", event="Damage", fields={"amount": 9})
+        await ref.wait_stopped()
+        actor = (await page.frame(actor="1"))["actor"]
+    assert [(e["tick"], e.get("target") or e["note"], e["cause"]) for e in actor["history"]] == [
+        (30, "stopped", "finished"),
+        (30, "dead", "condition"),
+        (30, "unhandled", "'dance'"),
+        (30, "idle", "timer"),
+        (0, "walk", "'go'"),
+    ]
+    assert (actor["alive"], actor["data"]["hp"]) == (False, -4)
+
+
+@pytest.mark.parametrize("anyone", [False, True])
+async def test_a_breakpoint_stops_at_the_very_tick_though_more_are_due(mock_clock, anyone):
+    async with open_world() as world, page_of(Inspector(world, read_only=False)) as page:
+        first, second = world.spawn(walker), world.spawn(walker)
+        await first.send("go")
+        mock_clock.jump(10 / 60)
+        await world.settle()
+        await second.send("go")
+        await world.settle()
+        await page.command("break", actor="2", state=1, anyone=anyone)
+        mock_clock.jump(2)
+        await world.settle()
+        frame = await page.frame()
+        actor, tick = ("1", 30) if anyone else ("2", 40)
+        assert frame["hit"] == {"actor": actor, "state": "idle", "tick": tick}
+        assert (frame["paused"], world.tick) == (True, tick)
+
+
+async def test_bad_commands_are_explained_and_change_nothing(paused_world):
+    paused_world.spawn(walker)
+    await paused_world.settle()
+    before = paused_world.digest()
+    async with served(paused_world) as page:
+        for command, details, words in [
+            ("jump", {"tick": 1}, "The commands here"),
+            ("speed", {"speed": "fast"}, "speed is 'fast'"),
+            ("pause", {"world": "other"}, "No world named"),
+            ("break", {"actor": "1", "state": 99}, "no state number"),
+            ("send", {"actor": "7", "event": "go"}, "not running"),
+            ("send", {"event": "go"}, "not an actor's id"),
+            ("send", {"actor": "1", "event": "Damage", "fields": {"amount": "x"}}, "takes float"),
+            ("send", {"actor": "1", "event": "Damage", "fields": {"size": 1}}, "size"),
+            ("send", {"actor": "1", "event": "Damge", "fields": {"amount": 1}}, "mean 'Damage'"),
+        ]:
+            response = await page.command(command, **details)
+            assert response.is_client_error
+            assert words in response.text
+        for body in (b"", b"[1]", b"\xff", b" " * 70_000):
+            assert (await page.post("/command", content=body)).is_client_error
+    await paused_world.settle()
+    assert paused_world.digest() == before
+
+
+async def test_the_chart_shows_its_rows_in_words(paused_world):
+    chart = Chart("guard", Walker)
+    chart.add_state("calm", parallel=True)
+    chart.add_state("legs", parent="calm")
+    chart.add_state("alarm")
+    chart.add_transition("calm", when=lambda me: me.data.hp < 2, after=lambda me: 3, to="alarm")
+    chart.add_transition("calm", on=Damage, do=print, cooldown=2, to={"alarm": 3, "calm": 1})
+    paused_world.spawn(chart)
+    async with page_of(Inspector(paused_world)) as page:
+        calm, _ = (await page.frame(actor="1"))["actor"]["outline"]["children"]
+    assert (calm["kind"], calm["children"][0]["name"]) == ("parallel", "legs")
+    assert calm["rows"] == [
+        {"trigger": "after 3 if me.data.hp < 2", "effect": "→ alarm"},
+        {"trigger": "Damage (cooldown 2 s)", "effect": "/ print → alarm 3 | calm 1"},
+    ]
+
+
+class Mode(enum.Enum):
+    CALM = 1
+
+
+@attrs.frozen
+class Order:
+    mode: Mode
+    at: tuple[float, float]
+    target: ActorId | None = None
+    blows: tuple[Damage, ...] = ()
+
+
+def test_typed_fields_become_the_events_own_types():
+    chart = Chart("soldier")
+    chart.add_state("ready")
+    chart.add_transition(ANY, on=(Order, Mode), do=print)
+    plan = freeze(chart)
+    fields = {"mode": "CALM", "at": [1, 2], "target": "0x10", "blows": [{"amount": 2}]}
+    assert make_event(plan, "Order", fields) == Order(Mode.CALM, (1, 2), ActorId(16), (Damage(2),))
+    assert make_event(plan, "Mode.CALM", {}) is Mode.CALM
+    with pytest.raises(ValueError, match=r"Order\.at"):
+        make_event(plan, "Order", fields | {"at": [1]})
+
+
+def test_it_steers_a_world_from_asyncio():
+    async def main():
+        async with fsm_actors.asyncio.open_world(paused=True) as world:
+            ref = await world.spawn(walker)
+            async with page_of(Inspector(world, read_only=False)) as page:
+                await page.command("send", actor="1", event="go")
+                await page.command("step")
+                return ref.data.x, world.tick
+
+    assert asyncio.run(main()) == (1, 1)
+
+
+def test_without_the_extra_the_command_names_it(tmp_path):
+    code = "import sys; sys.modules['starlette'] = None; from fsm_actors.cli import main; main()"
+    command = [sys.executable, "-c", code, "demo", "--inspect"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 1
+    assert done.stderr.startswith("Error: The inspector needs starlette")
+    assert "`inspector` extra" in done.stderr

@@ -1,0 +1,172 @@
+"""The game's page and the inspector, in a real headless Chromium."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from processes import PATIENCE, eventually, game_server, inspected
+from walkers import MARKUP
+
+WALKERS = Path(__file__).parent / "walkers.py"
+CHROMIUM = (
+    os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+)
+FLAGS = "gpu quic background-networking component-update sync"
+pytestmark = pytest.mark.skipif(
+    not CHROMIUM, reason="Chromium is not on PATH. Install it, or set CHROMIUM to its program."
+)
+
+# How many of a canvas's pixels have exactly that color.
+PIXELS = """(canvas, color) => {
+  const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+  return data.filter((_, i) => i % 4 == 0 && color.every((c, k) => data[i + k] == c)).length;
+}"""
+REMEMBER_HEROES = """() => {
+  window.seen = "";
+  new MutationObserver(() => (seen += heroes.textContent)).observe(heroes, { childList: true });
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=1000 * PATIENCE)
+    with sync_playwright() as playwright:
+        flags = [f"--disable-{name}" for name in FLAGS.split()]
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+        errors, requests = [], []
+        context.on("weberror", lambda error: errors.append(error.error))
+        context.on("request", lambda request: requests.append(request.url))
+        yield context.new_page()
+    assert errors == []
+    assert [url for url in requests if not url.startswith("http://127.0.0.1:")] == []
+
+
+def figure(page, name):
+    return page.locator(f"#figures div:has(dt:text-is('{name}')) dd")
+
+
+def choose(page, who):
+    expect(figure(page, "actors")).to_be_visible()
+    page.fill("#who", who)
+    page.press("#who", "Enter")
+
+
+def pixels(page, canvas, color):
+    return page.locator(canvas).evaluate(PIXELS, list(bytes.fromhex(color)))
+
+
+def test_two_players_see_each_other_and_play_on_after_a_restart(page, tmp_path):
+    with game_server(tmp_path) as server:
+        page.goto(f"{server.address}/?room=den&nick=<b>ann</b>")
+        expect(page.locator("li.you")).to_have_text("<b>ann</b>: 20 hp, Passive")
+        page.keyboard.down("ArrowUp")
+        other = page.context.new_page()
+        other.goto(f"{server.address}/?room=den&nick=bob")
+        expect(other.locator("li")).to_have_count(2)
+        expect(other.locator("li").first).to_have_text(re.compile(r"<b>ann</b>: \d+ hp"))
+        other.evaluate(REMEMBER_HEROES)
+        page.keyboard.press("Space")
+        other.wait_for_function("seen.includes('Attack')")
+        other.keyboard.down("KeyS")
+        expect(page.locator("li").last).to_contain_text("Walk")
+        for color in ("5fd4a2", "6cb6ff", "ff6b72"):
+            eventually(lambda color=color: pixels(other, "canvas", color) > 300)
+        other.goto(server.inspector)
+        expect(other.locator("#status")).to_have_text("Read-only")
+        expect(figure(other, "actors")).to_have_text("9")
+        expect(other.locator("#play")).to_be_disabled()
+        other.close()
+        server.end(signal.SIGTERM)
+    expect(page.locator("#status")).to_have_text("Reconnecting")
+    with game_server(tmp_path, server.port):
+        expect(page.locator("#status")).to_contain_text("to move")
+        expect(page.locator("li")).to_have_count(2)
+
+
+def test_finding_out_why_in_a_run(page):
+    with inspected("run", WALKERS, "--json") as command:
+        page.goto(command.address)
+        choose(page, MARKUP)
+        expect(page.locator("#title")).to_have_text(MARKUP)
+        expect(page.locator("#data")).to_contain_text(json.dumps(MARKUP))
+        expect(page.locator("#chart")).to_contain_text(MARKUP)
+        assert page.locator("img").count() == 0
+
+        x, y = page.evaluate("[...map.points]")[:2]
+        page.click("#map", position={"x": x, "y": y})
+        expect(page.locator("#title")).to_have_text("ann")
+        page.get_by_title("Pause on entering walk").click()
+        expect(page.locator(".dot[aria-pressed=true]")).to_have_count(1)
+        page.fill("#event", "go")
+        page.click("text=Send")
+        expect(page.locator("#status")).to_contain_text("Actor 1 entered walk")
+        expect(page.locator(".state.active > .name")).to_have_text("walk")
+        expect(page.locator("#history tr").first).to_contain_text("idle → walk'go'")
+        expect(page.locator("#legend li")).to_have_text(["idle1", "walk1"])
+        assert pixels(page, "#map", "6cb6ff") > 50 < pixels(page, "#map", "ffb454")
+
+        tick = int(figure(page, "tick").inner_text())
+        page.click("#step")
+        expect(figure(page, "tick")).to_have_text(str(tick + 1))
+        expect(page.locator("#data dd").first).to_have_text("1")
+        page.fill("#event", "Damage")
+        expect(page.locator("#fields")).to_have_value('{"amount":1}')
+        page.fill("#fields", '{"amount": "much"}')
+        page.click("text=Send")
+        expect(page.locator("#problem")).to_contain_text("It takes float")
+
+        page.select_option("#speed", "4")
+        page.click("text=Resume")
+        expect(page.locator("#history tr").first).to_contain_text("walk → idletimer")
+        assert page.evaluate("frame.speed") == 4
+        assert pixels(page, "#counts", "6cb6ff") > 0
+        assert command.end(signal.SIGINT) == 0
+        assert json.loads(command.output.splitlines()[-1])["interrupted"]
+
+
+def test_watching_a_demo_does_not_change_it_and_a_replay_jumps_both_ways(page, tmp_path):
+    def digest(*arguments):
+        command = [sys.executable, "-m", "fsm_actors", *map(str, arguments), "--json"]
+        return json.loads(subprocess.check_output(command))["digest"]
+
+    def ending(command):
+        assert command.end(signal.SIGINT) == 0
+        return json.loads(command.output.splitlines()[-1])["digest"]
+
+    battle, recording = ("demo", "--seed", 1, "--ticks", 90), tmp_path / "battle.jsonl"
+    with inspected(*battle, "--json") as command:
+        page.goto(command.address)
+        expect(page.locator("#status")).to_contain_text("The run has ended")
+        assert ending(command) == digest(*battle, "--record", recording)
+
+    with inspected("replay", "demo", recording, "--json") as command:
+        page.goto(command.address)
+        choose(page, "1")
+        data = {}
+        for tick in (20, 90, 0, 20):
+            page.fill("#goal", str(tick))
+            page.click("text=Jump")
+            expect(figure(page, "tick")).to_have_text(str(tick))
+            shown = page.locator("#data").inner_text()
+            assert data.setdefault(tick, shown) == shown
+        assert len(set(data.values())) == 3
+        expect(page.locator("#send")).to_be_hidden()
+        page.click("text=Resume")
+        expect(figure(page, "tick")).to_have_text("90")
+        page.locator("#scrub").fill("44")
+        expect(figure(page, "tick")).to_have_text("44")
+        page.click("#step")
+        expect(figure(page, "tick")).to_have_text("45")
+        assert ending(command) == digest("replay", "demo", recording, "--until", 45)

@@ -12,7 +12,7 @@ from typing import Any
 import trio
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
-from hypercorn.events import Event, RawData
+from hypercorn.events import Closed, Event, RawData
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState
@@ -55,6 +55,18 @@ class Connection(TCPServer):
                 nursery.start_soon(self._time_out)
                 await super().protocol_send(RawData(rest))
                 nursery.cancel_scope.cancel()
+
+    async def _read_data(self) -> None:
+        # Hypercorn's own also sets a timeout and tries a read in vain, for every message.
+        with contextlib.suppress(OSError, trio.ClosedResourceError):
+            while self._socket.fileno() >= 0:
+                await trio.lowlevel.wait_readable(self._socket)
+                with contextlib.suppress(BlockingIOError):
+                    data = self._direct.recv(4096)
+                    await self.protocol.handle(RawData(data))
+                    if not data:
+                        break
+        await self.protocol.handle(Closed())
 
     async def _time_out(self) -> None:
         await trio.sleep(SEND_TIMEOUT)

@@ -86,7 +86,11 @@ class Players:
 async def _take_input(socket: WebSocket, ref: ActorRef[Hero]) -> None:
     throttle = Throttle()
     while (message := await socket.receive())["type"] == "websocket.receive":
-        await ref.send(parse_input(message.get("text")))
+        event = parse_input(message.get("text"))
+        try:
+            ref.send_nowait(event)  # saves a turn of the scheduler
+        except trio.WouldBlock:
+            await ref.send(event)
         await throttle.wait()
     raise WebSocketDisconnect(message["code"])
 

@@ -1,6 +1,7 @@
 """A multiplayer game with a world for each room. SIGTERM or Ctrl-C saves the rooms and ends it."""
 
 import argparse
+import gc
 import logging
 import signal
 from contextlib import AbstractAsyncContextManager
@@ -71,6 +72,7 @@ if __name__ == "__main__":
     parser.add_argument("--saves", type=Path, default=Path("rooms"), help="the folder of saves")
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s %(message)s")
+    gc.set_threshold(20_000)  # Nearly all that a message allocates is freed without it.
     try:
         trio.run(main, arguments.host, arguments.port, arguments.saves)
     except* OSError as errors:

@@ -220,6 +220,8 @@ class _Keeper:
             try:
                 if self._path is not None:
                     await world.save(self._path, close=True)
+            except WorldClosed:
+                return  # Its user closed it, or it has just failed.
             except Exception as error:
                 self._saving_error = error
                 logger.error("World %r could not be saved.", self._name, exc_info=error)

@@ -116,6 +116,14 @@ async def test_any_name_stays_in_the_folder_and_apart_from_the_others(tmp_path, 
     assert len({path.name.lower() for path in tmp_path.glob("saves/*")}) == 6
 
 
+async def test_a_world_that_its_user_closed_is_let_go(tmp_path, autojump_clock, caplog):
+    async with saved_in(tmp_path, linger=1) as worlds:
+        async with worlds.use("a") as world:
+            await world.save(tmp_path / "elsewhere.json", close=True)
+        await trio.sleep(2)
+        assert (len(worlds), caplog.text) == (0, "")
+
+
 async def test_the_limit(autojump_clock):
     async with open_worlds(setup, limit=1) as worlds:
         await hit(worlds, "a")

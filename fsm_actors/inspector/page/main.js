@@ -3,6 +3,7 @@
 const SPEEDS = [0.1, 0.25, 0.5, 1, 2, 4, 10];
 const FRAME_MS = 33;
 const PAUSED_FRAME_MS = 100;
+const MOST_UNDER_WAY = 4;
 const headers = { "x-inspector-token": new URLSearchParams(location.search).get("token") };
 const base = location.pathname.replace(/\/?$/, "/");
 
@@ -12,6 +13,7 @@ let roster = [];
 let chosen = null;
 let lastHit = "null";
 let trends = new Trends();
+let [underWay, spacing, asks, latestAnswered] = [0, 0, 0, 0];
 let scrubbing = false;
 const map = new ActorMap($("map"), (index) => (chosen = roster[index]?.[0] ?? null));
 const panel = new ActorPanel(command);
@@ -99,8 +101,11 @@ function showCrowd() {
 async function refresh() {
   const asked = { world, actor: chosen, roster: frame?.roster_key };
   const query = new URLSearchParams(Object.entries(asked).filter(([, value]) => value));
+  const number = ++asks;
   const fresh = await (await request(`frame?${query}`)).json();
-  if (asked.world !== world) return;
+  const rosterFits = !fresh.statistics || fresh.roster || fresh.roster_key === frame.roster_key;
+  if (asked.world !== world || number < latestAnswered || !rosterFits) return;
+  latestAnswered = number;
   $("worlds").hidden = fresh.worlds.length < 2;
   fill($("worlds"), [fresh.worlds, fresh.world], ([names]) =>
     names.map((name) => new Option(name, name, false, name === fresh.world)));
@@ -121,18 +126,22 @@ function turnTo(name) {
   map.reset();
 }
 
-async function poll() {
-  const began = performance.now();
-  let wait = 1000;
-  try {
-    await refresh();
-    const rest = (frame?.paused ? PAUSED_FRAME_MS : FRAME_MS) - (performance.now() - began);
-    // Making frames gets a fifth of the world's thread at most.
-    wait = Math.max(rest, 4000 * (frame?.cost ?? 0));
-  } catch (error) {
-    $("status").textContent = error instanceof TypeError ? "Disconnected" : error.message;
+// A busy world lets a request advance only between its ticks, so several are kept under way.
+function poll() {
+  if (underWay < MOST_UNDER_WAY) {
+    const began = performance.now();
+    underWay++;
+    refresh()
+      .then(() => (spacing = (performance.now() - began) / MOST_UNDER_WAY))
+      .catch((error) => {
+        $("status").textContent = error instanceof TypeError ? "Disconnected" : error.message;
+        spacing = 1000;
+      })
+      .finally(() => underWay--);
   }
-  setTimeout(poll, wait);
+  // Making frames gets a fifth of the world's thread at most.
+  const fair = 5000 * (frame?.cost ?? 0);
+  setTimeout(poll, Math.max(frame?.paused ? PAUSED_FRAME_MS : FRAME_MS, fair, spacing));
 }
 
 $("play").onclick = () => command(frame.paused ? "resume" : "pause");

@@ -10,6 +10,7 @@ class ActorMap {
       if (!event.buttons) return;
       dragged += Math.abs(event.movementX) + Math.abs(event.movementY);
       this.pan = [this.pan[0] + event.movementX, this.pan[1] + event.movementY];
+      this.redraw();
     };
     canvas.onclick = (event) => dragged < 5 && onPick(this.nearest(event.offsetX, event.offsetY));
     canvas.ondblclick = () => this.reset();
@@ -18,6 +19,7 @@ class ActorMap {
       const factor = Math.exp(-event.deltaY / 500);
       this.zoom *= factor;
       this.pan = [event.offsetX, event.offsetY].map((at, axis) => at - (at - this.pan[axis]) * factor);
+      this.redraw();
     };
   }
 
@@ -77,7 +79,12 @@ class ActorMap {
     }
   }
 
+  redraw() {
+    if (this.latest) this.draw(...this.latest);
+  }
+
   draw(crowd, states, wrap, chosen) {
+    this.latest = [crowd, states, wrap, chosen];
     const { pen, width, height } = surface(this.canvas);
     this.place(crowd, wrap, width, height);
     const [count, points] = [crowd.length / 3, this.points];

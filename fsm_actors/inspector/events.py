@@ -11,7 +11,17 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, cast
 
 from ..machine.errors import label, suggest
-from ..machine.events import Down, Finished, TaskFailed, is_event_class
+from ..machine.events import (
+    Attack,
+    Damage,
+    Death,
+    Down,
+    Finished,
+    Signal,
+    TaskFailed,
+    is_event_class,
+    matches,
+)
 from ..machine.ids import ActorId
 from ..storage.plain import field_names
 from ..storage.readable import readable
@@ -20,20 +30,24 @@ if TYPE_CHECKING:
     from ..machine.events import Pattern
     from ..machine.plan import Plan
 
-_FROM_THE_WORLD = (Down, Finished, TaskFailed)
+_FROM_THE_WORLD = {cls.__name__ for cls in (Down, Finished, TaskFailed)}
+# Chart files name their events, and mean these classes by these names.
+_BUILT_IN: dict[str, Pattern] = {cls.__name__: cls for cls in (Attack, Damage, Death)}
 
 
 def events_of(plan: Plan) -> dict[str, Pattern]:
     """By the name that the page shows."""
     found: dict[str, Pattern] = {}
     for pattern in (on for node in plan.nodes for row in node.rows for on in row.on):
-        if not isinstance(pattern, type):
-            found[label(pattern) if isinstance(pattern, Enum) else pattern] = pattern
+        if isinstance(pattern, Enum):
+            found[label(pattern)] = pattern
+        elif isinstance(pattern, str):
+            found.setdefault(pattern, _BUILT_IN.get(pattern, str(pattern)))
         elif issubclass(pattern, Enum):
             found |= {label(member): member for member in pattern}
-        elif is_event_class(cast(type, pattern)) and pattern not in _FROM_THE_WORLD:
+        elif is_event_class(cast(type, pattern)):
             found[pattern.__name__] = pattern
-    return found
+    return {name: event for name, event in found.items() if name not in _FROM_THE_WORLD}
 
 
 def blank_fields(pattern: Pattern) -> dict[str, Any]:
@@ -53,10 +67,14 @@ def make_event(plan: Plan, name: object, fields: object) -> object:
     known = events_of(plan)
     pattern = known.get(name, name)
     if not isinstance(pattern, type):
-        if fields:
-            hint = "" if name in known else f" {suggest(name, known)}"
-            raise ValueError(f"{name} is an event without fields.{hint}")
-        return pattern
+        if not fields:
+            return pattern
+        if isinstance(pattern, Enum):
+            raise ValueError(f"{name} is an event without fields.")
+        signal = Signal(name, {field: _convert(value, Any) for field, value in fields.items()})
+        if not any(matches(row.on, signal) for node in plan.nodes for row in node.rows):
+            raise ValueError(f"No row takes {name!r}. {suggest(name, known)}")
+        return signal
     hints: dict[str, Any] = {}
     with contextlib.suppress(NameError):  # An annotation that cannot be resolved checks nothing.
         hints = typing.get_type_hints(pattern)

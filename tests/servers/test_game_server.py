@@ -130,6 +130,13 @@ async def test_bad_names_are_refused(server, who, word):
         assert word in await player.refusal()
 
 
+async def test_an_oversized_message_ends_its_connection(server):
+    async with join(server, "strict", "bob") as bob:
+        await bob.connection.send_message(" " * 2000 + STRIKE)
+        await bob.refusal()
+        assert (bob.connection.closed.code, bob.hero["inputs"]) == (1009, 0)
+
+
 async def test_a_second_connection_takes_the_hero_over(server):
     async with join(server, "twice", "ann") as old, join(server, "twice", "ann") as new:
         assert "somewhere else" in await old.refusal()

@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import enum
+import json
 import subprocess
 import sys
 
@@ -10,7 +11,7 @@ import pytest
 from walkers import Walker, walker
 
 import fsm_actors.asyncio
-from fsm_actors import ANY, ActorId, Chart, Damage, open_world
+from fsm_actors import ANY, ActorId, Chart, Damage, load_chart, open_world
 from fsm_actors.inspector import Inspector, probe, serve_inspector
 from fsm_actors.inspector.events import make_event
 from fsm_actors.machine.chart import freeze
@@ -160,8 +161,8 @@ async def test_the_chart_shows_its_rows_in_words(paused_world):
         calm, _ = (await page.frame(actor="1"))["actor"]["outline"]["children"]
     assert (calm["kind"], calm["children"][0]["name"]) == ("parallel", "legs")
     assert calm["rows"] == [
-        {"trigger": "after 3 if me.data.hp < 2", "effect": "→ alarm"},
-        {"trigger": "Damage (cooldown 2 s)", "effect": "/ print → alarm 3 | calm 1"},
+        {"trigger": "after 3 [hp < 2]", "effect": "→ alarm"},
+        {"trigger": "Damage (cooldown 2s)", "effect": "/ print → alarm 3 | calm 1"},
     ]
 
 
@@ -187,6 +188,22 @@ def test_typed_fields_become_the_events_own_types():
     assert make_event(plan, "Mode.CALM", {}) is Mode.CALM
     with pytest.raises(ValueError, match=r"Order\.at"):
         make_event(plan, "Order", fields | {"at": [1]})
+
+
+async def test_a_chart_file_gets_events_with_fields(paused_world, tmp_path):
+    rows = [
+        {"from": "*", "on": "Damage", "do": "hp -= event.amount"},
+        {"from": "*", "on": "heal", "do": "hp += event.points"},
+    ]
+    document = {"chart": "slime", "data": {"hp": 5}, "states": {"idle": {}}, "transitions": rows}
+    (tmp_path / "slime.json").write_text(json.dumps(document))
+    ref = paused_world.spawn(load_chart(tmp_path / "slime.json"))
+    async with page_of(Inspector(paused_world, read_only=False)) as page:
+        events = (await page.frame(actor="1"))["actor"]["events"]
+        await page.command("send", actor="1", event="Damage")
+        await page.command("send", actor="1", event="heal", fields={"points": 10})
+    await paused_world.settle()
+    assert (events, ref.data.hp) == ({"Damage": {"amount": 1}, "heal": {}}, 14)
 
 
 def test_it_steers_a_world_from_asyncio():

@@ -14,7 +14,8 @@ export function draw(canvas, { rules, actors, fading }, now) {
   for (let x = 0; x < width; x += 4) {
     for (let y = x % 8; y < height; y += 8) pen.fillRect(x, y, 4, 4);
   }
-  for (const actor of [...fading, ...actors.values()]) {
+  const layer = (actor) => Boolean(actor.nick) + (actor.id === rules.you);
+  for (const actor of [...fading, ...actors.values()].sort((a, b) => layer(a) - layer(b))) {
     if (actor.x === undefined) continue;
     // Updates come slower than frames, so the picture eases towards the latest.
     const [x, y] = actor.drawnAt ?? [actor.x, actor.y];

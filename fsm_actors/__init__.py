@@ -23,11 +23,13 @@ from .machine.records import (
 from .machine.state import State
 from .machine.state_machine import StateMachine
 from .machine.view import View
+from .runtime.changes import Changes
 from .runtime.journal import Subscription
 from .runtime.lifetime import open_world
 from .runtime.options import Restart
 from .runtime.ref import ActorRef
 from .runtime.world import Statistics, World
+from .runtime.worlds import Worlds, open_worlds
 from .storage.errors import SaveError
 from .storage.machines import load_machine, rename_state, save_machine
 
@@ -40,6 +42,7 @@ __all__ = [
     "Attack",
     "Cause",
     "Changed",
+    "Changes",
     "Chart",
     "ChartError",
     "Context",
@@ -68,9 +71,11 @@ __all__ = [
     "View",
     "World",
     "WorldClosed",
+    "Worlds",
     "load_chart",
     "load_machine",
     "open_world",
+    "open_worlds",
     "rename_state",
     "save_machine",
 ]

@@ -13,6 +13,7 @@ import trio
 from ..machine.errors import ActorStopped, WorldClosed, check_count, check_number, suggest
 from ..machine.ids import ActorId, derive
 from ..machine.records import Lagged, Record
+from .changes import Changes, follow_changes
 from .description import digest
 from .immutable import check_mail
 from .inbox import Command, Input
@@ -311,6 +312,14 @@ class World:
         subscription: Subscription[Record] = Subscription(journal, kinds or (Record,), size)
         journal.subscriptions[subscription] = None
         return subscription
+
+    def changes(self, every: int = 1) -> trio.abc.ReceiveChannel[Changes]:
+        """A channel of every view, and then of what changes in each tick. Use it in `async with`.
+
+        It gives one item in `every` ticks at most. A reader that falls behind gets the ticks that
+        it missed merged into one.
+        """
+        return follow_changes(self._use("world.changes"), every)
 
     def _check_not_sealed(self) -> None:
         if self._runtime.sealed:

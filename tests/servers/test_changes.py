@@ -3,7 +3,7 @@ import math
 
 import pytest
 import trio
-from walkers import Walker, walker
+from walkers import Walker, listeners, walker
 
 from fsm_actors import ActorId, Damage, open_world
 from fsm_actors.demo import arena
@@ -83,10 +83,10 @@ async def test_a_slower_pace_still_delivers_the_last_change_before_all_sleep(aut
 
 async def test_it_ends_with_its_world_and_leaves_no_listener():
     async with open_world(paused=True) as world:
+        before = listeners(world)
         async with world.changes(), world.changes(every=2):
-            pass
-        runtime = world._runtime
-        assert not any([runtime.board.trackers, runtime.after_tick, runtime.journal.subscriptions])
+            assert listeners(world) != before
+        assert listeners(world) == before
         with pytest.raises(ValueError, match="every is 0"):
             world.changes(every=0)
         feed = world.changes()

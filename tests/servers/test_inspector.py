@@ -8,13 +8,15 @@ import sys
 import attrs
 import httpx
 import pytest
-from walkers import Walker, walker
+from walkers import Walker, listeners, walker
 
 import fsm_actors.asyncio
 from fsm_actors import ANY, ActorId, Chart, Damage, load_chart, open_world
 from fsm_actors.inspector import Inspector, probe, serve_inspector
 from fsm_actors.inspector.events import make_event
 from fsm_actors.machine.chart import freeze
+
+pytestmark = pytest.mark.world(idle_seconds=30)  # Some wait for real sockets.
 
 
 class Page(httpx.AsyncClient):
@@ -75,15 +77,15 @@ async def test_mounted_it_is_read_only_and_may_answer_to_more_hosts(paused_world
 
 
 async def test_it_listens_only_while_a_page_asks(paused_world, monkeypatch):
-    runtime = paused_world._runtime
+    before = listeners(paused_world)
     await paused_world.spawn(walker).send("go")
     async with page_of(Inspector(paused_world)) as page:
-        assert not any([runtime.journal.subscriptions, runtime.after_tick])
+        assert listeners(paused_world) == before
         monkeypatch.setattr(probe, "PATIENCE", -1)
         await page.frame()
-        assert runtime.journal.subscriptions
+        assert listeners(paused_world) != before
         await paused_world.step(2)
-        assert not any([runtime.journal.subscriptions, runtime.after_tick])
+        assert listeners(paused_world) == before
 
 
 async def test_history_gives_causes_and_outlives_the_actor(paused_world):

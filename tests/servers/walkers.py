@@ -38,6 +38,11 @@ walker.add_transition(ANY, on=Damage, do=take_hit)
 walker.add_transition(ANY, when=lambda me: me.data.hp <= 0, to="dead", immediate=True)
 
 
+def listeners(world):
+    runtime = world._runtime
+    return [*runtime.board.trackers, *runtime.after_tick, *runtime.journal.subscriptions]
+
+
 def setup(world):
     world.spawn(walker, name="ann")
     world.spawn(walker, Walker(x=40, y=20), name=MARKUP)

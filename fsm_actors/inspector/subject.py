@@ -10,6 +10,7 @@ import attrs
 
 from ..machine.errors import check_count
 from ..machine.ids import ActorId
+from ..runtime.halting import halt
 from ..storage.readable import readable
 from .events import make_event
 from .frames import crowd, portrait
@@ -107,11 +108,7 @@ class Subject:
         self.world.speed = speed
 
     def _halt(self) -> None:
-        """Pause before the next tick, even if it is already due."""
-        if not self.world.paused:
-            self.world.pause()
-            clock = self.world._runtime.clock
-            clock.last_before_pause = clock.started
+        halt(self.world)
 
     def _attach(self) -> Probe:
         self.world._runtime.check_open("The inspector")

@@ -17,6 +17,7 @@ import trio
 
 from ..machine.errors import check_count
 from ..machine.records import Record
+from ..runtime.halting import halt
 from ..runtime.lifetime import open_world
 from ..runtime.profile import Profile
 from ..runtime.saving import KIND as SAVE
@@ -257,7 +258,7 @@ class Run:
                 self.show(world, done)
                 next_look = now + _SECONDS_PER_LOOK / 2
             if done >= length or (should_stop and should_stop(world)):
-                return
+                return halt(world)
             ticks = int(min(1 if should_stop else stride, length - done, sampler.gap(world)))
             # A run in real time stays paused if its companion pauses it.
             await (world.wait_ticks(ticks) if self.realtime else world.step(ticks))

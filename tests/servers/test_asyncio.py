@@ -106,14 +106,14 @@ async def test_a_full_mailbox_holds_senders_back_and_a_cancelled_one_sends_nothi
         ref.send_nowait(Damage(0))
         with pytest.raises(asyncio.QueueFull):
             ref.send_nowait(Damage(0))
-        senders = [asyncio.create_task(ref.send(Damage(0.125))) for _ in range(20)]
+        senders = [asyncio.create_task(ref.send(Damage(0.125))) for _ in range(32)]
         await asyncio.wait(senders, return_when=asyncio.FIRST_COMPLETED)
         assert world.statistics().mailbox_depth <= 1
-        [task for task in senders if not task.done()][-1].cancel()
-        await asyncio.wait(senders)
-        accepted = sum(not task.cancelled() for task in senders)
-        assert accepted == 19
-        assert await ref.ask("hp") == 5 - accepted / 8
+        last_in_line = asyncio.create_task(ref.send(Damage(0.5)))
+        await asyncio.wait([t for t in senders if not t.done()], return_when="FIRST_COMPLETED")
+        last_in_line.cancel()
+        await asyncio.wait([*senders, last_in_line])
+        assert (last_in_line.cancelled(), await ref.ask("hp")) == (True, 1)
 
 
 @on_asyncio

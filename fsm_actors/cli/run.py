@@ -7,7 +7,7 @@ import click
 
 from ..simulation.runs import Run
 from ..simulation.scenarios import load_scenario, parameters_of
-from ..simulation.tables import finite, frozen_value
+from ..simulation.tables import Row, finite, frozen_value
 from .inspecting import carry_out
 from .problems import explained
 from .running import (
@@ -28,6 +28,7 @@ from .running import (
 @click.option(
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter of setup."
 )
+@click.option("--profile", is_flag=True, help="Show the time for each chart and state.")
 @run_options
 def run(
     scenario: str, settings: tuple[str, ...], inspect: bool, as_json: bool, **options: Any
@@ -50,9 +51,31 @@ def run(
     if as_json:
         names = ("seed", "ticks", "digest", "ticks_per_second", "interrupted")
         summary = {name: getattr(result, name) for name in (*names, "params", "states", "values")}
+        if job.profile:
+            summary["profile"] = result.profile
         click.echo(json.dumps(finite(frozen_value(summary))))
         return
     print_table(["State", "Actors"], ([state, f"{n:,}"] for state, n in result.states.items()))
     if result.values:
         print_table(["Metric", "Value"], ([n, show_value(v)] for n, v in result.values.items()))
+    if job.profile:
+        _print_profile(result.profile)
     print_facts(run_facts(result))
+
+
+def _print_profile(rows: list[Row]) -> None:
+    total = sum(row["seconds"] for row in rows) or 1
+    lines = (
+        [
+            row["chart"],
+            row["state"],
+            f"{row['seconds']:.3f}",
+            f"{row['seconds'] / total:.0%}",
+            f"{row['turns']:,}",
+            f"{row['seconds'] / row['turns'] * 1e6:.1f}",
+        ]
+        for row in rows
+    )
+    print_table(
+        ["Chart", "State", "Seconds", "Share", "Turns", "Microseconds a turn"], lines, labels=2
+    )

@@ -11,10 +11,11 @@ from typing import Any
 
 import attrs
 
+from ..extras import import_extra
 from ..machine.errors import ChartError
 from . import limits
 from .draft import Draft
-from .problems import Problems, Unreadable, import_extra, quote
+from .problems import Problems, Unreadable, quote
 from .text import as_name
 
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')

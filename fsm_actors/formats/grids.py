@@ -12,8 +12,9 @@ from typing import Any
 
 import attrs
 
+from ..extras import import_extra
 from . import limits
-from .problems import Problems, Unreadable, hint, import_extra
+from .problems import Problems, Unreadable, hint
 from .text import tidy
 
 _SEPARATORS = (",", ";", "\t", "|")

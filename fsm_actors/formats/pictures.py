@@ -5,13 +5,13 @@ import sys
 from collections.abc import Collection
 from typing import Any
 
+from ..extras import import_extra
 from ..machine.chart import Chart
 from ..machine.errors import ChartError
 from ..machine.events import Key
 from .dot import to_dot
 from .graph import graph_of
 from .mermaid import to_mermaid
-from .problems import import_extra
 
 FORMATS = ("mermaid", "markdown", "dot", "svg", "png")
 

@@ -1,10 +1,8 @@
 """Collects what is wrong with a file, so that all of it can be reported at once."""
 
 import contextlib
-import importlib
 import re
 from collections.abc import Collection, Iterator
-from typing import Any
 
 from ..machine.errors import ChartError, suggest
 from . import limits
@@ -66,12 +64,3 @@ def hint(wanted: str, known: Collection[str]) -> str:
         known = [name for name in known if name[:2].casefold() == wanted[:2].casefold()]
     short = [name for name in known if len(name) <= 80][:_WORTH_SEARCHING]
     return suggest(wanted[:80], short) if short else "Check the spelling."
-
-
-def import_extra(module: str, extra: str, purpose: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f"{purpose} needs the {extra!r} extra: pip install 'fsm-actors[{extra}]'", name=module
-        ) from error

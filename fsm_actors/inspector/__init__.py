@@ -1,12 +1,11 @@
 """A live view of a world in the browser. It needs the `inspector` extra."""
 
-try:
-    from .app import Inspector
-    from .serving import serve_inspector
-except ModuleNotFoundError as error:
-    raise ImportError(
-        f"The inspector needs {str(error.name).partition('.')[0]}. Install fsm_actors with its "
-        '`inspector` extra: pip install ".[inspector]" in its folder.'
-    ) from error
+from ..extras import import_extra
+
+import_extra("starlette", "inspector", "The inspector")
+import_extra("hypercorn", "inspector", "The inspector")
+
+from .app import Inspector  # noqa: E402
+from .serving import serve_inspector  # noqa: E402
 
 __all__ = ["Inspector", "serve_inspector"]

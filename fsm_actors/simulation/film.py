@@ -6,9 +6,9 @@ import math
 from collections import defaultdict
 from pathlib import Path
 
+from ..extras import import_extra
 from ..runtime.world import World
 from ..storage.files import FilePath
-from .extras import need
 from .metrics import short_name
 from .plots import as_text, new_figure
 
@@ -20,7 +20,7 @@ class Film:
     """Keeps frames spread evenly over a run of any length, by thinning them out as it goes."""
 
     def __init__(self, path: FilePath) -> None:
-        need("matplotlib", "An animation")
+        import_extra("matplotlib", "simulation", "An animation")
         if Path(path).suffix.lower() != ".gif":
             raise ValueError(f"{path} has no known ending. Use .gif.")
         self._path = path
@@ -57,7 +57,9 @@ class Film:
         dots = {g: panel.scatter([], [], size, lw=0, label=as_text(g)) for g in groups}
         figure.legend(loc="outside right center", fontsize="small", frameon=False)
 
-        writer = need("matplotlib.animation", "An animation").PillowWriter(_FRAMES_PER_SECOND)
+        writer = import_extra("matplotlib.animation", "simulation", "An animation").PillowWriter(
+            _FRAMES_PER_SECOND
+        )
         with writer.saving(figure, self._path, dpi=80):
             for tick, places in self._frames:
                 for group, dot in dots.items():

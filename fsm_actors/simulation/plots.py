@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..extras import import_extra
 from ..storage.files import FilePath
-from .extras import need
 from .tables import Row
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _SMALL_SAMPLE_T = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365)
 
 def check_picture(path: FilePath) -> None:
     """Before a long run, and not after it."""
-    need("matplotlib", "Plotting")
+    import_extra("matplotlib", "simulation", "Plotting")
     if Path(path).suffix.lower() not in _PICTURE_ENDINGS:
         raise ValueError(f"{path} has no known ending. Use .png, .svg or .pdf.")
 
@@ -36,7 +36,9 @@ def as_text(label: object) -> str:
 
 
 def new_figure(title: str, size: tuple[float, float]) -> Figure:
-    figure: Figure = need("matplotlib.figure", "Plotting").Figure(size, 100, layout="constrained")
+    figure: Figure = import_extra("matplotlib.figure", "simulation", "Plotting").Figure(
+        size, 100, layout="constrained"
+    )
     figure.suptitle(as_text(title))
     return figure
 

@@ -11,8 +11,8 @@ from collections.abc import Callable, Generator, Mapping
 from concurrent import futures
 from typing import Any, TypeVar
 
+from ..extras import import_extra
 from ..machine.errors import check_count
-from .extras import need
 
 Key = TypeVar("Key")
 Outcome = TypeVar("Outcome")
@@ -46,7 +46,7 @@ def _on_own_processes(
     on_failure: Callable[[BaseException], Outcome],
 ) -> Generator[tuple[Key, Outcome], None, None]:
     # Unlike the standard pool, loky's does not run the caller's script again in each worker.
-    loky = need("loky", "A sweep")
+    loky = import_extra("loky", "simulation", "A sweep")
     count = loky.cpu_count() if workers is None else check_count(workers, "workers", least=1)
     waiting = deque(jobs.items())
     running: dict[futures.Future[Outcome], tuple[Key, Any]] = {}

@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import trio
 
+from ..extras import import_extra
 from ..machine.errors import check_count
 from ..storage.files import FilePath
-from .extras import need
 from .parameters import ScenarioError
 from .plots import is_number, plot_means
 from .pools import run_all
@@ -119,7 +119,7 @@ def sweep(
     of `seeds` means 0, 1, 2 and so on. With `out`, a .csv or .jsonl file, an interrupted sweep
     carries on where it was. `progress(done, total)` is called after each run.
     """
-    cloudpickle = need("cloudpickle", "A sweep")
+    cloudpickle = import_extra("cloudpickle", "simulation", "A sweep")
     loaded = load_scenario(scenario)
     parameters = parameters_of(loaded)
     axes = {name: _as_values(name, values) for name, values in (grid or {}).items()}

@@ -192,3 +192,9 @@ def test_resuming_finds_charts_in_a_table_and_migrates_and_waits_for_no_task(tmp
 
     run(scenario("old"), ticks=1, save=tmp_path / "s.json")
     assert run(scenario("new"), ticks=1, resume=tmp_path / "s.json").states["imp.new"] == 1
+
+
+def test_profile_lists_charts_and_states(herd, command):
+    assert "Microseconds a turn" in command(f"run {herd} --profile").stdout
+    rows = json.loads(command(f"run {herd} --profile --json").stdout)["profile"]
+    assert {(row["chart"], row["state"]) for row in rows} == {("cow", "graze"), ("cow", "walk")}

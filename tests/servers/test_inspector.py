@@ -226,4 +226,4 @@ def test_without_the_extra_the_command_names_it(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 1
     assert done.stderr.startswith("Error: The inspector needs starlette")
-    assert "`inspector` extra" in done.stderr
+    assert "'inspector' extra" in done.stderr

@@ -225,5 +225,5 @@ def test_without_the_extra_the_command_names_it(tmp_path):
     command = [sys.executable, "-c", code, "demo", "--inspect"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 1
-    assert done.stderr.startswith("Error: The inspector needs starlette")
+    assert done.stderr.startswith("Error: The inspector needs the")
     assert "'inspector' extra" in done.stderr

@@ -1,4 +1,13 @@
+import ctypes
+import socket
+import struct
+import sys
+
+import pytest
+
 pytest_plugins = ["pytester"]
+
+CLONE_NEWNET, SIOCSIFFLAGS, IFF_UP = 0x40000000, 0x8914, 1
 
 
 def pytest_addoption(parser):
@@ -9,3 +18,31 @@ def pytest_addoption(parser):
         metavar="N",
         help="Run the torture tests on N times as many seeds, starting from --world-seed.",
     )
+    parser.addoption(
+        "--dask-on-host",
+        action="store_true",
+        help="Run the Dask tests even where they cannot have a network namespace of their own.",
+    )
+
+
+@pytest.fixture(scope="module")
+def loopback_only(request):
+    """Dask may look up a route to a public address, so it gets a network with no way out.
+
+    This is `unshare -n` and `ip link set lo up`, for this thread and all that it starts.
+    """
+    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+    if libc is not None:
+        import fcntl
+
+        with open("/proc/thread-self/ns/net") as usual:
+            if libc.unshare(CLONE_NEWNET) == 0:
+                with socket.socket() as handle:
+                    fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+                assert [name for _, name in socket.if_nameindex()] == ["lo"]
+                yield
+                assert libc.setns(usual.fileno(), CLONE_NEWNET) == 0
+                return
+    if not request.config.getoption("--dask-on-host"):
+        pytest.skip("Dask needs a network namespace (Linux, as root), or --dask-on-host")
+    yield

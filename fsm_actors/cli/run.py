@@ -17,6 +17,7 @@ from .running import (
     run_facts,
     run_options,
     scenario_argument,
+    scheduler_option,
     show_value,
     split_settings,
     wants_rows,
@@ -29,6 +30,12 @@ from .running import (
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter of setup."
 )
 @click.option("--profile", is_flag=True, help="Show the time for each chart and state.")
+@click.option(
+    "--workers",
+    type=click.IntRange(min=1),
+    help="Split the world over this many processes, with the same result. For large worlds.",
+)
+@scheduler_option
 @run_options
 def run(
     scenario: str, settings: tuple[str, ...], inspect: bool, as_json: bool, **options: Any

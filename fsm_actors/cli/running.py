@@ -43,6 +43,9 @@ batch_option = click.option(
     type=click.IntRange(min=1),
     help="Actors that share a Trio task. More is faster, with the same result.",
 )
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."
+)
 _RUN_OPTIONS = [
     click.option("--seed", type=int, help="The same seed gives the same run.  [default: random]"),
     ticks_option,

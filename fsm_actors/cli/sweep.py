@@ -21,6 +21,7 @@ from .running import (
     print_table,
     progress_bar,
     scenario_argument,
+    scheduler_option,
     show_value,
     split_settings,
     ticks_option,
@@ -42,6 +43,7 @@ _MOST_FAILURES = 3
 @ticks_option
 @batch_option
 @click.option("--workers", type=click.IntRange(min=1), help="Processes.  [default: all cores]")
+@scheduler_option
 @click.option("--out", type=FILE, help="A .csv or .jsonl file.  [default: SCENARIO-sweep.csv]")
 @click.option("--plot", type=FILE, help="Draw means and confidence bands in a .png, .svg or .pdf.")
 @json_option

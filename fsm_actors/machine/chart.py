@@ -222,6 +222,10 @@ class Chart(Generic[Data]):
         twin._rows.extend(self._rows)
         return twin
 
+    def __getstate__(self) -> dict[str, Any]:
+        # The plan is a deep web of caches, and is quickly compiled again.
+        return vars(self) | {"_plan": None}
+
     def _check_not_frozen(self) -> None:
         if self._plan is not None:
             raise ChartError("the chart is in use, so it is frozen. Extend chart.copy(name).")

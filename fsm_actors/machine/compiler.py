@@ -46,7 +46,13 @@ class _Compiler:
         self.raise_problems()
         has_history = any(node.history for node in self.nodes)
         return Plan(
-            chart.name, chart._data_class, chart._public, self.nodes, self.by_key, has_history
+            chart,
+            chart.name,
+            chart._data_class,
+            chart._public,
+            self.nodes,
+            self.by_key,
+            has_history,
         )
 
     def problem(self, place: str, text: str) -> None:

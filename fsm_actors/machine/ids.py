@@ -23,7 +23,11 @@ class ActorId(int):
         return f"ActorId({self})"
 
     def __str__(self) -> str:
-        return hex(self) if self >= _CHILD_BIT else int.__repr__(self)
+        return hex(self) if is_child(self) else int.__repr__(self)
+
+
+def is_child(actor: ActorId) -> bool:
+    return actor >= _CHILD_BIT
 
 
 def child_id(parent: ActorId, spawn_count: int) -> ActorId:

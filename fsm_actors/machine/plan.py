@@ -15,6 +15,7 @@ from .configuration import Configuration, remember
 from .errors import ChartError, label, suggest
 
 if TYPE_CHECKING:
+    from .chart import Chart
     from .declarations import Animation, Delay, Weight
     from .events import Key, Pattern
     from .state import State
@@ -86,6 +87,7 @@ class Row:
 
 @attrs.define(eq=False, repr=False)
 class Plan:
+    chart: Chart[Any]
     name: str
     data_class: Callable[[], Any] | None
     public: tuple[str, ...]

@@ -93,12 +93,14 @@ class Board:
         self._grids: dict[tuple[Key | None, float], tuple[Grid, dict[Actor, Any]]] = {}
 
     def publish(self) -> None:
-        if not self.notes:
-            return
-        notes, self.notes = self.notes, {}
+        if self.notes:
+            notes, self.notes = self.notes, {}
+            self.put_up(notes)
+
+    def put_up(self, notes: dict[Actor, Shown | None]) -> None:
         for actor, shown in notes.items():
             if shown is None or actor.shown is None:
-                self.show(actor, shown)
+                self._list(actor, shown)
             actor.shown = shown
             actor.cached_view = None
         for tracker in self.trackers:
@@ -114,6 +116,10 @@ class Board:
             assert actor.shown is not None
             view = actor.cached_view = make_view(actor, actor.shown)
         return view
+
+    def view_of(self, who: Address) -> View | None:
+        actor = self.members.get(who)
+        return None if actor is None else actor.cached_view or self.view(actor)
 
     def near(self, centre: Point, radius: float, tag: Key | None) -> list[Hit]:
         """In no order."""
@@ -142,9 +148,8 @@ class Board:
         hits += newcomers.near(centre, radius)
         return [view for _, _, actor in sorted(hits) if (view := self.outside_view(actor))]
 
-    def show(self, actor: Actor, shown: Shown | None) -> None:
+    def _list(self, actor: Actor, shown: Shown | None) -> None:
         """Add an actor, or with nothing to show, remove it."""
-        actor.shown = shown
         for address in (actor.id,) if actor.name is None else (actor.id, actor.name):
             if shown is not None:
                 self.members[address] = actor

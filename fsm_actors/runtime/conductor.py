@@ -34,8 +34,7 @@ async def conduct(runtime: Runtime) -> None:
 def _resume_restored(runtime: Runtime) -> None:
     for actor in runtime.actors.values():
         if actor.machine.alive:
-            runtime.workers.assign(actor)
-            actor.end_turn()
+            runtime.workers.take_on(actor)
 
 
 async def _alternate(runtime: Runtime) -> None:

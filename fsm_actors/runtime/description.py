@@ -6,47 +6,63 @@ Digests hash this description, and saves store it.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..machine.snapshot import capture, names_of
 from ..storage.digest import combine, hash_part
 from .options import OnError, Restart
 
 if TYPE_CHECKING:
+    from ..machine.ids import ActorId
     from .actor import Actor
     from .runtime import Runtime
 
-
-def digest(runtime: Runtime) -> str:
-    return combine(hash_part(owner, fields) for owner, fields in describe_world(runtime))
+Part: TypeAlias = tuple[str, dict[str, Any]]  # a name for use in errors, and the description
 
 
-def describe_world(runtime: Runtime) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The world itself and then each actor, with a name for use in errors."""
-    post = runtime.post
+def digest(parts: Iterable[Part]) -> str:
+    return combine(hash_part(owner, fields) for owner, fields in parts)
+
+
+def describe_world(runtime: Runtime, actors: Iterable[Part] | None = None) -> Iterator[Part]:
+    """The world itself and then each actor. `actors` is for those that run elsewhere."""
     yield "the world", describe_settings(runtime)
+    if actors is None:
+        described = describe_actors(runtime, runtime.post.watches.watchers)
+        actors = ((str(actor), fields) for actor, fields in described)
+    yield from actors
+
+
+def describe_actors(
+    runtime: Runtime, watchers: Mapping[ActorId, set[ActorId]]
+) -> Iterator[tuple[Actor, dict[str, Any]]]:
+    """In order of id, each with its dealings with the others."""
+    post = runtime.post
     sent, watches = defaultdict(list), defaultdict(list)
     for sender, to, event in post.mail():
         sent[sender].append({"to": to, "event": event})
     for watcher, who in post.new_watches:
         watches[watcher].append(who)
     for actor in sorted([*runtime.actors.values(), *post.departed], key=lambda actor: actor.id):
-        machine = actor.machine
-        if not actor.stopped and not machine.alive:
+        if not actor.stopped and not actor.machine.alive:
             continue  # its spawn is input that is still to be handled
         optional = {
-            "tags": list(actor.tags),
             "mail": sent.get(actor.id),
-            "new_watches": watches.get(actor),
-            "watchers": sorted(post.watchers.get(actor.id, ())),
+            "new_watches": watches.get(actor.id),
+            "watchers": sorted(watchers.get(actor.id, ())),
         }
-        if actor.stopped:
-            own: dict[str, Any] = {"chart": machine.plan.name, "reason": machine.reason}
-        else:
-            own = capture(machine, runtime.clock.now) | _describe_policy(actor)
-        identity = {"id": actor.id, "name": actor.name, "shown": _describe_shown(actor)}
-        yield str(actor), identity | own | {name: part for name, part in optional.items() if part}
+        yield actor, describe_actor(actor) | {name: part for name, part in optional.items() if part}
+
+
+def describe_actor(actor: Actor) -> dict[str, Any]:
+    machine = actor.machine
+    fields = {"id": actor.id, "name": actor.name, "shown": _describe_shown(actor)}
+    if actor.stopped:
+        fields |= {"chart": machine.plan.name, "reason": machine.reason}
+    else:
+        fields |= capture(machine, actor.runtime.clock.now) | _describe_policy(actor)
+    return fields | {"tags": list(actor.tags)} if actor.tags else fields
 
 
 def describe_settings(runtime: Runtime) -> dict[str, Any]:

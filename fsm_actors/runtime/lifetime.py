@@ -141,6 +141,10 @@ def _outcome(
     errors = [*crashes, *fatal, *(error for error in own if id(error) not in seen)]
     if not crashes and len(errors) == 1:
         return errors[0]
+    return hook_failures(errors)
+
+
+def hook_failures(errors: Sequence[BaseException]) -> BaseException:
     return BaseExceptionGroup("A hook failed, which ended the world", errors)
 
 

@@ -54,14 +54,12 @@ class Link:
 
     def watch(self, who: Address) -> None:
         check_address(who)
-        self._actor.runtime.post.new_watches.append((self._actor, who))
+        self._post.new_watches.append((self.id, who))
 
     def view(self, who: Address) -> View | None:
         if type(who) is not ActorId:
             check_address(who)
-        board = self._actor.runtime.board
-        actor = board.members.get(who)
-        return None if actor is None else board.view(actor)
+        return self._actor.runtime.board.view_of(who)
 
     def nearby(
         self, radius: float, tag: Key | None, at: Sequence[float] | None, limit: int | None

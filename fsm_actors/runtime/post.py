@@ -6,8 +6,8 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ..machine.events import Down
 from ..machine.ids import ActorId, derive
+from .watches import Departure, Request, Watches
 
 if TYPE_CHECKING:
     from .actor import Actor
@@ -29,10 +29,9 @@ class Post:
         # Sender, addressee and event, over and over: tuples would keep the collector busy.
         self.outbox: list[Any] = []
         self.last_checked: object = ""  # the latest event found to be immutable
-        self.new_watches: list[tuple[Actor, Address]] = []
+        self.new_watches: list[Request] = []
         self.departed: list[Actor] = []  # stopped since the last tick began
-        self.watchers: dict[ActorId, set[ActorId]] = {}
-        self._watched: dict[ActorId, set[ActorId]] = {}
+        self.watches = Watches()
 
     @property
     def idle(self) -> bool:
@@ -42,10 +41,13 @@ class Post:
         items = iter(self.outbox)
         return zip(items, items, items, strict=True)
 
+    def departures(self) -> list[Departure]:
+        return [(actor.id, actor.name, actor.machine.reason or "closed") for actor in self.departed]
+
     def collect(self, tick: int) -> list[Actor]:
         """Give the actors their mail for `tick`, and list them. The views must be up to date."""
-        self._begin_watches()
-        self._announce_departures()
+        if self.new_watches or self.departed:
+            self._update_watches()
         if not self.outbox:
             return []
         find = self._runtime.board.members.get
@@ -71,10 +73,6 @@ class Post:
         self._report_lost(lost)
         return receivers
 
-    def link(self, watcher: ActorId, target: ActorId) -> None:
-        self.watchers.setdefault(target, set()).add(watcher)
-        self._watched.setdefault(watcher, set()).add(target)
-
     def close(self) -> None:
         self._report_lost(self.mail())
         self.outbox.clear()
@@ -83,37 +81,12 @@ class Post:
         for _, to, event in sorted(lost, key=lambda piece: piece[0] or 0):
             self._runtime.dead_letter(event, to)
 
-    def _begin_watches(self) -> None:
-        if not self.new_watches:
-            return
-        just_stopped: dict[Address | None, Actor] = {}
-        # By id, so that of several that held a name in turn, the latest is found.
-        for actor in sorted(self.departed, key=lambda actor: actor.id):
-            just_stopped[actor.id] = just_stopped[actor.name] = actor
+    def _update_watches(self) -> None:
         members = self._runtime.board.members
-        for watcher, who in dict.fromkeys(self.new_watches):
-            if watcher.stopped:
-                continue
-            if target := members.get(who) or just_stopped.get(who):
-                self.link(watcher.id, target.id)
-            else:
-                self.outbox += (None, watcher.id, Down(who, "missing"))
-        self.new_watches = []
-
-    def _announce_departures(self) -> None:
-        departed, self.departed = self.departed, []
-        for actor in departed:
-            for target in self._watched.pop(actor.id, ()):
-                _unlink(self.watchers, target, actor.id)
-        for actor in departed:
-            assert actor.machine.reason is not None
-            for watcher in self.watchers.pop(actor.id, ()):
-                _unlink(self._watched, watcher, actor.id)
-                # As the stopped actor's own mail, so that it follows all else that it sent.
-                self.outbox += (actor.id, watcher, Down(actor.id, actor.machine.reason))
-
-
-def _unlink(links: dict[ActorId, set[ActorId]], owner: ActorId, other: ActorId) -> None:
-    links[owner].remove(other)
-    if not links[owner]:
-        del links[owner]
+        for piece in self.watches.update(
+            self.new_watches,
+            self.departures(),
+            lambda who: members[who].id if who in members else None,
+        ):
+            self.outbox += piece
+        self.new_watches, self.departed = [], []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -62,6 +62,8 @@ class Runtime:
         self.recording: Recording | None = None
         self.after_tick: list[Callable[[], None]] = [LagWatch(self)]  # but not a skipped one
         self.profile: Profile | None = None
+        # While the actors run elsewhere, it is told the name of each outside call beforehand.
+        self.before_call: Callable[[str], None] | None = None
         self.metadata: dict[str, Any] = {}
         self.charts: dict[str, Chart[Any]] = {}  # those spawned from outside
         self.plans: dict[str, Plan] = {}  # of every chart that has had an actor
@@ -81,6 +83,8 @@ class Runtime:
                 f"{what} was used inside a hook, where the result would depend on task order. "
                 "Keep the actor's id, and use me.send, me.view or me.spawn."
             )
+        if self.before_call is not None:
+            self.before_call(what)
 
     def check_open(self, what: str) -> None:
         self.check_caller(what)
@@ -112,7 +116,8 @@ class Runtime:
     ) -> Actor:
         actor = Actor(self, actor_id, freeze(chart), None, name, check_tags(tags), "stop")
         actor.stopped = True
-        self._see_off(actor)
+        self.board.notes[actor] = None
+        self.post.departed.append(actor)
         return actor
 
     def spawn(
@@ -137,16 +142,21 @@ class Runtime:
             encode_input(item)
 
     def remove(self, actor: Actor) -> None:
+        self.evict(actor)
+        self.post.departed.append(actor)
+
+    def evict(self, actor: Actor) -> None:
+        """Take it out without telling its watchers."""
         del self.actors[actor.id]
         if actor.name is not None:
             del self.names[actor.name]
         self.workers.release(actor)
         self.inbox.refuse_blocked(actor)
-        self._see_off(actor)
-
-    def _see_off(self, actor: Actor) -> None:
         self.board.notes[actor] = None
-        self.post.departed.append(actor)
+
+    def start_task(self, actor: Actor, name: str, work: Callable[[], Awaitable[None]]) -> None:
+        if self.runs_tasks:
+            self.nursery.start_soon(work, name=f"{name} of {actor}")
 
     def dead_letter(self, event: object, to: Address) -> None:
         self.dead_letters += 1

@@ -18,7 +18,7 @@ from ..storage.likeness import check_alike
 from ..storage.machines import reinstate_saved
 from ..storage.plain import encode_owned
 from ..storage.revive import Reviver
-from .description import describe_world
+from .description import Part, describe_world
 from .inbox import Command, Input
 from .options import OnError, Restart, check_on_error, check_wrap
 from .tasks import ActorTask
@@ -33,21 +33,21 @@ if TYPE_CHECKING:
 KIND = "world save"
 
 
-def write_world(runtime: Runtime, path: FilePath) -> None:
-    _check_chart_names(runtime)
-    head, actors = encode_world(runtime)
-    write_save(path, KIND, head, actors)
-
-
-def encode_world(runtime: Runtime) -> tuple[Document, Iterator[Document]]:
-    parts = (encode_owned(*part, to_store=True) for part in describe_world(runtime))
-    return {"metadata": runtime.metadata, "world": next(parts)}, parts
-
-
-def _check_chart_names(runtime: Runtime) -> None:
+def write_world(
+    runtime: Runtime, path: FilePath, plans: Iterable[Plan], actors: Iterable[Part] | None = None
+) -> None:
+    """`plans` are those in use. `actors` is for those that run elsewhere."""
     first: dict[str, Plan] = {}
-    for plan in {actor.machine.plan for actor in runtime.actors.values()}:
+    for plan in plans:
         check_alike(first.setdefault(plan.name, plan), plan)
+    write_save(path, KIND, *encode_world(runtime, actors))
+
+
+def encode_world(
+    runtime: Runtime, actors: Iterable[Part] | None = None
+) -> tuple[Document, Iterator[Document]]:
+    parts = (encode_owned(*part, to_store=True) for part in describe_world(runtime, actors))
+    return {"metadata": runtime.metadata, "world": next(parts)}, parts
 
 
 class Cast:
@@ -101,20 +101,25 @@ def populate(runtime: Runtime, document: Document, cast: Cast) -> None:
     for tree in sorted(document["actors"], key=lambda tree: "reason" not in tree):
         with reading(f"actor {tree['id']['$id']}"):
             saved = cast.revive(tree, tree["chart"])
-            restore = _restore_stopped if "reason" in saved else _restore_running
-            actor = restore(runtime, cast.chart(saved["chart"]), saved)
-            _restore_relations(actor, saved)
+            actor = restore_actor(runtime, cast.chart(saved["chart"]), saved)
             watchers += [(watcher, actor.id) for watcher in saved.get("watchers", ())]
             failed += actor.machine.tasks or ()
     # A migration may have removed actors.
     present = {*runtime.actors, *(actor.id for actor in runtime.post.departed)}
     for watcher, target in watchers:
         if watcher in present:
-            runtime.post.link(watcher, target)
+            runtime.post.watches.link(watcher, target)
     for task in failed if runtime.runs_tasks else ():
         assert isinstance(task, ActorTask)
         error = RuntimeError("The task was still running when the world was saved.")
         runtime.inbox.accept(Input(task.actor, Command.EVENT, TaskFailed(error), task=task))
+
+
+def restore_actor(runtime: Runtime, chart: Chart[Any], saved: Document) -> Actor:
+    """All of its description but its watchers. It has no task until `workers.take_on`."""
+    actor = (_restore_stopped if "reason" in saved else _restore_running)(runtime, chart, saved)
+    _restore_relations(actor, saved)
+    return actor
 
 
 def _restore_running(runtime: Runtime, chart: Chart[Any], saved: Document) -> Actor:
@@ -147,11 +152,11 @@ def _restore_relations(actor: Actor, saved: Document) -> None:
     runtime = actor.runtime
     for piece in saved.get("mail", ()):
         runtime.post.outbox += (actor.id, piece["to"], piece["event"])
-    runtime.post.new_watches += [(actor, who) for who in saved.get("new_watches", ())]
+    runtime.post.new_watches += [(actor.id, who) for who in saved.get("new_watches", ())]
     note = runtime.board.notes[actor]
     if saved["shown"]:
         shown = note if saved["shown"] is True else _read_shown(actor, saved["shown"], note)
-        runtime.board.show(actor, shown)
+        runtime.board.put_up({actor: shown})
 
 
 def _read_shown(actor: Actor, saved: Document, present: Shown | None) -> Shown:

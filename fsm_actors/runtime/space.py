@@ -55,6 +55,7 @@ class Grid:
         self._columns, self._rows = (max(1, int(s // size)) for s in wrap[:2]) if wrap else (0, 0)
         self._width = wrap[0] / self._columns if wrap else size
         self._height = wrap[1] / self._rows if wrap else size
+        self._farthest = max(wrap[:2]) if wrap else _FARTHEST
         self._cells: dict[int, dict[int, dict[Actor, Entry]]] = {}  # by column and row
         self._homes: dict[Actor, tuple[int, int, Entry]] = {}
 
@@ -90,7 +91,7 @@ class Grid:
         if wrap := self._wrap:
             x, y = x % wrap[0], y % wrap[1]
         # Padded, so that rounding cannot hide a point that is exactly `radius` away.
-        reach = radius * (1 + 1e-9) if radius < _FARTHEST else _FARTHEST
+        reach = radius * (1 + 1e-9) if radius < self._farthest else self._farthest
         width, height = self._width, self._height
         left, right = floor((x - reach) / width + _LOW), floor((x + reach) / width + _HIGH)
         bottom, top = floor((y - reach) / height + _LOW), floor((y + reach) / height + _HIGH)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import logging
 from collections.abc import Awaitable, Callable
@@ -35,9 +36,8 @@ class ActorTask:
                 f"start_task was given {fn!r}. "
                 "Pass the async function and then its arguments: me.start_task(fn, a, b)."
             )
-        if self.actor.runtime.runs_tasks:
-            name = f"{getattr(fn, '__qualname__', 'task')} of {self.actor}"
-            self.actor.runtime.nursery.start_soon(self._run, fn, args, name=name)
+        name = getattr(fn, "__qualname__", "task")
+        self.actor.runtime.start_task(self.actor, name, functools.partial(self._run, fn, args))
 
     @property
     def cancelled(self) -> bool:

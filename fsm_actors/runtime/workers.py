@@ -50,7 +50,10 @@ class Worker:
     async def _serve(self, pool: Workers, jobs: trio.MemoryReceiveChannel[Job]) -> None:
         runtime = pool.runtime
         while self.size:
-            job = await jobs.receive()
+            try:
+                job = await jobs.receive()
+            except trio.EndOfChannel:  # its last actor was taken away between turns
+                return
             runtime.in_hook = True
             try:
                 if not isinstance(job, Tick):
@@ -162,6 +165,11 @@ class Workers:
         if worker.size < capacity:
             self._with_room[worker] = None
 
+    def take_on(self, actor: Actor) -> None:
+        """One that was restored, and so is running already."""
+        self.assign(actor)
+        actor.end_turn()
+
     def release(self, actor: Actor) -> None:
         """Its task ends when it has no actor left."""
         if (worker := actor.worker) is None:
@@ -174,6 +182,7 @@ class Workers:
         else:
             self._with_room.pop(worker, None)
             self.count -= 1
+            worker.channel.close()
 
     def wake(self, actor: Actor) -> None:
         """Give it every tick, the long way."""

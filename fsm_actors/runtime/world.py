@@ -13,8 +13,9 @@ import trio
 from ..machine.errors import ActorStopped, WorldClosed, check_count, check_number, suggest
 from ..machine.ids import ActorId, derive
 from ..machine.records import Lagged, Record
+from .census import Census, count_matching, take_census
 from .changes import Changes, follow_changes
-from .description import digest
+from .description import describe_world, digest
 from .immutable import check_mail
 from .inbox import Command, Input
 from .journal import Subscription
@@ -106,10 +107,9 @@ class World:
     def count(self, state: Key | None = None, tag: Key | None = None) -> int:
         """How many actors there are, or how many are in `state` and have `tag`."""
         runtime = self._use("world.count")
-        actors = runtime.actors.values() if tag is None else self._tagged(tag, "world.count")
-        if state is None:
-            return len(actors)
-        return sum(state in actor.machine.config.active for actor in actors)
+        if state is None and tag is None:
+            return len(runtime.actors)
+        return count_matching(self._census(), state, tag)
 
     def view(self, who: ActorId | str) -> View | None:
         """That actor as the last tick ended, or as it is if it started since. `None` if stopped."""
@@ -246,6 +246,7 @@ class World:
     def statistics(self) -> Statistics:
         """The world's counters. Works on a closed world too."""
         runtime, tick = self._runtime, self.tick
+        runtime.check_caller("world.statistics")
         return Statistics(
             tick=tick,
             actors=len(runtime.actors),
@@ -265,7 +266,7 @@ class World:
         runtime = self._use("world.digest")
         if runtime.working or not runtime.inbox.settled or self.tick > runtime.clock.tick:
             raise RuntimeError("world.digest needs a settled world. First `await world.settle()`.")
-        return digest(runtime)
+        return digest(describe_world(runtime))
 
     async def save(self, path: FilePath, *, close: bool = False) -> None:
         """Settle, then write the world to `path` atomically, for `open_world(restore=path)`.
@@ -276,7 +277,7 @@ class World:
         runtime = await self._enter("world.save")
         if not close:
             await self.settle()
-            return write_world(self._use("world.save"), path)
+            return self._write(path)
         was_running = not self.paused
         self.pause()
         runtime.sealed = True
@@ -285,7 +286,7 @@ class World:
             # Senders that were waiting for room are still let in.
             while any(item.task is None for item in runtime.inbox.pending):
                 await self.settle()
-            write_world(self._use("world.save"), path)
+            self._write(path)
             runtime.suspended = True
             runtime.close()
         finally:
@@ -320,6 +321,12 @@ class World:
         it missed merged into one.
         """
         return follow_changes(self._use("world.changes"), every)
+
+    def _census(self) -> Census:
+        return take_census(self._runtime)
+
+    def _write(self, path: FilePath) -> None:
+        write_world(self._use("world.save"), path, {plan for plan, _, _ in self._census()})
 
     def _check_not_sealed(self) -> None:
         if self._runtime.sealed:

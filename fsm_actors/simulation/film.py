@@ -31,7 +31,7 @@ class Film:
     def shoot(self, world: World) -> None:
         self._wrap = world._runtime.options.wrap
         places = defaultdict(list)
-        for actor in world._runtime.actors.values():
+        for actor in world._tagged(None, "world.actors"):
             machine = actor.machine
             if (point := actor.public.read(machine.me.data)[1]) is not None:
                 kind = "/".join(map(short_name, actor.tags)) or machine.plan.name

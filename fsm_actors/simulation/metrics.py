@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 
 from ..machine.events import Key
 from ..machine.plan import Plan
 from ..machine.records import Changed, Record, Spawned, Stopped
+from ..runtime.actor import Actor
 from ..runtime.world import World
 from .parameters import ScenarioError
 from .scenarios import Scenario, Values, with_parameters
@@ -19,40 +20,46 @@ def short_name(key: Key | None) -> str:
     return key.name if isinstance(key, Enum) else str(key)
 
 
-class Meter:
-    """Also an observer, which it must be to count transitions."""
+class Transitions:
+    """An observer that counts them."""
 
-    def __init__(self, scenario: Scenario, params: Values) -> None:
-        self._name = scenario.name
-        self._of_world = scenario.world_metrics and with_parameters(scenario.world_metrics, params)
-        self._of_actor = scenario.actor_metrics and with_parameters(scenario.actor_metrics, params)
-        self._plans: dict[Plan, None] = {}
-        self._chart_of: dict[object, str] = {}
-        self._transitions: Counter[str] = Counter()
-        self._leaves: dict[str, dict[str, str]] = {}  # by chart and column
-        self.values: dict[str, None] = {}  # the columns of world_metrics
-        self.counts: set[str] = set()  # all the columns that count something
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.chart_of: dict[object, str] = {}
 
-    def begin(self, world: World) -> None:
-        """A restored world's actors were never seen to spawn."""
-        self._chart_of |= {a.id: a.machine.plan.name for a in world._runtime.actors.values()}
+    def meet(self, actors: Iterable[Actor]) -> None:
+        """Restored actors were never seen to spawn."""
+        self.chart_of |= {actor.id: actor.machine.plan.name for actor in actors}
 
     def __call__(self, record: Record) -> None:
         if isinstance(record, Changed):
             if record.source is not None:
                 step = f"{short_name(record.source)}>{short_name(record.target)}"
-                self._transitions[f"{self._chart_of[record.actor]}.{step}"] += 1
+                self.counts[f"{self.chart_of[record.actor]}.{step}"] += 1
         elif isinstance(record, Spawned):
-            self._chart_of[record.actor] = record.chart
+            self.chart_of[record.actor] = record.chart
         elif isinstance(record, Stopped):
-            self._chart_of.pop(record.actor, None)
+            self.chart_of.pop(record.actor, None)
+
+
+class Meter:
+    def __init__(self, scenario: Scenario, params: Values) -> None:
+        self._name = scenario.name
+        self._of_world = scenario.world_metrics and with_parameters(scenario.world_metrics, params)
+        self._of_actor = scenario.actor_metrics and with_parameters(scenario.actor_metrics, params)
+        self._plans: dict[Plan, None] = {}
+        self.transitions = Transitions()  # counts only if the world has it as its observer
+        self._leaves: dict[str, dict[str, str]] = {}  # by chart and column
+        self.values: dict[str, None] = {}  # the columns of world_metrics
+        self.counts: set[str] = set()  # all the columns that count something
 
     def world_row(self, world: World) -> Row:
         """The transitions are those since the last row."""
-        counts = self.count_states(world) | dict(sorted(self._transitions.items()))
-        self._transitions = Counter(dict.fromkeys(self._transitions, 0))
+        transitions = self.transitions.counts
+        counts = self.count_states(world) | dict(sorted(transitions.items()))
+        self.transitions.counts = Counter(dict.fromkeys(transitions, 0))
         self.counts.update(counts)
-        head = {"tick": world.tick, "time": world.now, "actors": len(world._runtime.actors)}
+        head = {"tick": world.tick, "time": world.now, "actors": world.count()}
         own = self._own_values(self._of_world, world, "world_metrics", head | counts)
         self.values |= dict.fromkeys(own)
         return head | own | counts
@@ -72,9 +79,8 @@ class Meter:
 
     def count_states(self, world: World) -> dict[str, int]:
         """For every state in which an actor can be, of every chart seen so far."""
-        machines = (actor.machine for actor in world._runtime.actors.values())
-        groups = Counter((machine.plan, machine.config) for machine in machines)
-        plans = {*world._runtime.plans.values(), *(plan for plan, _ in groups)}
+        groups = world._census()
+        plans = {*world._runtime.plans.values(), *(plan for plan, _, _ in groups)}
         for plan in sorted(plans - self._plans.keys(), key=lambda plan: plan.name):
             self._plans[plan] = None
         counts = {}
@@ -85,7 +91,7 @@ class Meter:
                     counts[column := f"{plan.name}.{short_name(node.key)}"] = 0
                     if not node.children:
                         leaves[column] = short_name(node.key)
-        for (plan, config), size in groups.items():
+        for (plan, config, _), size in groups.items():
             for key in config.active:
                 counts[f"{plan.name}.{short_name(key)}"] += size
         return counts

@@ -28,8 +28,6 @@ def run_all(
     if executor is None:
         yield from _on_own_processes(jobs, workers, on_failure)
         return
-    if workers is not None:
-        raise ValueError("An executor has its own number of workers. Leave `workers` out.")
     running = {executor.submit(job): key for key, job in jobs.items()}
     try:
         for future in futures.as_completed(running):
@@ -45,7 +43,6 @@ def _on_own_processes(
     workers: int | None,
     on_failure: Callable[[BaseException], Outcome],
 ) -> Generator[tuple[Key, Outcome], None, None]:
-    # Unlike the standard pool, loky's does not run the caller's script again in each worker.
     loky = import_extra("loky", "simulation", "A sweep")
     count = loky.cpu_count() if workers is None else check_count(workers, "workers", least=1)
     waiting = deque(jobs.items())
@@ -55,7 +52,7 @@ def _on_own_processes(
     def give_job(pool: Any = None) -> None:
         # A pool for each worker, because a worker that dies breaks its whole pool.
         if pool is None:
-            pool = loky.ProcessPoolExecutor(1, initializer=_serve_only, initargs=(os.getpid(),))
+            pool = one_process()
             pools.add(pool)
         key, job = waiting.popleft()
         running[pool.submit(job)] = key, pool
@@ -75,6 +72,12 @@ def _on_own_processes(
     finally:
         for pool in pools:
             pool.shutdown(kill_workers=any(pool is busy for _, busy in running.values()))
+
+
+def one_process() -> Any:
+    """An executor that, unlike the standard one, does not run the caller's script again."""
+    loky = import_extra("loky", "simulation", "Running on several processes")
+    return loky.ProcessPoolExecutor(1, initializer=_serve_only, initargs=(os.getpid(),))
 
 
 def _serve_only(parent: int) -> None:

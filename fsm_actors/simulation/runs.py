@@ -34,6 +34,7 @@ from .scenarios import (
     find_cast,
     load_scenario,
     options_of,
+    own_modules,
     parameters_of,
     set_up,
     stored_parameters,
@@ -44,9 +45,17 @@ from .tables import Row, TableWriter, table_format
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from .cluster.connection import Cluster, Scheduler
+
 DEFAULT_TICKS = 600
 DEFAULT_ACTORS_PER_TASK = 1000
 _SECONDS_PER_LOOK = 0.05
+_IN_ONE_PROCESS = {
+    "companion": "The inspector needs a world in one process.",
+    "realtime": "A world on workers runs flat out, and not in real time.",
+    "record": "A world on workers cannot be recorded, but its seed repeats it exactly.",
+    "profile": "A world on workers cannot be profiled.",
+}
 
 
 @attrs.frozen(kw_only=True)
@@ -88,12 +97,17 @@ def run(
     resume: FilePath | None = None,
     record: FilePath | None = None,
     profile: bool = False,
+    workers: int | None = None,
+    scheduler: Scheduler | None = None,
 ) -> RunResult:
     """Run a scenario for `ticks`, or until its stop condition holds, measuring `every` ticks.
 
     `metrics` streams the rows to a .csv or .jsonl file, and `animation` makes a .gif. `save` is
     written at the end; `resume` carries on from one, and `ticks` then counts further ticks.
     `profile` times every turn, which slows the run.
+
+    `workers` splits the world over that many processes. With `scheduler`, a Dask client or
+    address, it runs on that cluster, by default in a part for each worker. The result is equal.
     """
     job = Run(
         scenario=load_scenario(scenario),
@@ -109,6 +123,8 @@ def run(
         resume=resume,
         record=record,
         profile=profile,
+        workers=workers,
+        scheduler=scheduler,
     )
     return trio.run(job.carry_out)
 
@@ -130,6 +146,8 @@ class Run:
     resume: FilePath | None = None
     record: FilePath | None = None
     profile: bool = False
+    workers: int | None = None
+    scheduler: Scheduler | None = None
     plot: FilePath | None = None
     measured: bool = True  # else only the last row is taken, and no transition is counted
     observer: Callable[[Record], object] | None = None
@@ -150,8 +168,8 @@ class Run:
         self._check_files()
         params, options = await self._prepare()
         meter = Meter(self.scenario, params)
-        with contextlib.closing(_Sampler(self, meter)) as sampler:
-            async with self._open(params, options, meter) as world:
+        with contextlib.closing(_Sampler(self, meter)) as sampler, self._connect() as cluster:
+            async with self._open(params, options, meter, cluster) as world:
                 profile = world._runtime.profile = Profile() if self.profile else None
                 first_tick, began = world.tick, time.perf_counter()
                 async with self.companion(world) if self.companion else contextlib.nullcontext():
@@ -218,11 +236,23 @@ class Run:
         options |= {name: value for name, value in given.items() if value is not None}
         return params, {"actors_per_task": DEFAULT_ACTORS_PER_TASK} | options
 
+    def _connect(self) -> contextlib.AbstractContextManager[Cluster | None]:
+        if self.workers is None and self.scheduler is None:
+            return contextlib.nullcontext()
+        count = 1 if self.workers is None else check_count(self.workers, "workers", least=1)
+        for option in _IN_ONE_PROCESS:
+            if getattr(self, option):
+                raise ValueError(_IN_ONE_PROCESS[option] + " Leave out workers and scheduler.")
+        from .cluster.connection import connect, start_cluster
+
+        return start_cluster(count) if self.scheduler is None else connect(self.scheduler)
+
     @contextlib.asynccontextmanager
     async def _open(
-        self, params: Values, options: dict[str, Any], meter: Meter
+        self, params: Values, options: dict[str, Any], meter: Meter, cluster: Cluster | None
     ) -> AsyncIterator[World]:
-        observers = [o for o in (meter if self.measured else None, self.observer) if o is not None]
+        counter = meter.transitions if self.measured else None
+        observers = [observer for observer in (counter, self.observer) if observer is not None]
 
         def observe_all(record: Record) -> None:
             for observer in observers:
@@ -240,9 +270,15 @@ class Run:
             if self.resume is None:
                 await set_up(self.scenario, world, params)
             else:
-                meter.begin(world)
+                meter.transitions.meet(world._runtime.actors.values())
             await world.settle()
-            yield world
+            if cluster is None:
+                yield world
+                return
+            from .cluster.world import spread
+
+            with spread(world, cluster, self.workers, own_modules(self.scenario), counter) as whole:
+                yield whole
 
     async def _advance(self, world: World, params: Values, sampler: _Sampler) -> None:
         should_stop = self.scenario.should_stop and with_parameters(

@@ -31,6 +31,8 @@ Values: TypeAlias = Mapping[str, Any]
 
 _WORLD_OPTIONS = ("tick_rate", "wrap", "on_error", "mailbox", "max_lag", "actors_per_task", "seed")
 
+_PREFIX = "scenario_"  # of the name of a file's module
+
 _loading = threading.RLock()
 _siblings: list[str] = []  # the modules that the latest file imported from its own folder
 
@@ -83,7 +85,7 @@ def from_source(path: Path, source: str) -> Scenario:
 
 def run_source(path: Path, source: str) -> types.ModuleType:
     """Runs it afresh, with the modules beside it, so that nothing carries over between runs."""
-    module = types.ModuleType(f"scenario_{path.stem}")
+    module = types.ModuleType(_PREFIX + path.stem)
     module.__file__ = str(path)
     folder = path.resolve().parent
     with _loading:
@@ -97,6 +99,12 @@ def run_source(path: Path, source: str) -> types.ModuleType:
         finally:
             _siblings[:] = [name for name in set(sys.modules) - before if _lies_in(folder, name)]
     return module
+
+
+def own_modules(scenario: Scenario) -> list[str]:
+    """The names of the modules that belong to the scenario, and not to an installed package."""
+    name = getattr(scenario.setup, "__module__", "__main__")
+    return [name, *_siblings] if name.startswith(_PREFIX) or name in _siblings else [name]
 
 
 def _lies_in(folder: Path, name: str) -> bool:

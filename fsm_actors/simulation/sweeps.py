@@ -30,6 +30,8 @@ from .tables import Row, frozen_value, table_format, write_table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from .cluster.connection import Scheduler
+
 _OWN_COLUMNS = ("seed", "ticks", "digest", "error")
 _MOST_PANELS = 12
 
@@ -110,6 +112,7 @@ def sweep(
     actors_per_task: int | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
+    scheduler: Scheduler | None = None,
     out: FilePath | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> SweepResult:
@@ -117,7 +120,8 @@ def sweep(
 
     A list or range in `grid` gives the values to try; anything else is one fixed value. A number
     of `seeds` means 0, 1, 2 and so on. With `out`, a .csv or .jsonl file, an interrupted sweep
-    carries on where it was. `progress(done, total)` is called after each run.
+    carries on where it was. `progress(done, total)` is called after each run. `scheduler`, a Dask
+    client or address, runs it on that cluster.
     """
     cloudpickle = import_extra("cloudpickle", "simulation", "A sweep")
     loaded = load_scenario(scenario)
@@ -146,7 +150,10 @@ def sweep(
             jobs[key] = _Job(packed, params, seed, ticks, actors_per_task)
             heads[key] = {**frozen_value(setting), "seed": seed}
 
-    with contextlib.closing(_Ledger(out, _identify(packed, loaded.setup, ticks))) as ledger:
+    with (
+        _choose_executor(workers, executor, scheduler) as executor,
+        contextlib.closing(_Ledger(out, _identify(packed, loaded.setup, ticks))) as ledger,
+    ):
         outcomes = {key: outcome for key, outcome in ledger.earlier.items() if key in jobs}
         if outcomes and not _still_holds(jobs, outcomes, executor):
             ledger.start_afresh()
@@ -173,6 +180,23 @@ def sweep(
     return SweepResult(
         scenario=loaded.name, rows=rows, varied=varied, values=values, resumed=resumed
     )
+
+
+@contextlib.contextmanager
+def _choose_executor(
+    workers: int | None, executor: Executor | None, scheduler: Scheduler | None
+) -> Iterator[Executor | None]:
+    choices = {"workers": workers, "executor": executor, "scheduler": scheduler}
+    if len(given := [name for name, choice in choices.items() if choice is not None]) > 1:
+        raise ValueError(f"{' and '.join(given)} each say where a sweep runs. Give only one.")
+    if scheduler is None:
+        yield executor
+        return
+    from .cluster.connection import connect
+
+    with connect(scheduler) as cluster:
+        cluster.wait_for_workers()
+        yield cluster.client.get_executor(pure=False)
 
 
 def _still_holds(jobs: dict[str, _Job], earlier: dict[str, Row], executor: Executor | None) -> bool:

@@ -131,7 +131,7 @@ async def test_nearby_agrees_with_brute_force_as_actors_come_move_and_go(wrap, w
             for _ in range(10):
                 world.spawn(chart, Point(*point(rng)), tags=[rng.choice("pq")])
             await world.step(rng.choice([1, 1, 9]))
-            for radius in (0, 1, 2.5, 5, 8, 40):
+            for radius in (0, 1, 2.5, 5, 8, 40, 1e12, math.inf):
                 at, tag = point(rng), rng.choice(["p", None])
                 ranked = sorted((distance(ref.data, at), ref.id) for ref in world.actors(tag))
                 expected = [who for gap, who in ranked if gap <= radius]

@@ -1,0 +1,30 @@
+"""Counts of actors by their active states and tags."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING, TypeAlias
+
+from .options import check_tag
+
+if TYPE_CHECKING:
+    from ..machine.configuration import Configuration
+    from ..machine.events import Key
+    from ..machine.plan import Plan
+    from .runtime import Runtime
+
+Census: TypeAlias = "Counter[tuple[Plan, Configuration, tuple[Key, ...]]]"
+
+
+def take_census(runtime: Runtime) -> Census:
+    return Counter([(a.machine.plan, a.machine.config, a.tags) for a in runtime.actors.values()])
+
+
+def count_matching(census: Census, state: Key | None, tag: Key | None) -> int:
+    if tag is not None:
+        check_tag(tag)
+    return sum(
+        size
+        for (_, config, tags), size in census.items()
+        if (state is None or state in config.active) and (tag is None or tag in tags)
+    )

@@ -1,0 +1,144 @@
+"""One set of shards, stepped together. It knows where each actor lives, and routes the mail."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from ...machine.ids import ActorId
+from ...runtime.board import public_fields
+from ...runtime.watches import Watches
+from . import messages
+from .failures import arrived
+from .messages import Closed, Dossier, Need, Report
+from .regions import divide, home_of
+
+if TYPE_CHECKING:
+    from ...runtime.options import Options
+    from ...runtime.post import Address, Mail
+    from ...runtime.space import Point
+    from .crew import Crew
+    from .wire import Wire
+
+
+class Exchange:
+    def __init__(self, crew: Crew, wire: Wire, traffic: Counter[str]) -> None:
+        self._crew, self._wire, self._traffic = crew, wire, traffic
+        self._shards = range(len(crew.addresses))
+        self.homes: dict[int, int] = {}  # of each running actor
+        self._names: dict[str, ActorId] = {}
+        self._watches = Watches()
+        self.tick = 0
+        self.reports: list[Report] = []  # of the shards that are still open
+        self.closed: dict[int, Closed] = {}
+
+    def start(
+        self, actors: Sequence[Dossier], tick: int, options: Options, counts_transitions: bool
+    ) -> None:
+        """Those with a position go by region, and the rest in turn."""
+        points = [_position(actor) for actor in actors]
+        regions = divide([point for point in points if point], len(self._shards), options.wrap)
+        shares: list[list[Dossier]] = [[] for _ in self._shards]
+        in_turn = itertools.cycle(self._shards)
+        for actor, point in zip(actors, points, strict=True):
+            fields = actor[2]
+            shares[home_of(point, regions) if point else next(in_turn)].append(actor)
+            for watcher in fields.get("watchers", ()):
+                self._watches.link(watcher, fields["id"])
+        for number, share in enumerate(shares):
+            running = [fields for _, _, fields in share if "reason" not in fields]
+            self.homes |= {fields["id"]: number for fields in running}
+            self._names |= {f["name"]: f["id"] for f in running if f["name"] is not None}
+        settings = attrs.asdict(options, recurse=False)
+        del settings["observer"]
+        self.tick = tick
+        self._advance(
+            {
+                number: messages.Start(number, regions, settings, tick, counts_transitions, share)
+                for number, share in enumerate(shares)
+            }
+        )
+
+    def step(self, limit: int) -> None:
+        """Run the next tick in which anything could happen, or else go to `limit`."""
+        reports = self.reports
+        mail = [piece for report in reports for piece in report.mail]
+        mail += self._watches.update(
+            [request for report in reports for request in report.watches],
+            [departure for report in reports for departure in report.departures],
+            self._find,
+        )
+        bags: dict[int, list[Mail]] = defaultdict(list)
+        for piece in mail:
+            if (to := self._find(piece[1])) is not None:
+                bags[self.homes[to]].append(piece)
+        needed = [r.next_needed_tick for r in reports if r.next_needed_tick is not None]
+        self.tick = until = min([limit, *needed])
+        interests = [report.interest for report in reports]
+        parcels = [[r.parcels[n] for r in reports if n in r.parcels] for n in self._shards]
+        self._advance(
+            {n: messages.Step(until, interests, parcels[n], bags[n]) for n in self._shards}
+        )
+
+    def ask(self, question: object) -> list[Any]:
+        return list(self._send(dict.fromkeys(self._shards, question)).values())
+
+    def describe(self) -> list[bytes]:
+        return self.ask(messages.Describe(self._watches.watchers))
+
+    def close(self) -> None:
+        self._advance({n: messages.Close() for n in self._shards if n not in self.closed})
+
+    def excess(self) -> float:
+        """How many more actors than the average the fullest shard has."""
+        sizes = Counter(self.homes.values())
+        return max(sizes.values(), default=0) - len(self.homes) / len(self._shards)
+
+    def _find(self, who: Address) -> ActorId | None:
+        if isinstance(who, str):
+            return self._names.get(who)
+        return who if who in self.homes else None
+
+    def _advance(self, orders: Mapping[int, object]) -> None:
+        replies = self._send(orders)
+        while needs := {n: reply for n, reply in replies.items() if isinstance(reply, Need)}:
+            # Views of a tick's end can be had only once every shard has got that far.
+            earliest = min(need.tick for need in needs.values())
+            answers = {
+                n: self._answer(n, need) for n, need in needs.items() if need.tick == earliest
+            }
+            replies |= self._send(answers)
+        self.closed |= {n: reply for n, reply in replies.items() if isinstance(reply, Closed)}
+        self.reports = [reply for reply in replies.values() if isinstance(reply, Report)]
+        for report in self.reports:
+            self.homes |= report.homes
+            for actor, name, _ in report.departures:
+                self.homes.pop(actor, None)
+                if name is not None and self._names.get(name) == actor:
+                    del self._names[name]
+
+    def _answer(self, asker: int, need: Need) -> messages.Answer:
+        self._traffic["fetches"] += 1
+        question = messages.Show(asker, need)
+        replies = self._send({number: question for number in self._shards if number != asker})
+        return messages.Answer(list(replies.values()))
+
+    def _send(self, orders: Mapping[int, object]) -> dict[int, Any]:
+        packed = {number: self._wire.pack(order) for number, order in orders.items()}
+        answered = self._crew.send(packed)
+        self._traffic["bytes"] += sum(map(len, [*packed.values(), *answered.values()]))
+        self._traffic["rounds"] += 1
+        replies = {number: self._wire.unpack(reply) for number, reply in answered.items()}
+        for reply in replies.values():
+            if isinstance(reply, messages.Broken):
+                raise arrived(reply.error)
+        return replies
+
+
+def _position(actor: Dossier) -> Point | None:
+    _, plan, fields = actor
+    return None if "reason" in fields else public_fields(plan.public).position(fields["data"])

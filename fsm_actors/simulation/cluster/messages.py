@@ -1,0 +1,136 @@
+"""What the coordinator and its shards say to each other. Each order gets one reply."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import attrs
+
+if TYPE_CHECKING:
+    from ...machine.events import Key
+    from ...machine.ids import ActorId
+    from ...machine.plan import Plan
+    from ...runtime.board import Shown
+    from ...runtime.post import Address, Mail
+    from ...runtime.watches import Departure, Request
+    from .regions import Region
+
+# All that a view is made of: id, chart, name, tags and what the actor shows.
+Card: TypeAlias = "tuple[int, Plan, str | None, tuple[Key, ...], Shown | None]"
+# All that outside code can read: its card, its active states as a mask, and its data.
+Glimpse: TypeAlias = tuple[Card, int, object]
+# A whole actor: its name in errors, its chart and its description.
+Dossier: TypeAlias = "tuple[str, Plan, dict[str, Any]]"
+
+
+@attrs.frozen
+class Interest:
+    """Whose views a shard needs: all within `margin` of its region, and those in `addresses`."""
+
+    margin: float = 0.0
+    addresses: frozenset[Address] = frozenset()
+    everyone: bool = False
+
+
+# Orders.
+
+
+@attrs.frozen
+class Start:
+    """The reply is a `Report`."""
+
+    number: int
+    regions: list[Region]
+    options: dict[str, Any]
+    tick: int
+    counts_transitions: bool
+    actors: list[Dossier]
+
+
+@attrs.frozen
+class Step:
+    """Take in what the others reported, and tick. The reply is a `Report`."""
+
+    until: int
+    interests: list[Interest]
+    parcels: list[bytes]
+    mail: list[Mail]
+
+
+@attrs.frozen
+class Show:
+    """Another shard's `Need`. The reply is cards, packed."""
+
+    asker: int
+    need: Need
+
+
+@attrs.frozen
+class Answer:
+    """To a `Need`. The shard goes on with the order that it was carrying out."""
+
+    cards: list[bytes]
+
+
+@attrs.frozen
+class Describe:
+    """The reply is dossiers, packed."""
+
+    watchers: dict[ActorId, set[ActorId]]
+
+
+@attrs.frozen
+class Count:
+    """The reply is how many actors there are, by chart, mask and tags."""
+
+
+@attrs.frozen
+class Look:
+    """The reply is a glimpse of each actor."""
+
+
+@attrs.frozen
+class Close:
+    """Run the exit hooks. The reply is `Closed`."""
+
+
+# Replies.
+
+
+@attrs.frozen
+class Need:
+    """A hook waits for views that its shard lacks, as they were when `tick` ended."""
+
+    tick: int
+    interest: Interest
+
+
+@attrs.frozen(kw_only=True)
+class Report:
+    parcels: dict[int, bytes]  # for each other shard: cards, and the actors that move there
+    mail: list[Mail]  # for actors that are not here, or are about to leave
+    watches: list[Request]
+    departures: list[Departure]
+    last_glimpses: list[Glimpse]  # of stopped actors to which `setup` may have kept a ref
+    homes: dict[int, int]  # of the newborn, and of those that move
+    interest: Interest
+    next_needed_tick: int | None
+    transitions: Counter[str]
+    plans: list[Plan]
+    log: list[tuple[int, str]]
+
+
+@attrs.frozen
+class Closed:
+    """Its world has ended: as ordered, or because of `errors`, each with its actor."""
+
+    errors: list[tuple[int, Exception]]
+    log: list[tuple[int, str]]
+
+
+@attrs.frozen
+class Broken:
+    """The shard cannot go on, and no hook is to blame."""
+
+    error: Exception

@@ -1,0 +1,197 @@
+"""On any number of workers, a run gives what it gives in one process."""
+
+from pathlib import Path
+
+import attrs
+import pytest
+
+from fsm_actors.demo import arena
+from fsm_actors.simulation import load_scenario, run
+from fsm_actors.simulation.cluster import coordinator
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+BAZAAR = Path(__file__).with_name("bazaar.py")
+WOLF_SHEEP = EXAMPLES / "wolf_sheep.py"
+
+
+def outcome(result):
+    assert result.digest is not None
+    return result.digest, result.ticks, result.states, result.rows, result.actor_rows
+
+
+@pytest.mark.parametrize("workers", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("scenario", "params", "ticks"),
+    [(arena.__file__, {"actors": 60}, 420), (WOLF_SHEEP, {"size": 24}, 30)],
+    ids=["demo", "wolf-sheep"],
+)
+def test_the_demo_and_wolf_sheep(client, scenario, params, ticks, workers):
+    alone = run(scenario, params, seed=3, ticks=ticks)
+    sharded = run(scenario, params, seed=3, ticks=ticks, scheduler=client, workers=workers)
+    assert outcome(sharded) == outcome(alone)
+    assert alone.rows[-1]["actors"] != alone.rows[0]["actors"]
+
+
+@pytest.mark.parametrize(
+    ("name", "params", "ticks"),
+    [
+        ("flocking", {"birds": 100}, 30),
+        ("schelling", {"size": 16}, 15),
+        ("sir", {"people": 200, "days_ill": 0.2}, None),
+    ],
+)
+def test_the_other_models(client, name, params, ticks):
+    options = {"scenario": EXAMPLES / f"{name}.py", "params": params, "seed": 1, "ticks": ticks}
+    assert outcome(run(**options, scheduler=client)) == outcome(run(**options))
+
+
+def test_actors_that_look_and_reach_anywhere(client, request, caplog):
+    for seed in range(6 * request.config.getoption("--torture")):
+        params = {"torus": bool(seed % 2), "wildness": (0.2, 0.02, 0)[seed // 2 % 3]}
+        options = {"params": params, "seed": seed, "actors_per_task": (1, 9)[seed % 4 // 2]}
+        caplog.clear()
+        alone, crashes = run(BAZAAR, **options), sorted(caplog.messages)
+        caplog.clear()
+        sharded = run(BAZAAR, **options, scheduler=client, workers=2 + seed % 5)
+        assert outcome(sharded) == outcome(alone), f"seed {seed}"
+        assert sorted(message.splitlines()[0] for message in caplog.messages) == crashes
+        assert crashes or params["wildness"] < 0.1
+
+
+def test_a_save_goes_from_any_number_of_workers_to_any_other(client, tmp_path):
+    three, two, one = (tmp_path / name for name in ("three", "two", "one"))
+    run(BAZAAR, seed=5, ticks=12, scheduler=client, save=three)
+    run(BAZAAR, seed=5, ticks=12, save=one)
+    assert three.read_text() == one.read_text()
+    run(BAZAAR, resume=three, ticks=9, scheduler=client, workers=2, save=two)
+    assert run(BAZAAR, resume=two, ticks=9).digest == run(BAZAAR, seed=5, ticks=30).digest
+
+
+def test_metrics_files_are_equal(client, tmp_path):
+    run(BAZAAR, seed=2, ticks=15, metrics=tmp_path / "alone.csv")
+    run(BAZAAR, seed=2, ticks=15, metrics=tmp_path / "sharded.csv", scheduler=client)
+    for ending in ("csv", "actors.csv"):
+        alone, sharded = (tmp_path / f"{name}.{ending}" for name in ("alone", "sharded"))
+        assert sharded.read_text() == alone.read_text()
+
+
+BESIDE = """
+import dataclasses
+
+@dataclasses.dataclass
+class Walker:
+    x: float
+    y: float
+    boots: object
+"""
+KEEPS_THINGS = """
+import attrs
+from fsm_actors import Chart, load_chart
+from beside import Walker
+
+PACE = None
+
+@attrs.frozen
+class Boots:
+    pass
+
+BOOTS = Boots()
+
+def walk(me):
+    me.data.x += PACE if me.data.boots is BOOTS else 1
+
+def setup(world, pace=1.0):
+    global PACE, hero
+    PACE = pace
+    chart = Chart("walker", Walker, public=("x", "y"))
+    chart.add_state("walking")
+    chart.add_state("arrived", final=True)
+    chart.add_transition("walking", when=lambda me: me.data.x > 20, to="arrived")
+    chart.add_transition("walking", after=0, cooldown=0.01, do=walk)
+    hero, *_ = [world.spawn(chart, Walker(x, 0, BOOTS)) for x in range(0, 12, 2)]
+    for _ in range(3):
+        world.spawn(load_chart(WOLF))
+
+def world_metrics(world):
+    return {"hero": hero.data.x, "state": hero.state}
+
+def should_stop(world):
+    return not hero.alive
+"""
+
+
+def test_what_setup_keeps_in_globals_closures_refs_and_chart_files(client, write):
+    write(BESIDE, "beside.py")
+    scenario = write(f"WOLF = {str(EXAMPLES / 'charts' / 'wolf.csv')!r}\n{KEEPS_THINGS}")
+    sharded = run(scenario, {"pace": 2.0}, seed=1, scheduler=client)
+    assert sharded.values == {"hero": 22, "state": "arrived"}
+    assert outcome(sharded) == outcome(run(scenario, {"pace": 2.0}, seed=1))
+
+
+def test_an_empty_world(client):
+    def setup(world):
+        pass
+
+    assert outcome(run(setup, seed=1, ticks=5, scheduler=client)) == outcome(
+        run(setup, seed=1, ticks=5)
+    )
+
+
+@pytest.fixture
+def coordinators(monkeypatch):
+    made, init = [], coordinator.Coordinator.__init__
+    monkeypatch.setattr(
+        coordinator.Coordinator, "__init__", lambda self, *a: made.append(self) or init(self, *a)
+    )
+    return made
+
+
+def test_traffic_grows_with_the_border_and_not_the_population(client, coordinators, write):
+    scenario = write(
+        (EXAMPLES / "flocking.py").read_text("utf-8").replace("def world_metrics", "def unused")
+    )
+
+    def per_tick(birds, size):
+        totals = []
+        for ticks in (4, 10):
+            params = {"birds": birds, "size": size}
+            run(scenario, params, seed=1, ticks=ticks, scheduler=client, workers=2)
+            totals.append(coordinators[-1].traffic)
+        assert totals[1]["fetches"] == totals[0]["fetches"]  # only until the reach is known
+        return (totals[1]["bytes"] - totals[0]["bytes"]) / 6
+
+    assert 2 < per_tick(3200, 400) / per_tick(200, 100) < 6  # 16 times the birds
+
+
+SWARM = """
+import attrs
+from fsm_actors import Chart
+
+@attrs.define
+class Ant:
+    x: float
+    y: float
+
+ant = Chart("ant", Ant, public=("x", "y"))
+ant.add_state("here")
+queen = Chart("queen")
+queen.add_state("laying")
+lay = lambda me: [me.spawn(ant, Ant(100 + me.random.random(), 0)) for _ in range(300)]
+queen.add_transition("laying", after=0, do=lay)
+
+def setup(world):
+    world.spawn(queen)
+"""
+
+
+def test_borders_are_drawn_anew_around_a_crowd(client, write, frequent_checkpoints, coordinators):
+    excess = []
+
+    def should_stop(world):
+        excess.append(coordinators[-1].surely(lambda exchange: exchange.excess()))
+        return max(excess) >= 150 and excess[-1] <= 1
+
+    swarm = load_scenario(write(SWARM))
+    sharded = run(attrs.evolve(swarm, should_stop=should_stop), seed=1, ticks=200, scheduler=client)
+    assert sharded.ticks < 200
+    assert sharded.digest == run(swarm, seed=1, ticks=sharded.ticks).digest

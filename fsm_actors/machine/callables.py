@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,8 @@ from .records import Record
 from .state import State
 
 _HOOKS = {"enter": ("me",), "update": ("me", "dt"), "exit": ("me",)}
+# What other libraries call the hooks: on_enter, OnEntry, UpdateState.
+_LIKE_A_HOOK = re.compile(r"(?:on_?)?(enter|entry|update|exit)(?:_?state)?", re.IGNORECASE)
 
 
 def check_function(function: object, what: str, parameters: tuple[str, ...]) -> None:
@@ -54,6 +57,11 @@ def check_behavior(behavior: Callable[[], State[Any]]) -> None:
             f"behavior is an instance, but each visit needs a new one. "
             f"Pass the class, {name}, or a factory: lambda: {name}(...)."
         )
+    if inspect.isfunction(behavior) and "me" in _required(behavior):
+        raise ChartError(
+            "behavior is a function of me, but hooks are methods. "
+            "Make it the enter, update or exit of a State subclass, and pass the class."
+        )
     check_function(behavior, "behavior", ())
     if isinstance(behavior, type):
         has_update(behavior)
@@ -68,4 +76,22 @@ def has_update(cls: type) -> bool:
         takes_self = inspect.isfunction(inspect.getattr_static(cls, hook))
         expected = ("self", *parameters) if takes_self else parameters
         check_function(getattr(cls, hook), f"{cls.__name__}.{hook}", expected)
+    _check_hook_names(cls)
     return cls.update is not State.update
+
+
+def _required(function: Callable[..., object]) -> list[str]:
+    parameters = inspect.signature(function, follow_wrapped=False).parameters
+    return [name for name, each in parameters.items() if each.default is each.empty]
+
+
+def _check_hook_names(cls: type) -> None:
+    for name in dir(cls):
+        found = name not in _HOOKS and _LIKE_A_HOOK.fullmatch(name)
+        if found and inspect.isfunction(inspect.getattr_static(cls, name)):
+            hook = found[1].lower().replace("entry", "enter")
+            if getattr(cls, hook) is getattr(State, hook):
+                raise ChartError(
+                    f"{cls.__name__}.{name} is not a hook, so the machine would never call it. "
+                    f"Rename it to {hook} or, if your own code calls it, to _{name}."
+                )

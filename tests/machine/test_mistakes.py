@@ -100,6 +100,7 @@ def test_a_bad_row(source, row, message):
         ("s", {"behavior": Body}, "Make it a subclass of State"),
         ("s", {"behavior": NoDt}, "NoDt.update takes (self, me). Make it take (self, me, dt)"),
         ("s", {"behavior": AsyncEnter}, "AsyncEnter.enter is async"),
+        ("s", {"behavior": lambda me, dt: 0}, "Make it the enter, update or exit of a State"),
     ],
 )
 def test_a_bad_state(key, options, message):
@@ -218,3 +219,15 @@ def test_me_does_not_act_outside_its_hooks():
     machine.update(1)
     with pytest.raises(RuntimeError, match="outside this machine's hooks"):
         kept[0].change_state("b")
+
+
+@pytest.mark.parametrize(
+    ("name", "hook"),
+    [("on_enter", "enter"), ("OnEntry", "enter"), ("Update", "update"), ("ExitState", "exit")],
+)
+def test_a_hook_under_another_name_is_refused_unless_the_real_one_is_there(name, hook):
+    misnamed = type("S", (State,), {name: lambda *_: None})
+    with pytest.raises(ChartError, match=f"S.{name} is not a hook.* Rename it to {hook} "):
+        chart_of("a", misnamed)
+    started(chart_of("a", type("Adapter", (misnamed,), {hook: lambda *_: None})))
+    started(chart_of("a", type("Flag", (State,), {name: False})))

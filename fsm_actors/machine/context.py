@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVarTuple
 
 from .errors import ChartError, check_number, label
 from .events import check_event
+from .ids import ActorId
 from .randomness import StreamRandom
 from .records import DeadLetter, Emitted
 
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from .chart import Chart
     from .events import Key
     from .host import WorldLink
-    from .ids import ActorId
     from .instance import Instance
     from .view import View
 
@@ -202,7 +202,10 @@ class Context(Generic[Data_co]):
 
     def offset(self, other: View) -> tuple[float, float]:
         """The step in x and y from this actor to `other`; on a torus, the shortest."""
-        return self._world("offset").offset(other)
+        world = self._world("offset")
+        if other is None or isinstance(other, ActorId | str):
+            raise TypeError(f"me.offset was given {other!r}. Pass a view, as me.view(who) gives.")
+        return world.offset(other)
 
     def start_task(self, fn: Callable[[*Args], Awaitable[object]], *args: *Args) -> None:
         """Run `await fn(*args)` until this state exits, and get what it returns as an event.

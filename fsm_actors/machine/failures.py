@@ -1,11 +1,15 @@
 """What happens to a machine whose hook has raised."""
 
 from . import steps
-from .errors import label
+from .context import Context
+from .errors import label, suggest
 from .instance import Instance
+from .view import View
 
 
 def annotate(machine: Instance, error: BaseException) -> None:
+    if isinstance(error, AttributeError) and (fix := _attribute_fix(error.obj, error.name)):
+        error.add_note(fix)
     error.add_note(f"Raised {_where(machine)}.")
 
 
@@ -25,6 +29,24 @@ def abort(machine: Instance, error: BaseException) -> None:
 def forget_step(machine: Instance) -> None:
     machine.hook = machine.event = machine.sender = machine.asker = machine.request = None
     machine.answers = None
+
+
+def _attribute_fix(owner: object, name: str | None) -> str | None:
+    # Said here because a `__getattr__` on these classes would slow every read that succeeds.
+    if name is None:
+        return None
+    if isinstance(owner, Context):
+        if name in dir(owner.data):
+            return f"That is a field of the data. Write me.data.{name}."
+        if name == "dt":
+            return "Only a State's update(self, me, dt) is given dt."
+        if name == "world":
+            return "Hooks reach the world through me.send, me.spawn, me.view and me.nearby."
+    if isinstance(owner, View):
+        if name == "data":
+            return "A view has its chart's public fields as attributes. Leave out `.data`."
+        return f"A view has only the fields in its chart's `public`. {suggest(name, owner._fields)}"
+    return None
 
 
 def _where(machine: Instance) -> str:

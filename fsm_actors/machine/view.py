@@ -31,6 +31,14 @@ class View:
         def animation(self) -> str | None: ...
         def __getattr__(self, field: str) -> Any: ...
 
+    else:
+
+        def __setattr__(self, field, value):
+            raise AttributeError(
+                f"A view is read-only, so its {field} cannot be assigned. "
+                "Send that actor an event: me.send(view.id, event)."
+            )
+
 
 @functools.cache
 def view_class(public: tuple[str, ...]) -> type[Any]:

@@ -7,7 +7,7 @@ import attrs
 import pytest
 from support import Body, Call, chart_of, hooks, scripted, started
 
-from fsm_actors import ANY, PREVIOUS, Chart, ChartError, Damage, State, StateMachine
+from fsm_actors import ANY, PREVIOUS, Chart, ChartError, Damage, State, StateMachine, open_world
 
 NAN = float("nan")
 
@@ -231,3 +231,24 @@ def test_a_hook_under_another_name_is_refused_unless_the_real_one_is_there(name,
         chart_of("a", misnamed)
     started(chart_of("a", type("Adapter", (misnamed,), {hook: lambda *_: None})))
     started(chart_of("a", type("Flag", (State,), {name: False})))
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        (lambda me: me.hp, r"Write me\.data\.hp"),
+        (lambda me: me.dt, r"update\(self, me, dt\)"),
+        (lambda me: me.world, r"through me\.send"),
+        (lambda me: me.view(me.id).data.x, r"Leave out `\.data`"),
+        (lambda me: me.view(me.id).hp, "only the fields in its chart's `public`.* 'x', 'y'"),
+        (lambda me: setattr(me.view(me.id), "x", 1), "read-only.* Send that actor an event"),
+        (lambda me: me.offset(me.id), "Pass a view"),
+        (lambda me: me.offset(me.nearest(1)), "was given None"),
+    ],
+)
+async def test_slips_with_me_and_views_say_what_to_write(slip, message):
+    async with open_world(paused=True, on_error="stop") as world:
+        ref = world.spawn(scripted(public=("x", "y")))
+        await world.step()
+        with pytest.raises((AttributeError, TypeError), match=message):
+            await ref.ask(Call(slip))

@@ -294,6 +294,7 @@ class _Reader:
         for name, place in self.finals.items():
             if name not in names:
                 self.problems.add(place, f"unknown final state {quote(name)}. {hint(name, names)}")
+        self.check_lookalikes()
         for cell in self.states.values():
             # The start has no row, so it plays what every row into the first state plays.
             animation = self.shared_animation(cell.text) if cell.text == names[0] else None
@@ -302,6 +303,26 @@ class _Reader:
         for row in self.rows:
             with self.problems.at(row.place):
                 self.declare_row(row)
+
+    def check_lookalikes(self) -> None:
+        """A misspelt `*` or `Final:` would otherwise be a state that nothing leads to."""
+        targets = {choice.target for row in self.rows for choice in row.choices}
+        for index, (name, cell) in enumerate(self.states.items()):
+            if cell.text in targets:
+                continue
+            if name in ("any", "any state", "anystate"):
+                fix = "For any state, write *"
+            elif index and name in ("final", "data", "public"):
+                fix = f"Write {name.title()}: with its colon"
+            elif name.endswith(":"):
+                fix = "The first state is the initial one. Write Final:, Data:, Public: or # here"
+            else:
+                continue
+            self.problems.add(
+                cell.place,
+                f"{quote(cell.text)} would be a state that no row leads to. "
+                f"{fix}; or, if it is a state, rename it.",
+            )
 
     def shared_animation(self, state: str) -> str | None:
         played = {c.animation for row in self.rows for c in row.choices if c.target == state}

@@ -155,11 +155,20 @@ def test_matrix_headers(header):
         ("From,To\na,b\nFinal:,c", "cell B3: unknown final state 'c'"),
         ("From,To\na,b\nData:,5", "cell B3: '5' sets no field"),
         ("State,go\nidle,idel / Wave", "cell B2: unknown state 'idel'. Did you mean 'idle'?"),
+        ("From,On,To\nAny State,die,b", "cell A2: 'Any State' would be a state that no row"),
+        ("State,die\na,a\nany,a", "For any state, write *"),
+        ("From,To\na,b\nFinal,b", "Write Final: with its colon"),
+        ("From,To\na,b\nInitial:,b", "The first state is the initial one"),
         ("one,two\n1,2", "no header row"),
     ],
 )
 def test_mistakes(text, expected):
     assert expected in errors("c.csv", text)
+
+
+def test_states_may_have_the_names_of_special_rows():
+    run = Run(load("c.csv", "From,On,To\nData,go,Any\nAny,go,Final\nFinal,go,Any"))
+    assert run.feed("go", "go") == ["Final"]
 
 
 def test_every_bad_cell_is_reported_at_once():

@@ -113,6 +113,10 @@ class Expression:
             raise self.refuse(node, "Names with a leading underscore are private.")
         return name
 
+    def check_not_me(self, owner: ast.expr) -> None:
+        if isinstance(owner, ast.Name) and owner.id in ("me", "self") and not self.knows(owner.id):
+            raise self.refuse(owner, "A field stands alone: write hp for me.data.hp.")
+
     def statement(self, node: ast.stmt) -> Code:
         match node:
             case ast.Assign([target], value):
@@ -134,6 +138,7 @@ class Expression:
         names, root = self.names, target
         while isinstance(root, ast.Attribute | ast.Subscript):
             root = root.value
+        self.check_not_me(root)
         if not isinstance(root, ast.Name) or not self.is_field(self.public(root.id, root)):
             fix = hint(ast.unparse(root), names.fields) if names.fields else "Declare it."
             raise ChartError(
@@ -180,6 +185,7 @@ class Expression:
             case ast.Name():
                 return self.name(node, "value")
             case ast.Attribute(owner, field):
+                self.check_not_me(owner)
                 base = self.value(owner)
                 self.public(field, node)
                 return lambda me, dt: read(base(me, dt), field)

@@ -1,6 +1,8 @@
 """The text of an expression to a Python syntax tree, which is never handed to Python to run."""
 
 import ast
+import itertools
+import keyword
 import re
 import warnings
 
@@ -49,7 +51,7 @@ def parse_statements(text: str) -> list[ast.stmt]:
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise ChartError(
             f"cannot read {quote(text)}: {getattr(error, 'msg', 'it is too involved')}. "
-            "Write a name, or an expression such as `hp <= 0` or `hp -= 1`."
+            + _syntax_fix(text)
         ) from None
     level: list[ast.AST] = [tree]
     for _ in range(limits.EXPRESSION_NESTING):
@@ -68,6 +70,19 @@ def parse_expression(text: str) -> ast.expr:
         case [ast.Assign()]:
             raise ChartError(f"{quote(text)} assigns. To compare, write ==.")
     raise ChartError(f"{quote(text)} is not one expression. Write one, such as `hp <= 0`.")
+
+
+def _syntax_fix(text: str) -> str:
+    tokens = re.findall(r"\w+|[^\w ]", _PIECE.sub("?", text))
+    if {"AND", "OR", "NOT"} & set(tokens):
+        return "Write and, or and not in lower case."
+    for pair in itertools.pairwise(tokens):
+        if all(word.isidentifier() and not keyword.iskeyword(word) for word in pair):
+            return (
+                "A name with spaces must stand alone. "
+                f"In an expression, join its words: {quote('_'.join(pair))}."
+            )
+    return "Write a name, or an expression such as `hp <= 0` or `hp -= 1`."
 
 
 def _respell(piece: re.Match[str]) -> str:

@@ -101,6 +101,10 @@ transitions:
         ("stop()", "belongs in an action"),
         ("abs(1, 2)", "arguments"),
         ("dt > 0", "update"),
+        ("hp > 0 AND hp < 9", "in lower case"),
+        ("not target lost", "join its words: 'target_lost'"),
+        ("name == 'a b' and", "Write a name, or an expression"),
+        ("me.data.hp <= 0", "write hp for me.data.hp"),
         ("-" * 60 + "1", "nested over 50"),
         ("(" * 900 + "1" + ")" * 900, "cannot read"),
         ("1+" * 1001 + "1", "limit of 2,000"),
@@ -116,6 +120,11 @@ def test_conditions_that_are_refused(text, reason):
 )
 def test_actions_that_are_refused(text):
     assert repr(text) in errors("c.json", document(do=text))
+
+
+@pytest.mark.parametrize("text", ["self.hp -= 1", "me.data.hp = 0", "emit(me.state)"])
+def test_me_is_not_taken_for_a_field_of_undeclared_data(text):
+    assert "A field stands alone" in errors("c.csv", f"From,To,Do\na,b,{text}")
 
 
 def test_a_row_without_an_event_cannot_use_one():

@@ -209,7 +209,7 @@ class Draft:
                 self.problems.add(place, str(error).rpartition("): ")[2])
                 continue
             if names.all_fields_known and name not in names.fields:
-                fix = hint(name, names.fields)
+                fix = hint(name, names.fields) + names.unseen_fields()
                 self.problems.add(place, f"the data has no field {name!r} to make public. {fix}")
             else:
                 fields[name] = None

@@ -143,7 +143,7 @@ class Expression:
             fix = hint(ast.unparse(root), names.fields) if names.fields else "Declare it."
             raise ChartError(
                 f"{quote(self.text)} assigns to {quote(ast.unparse(root))}, "
-                f"which is not a field of the data. {fix}"
+                f"which is not a field of the data. {fix}{names.unseen_fields()}"
             )
         value = self.value(source)
         if isinstance(target, ast.Subscript):

@@ -57,6 +57,12 @@ class Names:
         self.rehearsal.unbound.setdefault(name, role)
         return self.rehearsal
 
+    def unseen_fields(self) -> str:
+        """What to add to a complaint about a field, when the file is read without its program."""
+        if self.rehearsal is None:
+            return ""
+        return " If the program passes a data_class, give this command its chart: file.py:name."
+
     def use(
         self, name: str, role: str, on_event: bool, options: Mapping[str, Any] | None = None
     ) -> Code:

@@ -15,7 +15,7 @@ from .draft import Draft
 from .grids import Cell, Grid, Line
 from .headers import COLUMNS, Table, directive_in, find_table, first_cell, meaning
 from .problems import hint, quote
-from .syntax import CONSTANTS
+from .syntax import CONSTANTS, parse_expression
 from .text import as_name
 
 _NOTHING = ("-", "\u2013", "\u2014")
@@ -243,10 +243,14 @@ class _Reader:
         names = self.draft.names
         words = re.findall(r"[^\W\d]\w*", cell.text)
         if not any(w in names.fields or w in names.bound or f"{w}(" in cell.text for w in words):
-            raise ChartError(
+            text = (
                 f"{quote(cell.text)} is not {kind}, an expression of declared data, "
-                "or a call of a bound name: name()."
+                f"or a call of a bound name: name().{names.unseen_fields()}"
             )
+            # A rehearsal has not seen the program's data class, which may have these fields.
+            if not names.rehearsal or names.all_fields_known or not _may_be_code(cell.text):
+                raise ChartError(text)
+            self.problems.warn(cell.place, text)
         return self.draft.amount(cell.place, cell.text, unset)
 
     def read_matrix(self, column: int) -> None:
@@ -355,6 +359,17 @@ class _Reader:
 def _folded(name: str) -> str:
     """Equal for names that differ only as a slip of the hand would make them."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+
+
+def _may_be_code(text: str) -> bool:
+    """Unlike `NA`, or the `3-may` that a spreadsheet makes of 3-5."""
+    if not text.islower() or re.search(r"\d[-/][^\W\d]|[^\W\d][-/]\d", text):
+        return False
+    try:
+        parse_expression(text)
+    except ChartError:
+        return False
+    return True
 
 
 def _split(text: str) -> list[str]:

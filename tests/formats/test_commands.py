@@ -34,6 +34,28 @@ def test_the_samples_check_cleanly():
     assert "ring bell (action), likes player (condition)" in result.output
 
 
+def test_a_table_may_compute_with_fields_that_only_its_program_declares():
+    write("c.csv", "From,After,To,Weight\na,reload * 2,b,aim\nb,1,a,")
+    result = command("check", "c.csv")
+    assert result.exit_code == 0
+    assert "warning: c.csv:2, cell B2: 'reload * 2' is not a time" in result.output
+    assert "must provide reload (field), aim (field)" in result.output
+    assert command("draw", "c.csv").exit_code == 0
+    lines, _ = play("c.csv", "set aim=1", "wait 5")
+    assert lines[-1]["states"] == ["a"]
+
+
+@pytest.mark.parametrize("cell", ["NA", "3-may", "3-Mar", "a few", "reload\nData:,hp = 1"])
+def test_other_text_in_a_column_of_times_fails_the_check(cell):
+    result = command("check", write("c.csv", f"From,To,After\na,b,{cell}"))
+    assert (result.exit_code, "is not a time" in result.output) == (1, True)
+
+
+def test_a_missing_field_may_be_in_the_programs_data_class():
+    write("c.csv", "From,To,Do\na,b,shots += 1\nData:,hp = 1\nPublic:,x")
+    assert command("check", "c.csv").output.count("its chart: file.py:name") == 2
+
+
 def test_errors_fail_the_check_and_warnings_only_when_strict():
     write("warns.csv", "From,On,To\na,go,b")
     write("bad.py", "x = 1\n1 / 0")

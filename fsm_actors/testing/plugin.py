@@ -92,7 +92,7 @@ def recorder(request: pytest.FixtureRequest) -> Recorder:
 
 @trio_fixture  # type: ignore[untyped-decorator]
 async def paused_world(
-    request: pytest.FixtureRequest, world_seed: int, recorder: Recorder
+    request: pytest.FixtureRequest, world_seed: int, recorder: Recorder, _run_on_trio: None
 ) -> AsyncIterator[World]:
     """A seeded world that ticks only in `await world.step(n)`."""
     async with _test_world(request, world_seed, recorder, paused=True) as world:
@@ -109,7 +109,22 @@ async def autojump_world(
 
 
 @pytest.fixture
-def _run_on_autojump(request: pytest.FixtureRequest, autojump_clock: trio.abc.Clock) -> None:
+def _run_on_trio(request: pytest.FixtureRequest) -> None:
+    if request.node.get_closest_marker("trio"):
+        return
+    if not inspect.iscoroutinefunction(request.function):
+        pytest.fail(
+            "A world needs an async test. Write `async def`; "
+            "under a decorator that hides it, add @pytest.mark.trio.",
+            pytrace=False,
+        )
+    request.node.add_marker(pytest.mark.trio)
+
+
+@pytest.fixture
+def _run_on_autojump(
+    request: pytest.FixtureRequest, autojump_clock: trio.abc.Clock, _run_on_trio: None
+) -> None:
     # pytest-trio uses only a clock that the test itself asks for.
     def run(
         main: Callable[[], Awaitable[object]], clock: trio.abc.Clock | None, **rest: Any

@@ -89,6 +89,22 @@ def test_what_failing_and_stuck_tests_print(pytester):
     result.stdout.no_fnmatch_line("*ActorStopped*")
 
 
+def test_both_worlds_need_an_async_test_and_no_settings(pytester):
+    pytester.makepyfile("""
+        async def test_paused(paused_world):
+            await paused_world.step()
+
+        async def test_autojump(autojump_world):
+            await autojump_world.wait_ticks(36_000)
+
+        def test_plain(paused_world): pass
+        def test_plain_too(autojump_world): pass
+    """)
+    result = pytester.runpytest_subprocess(timeout=60)
+    result.assert_outcomes(passed=2, errors=2)
+    result.stdout.fnmatch_lines(["A world needs an async test*"] * 2)
+
+
 async def test_an_hour_passes_without_being_waited_for(autojump_world, recorder):
     chart = chart_of("a b", None)
     chart.add_transition("a", after=60, to="b")

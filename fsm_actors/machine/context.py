@@ -6,7 +6,7 @@ import random
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVarTuple
 
-from .errors import ChartError, check_number, label
+from .errors import ChartError, NeedsWorld, check_number, label
 from .events import check_event
 from .ids import ActorId
 from .randomness import StreamRandom
@@ -242,7 +242,7 @@ class Context(Generic[Data_co]):
         world = machine.world
         if world is None or machine.hook is None:
             self._running(name)
-            raise RuntimeError(
+            raise NeedsWorld(
                 f"me.{name} needs a world, but this StateMachine runs alone. "
                 "Run the chart with world.spawn(chart)."
             )

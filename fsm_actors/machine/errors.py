@@ -23,6 +23,10 @@ class WorldClosed(RuntimeError):
     """A world was used after its `open_world` block ended."""
 
 
+class NeedsWorld(RuntimeError):
+    """A hook of a lone machine used a part of `me` that only a world provides."""
+
+
 def label(key: object) -> str:
     """A key as its author wrote it: `'idle'` or `Mode.IDLE`."""
     if isinstance(key, Enum):

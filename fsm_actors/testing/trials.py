@@ -14,6 +14,7 @@ import attrs
 
 from ..machine import steps
 from ..machine.chart import Chart
+from ..machine.errors import NeedsWorld
 from ..machine.state_machine import StateMachine
 from ..storage.plain import field_names
 
@@ -124,6 +125,7 @@ class Trial:
             asleep = min((steps.wake_time(instance) - instance.now) * rate, ticks - done) - 1
             if asleep >= 1 and not self.failed and machine.alive:
                 machine._run_length += int(asleep)
+                machine._host.tick += int(asleep)
                 done += int(asleep)
         self.moves.append(Wait(done))
 
@@ -136,5 +138,8 @@ class Trial:
                 self.drew_in = (active, repr(arguments))
             verdict = self.subject.invariant(self.machine)
             self.failed = not verdict and (verdict is not None or self.subject.gives_verdict)
+        except NeedsWorld as error:
+            error.add_note("explore runs a machine alone. Test this chart in paused_world instead.")
+            raise
         except Exception as error:
             self.failed, self.error = True, error

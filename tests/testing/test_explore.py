@@ -136,3 +136,18 @@ def test_an_invariant_that_computes_none_has_failed_and_one_name_is_one_event():
     chart = chart_of("idle chase", None)
     chart.add_transition("idle", on="go", to="chase")
     assert "send('go')" in found(chart, "go", invariant=lambda m: m.state == "idle" or None)
+
+
+def test_a_hook_that_needs_a_world_is_not_reported_as_a_bug():
+    chart = chart_of("a", None)
+    chart.add_transition("a", on="go", do=lambda me, _: me.send("base", "hello"))
+    with pytest.raises(RuntimeError, match="explore runs a machine alone"):
+        explore(chart, ["go"], invariant=lambda m: True)
+
+
+def test_the_tick_in_an_errors_note_counts_those_slept_through():
+    chart = chart_of("a", None)
+    chart.add_transition("a", after=2, do=fail)
+    with pytest.raises(AssertionError, match=r"range\(120\)") as caught:
+        explore(chart, invariant=lambda m: True)
+    assert caught.value.__cause__.__notes__[0].endswith("at tick 120.")

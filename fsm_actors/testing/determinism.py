@@ -49,6 +49,11 @@ def check_determinism(
 
     loaded = load_scenario(scenario)
     values = parameters_of(loaded).complete(params or {})
+    for name in options:
+        if name in values and name not in inspect.signature(open_world).parameters:
+            raise TypeError(
+                f"{name} is a parameter of the scenario. Pass params={{{name!r}: ...}}."
+            )
     options = options_of(loaded, values) | options
     setup = functools.partial(loaded.setup, **values)
 

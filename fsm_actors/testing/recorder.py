@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from enum import Enum
 from typing import Any, TypeVar
 
 import attrs
@@ -87,6 +88,7 @@ class Recorder:
     def assert_never_visited(self, *keys: Key) -> None:
         """None of these states was entered."""
         __tracebackhide__ = True
+        _check_names(keys, "assert_never_visited")
         if visits := [r for r in self._only(Changed) if any(key in r.entered for key in keys)]:
             raise AssertionError(f"Expected no visit to {_list(keys)}, but:\n{self._lines(visits)}")
 
@@ -105,8 +107,7 @@ class Recorder:
 
     def _assert_in_order(self, wanted: Sequence[Key], seen: Sequence[Key], verb: str) -> None:
         __tracebackhide__ = True
-        if not wanted:
-            raise TypeError(f"assert_{verb} needs at least one argument.")
+        _check_names(wanted, f"assert_{verb}")
         rest = iter(seen)
         for index, item in enumerate(wanted):
             if item not in rest:
@@ -124,6 +125,14 @@ class Recorder:
                 who = f"{spawn.name or spawn.chart} #{str(record.actor)[:8]}  "
             lines.append(f"  tick {record.tick:<5} {who}{_describe(record)}")
         return "\n".join(lines)
+
+
+def _check_names(names: Sequence[object], method: str) -> None:
+    if not names:
+        raise TypeError(f"{method} needs at least one argument.")
+    for name in names:
+        if not isinstance(name, str | Enum):
+            raise TypeError(f"{method} was given {name!r}. Pass each name as its own argument.")
 
 
 def _list(keys: Sequence[Key]) -> str:

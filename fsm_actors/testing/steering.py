@@ -21,6 +21,11 @@ def starting_in(chart: Chart[Data], key: Key | tuple[Key, ...]) -> Chart[Data]:
     """A copy of `chart` that starts in `key`, without passing through its initial state."""
     twin = chart.copy(chart.name)
     twin._initial = as_initial(key)
+    for each in twin._initial:
+        if each not in twin._states:
+            raise ChartError(
+                f"Chart {chart.name!r} has no state {label(each)}. {suggest(each, twin._states)}"
+            )
     twin.check()
     return twin
 

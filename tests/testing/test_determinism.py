@@ -79,3 +79,8 @@ def test_it_takes_a_scenario_file_with_parameters(tmp_path):
     check_determinism(tmp_path / "dice.py", {"fair": True}, ticks=1)
     with pytest.raises(AssertionError, match="at tick 0, in actor 1"):
         check_determinism(tmp_path / "dice.py", {"fair": False}, ticks=1)
+
+
+def test_a_parameter_among_the_worlds_options_is_pointed_out():
+    with pytest.raises(TypeError, match=r"Pass params=\{'waves': "):
+        check_determinism(lambda world, waves=1: None, waves=2)

@@ -37,6 +37,13 @@ def test_the_recorder_lists_and_asserts(recorder):
             assertion(*arguments)
 
 
+@pytest.mark.parametrize("arguments", [[], [["idle"]]])
+def test_an_assertion_that_could_never_fail_is_refused(recorder, arguments):
+    started(walker(), observer=recorder)
+    with pytest.raises(TypeError, match="assert_never_visited"):
+        recorder.assert_never_visited(*arguments)
+
+
 async def test_the_recorder_of_one_actor_is_live(paused_world, recorder):
     one, two = paused_world.spawn(walker()), paused_world.spawn(walker(), name="two")
     first = recorder.of(one)
@@ -84,7 +91,7 @@ def test_starting_in_skips_the_initial_state_and_leaves_the_chart_alone(recorder
     started(starting_in(chart, "c"), observer=recorder)
     assert recorder.states == ["p", "c"]
     assert started(chart).state == "a"
-    with pytest.raises(ChartError, match="unknown initial state 'x'"):
+    with pytest.raises(ChartError, match=r"^Chart 'test' has no state 'x'"):
         starting_in(chart, "x")
 
 

@@ -7,7 +7,7 @@ import attrs
 import pytest
 from support import Body, Call, chart_of, hooks, scripted, started
 
-from fsm_actors import ANY, PREVIOUS, Chart, ChartError, Damage, State, StateMachine
+from fsm_actors import ANY, PREVIOUS, Chart, ChartError, Damage, State, StateMachine, open_world
 
 NAN = float("nan")
 
@@ -100,6 +100,7 @@ def test_a_bad_row(source, row, message):
         ("s", {"behavior": Body}, "Make it a subclass of State"),
         ("s", {"behavior": NoDt}, "NoDt.update takes (self, me). Make it take (self, me, dt)"),
         ("s", {"behavior": AsyncEnter}, "AsyncEnter.enter is async"),
+        ("s", {"behavior": lambda me, dt: 0}, "Make it the enter, update or exit of a State"),
     ],
 )
 def test_a_bad_state(key, options, message):
@@ -218,3 +219,36 @@ def test_me_does_not_act_outside_its_hooks():
     machine.update(1)
     with pytest.raises(RuntimeError, match="outside this machine's hooks"):
         kept[0].change_state("b")
+
+
+@pytest.mark.parametrize(
+    ("name", "hook"),
+    [("on_enter", "enter"), ("OnEntry", "enter"), ("Update", "update"), ("ExitState", "exit")],
+)
+def test_a_hook_under_another_name_is_refused_unless_the_real_one_is_there(name, hook):
+    misnamed = type("S", (State,), {name: lambda *_: None})
+    with pytest.raises(ChartError, match=f"S.{name} is not a hook.* Rename it to {hook} "):
+        chart_of("a", misnamed)
+    started(chart_of("a", type("Adapter", (misnamed,), {hook: lambda *_: None})))
+    started(chart_of("a", type("Flag", (State,), {name: False})))
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        (lambda me: me.hp, r"Write me\.data\.hp"),
+        (lambda me: me.dt, r"update\(self, me, dt\)"),
+        (lambda me: me.world, r"through me\.send"),
+        (lambda me: me.view(me.id).data.x, r"Leave out `\.data`"),
+        (lambda me: me.view(me.id).hp, "only the fields in its chart's `public`.* 'x', 'y'"),
+        (lambda me: setattr(me.view(me.id), "x", 1), "read-only.* Send that actor an event"),
+        (lambda me: me.offset(me.id), "Pass a view"),
+        (lambda me: me.offset(me.nearest(1)), "was given None"),
+    ],
+)
+async def test_slips_with_me_and_views_say_what_to_write(slip, message):
+    async with open_world(paused=True, on_error="stop") as world:
+        ref = world.spawn(scripted(public=("x", "y")))
+        await world.step()
+        with pytest.raises((AttributeError, TypeError), match=message):
+            await ref.ask(Call(slip))

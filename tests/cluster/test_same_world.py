@@ -7,7 +7,6 @@ import pytest
 
 from fsm_actors.demo import arena
 from fsm_actors.simulation import load_scenario, run
-from fsm_actors.simulation.cluster import coordinator
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BAZAAR = Path(__file__).with_name("bazaar.py")
@@ -137,30 +136,82 @@ def test_an_empty_world(client):
     )
 
 
-@pytest.fixture
-def coordinators(monkeypatch):
-    made, init = [], coordinator.Coordinator.__init__
-    monkeypatch.setattr(
-        coordinator.Coordinator, "__init__", lambda self, *a: made.append(self) or init(self, *a)
-    )
-    return made
+IDIOMS = """
+import collections, dataclasses, enum, functools, re, typing
+from fsm_actors import Chart, State
+
+class Breed(enum.Enum):
+    PONY = (1, "small")
+    STEED = (3, "large")
+    CHARGER = STEED
+
+    def __init__(self, pace, build):
+        self.pace, self.build = pace, build
+
+class Gear(enum.Flag):
+    SADDLE, SHOES = 1, 2
+
+class Gait(enum.StrEnum):
+    TROT = enum.auto()
+
+class Mark(typing.NamedTuple):
+    at: float
+
+@functools.cache
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+@dataclasses.dataclass
+class Horse:
+    x: float
+    y: float
+    breed: Breed
+    gear: Gear = Gear.SADDLE | Gear.SHOES
+    marks: collections.deque = dataclasses.field(default_factory=lambda: collections.deque([], 3))
+
+    @functools.cached_property
+    def stride(self):
+        return self.breed.pace * fibonacci(4) + len(re.findall("l", self.breed.build))
+
+class Trot(State[Horse]):
+    __slots__ = ("steps",)
+
+    def enter(self, me):
+        super().enter(me)
+        self.steps = 0
+
+    def update(self, me, dt):
+        self.steps += 1
+        me.data.x += me.data.stride if Gear.SHOES in me.data.gear else 0
+        me.data.marks.append(Mark(me.data.x + Breed.CHARGER.pace))
+
+horse = Chart("horse", Horse, public=("x", "y", "breed"))
+horse.add_state(Gait.TROT, Trot)
+
+def setup(world):
+    for number in range(9):
+        world.spawn(horse, Horse(3 * number, 0, list(Breed)[number % 2]), tags=[Gait.TROT])
+"""
 
 
-def test_traffic_grows_with_the_border_and_not_the_population(client, coordinators, write):
-    scenario = write(
-        (EXAMPLES / "flocking.py").read_text("utf-8").replace("def world_metrics", "def unused")
-    )
+def test_python_idioms_travel(client, write):
+    options = {"scenario": write(IDIOMS), "seed": 1, "ticks": 6}
+    assert outcome(run(**options, scheduler=client)) == outcome(run(**options))
 
-    def per_tick(birds, size):
-        totals = []
-        for ticks in (4, 10):
-            params = {"birds": birds, "size": size}
-            run(scenario, params, seed=1, ticks=ticks, scheduler=client, workers=2)
-            totals.append(coordinators[-1].traffic)
-        assert totals[1]["fetches"] == totals[0]["fetches"]  # only until the reach is known
-        return (totals[1]["bytes"] - totals[0]["bytes"]) / 6
 
-    assert 2 < per_tick(3200, 400) / per_tick(200, 100) < 6  # 16 times the birds
+def test_traffic_grows_with_the_border_and_not_the_population(client):
+    def bytes_per_tick(birds, size):
+        seen = []
+        flocking = attrs.evolve(
+            load_scenario(EXAMPLES / "flocking.py"),
+            world_metrics=None,
+            should_stop=lambda world: seen.append(world.coordinator.traffic.copy()),
+        )
+        run(flocking, {"birds": birds, "size": size}, seed=1, ticks=9, scheduler=client, workers=2)
+        assert seen[-1]["fetches"] == seen[3]["fetches"] > 0  # only until the reach is known
+        return (seen[-1]["bytes"] - seen[3]["bytes"]) / 5
+
+    assert 2 < bytes_per_tick(3200, 400) / bytes_per_tick(200, 100) < 6  # 16 times the birds
 
 
 SWARM = """
@@ -184,11 +235,11 @@ def setup(world):
 """
 
 
-def test_borders_are_drawn_anew_around_a_crowd(client, write, frequent_checkpoints, coordinators):
+def test_borders_are_drawn_anew_around_a_crowd(client, write, frequent_checkpoints):
     excess = []
 
     def should_stop(world):
-        excess.append(coordinators[-1].surely(lambda exchange: exchange.excess()))
+        excess.append(world.coordinator.surely(lambda exchange: exchange.excess()))
         return max(excess) >= 150 and excess[-1] <= 1
 
     swarm = load_scenario(write(SWARM))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 import threading
 import weakref
 from queue import SimpleQueue
@@ -12,14 +11,14 @@ import trio
 from .failures import portable
 from .messages import Broken
 from .shard import Dismissed, Shard
-from .wire import Wire
+from .wire import Wire, open_kit
 
 
 class Host:
     def __init__(self, kit: bytes) -> None:
         self._orders: SimpleQueue[bytes | None] = SimpleQueue()
         self._replies: SimpleQueue[bytes] = SimpleQueue()
-        arguments = (Wire(pickle.loads(kit)), self._orders, self._replies)
+        arguments = (open_kit(kit), self._orders, self._replies)
         threading.Thread(
             target=_serve, args=arguments, name="fsm_actors shard", daemon=True
         ).start()

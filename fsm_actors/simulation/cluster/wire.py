@@ -6,12 +6,14 @@ functions by their place in the kit, so that each process has one of each.
 
 from __future__ import annotations
 
+import functools
 import io
 import marshal
 import pickle
 import sys
 import types
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum
 from typing import Any
 
 import cloudpickle
@@ -21,6 +23,8 @@ from ...machine.plan import Plan
 from ...machine.view import VIEW_FIELDS, View, view_class
 from ...storage.plain import is_frozen
 from ..parameters import ScenarioError
+
+_CACHED_FUNCTION: Any = type(functools.cache(len))
 
 
 class Wire:
@@ -51,11 +55,29 @@ def make_kit(
         collector.keeps_constants = False
         collector.write(actors, "An actor's data or mail")
         file = io.BytesIO()
-        _KitPacker(file).write(collector.kit, "Something that the charts' hooks use")
+        kit = collector.kit, _attributes_of_members(collector.kit)
+        _KitPacker(file).write(kit, "Something that the charts' hooks use")
     finally:
         for module in own:
             cloudpickle.unregister_pickle_by_value(module)
     return Wire(collector.kit), file.getvalue()
+
+
+def open_kit(packed: bytes) -> Wire:
+    kit, members = pickle.loads(packed)
+    for member, attributes in members:
+        vars(member).update(attributes)
+    return Wire(kit)
+
+
+def _attributes_of_members(kit: list[object]) -> list[tuple[Enum, dict[str, object]]]:
+    """What an enum's `__init__` has set, which cloudpickle leaves out."""
+    enums = (thing for thing in kit if isinstance(thing, type) and issubclass(thing, Enum))
+    return [
+        (member, {name: value for name, value in vars(member).items() if name[-1] != "_"})
+        for enum in enums
+        for member in enum
+    ]
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -73,9 +95,18 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return freeze, (thing.chart,)
         if type(thing) is types.CodeType:  # cloudpickle would drop the file's name from tracebacks
             return marshal.loads, (marshal.dumps(thing),)
+        # These would go by name, and hold a lock.
+        if isinstance(thing, _CACHED_FUNCTION):
+            return _cached, (thing.__wrapped__, thing.cache_parameters())
+        if type(thing) is functools.cached_property:
+            return type(thing), (thing.func,), {"attrname": thing.attrname}
         if isinstance(thing, type) and View in thing.__bases__:
             return view_class, (thing._fields[len(VIEW_FIELDS) :],)  # type: ignore[attr-defined]
         return super().reducer_override(thing)
+
+
+def _cached(function: Callable[..., object], parameters: dict[str, Any]) -> object:
+    return functools.lru_cache(**parameters)(function)
 
 
 class _Collector(_Pickler):

@@ -1,0 +1,64 @@
+"""Flocking birds on Dask workers against one process, and what shards exchange in a tick."""
+
+import statistics
+import time
+from pathlib import Path
+
+import attrs
+import click
+import trio
+
+from fsm_actors.simulation import load_scenario
+from fsm_actors.simulation.cluster.connection import start_cluster
+from fsm_actors.simulation.runs import Run
+
+FLOCKING = Path(__file__).parent.parent / "examples" / "flocking.py"
+AREA_PER_BIRD = 50  # as in the example
+WARM_UP = 3  # ticks, in which the shards learn how far the birds see
+
+
+def fly(birds, ticks, **where):
+    """The digest, the seconds for the whole run, and the costs of a tick after the warm-up."""
+    marks = []
+
+    def mark(world):
+        traffic = world.coordinator.traffic["bytes"] if where else 0
+        marks.append((time.perf_counter(), time.process_time(), traffic))
+
+    job = Run(
+        scenario=attrs.evolve(load_scenario(FLOCKING), should_stop=mark),
+        params={"birds": birds, "size": (birds * AREA_PER_BIRD) ** 0.5},
+        seed=1,
+        ticks=WARM_UP + ticks + 1,
+        measured=False,
+        **where,
+    )
+    began = time.perf_counter()
+    digest = trio.run(job.carry_out).digest
+    costs = [(last - first) / ticks for first, last in zip(marks[WARM_UP], marks[-1], strict=True)]
+    return digest, time.perf_counter() - began, costs
+
+
+@click.command()
+@click.option("--birds", default=20_000)
+@click.option("--ticks", default=100)
+@click.option("--rounds", default=3)
+def main(birds, ticks, rounds):
+    pairs = [(fly(birds, ticks), fly(birds, ticks, workers=2)) for _ in range(rounds)]
+    if len({digest for pair in pairs for digest, _, _ in pair}) != 1:
+        raise SystemExit("The digests differ.")
+    for label, cost in (("a tick", lambda run: run[2][0]), ("the whole run", lambda run: run[1])):
+        alone, shared = (statistics.median(map(cost, runs)) for runs in zip(*pairs, strict=True))
+        each = ", ".join(f"{cost(one) / cost(two):.2f}" for one, two in pairs)
+        print(f"{label}: {alone:.3g} s alone, {shared:.3g} s on two workers; ratios {each}")
+
+    print("birds  shards  KB a tick  coordinator's ms a tick  ms a tick")
+    with start_cluster(2) as cluster:
+        for size, shards in [(2, 2), *((birds, n) for n in (2, 4, 16, 100)), (10 * birds, 100)]:
+            length = 200 if size == 2 else 10
+            _, _, (wall, own, traffic) = fly(size, length, scheduler=cluster.client, workers=shards)
+            print(f"{size:7} {shards:4} {traffic / 1e3:10.1f} {own * 1e3:14.1f} {wall * 1e3:14.1f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -63,7 +63,10 @@ class _Compiler:
             raise ChartError("\n".join(self.problems))
 
     def unknown(self, key: Key, what: str, place: str) -> None:
-        self.problem(place, f"unknown {what} {label(key)}. {suggest(key, self.chart._states)}")
+        hint = suggest(key, self.chart._states)
+        if what == "source" and key in ("*", "ANY", "any"):
+            hint = "For every state, import ANY from fsm_actors."
+        self.problem(place, f"unknown {what} {label(key)}. {hint}")
 
     def build_tree(self) -> None:
         states = self.chart._states

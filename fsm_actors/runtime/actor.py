@@ -241,8 +241,14 @@ class Actor:
         while failure is not None:
             if not self._handle_failure(failure):
                 return self._retire()
-            self.machine.reset(copy.deepcopy(self.spawn_data))
+            self.replace_data(copy.deepcopy(self.spawn_data))
             failure = self._start()
+
+    def replace_data(self, data: object) -> None:
+        """Resets the machine too."""
+        self.runtime.held_data.discard(id(self.machine.me.data))
+        self.runtime.held_data.add(id(data))
+        self.machine.reset(data)
 
     def _begin(self, now: float) -> None:
         self.machine.now = now

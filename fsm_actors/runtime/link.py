@@ -41,8 +41,6 @@ class Link:
     def spawn(self, chart: Chart[Any], data: object, tags: Iterable[Key]) -> ActorId:
         parent = self._actor
         runtime = parent.runtime
-        if data is not None and data is parent.machine.me.data:
-            raise ValueError("A child cannot share its parent's data. Pass copy.deepcopy(me.data).")
         cause, generation = runtime.journal.order
         child = runtime.create(
             child_id(self.id, parent.spawn_count), chart, data, None, tags, runtime.options.on_error

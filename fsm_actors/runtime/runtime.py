@@ -16,6 +16,7 @@ from ..storage.likeness import check_alike
 from .actor import Actor
 from .board import Board
 from .clock import Clock
+from .immutable import find_mutable
 from .inbox import Command, Inbox, Input
 from .journal import Journal
 from .options import OnError, Options, check_tags
@@ -45,6 +46,7 @@ class Runtime:
 
         self.actors: dict[ActorId, Actor] = {}
         self.names: dict[str, Actor] = {}
+        self.held_data: set[int] = set()  # the id() of each running actor's
         self.newborn: list[Input] = []
         self.outside_spawns = 0
         self.outside_starts = 0
@@ -101,11 +103,18 @@ class Runtime:
         on_error: OnError,
     ) -> Actor:
         plan = freeze(chart)
-        actor = Actor(self, actor_id, plan, plan.make_data(data), name, check_tags(tags), on_error)
+        data = plan.make_data(data)
+        if id(data) in self.held_data and find_mutable(data):
+            raise ValueError(
+                f"Another actor has this {type(data).__name__} as its data, and sharing it would "
+                "let task order decide the outcome. Pass a new one, or copy.deepcopy(data)."
+            )
+        actor = Actor(self, actor_id, plan, data, name, check_tags(tags), on_error)
         actor.check_data()  # so that bad data fails the call that spawns
         if not self.in_hook:
             self.check_recordable(Input(actor, Command.START))
         self.actors[actor_id] = actor
+        self.held_data.add(id(data))
         self.plans.setdefault(plan.name, plan)
         if name is not None:
             self.names[name] = actor
@@ -148,6 +157,7 @@ class Runtime:
     def evict(self, actor: Actor) -> None:
         """Take it out without telling its watchers."""
         del self.actors[actor.id]
+        self.held_data.discard(id(actor.machine.me.data))
         if actor.name is not None:
             del self.names[actor.name]
         self.workers.release(actor)

@@ -100,8 +100,9 @@ def populate(runtime: Runtime, document: Document, cast: Cast) -> None:
     # The stopped come first, because one of them may have left its name to another.
     for tree in sorted(document["actors"], key=lambda tree: "reason" not in tree):
         with reading(f"actor {tree['id']['$id']}"):
-            saved = cast.revive(tree, tree["chart"])
-            actor = restore_actor(runtime, cast.chart(saved["chart"]), saved)
+            chart = cast.chart(tree["chart"])  # first, as its classes are found through it
+            saved = cast.revive(tree, chart.name)
+            actor = restore_actor(runtime, chart, saved)
             watchers += [(watcher, actor.id) for watcher in saved.get("watchers", ())]
             failed += actor.machine.tasks or ()
     # A migration may have removed actors.

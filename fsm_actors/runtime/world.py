@@ -94,8 +94,12 @@ class World:
         """The actor with that id or name. `KeyError` if it has stopped, or never was."""
         if actor := self._find(who, "world[...]"):
             return ActorRef(actor)
-        hint = f" {suggest(who, self._runtime.names)}" if isinstance(who, str) else ""
-        raise KeyError(f"No running actor is known as {who!r}.{hint}")
+        names = self._runtime.names
+        hint = f" {suggest(who, names)}" if isinstance(who, str) and names else ""
+        raise KeyError(
+            f"No running actor is known as {who!r}.{hint} To read one that has stopped, as in a "
+            "final state, keep the ref that spawn gave."
+        )
 
     def __contains__(self, who: ActorId | str) -> bool:
         return self._find(who, "`in world`") is not None

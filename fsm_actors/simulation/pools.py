@@ -31,6 +31,8 @@ def run_all(
     running = {executor.submit(job): key for key, job in jobs.items()}
     try:
         for future in futures.as_completed(running):
+            if future.cancelled():
+                raise ConnectionError("The executor gave up its runs. Its cluster may have gone.")
             error = future.exception()
             yield running[future], future.result() if error is None else on_failure(error)
     finally:

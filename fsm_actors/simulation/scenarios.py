@@ -31,6 +31,7 @@ Values: TypeAlias = Mapping[str, Any]
 
 _WORLD_OPTIONS = ("tick_rate", "wrap", "on_error", "mailbox", "max_lag", "actors_per_task", "seed")
 
+_CHART_FILES = (".csv", ".tsv", ".xlsx", ".yaml", ".yml", ".json", ".toml", ".scxml", ".xml")
 _PREFIX = "scenario_"  # of the name of a file's module
 
 _loading = threading.RLock()
@@ -72,6 +73,11 @@ def load_scenario(source: ScenarioLike) -> Scenario:
 
 
 def read_source(path: Path) -> str:
+    if path.suffix.lower() in _CHART_FILES:
+        raise ScenarioError(
+            f"{path} is not a scenario, which is a Python file with setup(world, ...). "
+            "To try a chart file, use `fsm-actors play`."
+        )
     try:
         with tokenize.open(path) as file:
             return file.read()

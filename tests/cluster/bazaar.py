@@ -86,7 +86,9 @@ class Trade(State):
     def enter(self, me):
         self.turns = 0
         if me.random.random() < me.data.wildness:  # for a newborn, as its first tick ended
-            remember(me, me.nearby(6, at=(me.data.x, me.data.y)), me.view(somebody(me)))
+            if me.random.random() < 0.5:
+                remember(me, me.nearby(6, at=(me.data.x, me.data.y)))
+            remember(me, [me.view(name) for name in NAMES])
 
     def update(self, me, dt):
         self.turns += 1

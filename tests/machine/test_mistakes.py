@@ -35,6 +35,7 @@ class AsyncEnter(State):
     [
         ("idle", {"to": "wlak"}, "unknown target 'wlak'. Did you mean 'walk'?"),
         ("Idle", {"to": "walk"}, "unknown source 'Idle'. Did you mean 'idle'?"),
+        ("*", {"to": "walk"}, "For every state, import ANY"),
         ("idle", {"to": "zzz"}, "Choose from 'idle', 'walk'"),
         ("idle", {"to": ("idle", "walk")}, "cannot be entered together"),
         ("idle", {"to": ANY}, "to is ANY"),

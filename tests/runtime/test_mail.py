@@ -10,11 +10,13 @@ from support import Body, Call, Note, Updating, chart_of, hooks, only, scripted
 from fsm_actors import (
     ANY,
     ActorId,
+    Chart,
     ChartError,
     Damage,
     DeadLetter,
     Death,
     Down,
+    Restart,
     Spawned,
     open_world,
 )
@@ -260,7 +262,29 @@ async def test_a_chain_of_spawns_on_entry_is_capped(children):
     assert 1000 < len(only(records, Spawned)) <= 10_000
 
 
-async def test_a_child_cannot_share_its_parents_data():
-    async with open_world(paused=True, on_error="stop") as world:
+async def test_no_two_running_actors_share_mutable_data():
+    async with open_world(paused=True, on_error=Restart()) as world:
+        body = Body()
+        first = world.spawn(scripted(), body)
+        with pytest.raises(ValueError, match="Another actor has this Body"):
+            world.spawn(scripted(), body)
         with pytest.raises(ValueError, match="deepcopy"):
-            await world.spawn(scripted()).ask(Call(lambda me: me.spawn(scripted(), me.data)))
+            await first.ask(Call(lambda me: me.spawn(scripted(), me.data)))
+        await world.settle()  # That restarted it, with a copy.
+        with pytest.raises(ValueError, match="Another actor"):
+            world.spawn(scripted(), first.data)
+        first.stop()
+        await world.settle()
+        constant, plain = Note(), Chart("plain")
+        plain.add_state("a")
+        for data in (body, first.data, constant, constant, None, None):
+            world.spawn(plain, data)
+        assert world.count() == 6
+
+
+async def test_looking_up_a_stopped_actor_says_what_to_do():
+    async with open_world(paused=True) as world:
+        world.spawn(scripted(), name="base").stop()
+        await world.settle()
+        with pytest.raises(KeyError, match=r"known as 'base'\. To read one that has stopped"):
+            world["base"]

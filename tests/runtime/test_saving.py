@@ -264,7 +264,7 @@ async def test_new_rows_leave_old_timers_and_cooldowns_with_their_own(path):
 @pytest.mark.parametrize(
     ("charts", "message"),
     [
-        ([], r"actor 1: the charts know of no class named 'Guard'|chart 'guard' is needed"),
+        ([], "actor 1: chart 'guard' is needed"),
         ([guard_chart(guard_class(hp=1), "idle walks")], "no state 'walk'. Did you mean 'walks'"),
         ([guard_chart(guard_class(hps=1))], "Guard has no field 'hp'. Did you mean 'hps'"),
         ([guard_chart(guard_class(mana=attrs.NOTHING, hp=1))], r"Guard\.mana is not in the file"),

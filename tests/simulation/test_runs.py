@@ -198,3 +198,8 @@ def test_profile_lists_charts_and_states(herd, command):
     assert "Microseconds a turn" in command(f"run {herd} --profile").stdout
     rows = json.loads(command(f"run {herd} --profile --json").stdout)["profile"]
     assert {(row["chart"], row["state"]) for row in rows} == {("cow", "graze"), ("cow", "walk")}
+
+
+def test_a_chart_file_given_as_a_scenario_points_to_play(herd, command):
+    Path("tower.csv").write_text("From,To\nidle,firing\n")
+    assert "use `fsm-actors play`" in command("run tower.csv").output

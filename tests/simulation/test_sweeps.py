@@ -2,7 +2,8 @@
 
 import json
 import math
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import pandas
@@ -149,3 +150,21 @@ def test_modules_beside_a_scenario_are_its_own_and_fresh_in_each_run(tmp_path, t
     assert rows("two", 2) == (0, [(1, 2), (1, 2)])
     assert rows("two", 2) == (2, [(1, 2), (1, 2)])
     assert rows("two", 333) == (0, [(1, 333), (1, 333)])
+
+
+def test_an_executor_that_gives_up_is_an_error_that_keeps_the_rows_so_far(herd):
+    class Failing(ThreadPoolExecutor):
+        def submit(self, job):
+            if job.seed < 2:
+                future = super().submit(job)
+                future.result()
+                return future
+            future = Future()
+            threading.Timer(
+                0.2, lambda: future.cancel() and future.set_running_or_notify_cancel()
+            ).start()
+            return future
+
+    with Failing(1) as executor, pytest.raises(ConnectionError, match="gave up its runs"):
+        sweep(herd, seeds=3, executor=executor, out="out.csv")
+    assert sweep(herd, seeds=3, workers=1, out="out.csv").resumed == 2

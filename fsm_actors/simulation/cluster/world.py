@@ -138,6 +138,6 @@ class ShardedWorld(World):
         if (actor := runtime.actors.get(ActorId(card[0]))) is None:
             actor = stand_in(runtime, card)
             runtime.actors[actor.id] = actor
-        actor.machine.reset(data)
+        actor.replace_data(data)
         actor.machine.config = actor.machine.plan.configuration(mask)
         runtime.board.notes[actor] = card[4]

@@ -3,20 +3,23 @@
 import json
 import math
 import re
+from collections.abc import Collection
 from enum import Enum
 from typing import Any
 
 from ..formats import quantities
 from ..formats.captions import key_text
+from ..formats.event_names import events_of, worth_offering
 from ..formats.operations import write
 from ..formats.text import tidy
 from ..machine import steps
 from ..machine.chart import freeze
 from ..machine.errors import ChartError, suggest
-from ..machine.events import Pattern, Signal, is_event_class
+from ..machine.events import Signal, is_event_class
 from ..machine.records import Record
 from ..machine.state_machine import StateMachine
 from ..storage.plain import field_names
+from ..storage.readable import readable
 from .chart_argument import OpenChart
 from .empty_world import EmptyWorld
 
@@ -38,19 +41,10 @@ class Player:
         self.plan = freeze(opened.chart)
         self.machine = StateMachine(opened.chart, seed=seed, observer=self.records.append)
         self.machine._machine.world = EmptyWorld(self.rehearsal.skipped.append)
-        self.events: dict[str, Pattern] = {}
-        for node in self.plan.nodes:
-            for pattern in (*(p for row in node.rows for p in row.on), *node.postpone):
-                if isinstance(pattern, type) and issubclass(pattern, Enum):
-                    self.events.update(pattern.__members__)
-                elif isinstance(pattern, type):
-                    self.events[pattern.__name__] = pattern
-                else:
-                    self.events.setdefault(key_text(pattern), pattern)
+        self.events = events_of(self.plan)
 
     def typable_events(self) -> list[str]:
-        own = ("xstate.after.", "xstate.done.state.", "done.state.", "*")
-        return [name for name in self.events if not name.startswith(own) and name != "Finished"]
+        return list(filter(worth_offering, self.events))
 
     def states(self) -> list[str]:
         active = self.machine.active
@@ -164,26 +158,17 @@ def _literal(text: str) -> object:
     return text if number is None else number
 
 
-def as_json(value: Any, depth: int = 0) -> Any:
-    """`value` for people to read, in what JSON can hold."""
-    if isinstance(value, Enum):
-        return value.name
-    if value is None or isinstance(value, str | int):
-        return value
+def as_json(value: object) -> Any:
+    return readable(value, _for_a_terminal)
+
+
+def _for_a_terminal(value: object) -> object:
     if isinstance(value, float):
-        return value if math.isfinite(value) else repr(value)
-    if depth > 60:
-        return "..."
+        return value if math.isfinite(value) else str(value)
     if isinstance(value, Signal):
-        value = dict(value.fields)
-    if isinstance(value, dict):
-        return {key_text(key): as_json(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, set | frozenset):
-        value = sorted(value, key=repr)
-    if isinstance(value, list | tuple):
-        return [as_json(item, depth + 1) for item in value]
+        return dict(value.fields)
     cls: type = type(value)
-    names = field_names(cls) or getattr(value, "__dict__", None)
-    if names is None or callable(value):
-        return repr(value)
-    return {name: as_json(getattr(value, name, None), depth + 1) for name in names}
+    if callable(value) or isinstance(value, Enum | Collection) or field_names(cls):
+        return value
+    # An ordinary object's own text would say only its class and address.
+    return getattr(value, "__dict__", value)

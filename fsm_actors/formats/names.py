@@ -18,7 +18,7 @@ from .problems import hint, quote
 # Compiled code. It is called with `me` and, in `update`, with `dt`.
 Code: TypeAlias = Callable[[Context[Any], Any], Any]
 
-_BUILT_IN_EVENTS = {cls.__name__: cls for cls in (Attack, Damage, Death)}
+BUILT_IN_EVENTS = {cls.__name__: cls for cls in (Attack, Damage, Death)}
 
 
 class Unset(Exception):
@@ -93,7 +93,7 @@ class Names:
         return name
 
     def event_names(self) -> list[str]:
-        return [*_BUILT_IN_EVENTS, *(name for name in self.bound if self.pattern(name) is not name)]
+        return [*BUILT_IN_EVENTS, *(name for name in self.bound if self.pattern(name) is not name)]
 
     def event(self, name: object, fields: Mapping[str, object]) -> object:
         """An event of the class of that name, if there is one; else a string or a `Signal`."""
@@ -101,7 +101,7 @@ class Names:
             return name
         kind = self.pattern(name)
         if kind is name:
-            kind = _BUILT_IN_EVENTS.get(name, name)
+            kind = BUILT_IN_EVENTS.get(name, name)
             if isinstance(kind, type) and not fields.keys() <= attrs.fields_dict(kind).keys():
                 kind = name
         if isinstance(kind, type):

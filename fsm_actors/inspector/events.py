@@ -8,20 +8,12 @@ import math
 import types
 import typing
 from enum import Enum
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
+from ..formats.event_names import events_of, worth_offering
+from ..formats.names import BUILT_IN_EVENTS
 from ..machine.errors import label, suggest
-from ..machine.events import (
-    Attack,
-    Damage,
-    Death,
-    Down,
-    Finished,
-    Signal,
-    TaskFailed,
-    is_event_class,
-    matches,
-)
+from ..machine.events import Down, Signal, TaskFailed, is_event_class, matches
 from ..machine.ids import ActorId
 from ..storage.plain import field_names
 from ..storage.readable import readable
@@ -30,24 +22,18 @@ if TYPE_CHECKING:
     from ..machine.events import Pattern
     from ..machine.plan import Plan
 
-_FROM_THE_WORLD = {cls.__name__ for cls in (Down, Finished, TaskFailed)}
-# Chart files name their events, and mean these classes by these names.
-_BUILT_IN: dict[str, Pattern] = {cls.__name__: cls for cls in (Attack, Damage, Death)}
+_FROM_THE_WORLD = (Down.__name__, TaskFailed.__name__)
 
 
-def events_of(plan: Plan) -> dict[str, Pattern]:
+def sendable_events(plan: Plan) -> dict[str, Pattern]:
     """By the name that the page shows."""
-    found: dict[str, Pattern] = {}
-    for pattern in (on for node in plan.nodes for row in node.rows for on in row.on):
-        if isinstance(pattern, Enum):
-            found[label(pattern)] = pattern
-        elif isinstance(pattern, str):
-            found.setdefault(pattern, _BUILT_IN.get(pattern, str(pattern)))
-        elif issubclass(pattern, Enum):
-            found |= {label(member): member for member in pattern}
-        elif is_event_class(cast(type, pattern)):
-            found[pattern.__name__] = pattern
-    return {name: event for name, event in found.items() if name not in _FROM_THE_WORLD}
+    return {
+        # A chart file names its events, and means the built-in classes by their names.
+        name: BUILT_IN_EVENTS.get(name, pattern) if type(pattern) is str else pattern
+        for name, pattern in events_of(plan, label).items()
+        if worth_offering(name) and name not in _FROM_THE_WORLD
+        if not isinstance(pattern, type) or is_event_class(pattern)
+    }
 
 
 def blank_fields(pattern: Pattern) -> dict[str, Any]:
@@ -64,7 +50,7 @@ def make_event(plan: Plan, name: object, fields: object) -> object:
     """Checks the fields against their annotations, since a wrong one could crash a hook."""
     if not isinstance(name, str) or not name or not isinstance(fields, dict):
         raise ValueError("An event needs a name, and its fields as a JSON object.")
-    known = events_of(plan)
+    known = sendable_events(plan)
     pattern = known.get(name, name)
     if not isinstance(pattern, type):
         if not fields:

@@ -9,7 +9,7 @@ from array import array
 from typing import TYPE_CHECKING, Any
 
 from ..storage.readable import readable
-from .events import blank_fields, events_of
+from .events import blank_fields, sendable_events
 from .outline import outline
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def crowd(actors: list[Actor]) -> dict[str, Any]:
 
 def portrait(actor: Actor) -> dict[str, Any]:
     machine = actor.machine
-    data = machine.me.data
+    data, events = machine.me.data, sendable_events(machine.plan)
     return {
         "id": str(actor.id),
         "name": actor.name,
@@ -53,7 +53,7 @@ def portrait(actor: Actor) -> dict[str, Any]:
         "data": readable(_attributes(data)),
         "chart": machine.plan.name,
         "outline": outline(machine.plan.nodes[0]),
-        "events": {name: blank_fields(event) for name, event in events_of(machine.plan).items()},
+        "events": {name: blank_fields(event) for name, event in events.items()},
     }
 
 

@@ -6,16 +6,14 @@ import contextlib
 import csv
 import json
 import math
-import numbers
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from enum import Enum
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from ..machine.ids import ActorId
 from ..storage.files import FilePath, replacing
-from ..storage.plain import field_names
+from ..storage.readable import readable
 
 Row: TypeAlias = dict[str, Any]
 
@@ -31,27 +29,14 @@ _NOT_TEXT = re.compile(
 
 
 def frozen_value(value: Any) -> Any:
-    """A JSON-ready copy, which later changes to `value` do not reach."""
-    cls: type = type(value)
-    if value is None or cls in (bool, int, float, str):
-        return value
-    if isinstance(value, ActorId):
+    """A JSON-ready copy for a table, which later changes to `value` do not reach."""
+    return readable(value, _for_a_table)
+
+
+def _for_a_table(value: object) -> object:
+    if type(value) is ActorId:
         return f"#{value}"  # as text, since a child's id is too long for a spreadsheet's numbers
-    if isinstance(value, Enum):
-        return value.name
-    if hasattr(value, "tolist"):  # NumPy's scalars and arrays
-        return frozen_value(value.tolist())
-    if isinstance(value, numbers.Real):
-        return float(value)
-    if isinstance(value, Mapping):
-        return {str(frozen_value(key)): frozen_value(item) for key, item in value.items()}
-    if (names := field_names(cls)) is not None:
-        return {name: frozen_value(getattr(value, name)) for name in names}
-    if isinstance(value, set | frozenset):
-        return sorted(map(frozen_value, value), key=repr)
-    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
-        return [frozen_value(item) for item in value]
-    return str(value)
+    return list(value) if isinstance(value, Iterator) else value
 
 
 def table_format(path: FilePath) -> str:

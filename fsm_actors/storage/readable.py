@@ -1,9 +1,8 @@
-"""Any value as JSON-ready data for a client to show. Unlike a save, it cannot be read back."""
+"""Any value as JSON-ready data for people to read. Unlike a save, it cannot be read back."""
 
 import math
 import numbers
-from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from enum import Enum
 from typing import Any
 
@@ -15,30 +14,46 @@ _MAX_DEPTH = 20
 _CUT = "..."
 
 
-def readable(value: Any, within: tuple[int, ...] = ()) -> Any:
-    """Never uses up an iterator. `within` holds the ids of the containers around `value`."""
+def _for_a_browser(value: Any) -> Any:
     cls: type = type(value)
     if cls is float:
         return value if math.isfinite(value) else None
-    if cls is str or cls is bool or value is None:
-        return value
-    if cls is ActorId:
+    if cls is ActorId or (cls is int and abs(value) >= _EXACT_IN_JAVASCRIPT):
         return str(value)
+    return value
+
+
+def readable(
+    value: Any, adapt: Callable[[Any], Any] = _for_a_browser, within: tuple[int, ...] = ()
+) -> Any:
+    """A copy, which later changes to `value` do not reach. It never uses up an iterator.
+
+    `adapt` sees each value first, and may put another in its place. `within` holds the ids of the
+    containers around `value`.
+    """
+    given, value = value, adapt(value)
+    cls: type = type(value)
+    if cls is float or cls is str or cls is int or cls is bool or value is None:
+        return value
     if isinstance(value, Enum):
         return value.name
-    if isinstance(value, numbers.Integral):
-        return int(value) if abs(int(value)) < _EXACT_IN_JAVASCRIPT else str(value)
     if isinstance(value, numbers.Real):
-        return readable(float(value))
-    if id(value) in within or len(within) >= _MAX_DEPTH:
+        return adapt(int(value) if isinstance(value, numbers.Integral) else float(value))
+    if id(given) in within or len(within) >= _MAX_DEPTH:
         return _CUT
-    within = (*within, id(value))
+    within = (*within, id(given))
+
+    def part(item: object) -> Any:
+        return readable(item, adapt, within)
+
+    if hasattr(cls, "tolist"):  # NumPy's scalars and arrays
+        return part(value.tolist())
     if isinstance(value, Mapping):
-        return {str(readable(key, within)): readable(item, within) for key, item in value.items()}
+        return {str(part(key)): part(item) for key, item in value.items()}
     if (names := field_names(cls) or getattr(cls, "_fields", None)) is not None:
-        return {name: readable(getattr(value, name, None), within) for name in names}
+        return {name: part(getattr(value, name, None)) for name in names}
     if isinstance(value, set | frozenset):
-        return sorted((readable(item, within) for item in value), key=repr)
-    if isinstance(value, list | tuple | deque):
-        return [readable(item, within) for item in value]
+        return sorted(map(part, value), key=repr)
+    if isinstance(value, Collection) and not isinstance(value, str | bytes):
+        return [part(item) for item in value]
     return str(value)

@@ -1,0 +1,31 @@
+"""The events that a chart takes, by the names under which a person can send them."""
+
+from collections.abc import Callable
+from enum import Enum
+
+from ..machine.events import Pattern
+from ..machine.plan import Plan
+from .captions import key_text
+
+_RAISED_WITHIN = ("xstate.after.", "xstate.done.state.", "done.state.")
+
+
+def events_of(plan: Plan, name_of: Callable[[Enum], str] = key_text) -> dict[str, Pattern]:
+    """All that its rows take or its states postpone. An enum counts as each of its members."""
+    found: dict[str, Pattern] = {}
+    for node in plan.nodes:
+        for pattern in (*(on for row in node.rows for on in row.on), *node.postpone):
+            if isinstance(pattern, Enum):
+                found[name_of(pattern)] = pattern
+            elif isinstance(pattern, str):
+                found.setdefault(str(pattern), str(pattern))
+            elif issubclass(pattern, Enum):
+                found |= {name_of(member): member for member in pattern}
+            else:
+                found[pattern.__name__] = pattern
+    return found
+
+
+def worth_offering(name: str) -> bool:
+    """False for the wildcard, and for what a machine raises by itself."""
+    return name not in ("*", "Finished") and not name.startswith(_RAISED_WITHIN)

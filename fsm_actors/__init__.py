@@ -24,7 +24,6 @@ from .machine.state import State
 from .machine.state_machine import StateMachine
 from .machine.view import View
 from .runtime.changes import Changes
-from .runtime.journal import Subscription
 from .runtime.lifetime import open_world
 from .runtime.options import Restart
 from .runtime.ref import ActorRef
@@ -65,7 +64,6 @@ __all__ = [
     "StateMachine",
     "Statistics",
     "Stopped",
-    "Subscription",
     "TaskFailed",
     "Unhandled",
     "View",

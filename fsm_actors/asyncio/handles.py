@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import trio
@@ -16,11 +16,15 @@ from ..runtime.world import World as TrioWorld
 from .bridge import call_trio
 
 if TYPE_CHECKING:
+    import random
+
     from ..machine.chart import Chart
     from ..machine.events import Key
     from ..machine.ids import ActorId
+    from ..machine.view import View
     from ..runtime.changes import Changes
     from ..runtime.options import OnError
+    from ..runtime.world import Statistics
     from ..storage.files import FilePath
 
 Data = TypeVar("Data")
@@ -138,10 +142,6 @@ class World:
 
     def __init__(self, inner: TrioWorld) -> None:
         self._inner = inner
-        self.count, self.view, self.nearby = inner.count, inner.view, inner.nearby
-        self.pause, self.resume, self.statistics = inner.pause, inner.resume, inner.statistics
-        self.tick_rate, self.seed = inner.tick_rate, inner.seed
-        self.random, self.metadata = inner.random, inner.metadata
 
     def __repr__(self) -> str:
         return repr(self._inner)
@@ -168,6 +168,18 @@ class World:
         """The actors that have not stopped, or those with `tag`, in order of id."""
         return [ActorRef(ref) for ref in self._inner.actors(tag)]
 
+    def count(self, state: Key | None = None, tag: Key | None = None) -> int:
+        """How many actors there are, or how many are in `state` and have `tag`."""
+        return self._inner.count(state, tag)
+
+    def view(self, who: ActorId | str) -> View | None:
+        """That actor as the last tick ended. `None` if it has stopped."""
+        return self._inner.view(who)
+
+    def nearby(self, radius: float, tag: Key | None = None, *, at: Sequence[float]) -> list[View]:
+        """The views within `radius` of `at`, by distance and then id."""
+        return self._inner.nearby(radius, tag, at=at)
+
     async def broadcast(self, event: object, tag: Key | None = None) -> None:
         """Send `event` to every actor, or to those with `tag`."""
         await call_trio(self._inner.broadcast, event, tag)
@@ -183,6 +195,26 @@ class World:
         return self._inner.now
 
     @property
+    def tick_rate(self) -> float:
+        """Ticks in a second of game time."""
+        return self._inner.tick_rate
+
+    @property
+    def seed(self) -> int:
+        """The seed it was given, or the one it chose."""
+        return self._inner.seed
+
+    @property
+    def random(self) -> random.Random:
+        """A seeded generator for outside code. It is not saved."""
+        return self._inner.random
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What `open_world` was given, or found in the save."""
+        return self._inner.metadata
+
+    @property
     def paused(self) -> bool:
         """Whether it ticks only in `step`."""
         return self._inner.paused
@@ -196,6 +228,14 @@ class World:
     def speed(self, speed: float) -> None:
         self._inner.speed = speed
 
+    def pause(self) -> None:
+        """Stop the clock. Input is still handled."""
+        self._inner.pause()
+
+    def resume(self) -> None:
+        """Tick by the clock again, without making up for the pause."""
+        self._inner.resume()
+
     async def step(self, ticks: int = 1) -> None:
         """Settle a paused world, then run `ticks` flat out."""
         await call_trio(self._inner.step, ticks)
@@ -207,6 +247,10 @@ class World:
     async def settle(self) -> None:
         """Wait until all accepted input is handled and all ticks due by now are done."""
         await call_trio(self._inner.settle)
+
+    def statistics(self) -> Statistics:
+        """The world's counters."""
+        return self._inner.statistics()
 
     async def digest(self) -> str:
         """Settle, then hash all that decides the world's future."""

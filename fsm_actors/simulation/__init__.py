@@ -1,19 +1,19 @@
 """Multi-agent simulation: scenarios, metrics, plots, sweeps and replays."""
 
 from .parameters import ScenarioError
-from .replays import Divergence, ReplayResult, open_replay, replay
+from .replays import Divergence, Replay, ReplayResult, open_replay, replay
 from .runs import RunResult, run
-from .scenarios import Scenario, load_scenario
+from .scenarios import Scenario
 from .sweeps import SweepResult, sweep
 
 __all__ = [
     "Divergence",
+    "Replay",
     "ReplayResult",
     "RunResult",
     "Scenario",
     "ScenarioError",
     "SweepResult",
-    "load_scenario",
     "open_replay",
     "replay",
     "run",

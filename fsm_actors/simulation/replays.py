@@ -34,11 +34,11 @@ Source = ScenarioLike | Iterable[Chart[Any]]
 
 @attrs.frozen
 class Divergence:
-    """The replay matched the recording at `last_match`, and no longer did at `tick`."""
+    """The replay matched the recording at `last_match`, and at `tick` these `actors` differed."""
 
     tick: int
     last_match: int
-    actors: tuple[str, ...]  # those that differ
+    actors: tuple[str, ...]
 
     def __str__(self) -> str:
         more = f" and {len(self.actors) - 3} more" if len(self.actors) > 3 else ""
@@ -48,18 +48,21 @@ class Divergence:
 
 @attrs.frozen(kw_only=True)
 class ReplayResult:
-    """Where a replay ended."""
+    """Where a replay ended. `cut_off` says that the recording has no ending, as after a kill."""
 
     seed: int
     ticks: int
     digest: str | None
     divergence: Divergence | None
     digests_checked: int
-    cut_off: bool  # the recording has no ending, as after a kill
+    cut_off: bool
 
 
 class Replay:
-    """A paused world, and the recorded input that it has yet to be given."""
+    """A paused `world`, and the recorded input that it has yet to be given. Made by `open_replay`.
+
+    `last_tick` is where the recording ends. `divergence` is `None` for as long as the two match.
+    """
 
     def __init__(self, world: World, place: str, cast: Cast, entries: list[Document]) -> None:
         self.world = world

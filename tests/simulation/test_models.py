@@ -12,7 +12,8 @@ import wolf_sheep
 from support import Body, Call, scripted
 
 from fsm_actors import open_world
-from fsm_actors.simulation import load_scenario, run
+from fsm_actors.simulation import run
+from fsm_actors.simulation.scenarios import load_scenario
 
 
 def test_an_epidemic_with_r0_of_2_infects_what_theory_says():

@@ -16,7 +16,8 @@ from random_worlds import Audit, Sabotage
 from support import Body, Note, chart_of, fail, hooks, scripted
 
 from fsm_actors import ActorStopped, NoReply, SaveError, TaskFailed, load_machine, open_world
-from fsm_actors.simulation import load_scenario, open_replay, replay, run
+from fsm_actors.simulation import open_replay, replay, run
+from fsm_actors.simulation.scenarios import load_scenario
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

@@ -47,6 +47,11 @@ _thread = _Thread()
 
 async def call_trio(fn: Callable[[*Args], Awaitable[Result]], *args: *Args) -> Result:
     loop = asyncio.get_running_loop()
+    if _thread.guest is not None and _thread.guest.ended.get_loop() is not loop:
+        raise RuntimeError(
+            "A world is still open on another asyncio loop of this thread. "
+            "Open, use and close a world on one loop."
+        )
     while _thread.guest is not None and _thread.guest.unneeded.is_set():
         await asyncio.wait([_thread.guest.ended])
     guest = _thread.guest = _thread.guest or _Guest(loop)
@@ -103,7 +108,8 @@ async def call_asyncio(fn: Callable[[*Args], Awaitable[Result]], *args: *Args) -
     async def run() -> Result:
         return await fn(*args)
 
-    task = asyncio.get_running_loop().create_task(run(), name=trio.lowlevel.current_task().name)
+    # Not create_task: an eager task factory would begin to run it here, inside a task of Trio's.
+    task = asyncio.Task(run(), name=trio.lowlevel.current_task().name)
     done = trio.Event()
     task.add_done_callback(lambda _: done.set())
     try:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import trio
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
@@ -27,6 +27,7 @@ from .subject import Subject
 logger = logging.getLogger("fsm_actors")
 
 AnyWorld: TypeAlias = World | door.World
+Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
 
 _LARGEST_ORDER = 64 * 1024
 _HEADERS = {
@@ -62,8 +63,8 @@ class Inspector:
         self._router = Router(
             [
                 Route("/", self._page),
-                Route("/frame", self._frame),
-                Route("/command", self._command, methods=["POST"]),
+                Route("/frame", _explained(self._frame)),
+                Route("/command", _explained(self._command), methods=["POST"]),
             ]
         )
 
@@ -73,17 +74,10 @@ class Inspector:
         return self._gate.token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._router(scope, receive, send)
-        try:
-            if objection := self._gate.objection(Request(scope)):
-                raise HTTPException(403, objection)
-            return await self._router(scope, receive, send)
-        except HTTPException as error:
-            status, problem = error.status_code, error.detail
-        except WorldClosed:
-            status, problem = 404, "The world has closed."
-        await PlainTextResponse(problem, status, _HEADERS)(scope, receive, send)
+        if scope["type"] == "http" and (objection := self._gate.objection(Request(scope))):
+            await PlainTextResponse(objection, 403, _HEADERS)(scope, receive, send)
+        else:
+            await self._router(scope, receive, send)
 
     async def _page(self, request: Request) -> Response:
         page, policy = document()
@@ -133,6 +127,23 @@ class Inspector:
         subject = self._subjects[world]
         await subject.ready()
         return subject
+
+
+def _explained(endpoint: Endpoint) -> Endpoint:
+    """Answers its own errors, which Starlette would hand to the app that it is mounted in."""
+
+    async def answer(request: Request) -> Response:
+        try:
+            return await endpoint(request)
+        except HTTPException as error:
+            status, problem = error.status_code, error.detail
+        except WorldClosed:
+            status, problem = 404, "The world has closed."
+        except ClientDisconnect:
+            status, problem = 400, "The command was cut off."
+        return PlainTextResponse(problem, status, _HEADERS)
+
+    return answer
 
 
 async def _read_order(request: Request) -> dict[str, Any]:

@@ -16,6 +16,8 @@ from ..runtime.world import World
 from .app import Inspector
 from .subject import Subject
 
+_STALL_MILLISECONDS = 5000
+
 
 @contextlib.asynccontextmanager
 async def serve_inspector(
@@ -38,6 +40,10 @@ def serve_subject(subject: Subject) -> contextlib.AbstractAsyncContextManager[st
 @contextlib.asynccontextmanager
 async def _serving(inspector: Inspector, port: int) -> AsyncIterator[str]:
     listener = socket.create_server(("127.0.0.1", port))
+    # Hypercorn shields its writes, so a page that has stopped reading would hold up the shutdown.
+    if (option := getattr(socket, "TCP_USER_TIMEOUT", None)) is not None:
+        with contextlib.suppress(OSError):
+            listener.setsockopt(socket.IPPROTO_TCP, option, _STALL_MILLISECONDS)
     address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={inspector.token}"
     config = Config()
     config.bind = [f"fd://{listener.detach()}"]

@@ -1,15 +1,14 @@
 """Imports what only an extra installs."""
 
 import importlib
+import sys
 from typing import Any
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:
     try:
         return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f'{purpose} needs the {extra!r} extra: pip install ".[{extra}]" in the folder of '
-            "fsm_actors.",
-            name=module,
-        ) from error
+    except ModuleNotFoundError as error:
+        # This interpreter's pip finds the package installed, from wherever, and adds the extra.
+        command = f'{sys.executable} -m pip install "fsm-actors[{extra}]"'
+        raise ImportError(f"{purpose} needs the {extra!r} extra: {command}", name=module) from error

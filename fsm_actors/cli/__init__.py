@@ -1,5 +1,8 @@
 """The `fsm-actors` command."""
 
+import io
+import sys
+
 import click
 
 from .check import check
@@ -16,6 +19,9 @@ from .sweep import sweep
 @click.version_option(package_name="fsm-actors")
 def main() -> None:
     """State-machine actors for game objects."""
+    # On Windows a pipe has a code page, which may lack the letters of a state's name.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 for command in (demo, run, sweep, replay, check, play, draw, schema):

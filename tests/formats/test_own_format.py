@@ -281,7 +281,7 @@ def test_mistakes(name, text, expected):
 )
 def test_a_missing_library_names_its_extra(name, module, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ImportError, match=rf"\.\[{extra}\]"):
+    with pytest.raises(ImportError, match=rf"fsm-actors\[{extra}\]"):
         load(name, "states: [a]")
 
 

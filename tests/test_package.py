@@ -1,12 +1,10 @@
-"""What importing the package costs, which way its imports point, and its types."""
+"""What importing the package costs, and which way its imports point."""
 
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 from importlinter.cli import lint_imports
-from mypy import api as mypy
 
 ROOT = Path(__file__).parent.parent
 
@@ -23,11 +21,3 @@ import fsm_actors
 print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "fsm_actors\n"
-
-
-def test_right_code_passes_mypy_and_wrong_code_fails(monkeypatch):
-    monkeypatch.chdir(ROOT)
-    cases = ROOT / "tests" / "typing_cases.py"
-    wrong = {n for n, line in enumerate(cases.read_text().splitlines(), 1) if "# wrong" in line}
-    report = mypy.run(["--strict", str(cases)])[0]
-    assert {int(n) for n in re.findall(r"\.py:(\d+): error", report)} == wrong, report

@@ -8,7 +8,7 @@ import math
 import os
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import attrs
 import trio
@@ -29,7 +29,7 @@ from ..storage.files import Document, FilePath, check_header, read_text
 from .runs import DEFAULT_ACTORS_PER_TASK, digest_if_plain
 from .scenarios import ScenarioLike, Values, find_cast, load_scenario, stored_parameters
 
-Source = ScenarioLike | Iterable[Chart[Any]]
+ReplaySource: TypeAlias = ScenarioLike | Iterable[Chart[Any]]
 
 
 @attrs.frozen
@@ -142,7 +142,7 @@ class Replay:
 
 @contextlib.asynccontextmanager
 async def open_replay(
-    source: Source,
+    source: ReplaySource,
     path: FilePath,
     params: Values | None = None,
     *,
@@ -155,10 +155,10 @@ async def open_replay(
     at the end. `params` is needed only for those that have no form as text.
     """
     header, entries = _read_recording(path)
-    if isinstance(source, list | tuple):
+    if isinstance(source, Iterable) and not isinstance(source, str):
         cast = Cast(source, classes)
     else:
-        scenario = load_scenario(source)  # type: ignore[arg-type]
+        scenario = load_scenario(source)
         with reading(os.fspath(path)):
             metadata, seed = dict(header["metadata"]), header["world"]["seed"]
         params = stored_parameters(scenario, metadata, params or {})
@@ -175,7 +175,7 @@ async def open_replay(
 
 
 def replay(
-    source: Source,
+    source: ReplaySource,
     path: FilePath,
     params: Values | None = None,
     *,

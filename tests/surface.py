@@ -118,8 +118,8 @@ def aliases_in(text, path):
                 yield f"{name} = {ast.unparse(value)}"
                 yield from aliases_in(ast.unparse(value), path)
             case ast.ImportFrom(str(module), names, level) if level:
-                if imported := words & {alias.name for alias in names}:
-                    home = path.parents[level - 1] / f"{module.replace('.', '/')}.py"
+                home = path.parents[level - 1] / f"{module.replace('.', '/')}.py"
+                if (imported := words & {alias.name for alias in names}) and home.is_file():
                     yield from aliases_in(" ".join(imported), home)
 
 

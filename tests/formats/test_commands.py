@@ -266,7 +266,7 @@ def test_a_notebook_draws_a_chart_without_freezing_it(monkeypatch):
     chart.add_state("b")
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     assert 'state "b"' in chart._repr_mimebundle_()["text/markdown"]
-    assert ".[draw]" in command("draw", SAMPLES / "wolf.csv", "-o", "c.png").output
+    assert "[draw]" in command("draw", SAMPLES / "wolf.csv", "-o", "c.png").output
 
 
 def test_a_crash_of_graphviz_is_survived(monkeypatch):

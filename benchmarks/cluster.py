@@ -8,9 +8,9 @@ import attrs
 import click
 import trio
 
-from fsm_actors.simulation import load_scenario
 from fsm_actors.simulation.cluster.connection import start_cluster
 from fsm_actors.simulation.runs import Run
+from fsm_actors.simulation.scenarios import load_scenario
 
 FLOCKING = Path(__file__).parent.parent / "examples" / "flocking.py"
 AREA_PER_BIRD = 50  # as in the example

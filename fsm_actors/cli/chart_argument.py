@@ -51,12 +51,6 @@ def open_chart(argument: str, encoding: str | None, sheet: str | None) -> OpenCh
         raise ChartError(f"{argument}: {error}") from None
 
 
-def say(text: str, *, err: bool = False) -> None:
-    """Print, even names that the terminal's encoding lacks."""
-    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
-    click.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=err)
-
-
 def _run_module(path: Path) -> dict[str, Any]:
     path.stat()
     try:

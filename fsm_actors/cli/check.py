@@ -4,7 +4,7 @@ import click
 
 from ..formats.review import review
 from ..machine.errors import ChartError
-from .chart_argument import open_chart, reading_options, say
+from .chart_argument import open_chart, reading_options
 
 
 @click.command()
@@ -23,21 +23,21 @@ def check(files: tuple[str, ...], strict: bool, encoding: str | None, sheet: str
         except ChartError as error:
             failed = True
             for line in str(error).split("\n"):
-                say(f"error: {line}")
+                click.echo(f"error: {line}")
             continue
         warnings = [*opened.warnings, *review(opened.chart)]
         failed |= strict and bool(warnings)
         for warning in warnings:
-            say(f"warning: {warning}")
+            click.echo(f"warning: {warning}")
         if unbound := opened.rehearsal.unbound:
             listed = ", ".join(f"{name} ({role})" for name, role in unbound.items())
-            say(f"note: {file}: the program that loads it must provide {listed}.")
+            click.echo(f"note: {file}: the program that loads it must provide {listed}.")
         counts = [
             _count(len(opened.chart._states), "state"),
             _count(len(opened.chart._rows), "row"),
         ]
         counts += [_count(len(warnings), "warning")] if warnings else []
-        say(f"{file}: ok, {', '.join(counts)}")
+        click.echo(f"{file}: ok, {', '.join(counts)}")
     if failed:
         raise SystemExit(1)
 

@@ -11,7 +11,7 @@ from ..formats.captions import key_text
 from ..machine.errors import suggest
 from ..machine.events import Signal
 from ..machine.records import Changed, DeadLetter, Emitted, Played, Stopped, Unhandled
-from .chart_argument import open_chart, reading_options, say
+from .chart_argument import open_chart, reading_options
 from .player import Mistyped, Player, as_json
 from .problems import explained
 
@@ -52,7 +52,7 @@ def play(
             notes = getattr(error, "__notes__", ())
             problem = " ".join([f"{type(error).__name__}: {str(error).rstrip('.')}.", *notes])
         if problem:
-            say(f"error: {problem}", err=True)
+            click.echo(f"error: {problem}", err=True)
         report(player)
         player.records.clear()
         player.rehearsal.skipped.clear()
@@ -82,44 +82,44 @@ def _lines(prompt: bool) -> Iterator[str]:
 
 
 def _introduce(player: Player) -> None:
-    say(f"Playing {player.plan.name} with seed {player.machine.seed}.")
-    say("Type an event, wait SECONDS, or set NAME=VALUE.")
+    click.echo(f"Playing {player.plan.name} with seed {player.machine.seed}.")
+    click.echo("Type an event, wait SECONDS, or set NAME=VALUE.")
     if events := player.typable_events():
-        say(f"Events: {', '.join(events)}")
+        click.echo(f"Events: {', '.join(events)}")
     if unset := [name for name in player.settable() if name in player.rehearsal.unbound]:
-        say(f"Not set, so false: {', '.join(unset)}")
+        click.echo(f"Not set, so false: {', '.join(unset)}")
 
 
 def _print_json(player: Player) -> None:
     for action in player.rehearsal.skipped:
-        say(f"action (not run): {action}", err=True)
+        click.echo(f"action (not run): {action}", err=True)
     played = [record.animation for record in player.records if isinstance(record, Played)]
-    say(json.dumps({"states": player.states(), "played": played, "data": player.data()}))
+    click.echo(json.dumps({"states": player.states(), "played": played, "data": player.data()}))
 
 
 def _narrate(player: Player) -> None:
     for record in player.records:
         match record:
             case Changed(source, target) if source is not None:
-                say(f"  {key_text(source)} -> {key_text(target)}")
+                click.echo(f"  {key_text(source)} -> {key_text(target)}")
             case Played(animation):
-                say(f"  plays {animation}")
+                click.echo(f"  plays {animation}")
             case Emitted(value):
-                say(f"  emits {as_json(value)}")
+                click.echo(f"  emits {as_json(value)}")
             case Unhandled(event) if not (name := _name(event)).startswith("xstate.after."):
                 known = name in player.events or not player.typable_events()
                 fix = "" if known else f" {suggest(name, player.typable_events())}"
-                say(f"  nothing here takes {name}.{fix}")
+                click.echo(f"  nothing here takes {name}.{fix}")
             case DeadLetter(event) if player.machine.alive:
-                say(f"  replies {as_json(event)}")
+                click.echo(f"  replies {as_json(event)}")
             case DeadLetter(event):
-                say(f"  {_name(event)} comes too late: the machine has ended")
+                click.echo(f"  {_name(event)} comes too late: the machine has ended")
             case Stopped(reason):
-                say(f"  the machine has {reason}")
+                click.echo(f"  the machine has {reason}")
     for action in player.rehearsal.skipped:
-        say(f"  action (not run): {action}")
+        click.echo(f"  action (not run): {action}")
     fields = [f"{key}={json.dumps(v, ensure_ascii=False)}" for key, v in player.data().items()]
-    say(" ".join([f"[{', '.join(player.states())}]", *fields]))
+    click.echo(" ".join([f"[{', '.join(player.states())}]", *fields]))
 
 
 def _name(event: object) -> str:

@@ -114,7 +114,7 @@ def _print_means(result: sweeps.SweepResult) -> None:
     groups: dict[tuple[str, ...], list[Row]] = {}
     for row in result.rows:
         groups.setdefault(tuple(show_value(row[name]) for name in result.varied), []).append(row)
-    columns = result.values[:_MOST_COLUMNS]
+    columns = result.columns[:_MOST_COLUMNS]
     print_table(
         [*result.varied, *columns],
         ([*setting, *(cell(rows, c) for c in columns)] for setting, rows in groups.items()),

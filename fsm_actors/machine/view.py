@@ -11,7 +11,10 @@ VIEW_FIELDS = ("id", "name", "tags", "state", "active", "animation")
 
 
 class View:
-    """A read-only picture of an actor, with its chart's public fields as further attributes."""
+    """A read-only picture of an actor.
+
+    It has `id`, `name`, `tags`, `state`, `active` and `animation`, and its chart's public fields.
+    """
 
     __slots__ = ()
 

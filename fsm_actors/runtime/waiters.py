@@ -37,6 +37,7 @@ class Waiter:
             self._waiters.resuming += 1
             trio.lowlevel.reschedule(self._task)
 
+    @trio.lowlevel.enable_ki_protection  # or a Ctrl-C could leave `resuming` above 0 for ever
     async def wait(self) -> Any:
         """Call this with no checkpoint since the waiter was made."""
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import attrs
 import trio
+from trio.abc import ReceiveChannel
 
 from ..machine.errors import ActorStopped, WorldClosed, check_count, check_number, suggest
 from ..machine.ids import ActorId, derive
@@ -299,12 +300,12 @@ class World:
                 self.resume()
 
     @overload
-    def subscribe(self, *, buffer: int = ...) -> Subscription[Record]: ...
+    def subscribe(self, *, buffer: int = ...) -> ReceiveChannel[Record]: ...
 
     @overload
-    def subscribe(self, *kinds: type[Kind], buffer: int = ...) -> Subscription[Kind | Lagged]: ...
+    def subscribe(self, *kinds: type[Kind], buffer: int = ...) -> ReceiveChannel[Kind | Lagged]: ...
 
-    def subscribe(self, *kinds: type[Record], buffer: int = 1024) -> Subscription[Record]:
+    def subscribe(self, *kinds: type[Record], buffer: int = 1024) -> ReceiveChannel[Record]:
         """A channel of the records of those kinds, or of all. Use it in `async with`.
 
         A reader that falls over `buffer` behind gets `Lagged` in place of the oldest records.
@@ -318,7 +319,7 @@ class World:
         journal.subscriptions[subscription] = None
         return subscription
 
-    def changes(self, every: int = 1) -> trio.abc.ReceiveChannel[Changes]:
+    def changes(self, every: int = 1) -> ReceiveChannel[Changes]:
         """A channel of every view, and then of what changes in each tick. Use it in `async with`.
 
         It gives one item in `every` ticks at most. A reader that falls behind gets the ticks that

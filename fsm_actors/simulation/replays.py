@@ -8,7 +8,7 @@ import math
 import os
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import attrs
 import trio
@@ -29,16 +29,16 @@ from ..storage.files import Document, FilePath, check_header, read_text
 from .runs import DEFAULT_ACTORS_PER_TASK, digest_if_plain
 from .scenarios import ScenarioLike, Values, find_cast, load_scenario, stored_parameters
 
-Source = ScenarioLike | Iterable[Chart[Any]]
+ReplaySource: TypeAlias = ScenarioLike | Iterable[Chart[Any]]
 
 
 @attrs.frozen
 class Divergence:
-    """The replay matched the recording at `last_match`, and no longer did at `tick`."""
+    """The replay matched the recording at `last_match`, and at `tick` these `actors` differed."""
 
     tick: int
     last_match: int
-    actors: tuple[str, ...]  # those that differ
+    actors: tuple[str, ...]
 
     def __str__(self) -> str:
         more = f" and {len(self.actors) - 3} more" if len(self.actors) > 3 else ""
@@ -48,18 +48,21 @@ class Divergence:
 
 @attrs.frozen(kw_only=True)
 class ReplayResult:
-    """Where a replay ended."""
+    """Where a replay ended. `cut_off` says that the recording has no ending, as after a kill."""
 
     seed: int
     ticks: int
     digest: str | None
     divergence: Divergence | None
     digests_checked: int
-    cut_off: bool  # the recording has no ending, as after a kill
+    cut_off: bool
 
 
 class Replay:
-    """A paused world, and the recorded input that it has yet to be given."""
+    """A paused `world`, and the recorded input that it has yet to be given. Made by `open_replay`.
+
+    `last_tick` is where the recording ends. `divergence` is `None` for as long as the two match.
+    """
 
     def __init__(self, world: World, place: str, cast: Cast, entries: list[Document]) -> None:
         self.world = world
@@ -139,7 +142,7 @@ class Replay:
 
 @contextlib.asynccontextmanager
 async def open_replay(
-    source: Source,
+    source: ReplaySource,
     path: FilePath,
     params: Values | None = None,
     *,
@@ -152,10 +155,10 @@ async def open_replay(
     at the end. `params` is needed only for those that have no form as text.
     """
     header, entries = _read_recording(path)
-    if isinstance(source, list | tuple):
+    if isinstance(source, Iterable) and not isinstance(source, str):
         cast = Cast(source, classes)
     else:
-        scenario = load_scenario(source)  # type: ignore[arg-type]
+        scenario = load_scenario(source)
         with reading(os.fspath(path)):
             metadata, seed = dict(header["metadata"]), header["world"]["seed"]
         params = stored_parameters(scenario, metadata, params or {})
@@ -172,7 +175,7 @@ async def open_replay(
 
 
 def replay(
-    source: Source,
+    source: ReplaySource,
     path: FilePath,
     params: Values | None = None,
     *,

@@ -45,7 +45,7 @@ class SweepResult:
     scenario: str
     rows: list[Row] = attrs.field(repr=False)
     varied: list[str]  # the parameters that were given more than one value
-    values: list[str]  # the numeric columns worth comparing
+    columns: list[str]  # the numeric columns worth comparing
     resumed: int  # how many rows came from an earlier, interrupted sweep
 
     @property
@@ -56,7 +56,7 @@ class SweepResult:
     def plot(self, path: FilePath | None = None, columns: Iterable[str] | None = None) -> Figure:
         """Means with 95% confidence bands, against the first varied parameter."""
         rows = [row for row in self.rows if row["error"] is None]
-        chosen = self.values[:_MOST_PANELS] if columns is None else list(columns)
+        chosen = self.columns[:_MOST_PANELS] if columns is None else list(columns)
         return plot_means(self.scenario, rows, self.varied, chosen, path)
 
 
@@ -178,7 +178,7 @@ def sweep(
             ledger.discard()
     varied = [name for name, values_tried in axes.items() if len(values_tried) > 1]
     return SweepResult(
-        scenario=loaded.name, rows=rows, varied=varied, values=values, resumed=resumed
+        scenario=loaded.name, rows=rows, varied=varied, columns=values, resumed=resumed
     )
 
 

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..extras import import_extra
 from ..machine.chart import Chart
 from ..machine.errors import check_count, check_number
 from ..machine.events import check_event
@@ -44,11 +45,9 @@ def explore(
     The effort grows with `max_examples`, and the same `seed` gives the same search.
     """
     __tracebackhide__ = True
-    try:
-        from hypothesis import strategies as st
-    except ImportError as error:
-        error.add_note("explore needs Hypothesis, which the `testing` extra installs.")
-        raise
+    import_extra("hypothesis", "testing", "explore")
+    from hypothesis import strategies as st
+
     check_count(max_examples, "max_examples", least=1)
     subject = Subject(chart, data, invariant, check_number(tick_rate, "tick_rate", positive=True))
 

@@ -6,7 +6,8 @@ import attrs
 import pytest
 
 from fsm_actors.demo import arena
-from fsm_actors.simulation import load_scenario, run
+from fsm_actors.simulation import run
+from fsm_actors.simulation.scenarios import load_scenario
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BAZAAR = Path(__file__).with_name("bazaar.py")

@@ -193,7 +193,9 @@ class Context(Generic[Data_co]):
         self, radius: float, tag: Key | None = None, at: Sequence[float] | None = None
     ) -> list[View]:
         """The other actors within `radius` of this one, or of `at`, by distance and then id."""
-        return self._world("nearby").nearby(radius, tag, at, None)
+        machine = self._machine
+        world = machine.world if machine.hook is not None else None
+        return (world or self._world("nearby")).nearby(radius, tag, at, None)
 
     def nearest(self, radius: float, tag: Key | None = None) -> View | None:
         """The first of `nearby`, or `None`."""
@@ -202,10 +204,12 @@ class Context(Generic[Data_co]):
 
     def offset(self, other: View) -> tuple[float, float]:
         """The step in x and y from this actor to `other`; on a torus, the shortest."""
-        world = self._world("offset")
-        if other is None or isinstance(other, ActorId | str):
-            raise TypeError(f"me.offset was given {other!r}. Pass a view, as me.view(who) gives.")
-        return world.offset(other)
+        try:
+            return (self._machine.world or self._world("offset")).offset(other)
+        except AttributeError:
+            if other is not None and not isinstance(other, ActorId | str):
+                raise
+        raise TypeError(f"me.offset was given {other!r}. Pass a view, as me.view(who) gives.")
 
     def start_task(self, fn: Callable[[*Args], Awaitable[object]], *args: *Args) -> None:
         """Run `await fn(*args)` until this state exits, and get what it returns as an event.

@@ -16,7 +16,7 @@ from ..machine.errors import check_number, suggest
 from ..machine.view import View, view_class
 from .immutable import ATOMS, find_mutable
 from .options import check_tag
-from .space import Grid, Hit, Point, cell_size, check_point
+from .space import Grid, Hit, Point, check_point, column_width
 
 if TYPE_CHECKING:
     from ..machine.events import Key
@@ -42,6 +42,7 @@ class PublicFields:
         placed = "x" in names and "y" in names
         axes = [names.index(axis) for axis in "xyz" if axis in names]
         self._coordinates = operator.itemgetter(*axes) if placed else None
+        self.locate = operator.attrgetter(*(names[axis] for axis in axes)) if placed else None
 
     def read(self, data: object) -> tuple[tuple[Any, ...], Point | None]:
         try:
@@ -57,10 +58,6 @@ class PublicFields:
         if not ATOMS.issuperset(map(type, values)):
             self._check_immutable(values)
         return self._coordinates and check_point(self._coordinates(values), "The public position")
-
-    def position(self, data: object) -> Point | None:
-        coordinates = self._coordinates
-        return coordinates and check_point(coordinates(self.get(data)), "The public position")
 
     def _check_immutable(self, values: tuple[Any, ...]) -> None:
         for name, value in zip(self.names, values, strict=True):
@@ -88,7 +85,7 @@ class Board:
         self.notes: dict[Actor, Shown | None] = {}  # None for one that has stopped
         # Each is told of every actor whose note is published, and is emptied by its owner.
         self.trackers: list[dict[Actor, Shown | None]] = []
-        self._cell_sizes: dict[float, float] = {}  # by radius
+        self._widths: dict[float, float] = {}  # by radius
         # Each grid with the actors that have changed since it was last used.
         self._grids: dict[tuple[Key | None, float], tuple[Grid, dict[Actor, Any]]] = {}
 
@@ -124,11 +121,16 @@ class Board:
     def near(self, centre: Point, radius: float, tag: Key | None) -> list[Hit]:
         """In no order."""
         try:
-            size = self._cell_sizes[radius]
+            grid, stale = self._grids[tag, self._widths[radius]]
         except (KeyError, TypeError):
             radius = check_number(radius, "radius", infinite=True)
-            size = remember(self._cell_sizes, radius, cell_size(radius))
-        return self._grid(tag, size).near(centre, radius)
+            grid, stale = self._grid(tag, remember(self._widths, radius, column_width(radius)))
+        if stale:
+            for actor in stale:
+                if tag is None or tag in actor.tags:
+                    grid.place(actor, actor.shown and actor.shown[3])
+            stale.clear()
+        return grid.near(centre, radius)
 
     def outside_view(self, actor: Actor) -> View | None:
         """For outside code, which also sees who has started or stopped since the last tick."""
@@ -141,7 +143,7 @@ class Board:
 
     def outside_near(self, centre: Point, radius: float, tag: Key | None) -> list[View]:
         hits = self.near(centre, radius, tag)
-        newcomers = Grid(cell_size(radius), self._wrap)
+        newcomers = Grid(column_width(radius), self._wrap)
         for actor, shown in self.notes.items():
             if actor.shown is None and shown and (tag is None or tag in actor.tags):
                 newcomers.place(actor, shown[3])
@@ -156,17 +158,9 @@ class Board:
             elif self.members.get(address) is actor:
                 del self.members[address]
 
-    def _grid(self, tag: Key | None, size: float) -> Grid:
-        try:
-            grid, stale = self._grids[tag, size]
-        except (KeyError, TypeError):
-            if tag is not None:
-                check_tag(tag)
-            grid, stale = Grid(size, self._wrap), dict.fromkeys(self.members.values())
-            self._grids[tag, size] = grid, stale
-        if stale:
-            for actor in stale:
-                if tag is None or tag in actor.tags:
-                    grid.place(actor, actor.shown and actor.shown[3])
-            stale.clear()
-        return grid
+    def _grid(self, tag: Key | None, width: float) -> tuple[Grid, dict[Actor, Any]]:
+        if tag is not None:
+            check_tag(tag)
+        if (tag, width) not in self._grids:
+            self._grids[tag, width] = Grid(width, self._wrap), dict.fromkeys(self.members.values())
+        return self._grids[tag, width]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from math import remainder
 from typing import TYPE_CHECKING, Any
 
 from ..machine.errors import ChartError
@@ -11,7 +11,7 @@ from ..machine.ids import ActorId, child_id
 from .immutable import check_mail
 from .inbox import Command, Input
 from .post import Address, check_address
-from .space import Point, check_point
+from .space import check_point
 from .tasks import ActorTask
 
 if TYPE_CHECKING:
@@ -63,7 +63,15 @@ class Link:
         self, radius: float, tag: Key | None, at: Sequence[float] | None, limit: int | None
     ) -> list[View]:
         caller = self._actor
-        centre = self._position() if at is None else check_point(at, "at")
+        if at is not None:
+            centre = check_point(at, "at")
+        elif (locate := caller.public.locate) is not None:
+            centre = check_point(locate(caller.machine.me.data), "The public position")
+        else:
+            raise ChartError(
+                f"Chart {caller.machine.plan.name!r} gives its actors no position. "
+                "Declare public=('x', 'y'), or pass at=(x, y) to me.nearby."
+            )
         board = caller.runtime.board
         hits = board.near(centre, radius, tag)
         if not hits:
@@ -79,16 +87,7 @@ class Link:
     def offset(self, other: View) -> tuple[float, float]:
         data, wrap = self._actor.machine.me.data, self._actor.runtime.options.wrap
         dx, dy = other.x - data.x, other.y - data.y
-        return (math.remainder(dx, wrap[0]), math.remainder(dy, wrap[1])) if wrap else (dx, dy)
-
-    def _position(self) -> Point:
-        actor = self._actor
-        if (position := actor.public.position(actor.machine.me.data)) is None:
-            raise ChartError(
-                f"Chart {actor.machine.plan.name!r} gives its actors no position. "
-                "Declare public=('x', 'y'), or pass at=(x, y) to me.nearby."
-            )
-        return position
+        return (remainder(dx, wrap[0]), remainder(dy, wrap[1])) if wrap else (dx, dy)
 
     def start_task(
         self, fn: Callable[..., Awaitable[object]], args: tuple[object, ...]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+import operator
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from math import dist, floor, hypot, inf
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -12,13 +14,15 @@ if TYPE_CHECKING:
     from .actor import Actor
 
 Point: TypeAlias = tuple[float, float, float]
-Entry: TypeAlias = list[Any]  # point, id and actor; a list, so that a move makes no new one
+Entry: TypeAlias = list[Any]  # point, id, actor and column; a list, so that a move makes none
 Hit: TypeAlias = "tuple[float, ActorId, Actor]"
 
-# Beyond this, the arithmetic of cells and distances could overflow.
+# Beyond this, the arithmetic of columns and distances could overflow.
 LIMIT = 1e150
 _FARTHEST = 4 * LIMIT
-# Round to the first cell of a range and to the one after its last, with a margin for error.
+_PADDING = 1 + 1e-9
+_ID = operator.itemgetter(1)
+# Round to the first column of a range and to the one after its last, with a margin for error.
 _LOW, _HIGH = 0.5 - 1e-6, 1.5 + 1e-6
 
 
@@ -37,87 +41,111 @@ def check_point(point: Any, what: str) -> Point:
     raise ValueError(f"{what} is {point!r}. A position is (x, y) or (x, y, z), all finite numbers.")
 
 
-def cell_size(radius: float) -> float:
-    """A power of two, so that few grids serve all radii and a query touches at most nine cells."""
+def column_width(radius: float) -> float:
+    """A power of two, so that few grids serve all radii and a query reads at most three columns."""
     return 2.0 ** math.ceil(math.log2(min(max(radius, 2.0**-10), _FARTHEST)))
 
 
 class Grid:
-    """Actors in square cells over x and y.
+    """Actors in columns along x, each in order of y and then id.
 
-    Cells are centred on multiples of their size, so that queries from whole coordinates do not
-    graze a further row. On a torus, positions are kept within its bounds.
+    Columns are centred on multiples of their width, so that queries from whole coordinates do not
+    graze a further one. On a torus, positions are kept within its bounds.
     """
 
-    def __init__(self, size: float, wrap: Sequence[float] | None) -> None:
+    def __init__(self, width: float, wrap: Sequence[float] | None) -> None:
         self._wrap = wrap and (*wrap, inf)[:3]
-        # On a torus a whole number of cells must fit. A count of 0 means no wrapping.
-        self._columns, self._rows = (max(1, int(s // size)) for s in wrap[:2]) if wrap else (0, 0)
-        self._width = wrap[0] / self._columns if wrap else size
-        self._height = wrap[1] / self._rows if wrap else size
+        # On a torus a whole number of columns must fit.
+        self._count = max(1, int(wrap[0] // width)) if wrap else 0
+        self._width = wrap[0] / self._count if wrap else width
         self._farthest = max(wrap[:2]) if wrap else _FARTHEST
-        self._cells: dict[int, dict[int, dict[Actor, Entry]]] = {}  # by column and row
-        self._homes: dict[Actor, tuple[int, int, Entry]] = {}
+        self._columns: dict[int, tuple[list[float], list[Entry]]] = {}  # each y, and its entry
+        self._homes: dict[Actor, Entry] = {}
 
     def place(self, actor: Actor, point: Point | None) -> None:
         """Add or move `actor`, or with no point, remove it."""
-        home = self._homes.get(actor)
+        entry = self._homes.get(actor)
         if point is not None:
             x, y, z = point
             if wrap := self._wrap:
-                point = x, y, z = x % wrap[0], y % wrap[1], z
-            column, row = floor(x / self._width + 0.5), floor(y / self._height + 0.5)
-            if wrap:
-                column, row = column % self._columns, row % self._rows
-            if home is not None and home[0] == column and home[1] == row:
-                home[2][0] = point
+                if not (0 <= x < wrap[0] and 0 <= y < wrap[1]):
+                    point = x, y, z = x % wrap[0], y % wrap[1], z
+                column = floor(x / self._width + 0.5) % self._count
+            else:
+                column = floor(x / self._width + 0.5)
+        if entry is not None:
+            if entry[0] == point:
                 return
-        if home is not None:
-            rows = self._cells[home[0]]
-            del rows[home[1]][actor], self._homes[actor]
-            if not rows[home[1]]:
-                del rows[home[1]]
-                if not rows:
-                    del self._cells[home[0]]
-        if point is not None:
-            entry = [point, actor.id, actor]
-            self._homes[actor] = column, row, entry
-            self._cells.setdefault(column, {}).setdefault(row, {})[actor] = entry
+            ys, entries = self._columns[entry[3]]
+            index = bisect_left(ys, entry[0][1])
+            if entries[index] is not entry:
+                index = _among_equals(ys, entries, entry)
+            del ys[index], entries[index]
+            if not ys:
+                del self._columns[entry[3]]
+        if point is None:
+            self._homes.pop(actor, None)
+            return
+        if entry is None:
+            entry = self._homes[actor] = [point, actor.id, actor, column]
+        else:
+            entry[0], entry[3] = point, column
+        ys, entries = self._columns.get(column) or self._columns.setdefault(column, ([], []))
+        index = bisect_right(ys, y)
+        if index and ys[index - 1] == y:
+            index = _among_equals(ys, entries, entry)
+        ys.insert(index, y)
+        entries.insert(index, entry)
 
     def near(self, centre: Point, radius: float) -> list[Hit]:
-        if not self._cells:
+        columns = self._columns
+        if not columns:
             return []
         x, y, z = centre
-        if wrap := self._wrap:
-            x, y = x % wrap[0], y % wrap[1]
         # Padded, so that rounding cannot hide a point that is exactly `radius` away.
-        reach = radius * (1 + 1e-9) if radius < self._farthest else self._farthest
-        width, height = self._width, self._height
-        left, right = floor((x - reach) / width + _LOW), floor((x + reach) / width + _HIGH)
-        bottom, top = floor((y - reach) / height + _LOW), floor((y + reach) / height + _HIGH)
-        columns: Iterable[int] = range(left, right)
-        rows: Iterable[int] = range(bottom, top)
-        # The first column and the first row straddle the edge.
-        crosses_edge = wrap and not (
-            left > 0 < bottom and right <= self._columns and top <= self._rows and wrap[2] == inf
-        )
-        if crosses_edge:
-            columns = {column % self._columns for column in columns}
-            rows = {row % self._rows for row in rows}
+        reach = radius * _PADDING if radius < self._farthest else self._farthest
+        if wrap := self._wrap:
+            centre = x, y, z = x % wrap[0], y % wrap[1], z
+        left = floor((x - reach) / self._width + _LOW)
+        right = floor((x + reach) / self._width + _HIGH)
+        bottom, top = y - reach, y + reach
         entries: list[Entry] = []
-        for column in columns:
-            if cells := self._cells.get(column):
-                for row in rows:
-                    if row in cells:
-                        entries += cells[row].values()
-        if not entries:
-            return []
-        if wrap and crosses_edge:
-            return _within_on_torus(entries, (x, y, z), radius, wrap)
-        centre = x, y, z
+        # The first column straddles the edge.
+        if wrap and not (
+            left > 0 < bottom and right <= self._count and top < wrap[1] and wrap[2] == inf
+        ):
+            slack = wrap[1] * 1e-9
+            for number in {number % self._count for number in range(left, right)}:
+                if column := columns.get(number):
+                    entries += _around(*column, bottom - slack, top + slack, wrap[1])
+            return _within_on_torus(entries, centre, radius, wrap)
+        for number in range(left, right):
+            if number in columns:
+                ys, members = columns[number]
+                entries += members[bisect_left(ys, bottom) : bisect_right(ys, top)]
         return [
-            (gap, who, actor) for at, who, actor in entries if (gap := dist(at, centre)) <= radius
+            (gap, who, actor)
+            for at, who, actor, _ in entries
+            if (gap := dist(at, centre)) <= radius
         ]
+
+
+def _among_equals(ys: list[float], entries: list[Entry], entry: Entry) -> int:
+    """Its place among those with the same y, however many stand on one spot."""
+    y = entry[0][1]
+    return bisect_left(entries, entry[1], bisect_left(ys, y), bisect_right(ys, y), key=_ID)
+
+
+def _around(
+    ys: list[float], entries: list[Entry], bottom: float, top: float, height: float
+) -> list[Entry]:
+    """From `bottom` to `top`, either of which may lie over the edge."""
+    if top - bottom > 0.9 * height:  # well before rounding could make the two parts overlap
+        return entries
+    if bottom < 0:
+        return entries[bisect_left(ys, bottom + height) :] + entries[: bisect_right(ys, top)]
+    beyond = entries[: bisect_right(ys, top - height)]
+    return entries[bisect_left(ys, bottom) : bisect_right(ys, top)] + beyond
 
 
 def _within_on_torus(
@@ -127,7 +155,7 @@ def _within_on_torus(
     (cx, cy, cz), (width, height, depth), around = centre, wrap, math.remainder
     return [
         (gap, who, actor)
-        for (x, y, z), who, actor in entries
+        for (x, y, z), who, actor, _ in entries
         if (gap := hypot(around(x - cx, width), around(y - cy, height), around(z - cz, depth)))
         <= radius
     ]

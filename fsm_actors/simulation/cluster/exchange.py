@@ -141,4 +141,4 @@ class Exchange:
 
 def _position(actor: Dossier) -> Point | None:
     _, plan, fields = actor
-    return None if "reason" in fields else public_fields(plan.public).position(fields["data"])
+    return None if "reason" in fields else public_fields(plan.public).read(fields["data"])[1]

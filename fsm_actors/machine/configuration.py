@@ -97,7 +97,7 @@ class Configuration:
 
     def dispatch(self, event: object) -> Dispatch:
         cls = type(event)
-        if found := self.dispatches.get(cls):
+        if found := self.dispatches.get((cls, event) if cls is str else cls):
             return found
         # These are matched by value as well as by class.
         kind: object = (cls, event) if isinstance(event, str | Enum | Finished) else cls

@@ -246,8 +246,8 @@ class Actor:
 
     def replace_data(self, data: object) -> None:
         """Resets the machine too."""
-        self.runtime.held_data.discard(id(self.machine.me.data))
-        self.runtime.held_data.add(id(data))
+        self.runtime.held_data.pop(id(self.machine.me.data), None)
+        self.runtime.held_data[id(data)] = None
         self.machine.reset(data)
 
     def _begin(self, now: float) -> None:

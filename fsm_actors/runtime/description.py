@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..machine.snapshot import capture, names_of
 from ..storage.digest import combine, hash_part
+from .collector import collector_paused
 from .options import OnError, Restart
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 Part: TypeAlias = tuple[str, dict[str, Any]]  # a name for use in errors, and the description
 
 
+@collector_paused()
 def digest(parts: Iterable[Part]) -> str:
     return combine(hash_part(owner, fields) for owner, fields in parts)
 

@@ -15,6 +15,7 @@ from ..machine.errors import ActorStopped, WorldClosed
 from ..machine.records import Record
 from ..storage.errors import reading
 from ..storage.files import Document, FilePath, Migrate, read_save, to_json
+from .collector import collector_paused
 from .conductor import conduct
 from .options import OnError, check_wrap, make_options
 from .recording import Recording
@@ -70,7 +71,8 @@ async def open_world(
     if restore is None:
         runtime = Runtime(make_options(**settings | own), paused)
     else:
-        document = read_save(restore, SAVE, migrate)
+        with collector_paused():
+            document = read_save(restore, SAVE, migrate)
         runtime = restored(
             os.fspath(restore), document, Cast(charts, classes), settings | own, paused
         )

@@ -46,7 +46,7 @@ class Runtime:
 
         self.actors: dict[ActorId, Actor] = {}
         self.names: dict[str, Actor] = {}
-        self.held_data: set[int] = set()  # the id() of each running actor's
+        self.held_data: dict[int, None] = {}  # by id(), of each running actor; smaller than a set
         self.newborn: list[Input] = []
         self.outside_spawns = 0
         self.outside_starts = 0
@@ -114,7 +114,7 @@ class Runtime:
         if not self.in_hook:
             self.check_recordable(Input(actor, Command.START))
         self.actors[actor_id] = actor
-        self.held_data.add(id(data))
+        self.held_data[id(data)] = None
         self.plans.setdefault(plan.name, plan)
         if name is not None:
             self.names[name] = actor
@@ -157,7 +157,7 @@ class Runtime:
     def evict(self, actor: Actor) -> None:
         """Take it out without telling its watchers."""
         del self.actors[actor.id]
-        self.held_data.discard(id(actor.machine.me.data))
+        self.held_data.pop(id(actor.machine.me.data), None)
         if actor.name is not None:
             del self.names[actor.name]
         self.workers.release(actor)

@@ -18,6 +18,7 @@ from ..storage.likeness import check_alike
 from ..storage.machines import reinstate_saved
 from ..storage.plain import encode_owned
 from ..storage.revive import Reviver
+from .collector import collector_paused
 from .description import Part, describe_world
 from .inbox import Command, Input
 from .options import OnError, Restart, check_on_error, check_wrap
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 KIND = "world save"
 
 
+@collector_paused()
 def write_world(
     runtime: Runtime, path: FilePath, plans: Iterable[Plan], actors: Iterable[Part] | None = None
 ) -> None:
@@ -90,6 +92,7 @@ def read_on_error(saved: Any) -> OnError:
     return Restart(**saved) if isinstance(saved, dict) else check_on_error(saved)
 
 
+@collector_paused()
 def populate(runtime: Runtime, document: Document, cast: Cast) -> None:
     """Fill a runtime that has not begun to run."""
     runtime.clock.begin_at(int(document["world"]["tick"]))

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import enum
+import gc
 import json
 import os
 import sys
@@ -427,3 +428,17 @@ async def test_nested_namesakes_come_back_as_themselves(path):
     await save_one(path, timed_chart(), Body(log=list(moods)))
     async with restore(path, timed_chart(), classes=[Wolf, Sheep]) as world:
         assert world["it"].data.log[:2] == moods
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+async def test_the_garbage_collector_is_left_as_it_was_also_after_a_failure(tmp_path, collecting):
+    (gc.enable if collecting else gc.disable)()
+    try:
+        async with open_world(paused=True) as world:
+            await world.save(tmp_path / "fine")
+            world.spawn(scripted(), Body(log=[object()]))
+            with pytest.raises(TypeError, match="not a plain value"):
+                await world.save(tmp_path / "failed")
+        assert gc.isenabled() is collecting
+    finally:
+        gc.enable()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import gc
 import logging
 import tempfile
 import time
@@ -134,6 +135,7 @@ def _work(scheduler: str, folder: str) -> None:
             memory_limit=0,
             local_directory=folder,
         ) as worker:
+            gc.freeze()  # or each full collection would walk all of Dask
             await worker.finished()
 
     warnings.filterwarnings("ignore", module="distributed")

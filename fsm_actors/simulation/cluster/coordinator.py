@@ -8,14 +8,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeVar
 
-from ...runtime.description import describe_actors
+from ...runtime.collector import collector_paused
 from ...runtime.lifetime import hook_failures
 from ...storage.plain import encode_owned
 from ..parameters import ScenarioError
 from .crew import Crew, WorkerLost
 from .exchange import Exchange
 from .failures import arrived
-from .shard import refuse_task
+from .shard import dossiers, refuse_task
 from .wire import make_kit
 
 if TYPE_CHECKING:
@@ -47,8 +47,7 @@ class Coordinator:
         for actor in runtime.actors.values():
             if actor.machine.tasks:
                 raise refuse_task(actor)
-        described = describe_actors(runtime, runtime.post.watches.watchers)
-        actors = [(str(actor), actor.machine.plan, fields) for actor, fields in described]
+        actors = dossiers(runtime, runtime.post.watches.watchers)
         try:
             charts = {plan.chart for _, plan, _ in actors}
             self._wire, self._kit = make_kit(charts, actors, modules)
@@ -77,6 +76,7 @@ class Coordinator:
             self.close()
         return exchange.reports
 
+    @collector_paused()
     def describe(self) -> list[Dossier]:
         """In order of id."""
         if self._checkpoint[0] != self.tick:

@@ -10,7 +10,8 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
-from ...machine.ids import is_child
+from ...machine.ids import ActorId, is_child
+from ...runtime.collector import collector_paused
 from ...runtime.description import describe_actor, describe_actors
 from ...runtime.lifetime import running
 from ...runtime.options import make_options
@@ -21,7 +22,7 @@ from ..parameters import ScenarioError
 from . import messages
 from .failures import Log, portable
 from .frontier import Frontier
-from .messages import Card, Glimpse, Interest
+from .messages import Card, Dossier, Glimpse, Interest
 from .outlook import Outlook, card_of
 
 if TYPE_CHECKING:
@@ -32,6 +33,12 @@ if TYPE_CHECKING:
 
 class Dismissed(BaseException):
     """No more orders will come. It is no `Exception`, so that it passes through hooks."""
+
+
+@collector_paused()
+def dossiers(runtime: Runtime, watchers: dict[ActorId, set[ActorId]]) -> list[Dossier]:
+    described = describe_actors(runtime, watchers)
+    return [(str(actor), actor.machine.plan, fields) for actor, fields in described]
 
 
 def refuse_task(actor: Actor) -> ScenarioError:
@@ -48,6 +55,7 @@ class _ShardRuntime(Runtime):
 
 
 class Shard:
+    @collector_paused()
     def __init__(
         self, start: messages.Start, wire: Wire, reply: Callable[[bytes], bytes | None]
     ) -> None:
@@ -100,8 +108,7 @@ class Shard:
                 case messages.Show(asker, need):
                     reply = wire.pack(self._frontier.answer(asker, need))
                 case messages.Describe(watchers):
-                    described = describe_actors(runtime, watchers)
-                    reply = wire.pack([(str(a), a.machine.plan, part) for a, part in described])
+                    reply = wire.pack(dossiers(runtime, watchers))
                 case messages.Count():
                     machines = ((actor.machine, actor.tags) for actor in runtime.actors.values())
                     reply = Counter((m.plan, m.config.mask, tags) for m, tags in machines)

@@ -21,6 +21,7 @@ import cloudpickle
 from ...machine.chart import Chart, freeze
 from ...machine.plan import Plan
 from ...machine.view import VIEW_FIELDS, View, view_class
+from ...runtime.collector import collector_paused
 from ...storage.plain import is_frozen
 from ..parameters import ScenarioError
 
@@ -37,6 +38,7 @@ class Wire:
         _Packer(file, self._places).write(value, "An actor's data or mail")
         return file.getvalue()
 
+    @collector_paused()
     def unpack(self, packed: bytes) -> Any:
         return _Unpacker(packed, self._kit).load()
 
@@ -81,6 +83,7 @@ def _attributes_of_members(kit: list[object]) -> list[tuple[Enum, dict[str, obje
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    @collector_paused()
     def write(self, value: object, what: str) -> None:
         try:
             self.dump(value)

@@ -25,8 +25,7 @@ def pytest_addoption(parser):
     )
 
 
-@pytest.fixture(scope="module")
-def loopback_only(request):
+def _loopback_only(request):
     """Dask may look up a route to a public address, so it gets a network with no way out.
 
     This is `unshare -n` and `ip link set lo up`, for this thread and all that it starts.
@@ -46,3 +45,7 @@ def loopback_only(request):
     if not request.config.getoption("--dask-on-host"):
         pytest.skip("Dask needs a network namespace (Linux, as root), or --dask-on-host")
     yield
+
+
+loopback_only = pytest.fixture(_loopback_only, scope="module", name="loopback_only")
+briefly_loopback_only = pytest.fixture(_loopback_only, name="briefly_loopback_only")

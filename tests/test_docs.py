@@ -13,7 +13,9 @@ BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTI
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
 )
-def test_the_code_prints_what_the_page_says(page, capsys, tmp_path, monkeypatch):
+def test_the_code_prints_what_the_page_says(page, capsys, tmp_path, monkeypatch, request):
+    if page.name == "cluster.md":
+        request.getfixturevalue("briefly_loopback_only")
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for number, (code, output) in enumerate(BLOCK.findall(page.read_text("utf-8"))):

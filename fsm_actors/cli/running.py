@@ -112,10 +112,11 @@ def progress_bar(unit: str) -> Iterator[Callable[[int, float], None]]:
 
 
 def run_facts(result: RunResult) -> dict[str, str]:
+    speed = result.ticks_per_second
     ending = ", interrupted" if result.interrupted else ""
     return {
         "Ticks": f"{result.ticks} ({result.time:.1f} s of game time{ending})",
-        "Speed": f"{result.ticks_per_second:,.0f} ticks a second",
+        "Speed": f"{speed:,.{int(speed < 100)}f} ticks a second",
         "Seed": str(result.seed),
         "Digest": result.digest or "none: some actor holds a value that is not plain",
     }

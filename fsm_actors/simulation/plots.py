@@ -71,7 +71,13 @@ def plot_over_time(
             panel.plot([row["tick"] for row in rows], values, label=label, marker=marker)
         panel.set_title(as_text(heading), loc="left", fontsize="medium")
         if columns != [heading]:
-            panel.legend(fontsize="small", frameon=False, ncols=1 + len(columns) // 5)
+            panel.legend(
+                fontsize="small",
+                frameon=False,
+                ncols=1 + len(columns) // 11,
+                loc="upper left",
+                bbox_to_anchor=(1, 1),  # beside the lines, and never over them
+            )
     return _finish(figure, path)
 
 

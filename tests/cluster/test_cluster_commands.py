@@ -117,3 +117,8 @@ def test_a_scheduler_that_is_not_there(write, monkeypatch):
     process = start("run demo --scheduler tcp://127.0.0.1:9")
     assert process.communicate()[1].startswith("Error: No Dask scheduler answers at tcp://")
     assert process.returncode == 1
+
+
+def test_what_hooks_print_on_local_workers_is_not_lost(write):
+    write(BROKEN.replace("return 1 / 0", "print('one half')"))
+    assert "one half" in start("run scenario.py --workers 1").communicate()[0]

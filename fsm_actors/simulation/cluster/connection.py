@@ -10,7 +10,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import BrokenExecutor, Future
 from typing import Any, TypeAlias
 
 from ...extras import import_extra
@@ -71,6 +71,8 @@ class _OwnCluster(Cluster):
     def _is_staffed(self, workers: list[str]) -> bool:
         for index, (pool, work) in enumerate(self._processes):
             if work.done():
+                if not isinstance(work.exception(), BrokenExecutor):
+                    work.result()  # It was not killed but failed, and would do so again.
                 pool.shutdown(kill_workers=True)
                 self._processes[index] = self._start()
                 return False

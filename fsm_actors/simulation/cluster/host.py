@@ -37,6 +37,7 @@ def _serve(wire: Wire, orders: SimpleQueue[bytes | None], replies: SimpleQueue[b
         return order
 
     def reply(packed: bytes) -> bytes | None:
+        print(end="", flush=True)  # A local worker is killed at the end, with all that it buffers.
         replies.put(packed)
         return next_order()
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from math import dist, floor, hypot, inf
@@ -21,7 +20,6 @@ Hit: TypeAlias = "tuple[float, ActorId, Actor]"
 LIMIT = 1e150
 _FARTHEST = 4 * LIMIT
 _PADDING = 1 + 1e-9
-_ID = operator.itemgetter(1)
 # Round to the first column of a range and to the one after its last, with a margin for error.
 _LOW, _HIGH = 0.5 - 1e-6, 1.5 + 1e-6
 
@@ -47,7 +45,7 @@ def column_width(radius: float) -> float:
 
 
 class Grid:
-    """Actors in columns along x, each in order of y and then id.
+    """Actors in columns along x, each in order of y.
 
     Columns are centred on multiples of their width, so that queries from whole coordinates do not
     graze a further one. On a torus, positions are kept within its bounds.
@@ -131,9 +129,12 @@ class Grid:
 
 
 def _among_equals(ys: list[float], entries: list[Entry], entry: Entry) -> int:
-    """Its place among those with the same y, however many stand on one spot."""
+    """Its place among those with the same y, however many stand on one spot.
+
+    Not by the actor's id, which on a shard a ghost may have as well.
+    """
     y = entry[0][1]
-    return bisect_left(entries, entry[1], bisect_left(ys, y), bisect_right(ys, y), key=_ID)
+    return bisect_left(entries, id(entry), bisect_left(ys, y), bisect_right(ys, y), key=id)
 
 
 def _around(

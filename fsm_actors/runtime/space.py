@@ -22,8 +22,9 @@ LIMIT = 1e150
 _FARTHEST = 4 * LIMIT
 _PADDING = 1 + 1e-9
 _ID = operator.itemgetter(1)
-# Round to the first column of a range and to the one after its last, with a margin for error.
-_LOW, _HIGH = 0.5 - 1e-6, 1.5 + 1e-6
+# Round to the first and the last column of a range, with a margin for error.
+_LOW, _HIGH = 0.5 - 1e-6, 0.5 + 1e-6
+_MOST_COLUMNS = 2**28  # on a torus, so that the margin covers the error at its far edge too
 
 
 def check_point(point: Any, what: str) -> Point:
@@ -56,7 +57,7 @@ class Grid:
     def __init__(self, width: float, wrap: Sequence[float] | None) -> None:
         self._wrap = wrap and (*wrap, inf)[:3]
         # On a torus a whole number of columns must fit.
-        self._count = max(1, int(wrap[0] // width)) if wrap else 0
+        self._count = max(1, int(min(wrap[0] // width, _MOST_COLUMNS))) if wrap else 0
         self._width = wrap[0] / self._count if wrap else width
         self._farthest = max(wrap[:2]) if wrap else _FARTHEST
         self._columns: dict[int, tuple[list[float], list[Entry]]] = {}  # each y, and its entry
@@ -80,6 +81,8 @@ class Grid:
             index = bisect_left(ys, entry[0][1])
             if entries[index] is not entry:
                 index = _among_equals(ys, entries, entry)
+                while entries[index] is not entry:  # in a shard, an actor and its ghost share an id
+                    index += 1
             del ys[index], entries[index]
             if not ys:
                 del self._columns[entry[3]]
@@ -107,7 +110,7 @@ class Grid:
         if wrap := self._wrap:
             centre = x, y, z = x % wrap[0], y % wrap[1], z
         left = floor((x - reach) / self._width + _LOW)
-        right = floor((x + reach) / self._width + _HIGH)
+        right = floor((x + reach) / self._width + _HIGH) + 1  # a huge float would lose the 1
         bottom, top = y - reach, y + reach
         entries: list[Entry] = []
         # The first column straddles the edge.
@@ -115,8 +118,8 @@ class Grid:
             left > 0 < bottom and right <= self._count and top < wrap[1] and wrap[2] == inf
         ):
             slack = wrap[1] * 1e-9
-            for number in {number % self._count for number in range(left, right)}:
-                if column := columns.get(number):
+            for number in range(left, min(right, left + self._count)):
+                if column := columns.get(number % self._count):
                     entries += _around(*column, bottom - slack, top + slack, wrap[1])
             return _within_on_torus(entries, centre, radius, wrap)
         for number in range(left, right):

@@ -200,6 +200,35 @@ def test_python_idioms_travel(client, write):
     assert outcome(run(**options, scheduler=client)) == outcome(run(**options))
 
 
+LANE = """
+import attrs
+from fsm_actors import Chart
+
+@attrs.define
+class Car:
+    x: float
+    y: float
+    seen: list = attrs.Factory(list)
+
+def drive(me):
+    me.data.x += 0.25
+    me.data.seen += [view.id for view in me.nearby(4)]
+
+car = Chart("car", Car, public=("x", "y"))
+car.add_state("driving")
+car.add_transition("driving", after=0, to="driving", do=drive)
+
+def setup(world):
+    for x in range(0, 16, 2):
+        world.spawn(car, Car(x, 0))
+"""
+
+
+def test_an_actor_that_crosses_along_x_takes_the_place_of_its_ghost(client, write):
+    options = {"scenario": write(LANE), "seed": 1, "ticks": 12}
+    assert outcome(run(**options, scheduler=client, workers=2)) == outcome(run(**options))
+
+
 def test_traffic_grows_with_the_border_and_not_the_population(client):
     def bytes_per_tick(birds, size):
         seen = []

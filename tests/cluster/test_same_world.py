@@ -229,6 +229,39 @@ def test_an_actor_that_crosses_along_x_takes_the_place_of_its_ghost(client, writ
     assert outcome(run(**options, scheduler=client, workers=2)) == outcome(run(**options))
 
 
+FLIES = """
+import attrs
+from fsm_actors import Chart
+
+@attrs.define
+class Fly:
+    age: int = 0
+
+fly = Chart("fly", Fly)
+fly.add_state("flying")
+fly.add_state("dead", final=True)
+fly.add_transition("flying", after=0.05, to="dead", do=lambda me: setattr(me.data, "age", 3))
+heap = Chart("heap")
+heap.add_state("rotting")
+heap.add_transition("rotting", after=0, cooldown=9, do=lambda me: me.spawn(fly, tags=["fly"]))
+seen = []
+
+def setup(world):
+    world.spawn(heap)
+
+def world_metrics(world):
+    seen.extend(world.actors("fly"))
+    return {"first": seen and (seen[0].alive, seen[0].state, seen[0].data.age)}
+"""
+
+
+def test_a_ref_to_a_child_shows_how_it_ended(client, write):
+    options = {"scenario": write(FLIES), "seed": 1, "ticks": 6}
+    alone = run(**options)
+    assert list(alone.values["first"]) == [False, "dead", 3]
+    assert outcome(run(**options, scheduler=client)) == outcome(alone)
+
+
 def test_traffic_grows_with_the_border_and_not_the_population(client):
     def bytes_per_tick(birds, size):
         seen = []

@@ -64,11 +64,11 @@ class Coordinator:
         self._first_excess = 0.0
         self._losses = 0
 
-    def step(self, limit: int) -> list[Report]:
+    def step(self, limit: int, children_known: bool) -> list[Report]:
         """Run one tick, and any idle ones before it, but none after `limit`."""
         if time.monotonic() >= self._checkpoint_due:
             self._take_checkpoint()
-        exchange = self.surely(lambda exchange: _stepped(exchange, limit))
+        exchange = self.surely(lambda exchange: _stepped(exchange, limit, children_known))
         self.tick, self._losses = exchange.tick, 0
         for report in exchange.reports:
             _log(report.log)
@@ -157,8 +157,8 @@ class Coordinator:
         self._checkpoint_due = now + pause
 
 
-def _stepped(exchange: Exchange, limit: int) -> Exchange:
-    exchange.step(limit)
+def _stepped(exchange: Exchange, limit: int, children_known: bool) -> Exchange:
+    exchange.step(limit, children_known)
     return exchange
 
 

@@ -63,7 +63,7 @@ class Exchange:
             }
         )
 
-    def step(self, limit: int) -> None:
+    def step(self, limit: int, children_known: bool = False) -> None:
         """Run the next tick in which anything could happen, or else go to `limit`."""
         reports = self.reports
         mail = [piece for report in reports for piece in report.mail]
@@ -81,7 +81,10 @@ class Exchange:
         interests = [report.interest for report in reports]
         parcels = [[r.parcels[n] for r in reports if n in r.parcels] for n in self._shards]
         self._advance(
-            {n: messages.Step(until, interests, parcels[n], bags[n]) for n in self._shards}
+            {
+                n: messages.Step(until, interests, parcels[n], bags[n], children_known)
+                for n in self._shards
+            }
         )
 
     def ask(self, question: object) -> list[Any]:

@@ -56,6 +56,7 @@ class Step:
     interests: list[Interest]
     parcels: list[bytes]
     mail: list[Mail]
+    children_known: bool  # to outside code, which may then hold refs to them
 
 
 @attrs.frozen
@@ -112,7 +113,7 @@ class Report:
     mail: list[Mail]  # for actors that are not here, or are about to leave
     watches: list[Request]
     departures: list[Departure]
-    last_glimpses: list[Glimpse]  # of stopped actors to which `setup` may have kept a ref
+    last_glimpses: list[Glimpse]  # of stopped actors to which outside code may hold a ref
     homes: dict[int, int]  # of the newborn, and of those that move
     interest: Interest
     next_needed_tick: int | None

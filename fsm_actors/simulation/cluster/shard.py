@@ -75,6 +75,7 @@ class Shard:
         self._transitions.meet(runtime.actors.values())
 
         self._interests = [Interest()] * len(start.regions)
+        self._children_known = False
         # What the latest report leaves to be done here.
         self._moves: dict[Actor, int] = {}
         self._own_cards: list[Card] = []
@@ -138,7 +139,11 @@ class Shard:
             mail=self._sort_mail(),
             watches=post.new_watches,
             departures=post.departures(),
-            last_glimpses=[self._glimpse(a) for a in post.departed if not is_child(a.id)],
+            last_glimpses=[
+                self._glimpse(a)
+                for a in post.departed
+                if self._children_known or not is_child(a.id)
+            ],
             homes={int(actor.id): home for actor, home in homes.items()},
             interest=self._outlook.interest,
             next_needed_tick=runtime.next_needed_tick(),
@@ -178,7 +183,7 @@ class Shard:
                 self._transitions.meet([actor])
         # Any ticks before the last are idle in every shard.
         self._outlook.prepare(cards, self._interests[self._number], step.until - 1)
-        self._interests = step.interests
+        self._interests, self._children_known = step.interests, step.children_known
 
     def _glimpse(self, actor: Actor) -> Glimpse:
         shown = None if actor.stopped else self._outlook.notes.get(actor, actor.shown)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ...machine.ids import ActorId
+from ...machine.ids import ActorId, is_child
 from ...runtime.census import Census, count_matching
 from ...runtime.description import Part, describe_world, digest
 from ...runtime.saving import write_world
@@ -71,6 +71,7 @@ class ShardedWorld(World):
         self.coordinator = coordinator
         self._transitions = transitions
         self._looked_at = coordinator.tick
+        self._children_known = any(map(is_child, self._runtime.actors))
         self._counted: Census | None = None
 
     async def step(self, ticks: int = 1) -> None:
@@ -78,9 +79,10 @@ class ShardedWorld(World):
         limit = coordinator.tick + ticks
         while coordinator.tick < limit:
             await trio.lowlevel.checkpoint()
-            for report in coordinator.step(limit):
+            for report in coordinator.step(limit, self._children_known):
                 for glimpse in report.last_glimpses:
-                    self._update(glimpse)
+                    if glimpse[0][0] in runtime.actors:
+                        self._update(glimpse)
                 runtime.plans = {plan.name: plan for plan in report.plans} | runtime.plans
                 if self._transitions is not None:
                     self._transitions.counts.update(report.transitions)
@@ -132,6 +134,7 @@ class ShardedWorld(World):
             runtime.evict(actor)
         runtime.board.publish()
         self._looked_at = self.coordinator.tick
+        self._children_known = any(map(is_child, runtime.actors))
 
     def _update(self, glimpse: messages.Glimpse) -> None:
         runtime, (card, mask, data) = self._runtime, glimpse

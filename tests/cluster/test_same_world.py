@@ -1,5 +1,6 @@
 """On any number of workers, a run gives what it gives in one process."""
 
+import importlib
 from pathlib import Path
 
 import attrs
@@ -227,6 +228,116 @@ def setup(world):
 def test_an_actor_that_crosses_along_x_takes_the_place_of_its_ghost(client, write):
     options = {"scenario": write(LANE), "seed": 1, "ticks": 12}
     assert outcome(run(**options, scheduler=client, workers=2)) == outcome(run(**options))
+
+
+WALK = """
+import attrs, dataclasses, enum, functools, typing
+from fsm_actors import Chart
+
+@attrs.define
+class Spot:
+    x: float
+    y: float
+    held: object = None
+
+HELD = None
+{}
+
+def walk(me):
+    me.data.x += pace(me.data)
+
+chart = Chart("walker", Spot, public=("x", "y"))
+chart.add_state("walking")
+chart.add_transition("walking", after=0, to="walking", do=walk)
+
+def setup(world):
+    for x in range(0, 12, 2):
+        world.spawn(chart, Spot(x, 0) if HELD is None else Spot(x, 0, HELD))
+
+def actor_metrics(ref):
+    return dict(x=ref.data.x)
+
+world_options = dict(on_error="stop")
+"""
+ODD_DATA = {
+    "dataclass with slots": """
+@dataclasses.dataclass(slots=True)
+class Spot:
+    x: float
+    y: float
+pace = lambda data: 1
+""",
+    "private slot": """
+class Spot:
+    __slots__ = ("x", "y", "__pace")
+    def __init__(self, x, y):
+        self.x, self.y, self.__pace = x, y, 2
+pace = lambda data: data._Spot__pace
+""",
+    "misspelt field": """
+def pace(data):
+    if data.x > 11:
+        data.hled = 1
+    return 1
+""",
+    "overridden field": """
+@attrs.define
+class Spot(Spot):
+    held: object = 2
+pace = lambda data: data.held
+""",
+    "unset field": """
+@attrs.define
+class Spot(Spot):
+    later: int = attrs.field(init=False)
+pace = lambda data: 1 + hasattr(data, "later")
+""",
+    "cached property": """
+@attrs.define
+class Spot(Spot):
+    @functools.cached_property
+    def start(self):
+        return self.x
+pace = lambda data: 1 + data.start / 8
+""",
+    "sentinel": "HELD = object()\npace = lambda data: 1 + (data.held == HELD)",
+    "named tuple": """
+class Kind(typing.NamedTuple):
+    legs: int
+HELD = Kind(4)
+pace = lambda data: 1 + (data.held is HELD)
+""",
+    "enum attribute": """
+class Kind(enum.Enum):
+    WOLF = 2
+    def __init__(self, range_):
+        self.range_ = range_
+pace = lambda data: Kind.WOLF.range_
+""",
+}
+
+
+@pytest.mark.parametrize("kind", ODD_DATA)
+def test_data_that_pickles_oddly(client, write, kind):
+    options = {"scenario": write(WALK.format(ODD_DATA[kind])), "seed": 1, "ticks": 5}
+    alone, sharded = run(**options), run(**options, scheduler=client, workers=2)
+    assert (sharded.digest, sharded.actor_rows) == (alone.digest, alone.actor_rows)
+    assert alone.rows[-1]["actors"] > 0
+
+
+def test_an_imported_chart_spawns_another_of_its_module(client, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    client.run(lambda folder: __import__("sys").path.append(folder), str(EXAMPLES))
+    boss = importlib.import_module("boss").boss
+
+    def setup(world):
+        for _ in range(3):
+            world.spawn(boss)
+
+    options = {"scenario": setup, "seed": 1, "ticks": 250, "every": 50}
+    alone = run(**options)
+    assert alone.states["minion.serving"] == 6
+    assert outcome(run(**options, scheduler=client)) == outcome(alone)
 
 
 FLIES = """

@@ -157,6 +157,7 @@ KEEP_GOING = {"world_options": {"on_error": "stop"}}
         (crowd(build_a_chart, **KEEP_GOING), "Chart 'late' was built inside a hook"),
         (crowd(lambda me: LOCK.locked()), "hooks use cannot be sent to another process"),
         (crowd(lambda me: setattr(me.data, "extra", threading.Lock())), "data or mail cannot be"),
+        (crowd(lambda me: setattr(me.data, "extra", me.random)), "me.random is kept in"),
         (crowd(should_stop=lambda world: world.actors()[0].stop()), "ref.stop is not available"),
         (crowd(should_stop=lambda world: world.spawn(None)), "world.spawn is not available"),
         (crowd(should_stop=lambda world: world.statistics()), "world.statistics is not available"),

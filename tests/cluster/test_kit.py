@@ -1,0 +1,32 @@
+"""The scenario's code, packed for the workers."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from fsm_actors.simulation.cluster.wire import make_kit, open_kit
+
+
+def hook():
+    pass
+
+
+def test_two_threads_each_get_their_code_by_value():
+    first_packs, second_packs, first_is_done = (threading.Event() for _ in range(3))
+
+    class Pause:
+        def __init__(self, reached, until):
+            self.reached, self.until = reached, until
+
+        def __reduce__(self):
+            if not self.reached.is_set():
+                self.reached.set()
+                self.until.wait(0.2)
+            return int, ()
+
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(make_kit, [], [Pause(first_packs, second_packs), hook], [__name__])
+        first.add_done_callback(lambda _: first_is_done.set())
+        first_packs.wait()
+        second = pool.submit(make_kit, [], [Pause(second_packs, first_is_done), hook], [__name__])
+    for wire, kit in (first.result(), second.result()):
+        assert open_kit(kit).unpack(wire.pack(hook)) is not hook

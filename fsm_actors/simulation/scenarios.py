@@ -32,7 +32,6 @@ Values: TypeAlias = Mapping[str, Any]
 _WORLD_OPTIONS = ("tick_rate", "wrap", "on_error", "mailbox", "max_lag", "actors_per_task", "seed")
 
 _CHART_FILES = (".csv", ".tsv", ".xlsx", ".yaml", ".yml", ".json", ".toml", ".scxml", ".xml")
-_PREFIX = "scenario_"  # of the name of a file's module
 
 _loading = threading.RLock()
 _siblings: list[str] = []  # the modules that the latest file imported from its own folder
@@ -91,7 +90,7 @@ def from_source(path: Path, source: str) -> Scenario:
 
 def run_source(path: Path, source: str) -> types.ModuleType:
     """Runs it afresh, with the modules beside it, so that nothing carries over between runs."""
-    module = types.ModuleType(_PREFIX + path.stem)
+    module = types.ModuleType(f"scenario_{path.stem}")
     module.__file__ = str(path)
     folder = path.resolve().parent
     with _loading:
@@ -108,9 +107,16 @@ def run_source(path: Path, source: str) -> types.ModuleType:
 
 
 def own_modules(scenario: Scenario) -> list[str]:
-    """The names of the modules that belong to the scenario, and not to an installed package."""
-    name = getattr(scenario.setup, "__module__", "__main__")
-    return [name, *_siblings] if name.startswith(_PREFIX) or name in _siblings else [name]
+    """The name of the module that defines `setup`, and unless it is installed, those beside it."""
+    setup = scenario.setup
+    while isinstance(setup, functools.partial):
+        setup = setup.func
+    name = getattr(setup, "__module__", "__main__")
+    # A notebook has no file, and imports from the working folder.
+    folder = Path(getattr(sys.modules.get(name), "__file__", None) or "notebook").resolve().parent
+    if {"site-packages", "dist-packages"} & {*folder.parts}:
+        return [name]
+    return [name, *(other for other in sys.modules.copy() if _lies_in(folder, other))]
 
 
 def _lies_in(folder: Path, name: str) -> bool:

@@ -122,3 +122,32 @@ def test_a_scheduler_that_is_not_there(write, monkeypatch):
 def test_what_hooks_print_on_local_workers_is_not_lost(write):
     write(BROKEN.replace("return 1 / 0", "print('one half')"))
     assert "one half" in start("run scenario.py --workers 1").communicate()[0]
+
+
+SCRIPT = """
+import functools
+import attrs, settings
+from fsm_actors import Chart
+from fsm_actors.simulation import run
+
+@attrs.define
+class Cart:
+    x: float = 0
+
+cart = Chart("cart", Cart)
+cart.add_state("rolling")
+cart.add_transition("rolling", after=0, do=lambda me: setattr(me.data, "x", settings.PACE))
+
+def setup(world, pace=1):
+    settings.PACE = pace
+    world.spawn(cart)
+
+scenario = functools.partial(setup, pace=2)
+print(run(scenario, seed=1, ticks=3, workers=1).digest == run(scenario, seed=1, ticks=3).digest)
+"""
+
+
+def test_a_script_needs_no_main_guard_and_the_modules_beside_it_travel(write):
+    write("PACE = None", "settings.py")
+    done = subprocess.run([sys.executable, write(SCRIPT)], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("True\n", "")

@@ -3,7 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from fsm_actors.simulation.cluster.wire import make_kit, open_kit
+from fsm_actors.simulation.cluster.kit import make_kit, open_kit
 
 
 def hook():

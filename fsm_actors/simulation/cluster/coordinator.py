@@ -15,8 +15,8 @@ from ..parameters import ScenarioError
 from .crew import Crew, WorkerLost
 from .exchange import Exchange
 from .failures import arrived
+from .kit import make_kit
 from .shard import dossiers, refuse_task
-from .wire import make_kit
 
 if TYPE_CHECKING:
     from ...runtime.runtime import Runtime

@@ -9,9 +9,10 @@ from queue import SimpleQueue
 import trio
 
 from .failures import portable
+from .kit import open_kit
 from .messages import Broken
 from .shard import Dismissed, Shard
-from .wire import Wire, open_kit
+from .wire import Wire
 
 
 class Host:

@@ -204,8 +204,10 @@ class Context(Generic[Data_co]):
 
     def offset(self, other: View) -> tuple[float, float]:
         """The step in x and y from this actor to `other`; on a torus, the shortest."""
+        machine = self._machine
+        world = machine.world if machine.hook is not None else None
         try:
-            return (self._machine.world or self._world("offset")).offset(other)
+            return (world or self._world("offset")).offset(other)
         except AttributeError:
             if other is not None and not isinstance(other, ActorId | str):
                 raise

@@ -42,7 +42,11 @@ class Post:
         return zip(items, items, items, strict=True)
 
     def departures(self) -> list[Departure]:
-        return [(actor.id, actor.name, actor.machine.reason or "closed") for actor in self.departed]
+        departures = []
+        for actor in self.departed:
+            assert actor.machine.reason is not None
+            departures.append((actor.id, actor.name, actor.machine.reason))
+        return departures
 
     def collect(self, tick: int) -> list[Actor]:
         """Give the actors their mail for `tick`, and list them. The views must be up to date."""

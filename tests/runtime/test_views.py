@@ -168,3 +168,13 @@ async def test_bad_queries():
             world.nearby(1, ["t"], at=(0, 0))
         with pytest.raises(ChartError, match=r"public=\('x', 'y'\)"):
             await ask(world.spawn(scripted()), lambda me: me.nearby(1))
+
+
+async def test_me_cannot_look_around_outside_its_hooks():
+    async with open_world(paused=True) as world:
+        ref, kept = world.spawn(scripted()), []
+        await ask(ref, kept.append)
+        me, view = kept[0], world.view(ref.id)
+        for look in (lambda: me.nearby(1), lambda: me.view(ref.id), lambda: me.offset(view)):
+            with pytest.raises(RuntimeError, match="outside this machine's hooks"):
+                look()

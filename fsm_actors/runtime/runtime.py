@@ -93,6 +93,9 @@ class Runtime:
         if self.closing:
             raise WorldClosed(f"{what} was used on a closed world. Use it inside `async with`.")
 
+    def find(self, who: Address) -> Actor | None:
+        return self.names.get(who) if isinstance(who, str) else self.actors.get(who)
+
     def create(
         self,
         actor_id: ActorId,

@@ -349,7 +349,7 @@ class World:
     def _find(self, who: ActorId | str, what: str) -> Actor | None:
         runtime = self._use(what)
         check_address(who)
-        return runtime.names.get(who) if isinstance(who, str) else runtime.actors.get(who)
+        return runtime.find(who)
 
     def _tagged(self, tag: Key | None, what: str) -> list[Actor]:
         actors = [actor for _, actor in sorted(self._use(what).actors.items())]

@@ -145,11 +145,13 @@ class Coordinator:
         began = time.monotonic()
         self._checkpoint = self.tick, self.surely(Exchange.describe)
         self._plan_checkpoint(began)
-        # A crowd may have gathered in one region. Starting over draws the borders anew.
-        if (exchange := self._exchange) is not None:
-            share = len(exchange.homes) / len(exchange.reports)
-            if exchange.excess() > 2 * self._first_excess + share / 5 + 50:
-                self.dismiss()
+        if self.surely(self._is_lopsided):
+            self.dismiss()  # Starting over draws the borders anew.
+
+    def _is_lopsided(self, exchange: Exchange) -> bool:
+        """Whether a crowd has gathered in one region since the borders were drawn."""
+        share = len(exchange.homes) / len(exchange.reports)
+        return exchange.excess() > 2 * self._first_excess + share / 5 + 50
 
     def _plan_checkpoint(self, began: float) -> None:
         now = time.monotonic()

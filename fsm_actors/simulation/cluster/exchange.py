@@ -134,7 +134,6 @@ class Exchange:
         packed = {number: self._wire.pack(order) for number, order in orders.items()}
         answered = self._crew.send(packed)
         self._traffic["bytes"] += sum(map(len, [*packed.values(), *answered.values()]))
-        self._traffic["rounds"] += 1
         replies = {number: self._wire.unpack(reply) for number, reply in answered.items()}
         for reply in replies.values():
             if isinstance(reply, messages.Broken):

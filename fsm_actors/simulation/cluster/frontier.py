@@ -48,8 +48,7 @@ class Frontier:
             is_near = number != self._number and self._gaps[number] <= self._depth
             seen = _within(region, interest, (self._near_edge if is_near else outside).items())
             for who in interest.addresses:
-                found = runtime.names.get(who) if isinstance(who, str) else runtime.actors.get(who)
-                if found is not None:
+                if (found := runtime.find(who)) is not None:
                     seen[found] = None
             for actor in seen:
                 if moves.get(actor, self._number) != number:

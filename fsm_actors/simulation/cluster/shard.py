@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from ...machine.ids import ActorId, is_child
+from ...runtime.census import take_census
 from ...runtime.collector import collector_paused
 from ...runtime.description import describe_actor, describe_actors
 from ...runtime.lifetime import running
@@ -111,8 +112,8 @@ class Shard:
                 case messages.Describe(watchers):
                     reply = wire.pack(dossiers(runtime, watchers))
                 case messages.Count():
-                    machines = ((actor.machine, actor.tags) for actor in runtime.actors.values())
-                    reply = Counter((m.plan, m.config.mask, tags) for m, tags in machines)
+                    groups = take_census(runtime).items()
+                    reply = [(plan, config.mask, tags, n) for (plan, config, tags), n in groups]
                 case messages.Look():
                     reply = [self._glimpse(actor) for actor in runtime.actors.values()]
                 case _:
@@ -153,11 +154,10 @@ class Shard:
         )
 
     def _sort_mail(self) -> list[Mail]:
-        actors, names, away = self._runtime.actors, self._runtime.names, []
+        away = []
         self._own_mail = []
         for piece in self._runtime.post.mail():
-            to = piece[1]
-            actor = names.get(to) if isinstance(to, str) else actors.get(to)
+            actor = self._runtime.find(piece[1])
             if actor is None or actor in self._moves:
                 away.append(piece)
             else:

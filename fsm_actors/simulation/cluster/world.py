@@ -116,7 +116,7 @@ class ShardedWorld(World):
             shares = self.coordinator.surely(lambda shards: shards.ask(messages.Count()))
             self._counted = Counter()
             for share in shares:
-                for (plan, mask, tags), size in share.items():
+                for plan, mask, tags, size in share:
                     self._counted[plan, plan.configuration(mask), tags] += size
         return self._counted
 

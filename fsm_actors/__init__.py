@@ -1,12 +1,14 @@
 """State-machine actors for game objects, on Trio."""
 
+from .chart.chart import Chart
+from .chart.declarations import ANY, PREVIOUS
+from .chart.events import Attack, Damage, Death, Down, Finished, Signal, TaskFailed
+from .chart.ids import ActorId
+from .chart.state import State
+from .chart.view import View
+from .errors import ActorStopped, ChartError, NoReply, WorldClosed
 from .formats.load import load_chart
-from .machine.chart import Chart
 from .machine.context import Context
-from .machine.declarations import ANY, PREVIOUS
-from .machine.errors import ActorStopped, ChartError, NoReply, WorldClosed
-from .machine.events import Attack, Damage, Death, Down, Finished, Signal, TaskFailed
-from .machine.ids import ActorId
 from .machine.records import (
     Cause,
     Changed,
@@ -20,9 +22,7 @@ from .machine.records import (
     Stopped,
     Unhandled,
 )
-from .machine.state import State
 from .machine.state_machine import StateMachine
-from .machine.view import View
 from .runtime.changes import Changes
 from .runtime.lifetime import open_world
 from .runtime.options import Restart

@@ -7,9 +7,9 @@ import numpy
 import pytest
 
 from fsm_actors import ActorId, Chart, Signal
+from fsm_actors.chart.chart import freeze
 from fsm_actors.cli.player import as_json
 from fsm_actors.inspector.events import sendable_events
-from fsm_actors.machine.chart import freeze
 from fsm_actors.simulation.tables import frozen_value
 from fsm_actors.storage.readable import readable
 

@@ -18,10 +18,10 @@ from .bridge import call_trio
 if TYPE_CHECKING:
     import random
 
-    from ..machine.chart import Chart
-    from ..machine.events import Key
-    from ..machine.ids import ActorId
-    from ..machine.view import View
+    from ..chart.chart import Chart
+    from ..chart.events import Key
+    from ..chart.ids import ActorId
+    from ..chart.view import View
     from ..runtime.changes import Changes
     from ..runtime.options import OnError
     from ..runtime.world import Statistics

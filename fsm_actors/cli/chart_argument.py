@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 import attrs
 import click
 
-from ..formats.names import Names, Rehearsal
-from ..machine.chart import Chart
-from ..machine.errors import ChartError, suggest
+from ..chart.chart import Chart
+from ..errors import ChartError, suggest
+from ..formats.expressions.names import Names, Rehearsal
 from ..simulation.scenarios import read_source, run_source
 
 _Command = TypeVar("_Command", bound=Callable[..., None])

@@ -2,8 +2,9 @@
 
 import click
 
+from ..chart.chart import definition_of
+from ..errors import ChartError
 from ..formats.review import review
-from ..machine.errors import ChartError
 from .chart_argument import open_chart, reading_options
 
 
@@ -32,10 +33,8 @@ def check(files: tuple[str, ...], strict: bool, encoding: str | None, sheet: str
         if unbound := opened.rehearsal.unbound:
             listed = ", ".join(f"{name} ({role})" for name, role in unbound.items())
             click.echo(f"note: {file}: the program that loads it must provide {listed}.")
-        counts = [
-            _count(len(opened.chart._states), "state"),
-            _count(len(opened.chart._rows), "row"),
-        ]
+        declared = definition_of(opened.chart)
+        counts = [_count(len(declared.states), "state"), _count(len(declared.rows), "row")]
         counts += [_count(len(warnings), "warning")] if warnings else []
         click.echo(f"{file}: ok, {', '.join(counts)}")
     if failed:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ..formats.pictures import FORMATS, picture
+from ..diagrams.pictures import FORMATS, picture
 from .chart_argument import open_chart, reading_options
 from .problems import explained
 

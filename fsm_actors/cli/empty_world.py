@@ -5,11 +5,11 @@ from typing import Any
 
 import attrs
 
-from ..formats.captions import value_text
-from ..machine.chart import Chart
-from ..machine.events import Key
-from ..machine.ids import ActorId
-from ..machine.view import View
+from ..chart.chart import Chart
+from ..chart.events import Key
+from ..chart.ids import ActorId
+from ..chart.view import View
+from ..diagrams.captions import value_text
 
 
 class _NoTask:

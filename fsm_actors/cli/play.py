@@ -7,9 +7,9 @@ from enum import Enum
 
 import click
 
-from ..formats.captions import key_text
-from ..machine.errors import suggest
-from ..machine.events import Signal
+from ..chart.events import Signal
+from ..diagrams.captions import key_text
+from ..errors import suggest
 from ..machine.records import Changed, DeadLetter, Emitted, Played, Stopped, Unhandled
 from .chart_argument import open_chart, reading_options
 from .player import Mistyped, Player, as_json

@@ -7,15 +7,15 @@ from collections.abc import Collection
 from enum import Enum
 from typing import Any
 
+from ..chart.chart import freeze
+from ..chart.events import Signal, is_event_class
+from ..diagrams.captions import key_text
+from ..errors import ChartError, suggest
 from ..formats import quantities
-from ..formats.captions import key_text
 from ..formats.event_names import events_of, worth_offering
-from ..formats.operations import write
+from ..formats.expressions.operations import write
 from ..formats.text import tidy
 from ..machine import steps
-from ..machine.chart import freeze
-from ..machine.errors import ChartError, suggest
-from ..machine.events import Signal, is_event_class
 from ..machine.records import Record
 from ..machine.state_machine import StateMachine
 from ..storage.plain import field_names

@@ -1,1 +1,1 @@
-"""Charts as data: reading them from files, finding likely mistakes, and drawing them."""
+"""Chart files: reading them, and finding likely mistakes in them."""

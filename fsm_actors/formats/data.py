@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from ..machine.errors import ChartError
+from ..errors import ChartError
 from ..storage.plain import field_names
 from .problems import quote
 

@@ -6,19 +6,26 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ..machine.chart import Chart
+from ..chart.chart import Chart, chart_from
+from ..chart.compiler import find_problems
+from ..chart.declarations import (
+    ANY,
+    PREVIOUS,
+    Definition,
+    Marker,
+    Outcome,
+    RowDeclaration,
+    StateDeclaration,
+    as_public,
+)
+from ..chart.events import Key
+from ..chart.state import State, check_behavior
+from ..errors import ChartError
 from ..machine.context import Context
-from ..machine.declarations import ANY, PREVIOUS, Marker, Outcome, RowDeclaration, StateDeclaration
-from ..machine.errors import ChartError
-from ..machine.events import Key
-from ..machine.state import State
 from . import data, limits
-from .expressions import Expression, Role, Setting, captioned, in_turn
-from .names import Code, Names, accepts
+from .expressions.compiler import Expression, Role, Setting, captioned, in_turn
+from .expressions.names import Code, Names, accepts
 from .problems import Problems, hint, quote
-
-_STATE = dict.fromkeys(("behavior", "animation", "parent", "initial", "history", "postpone"))
-_ROW = dict.fromkeys(("to", "on", "when", "after", "do", "animation", "cooldown", "reenter"))
 
 
 class Scripted(State[Any]):
@@ -118,17 +125,17 @@ class Draft:
             self.problems.add(place, f"the state {quote(key)} is already at {first}. Rename one.")
             return
         self._spend(len(options.get("initial") or ()) ** 2 + len(options.get("postpone") or ()))
-        bare: dict[str, Any] = {**_STATE, "final": False, "parallel": False}
-        bare.update(place=place, key=key, parent=options.get("parent"))
         # A faulty state still exists, so that the rows which name it are not blamed too.
-        self.states[key] = StateDeclaration(**bare)
+        self.states[key] = StateDeclaration(place=place, key=key, parent=options.get("parent"))
         with self.problems.at(place):
-            self.states[key] = StateDeclaration(**{**bare, **options})
+            state = StateDeclaration(place=place, key=key, **options)
+            if state.behavior is not None:
+                check_behavior(state.behavior)
+            self.states[key] = state
 
     def add_row(self, place: str, source: object, **options: Any) -> None:
         with self.problems.at(place):
-            given: dict[str, Any] = {**_ROW, "immediate": False, **options}
-            row = RowDeclaration(place=place, source=source, **given)
+            row = RowDeclaration(place=place, source=source, **options)
             sources = _listed(row.source)
             held = sum(len(self.states[k].postpone) for k in sources if k in self.states)
             # The engine compares a row's targets in pairs, and its events with those postponed.
@@ -155,12 +162,14 @@ class Draft:
 
     def finish(self) -> Chart[Any]:
         """The chart, or a `ChartError` with every problem that was found."""
-        chart: Chart[Any] = Chart(self.name, self._make_data_class())
-        chart._place = self.initial_place
-        chart._public = tuple(self._checked_public())
         self._spend(len(self.initial) ** 2)
-        if self._all_exist(self.initial_place, self.initial):
-            chart._initial = self.initial
+        definition = Definition(
+            place=self.initial_place,
+            name=self.name,
+            data_class=self._make_data_class(),
+            public=tuple(self._checked_public()),
+            initial=self.initial if self._all_exist(self.initial_place, self.initial) else (),
+        )
         for place, key in self._mentions:
             if self._all_exist(place, [key]) and self.states[key].history:
                 self.problems.add(
@@ -168,30 +177,21 @@ class Draft:
                 )
         for key, state in self.states.items():
             sound = self._all_exist(state.place, [*state.initial, *filter(None, [state.parent])])
-            bare: dict[str, Any] = {**_STATE, "place": state.place, "key": key}
-            chart._states[key] = (
-                state if sound else StateDeclaration(**bare, final=False, parallel=False)
+            definition.states[key] = (
+                state if sound else StateDeclaration(place=state.place, key=key)
             )
         for row in self._rows:
             targets = [key for outcome in row.to for key in _listed(outcome.target)]
             if self._all_exist(row.place, [*_listed(row.source), *targets]):
-                chart._rows.append(row)
+                definition.rows.append(row)
         if self.states:
-            self._compile(chart)
+            for problem in find_problems(definition):
+                self.problems.add(problem.place, problem.text)
         elif not self.problems.errors:
             self.problems.add(self.problems.file, "there are no states. Add at least one.")
         if self.problems.errors:
             raise self.problems.as_error()
-        return chart
-
-    def _compile(self, chart: Chart[Any]) -> None:
-        try:
-            chart.check()
-        except ChartError as error:
-            for line in str(error).split("\n"):
-                line = line.removeprefix(f"Chart {chart.name!r}, {self.problems.file}")
-                rest, _, text = line.partition(": ")
-                self.problems.add(self.problems.file + rest, text)
+        return chart_from(definition)
 
     def _all_exist(self, place: str, keys: Iterable[Key]) -> bool:
         unknown = [str(key) for key in keys if key not in self.states]
@@ -203,15 +203,11 @@ class Draft:
         names = self.names
         fields: dict[str, None] = {}
         for place, name in self._public:
-            try:
-                Chart(self.name, public=[name])
-            except ChartError as error:
-                self.problems.add(place, str(error).rpartition("): ")[2])
-                continue
-            if names.all_fields_known and name not in names.fields:
-                fix = hint(name, names.fields) + names.unseen_fields()
-                self.problems.add(place, f"the data has no field {name!r} to make public. {fix}")
-            else:
+            with self.problems.at(place):
+                as_public([name])
+                if names.all_fields_known and name not in names.fields:
+                    fix = hint(name, names.fields) + names.unseen_fields()
+                    raise ChartError(f"the data has no field {name!r} to make public. {fix}")
                 fields[name] = None
         return fields
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from enum import Enum
 
-from ..machine.events import Pattern
-from ..machine.plan import Plan
-from .captions import key_text
+from ..chart.events import Pattern
+from ..chart.plan import Plan
+from ..diagrams.captions import key_text
 
 _RAISED_WITHIN = ("xstate.after.", "xstate.done.state.", "done.state.")
 

@@ -4,11 +4,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ..machine.chart import Chart
-from . import documents, grids, limits, native, scxml, tables, xstate
+from ..chart.chart import Chart
+from . import limits
 from .draft import Draft
-from .names import Names
+from .expressions.names import Names
 from .problems import Problems, Unreadable
+from .readers import documents, grids, native, scxml, tables, xstate
 from .text import decode, tidy
 
 _DOCUMENTS = {

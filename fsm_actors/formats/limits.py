@@ -1,6 +1,6 @@
 """How much a chart file may ask for. Each bound is far above real use."""
 
-from ..machine.compiler import MAX_DEPTH
+from ..chart.compiler import MAX_DEPTH
 
 FILE_BYTES = 4 * 2**20
 UNPACKED_BYTES = 16 * 2**20  # of a workbook

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from ..machine.chart import Chart
+from ..chart.chart import Chart, notebook_renderers
 
 if TYPE_CHECKING:
     _Data = TypeVar("_Data")
@@ -49,8 +49,8 @@ def load_chart(
     for text that does not tell its own, and `sheet` for a workbook with several charts.
     A `ChartError` lists all that is wrong with the file.
     """
+    from .expressions.names import Names
     from .files import read_chart
-    from .names import Names
 
     if data_class is not None and not isinstance(data_class, type):
         raise TypeError(f"data_class is {data_class!r}. Pass a class; names go in bind={{...}}.")
@@ -60,9 +60,9 @@ def load_chart(
 
 
 def _pictures(chart: Chart[Any]) -> dict[str, str]:
-    from .pictures import for_notebook
+    from ..diagrams.pictures import for_notebook
 
     return for_notebook(chart)
 
 
-Chart._pictures = _pictures
+notebook_renderers.append(_pictures)

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Collection, Iterator
 
-from ..machine.errors import ChartError, suggest
+from ..errors import ChartError, suggest
 from . import limits
 
 _WORTH_SEARCHING = 500

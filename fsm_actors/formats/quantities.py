@@ -5,7 +5,7 @@ import re
 import unicodedata
 from decimal import Decimal
 
-from ..machine.errors import ChartError
+from ..errors import ChartError
 from .problems import quote
 
 _DIGITS = r"(?:\d+(?:[.,]\d+)*|[.,]\d+)(?:e[-+]?\d{1,3})?"

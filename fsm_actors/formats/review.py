@@ -8,13 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from ..machine.chart import Chart
-from ..machine.compiler import compile_plan
-from ..machine.errors import label
-from ..machine.events import Pattern, covers
-from ..machine.plan import Choice, Node, Plan, Row
-from ..machine.routes import row_domain
-from .captions import key_text, trigger_text, value_text
+from ..chart.chart import Chart, definition_of, preview
+from ..chart.events import Pattern, covers
+from ..chart.plan import Choice, Node, Plan, Row
+from ..chart.routes import row_domain
+from ..diagrams.captions import key_text, trigger_text, value_text
+from ..errors import label
 from .draft import Scripted
 
 # Each row is compared with at most this many before it, so that no chart takes long.
@@ -23,13 +22,13 @@ _COMPARED = 200
 
 def review(chart: Chart[Any]) -> list[str]:
     """Warnings of unreachable states, dead ends and shadowed rows, each after its place."""
-    plan = compile_plan(chart)
+    plan, declared = preview(chart), definition_of(chart)
     shadows = {row: earlier for node in plan.nodes for row, earlier in _shadowed(node)}
     live = {node: [row for row in node.rows if row not in shadows] for node in plan.nodes}
     reachable, leavable = _reachable(plan, live), _leavable(plan, live)
     warnings = []
     for node in plan.nodes[1:]:
-        start = f"{chart._states[node.key].place}: the state {label(node.key)}"
+        start = f"{declared.states[node.key].place}: the state {label(node.key)}"
         if not node.bit & reachable:
             if node.ancestors[0].bit & reachable and not node.history:
                 warnings.append(
@@ -44,8 +43,8 @@ def review(chart: Chart[Any]) -> list[str]:
         source = label(row.source.key) if row.source.parent else "any state"
         trigger = f" ({text})" if (text := trigger_text(row)) else ""
         warnings.append(
-            f"{chart._rows[row.number].place}: this row from {source}{trigger} is shadowed: the "
-            f"one at {chart._rows[earlier.number].place} always comes first. "
+            f"{declared.rows[row.number].place}: this row from {source}{trigger} is shadowed: the "
+            f"one at {declared.rows[earlier.number].place} always comes first. "
             "Remove one, or tell them apart with a condition or weights."
         )
     return warnings

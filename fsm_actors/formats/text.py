@@ -4,7 +4,7 @@ import codecs
 import re
 import unicodedata
 
-from ..machine.errors import ChartError
+from ..errors import ChartError
 from . import limits
 from .problems import Problems, Unreadable, quote
 

@@ -17,7 +17,7 @@ from starlette.types import Receive, Scope, Send
 
 from .. import asyncio as door
 from ..asyncio.bridge import call_trio
-from ..machine.errors import ActorStopped, WorldClosed
+from ..errors import ActorStopped, WorldClosed
 from ..runtime.world import World
 from ..storage.files import to_json
 from .access import Gate

@@ -10,17 +10,17 @@ import typing
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
+from ..chart.events import Down, Signal, TaskFailed, is_event_class, matches
+from ..chart.ids import ActorId
+from ..errors import label, suggest
 from ..formats.event_names import events_of, worth_offering
-from ..formats.names import BUILT_IN_EVENTS
-from ..machine.errors import label, suggest
-from ..machine.events import Down, Signal, TaskFailed, is_event_class, matches
-from ..machine.ids import ActorId
+from ..formats.expressions.names import BUILT_IN_EVENTS
 from ..storage.plain import field_names
 from ..storage.readable import readable
 
 if TYPE_CHECKING:
-    from ..machine.events import Pattern
-    from ..machine.plan import Plan
+    from ..chart.events import Pattern
+    from ..chart.plan import Plan
 
 _FROM_THE_WORLD = (Down.__name__, TaskFailed.__name__)
 

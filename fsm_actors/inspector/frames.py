@@ -13,7 +13,7 @@ from .events import blank_fields, sendable_events
 from .outline import outline
 
 if TYPE_CHECKING:
-    from ..machine.configuration import Configuration
+    from ..chart.configuration import Configuration
     from ..runtime.actor import Actor
 
 

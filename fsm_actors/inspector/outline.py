@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING, Any
 
-from ..formats.captions import key_text, trigger_text, value_text
+from ..diagrams.captions import key_text, trigger_text, value_text
 
 if TYPE_CHECKING:
-    from ..machine.plan import Choice, Node, Row
+    from ..chart.plan import Choice, Node, Row
 
 
 @functools.lru_cache(maxsize=256)

@@ -9,7 +9,7 @@ from typing import Any
 
 import trio
 
-from ..machine.errors import check_count, check_number
+from ..errors import check_count, check_number
 from ..simulation.replays import Replay, ReplayResult
 from .subject import Subject
 

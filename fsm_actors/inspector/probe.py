@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from ..machine.ids import ActorId
+from ..chart.ids import ActorId
 from ..machine.records import Cause, Changed, Crashed, Record, Stopped, Unhandled
 from ..runtime.journal import Subscription
 from ..storage.readable import readable
 
 if TYPE_CHECKING:
-    from ..machine.events import Key
+    from ..chart.events import Key
     from ..runtime.actor import Actor
     from ..runtime.runtime import Runtime
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from ..machine.errors import check_count
-from ..machine.ids import ActorId
+from ..chart.ids import ActorId
+from ..errors import check_count
 from ..runtime.halting import halt
 from ..storage.readable import readable
 from .events import make_event

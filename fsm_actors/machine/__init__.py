@@ -1,1 +1,1 @@
-"""Charts and the machines that run them. No Trio and no I/O."""
+"""Runs one chart: its steps, and `StateMachine`. No Trio and no I/O."""

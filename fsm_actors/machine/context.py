@@ -6,20 +6,20 @@ import random
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVarTuple
 
-from .errors import ChartError, NeedsWorld, check_number, label
-from .events import check_event
-from .ids import ActorId
+from ..chart.events import check_event
+from ..chart.ids import ActorId
+from ..errors import ChartError, NeedsWorld, check_number, label
 from .randomness import StreamRandom
 from .records import DeadLetter, Emitted
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
 
-    from .chart import Chart
-    from .events import Key
+    from ..chart.chart import Chart
+    from ..chart.events import Key
+    from ..chart.view import View
     from .host import WorldLink
     from .instance import Instance
-    from .view import View
 
     Data_co = TypeVar("Data_co", covariant=True, default=Any)
     ChildData = TypeVar("ChildData")

@@ -1,10 +1,10 @@
 """What happens to a machine whose hook has raised."""
 
+from ..chart.view import View
+from ..errors import label, suggest
 from . import steps
 from .context import Context
-from .errors import label, suggest
 from .instance import Instance
-from .view import View
 
 
 def annotate(machine: Instance, error: BaseException) -> None:

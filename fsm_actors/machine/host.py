@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    from .chart import Chart
-    from .events import Key
-    from .ids import ActorId
+    from ..chart.chart import Chart
+    from ..chart.events import Key
+    from ..chart.ids import ActorId
+    from ..chart.routes import Route
+    from ..chart.view import View
     from .records import Record
-    from .routes import Route
-    from .view import View
 
 
 class Host(Protocol):

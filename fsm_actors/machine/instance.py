@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from ..chart.events import Finished
 from .context import Context
-from .events import Finished
 from .records import Played
 
 if TYPE_CHECKING:
-    from .configuration import Configuration
-    from .events import Key, StopReason
+    from ..chart.configuration import Configuration
+    from ..chart.events import Key, StopReason
+    from ..chart.ids import ActorId
+    from ..chart.plan import Node, Plan, Row
+    from ..chart.routes import History
+    from ..chart.state import State
     from .host import Asker, Host, Task, WorldLink
-    from .ids import ActorId
-    from .plan import Node, Plan, Row
     from .randomness import Stream, StreamRandom
-    from .routes import History
-    from .state import State
 
 # Deadlines are a hair early, so that float error never makes a timer miss its tick.
 _EARLY = 1 - 1e-12

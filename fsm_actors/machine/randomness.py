@@ -13,10 +13,10 @@ import secrets
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from .ids import derive
+from ..chart.ids import derive
 
 if TYPE_CHECKING:
-    from .plan import Choice
+    from ..chart.plan import Choice
 
 _MULTIPLIER = 0xDA942042E4DD58B5
 _MASK = (1 << 128) - 1

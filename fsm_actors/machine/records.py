@@ -1,12 +1,14 @@
 """What observers and subscribers are told."""
 
+import inspect
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Any
 
 import attrs
 
-from .events import Key, StopReason
-from .ids import ActorId
+from ..chart.events import Key, StopReason
+from ..chart.ids import ActorId
 
 
 class Cause(StrEnum):
@@ -100,3 +102,14 @@ class Lagged(Record):
     """A subscriber read too slowly, and `missed` records are absent at this point."""
 
     missed: int
+
+
+def check_observer(
+    observer: Callable[[Record], object] | None,
+) -> Callable[[Record], object] | None:
+    if observer is not None and (not callable(observer) or inspect.iscoroutinefunction(observer)):
+        raise TypeError(
+            f"observer is {observer!r}. Pass a plain function of one record; "
+            "async code can use world.subscribe."
+        )
+    return observer

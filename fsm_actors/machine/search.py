@@ -14,16 +14,16 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from .configuration import remember
-from .errors import ChartError, check_number
-from .routes import resolve, row_domain
+from ..chart.configuration import remember
+from ..chart.routes import resolve, row_domain
+from ..errors import ChartError, check_number
 
 if TYPE_CHECKING:
-    from .configuration import Candidate
-    from .declarations import Animation
+    from ..chart.configuration import Candidate
+    from ..chart.declarations import Animation
+    from ..chart.plan import Choice, Node, Row
+    from ..chart.routes import Route
     from .instance import Instance, Visit
-    from .plan import Choice, Node, Row
-    from .routes import Route
 
 
 @attrs.define(eq=False, weakref_slot=False)

@@ -10,16 +10,16 @@ from collections import Counter
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
-from .callables import has_update
-from .errors import ChartError, label, suggest
+from ..chart.state import has_update
+from ..errors import ChartError, label, suggest
 from .instance import Instance, Letter, Scheduled, Visit, no_update
 from .search import plan_polling
 from .transition import draw_delay
 
 if TYPE_CHECKING:
-    from .configuration import Configuration
-    from .events import Key
-    from .plan import Node, Plan, Row
+    from ..chart.configuration import Configuration
+    from ..chart.events import Key
+    from ..chart.plan import Node, Plan, Row
 
 
 def key_name(key: Key) -> str:

@@ -6,18 +6,17 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Generic
 
+from ..chart.chart import Chart, Data, freeze
+from ..chart.events import check_event
+from ..errors import check_number
 from . import failures, steps
-from .callables import check_observer
-from .chart import Chart, Data, freeze
-from .errors import check_number
-from .events import check_event
 from .instance import Instance
 from .randomness import Stream, choose_seed
-from .records import Changed, Crashed, DeadLetter, Record, Stopped
+from .records import Changed, Crashed, DeadLetter, Record, Stopped, check_observer
 
 if TYPE_CHECKING:
-    from .events import Key
-    from .routes import Route
+    from ..chart.events import Key
+    from ..chart.routes import Route
 
 
 class StateMachine(Generic[Data]):

@@ -11,19 +11,19 @@ from collections import deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .errors import ChartError, label
+from ..chart.routes import request_domain, resolve
+from ..errors import ChartError, label
 from .instance import Instance, Letter, Visit
 from .records import Cause, Unhandled
-from .routes import request_domain, resolve
 from .search import Move, earliest_timers_first, select
 from .transition import act, close_gate, leave, take
 
 if TYPE_CHECKING:
-    from .configuration import Candidate, Dispatch
-    from .events import StopReason
+    from ..chart.configuration import Candidate, Dispatch
+    from ..chart.events import StopReason
+    from ..chart.ids import ActorId
+    from ..chart.plan import Node
     from .host import Asker
-    from .ids import ActorId
-    from .plan import Node
 
 MAX_STEPS = 1000
 MAX_POSTPONED = 1000

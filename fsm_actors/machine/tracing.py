@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .plan import Node, Plan, Row
+    from ..chart.plan import Node, Plan, Row
 
 tracers: list[Callable[[Plan, Node | Row], None]] = []
 

@@ -7,17 +7,17 @@ import math
 from collections import deque
 from typing import TYPE_CHECKING
 
-from .callables import has_update
-from .errors import ChartError, check_number
+from ..chart.routes import Route, find_route, record_history, resolve
+from ..chart.state import has_update
+from ..errors import ChartError, check_number
 from .instance import Instance, Visit, no_update
 from .records import Cause
-from .routes import Route, find_route, record_history, resolve
 from .search import Move, plan_polling, spend_timer
 from .tracing import trace, tracers
 
 if TYPE_CHECKING:
-    from .declarations import Animation, Delay
-    from .plan import Node, Row
+    from ..chart.declarations import Animation, Delay
+    from ..chart.plan import Node, Row
 
 # Looking a member up on its enum is slow in Python 3.11.
 _TIMER, _CONDITION = Cause.TIMER, Cause.CONDITION

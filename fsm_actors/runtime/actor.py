@@ -8,9 +8,9 @@ import math
 import operator
 from typing import TYPE_CHECKING
 
+from ..chart.events import TaskFailed
+from ..errors import ActorStopped, label
 from ..machine import failures, steps
-from ..machine.errors import ActorStopped, label
-from ..machine.events import TaskFailed
 from ..machine.instance import Instance
 from ..machine.lanes import plan_lane
 from ..machine.randomness import Stream
@@ -22,12 +22,12 @@ from .link import Link
 from .options import OnError, Restart
 
 if TYPE_CHECKING:
-    from ..machine.events import Key, StopReason
+    from ..chart.events import Key, StopReason
+    from ..chart.ids import ActorId
+    from ..chart.plan import Node, Plan
+    from ..chart.routes import Route
+    from ..chart.view import View
     from ..machine.host import Asker
-    from ..machine.ids import ActorId
-    from ..machine.plan import Node, Plan
-    from ..machine.routes import Route
-    from ..machine.view import View
     from .board import Shown
     from .runtime import Runtime
     from .waiters import Waiter

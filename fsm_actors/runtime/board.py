@@ -11,15 +11,15 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ..machine.configuration import remember
-from ..machine.errors import check_number, suggest
-from ..machine.view import View, view_class
+from ..chart.configuration import remember
+from ..chart.view import View, view_class
+from ..errors import check_number, suggest
 from .immutable import ATOMS, find_mutable
 from .options import check_tag
 from .space import Grid, Hit, Point, check_point, column_width
 
 if TYPE_CHECKING:
-    from ..machine.events import Key
+    from ..chart.events import Key
     from .actor import Actor
     from .post import Address
 

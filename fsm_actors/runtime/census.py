@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, TypeAlias
 from .options import check_tag
 
 if TYPE_CHECKING:
-    from ..machine.configuration import Configuration
-    from ..machine.events import Key
-    from ..machine.plan import Plan
+    from ..chart.configuration import Configuration
+    from ..chart.events import Key
+    from ..chart.plan import Plan
     from .runtime import Runtime
 
 Census: TypeAlias = "Counter[tuple[Plan, Configuration, tuple[Key, ...]]]"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import attrs
 import trio
 
-from ..machine.errors import check_count
+from ..errors import check_count
 from ..machine.records import Played, Record
 from ..storage.files import to_json
 from ..storage.readable import readable
@@ -17,7 +17,7 @@ from .journal import Subscription
 from .waiters import Waiter
 
 if TYPE_CHECKING:
-    from ..machine.ids import ActorId
+    from ..chart.ids import ActorId
     from .actor import Actor
     from .runtime import Runtime
 

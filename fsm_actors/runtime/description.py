@@ -15,7 +15,7 @@ from .collector import collector_paused
 from .options import OnError, Restart
 
 if TYPE_CHECKING:
-    from ..machine.ids import ActorId
+    from ..chart.ids import ActorId
     from .actor import Actor
     from .runtime import Runtime
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from ..machine.errors import ChartError
+from ..errors import ChartError
 
 if TYPE_CHECKING:
     from .inbox import Input

@@ -6,9 +6,9 @@ from typing import Any
 
 import attrs
 
-from ..machine.configuration import remember
-from ..machine.events import check_event
-from ..machine.ids import ActorId
+from ..chart.configuration import remember
+from ..chart.events import check_event
+from ..chart.ids import ActorId
 from ..storage.plain import NotPlain, encode, field_names, is_frozen
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, ActorId})

@@ -10,8 +10,8 @@ from typing import Any
 
 import trio
 
-from ..machine.chart import Chart
-from ..machine.errors import ActorStopped, WorldClosed
+from ..chart.chart import Chart
+from ..errors import ActorStopped, WorldClosed
 from ..machine.records import Record
 from ..storage.errors import reading
 from ..storage.files import Document, FilePath, Migrate, read_save, to_json

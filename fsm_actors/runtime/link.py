@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from math import remainder
 from typing import TYPE_CHECKING, Any
 
-from ..machine.errors import ChartError
-from ..machine.ids import ActorId, child_id
+from ..chart.ids import ActorId, child_id
+from ..errors import ChartError
 from .immutable import check_mail
 from .inbox import Command, Input
 from .post import Address, check_address
@@ -15,9 +15,9 @@ from .space import check_point
 from .tasks import ActorTask
 
 if TYPE_CHECKING:
-    from ..machine.chart import Chart
-    from ..machine.events import Key
-    from ..machine.view import View
+    from ..chart.chart import Chart
+    from ..chart.events import Key
+    from ..chart.view import View
     from .actor import Actor
 
 

@@ -6,11 +6,10 @@ from typing import Literal, TypeAlias
 
 import attrs
 
-from ..machine.callables import check_observer
-from ..machine.errors import check_count, check_number
-from ..machine.events import Key
+from ..chart.events import Key
+from ..errors import check_count, check_number
 from ..machine.randomness import choose_seed
-from ..machine.records import Record
+from ..machine.records import Record, check_observer
 
 
 @attrs.frozen

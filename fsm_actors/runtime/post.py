@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ..machine.ids import ActorId, derive
+from ..chart.ids import ActorId, derive
 from .watches import Departure, Request, Watches
 
 if TYPE_CHECKING:

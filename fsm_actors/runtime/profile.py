@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import trio
 
 if TYPE_CHECKING:
-    from ..machine.events import Key
+    from ..chart.events import Key
     from .actor import Actor
     from .runtime import Runtime
 

@@ -12,9 +12,9 @@ from .inbox import Command, Input
 from .waiters import Ask, Waiter
 
 if TYPE_CHECKING:
-    from ..machine.events import Key
-    from ..machine.ids import ActorId
-    from ..machine.plan import Node
+    from ..chart.events import Key
+    from ..chart.ids import ActorId
+    from ..chart.plan import Node
     from .actor import Actor
 
 

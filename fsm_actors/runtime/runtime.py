@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from ..machine.chart import Chart, freeze
-from ..machine.errors import WorldClosed
-from ..machine.ids import ActorId
+from ..chart.chart import Chart, freeze
+from ..chart.ids import ActorId
+from ..errors import WorldClosed
 from ..machine.records import DeadLetter
 from ..storage.likeness import check_alike
 from .actor import Actor
@@ -27,8 +27,8 @@ from .waiters import Waiters
 from .workers import Workers
 
 if TYPE_CHECKING:
-    from ..machine.events import Key
-    from ..machine.plan import Plan
+    from ..chart.events import Key
+    from ..chart.plan import Plan
 
 
 class Runtime:

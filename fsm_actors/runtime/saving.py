@@ -6,10 +6,10 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..machine.chart import Chart
-from ..machine.errors import check_number, suggest
-from ..machine.events import TaskFailed
-from ..machine.ids import ActorId
+from ..chart.chart import Chart
+from ..chart.events import TaskFailed
+from ..chart.ids import ActorId
+from ..errors import check_number, suggest
 from ..machine.snapshot import names_of
 from ..storage.classes import KnownClasses
 from ..storage.errors import SaveError, reading
@@ -25,8 +25,8 @@ from .options import OnError, Restart, check_on_error, check_wrap
 from .tasks import ActorTask
 
 if TYPE_CHECKING:
+    from ..chart.plan import Plan
     from ..machine.host import Task
-    from ..machine.plan import Plan
     from .actor import Actor
     from .board import Shown
     from .runtime import Runtime

@@ -9,7 +9,7 @@ from math import dist, floor, hypot, inf
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
-    from ..machine.ids import ActorId
+    from ..chart.ids import ActorId
     from .actor import Actor
 
 Point: TypeAlias = tuple[float, float, float]

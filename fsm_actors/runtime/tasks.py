@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ..machine.errors import ActorStopped
-from ..machine.events import TaskFailed
+from ..chart.events import TaskFailed
+from ..errors import ActorStopped
 from .immutable import check_mail
 from .inbox import Command, Input
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import trio
 
-from ..machine.errors import NoReply, WorldClosed
+from ..errors import NoReply, WorldClosed
 from .calendar import Calendar
 from .clock import Clock
 from .immutable import detached

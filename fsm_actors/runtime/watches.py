@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-from ..machine.events import Down
-from ..machine.ids import ActorId
+from ..chart.events import Down
+from ..chart.ids import ActorId
 
 if TYPE_CHECKING:
-    from ..machine.events import StopReason
+    from ..chart.events import StopReason
     from .post import Address, Mail
 
 Departure: TypeAlias = "tuple[ActorId, str | None, StopReason]"  # id, name and reason

@@ -11,8 +11,8 @@ import attrs
 import trio
 from trio.abc import ReceiveChannel
 
-from ..machine.errors import ActorStopped, WorldClosed, check_count, check_number, suggest
-from ..machine.ids import ActorId, derive
+from ..chart.ids import ActorId, derive
+from ..errors import ActorStopped, WorldClosed, check_count, check_number, suggest
 from ..machine.records import Lagged, Record
 from .census import Census, count_matching, take_census
 from .changes import Changes, follow_changes
@@ -28,9 +28,9 @@ from .space import check_point
 from .waiters import Waiter
 
 if TYPE_CHECKING:
-    from ..machine.chart import Chart
-    from ..machine.events import Key
-    from ..machine.view import View
+    from ..chart.chart import Chart
+    from ..chart.events import Key
+    from ..chart.view import View
     from ..storage.files import FilePath
     from .actor import Actor
     from .runtime import Runtime

@@ -14,7 +14,7 @@ from typing import Any
 import attrs
 import trio
 
-from ..machine.errors import WorldClosed, check_count, check_number
+from ..errors import WorldClosed, check_count, check_number
 from ..storage.files import FilePath
 from .lifetime import open_world
 from .world import World

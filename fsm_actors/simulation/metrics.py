@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 
-from ..machine.events import Key
-from ..machine.plan import Plan
+from ..chart.events import Key
+from ..chart.plan import Plan
 from ..machine.records import Changed, Record, Spawned, Stopped
 from ..runtime.actor import Actor
 from ..runtime.world import World

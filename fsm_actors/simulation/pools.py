@@ -11,8 +11,8 @@ from collections.abc import Callable, Generator, Mapping
 from concurrent import futures
 from typing import Any, TypeVar
 
+from ..errors import check_count
 from ..extras import import_extra
-from ..machine.errors import check_count
 
 Key = TypeVar("Key")
 Outcome = TypeVar("Outcome")

@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 import attrs
 import trio
 
-from ..machine.chart import Chart
-from ..machine.errors import check_count
+from ..chart.chart import Chart
+from ..errors import check_count
 from ..machine.records import Record
 from ..runtime.inbox import Command, Input
 from ..runtime.lifetime import restored, running

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import trio
 
-from ..machine.errors import check_count
+from ..errors import check_count
 from ..machine.records import Record
 from ..runtime.halting import halt
 from ..runtime.lifetime import open_world

@@ -16,8 +16,8 @@ from typing import Any, TypeAlias, TypeVar
 import attrs
 import trio
 
-from ..machine.chart import Chart
-from ..machine.errors import suggest
+from ..chart.chart import Chart
+from ..errors import suggest
 from ..runtime.lifetime import running
 from ..runtime.options import make_options
 from ..runtime.runtime import Runtime

@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import trio
 
+from ..errors import check_count
 from ..extras import import_extra
-from ..machine.errors import check_count
 from ..storage.files import FilePath
 from .parameters import ScenarioError
 from .plots import is_number, plot_means

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-from ..machine.ids import ActorId
+from ..chart.ids import ActorId
 from ..storage.files import FilePath, replacing
 from ..storage.readable import readable
 

@@ -17,13 +17,14 @@ from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import Any
 
-from ..machine import events
-from ..machine.chart import Chart
-from ..machine.state import State
+from ..chart import events
+from ..chart.chart import Chart, definition_of
+from ..chart.state import State
 from .errors import SaveError
 from .plain import field_names
 
 _PACKAGE = __name__.partition(".")[0]
+_CORE = tuple(f"{_PACKAGE}.{name}." for name in ("chart", "machine", "engine", "world", "runtime"))
 _CONTAINERS = (dict, list, tuple, set, frozenset)
 _MOST_ITEMS = 1000  # of one container; a larger one is data, not a table of charts
 
@@ -47,8 +48,8 @@ class KnownClasses:
         own = self._charts.get(chart or "")
         for preferred in (
             lambda cls: cls.__qualname__ == full_name,
-            lambda cls: cls.__module__ == module,
-            lambda cls: own is not None and cls is own._data_class,
+            lambda cls: _home(cls.__module__) == _home(module),
+            lambda cls: own is not None and cls is own.data_class,
             lambda cls: own is not None and any(cls is thing for thing in reachable([own])),
         ):
             if len(found) > 1:
@@ -70,6 +71,11 @@ def reachable(roots: Iterable[object]) -> Iterator[object]:
             seen[id(thing)] = thing
             yield thing
             queue += _neighbours(thing)
+
+
+def _home(module: str) -> str:
+    """The library's own classes may move within it from one release to the next."""
+    return _PACKAGE if module.startswith(f"{_PACKAGE}.") else module
 
 
 def _is_plain(cls: Any) -> bool:
@@ -100,10 +106,11 @@ def _neighbours(thing: Any) -> list[object]:
 
 
 def _parts_of(chart: Chart[Any]) -> list[object]:
-    parts: list[object] = [chart._data_class]
-    for state in chart._states.values():
+    declared = definition_of(chart)
+    parts: list[object] = [declared.data_class]
+    for state in declared.states.values():
         parts += [state.key, state.behavior, state.animation, *state.postpone]
-    for row in chart._rows:
+    for row in declared.rows:
         parts += [*row.on, row.when, row.do, row.after, row.animation]
     return parts
 
@@ -146,6 +153,6 @@ def _is_foreign(namespace: dict[str, Any]) -> bool:
 
 def _globals_of(namespace: dict[str, Any]) -> list[object]:
     name = str(namespace.get("__name__", ""))
-    if _is_foreign(namespace) or name.startswith((f"{_PACKAGE}.machine", f"{_PACKAGE}.runtime")):
+    if _is_foreign(namespace) or name.startswith(_CORE):
         return []
     return [value for value in list(namespace.values()) if isinstance(value, type | Chart)]

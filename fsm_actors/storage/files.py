@@ -9,7 +9,7 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-from ..machine.errors import check_count
+from ..errors import check_count
 from .errors import SaveError, reading
 
 FilePath: TypeAlias = str | os.PathLike[str]

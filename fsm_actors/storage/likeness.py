@@ -4,8 +4,8 @@ import functools
 import inspect
 from typing import Any
 
-from ..machine.plan import Node, Plan
-from ..machine.state import State
+from ..chart.plan import Node, Plan
+from ..chart.state import State
 
 _MAX_DEPTH = 12
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from ..machine.chart import Chart
-from ..machine.errors import ChartError
-from ..machine.events import Key
+from ..chart.chart import Chart
+from ..chart.events import Key
+from ..errors import ChartError
 from ..machine.instance import Instance
 from ..machine.records import Record
 from ..machine.snapshot import capture, key_name, reinstate

@@ -15,10 +15,10 @@ from typing import Any
 
 import attrs
 
-from ..machine.errors import label
-from ..machine.events import TaskFailed
-from ..machine.ids import ActorId
-from ..machine.view import View
+from ..chart.events import TaskFailed
+from ..chart.ids import ActorId
+from ..chart.view import View
+from ..errors import label
 
 MAPPINGS = {cls.__name__: cls for cls in (dict, defaultdict, OrderedDict, Counter)}
 FACTORIES = {cls.__name__: cls for cls in (int, float, bool, str, list, set, dict, deque, Counter)}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from enum import Enum
 from typing import Any
 
-from ..machine.ids import ActorId
+from ..chart.ids import ActorId
 from .plain import field_names
 
 _EXACT_IN_JAVASCRIPT = 2**53

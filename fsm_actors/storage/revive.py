@@ -9,10 +9,10 @@ from typing import Any, TypeGuard
 
 import attrs
 
-from ..machine.errors import suggest
-from ..machine.events import TaskFailed
-from ..machine.ids import ActorId
-from ..machine.view import VIEW_FIELDS, view_class
+from ..chart.events import TaskFailed
+from ..chart.ids import ActorId
+from ..chart.view import VIEW_FIELDS, view_class
+from ..errors import suggest
 from .classes import KnownClasses
 from .errors import SaveError
 from .plain import FACTORIES, MAPPINGS, field_names

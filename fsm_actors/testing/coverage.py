@@ -5,8 +5,8 @@ from __future__ import annotations
 import weakref
 from typing import Self
 
-from ..machine.errors import label
-from ..machine.plan import Node, Plan, Row
+from ..chart.plan import Node, Plan, Row
+from ..errors import label
 from ..machine.tracing import tracers
 
 

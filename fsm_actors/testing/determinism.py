@@ -15,7 +15,7 @@ from typing import Any
 import trio
 import trio.testing
 
-from ..machine.errors import check_count
+from ..errors import check_count
 from ..machine.records import Crashed, Record
 from ..runtime.actor import Actor
 from ..runtime.description import describe_world

@@ -11,10 +11,10 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..chart.chart import Chart
+from ..chart.events import check_event
+from ..errors import check_count, check_number
 from ..extras import import_extra
-from ..machine.chart import Chart
-from ..machine.errors import check_count, check_number
-from ..machine.events import check_event
 from ..machine.state_machine import StateMachine
 from .pasteable import write_test
 from .trials import Subject, Trial, Wait, WaitForChange

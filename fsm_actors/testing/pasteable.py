@@ -11,7 +11,7 @@ from types import FrameType
 
 import attrs
 
-from ..machine.errors import label
+from ..errors import label
 from ..storage.plain import field_names
 from .trials import Trial, Wait
 

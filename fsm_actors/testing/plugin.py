@@ -12,7 +12,7 @@ import pytest
 import trio
 import trio.testing
 
-from ..machine.ids import ActorId
+from ..chart.ids import ActorId
 from ..machine.randomness import choose_seed
 from ..machine.records import Crashed, Record
 from ..runtime.lifetime import open_world

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import attrs
 
-from ..machine.errors import label
-from ..machine.events import Key
-from ..machine.ids import ActorId
+from ..chart.events import Key
+from ..chart.ids import ActorId
+from ..errors import label
 from ..machine.records import Cause, Changed, Emitted, Played, Record, Spawned, Unhandled
 from ..runtime.post import check_address
 from ..runtime.ref import ActorRef

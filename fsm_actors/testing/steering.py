@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from ..machine.chart import Chart
-from ..machine.declarations import as_initial
-from ..machine.errors import ChartError, label, suggest
-from ..machine.events import Key
-from ..machine.plan import Choice, Node
+from ..chart.chart import Chart, chart_from, definition_of
+from ..chart.declarations import as_initial
+from ..chart.events import Key
+from ..chart.plan import Choice, Node
+from ..errors import ChartError, label, suggest
 from ..machine.randomness import Stream
 from ..machine.state_machine import StateMachine
 from ..runtime.ref import ActorRef
@@ -19,13 +19,13 @@ Data = TypeVar("Data")
 
 def starting_in(chart: Chart[Data], key: Key | tuple[Key, ...]) -> Chart[Data]:
     """A copy of `chart` that starts in `key`, without passing through its initial state."""
-    twin = chart.copy(chart.name)
-    twin._initial = as_initial(key)
-    for each in twin._initial:
-        if each not in twin._states:
+    declared, initial = definition_of(chart), as_initial(key)
+    for each in initial:
+        if each not in declared.states:
             raise ChartError(
-                f"Chart {chart.name!r} has no state {label(each)}. {suggest(each, twin._states)}"
+                f"Chart {chart.name!r} has no state {label(each)}. {suggest(each, declared.states)}"
             )
+    twin = chart_from(declared, initial=initial)
     twin.check()
     return twin
 

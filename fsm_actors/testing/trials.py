@@ -12,9 +12,9 @@ from typing import Any
 
 import attrs
 
+from ..chart.chart import Chart
+from ..errors import NeedsWorld
 from ..machine import steps
-from ..machine.chart import Chart
-from ..machine.errors import NeedsWorld
 from ..machine.state_machine import StateMachine
 from ..storage.plain import field_names
 

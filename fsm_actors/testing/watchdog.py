@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import trio
 
-from ..machine.errors import label
+from ..errors import label
 from ..runtime.runtime import Runtime
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from fsm_actors import ChartError, Emitted, Played, StateMachine, load_chart
-from fsm_actors.formats.pictures import picture
+from fsm_actors.chart.chart import definition_of
+from fsm_actors.diagrams.pictures import picture
 
 ROOT = Path(__file__).parent.parent.parent
 SAMPLES = ROOT / "examples" / "charts"
@@ -47,7 +48,7 @@ class Run(StateMachine):
     def __init__(self, chart, data=None, seed=1):
         self.records = []
         super().__init__(chart, data, seed=seed, observer=self.records.append)
-        self.parents = {state.parent for state in chart._states.values()}
+        self.parents = {state.parent for state in definition_of(chart).states.values()}
         self.start()
 
     def feed(self, *inputs):

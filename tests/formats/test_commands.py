@@ -9,8 +9,8 @@ from click.testing import CliRunner
 
 from fsm_actors import Chart, load_chart
 from fsm_actors.cli import main
-from fsm_actors.formats import pictures
-from fsm_actors.formats.pictures import picture
+from fsm_actors.diagrams import pictures
+from fsm_actors.diagrams.pictures import picture
 from fsm_actors.formats.review import review
 
 

@@ -11,11 +11,11 @@ from chart_files import SAMPLES, errors, load, write
 from test_tables import CLEAN, workbook
 
 from fsm_actors import ChartError
-from fsm_actors.formats import documents, native, xstate
+from fsm_actors.diagrams.pictures import picture
+from fsm_actors.formats.expressions.names import Names, Rehearsal
 from fsm_actors.formats.files import read_chart
-from fsm_actors.formats.names import Names, Rehearsal
-from fsm_actors.formats.pictures import picture
 from fsm_actors.formats.problems import Problems
+from fsm_actors.formats.readers import documents, native, xstate
 from fsm_actors.formats.review import review
 
 

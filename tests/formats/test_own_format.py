@@ -23,7 +23,7 @@ from fsm_actors import (
     open_world,
     save_machine,
 )
-from fsm_actors.formats import native
+from fsm_actors.formats.readers import native
 
 SCHEMA = json.loads((ROOT / "fsm_actors/formats/chart.schema.json").read_text())
 

@@ -12,9 +12,9 @@ from walkers import Walker, listeners, walker
 
 import fsm_actors.asyncio
 from fsm_actors import ANY, ActorId, Chart, Damage, load_chart, open_world
+from fsm_actors.chart.chart import freeze
 from fsm_actors.inspector import Inspector, probe, serve_inspector
 from fsm_actors.inspector.events import make_event
-from fsm_actors.machine.chart import freeze
 
 pytestmark = pytest.mark.world(idle_seconds=30)  # Some wait for real sockets.
 

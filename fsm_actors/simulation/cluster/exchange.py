@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from ...machine.ids import ActorId
+from ...chart.ids import ActorId
 from ...runtime.board import public_fields
 from ...runtime.watches import Watches
 from . import messages

@@ -14,7 +14,7 @@ from typing import Any
 
 import cloudpickle
 
-from ...machine.chart import Chart
+from ...chart.chart import Chart
 from ...storage.plain import is_frozen
 from .pickling import Pickler
 from .wire import Wire

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import attrs
 
 if TYPE_CHECKING:
-    from ...machine.events import Key
-    from ...machine.ids import ActorId
-    from ...machine.plan import Plan
+    from ...chart.events import Key
+    from ...chart.ids import ActorId
+    from ...chart.plan import Plan
     from ...runtime.board import Shown
     from ...runtime.post import Address, Mail
     from ...runtime.watches import Departure, Request

@@ -10,14 +10,14 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from ...machine.ids import ActorId
+from ...chart.ids import ActorId
 from ...runtime.actor import Actor
 from ...runtime.board import Board
 from .messages import Card, Interest, Need
 
 if TYPE_CHECKING:
-    from ...machine.events import Key
-    from ...machine.view import View
+    from ...chart.events import Key
+    from ...chart.view import View
     from ...runtime.board import Shown
     from ...runtime.post import Address
     from ...runtime.runtime import Runtime

@@ -14,10 +14,10 @@ from typing import Any
 import attrs
 import cloudpickle
 
-from ...machine.chart import freeze
-from ...machine.plan import Plan
+from ...chart.chart import freeze
+from ...chart.plan import Plan
+from ...chart.view import VIEW_FIELDS, View, view_class
 from ...machine.randomness import StreamRandom
-from ...machine.view import VIEW_FIELDS, View, view_class
 from ...runtime.collector import collector_paused
 from ..parameters import ScenarioError
 

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
-from ...machine.ids import ActorId, is_child
+from ...chart.ids import ActorId, is_child
 from ...runtime.census import take_census
 from ...runtime.collector import collector_paused
 from ...runtime.description import describe_actor, describe_actors

@@ -14,7 +14,7 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...machine.chart import Chart
+from ...chart.chart import Chart
 from ...runtime.collector import collector_paused
 from ..parameters import ScenarioError
 from .pickling import Pickler

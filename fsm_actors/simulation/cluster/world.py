@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ...machine.ids import ActorId, is_child
+from ...chart.ids import ActorId, is_child
 from ...runtime.census import Census, count_matching
 from ...runtime.description import Part, describe_world, digest
 from ...runtime.saving import write_world
@@ -24,7 +24,7 @@ from .coordinator import Coordinator
 from .outlook import stand_in
 
 if TYPE_CHECKING:
-    from ...machine.events import Key
+    from ...chart.events import Key
     from ...storage.files import FilePath
     from ..metrics import Transitions
     from .connection import Cluster

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import attrs
 
+from ..problems import Unreadable, quote
 from .grids import Cell, Grid, Line
-from .problems import Unreadable, quote
 
 _SYNONYMS = {
     "from": ("from", "source", "state", "fromstate", "sourcestate", "currentstate"),

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from ..machine.events import Key
+from ..chart.events import Key
 from .graph import Box, Graph
 
 # Punctuation that means something to Mermaid, Markdown or HTML is written as a character code.

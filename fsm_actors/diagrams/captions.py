@@ -9,8 +9,8 @@ from enum import Enum
 from types import CodeType
 from typing import Any
 
-from ..machine.events import Descriptor, Pattern
-from ..machine.plan import Row
+from ..chart.events import Descriptor, Pattern
+from ..chart.plan import Row
 
 
 def key_text(key: object) -> str:

@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import keyword
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, overload
 
+import attrs
+
+from ..errors import ChartError, label
 from .compiler import compile_plan
-from .declarations import Marker, RowDeclaration, StateDeclaration, as_initial
-from .errors import ChartError, label
-from .view import VIEW_FIELDS
+from .declarations import (
+    Definition,
+    Marker,
+    RowDeclaration,
+    StateDeclaration,
+    as_initial,
+    as_public,
+)
+from .state import State, check_behavior
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
 
-    from .context import Context
+    from ..machine.context import Context
     from .events import Key, Pattern
     from .plan import Plan
-    from .state import State
 
     Data = TypeVar("Data", default=Any)
     Event = TypeVar("Event")
@@ -37,6 +44,9 @@ else:
 
     Data = TypeVar("Data")
 
+# Each gives pictures of a chart by MIME type. Drawing is above this package, so it signs up here.
+notebook_renderers: list[Callable[[Chart[Any]], dict[str, str]]] = []
+
 
 class Chart(Generic[Data]):
     """States and transitions, checked and frozen on first use and shared by all their machines.
@@ -44,9 +54,6 @@ class Chart(Generic[Data]):
     `data_class` makes the data of a machine that is given none. `initial` defaults to the first
     state added. `public` names the fields of the data that other actors see in views.
     """
-
-    # Set by the package that draws, which this one may not import.
-    _pictures: ClassVar[Callable[[Chart[Any]], dict[str, str]] | None] = None
 
     def __init__(
         self,
@@ -58,33 +65,35 @@ class Chart(Generic[Data]):
     ) -> None:
         if not isinstance(name, str) or not name:
             raise ChartError(f"A chart's name is {name!r}. Pass a string first: Chart('guard').")
-        self._name = name
-        with self._declaring("Chart(...)") as self._place:
+        with _declaring(name, "Chart(...)") as place:
             if data_class is not None and not callable(data_class):
                 raise ChartError(f"data_class is {data_class!r}. Pass the class, not an instance.")
-            self._data_class = data_class
-            self._initial = as_initial(initial)
-            self._public = _as_public(public)
-        self._states: dict[Key, StateDeclaration] = {}
-        self._rows: list[RowDeclaration] = []
+            self._definition = Definition(
+                place=place,
+                name=name,
+                data_class=data_class,
+                initial=as_initial(initial),
+                public=as_public(public),
+            )
         self._plan: Plan | None = None
 
     @property
     def name(self) -> str:
         """The name that errors, records and digests use."""
-        return self._name
+        return self._definition.name
 
     @property
     def data_class(self) -> Callable[..., Data] | None:
         """What makes a machine's data. For a chart from a file: `chart.data_class(hp=3)`."""
-        return self._data_class
+        return self._definition.data_class
 
     def __repr__(self) -> str:
-        return f"<Chart {self._name!r}: {len(self._states)} states, {len(self._rows)} rows>"
+        states, rows = self._definition.states, self._definition.rows
+        return f"<Chart {self.name!r}: {len(states)} states, {len(rows)} rows>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
         """How a notebook shows the chart."""
-        return Chart._pictures(self) if Chart._pictures else {}
+        return {kind: text for draw in notebook_renderers for kind, text in draw(self).items()}
 
     def add_state(
         self,
@@ -105,7 +114,8 @@ class Chart(Generic[Data]):
         go before there is anything to remember. The children of a `parallel` state are its
         regions. Events that match `postpone` wait until the state is left.
         """
-        with self._declaring(f"state {label(key)}") as place:
+        states = self._definition.states
+        with _declaring(self.name, f"state {label(key)}") as place:
             self._check_not_frozen()
             state = StateDeclaration(
                 place=place,
@@ -119,12 +129,14 @@ class Chart(Generic[Data]):
                 history=history,
                 postpone=postpone,
             )
-            if key in self._states:
+            if behavior is not None:
+                check_behavior(behavior)
+            if key in states:
                 raise ChartError(
-                    f"duplicate key; there is already a {self._states[key].place}. "
+                    f"duplicate key; there is already a {states[key].place}. "
                     "Keys are unique in a chart, so rename one."
                 )
-        self._states[key] = state
+        states[key] = state
 
     @overload
     def add_transition(
@@ -194,7 +206,7 @@ class Chart(Generic[Data]):
         for that many seconds after it fired. `reenter` says whether a state that is active both
         before and after is exited and entered again.
         """
-        with self._declaring(f"row from {label(source)}") as place:
+        with _declaring(self.name, f"row from {label(source)}") as place:
             self._check_not_frozen()
             row = RowDeclaration(
                 place=place,
@@ -209,18 +221,15 @@ class Chart(Generic[Data]):
                 immediate=immediate,
                 reenter=reenter,
             )
-        self._rows.append(row)
+        self._definition.rows.append(row)
 
     def check(self) -> None:
         """Raise a `ChartError` that lists every mistake. First use does this too."""
-        compile_plan(self)
+        compile_plan(self._definition, self)
 
     def copy(self, name: str) -> Chart[Data]:
         """A chart with the same states and rows, to which more can be added."""
-        twin = Chart(name, self._data_class, initial=self._initial or None, public=self._public)
-        twin._states.update(self._states)
-        twin._rows.extend(self._rows)
-        return twin
+        return chart_from(self._definition, name=name)
 
     def __getstate__(self) -> dict[str, Any]:
         # The plan is a deep web of caches, and is quickly compiled again.
@@ -230,34 +239,44 @@ class Chart(Generic[Data]):
         if self._plan is not None:
             raise ChartError("the chart is in use, so it is frozen. Extend chart.copy(name).")
 
-    @contextlib.contextmanager
-    def _declaring(self, what: str) -> Iterator[str]:
-        place = f"{what} ({_callers_line()})"
-        try:
-            yield place
-        except ChartError as error:
-            raise ChartError(f"Chart {self._name!r}, {place}: {error}") from None
+    def _freeze(self) -> Plan:
+        if self._plan is None:
+            self._plan = compile_plan(self._definition, self)
+        return self._plan
 
 
 def freeze(chart: Chart[Any]) -> Plan:
     """The chart's compiled form. From now on the chart cannot change."""
     if not isinstance(chart, Chart):
         raise TypeError(f"{chart!r} is not a Chart. Pass the chart first, then its data.")
-    if chart._plan is None:
-        chart._plan = compile_plan(chart)
-    return chart._plan
+    return chart._freeze()  # noqa: SLF001
 
 
-def _as_public(public: Iterable[str]) -> tuple[str, ...]:
-    if isinstance(public, set | frozenset):
-        public = sorted(public)
-    fields = (public,) if isinstance(public, str) else tuple(dict.fromkeys(public))
-    for field in fields:
-        if not str(field).isidentifier() or keyword.iskeyword(field) or field.startswith("_"):
-            raise ChartError(f"public has {field!r}. Name a field with no leading underscore.")
-        if field in VIEW_FIELDS:
-            raise ChartError(f"public has {field!r}, which every view has already. Rename it.")
-    return fields
+def preview(chart: Chart[Any]) -> Plan:
+    """Its compiled form as it stands, which leaves it open to additions."""
+    return compile_plan(definition_of(chart), chart)
+
+
+def definition_of(chart: Chart[Any]) -> Definition:
+    return chart._definition  # noqa: SLF001
+
+
+def chart_from(definition: Definition, **changes: Any) -> Chart[Any]:
+    """A new chart that declares the same, but for `changes`."""
+    own: dict[str, Any] = {"states": dict(definition.states), "rows": list(definition.rows)}
+    definition = attrs.evolve(definition, **own | changes)
+    chart: Chart[Any] = Chart(definition.name)
+    chart._definition = definition  # noqa: SLF001
+    return chart
+
+
+@contextlib.contextmanager
+def _declaring(chart: str, what: str) -> Iterator[str]:
+    place = f"{what} ({_callers_line()})"
+    try:
+        yield place
+    except ChartError as error:
+        raise ChartError(f"Chart {chart!r}, {place}: {error}") from None
 
 
 def _callers_line() -> str:

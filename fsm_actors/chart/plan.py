@@ -11,14 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from ..errors import ChartError, label, suggest
 from .configuration import Configuration, remember
-from .errors import ChartError, label, suggest
 
 if TYPE_CHECKING:
-    from .chart import Chart
     from .declarations import Animation, Delay, Weight
     from .events import Key, Pattern
-    from .state import State
 
 
 @attrs.define(eq=False, repr=False)
@@ -28,7 +26,7 @@ class Node:
     key: Key
     index: int
     parent: Node | None
-    behavior: Callable[[], State[Any]] | None = None
+    behavior: Callable[[], Any] | None = None
     animation: Animation | None = None
     final: bool = False
     parallel: bool = False
@@ -87,7 +85,7 @@ class Row:
 
 @attrs.define(eq=False, repr=False)
 class Plan:
-    chart: Chart[Any]
+    chart: Any  # the `Chart`, which imports this module
     name: str
     data_class: Callable[[], Any] | None
     public: tuple[str, ...]

@@ -3,10 +3,10 @@
 from collections import deque
 from typing import Any
 
-from ..machine.context import Context
-from ..machine.events import Key
-from ..machine.instance import Letter
-from ..machine.routes import resolve
+from ..chart.events import Key
+from ..chart.routes import resolve
+from .context import Context
+from .instance import Letter
 
 
 def announce(me: Context[Any], event: object) -> None:

@@ -1,53 +1,45 @@
-"""Checks of the functions and classes that users hand to a chart."""
+"""The base class for a state's behavior, and checks of what users derive from it."""
+
+from __future__ import annotations
 
 import functools
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic
 
-from .errors import ChartError
-from .records import Record
-from .state import State
+from ..errors import ChartError
+from .callables import check_function
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    from ..machine.context import Context
+
+    Data_contra = TypeVar("Data_contra", contravariant=True, default=Any)
+else:
+    from typing import TypeVar
+
+    Data_contra = TypeVar("Data_contra", contravariant=True)
 
 _HOOKS = {"enter": ("me",), "update": ("me", "dt"), "exit": ("me",)}
 # What other libraries call the hooks: on_enter, OnEntry, UpdateState.
 _LIKE_A_HOOK = re.compile(r"(?:on_?)?(enter|entry|update|exit)(?:_?state)?", re.IGNORECASE)
 
 
-def check_function(function: object, what: str, parameters: tuple[str, ...]) -> None:
-    """Refuse anything but a plain function that can be called with `parameters`."""
-    wanted = f"({', '.join(parameters)})"
-    if not callable(function):
-        raise ChartError(f"{what} is {function!r}. Pass a function that takes {wanted}.")
-    for candidate in (function, type(function).__call__):
-        if inspect.iscoroutinefunction(candidate) or inspect.isasyncgenfunction(candidate):
-            raise ChartError(
-                f"{what} is async, but hooks are synchronous. "
-                "Make it a plain function, and start async work with me.start_task."
-            )
-        if inspect.isgeneratorfunction(candidate):
-            raise ChartError(f"{what} is a generator, so its body would never run. Remove `yield`.")
-    try:
-        signature = inspect.signature(function, follow_wrapped=False)
-    except ValueError:  # Some built-ins do not publish one.
-        return
-    try:
-        signature.bind(*parameters)
-    except TypeError:
-        takes = ", ".join(signature.parameters)
-        raise ChartError(f"{what} takes ({takes}). Make it take {wanted}.") from None
+class State(Generic[Data_contra]):
+    """What a state does. Override any of the hooks; each visit gets a new instance."""
 
+    __slots__ = ()
 
-def check_observer(
-    observer: Callable[[Record], object] | None,
-) -> Callable[[Record], object] | None:
-    if observer is not None and (not callable(observer) or inspect.iscoroutinefunction(observer)):
-        raise TypeError(
-            f"observer is {observer!r}. Pass a plain function of one record; "
-            "async code can use world.subscribe."
-        )
-    return observer
+    def enter(self, me: Context[Data_contra]) -> None:
+        """Called when the visit begins."""
+
+    def update(self, me: Context[Data_contra], dt: float) -> None:
+        """Called every tick. A state that does not override it lets its actor sleep."""
+
+    def exit(self, me: Context[Data_contra]) -> None:
+        """Called when the visit ends, for whatever reason, if `enter` returned."""
 
 
 def check_behavior(behavior: Callable[[], State[Any]]) -> None:

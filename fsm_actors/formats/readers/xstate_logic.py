@@ -8,17 +8,18 @@ import copy
 from collections.abc import Collection
 from typing import Any
 
-from ..machine.context import Context
-from ..machine.errors import ChartError, check_number
-from ..machine.events import Signal
-from . import engine, quantities
+from ...chart.events import Signal
+from ...errors import ChartError, check_number
+from ...machine import primitives
+from ...machine.context import Context
+from .. import quantities
+from ..expressions.compiler import Expression
+from ..expressions.names import Code, Unset, accepts, is_async
+from ..expressions.operations import FUNCTIONS, write
+from ..expressions.syntax import parse_statements
+from ..problems import hint, quote
 from .documents import DocumentReader, Value
-from .expressions import Expression
-from .names import Code, Unset, accepts, is_async
-from .operations import FUNCTIONS, write
-from .problems import hint, quote
 from .statecharts import Step
-from .syntax import parse_statements
 
 # What the editor and the type checker keep for themselves. None of it changes behavior.
 METADATA = ("description", "meta", "tags", "$schema", "version", "types", "schemas")
@@ -116,7 +117,7 @@ class Logic(DocumentReader):
             raise ChartError(f"{name} has no {allowed[0]}. Add it.")
         if name == "xstate.cancel":
             cancelled = needed.name()
-            return Step(lambda me, dt: engine.cancel_all(me, cancelled), f"cancel {cancelled}")
+            return Step(lambda me, dt: primitives.cancel_all(me, cancelled), f"cancel {cancelled}")
         kind = _type_of(needed, "an event")
         fields = constant(needed) if isinstance(needed.content, dict) else {}
         fields.pop("type", None)
@@ -151,13 +152,13 @@ class Logic(DocumentReader):
         names = self.draft.names
         fixed = None if delay in names.bound else quantities.duration(delay, unit="ms")
         if fixed is not None:
-            return lambda me, dt: engine.send_later(me, event, fixed, label), f"{fixed:g}s"
+            return lambda me, dt: primitives.send_later(me, event, fixed, label), f"{fixed:g}s"
         milliseconds = names.use(_without_code(delay), "delay", False)
 
         def send(me: Context[Any], dt: None) -> None:
             with contextlib.suppress(Unset):
                 wait = check_number(milliseconds(me, dt), f"The delay {delay!r}", error=ChartError)
-                engine.send_later(me, event, wait / 1000, label)
+                primitives.send_later(me, event, wait / 1000, label)
 
         return send, delay
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import attrs
 
-from ..machine.errors import ChartError
-from ..machine.events import Pattern
-from . import limits, quantities
-from .draft import Draft
+from ...chart.events import Pattern
+from ...errors import ChartError
+from .. import limits, quantities
+from ..draft import Draft
+from ..expressions.syntax import CONSTANTS, parse_expression
+from ..problems import hint, quote
+from ..text import as_name
 from .grids import Cell, Grid, Line
 from .headers import COLUMNS, Table, directive_in, find_table, first_cell, meaning
-from .problems import hint, quote
-from .syntax import CONSTANTS, parse_expression
-from .text import as_name
 
 _NOTHING = ("-", "\u2013", "\u2014")
 _MARKERS = ("*", "ANY", "PREVIOUS")

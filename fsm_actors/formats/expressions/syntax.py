@@ -6,9 +6,9 @@ import keyword
 import re
 import warnings
 
-from ..machine.errors import ChartError
-from . import limits
-from .problems import quote
+from ...errors import ChartError
+from .. import limits
+from ..problems import quote
 
 CONSTANTS = {"true": True, "false": False, "null": None, "TRUE": True, "FALSE": False}
 

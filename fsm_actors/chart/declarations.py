@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import keyword
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Final, Literal, TypeAlias
+from typing import Any, Final, Literal, TypeAlias
 
 import attrs
 
-from .callables import check_behavior, check_function
-from .errors import ChartError, check_number, label
+from ..errors import ChartError, check_number, label
+from .callables import check_function
 from .events import Key, Pattern, is_event_class
+from .view import VIEW_FIELDS
 
-if TYPE_CHECKING:
-    from .context import Context
-    from .state import State
-
-    Animation: TypeAlias = str | Callable[[Context[Any]], str | None]
-    Weight: TypeAlias = float | Callable[[Context[Any]], float]
-    Delay: TypeAlias = float | tuple[float, float] | Callable[[Context[Any]], float]
+# Each function is one of `me`.
+Animation: TypeAlias = str | Callable[[Any], str | None]
+Weight: TypeAlias = float | Callable[[Any], float]
+Delay: TypeAlias = float | tuple[float, float] | Callable[[Any], float]
 
 
 class Marker:
@@ -72,6 +71,18 @@ def as_initial(keys: Any) -> tuple[Key, ...]:
     if isinstance(keys, bool):
         raise ChartError(f"initial is {keys}. Give the parent, or the chart, the child's key.")
     return () if keys is None else as_keys(keys, "initial")
+
+
+def as_public(public: Iterable[str]) -> tuple[str, ...]:
+    if isinstance(public, set | frozenset):
+        public = sorted(public)
+    fields = (public,) if isinstance(public, str) else tuple(dict.fromkeys(public))
+    for field in fields:
+        if not str(field).isidentifier() or keyword.iskeyword(field) or field.startswith("_"):
+            raise ChartError(f"public has {field!r}. Name a field with no leading underscore.")
+        if field in VIEW_FIELDS:
+            raise ChartError(f"public has {field!r}, which every view has already. Rename it.")
+    return fields
 
 
 def _as_patterns(patterns: Any, what: str) -> tuple[Pattern, ...]:
@@ -158,21 +169,19 @@ def _check_animation(animation: object) -> None:
 class StateDeclaration:
     place: str
     key: Key
-    behavior: Callable[[], State[Any]] | None
-    animation: Animation | None
-    final: bool
-    parent: Key | None
-    initial: tuple[Key, ...] = attrs.field(converter=as_initial)
-    parallel: bool
-    history: Literal["shallow", "deep"] | None
-    postpone: tuple[Pattern, ...] = attrs.field(converter=_as_postponed)
+    behavior: Callable[[], Any] | None = None
+    animation: Animation | None = None
+    final: bool = False
+    parent: Key | None = None
+    initial: tuple[Key, ...] = attrs.field(default=None, converter=as_initial)
+    parallel: bool = False
+    history: Literal["shallow", "deep"] | None = None
+    postpone: tuple[Pattern, ...] = attrs.field(default=None, converter=_as_postponed)
 
     def __attrs_post_init__(self) -> None:
         check_key(self.key, "the key")
         if self.parent is not None:
             check_key(self.parent, "parent")
-        if self.behavior is not None:
-            check_behavior(self.behavior)
         _check_animation(self.animation)
         if self.parallel and self.final:
             raise ChartError("a parallel state cannot be final. Give each region a final child.")
@@ -192,15 +201,15 @@ class StateDeclaration:
 class RowDeclaration:
     place: str
     source: tuple[Key, ...] | Marker = attrs.field(converter=_as_sources)
-    to: tuple[Outcome, ...] = attrs.field(converter=_as_choices)
-    on: tuple[Pattern, ...] = attrs.field(converter=_as_on)
-    when: Callable[..., object] | None
-    after: Delay | None = attrs.field(converter=_as_delay)
-    do: Callable[..., object] | None
-    animation: Animation | None
-    cooldown: float | None = attrs.field(converter=_as_cooldown)
-    immediate: bool
-    reenter: bool | None
+    to: tuple[Outcome, ...] = attrs.field(default=None, converter=_as_choices)
+    on: tuple[Pattern, ...] = attrs.field(default=None, converter=_as_on)
+    when: Callable[..., object] | None = None
+    after: Delay | None = attrs.field(default=None, converter=_as_delay)
+    do: Callable[..., object] | None = None
+    animation: Animation | None = None
+    cooldown: float | None = attrs.field(default=None, converter=_as_cooldown)
+    immediate: bool = False
+    reenter: bool | None = None
 
     def __attrs_post_init__(self) -> None:
         parameters = ("me", "event") if self.on else ("me",)
@@ -214,3 +223,16 @@ class RowDeclaration:
             raise ChartError("reenter needs a target. Add `to`.")
         if not (self.to or self.on or self.do or self.animation):
             raise ChartError("the row has no effect. Add `to`, `do` or `animation`.")
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Definition:
+    """All that a chart declares. `place`, here and in each part, says where it was written."""
+
+    place: str
+    name: str
+    data_class: Callable[..., Any] | None = None
+    initial: tuple[Key, ...] = ()
+    public: tuple[str, ...] = ()
+    states: dict[Key, StateDeclaration] = attrs.Factory(dict)
+    rows: list[RowDeclaration] = attrs.Factory(list)

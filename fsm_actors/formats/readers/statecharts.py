@@ -7,12 +7,12 @@ from typing import Any, Literal, TypeAlias
 
 import attrs
 
-from ..machine.context import Context
-from ..machine.events import Finished, Key, Signal, matches
-from . import engine
-from .draft import Draft, scripted
-from .expressions import captioned, in_turn
-from .names import Code
+from ...chart.events import Finished, Key, Signal, matches
+from ...machine import primitives
+from ...machine.context import Context
+from ..draft import Draft, scripted
+from ..expressions.compiler import captioned, in_turn
+from ..expressions.names import Code
 
 Kind: TypeAlias = Literal["state", "parallel", "final", "shallow", "deep"]
 
@@ -166,11 +166,11 @@ class _DefaultEntries:
         return lambda me, dt: self.note(me, targets)
 
     def note(self, me: Context[Any], targets: tuple[str, ...], entering: str | None = None) -> None:
-        for key in engine.states_above(me, targets):
+        for key in primitives.states_above(me, targets):
             if key in self.parts and (key == entering or not me.in_state(key)):
                 self.notes.setdefault((me, key), [])
         for part in map(self.parts.__getitem__, targets):
-            if part.is_history and part.parent and not engine.remembers(me, part.key):
+            if part.is_history and part.parent and not primitives.remembers(me, part.key):
                 self.notes.get((me, part.parent.key), []).extend(part.by_default)
 
     def entering(self, part: Part) -> Code:

@@ -11,12 +11,12 @@ from typing import Any
 
 import attrs
 
-from ..extras import import_extra
-from ..machine.errors import ChartError
-from . import limits
-from .draft import Draft
-from .problems import Problems, Unreadable, quote
-from .text import as_name
+from ...errors import ChartError
+from ...extras import import_extra
+from .. import limits
+from ..draft import Draft
+from ..problems import Problems, Unreadable, quote
+from ..text import as_name
 
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
 _TOML_TOKEN = re.compile(

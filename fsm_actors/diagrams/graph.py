@@ -9,10 +9,9 @@ from typing import Any, Literal
 
 import attrs
 
-from ..machine.chart import Chart
-from ..machine.compiler import compile_plan
-from ..machine.events import Key
-from ..machine.plan import Choice, Node, Row
+from ..chart.chart import Chart, preview
+from ..chart.events import Key
+from ..chart.plan import Choice, Node, Row
 from .captions import event_text, key_text, trigger_text, value_text
 
 _WIDTH = 36
@@ -62,7 +61,7 @@ class Graph:
 
 def graph_of(chart: Chart[Any]) -> Graph:
     """Describe the chart, without freezing it."""
-    plan = compile_plan(chart)
+    plan = preview(chart)
     root = plan.nodes[0]
     arrows = [arrow for node in plan.nodes for row in node.rows for arrow in _arrows(row)]
     markers = []

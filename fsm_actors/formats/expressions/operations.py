@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping, MutableMapping
 from numbers import Number
 from typing import Any
 
-from ..machine.errors import ChartError
-from ..machine.events import Signal
-from . import limits
-from .problems import quote
+from ...chart.events import Signal
+from ...errors import ChartError
+from .. import limits
+from ..problems import quote
 
 # Their public attributes lead into the interpreter.
 _SEALED = (

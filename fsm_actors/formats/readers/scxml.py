@@ -5,17 +5,19 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from ..machine.context import Context
-from ..machine.errors import ChartError
-from . import engine, limits, quantities, statecharts
-from .draft import Draft
+from ...errors import ChartError
+from ...machine import primitives
+from ...machine.context import Context
+from .. import limits, quantities
+from ..draft import Draft
+from ..expressions.compiler import in_turn
+from ..expressions.names import Code
+from ..expressions.syntax import parse_expression
+from ..problems import Unreadable, hint, quote
+from ..text import as_name, tidy
+from . import statecharts
 from .elements import Element, read_xml
-from .expressions import in_turn
-from .names import Code
-from .problems import Unreadable, hint, quote
 from .statecharts import Part, Step, Transition, event_with
-from .syntax import parse_expression
-from .text import as_name, tidy
 
 _NAMESPACES = ("http://www.w3.org/2005/07/scxml", "")
 _PROCESSORS = ("http://www.w3.org/TR/scxml/#SCXMLEventProcessor", "scxml")
@@ -195,7 +197,7 @@ class _Reader:
             return Step(lambda me, dt: me.raise_event(event), f"raise {event}")
         if element.tag == "cancel":
             label = _literal(element, "sendid") or _required(element, "sendid")
-            return Step(lambda me, dt: engine.cancel_all(me, label), f"cancel {label}")
+            return Step(lambda me, dt: primitives.cancel_all(me, label), f"cancel {label}")
         return {"log": self.log, "send": self.send, "if": self.branches}[element.tag](element)
 
     def log(self, element: Element) -> Step:
@@ -226,9 +228,9 @@ class _Reader:
             if internal:
                 me.raise_event(event)
             elif delay:
-                engine.send_later(me, event, delay, label)
+                primitives.send_later(me, event, delay, label)
             else:
-                engine.send_to_self(me, event)
+                primitives.send_to_self(me, event)
 
         return Step(run, f"send {name} in {written}" if delay else f"send {name}")
 
@@ -258,9 +260,9 @@ class _Reader:
 
 
 def _announce_done(me: Context[Any], final: Part, parent: Part) -> None:
-    engine.announce(me, event_with(me, parent.done_event, final.output))
+    primitives.announce(me, event_with(me, parent.done_event, final.output))
     if (outer := parent.parent) and outer.kind == "parallel" and outer.is_done(me):
-        engine.announce(me, outer.done_event)
+        primitives.announce(me, outer.done_event)
 
 
 def _words(element: Element, attribute: str) -> tuple[str, ...]:

@@ -4,81 +4,82 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from .declarations import Marker, RowDeclaration, StateDeclaration
-from .errors import ChartError, label, suggest
+from ..errors import ChartError, label, suggest
+from .declarations import Definition, Marker, RowDeclaration, StateDeclaration
 from .events import Key, covers
 from .plan import Choice, Node, Plan, Row
-
-if TYPE_CHECKING:
-    from .chart import Chart
 
 MAX_DEPTH = 100
 
 
-def compile_plan(chart: Chart[Any]) -> Plan:
-    return _Compiler(chart).compile()
+@attrs.frozen
+class Problem:
+    """A mistake in a chart, and the `place` of the declaration that has it."""
+
+    place: str
+    text: str
+
+
+def find_problems(definition: Definition) -> list[Problem]:
+    return _Compiler(definition).problems
+
+
+def compile_plan(definition: Definition, chart: object) -> Plan:
+    """Raises a `ChartError` with a line for each problem."""
+    compiled, name = _Compiler(definition), definition.name
+    if compiled.problems:
+        lines = (f"Chart {name!r}, {each.place}: {each.text}" for each in compiled.problems)
+        raise ChartError("\n".join(lines))
+    nodes = compiled.nodes
+    has_history = any(node.history for node in nodes)
+    return Plan(
+        chart, name, definition.data_class, definition.public, nodes, compiled.by_key, has_history
+    )
 
 
 class _Compiler:
-    def __init__(self, chart: Chart[Any]) -> None:
+    def __init__(self, chart: Definition) -> None:
         self.chart = chart
         self.root = Node("", 0, None)
         self.nodes = [self.root]
         self.by_key: dict[Key, Node] = {}
-        self.problems: list[str] = []
-
-    def compile(self) -> Plan:
-        chart = self.chart
+        self.problems: list[Problem] = []
         self.build_tree()
-        self.raise_problems()
+        if self.problems:
+            return  # All the rest needs a sound tree.
         self.check_public()
-        self.set_initial(self.root, chart._initial, chart._place)
+        self.set_initial(self.root, chart.initial, chart.place)
         for node in self.nodes[1:]:
-            state = chart._states[node.key]
+            state = chart.states[node.key]
             self.check_shape(node, state.place)
             self.set_initial(node, state.initial, state.place)
-        for number, row in enumerate(chart._rows):
+        for number, row in enumerate(chart.rows):
             self.add_row(number, row)
-        self.raise_problems()
-        has_history = any(node.history for node in self.nodes)
-        return Plan(
-            chart,
-            chart.name,
-            chart._data_class,
-            chart._public,
-            self.nodes,
-            self.by_key,
-            has_history,
-        )
 
     def problem(self, place: str, text: str) -> None:
-        self.problems.append(f"Chart {self.chart.name!r}, {place}: {text}")
-
-    def raise_problems(self) -> None:
-        if self.problems:
-            raise ChartError("\n".join(self.problems))
+        self.problems.append(Problem(place, text))
 
     def unknown(self, key: Key, what: str, place: str) -> None:
-        hint = suggest(key, self.chart._states)
+        hint = suggest(key, self.chart.states)
         if what == "source" and key in ("*", "ANY", "any"):
             hint = "For every state, import ANY from fsm_actors."
         self.problem(place, f"unknown {what} {label(key)}. {hint}")
 
     def build_tree(self) -> None:
-        states = self.chart._states
+        states = self.chart.states
         if not states:
-            self.problem(self.chart._place, "it has no states. Call add_state first.")
+            self.problem(self.chart.place, "it has no states. Call add_state first.")
         children: dict[Key | None, list[StateDeclaration]] = defaultdict(list)
         for state in states.values():
             children[state.parent].append(state)
             if state.parent is not None and state.parent not in states:
                 self.unknown(state.parent, "parent", state.place)
         self.add_children(self.root, None, children)
-        self.raise_problems()
+        if self.problems:
+            return
         for key, state in states.items():
             if key not in self.by_key:
                 self.problem(state.place, "its parents form a circle. Remove one `parent`.")
@@ -107,14 +108,14 @@ class _Compiler:
             self.add_children(node, state.key, children)
 
     def check_public(self) -> None:
-        cls = self.chart._data_class
+        cls = self.chart.data_class
         # Only slots prove that an instance cannot gain the field later.
         if isinstance(cls, type) and attrs.has(cls) and not cls.__dictoffset__:
-            for field in self.chart._public:
+            for field in self.chart.public:
                 if not hasattr(cls, field):
                     hint = suggest(field, attrs.fields_dict(cls))
                     self.problem(
-                        self.chart._place, f"{cls.__name__} has no public field {field!r}. {hint}"
+                        self.chart.place, f"{cls.__name__} has no public field {field!r}. {hint}"
                     )
 
     def check_shape(self, node: Node, place: str) -> None:

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from ..machine.callables import check_function
-from ..machine.context import Context
-from ..machine.errors import ChartError
-from ..machine.events import Attack, Damage, Death, Pattern, Signal, is_event_class
-from .problems import hint, quote
+from ...chart.callables import check_function
+from ...chart.events import Attack, Damage, Death, Pattern, Signal, is_event_class
+from ...errors import ChartError
+from ...machine.context import Context
+from ..problems import hint, quote
 
 # Compiled code. It is called with `me` and, in `update`, with `dt`.
 Code: TypeAlias = Callable[[Context[Any], Any], Any]

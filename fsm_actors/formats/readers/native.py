@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
-from ..machine.declarations import Outcome
-from ..machine.errors import ChartError
-from ..machine.events import Pattern
-from . import quantities
+from ...chart.declarations import Outcome
+from ...chart.events import Pattern
+from ...errors import ChartError
+from .. import quantities
+from ..draft import Draft, scripted
+from ..expressions.compiler import Setting, captioned, in_turn
+from ..problems import hint, quote
+from ..text import as_name, tidy
 from .documents import DocumentReader, Value
-from .draft import Draft, scripted
-from .expressions import Setting, captioned, in_turn
-from .problems import hint, quote
-from .text import as_name, tidy
 
 _HOOKS: dict[str, Setting] = {"enter": "hook", "update": "update", "exit": "hook"}
 CHART_KEYS = ("$schema", "chart", "data", "public", "initial", "states", "transitions")

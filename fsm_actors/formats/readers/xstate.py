@@ -9,15 +9,17 @@ from typing import Any
 
 import attrs
 
-from ..machine.context import Context
-from ..machine.errors import ChartError
-from ..machine.events import Descriptor
-from . import engine, limits, statecharts
+from ...chart.events import Descriptor
+from ...errors import ChartError
+from ...machine import primitives
+from ...machine.context import Context
+from .. import limits
+from ..draft import Draft
+from ..problems import hint, quote
+from ..text import as_name, tidy
+from . import statecharts
 from .documents import Value
-from .draft import Draft
-from .problems import hint, quote
 from .statecharts import Part, Step, Transition, event_with
-from .text import as_name, tidy
 from .xstate_logic import Logic, constant
 
 _OWN_KEYS = ("chart", "transitions", "data", "public")
@@ -298,21 +300,21 @@ def _descriptor(event: str, caption: str) -> Descriptor:
 
 
 def _cancelling(label: str) -> Step:
-    return Step(lambda me, dt: engine.cancel_all(me, label))
+    return Step(lambda me, dt: primitives.cancel_all(me, label))
 
 
 def _complete(me: Context[Any], final: _Node) -> None:
     node = final.parent
     if node and node.part.kind != "parallel":
-        engine.announce(me, event_with(me, node.part.done_event, final.part.output))
+        primitives.announce(me, event_with(me, node.part.done_event, final.part.output))
         node = node.parent
     while node and node.part.kind == "parallel" and node.part.is_done(me):
-        engine.announce(me, node.part.done_event)
+        primitives.announce(me, node.part.done_event)
         node = node.parent
     if node is None:
-        engine.end_as_finished(me)
+        primitives.end_as_finished(me)
 
 
 def _emit_output(me: Context[Any], root: _Node) -> None:
-    if engine.has_finished(me):
+    if primitives.has_finished(me):
         me.emit(event_with(me, root.part.done_event, root.part.output))

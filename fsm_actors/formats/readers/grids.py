@@ -12,10 +12,10 @@ from typing import Any
 
 import attrs
 
-from ..extras import import_extra
-from . import limits
-from .problems import Problems, Unreadable, hint
-from .text import tidy
+from ...extras import import_extra
+from .. import limits
+from ..problems import Problems, Unreadable, hint
+from ..text import tidy
 
 _SEPARATORS = (",", ";", "\t", "|")
 _END = "\0"  # no decoded text has one

@@ -7,9 +7,9 @@ from xml.parsers import expat
 
 import attrs
 
-from . import limits
-from .problems import Problems, Unreadable
-from .text import decode
+from .. import limits
+from ..problems import Problems, Unreadable
+from ..text import decode
 
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]{0,200}?encoding\s*=\s*["']([\w.-]+)["']""")
 

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Collection
 from typing import Any
 
+from ..chart.chart import Chart
+from ..chart.events import Key
+from ..errors import ChartError
 from ..extras import import_extra
-from ..machine.chart import Chart
-from ..machine.errors import ChartError
-from ..machine.events import Key
 from .dot import to_dot
 from .graph import graph_of
 from .mermaid import to_mermaid

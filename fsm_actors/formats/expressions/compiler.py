@@ -15,12 +15,12 @@ from typing import Any, Literal, TypeAlias
 
 import attrs
 
-from ..machine.context import Context
-from ..machine.errors import ChartError
-from . import quantities
+from ...errors import ChartError
+from ...machine.context import Context
+from .. import quantities
+from ..problems import hint, quote
 from .names import Code, Names, Unset, accepts, is_async
 from .operations import BINARY, COMPARISONS, FUNCTIONS, read, unshared, write
-from .problems import hint, quote
 from .syntax import CONSTANTS, parse_expression, parse_statements
 
 Role: TypeAlias = Literal["condition", "action", "value"]

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Collection, Iterator, Sequence
 
-from ..machine.events import Key
+from ..chart.events import Key
 from .graph import Box, Graph
 
 _INK, _FAINT, _LIT = "#334155", "#64748b", "#fde68a"

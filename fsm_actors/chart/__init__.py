@@ -1,0 +1,1 @@
+"""Charts: how they are declared, checked and compiled. Nothing here runs one."""

@@ -1,0 +1,1 @@
+"""The small language in which chart files write conditions and actions."""

@@ -1,0 +1,1 @@
+"""A reader for each format of chart file. Each fills in a `Draft`."""

@@ -8,9 +8,10 @@ import attrs
 import click
 import trio
 
-from fsm_actors.simulation.cluster.connection import start_cluster
+from fsm_actors.cluster.connection import start_cluster
 from fsm_actors.simulation.runs import Run
 from fsm_actors.simulation.scenarios import load_scenario
+from fsm_actors.world.world import driver_of
 
 FLOCKING = Path(__file__).parent.parent / "examples" / "flocking.py"
 AREA_PER_BIRD = 50  # as in the example
@@ -22,7 +23,7 @@ def fly(birds, ticks, **where):
     marks = []
 
     def mark(world):
-        traffic = world.coordinator.traffic["bytes"] if where else 0
+        traffic = driver_of(world).coordinator.traffic["bytes"] if where else 0
         marks.append((time.perf_counter(), time.process_time(), traffic))
 
     job = Run(

@@ -16,6 +16,7 @@ from measure import Sample
 
 from fsm_actors import ANY, ActorId, Chart, Context, Damage, State, World, open_world
 from fsm_actors.demo import arena
+from fsm_actors.world.world import driver_of
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 import flocking
@@ -214,7 +215,7 @@ def demo_in_real_time(actors: int, seconds: int) -> tuple[float, float]:
             began, times = time.perf_counter(), []
             while world.tick < seconds * RATE:
                 await world.wait_ticks(1)
-                times.append(world._runtime.tick_time)
+                times.append(driver_of(world).tick_time)
             return world.tick / (time.perf_counter() - began), statistics.quantiles(times, n=100)[
                 -1
             ]

@@ -6,6 +6,7 @@ from .chart.events import Attack, Damage, Death, Down, Finished, Signal, TaskFai
 from .chart.ids import ActorId
 from .chart.state import State
 from .chart.view import View
+from .engine.options import Restart
 from .errors import ActorStopped, ChartError, NoReply, WorldClosed
 from .formats.load import load_chart
 from .machine.context import Context
@@ -23,14 +24,13 @@ from .machine.records import (
     Unhandled,
 )
 from .machine.state_machine import StateMachine
-from .runtime.changes import Changes
+from .rooms.worlds import Worlds, open_worlds
 from .runtime.lifetime import open_world
-from .runtime.options import Restart
-from .runtime.ref import ActorRef
-from .runtime.world import Statistics, World
-from .runtime.worlds import Worlds, open_worlds
 from .storage.errors import SaveError
 from .storage.machines import load_machine, rename_state, save_machine
+from .world.changes import Changes
+from .world.ref import ActorRef
+from .world.world import Statistics, World
 
 __all__ = [
     "ANY",

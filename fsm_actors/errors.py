@@ -23,6 +23,10 @@ class WorldClosed(RuntimeError):
     """A world was used after its `open_world` block ended."""
 
 
+class ScenarioError(ValueError):
+    """A scenario, or a parameter given to it, is wrong."""
+
+
 class NeedsWorld(RuntimeError):
     """A hook of a lone machine used a part of `me` that only a world provides."""
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import trio
 
 from ..machine.context import Data_co
 from ..machine.records import Lagged, Record
-from ..runtime.ref import ActorRef as TrioRef
-from ..runtime.world import World as TrioWorld
+from ..world.ref import ActorRef as TrioRef
+from ..world.world import World as TrioWorld
 from .bridge import call_trio
 
 if TYPE_CHECKING:
@@ -22,10 +22,10 @@ if TYPE_CHECKING:
     from ..chart.events import Key
     from ..chart.ids import ActorId
     from ..chart.view import View
-    from ..runtime.changes import Changes
-    from ..runtime.options import OnError
-    from ..runtime.world import Statistics
+    from ..engine.options import OnError
     from ..storage.files import FilePath
+    from ..world.changes import Changes
+    from ..world.world import Statistics
 
 Data = TypeVar("Data")
 Item = TypeVar("Item")
@@ -210,6 +210,11 @@ class World:
         return self._inner.random
 
     @property
+    def params(self) -> Mapping[str, Any]:
+        """The constants that hooks read as `me.params`."""
+        return self._inner.params
+
+    @property
     def metadata(self) -> dict[str, Any]:
         """What `open_world` was given, or found in the save."""
         return self._inner.metadata
@@ -278,3 +283,7 @@ class World:
     def changes(self, every: int = 1) -> Channel[Changes]:
         """Every view, and then what changes in each tick."""
         return Channel(self._inner.changes(every))
+
+
+def trio_world_of(world: World) -> TrioWorld:
+    return world._inner  # noqa: SLF001

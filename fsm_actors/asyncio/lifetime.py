@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 import trio
 
 from ..runtime import lifetime
-from ..runtime.world import World as TrioWorld
+from ..world.world import World as TrioWorld
 from .bridge import call_trio, wait_out
 from .handles import World
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from enum import Enum
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import attrs
 
@@ -91,6 +91,10 @@ class Configuration:
         self.gated_immediate = tuple(row for row, _, _ in self.immediate if row.gated)
         timed_states = [row.source for row, _, _ in self.polled if row.plain_timer]
         self.has_rival_timers = len(set(timed_states)) < len(timed_states)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        plan = self.nodes[0].plan
+        return type(plan).configuration, (plan, self.mask)
 
     def _where(self, wanted: Callable[[Row], bool]) -> tuple[Candidate, ...]:
         return tuple(candidate for candidate in self._candidates if wanted(candidate[0]))

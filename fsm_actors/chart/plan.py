@@ -6,6 +6,7 @@ children, and siblings in the order added.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +42,7 @@ class Node:
     ancestors: tuple[Node, ...] = attrs.field(init=False)  # inner first
     line: int = attrs.field(init=False)  # itself and its ancestors
     below: int = 0  # its descendants
+    plan: Plan = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:
         self.bit = 1 << self.index
@@ -48,6 +50,9 @@ class Node:
         self.line = self.bit | (self.parent.line if self.parent else 0)
         for ancestor in self.ancestors:
             ancestor.below |= self.bit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Plan.node, (self.plan, self.index)
 
 
 @attrs.define(eq=False, repr=False)
@@ -93,6 +98,21 @@ class Plan:
     by_key: dict[Key, Node]
     has_history: bool
     _configurations: dict[int, Configuration] = attrs.field(factory=dict, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        for node in self.nodes:
+            node.plan = self
+
+    # A copied machine shares its plan, and a pickled one compiles it again from the chart.
+
+    def __deepcopy__(self, memo: object) -> Plan:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.methodcaller("_freeze"), (self.chart,)
+
+    def node(self, index: int) -> Node:
+        return self.nodes[index]
 
     def configuration(self, mask: int) -> Configuration:
         return self._configurations.get(mask) or remember(

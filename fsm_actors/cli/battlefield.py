@@ -7,7 +7,7 @@ from rich.panel import Panel
 from rich.text import Text
 
 from ..demo.arena import FULL_HP, TEAMS
-from ..runtime.world import World
+from ..world.world import World
 
 _GLYPHS: dict[object, str] = {
     "patrol": "o",

@@ -13,9 +13,9 @@ from rich.live import Live
 
 from ..demo import arena
 from ..demo.summary import StateTimer
-from ..runtime.world import World
 from ..simulation.runs import Run
 from ..simulation.scenarios import load_scenario
+from ..world.world import World
 from .battlefield import draw_battlefield
 from .inspecting import carry_out
 from .problems import explained

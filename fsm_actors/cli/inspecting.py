@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator, Callable
 import click
 import trio
 
-from ..runtime.world import World
 from ..simulation.replays import ReplayResult, open_replay
 from ..simulation.runs import Run, RunResult
+from ..world.world import World
 from .interrupt import run_interruptible
 
 _SECONDS_PER_LOOK = 0.05

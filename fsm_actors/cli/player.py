@@ -17,7 +17,7 @@ from ..formats.expressions.operations import write
 from ..formats.text import tidy
 from ..machine import steps
 from ..machine.records import Record
-from ..machine.state_machine import StateMachine
+from ..machine.state_machine import StateMachine, solo_of
 from ..storage.plain import field_names
 from ..storage.readable import readable
 from .chart_argument import OpenChart
@@ -40,7 +40,8 @@ class Player:
         self.records: list[Record] = []
         self.plan = freeze(opened.chart)
         self.machine = StateMachine(opened.chart, seed=seed, observer=self.records.append)
-        self.machine._machine.world = EmptyWorld(self.rehearsal.skipped.append)
+        self._solo = solo_of(self.machine)
+        self._solo.join(EmptyWorld(self.rehearsal.skipped.append))
         self.events = events_of(self.plan)
 
     def typable_events(self) -> list[str]:
@@ -92,7 +93,7 @@ class Player:
             raise Mistyped(f"wait: {error}") from None
         if seconds is None or seconds > _LONGEST_WAIT:
             raise Mistyped(f"Cannot wait {written!r}. Write wait 2, or wait 500ms.")
-        machine, running = self.machine, self.machine._machine
+        machine, running = self.machine, self._solo.instance
         ticks = math.floor(seconds * TICK_RATE + 1e-6)
         rest = seconds - ticks / TICK_RATE
         while ticks and machine.alive:
@@ -129,7 +130,7 @@ class Player:
             write(self.machine.data, name, new)
         if self.machine.alive:
             # Immediate rows watch the data, but no time passes.
-            self.machine._run(lambda: steps.settle(self.machine._machine))
+            self._solo.run(steps.settle)
 
 
 def _name_and_fields(line: str) -> tuple[str, dict[str, object]]:

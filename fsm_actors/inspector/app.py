@@ -17,9 +17,10 @@ from starlette.types import Receive, Scope, Send
 
 from .. import asyncio as door
 from ..asyncio.bridge import call_trio
+from ..asyncio.handles import trio_world_of
 from ..errors import ActorStopped, WorldClosed
-from ..runtime.world import World
 from ..storage.files import to_json
+from ..world.world import World
 from .access import Gate
 from .document import document
 from .subject import Subject
@@ -123,10 +124,16 @@ class Inspector:
             self._subjects.pop(gone).detach()
         world = self._worlds[name]
         if world not in self._subjects:
-            self._subjects[world] = Subject(world if isinstance(world, World) else world._inner)
+            self._subjects[world] = Subject(
+                world if isinstance(world, World) else trio_world_of(world)
+            )
         subject = self._subjects[world]
         await subject.ready()
         return subject
+
+
+def subjects_of(inspector: Inspector) -> dict[AnyWorld, Subject]:
+    return inspector._subjects  # noqa: SLF001
 
 
 def _explained(endpoint: Endpoint) -> Endpoint:

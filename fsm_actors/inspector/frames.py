@@ -14,7 +14,7 @@ from .outline import outline
 
 if TYPE_CHECKING:
     from ..chart.configuration import Configuration
-    from ..runtime.actor import Actor
+    from ..engine.actor import Actor
 
 
 def crowd(actors: list[Actor]) -> dict[str, Any]:
@@ -23,7 +23,7 @@ def crowd(actors: list[Actor]) -> dict[str, Any]:
     kinds: dict[Configuration, tuple[int, bool]] = {}
     values: list[float] = []
     for actor in actors:
-        machine = actor.machine
+        machine = actor.instance
         if (kind := kinds.get(machine.config)) is None:
             plan, leaf = machine.plan, machine.config.state
             state = plan.name, "(starting)" if leaf is None else readable(leaf)
@@ -41,7 +41,7 @@ def crowd(actors: list[Actor]) -> dict[str, Any]:
 
 
 def portrait(actor: Actor) -> dict[str, Any]:
-    machine = actor.machine
+    machine = actor.instance
     data, events = machine.me.data, sendable_events(machine.plan)
     return {
         "id": str(actor.id),

@@ -12,13 +12,12 @@ import attrs
 
 from ..chart.ids import ActorId
 from ..machine.records import Cause, Changed, Crashed, Record, Stopped, Unhandled
-from ..runtime.journal import Subscription
 from ..storage.readable import readable
 
 if TYPE_CHECKING:
     from ..chart.events import Key
-    from ..runtime.actor import Actor
-    from ..runtime.runtime import Runtime
+    from ..engine.actor import Actor
+    from ..engine.engine import Engine
 
 PATIENCE = 5.0  # seconds without a request, after which the browser counts as gone
 _RECORDS_PER_ACTOR = 20
@@ -35,27 +34,26 @@ class Breakpoint:
     actor: ActorId | None  # None for any
 
 
-class Probe(Subscription[Record]):
-    def __init__(self, runtime: Runtime, on_change: Callable[[Actor, Changed], None]) -> None:
-        super().__init__(runtime.journal, (), 1)
-        self._runtime = runtime
+class Probe:
+    def __init__(self, engine: Engine, on_change: Callable[[Actor, Changed], None]) -> None:
+        self._engine = engine
         self._on_change = on_change
         self._histories: dict[ActorId, deque[Record]] = {}
         # An actor has left the world by the time that its last records come.
-        self._actors = dict(runtime.actors)
+        self._actors = dict(engine.actors)
         self._stopped: deque[ActorId] = deque()
-        self.since = runtime.clock.tick
+        self.since = engine.time.tick
         self.attached = True
         self.touch()
-        runtime.journal.subscriptions[self] = None
-        runtime.after_tick.append(self._leave_if_unwatched)
+        engine.journal.subscribe(self)
+        engine.after_tick.append(self._leave_if_unwatched)
 
     def touch(self) -> None:
         self._expires = time.monotonic() + PATIENCE
 
     def find(self, who: ActorId) -> Actor | None:
         """Also one that stopped lately."""
-        return self._runtime.actors.get(who) or self._actors.get(who)
+        return self._engine.actors.get(who) or self._actors.get(who)
 
     def history(self, who: ActorId) -> list[dict[str, Any]]:
         """The latest first."""
@@ -82,8 +80,8 @@ class Probe(Subscription[Record]):
     def end(self) -> None:
         if self.attached:
             self.attached = False
-            super().end()
-            self._runtime.after_tick.remove(self._leave_if_unwatched)
+            self._engine.journal.unsubscribe(self)
+            self._engine.after_tick.remove(self._leave_if_unwatched)
             self._histories.clear()
             self._actors.clear()
 

@@ -12,8 +12,8 @@ import trio
 from hypercorn.config import Config
 from hypercorn.trio import serve
 
-from ..runtime.world import World
-from .app import Inspector
+from ..world.world import World
+from .app import Inspector, subjects_of
 from .subject import Subject
 
 _STALL_MILLISECONDS = 5000
@@ -33,7 +33,7 @@ async def serve_inspector(
 
 def serve_subject(subject: Subject) -> contextlib.AbstractAsyncContextManager[str]:
     inspector = Inspector(subject.world, read_only=False)
-    inspector._subjects[subject.world] = subject
+    subjects_of(inspector)[subject.world] = subject
     return _serving(inspector, 0)
 
 
@@ -66,7 +66,7 @@ async def _serving(inspector: Inspector, port: int) -> AsyncIterator[str]:
         except BaseException as error:  # held back, or the nursery would wrap it
             from_block = error
         done.set()
-    for subject in inspector._subjects.values():
+    for subject in subjects_of(inspector).values():
         subject.detach()
     if from_block is not None:
         raise from_block

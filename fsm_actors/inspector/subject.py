@@ -10,16 +10,15 @@ import attrs
 
 from ..chart.ids import ActorId
 from ..errors import check_count
-from ..runtime.halting import halt
 from ..storage.readable import readable
+from ..world.world import World, driver_of
 from .events import make_event
 from .frames import crowd, portrait
 from .probe import Breakpoint, Probe
 
 if TYPE_CHECKING:
+    from ..engine.actor import Actor
     from ..machine.records import Changed
-    from ..runtime.actor import Actor
-    from ..runtime.world import World
 
 
 class Subject:
@@ -41,16 +40,16 @@ class Subject:
 
     def frame(self, roster_key: str | None, chosen: str | None) -> dict[str, Any]:
         began = time.perf_counter()
-        probe, runtime = self._attach(), self.world._runtime
+        probe, engine = self._attach(), driver_of(self.world).engine
         self.last_seen = time.monotonic()
-        actors = list(runtime.actors.values())
-        if (roster := list(runtime.actors)) != self._roster or not self._roster_key:
+        actors = list(engine.actors.values())
+        if (roster := list(engine.actors)) != self._roster or not self._roster_key:
             self._roster, self._roster_key = roster, secrets.token_hex(8)
         frame = crowd(actors) | self._clock()
         frame |= {
             "statistics": attrs.asdict(self.world.statistics()),
             "tick_rate": self.world.tick_rate,
-            "wrap": runtime.options.wrap,
+            "wrap": engine.options.wrap,
             "commands": self.commands,
             "notice": self.notice,
             "hit": self._hit,
@@ -83,7 +82,7 @@ class Subject:
                 self._set_speed(order.get("speed"))
             case "send":
                 actor = self._actor(order)
-                event = make_event(actor.machine.plan, order.get("event"), order.get("fields", {}))
+                event = make_event(actor.plan, order.get("event"), order.get("fields", {}))
                 self.world[actor.id].send_nowait(event)
             case "break":
                 self._set_breakpoint(order)
@@ -108,12 +107,12 @@ class Subject:
         self.world.speed = speed
 
     def _halt(self) -> None:
-        halt(self.world)
+        driver_of(self.world).halt()
 
     def _attach(self) -> Probe:
-        self.world._runtime.check_open("The inspector")
+        driver_of(self.world).check_open("The inspector")
         if self._probe is None or not self._probe.attached:
-            self._probe = Probe(self.world._runtime, self._check_breakpoints)
+            self._probe = Probe(driver_of(self.world).engine, self._check_breakpoints)
         self._probe.touch()
         return self._probe
 
@@ -125,7 +124,7 @@ class Subject:
 
     def _set_breakpoint(self, order: dict[str, Any]) -> None:
         actor = self._actor(order)
-        plan, index = actor.machine.plan, check_count(order.get("state"), "state", least=1)
+        plan, index = actor.plan, check_count(order.get("state"), "state", least=1)
         if index >= len(plan.nodes):
             raise ValueError(f"Chart {plan.name!r} has no state number {index}.")
         key = plan.find_real(plan.nodes[index].key).key
@@ -139,8 +138,12 @@ class Subject:
         if self._hit is not None and self._hit["tick"] == change.tick:
             return
         for at in self._breakpoints:
-            concerned = at.actor in (None, actor.id) and at.chart == actor.machine.plan.name
-            if concerned and at.state in change.entered and not self.world._runtime.closing:
+            concerned = at.actor in (None, actor.id) and at.chart == actor.plan.name
+            if (
+                concerned
+                and at.state in change.entered
+                and not driver_of(self.world).engine.closing
+            ):
                 state = readable(at.state)
                 self._hit = {"actor": str(actor.id), "state": state, "tick": change.tick}
                 return self._halt()

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVarTuple
 
+from ..chart.chart import Chart, freeze
 from ..chart.events import check_event
 from ..chart.ids import ActorId
 from ..errors import ChartError, NeedsWorld, check_number, label
+from .params import NO_PARAMS
 from .randomness import StreamRandom
 from .records import DeadLetter, Emitted
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
 
-    from ..chart.chart import Chart
     from ..chart.events import Key
     from ..chart.view import View
     from .host import WorldLink
@@ -59,6 +60,12 @@ class Context(Generic[Data_co]):
                 "or on the State."
             )
 
+        def __getstate__(self):
+            return self._machine, self.data
+
+        def __setstate__(self, state):
+            self.__init__(*state)
+
     @property
     def state(self) -> Key:
         """This state's key."""
@@ -99,6 +106,12 @@ class Context(Generic[Data_co]):
             self._running("random")
             machine.random = StreamRandom(machine.stream)
         return machine.random
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        """The world's parameters, to read. A machine that runs alone has none."""
+        world = self._machine.world
+        return NO_PARAMS if world is None else world.params
 
     def in_state(self, key: Key) -> bool:
         """Whether that state is active, at any depth and in any region."""
@@ -151,7 +164,10 @@ class Context(Generic[Data_co]):
     @property
     def id(self) -> ActorId:
         """The actor's id."""
-        return (self._machine.world or self._world("id")).id
+        machine = self._machine
+        if machine.world is None:
+            self._world("id")
+        return machine.host.id
 
     @property
     def sender(self) -> ActorId | None:
@@ -163,7 +179,7 @@ class Context(Generic[Data_co]):
         """Mail an immutable event to an id or a name. It is handled in the next tick."""
         machine = self._machine
         world = machine.world if machine.hook is not None else None
-        (world or self._world("send")).send(to, event)
+        (world or self._world("send")).send(machine.host, to, event)
 
     def reply(self, value: object) -> None:
         """Answer the `ask` being handled, or mail its sender. With neither, a `DeadLetter`."""
@@ -171,7 +187,7 @@ class Context(Generic[Data_co]):
         if machine.asker is not None:
             machine.asker.reply(value)
         elif machine.sender is not None:
-            world.send(machine.sender, value)
+            world.send(machine.host, machine.sender, value)
         else:
             machine.host.report(DeadLetter, value)
 
@@ -179,11 +195,11 @@ class Context(Generic[Data_co]):
         self, chart: Chart[ChildData], data: ChildData | None = None, *, tags: Iterable[Key] = ()
     ) -> ActorId:
         """Make an actor, which starts after this tick and does not end with its parent."""
-        return self._world("spawn").spawn(chart, data, tags)
+        return self._world("spawn").spawn(self._machine.host, freeze(chart), data, tags)
 
     def watch(self, who: ActorId | str) -> None:
         """Get one `Down` event when that actor has stopped."""
-        self._world("watch").watch(who)
+        self._world("watch").watch(self._machine.host, who)
 
     def view(self, who: ActorId | str) -> View | None:
         """That actor as this tick began, or `None` if it was not running."""
@@ -195,11 +211,11 @@ class Context(Generic[Data_co]):
         """The other actors within `radius` of this one, or of `at`, by distance and then id."""
         machine = self._machine
         world = machine.world if machine.hook is not None else None
-        return (world or self._world("nearby")).nearby(radius, tag, at, None)
+        return (world or self._world("nearby")).nearby(machine.host, radius, tag, at, None)
 
     def nearest(self, radius: float, tag: Key | None = None) -> View | None:
         """The first of `nearby`, or `None`."""
-        found = self._world("nearest").nearby(radius, tag, None, 1)
+        found = self._world("nearest").nearby(self._machine.host, radius, tag, None, 1)
         return found[0] if found else None
 
     def offset(self, other: View) -> tuple[float, float]:
@@ -207,7 +223,7 @@ class Context(Generic[Data_co]):
         machine = self._machine
         world = machine.world if machine.hook is not None else None
         try:
-            return (world or self._world("offset")).offset(other)
+            return (world or self._world("offset")).offset(machine.host, other)
         except AttributeError:
             if other is not None and not isinstance(other, ActorId | str):
                 raise
@@ -226,7 +242,7 @@ class Context(Generic[Data_co]):
                 "Start it from the row's `do` or the next state's `enter`."
             )
         owner = machine.task_owner if machine.hook == "do" else machine.visit.node
-        task = world.start_task(fn, args)
+        task = world.start_task(machine.host, fn, args)
         if owner is None:
             task.cancel()
         elif machine.tasks is None:
@@ -253,3 +269,7 @@ class Context(Generic[Data_co]):
                 "Run the chart with world.spawn(chart)."
             )
         return world
+
+
+def machine_behind(me: Context[Any]) -> Instance:
+    return me._machine  # noqa: SLF001

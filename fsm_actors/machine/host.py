@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    from ..chart.chart import Chart
     from ..chart.events import Key
     from ..chart.ids import ActorId
+    from ..chart.plan import Plan
     from ..chart.routes import Route
     from ..chart.view import View
     from .records import Record
 
 
 class Host(Protocol):
-    """A `StateMachine` or an actor."""
+    """An actor or, for a machine that runs alone, its `Solo`."""
+
+    @property
+    def id(self) -> ActorId: ...
 
     def report(self, kind: type[Record], *fields: object) -> None:
         """Make a record, if anyone is listening."""
@@ -46,31 +49,39 @@ class Asker(Protocol):
     def refuse(self, error: Exception) -> None:
         """The event will never be handled."""
 
+    def unheard(self) -> Asker:
+        """One for a copy of the machine, whose answer goes nowhere."""
+
 
 class Task(Protocol):
     def cancel(self) -> None: ...
 
 
 class WorldLink(Protocol):
-    """The part of `me` that exists only in a world."""
+    """The part of `me` that exists only in a world. `caller` is the host of the machine."""
 
     @property
-    def id(self) -> ActorId: ...
+    def params(self) -> Mapping[str, Any]: ...
 
-    def send(self, to: ActorId | str, event: object) -> None: ...
+    def send(self, caller: Any, to: ActorId | str, event: object) -> None: ...
 
-    def spawn(self, chart: Chart[Any], data: object, tags: Iterable[Key]) -> ActorId: ...
+    def spawn(self, caller: Any, plan: Plan, data: object, tags: Iterable[Key]) -> ActorId: ...
 
-    def watch(self, who: ActorId | str) -> None: ...
+    def watch(self, caller: Any, who: ActorId | str) -> None: ...
 
     def view(self, who: ActorId | str) -> View | None: ...
 
     def nearby(
-        self, radius: float, tag: Key | None, at: Sequence[float] | None, limit: int | None
+        self,
+        caller: Any,
+        radius: float,
+        tag: Key | None,
+        at: Sequence[float] | None,
+        limit: int | None,
     ) -> list[View]: ...
 
-    def offset(self, other: View) -> tuple[float, float]: ...
+    def offset(self, caller: Any, other: View) -> tuple[float, float]: ...
 
     def start_task(
-        self, fn: Callable[..., Awaitable[object]], args: tuple[object, ...]
+        self, caller: Any, fn: Callable[..., Awaitable[object]], args: tuple[object, ...]
     ) -> Task: ...

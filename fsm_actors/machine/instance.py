@@ -1,4 +1,7 @@
-"""All that one running machine holds. `steps`, `search` and `transition` act on it."""
+"""All that one running machine holds: what is behind a `StateMachine`, and behind its `me`.
+
+It is a plain record. The functions of this package change it, and other packages only read it.
+"""
 
 from __future__ import annotations
 
@@ -129,6 +132,9 @@ class Instance(_EveryTick):
         self.visits = [_NO_VISIT] * len(self.plan.nodes)
         self.history = {} if self.plan.has_history else None
         self.reason = self.animation = self.cooldowns = None
+
+    def draw_from(self, stream: Stream) -> None:
+        self.stream, self.random = stream, None
 
     def next_serial(self) -> int:
         self.serial += 1

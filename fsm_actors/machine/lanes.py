@@ -68,7 +68,7 @@ def run_lanes(
     lanes: Iterable[Lane], now: float, dt: float
 ) -> list[tuple[Instance, Exception | None]]:
     """Returns the machines whose tick is still to be finished, or that failed with an error."""
-    stirred: list[tuple[Instance, Exception | None]] = []
+    unfinished: list[tuple[Instance, Exception | None]] = []
     for machine, me, update, ask, afterwards in lanes:
         machine.now = now
         try:
@@ -76,21 +76,21 @@ def run_lanes(
                 machine.hook = "update"
                 update(me, dt)
                 if machine.pending:
-                    stirred.append((machine, None))
+                    unfinished.append((machine, None))
                     continue
             if ask is not None:
                 machine.hook = "when"
                 if ask(me):
                     machine.answers = machine.answers or [True]
-                    stirred.append((machine, None))
+                    unfinished.append((machine, None))
                     continue
                 if machine.pending:
                     machine.answers = machine.answers or [False]
-                    stirred.append((machine, None))
+                    unfinished.append((machine, None))
                     continue
             machine.hook = None
             if afterwards is not None:
                 afterwards()
         except Exception as error:
-            stirred.append((machine, error))
-    return stirred
+            unfinished.append((machine, error))
+    return unfinished

@@ -5,19 +5,19 @@ from typing import Any
 
 from ..chart.events import Key
 from ..chart.routes import resolve
-from .context import Context
+from .context import Context, machine_behind
 from .instance import Letter
 
 
 def announce(me: Context[Any], event: object) -> None:
     """Raise an event that nothing has to take: it makes no `Unhandled` record."""
-    machine = me._machine
+    machine = machine_behind(me)
     machine.raise_event(event, only_for=machine.visits[0])
 
 
 def send_to_self(me: Context[Any], event: object) -> None:
     """Have `event` handled after all raised events, but before any more from outside."""
-    machine = me._machine
+    machine = machine_behind(me)
     if machine.released is None:
         machine.released = deque()
     machine.released.append(Letter(event, serial=machine.next_serial()))
@@ -37,25 +37,25 @@ def cancel_all(me: Context[Any], label: str) -> None:
 
 
 def _keys_under(me: Context[Any], label: str | None) -> list[tuple[object, ...]]:
-    keys = (entry.key for entry in me._machine.scheduled or ())
+    keys = (entry.key for entry in machine_behind(me).scheduled or ())
     return [key for key in keys if isinstance(key, tuple) and key[:1] == (label,)]
 
 
 def end_as_finished(me: Context[Any]) -> None:
-    me._machine.stop_soon("finished")
+    machine_behind(me).stop_soon("finished")
 
 
 def has_finished(me: Context[Any]) -> bool:
-    return me._machine.reason == "finished"
+    return machine_behind(me).reason == "finished"
 
 
 def remembers(me: Context[Any], history: Key) -> bool:
-    machine = me._machine
+    machine = machine_behind(me)
     return machine.plan.find(history) in (machine.history or ())
 
 
 def states_above(me: Context[Any], targets: tuple[Key, ...]) -> list[Key]:
     """The ancestors of `targets`, with each history state replaced by where it leads."""
-    machine = me._machine
+    machine = machine_behind(me)
     nodes = resolve(tuple(map(machine.plan.find, targets)), machine.history)
     return [ancestor.key for node in nodes for ancestor in node.ancestors[:-1]]

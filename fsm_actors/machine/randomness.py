@@ -37,8 +37,16 @@ class Stream:
 
     __slots__ = ("state",)
 
-    def __init__(self, seed: int, actor: int) -> None:
-        self.state = derive(b"random", seed, actor) | 1
+    def __init__(self, state: int) -> None:
+        self.state = state
+
+    @classmethod
+    def seeded(cls, seed: int, actor: int, tick: int = 0) -> Stream:
+        """`tick` is for a fork's new seed, so that even the old seed repeats no earlier draw."""
+        return cls(derive(b"random", seed, actor, tick) | 1)
+
+    def copy(self) -> Stream:
+        return Stream(self.state)
 
     def random(self) -> float:
         self.state = state = self.state * _MULTIPLIER & _MASK
@@ -70,6 +78,9 @@ class StreamRandom(random.Random):
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StreamRandom, (self._stream,)
 
     def random(self) -> float:
         return self._stream.random()

@@ -113,3 +113,14 @@ def check_observer(
             "async code can use world.subscribe."
         )
     return observer
+
+
+def in_turn(*observers: Callable[[Record], object] | None) -> Callable[[Record], object] | None:
+    """One observer that calls those given."""
+    given = [observer for observer in map(check_observer, observers) if observer is not None]
+
+    def observe_all(record: Record) -> None:
+        for observer in given:
+            observer(record)
+
+    return observe_all if len(given) > 1 else next(iter(given), None)

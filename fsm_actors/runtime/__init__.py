@@ -1,1 +1,1 @@
-"""Worlds of actors on Trio."""
+"""The Trio driver: a task for each actor, and a clock that sends them ticks."""

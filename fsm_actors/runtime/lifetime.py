@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import json
-import os
+import functools
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import trio
 
 from ..chart.chart import Chart
+from ..engine.engine import Engine
+from ..engine.options import OnError
 from ..errors import ActorStopped, WorldClosed
 from ..machine.records import Record
-from ..storage.errors import reading
-from ..storage.files import Document, FilePath, Migrate, read_save, to_json
-from .collector import collector_paused
-from .conductor import conduct
-from .options import OnError, check_wrap, make_options
-from .recording import Recording
-from .runtime import Runtime
-from .saving import KIND as SAVE
-from .saving import Cast, populate, read_settings
-from .world import World
+from ..storage.files import FilePath, Migrate
+from ..world.opening import prepare
+from ..world.world import World
+from .driver import TrioDriver
 
 
 @contextlib.asynccontextmanager
@@ -43,13 +38,14 @@ async def open_world(
     migrate: Migrate | None = None,
     record: FilePath | None = None,
     metadata: Mapping[str, Any] | None = None,
+    params: Mapping[str, Any] | None = None,
 ) -> AsyncIterator[World]:
     """Run a world for the length of an `async with` block.
 
     `tick_rate` is 60 by default. `max_lag` is how many seconds of missed ticks are made up; by
     default, all. `actors_per_task` affects only speed. `mailbox` bounds each actor's waiting
     outside events. `wrap` is the `(width, height)` of a torus. `observer` is called with every
-    record, between ticks.
+    record, between ticks. `params` are immutable values, which hooks read as `me.params`.
 
     `restore` carries on from a save, with its seed, tick rate and wrap. It needs the actors'
     `charts`, and any `classes` that their code does not mention; `migrate` may first change the
@@ -60,78 +56,52 @@ async def open_world(
     Under `on_error="raise"`, the default, failing hooks cancel the block and come out in one
     `ExceptionGroup`. The block's own error comes out as it is.
     """
-    given = {"tick_rate": tick_rate, "seed": seed, "wrap": check_wrap(wrap), "on_error": on_error}
-    settings: Document = {name: value for name, value in given.items() if value is not None}
-    own: Document = {
-        "max_lag": max_lag,
-        "actors_per_task": actors_per_task,
-        "mailbox": mailbox,
-        "observer": observer,
-    }
-    if restore is None:
-        runtime = Runtime(make_options(**settings | own), paused)
-    else:
-        with collector_paused():
-            document = read_save(restore, SAVE, migrate)
-        runtime = restored(
-            os.fspath(restore), document, Cast(charts, classes), settings | own, paused
-        )
-    runtime.metadata |= json.loads(to_json(dict(metadata or {})))
-    if record is not None:
-        if restore is not None and os.path.realpath(record) == os.path.realpath(restore):
-            raise ValueError("record would overwrite the save. Choose another file.")
-        runtime.recording = Recording(runtime, record)
-    async with running(runtime) as world:
+    driver = prepare(
+        functools.partial(TrioDriver, paused=paused),
+        tick_rate=tick_rate,
+        seed=seed,
+        max_lag=max_lag,
+        actors_per_task=actors_per_task,
+        mailbox=mailbox,
+        wrap=wrap,
+        on_error=on_error,
+        observer=observer,
+        restore=restore,
+        charts=charts,
+        classes=classes,
+        migrate=migrate,
+        record=record,
+        metadata=metadata,
+        params=params,
+    )
+    async with running(driver) as world:
         yield world
 
 
-def restored(
-    place: str,
-    document: Document,
-    cast: Cast,
-    options: Document,
-    paused: bool,
-    runs_tasks: bool = True,
-) -> Runtime:
-    with reading(place):
-        saved = read_settings(cast, document["world"])
-    for name in ("seed", "tick_rate", "wrap"):
-        if options.get(name, saved[name]) != saved[name]:
-            raise ValueError(
-                f"{name} is {options[name]!r}, but {place} has {saved[name]!r}. Leave {name} out."
-            )
-    runtime = Runtime(make_options(**saved | options), paused)
-    runtime.runs_tasks = runs_tasks
-    with reading(place):
-        runtime.metadata = dict(document["metadata"])
-        populate(runtime, document, cast)
-    return runtime
-
-
 @contextlib.asynccontextmanager
-async def running(runtime: Runtime) -> AsyncIterator[World]:
-    runtime.clock.begin_at(runtime.clock.tick)  # the time that a restore took is not a stall
+async def running(driver: TrioDriver) -> AsyncIterator[World]:
+    driver.clock.start()
     from_block: BaseException | None = None
     from_tasks: BaseException | None = None
     try:
         async with trio.open_nursery() as clock_nursery:
-            clock_nursery.start_soon(conduct, runtime, name="fsm_actors clock")
+            clock_nursery.start_soon(driver.ticker.run, name="fsm_actors clock")
             try:
-                with runtime.body:
-                    yield World(runtime)
+                with driver.body:
+                    yield World(driver)
             except BaseException as error:  # held back, or the nursery would wrap it
                 from_block = error
-            runtime.close()
+            driver.close()
     except BaseException as error:
         from_tasks = error
-    if (outcome := _outcome(runtime, from_block, from_tasks)) is not None:
+    if (outcome := _outcome(driver.engine, from_block, from_tasks)) is not None:
         raise outcome
 
 
 def _outcome(
-    runtime: Runtime, from_block: BaseException | None, from_tasks: BaseException | None
+    engine: Engine, from_block: BaseException | None, from_tasks: BaseException | None
 ) -> BaseException | None:
-    crashes = [error for _, error in sorted(runtime.errors, key=lambda entry: entry[0])]
+    crashes = engine.failures()
     # Interrupts, mostly: a Ctrl-C lands in whichever task is running.
     fatal = [error for error in _leaves(from_tasks) if not isinstance(error, trio.Cancelled)]
     if not crashes and not fatal:

@@ -1,9 +1,10 @@
 """Multi-agent simulation: scenarios, metrics, plots, sweeps and replays."""
 
-from .parameters import ScenarioError
+from ..errors import ScenarioError
 from .replays import Divergence, Replay, ReplayResult, open_replay, replay
 from .runs import RunResult, run
 from .scenarios import Scenario
+from .simulation import Simulation
 from .sweeps import SweepResult, sweep
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "RunResult",
     "Scenario",
     "ScenarioError",
+    "Simulation",
     "SweepResult",
     "open_replay",
     "replay",

@@ -6,10 +6,11 @@ import math
 from collections import defaultdict
 from pathlib import Path
 
+from ..engine.transitions import short_name
 from ..extras import import_extra
-from ..runtime.world import World
 from ..storage.files import FilePath
-from .metrics import short_name
+from ..world.ref import actor_of
+from ..world.world import World, driver_of
 from .plots import as_text, new_figure
 
 _MOST_FRAMES = 120
@@ -29,13 +30,13 @@ class Film:
         self._wrap: tuple[float, ...] | None = None
 
     def shoot(self, world: World) -> None:
-        self._wrap = world._runtime.options.wrap
+        self._wrap = driver_of(world).engine.options.wrap
         places = defaultdict(list)
-        for actor in world._tagged(None, "world.actors"):
+        for actor in map(actor_of, world.actors()):
             machine = actor.machine
-            if (point := actor.public.read(machine.me.data)[1]) is not None:
-                kind = "/".join(map(short_name, actor.tags)) or machine.plan.name
-                places[f"{kind}: {short_name(machine.config.state)}"].append(point[:2])
+            if (point := actor.public.read(machine.data)[1]) is not None:
+                kind = "/".join(map(short_name, actor.tags)) or actor.plan.name
+                places[f"{kind}: {short_name(machine.state)}"].append(point[:2])
         self._frames.append((world.tick, places))
         if len(self._frames) > _MOST_FRAMES:
             self._frames = self._frames[::2]

@@ -2,49 +2,27 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+import copy
+from collections.abc import Callable, Mapping
 from enum import Enum
+from typing import Any
 
 from ..chart.events import Key
 from ..chart.plan import Plan
-from ..machine.records import Changed, Record, Spawned, Stopped
-from ..runtime.actor import Actor
-from ..runtime.world import World
-from .parameters import ScenarioError
+from ..engine.copier import Copier
+from ..engine.transitions import Transitions, short_name
+from ..errors import ScenarioError
+from ..storage.plain import field_names
+from ..world.ref import ActorRef, actor_of
+from ..world.world import World, driver_of
 from .scenarios import Scenario, Values, with_parameters
 from .tables import Row, frozen_value
 
 
-def short_name(key: Key | None) -> str:
-    return key.name if isinstance(key, Enum) else str(key)
-
-
-class Transitions:
-    """An observer that counts them."""
-
-    def __init__(self) -> None:
-        self.counts: Counter[str] = Counter()
-        self.chart_of: dict[object, str] = {}
-
-    def meet(self, actors: Iterable[Actor]) -> None:
-        """Restored actors were never seen to spawn."""
-        self.chart_of |= {actor.id: actor.machine.plan.name for actor in actors}
-
-    def __call__(self, record: Record) -> None:
-        if isinstance(record, Changed):
-            if record.source is not None:
-                step = f"{short_name(record.source)}>{short_name(record.target)}"
-                self.counts[f"{self.chart_of[record.actor]}.{step}"] += 1
-        elif isinstance(record, Spawned):
-            self.chart_of[record.actor] = record.chart
-        elif isinstance(record, Stopped):
-            self.chart_of.pop(record.actor, None)
-
-
 class Meter:
     def __init__(self, scenario: Scenario, params: Values) -> None:
-        self._name = scenario.name
+        self.scenario = scenario
+        self.params = dict(params)
         self._of_world = scenario.world_metrics and with_parameters(scenario.world_metrics, params)
         self._of_actor = scenario.actor_metrics and with_parameters(scenario.actor_metrics, params)
         self._plans: dict[Plan, None] = {}
@@ -54,10 +32,8 @@ class Meter:
         self.counts: set[str] = set()  # all the columns that count something
 
     def world_row(self, world: World) -> Row:
-        """The transitions are those since the last row."""
-        transitions = self.transitions.counts
-        counts = self.count_states(world) | dict(sorted(transitions.items()))
-        self.transitions.counts = Counter(dict.fromkeys(transitions, 0))
+        """The transitions are those since `transitions.reset()`."""
+        counts = self.count_states(world) | dict(sorted(self.transitions.counts.items()))
         self.counts.update(counts)
         head = {"tick": world.tick, "time": world.now, "actors": world.count()}
         own = self._own_values(self._of_world, world, "world_metrics", head | counts)
@@ -67,20 +43,28 @@ class Meter:
     def actor_rows(self, world: World) -> list[Row]:
         rows = []
         for ref in world.actors() if self._of_actor else ():
-            head = {
-                "tick": world.tick,
-                "actor": frozen_value(ref.id),
-                "chart": ref._actor.machine.plan.name,
-                "state": short_name(ref.state),
-            }
+            head = _actor_head(world, ref)
             if own := self._own_values(self._of_actor, ref, "actor_metrics", head):
                 rows.append(head | own)
         return rows
 
+    def actor_table(self, world: World, tag: Key | None) -> list[Row]:
+        rows = []
+        for ref in world.actors(tag):
+            head = _actor_head(world, ref)
+            own = self._own_values(self._of_actor, ref, "actor_metrics", head)
+            head |= {"name": ref.name, "tags": " ".join(map(short_name, actor_of(ref).tags))}
+            fields = _fields_of(ref.data).items()
+            data = {f"data.{name}" if name in head else name: value for name, value in fields}
+            rows.append(head | data | own)
+        blanks = {name: None for row in rows for name in row}
+        return [blanks | row for row in rows]
+
     def count_states(self, world: World) -> dict[str, int]:
         """For every state in which an actor can be, of every chart seen so far."""
-        groups = world._census()
-        plans = {*world._runtime.plans.values(), *(plan for plan, _, _ in groups)}
+        driver = driver_of(world)
+        groups = driver.census()
+        plans = {*driver.engine.plans.values(), *(plan for plan, _, _ in groups)}
         for plan in sorted(plans - self._plans.keys(), key=lambda plan: plan.name):
             self._plans[plan] = None
         counts = {}
@@ -96,6 +80,19 @@ class Meter:
                 counts[f"{plan.name}.{short_name(key)}"] += size
         return counts
 
+    def filled(self, rows: list[Row]) -> list[Row]:
+        """Copies, each with every column."""
+        blanks = {name: 0 if name in self.counts else None for row in rows for name in row}
+        return [blanks | Copier().copy(row) for row in rows]
+
+    def copy(self, params: Values) -> Meter:
+        """One that carries on from here, for a fork."""
+        twin = Meter(self.scenario, params)
+        twin.transitions.counts.update(self.transitions.counts)
+        twin._plans, twin._leaves = self._plans.copy(), copy.deepcopy(self._leaves)
+        twin.values, twin.counts = self.values.copy(), self.counts.copy()
+        return twin
+
     def panels(self) -> dict[str, dict[str, str]]:
         """What to plot: under each heading, the label of each column."""
         own = {name: {name: ""} for name in self.values}
@@ -108,10 +105,29 @@ class Meter:
         if values is None:
             return {}
         if not isinstance(values, Mapping):
-            raise ScenarioError(f"{self._name}: {what} gave {values!r}. Return a dict of values.")
+            raise ScenarioError(
+                f"{self.scenario.name}: {what} gave {values!r}. Return a dict of values."
+            )
         for name in values.keys() & taken.keys():
             raise ScenarioError(
-                f"{self._name}: {what} gave {name!r}, a built-in column. Rename it."
+                f"{self.scenario.name}: {what} gave {name!r}, a built-in column. Rename it."
             )
         row: Row = frozen_value(values)
         return row
+
+
+def _actor_head(world: World, ref: ActorRef[Any]) -> Row:
+    return {
+        "tick": world.tick,
+        "actor": frozen_value(ref.id),
+        "chart": actor_of(ref).plan.name,
+        "state": short_name(ref.state),
+    }
+
+
+def _fields_of(data: object) -> Row:
+    # An ordinary object's own text would say only its class and address.
+    cls: type = type(data)
+    is_ordinary = field_names(cls) is None and not isinstance(data, Enum | Mapping)
+    fields = frozen_value(getattr(data, "__dict__", data) if is_ordinary else data)
+    return fields if isinstance(fields, dict) else {} if fields is None else {"data": fields}

@@ -15,14 +15,10 @@ from enum import Enum
 from pathlib import PurePath
 from typing import Any
 
-from ..errors import suggest
+from ..errors import ScenarioError, suggest
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
-
-
-class ScenarioError(ValueError):
-    """A scenario, or a parameter given to it, is wrong."""
 
 
 class Parameters:

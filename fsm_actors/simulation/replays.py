@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import math
 import os
@@ -14,20 +15,24 @@ import attrs
 import trio
 
 from ..chart.chart import Chart
+from ..engine.inbox import Command, Input
+from ..engine.restoring import read_on_error
+from ..engine.tasks import Task
+from ..engine.waiters import Ask
 from ..errors import check_count
 from ..machine.records import Record
-from ..runtime.inbox import Command, Input
-from ..runtime.lifetime import restored, running
-from ..runtime.recording import KIND, take_fingerprints
-from ..runtime.saving import Cast, read_on_error
-from ..runtime.tasks import ActorTask
-from ..runtime.waiters import Ask
-from ..runtime.world import World
+from ..runtime.driver import TrioDriver
+from ..runtime.lifetime import running
 from ..storage.digest import DIGEST_VERSION
 from ..storage.errors import SaveError, reading
 from ..storage.files import Document, FilePath, check_header, read_text
-from .runs import DEFAULT_ACTORS_PER_TASK, digest_if_plain
-from .scenarios import ScenarioLike, Values, find_cast, load_scenario, stored_parameters
+from ..world.opening import resume
+from ..world.recording import KIND, take_fingerprints
+from ..world.saving import Catalog
+from ..world.world import World, driver_of
+from .runs import digest_if_plain
+from .scenarios import ScenarioLike, Values, load_scenario
+from .starting import DEFAULT_ACTORS_PER_TASK, find_charts_on_trio, read_origin
 
 ReplaySource: TypeAlias = ScenarioLike | Iterable[Chart[Any]]
 
@@ -64,11 +69,11 @@ class Replay:
     `last_tick` is where the recording ends. `divergence` is `None` for as long as the two match.
     """
 
-    def __init__(self, world: World, place: str, cast: Cast, entries: list[Document]) -> None:
+    def __init__(self, world: World, place: str, catalog: Catalog, entries: list[Document]) -> None:
         self.world = world
         self.last_tick: int = entries[-1]["tick"] if entries else world.tick
         self.divergence: Divergence | None = None
-        self._place, self._cast = place, cast
+        self._place, self._catalog = place, catalog
         self._entries = deque(entries)
         self._cut_off = not (entries and entries[-1].get("end"))
         self._checked, self._last_match = 0, world.tick
@@ -103,37 +108,36 @@ class Replay:
         )
 
     def _give(self, tree: Document) -> None:
-        runtime = self.world._runtime
-        item = self._cast.revive(tree, tree.get("spawn"))
+        driver = driver_of(self.world)
+        engine = driver.engine
+        item = self._catalog.revive(tree, tree.get("spawn"))
         if "spawn" in item:
-            if item["name"] in runtime.names:  # its holder should have stopped by now
-                holder = (str(runtime.names[item["name"]]),)
-                self.divergence = Divergence(self.world.tick, self._last_match, holder)
+            # Whoever has that name should have stopped by now.
+            if holder := engine.directory.by_name.get(item["name"]):
+                self.divergence = Divergence(self.world.tick, self._last_match, (str(holder),))
                 return
-            chart, policy = self._cast.chart(item["spawn"]), read_on_error(item["on_error"])
-            runtime.spawn(chart, item["data"], item["name"], item["tags"], policy)
-        elif (actor := runtime.actors.get(item["actor"])) is None:
+            chart, policy = self._catalog.chart(item["spawn"]), read_on_error(item["on_error"])
+            driver.spawn(chart, item["data"], item["name"], item["tags"], policy)
+        elif (actor := engine.actors.get(item["actor"])) is None:
             return  # it had stopped by the time the input was handled
         elif "stop" in item:
-            runtime.inbox.accept(Input(actor, Command.STOP))
+            driver.accept(Input(actor, Command.STOP))
         elif "task" in item:
-            for task in actor.machine.tasks or ():
-                if isinstance(task, ActorTask) and task.number == item["task"]:
-                    runtime.inbox.accept(Input(actor, Command.EVENT, item["event"], task=task))
+            for task in actor.instance.tasks or ():
+                if isinstance(task, Task) and task.number == item["task"]:
+                    driver.accept(Input(actor, Command.EVENT, item["event"], task=task))
         else:
-            ask = Ask(runtime.waiters, item["event"]) if item["ask"] else None
-            if ask is not None:
-                ask.gone = True  # nobody waits for the answer
-            runtime.inbox.accept(Input(actor, Command.EVENT, item["event"], ask))
+            ask = Ask(item["event"]) if item["ask"] else None  # though nobody waits for it
+            driver.accept(Input(actor, Command.EVENT, item["event"], ask))
 
     def _compare(self, entry: Document) -> None:
-        runtime = self.world._runtime
-        here = take_fingerprints(runtime)
+        engine = driver_of(self.world).engine
+        here = take_fingerprints(engine)
         self._checked += 1
         if here["digest"] == entry["digest"]:
             self._last_match = entry["tick"]
             return
-        names = {str(actor.id): str(actor) for actor in runtime.actors.values()}
+        names = {str(actor.id): str(actor) for actor in engine.actors.values()}
         ours, theirs = here["actors"], entry.get("actors", {})
         differing = [who for who in theirs | ours if ours.get(who) != theirs.get(who)]
         actors = tuple(names.get(who, f"actor {who}") for who in differing)
@@ -156,22 +160,20 @@ async def open_replay(
     """
     header, entries = _read_recording(path)
     if isinstance(source, Iterable) and not isinstance(source, str):
-        cast = Cast(source, classes)
+        catalog = Catalog(source, classes)
     else:
         scenario = load_scenario(source)
-        with reading(os.fspath(path)):
-            metadata, seed = dict(header["metadata"]), header["world"]["seed"]
-        params = stored_parameters(scenario, metadata, params or {})
-        charts, found = await find_cast(scenario, params, seed if type(seed) is int else 0)
-        cast = Cast(charts, [*classes, *found])
+        params, seed = read_origin(scenario, path, header, params or {})
+        charts, found = await find_charts_on_trio(scenario, params, seed)
+        catalog = Catalog(charts, [*classes, *found])
     options = {"actors_per_task": DEFAULT_ACTORS_PER_TASK, "observer": observer}
-    runtime = restored(os.fspath(path), header, cast, options, paused=True, runs_tasks=False)
-    async with running(runtime) as world:
+    driver = resume(functools.partial(TrioDriver, runs_tasks=False), path, header, catalog, options)
+    async with running(driver) as world:
         try:
             await world.settle()
-            yield Replay(world, os.fspath(path), cast, entries)
+            yield Replay(world, os.fspath(path), catalog, entries)
         finally:
-            runtime.suspended = True
+            driver.abandon()
 
 
 def replay(

@@ -6,7 +6,6 @@ import contextlib
 import errno
 import itertools
 import math
-import os
 import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
@@ -15,40 +14,37 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import trio
 
+from ..engine.profile import Profile
+from ..engine.transitions import short_name
 from ..errors import check_count
-from ..machine.records import Record
-from ..runtime.halting import halt
-from ..runtime.lifetime import open_world
-from ..runtime.profile import Profile
-from ..runtime.saving import KIND as SAVE
-from ..runtime.world import World
-from ..storage.errors import reading
-from ..storage.files import FilePath, read_save
+from ..machine.records import Record, in_turn
+from ..runtime.driver import TrioDriver
+from ..runtime.lifetime import running
+from ..storage.files import FilePath
+from ..world.opening import prepare
+from ..world.world import World, driver_of
 from .film import Film
-from .metrics import Meter, short_name
+from .metrics import Meter
 from .plots import check_picture, plot_over_time
+from .sampling import Sampler
 from .scenarios import (
     Scenario,
     ScenarioLike,
     Values,
-    find_cast,
     load_scenario,
-    options_of,
     own_modules,
-    parameters_of,
     set_up,
-    stored_parameters,
     with_parameters,
 )
-from .tables import Row, TableWriter, table_format
+from .starting import find_charts_on_trio, plan_start
+from .tables import Row, table_format
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from .cluster.connection import Cluster, Scheduler
+    from ..cluster.connection import Cluster, Scheduler
 
 DEFAULT_TICKS = 600
-DEFAULT_ACTORS_PER_TASK = 1000
 _SECONDS_PER_LOOK = 0.05
 _IN_ONE_PROCESS = {
     "companion": "The inspector needs a world in one process.",
@@ -168,9 +164,10 @@ class Run:
         self._check_files()
         params, options = await self._prepare()
         meter = Meter(self.scenario, params)
-        with contextlib.closing(_Sampler(self, meter)) as sampler, self._connect() as cluster:
+        with contextlib.closing(self._sampler(meter)) as sampler, self._connect() as cluster:
             async with self._open(params, options, meter, cluster) as world:
-                profile = world._runtime.profile = Profile() if self.profile else None
+                profile = Profile(time.perf_counter) if self.profile else None
+                driver_of(world).engine.scheduler.measure(profile)
                 first_tick, began = world.tick, time.perf_counter()
                 async with self.companion(world) if self.companion else contextlib.nullcontext():
                     with interrupt:
@@ -191,7 +188,7 @@ class Run:
                     values={name: sampler.rows[-1].get(name) for name in meter.values},
                     ticks_per_second=round(speed, 1),
                     interrupted=interrupt.cancelled_caught,
-                    rows=sampler.filled_rows(),
+                    rows=meter.filled(sampler.rows),
                     actor_rows=sampler.actor_rows,
                     profile=_profile_rows(profile) if profile else [],
                     panels=meter.panels(),
@@ -220,21 +217,22 @@ class Run:
 
     async def _prepare(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The parameters, and the arguments of `open_world`."""
-        scenario = self.scenario
-        if self.resume is None:
-            params = parameters_of(scenario).complete(self.params)
-            options = options_of(scenario, params)
-        else:
-            save = read_save(self.resume, SAVE)
-            with reading(os.fspath(self.resume)):
-                metadata, seed = dict(save["metadata"]), save["world"]["seed"]
-            params = stored_parameters(scenario, metadata, self.params)
-            charts, classes = await find_cast(scenario, params, seed if type(seed) is int else 0)
-            options = options_of(scenario, params) | {"seed": None, "restore": self.resume}
-            options |= {"charts": charts, "classes": classes, "migrate": scenario.migrate_save}
         given = {"seed": self.seed, "actors_per_task": self.actors_per_task}
-        options |= {name: value for name, value in given.items() if value is not None}
-        return params, {"actors_per_task": DEFAULT_ACTORS_PER_TASK} | options
+        start = plan_start(self.scenario, self.params, self.resume, given)
+        if self.resume is None:
+            return start.params, start.options
+        found = await find_charts_on_trio(self.scenario, start.params, start.saved_seed)
+        return start.params, start.options | found._asdict()
+
+    def _sampler(self, meter: Meter) -> Sampler:
+        every = self.scenario.metrics_every if self.every is None else self.every
+        return Sampler(
+            meter,
+            check_count(every, "every", least=1) if self.measured else None,
+            self.metrics,
+            None if self.animation is None else Film(self.animation),
+            self.resume is not None,
+        )
 
     def _connect(self) -> contextlib.AbstractContextManager[Cluster | None]:
         if self.workers is None and self.scheduler is None:
@@ -243,7 +241,7 @@ class Run:
         for option in _IN_ONE_PROCESS:
             if getattr(self, option):
                 raise ValueError(_IN_ONE_PROCESS[option] + " Leave out workers and scheduler.")
-        from .cluster.connection import connect, start_cluster
+        from ..cluster.connection import connect, start_cluster
 
         return start_cluster(count) if self.scheduler is None else connect(self.scheduler)
 
@@ -252,35 +250,28 @@ class Run:
         self, params: Values, options: dict[str, Any], meter: Meter, cluster: Cluster | None
     ) -> AsyncIterator[World]:
         counter = meter.transitions if self.measured else None
-        observers = [observer for observer in (counter, self.observer) if observer is not None]
+        make_driver: Callable[..., TrioDriver] = TrioDriver
+        if cluster is not None:
+            from ..cluster.driver import ClusterDriver
 
-        def observe_all(record: Record) -> None:
-            for observer in observers:
-                observer(record)
-
-        texts = parameters_of(self.scenario).as_texts(params)
-        async with open_world(
-            **options,
-            paused=True,
-            observer=observe_all if observers else None,
-            record=self.record,
-            metadata={"scenario": self.scenario.name, "parameters": texts},
-        ) as world:
-            world._runtime.names_charts |= self.save is not None
+            make_driver = ClusterDriver
+        observer = in_turn(counter, self.observer)
+        driver = prepare(make_driver, **options, observer=observer, record=self.record)
+        if self.save is not None:
+            driver.name_charts()
+        meter.transitions.meet(driver.engine.actors.values())
+        async with running(driver) as world:
             if self.resume is None:
                 await set_up(self.scenario, world, params)
-            else:
-                meter.transitions.meet(world._runtime.actors.values())
             await world.settle()
-            if cluster is None:
+            with contextlib.ExitStack() as stack:
+                if cluster is not None:
+                    assert isinstance(driver, ClusterDriver)
+                    modules = own_modules(self.scenario)
+                    stack.enter_context(driver.spread(cluster, self.workers, modules, counter))
                 yield world
-                return
-            from .cluster.world import spread
 
-            with spread(world, cluster, self.workers, own_modules(self.scenario), counter) as whole:
-                yield whole
-
-    async def _advance(self, world: World, params: Values, sampler: _Sampler) -> None:
+    async def _advance(self, world: World, params: Values, sampler: Sampler) -> None:
         should_stop = self.scenario.should_stop and with_parameters(
             self.scenario.should_stop, params
         )
@@ -294,65 +285,13 @@ class Run:
                 self.show(world, done)
                 next_look = now + _SECONDS_PER_LOOK / 2
             if done >= length or (should_stop and should_stop(world)):
-                return halt(world)
+                return driver_of(world).halt()
             ticks = int(min(1 if should_stop else stride, length - done, sampler.gap(world)))
             # A run in real time stays paused if its companion pauses it.
             await (world.wait_ticks(ticks) if self.realtime else world.step(ticks))
             # As many ticks at a time as still lets the display keep moving.
             quick = time.perf_counter() - now < _SECONDS_PER_LOOK
             stride = 2 * ticks if quick else max(1, ticks // 2)
-
-
-class _Sampler:
-    def __init__(self, job: Run, meter: Meter) -> None:
-        every = job.scenario.metrics_every if job.every is None else job.every
-        self._every = check_count(every, "every", least=1) if job.measured else None
-        self._meter = meter
-        self._resumed = job.resume is not None
-        self.film = None if job.animation is None else Film(job.animation)
-        self.rows: list[Row] = []
-        self.actor_rows: list[Row] = []
-        self._path = None if job.metrics is None else Path(job.metrics)
-        self._tables: dict[Path, TableWriter] = {}
-
-    def gap(self, world: World) -> float:
-        """Ticks until the next sample."""
-        intervals = (self._every, self.film and self.film.every)
-        return min((n - world.tick % n for n in intervals if n), default=math.inf)
-
-    def sample(self, world: World, last: bool = False) -> None:
-        tick = world.tick
-        if self.film and not last and tick % self.film.every == 0:
-            self.film.shoot(world)
-        if self.rows and self.rows[-1]["tick"] == tick:
-            return
-        if not last and (self._every is None or (self.rows and tick % self._every)):
-            return
-        self.rows.append(self._meter.world_row(world))
-        actor_rows = self._meter.actor_rows(world) if self._every else []
-        if self._path is None:
-            self.actor_rows += actor_rows
-            return
-        self._write(self._path, self.rows[-1:])
-        self._write(self._path.with_suffix(f".actors{self._path.suffix}"), actor_rows)
-
-    def filled_rows(self) -> list[Row]:
-        """Each with every column."""
-        counts = self._meter.counts
-        blanks = {name: 0 if name in counts else None for row in self.rows for name in row}
-        return [blanks | row for row in self.rows]
-
-    def close(self) -> None:
-        for table in self._tables.values():
-            table.close()
-
-    def _write(self, path: Path, rows: list[Row]) -> None:
-        if not rows:
-            return
-        if path not in self._tables:
-            self._tables[path] = TableWriter(path, self.rows[0]["tick"] if self._resumed else None)
-        if self._tables[path].last_kept != rows[0]["tick"]:
-            self._tables[path].write(rows, self._meter.counts)
 
 
 def _profile_rows(profile: Profile) -> list[Row]:

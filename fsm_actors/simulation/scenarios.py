@@ -14,17 +14,11 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import attrs
-import trio
 
-from ..chart.chart import Chart
-from ..errors import suggest
-from ..runtime.lifetime import running
-from ..runtime.options import make_options
-from ..runtime.runtime import Runtime
-from ..runtime.world import World
-from ..storage.classes import reachable
+from ..errors import ScenarioError, suggest
 from ..storage.files import Migrate
-from .parameters import Parameters, ScenarioError
+from ..world.world import World
+from .parameters import Parameters
 
 Result = TypeVar("Result")
 Values: TypeAlias = Mapping[str, Any]
@@ -160,59 +154,3 @@ def options_of(scenario: Scenario, params: Values) -> dict[str, Any]:
 async def set_up(scenario: Scenario, world: World, params: Values) -> None:
     if inspect.isawaitable(result := scenario.setup(world, **params)):
         await result
-
-
-def stored_parameters(scenario: Scenario, metadata: Values, given: Values) -> dict[str, Any]:
-    """Those of the run that made a save or a recording. Only what it could not store is given."""
-    parameters = parameters_of(scenario)
-    texts = metadata.get("parameters", {})
-    stored = {name: parameters.parse(name, text) for name, text in texts.items()}
-    for name, value in given.items():
-        if stored.get(name, value) != value:
-            raise ScenarioError(
-                f"{name} is {value!r}, but the run began with {stored[name]!r}. Leave {name} out."
-            )
-    return parameters.complete(stored | dict(given))
-
-
-async def find_cast(
-    scenario: Scenario, params: Values, seed: int
-) -> tuple[list[Chart[Any]], list[type]]:
-    """The scenario's charts and classes. `setup` may build some, so it runs on a scratch world."""
-    options = options_of(scenario, params)
-    options["seed"] = seed
-    runtime = Runtime(make_options(**options), paused=True)
-    runtime.runs_tasks, runtime.names_charts = False, True
-    async with running(runtime) as world:
-        try:
-            await _set_up_without_tasks(scenario, world, params)
-        finally:
-            runtime.suspended = True
-    data_classes = {type(actor.machine.me.data) for actor in runtime.post.departed}
-    found = list(reachable([scenario.setup, *runtime.charts.values(), *data_classes]))
-    charts = {thing.name: thing for thing in found if isinstance(thing, Chart)} | runtime.charts
-    return list(charts.values()), [thing for thing in found if isinstance(thing, type)]
-
-
-async def _set_up_without_tasks(scenario: Scenario, world: World, params: Values) -> None:
-    """Gives up on a `setup` that has come to wait for a task, since none is started."""
-    runtime = world._runtime
-
-    async def give_up_when_stuck() -> None:
-        progress = None
-        while progress != (progress := (runtime.inbox.accepted, runtime.clock.tick)) or not any(
-            actor.machine.tasks for actor in runtime.actors.values()
-        ):
-            await trio.sleep(0.1)
-        nursery.cancel_scope.cancel()
-
-    failure = None
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(give_up_when_stuck)
-        try:
-            await set_up(scenario, world, params)
-        except Exception as error:  # held back, or the nursery would wrap it
-            failure = error
-        nursery.cancel_scope.cancel()
-    if failure is not None:
-        raise failure

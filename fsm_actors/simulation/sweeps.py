@@ -17,12 +17,11 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import trio
 
-from ..errors import check_count
+from ..cluster.pools import run_all
+from ..errors import ScenarioError, check_count
 from ..extras import import_extra
 from ..storage.files import FilePath
-from .parameters import ScenarioError
 from .plots import is_number, plot_means
-from .pools import run_all
 from .runs import Run, check_writable
 from .scenarios import ScenarioLike, from_source, load_scenario, parameters_of, read_source
 from .tables import Row, frozen_value, table_format, write_table
@@ -30,7 +29,7 @@ from .tables import Row, frozen_value, table_format, write_table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from .cluster.connection import Scheduler
+    from ..cluster.connection import Scheduler
 
 _OWN_COLUMNS = ("seed", "ticks", "digest", "error")
 _MOST_PANELS = 12
@@ -192,7 +191,7 @@ def _choose_executor(
     if scheduler is None:
         yield executor
         return
-    from .cluster.connection import connect
+    from ..cluster.connection import connect
 
     with connect(scheduler) as cluster:
         cluster.wait_for_workers()

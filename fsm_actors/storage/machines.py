@@ -12,7 +12,7 @@ from ..errors import ChartError
 from ..machine.instance import Instance
 from ..machine.records import Record
 from ..machine.snapshot import capture, key_name, reinstate
-from ..machine.state_machine import StateMachine
+from ..machine.state_machine import StateMachine, solo_of
 from .classes import KnownClasses
 from .errors import SaveError, reading
 from .files import Document, FilePath, Migrate, read_save, write_save
@@ -29,15 +29,12 @@ _LIST_OF_STATES = re.compile(
 
 def save_machine(machine: StateMachine[Any], path: FilePath) -> None:
     """Write all that decides a running machine's future to `path`, atomically."""
-    if not machine.alive or machine._busy:
+    solo = solo_of(machine)
+    if not machine.alive or solo.busy:
         raise RuntimeError(f"{machine!r} can be saved only while it runs, and not from its hooks.")
-    machine._run(lambda: None)  # finishes what a failed step left
-    instance = machine._machine
-    timing = {
-        "seed": machine.seed,
-        "tick": machine._host.tick,
-        "time": [instance.now, machine._run_start, machine._dt, machine._run_length],
-    }
+    solo.run(lambda _: None)  # finishes what a failed step left
+    instance = solo.instance
+    timing = {"seed": solo.seed, "tick": solo.tick, "time": solo.timing}
     saved = encode_owned(repr(machine), capture(instance, instance.now), to_store=True)
     write_save(path, "machine save", encode_owned("the machine", timing), [saved])
 
@@ -59,9 +56,9 @@ def load_machine(
             raise SaveError(f"it holds a machine of chart {saved['chart']!r}, not {chart.name!r}.")
         seed = reviver.revive(document["seed"])
         machine = StateMachine(chart, saved["data"], seed=seed, observer=observer)
-        machine._host.tick = document["tick"]
-        now, machine._run_start, machine._dt, machine._run_length = document["time"]
-        reinstate_saved(machine._machine, saved, now)
+        solo = solo_of(machine)
+        solo.set_timing(document["tick"], document["time"])
+        reinstate_saved(solo.instance, saved, solo.instance.now)
     return machine
 
 

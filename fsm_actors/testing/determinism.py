@@ -6,24 +6,26 @@ import contextlib
 import functools
 import inspect
 import itertools
+import operator
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import trio
 import trio.testing
 
+from ..engine.description import describe_world
 from ..errors import check_count
 from ..machine.records import Crashed, Record
-from ..runtime.actor import Actor
-from ..runtime.description import describe_world
-from ..runtime.lifetime import open_world
-from ..runtime.workers import Job, Tick, Worker, Workers
-from ..runtime.world import World
+from ..runtime.driver import TrioDriver
+from ..runtime.lifetime import open_world, running
 from ..simulation.scenarios import ScenarioLike, Values, load_scenario, options_of, parameters_of
+from ..simulation.starting import world_params
 from ..storage.plain import NotPlain, encode, encode_owned
+from ..world.opening import prepare
+from ..world.world import World, driver_of
 
 _WALL_CLOCKS = ("time", "monotonic", "perf_counter")
 _SKEW = 100_003.7  # seconds; a whole number of no unit of time
@@ -54,7 +56,7 @@ def check_determinism(
             raise TypeError(
                 f"{name} is a parameter of the scenario. Pass params={{{name!r}: ...}}."
             )
-    options = options_of(loaded, values) | options
+    options = options_of(loaded, values) | {"params": world_params(loaded, values)} | options
     setup = functools.partial(loaded.setup, **values)
 
     def run() -> str | None:
@@ -77,15 +79,16 @@ def check_determinism(
 async def _first_difference(
     setup: Callable[[World], object], ticks: int, options: dict[str, Any]
 ) -> str | None:
-    options = options | {"paused": True, "actors_per_task": sys.maxsize}
+    options = options | {"actors_per_task": sys.maxsize}
+    options.pop("paused", None)
     records: tuple[list[Record], list[Record]] = ([], [])
     async with (
-        open_world(**options, observer=records[0].append) as first,
-        open_world(**options, observer=records[1].append) as second,
+        running(prepare(TrioDriver, **options, observer=records[0].append, order=int)) as first,
+        running(
+            prepare(TrioDriver, **options, observer=records[1].append, order=operator.neg)
+        ) as second,
     ):
         worlds = first, second
-        for world in worlds:
-            world._runtime.workers = _Ordered(world, reverse=world is second)
         for tick in range(ticks + 1):
             for world in worlds:
                 with _skewed_time(_SKEW + tick) if world is second else contextlib.nullcontext():
@@ -95,28 +98,6 @@ async def _first_difference(
             if difference := _compare(worlds, records):
                 return f"at tick {first.tick}, in {difference}"
     return None
-
-
-class _Ordered(Workers):
-    """Gives the actors their turns in order of id, or in the reverse."""
-
-    uses_lanes = False  # which would run ahead of the other actors
-
-    def __init__(self, world: World, reverse: bool) -> None:
-        super().__init__(world._runtime)
-        self._sign = -1 if reverse else 1
-
-    def _rank(self, actor: Actor) -> int:
-        return self._sign * actor.id
-
-    async def dispatch(self, jobs: Mapping[Worker, Job]) -> None:
-        for worker, job in jobs.items():
-            if isinstance(job, Tick):
-                worker.awake = dict.fromkeys(sorted(worker.awake, key=self._rank))
-                worker.with_mail.sort(key=self._rank)
-            else:
-                job.sort(key=lambda item: self._rank(item.actor))
-        await super().dispatch(jobs)
 
 
 @contextlib.contextmanager
@@ -135,7 +116,10 @@ def _skewed_time(seconds: float) -> Iterator[None]:
 
 def _compare(worlds: tuple[World, World], records: tuple[list[Record], ...]) -> str | None:
     one, other = (
-        {owner: encode_owned(owner, fields) for owner, fields in describe_world(world._runtime)}
+        {
+            owner: encode_owned(owner, fields)
+            for owner, fields in describe_world(driver_of(world).engine)
+        }
         for world in worlds
     )
     # An actor that only one run has is blamed last, since another must have spawned it.

@@ -16,10 +16,10 @@ from ..chart.ids import ActorId
 from ..machine.randomness import choose_seed
 from ..machine.records import Crashed, Record
 from ..runtime.lifetime import open_world
-from ..runtime.ref import ActorRef
-from ..runtime.world import World
+from ..world.ref import ActorRef
+from ..world.world import World
 from .coverage import ChartCoverage
-from .recorder import Recorder
+from .recorder import Recorder, started_in
 from .watchdog import watching
 
 try:
@@ -155,7 +155,7 @@ async def _test_world(
             own_observer(record)
 
     async with open_world(**{"paused": paused, **options, "seed": seed}, observer=observe) as world:
-        with watching(world._runtime, *patience) as deadlock:
+        with watching(world, *patience) as deadlock:
             yield world
     if deadlock:
         pytest.fail("\n".join(deadlock), pytrace=False)
@@ -180,7 +180,7 @@ def pytest_runtest_makereport(
 def _last_records(recorder: Recorder, error: BaseException) -> list[str]:
     """Those of actors that crashed or that the test held; failing that, of the latest to act."""
     records = recorder.records
-    started = {record.actor for record in records} & recorder._spawns.keys()
+    started = {record.actor for record in records} & started_in(recorder)
     if not started:
         return ["Last records:", recorder.timeline()] if records else []
     crashed = [record.actor for record in records if isinstance(record, Crashed)]

@@ -10,10 +10,10 @@ import attrs
 
 from ..chart.events import Key
 from ..chart.ids import ActorId
+from ..engine.directory import check_address
 from ..errors import label
 from ..machine.records import Cause, Changed, Emitted, Played, Record, Spawned, Unhandled
-from ..runtime.post import check_address
-from ..runtime.ref import ActorRef
+from ..world.ref import ActorRef
 
 Kind = TypeVar("Kind", bound=Record)
 
@@ -148,3 +148,7 @@ def _describe(record: Record) -> str:
     cause = record.cause
     why = f"by {cause}" if isinstance(cause, Cause) else f"on {label(cause)}"
     return f"{label(record.source)} -> {label(record.target)} {why}"
+
+
+def started_in(recorder: Recorder) -> set[ActorId | None]:
+    return set(recorder._spawns)  # noqa: SLF001

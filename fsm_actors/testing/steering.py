@@ -11,8 +11,8 @@ from ..chart.events import Key
 from ..chart.plan import Choice, Node
 from ..errors import ChartError, label, suggest
 from ..machine.randomness import Stream
-from ..machine.state_machine import StateMachine
-from ..runtime.ref import ActorRef
+from ..machine.state_machine import StateMachine, instance_of
+from ..world.ref import ActorRef, actor_of
 
 Data = TypeVar("Data")
 
@@ -35,7 +35,7 @@ def force_draw(who: StateMachine[Any] | ActorRef[Any], *keys: Key) -> None:
 
     The generator moves on as it would have, so all other chance stays as it was.
     """
-    machine = who._machine if isinstance(who, StateMachine) else who._actor.machine
+    machine = instance_of(who if isinstance(who, StateMachine) else actor_of(who).machine)
     drawable = {
         node.key: node
         for source in machine.plan.nodes
@@ -51,15 +51,20 @@ def force_draw(who: StateMachine[Any] | ActorRef[Any], *keys: Key) -> None:
                 + suggest(key, drawable)
             )
     if not isinstance(machine.stream, _RiggedStream):
-        machine.stream = _RiggedStream(machine.stream.state)
-        machine.random = None
+        machine.draw_from(_RiggedStream(machine.stream.state))
+    assert isinstance(machine.stream, _RiggedStream)
     machine.stream.forced += [drawable[key] for key in keys]
 
 
 class _RiggedStream(Stream):
     def __init__(self, state: int) -> None:
-        self.state = state
+        super().__init__(state)
         self.forced: list[Node] = []
+
+    def copy(self) -> Stream:
+        twin = _RiggedStream(self.state)
+        twin.forced += self.forced
+        return twin
 
     def pick(self, odds: Sequence[tuple[Choice, float]]) -> Choice:
         fair = super().pick(odds)

@@ -15,7 +15,7 @@ import attrs
 from ..chart.chart import Chart
 from ..errors import NeedsWorld
 from ..machine import steps
-from ..machine.state_machine import StateMachine
+from ..machine.state_machine import StateMachine, solo_of
 from ..storage.plain import field_names
 
 # Seconds for which to wait on a state that nothing says will ever change.
@@ -63,6 +63,7 @@ class Trial:
         self.drew_in: Hashable = None  # the states from which the latest move used chance
         self.error: Exception | None = None
         self.machine = StateMachine(subject.chart, copy.deepcopy(subject.data), seed=seed)
+        self._solo = solo_of(self.machine)
         self._run(self.machine.start)
         for move in moves:
             self.play(move)
@@ -82,7 +83,7 @@ class Trial:
 
     def features(self) -> set[Hashable]:
         """Single facts about where it has got to. With no new one, it is not worth extending."""
-        instance, data = self.machine._machine, self.machine.data
+        instance, data = self._solo.instance, self.machine.data
         if isinstance(data, dict):
             fields = data
         else:
@@ -101,19 +102,19 @@ class Trial:
         return {(instance.config.mask, fact) for fact in facts}
 
     def _deadlines(self) -> list[float]:
-        instance = self.machine._machine
+        instance = self._solo.instance
         if not instance.alive:
             return []
         gates = [instance.opens_at(r) for n in instance.config.nodes for r in n.rows if r.gated]
         return gates + [entry.due for entry in (instance.scheduled or ())[:1]]
 
     def _ticks_to_next_timer(self) -> int:
-        now = self.machine._machine.now
+        now = self._solo.instance.now
         waits = [due - now for due in self._deadlines() if now < due < math.inf]
         return math.ceil(min(waits, default=_LONGEST_BLIND_WAIT) * self.subject.tick_rate)
 
     def _wait(self, ticks: int, until_change: bool) -> None:
-        machine, instance, rate = self.machine, self.machine._machine, self.subject.tick_rate
+        machine, instance, rate = self.machine, self._solo.instance, self.subject.tick_rate
         config, done = instance.config, 0
         while done < ticks and machine.alive and not self.failed:
             self._run(machine.update, 1 / rate)
@@ -124,13 +125,12 @@ class Trial:
             # An actor would sleep through these ticks, so they are only counted.
             asleep = min((steps.wake_time(instance) - instance.now) * rate, ticks - done) - 1
             if asleep >= 1 and not self.failed and machine.alive:
-                machine._run_length += int(asleep)
-                machine._host.tick += int(asleep)
+                self._solo.skip(int(asleep))
                 done += int(asleep)
         self.moves.append(Wait(done))
 
     def _run(self, step: Callable[..., None], *arguments: object) -> None:
-        stream, active = self.machine._machine.stream, self.machine.active
+        stream, active = self._solo.instance.stream, self.machine.active
         before = stream.state
         try:
             step(*arguments)

@@ -10,13 +10,16 @@ from collections.abc import Iterator
 import trio
 
 from ..errors import label
-from ..runtime.runtime import Runtime
+from ..runtime.driver import TrioDriver
+from ..world.world import World, driver_of
 
 
 @contextlib.contextmanager
-def watching(runtime: Runtime, idle_seconds: float, idle_ticks: float) -> Iterator[list[str]]:
+def watching(world: World, idle_seconds: float, idle_ticks: float) -> Iterator[list[str]]:
     """Gives a list, which holds the lines of a message if it has cancelled the world's block."""
-    watchdog = _Watchdog(runtime, idle_seconds, idle_ticks)
+    driver = driver_of(world)
+    assert isinstance(driver, TrioDriver)
+    watchdog = _Watchdog(driver, idle_seconds, idle_ticks)
     token, done = trio.lowlevel.current_trio_token(), threading.Event()
 
     # A thread, because any timer or waiting task of Trio's would change how a mock clock jumps.
@@ -36,29 +39,30 @@ def watching(runtime: Runtime, idle_seconds: float, idle_ticks: float) -> Iterat
 
 
 class _Watchdog(trio.abc.Instrument):
-    def __init__(self, runtime: Runtime, idle_seconds: float, idle_ticks: float) -> None:
-        self._runtime = runtime
+    def __init__(self, driver: TrioDriver, idle_seconds: float, idle_ticks: float) -> None:
+        self._driver = driver
+        self._engine = driver.engine
         self._idle_seconds = idle_seconds
         self._idle_ticks = idle_ticks
         self.report: list[str] = []
-        self._stirred = True
+        self._active = True
         self._last_time = trio.current_time()
         self._last_tick = self._lonely_ticks = 0
         self._checker: trio.lowlevel.Task | None = None  # Trio's task that calls check_stillness
 
     def task_scheduled(self, task: trio.lowlevel.Task) -> None:
         if task is not self._checker:
-            self._stirred = True
+            self._active = True
 
     def before_task_step(self, task: trio.lowlevel.Task) -> None:
-        runtime = self._runtime
-        actors = getattr(runtime, "nursery", None)
+        engine = self._engine
+        actors = self._driver.ticker.tasks.nursery
         if actors is None or task.parent_nursery is actors or task is self._checker:
             return
         if task is not actors.parent_task:
             self._lonely_ticks = 0
-        elif runtime.working and runtime.clock.started != self._last_tick:
-            self._last_tick = runtime.clock.started
+        elif engine.busy and engine.time.started != self._last_tick:
+            self._last_tick = engine.time.started
             self._lonely_ticks += 1
             if self._lonely_ticks > self._idle_ticks:
                 self._check_spinning()
@@ -67,38 +71,38 @@ class _Watchdog(trio.abc.Instrument):
         self._checker = trio.lowlevel.current_task()
         now = trio.current_time()
         time_will_tell = _has_deadline() and now != self._last_time
-        if not (self._stirred or time_will_tell or _has_threads()):
+        if not (self._active or time_will_tell or _has_threads()):
             self._give_up(
                 f"Deadlock: every task has been waiting for {self._idle_seconds:g} s of real time, "
                 "and no timer can wake one. If the test waits for real I/O, raise idle_seconds"
             )
-        self._stirred, self._last_time = False, now
+        self._active, self._last_time = False, now
 
     def _check_spinning(self) -> None:
         self._lonely_ticks = 0
-        if self._runtime.waiters.for_tick.first() is None and not _has_deadline():
+        if self._engine.wakeups.first() is None and not _has_deadline():
             self._give_up(
                 f"Deadlock: the world has run {self._idle_ticks:,} ticks while the test only "
                 "waited. If it should take that long, raise idle_ticks"
             )
 
     def _give_up(self, problem: str) -> None:
-        runtime = self._runtime
-        if runtime.closing or self.report:
+        engine = self._engine
+        if engine.closing or self.report:
             return
         lines = [f"{problem} in @pytest.mark.world(...)."]
-        if runtime.clock.paused:
+        if self._driver.paused:
             lines.append("The world is paused, so it ticks only in `await world.step(n)`.")
-        for actor in runtime.actors.values():
-            here = f"{actor}, which is in {label(actor.machine.config.state)}"
+        for actor in engine.actors.values():
+            here = f"{actor}, which is in {label(actor.machine.state)}"
             for node in (actor.waiting or {}).values():
                 goal = "to stop" if node is None else f"to reach {label(node.key)}"
                 lines.append(f"Waiting for {here}, {goal}.")
-            for letter in actor.machine.postponed or ():
+            for letter in actor.instance.postponed or ():
                 if letter.asker is not None:
                     lines.append(f"Waiting for {here}, to stop postponing {letter.event!r}.")
         self.report += lines
-        runtime.body.cancel()
+        self._driver.body.cancel()
 
 
 def _has_deadline() -> bool:

@@ -1,7 +1,7 @@
 import pytest
 
-from fsm_actors.simulation.cluster import coordinator
-from fsm_actors.simulation.cluster.connection import start_cluster
+from fsm_actors.cluster import coordinator
+from fsm_actors.cluster.connection import start_cluster
 
 
 @pytest.fixture(scope="module")

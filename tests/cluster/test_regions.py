@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from fsm_actors.simulation.cluster.regions import divide, home_of
+from fsm_actors.cluster.regions import divide, home_of
 
 
 @pytest.mark.parametrize("wrap", [None, (50.0, 30.0)])

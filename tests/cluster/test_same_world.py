@@ -9,6 +9,7 @@ import pytest
 from fsm_actors.demo import arena
 from fsm_actors.simulation import run
 from fsm_actors.simulation.scenarios import load_scenario
+from fsm_actors.world.world import driver_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BAZAAR = Path(__file__).with_name("bazaar.py")
@@ -379,7 +380,7 @@ def test_traffic_grows_with_the_border_and_not_the_population(client):
         flocking = attrs.evolve(
             load_scenario(EXAMPLES / "flocking.py"),
             world_metrics=None,
-            should_stop=lambda world: seen.append(world.coordinator.traffic.copy()),
+            should_stop=lambda world: seen.append(driver_of(world).coordinator.traffic.copy()),
         )
         run(flocking, {"birds": birds, "size": size}, seed=1, ticks=9, scheduler=client, workers=2)
         assert seen[-1]["fetches"] == seen[3]["fetches"] > 0  # only until the reach is known
@@ -413,7 +414,7 @@ def test_borders_are_drawn_anew_around_a_crowd(client, write, frequent_checkpoin
     excess = []
 
     def should_stop(world):
-        excess.append(world.coordinator.surely(lambda exchange: exchange.excess()))
+        excess.append(driver_of(world).coordinator.surely(lambda router: router.excess()))
         return max(excess) >= 150 and excess[-1] <= 1
 
     swarm = load_scenario(write(SWARM))

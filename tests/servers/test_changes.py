@@ -36,7 +36,7 @@ async def test_a_clients_copy_follows_a_battle(joins_at, reads_every):
                     apply(copy, await feed.receive())
                     views = [world.view(ref.id) for ref in world.actors()]
                     assert copy == {str(view.id): readable(view) for view in views}
-        assert len(copy) < world._runtime.outside_spawns
+        assert len(copy) < world._engine.spawned
 
 
 async def test_only_differences_are_sent_with_repeated_and_dying_animations(paused_world):

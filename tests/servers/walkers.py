@@ -39,8 +39,8 @@ walker.add_transition(ANY, when=lambda me: me.data.hp <= 0, to="dead", immediate
 
 
 def listeners(world):
-    runtime = world._runtime
-    return [*runtime.board.trackers, *runtime.after_tick, *runtime.journal.subscriptions]
+    engine = world._engine
+    return [*engine.views.trackers, *engine.after_tick, *engine.journal.subscribers]
 
 
 def setup(world):

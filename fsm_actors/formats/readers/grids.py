@@ -165,7 +165,7 @@ class _SheetReader:
                     lines.setdefault(number, {})[index] = _cell(text, place, fault)
 
         # Merged cells all mean what the first says. A read-only sheet does not list them.
-        with page._get_source() as stream:
+        with page._get_source() as stream:  # noqa: SLF001
             merged = _MERGED.findall(stream.read())
         for left, top, right, bottom in merged:
             columns = range(number_of(left.decode()) - 1, number_of(right.decode()))

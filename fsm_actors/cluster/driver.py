@@ -1,0 +1,148 @@
+"""Runs a world whose actors move to workers once it is set up.
+
+Until `spread` it is an ordinary world on Trio. From then on its own engine never ticks, and is only
+a mirror: its actors are brought up to date when a scenario's metrics or stop condition read them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import trio
+
+from ..chart.ids import ActorId, is_child
+from ..engine.actor import stand_in
+from ..engine.census import Census, count_matching
+from ..errors import ScenarioError
+from ..runtime.driver import TrioDriver
+from . import messages
+from .coordinator import Coordinator
+
+if TYPE_CHECKING:
+    from ..chart.events import Key
+    from ..engine.description import Described
+    from ..engine.engine import Engine
+    from ..engine.transitions import Transitions
+    from ..storage.files import FilePath
+    from .connection import Cluster
+
+_NEEDS_NO_ACTORS = frozenset(
+    {"world.tick", "world.random", "world.pause", "world.settle", "world.step"}
+    | {"world.count", "world.digest", "world.save"}
+)
+_READS_ACTORS = frozenset(
+    {"world.actors", "world.view", "world.nearby", "world[...]", "`in world`"}
+    | {"ref.state", "ref.active", "ref.alive", "ref.data"}
+)
+
+
+class ClusterDriver(TrioDriver):
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        self.coordinator: Coordinator | None = None  # while the actors are on workers
+        self._transitions: Transitions | None = None
+        self._looked_at = 0
+        self._children_known = False
+        self._counted: Census | None = None
+
+    @contextlib.contextmanager
+    def spread(
+        self,
+        cluster: Cluster,
+        shards: int | None,
+        modules: Iterable[str],
+        transitions: Transitions | None,
+    ) -> Iterator[None]:
+        """Move the actors of a settled world to workers. `modules` hold the scenario's own code."""
+        coordinator = Coordinator(cluster, shards, self.engine, modules, transitions is not None)
+        self._transitions = transitions
+        self._note_look()
+        try:
+            coordinator.surely(lambda started: None)
+            self.coordinator = coordinator
+            yield
+            coordinator.close()
+        except Exception:
+            coordinator.close()
+            raise
+        finally:
+            coordinator.dismiss()
+            self.coordinator = None
+            self.abandon()  # Exit hooks run where the actors are.
+
+    def check_caller(self, what: str) -> None:
+        super().check_caller(what)
+        if self.coordinator is None or what in _NEEDS_NO_ACTORS:
+            return
+        if what not in _READS_ACTORS:
+            raise ScenarioError(
+                f"{what} is not available once a world runs on workers: metrics and should_stop "
+                "can only read its actors. Leave the call out, or run it in one process."
+            )
+        if self._looked_at != self.coordinator.tick:
+            self._look(self.coordinator)
+
+    async def step(self, ticks: int) -> None:
+        if (coordinator := self.coordinator) is None:
+            return await super().step(ticks)
+        limit = coordinator.tick + ticks
+        while coordinator.tick < limit:
+            await trio.lowlevel.checkpoint()
+            for report in coordinator.step(limit, self._children_known):
+                for reading in report.last_readings:
+                    self._mirror(reading, only_if_known=True)
+                for plan in report.plans:
+                    self.engine.plans.setdefault(plan.name, plan)
+                if self._transitions is not None:
+                    self._transitions.counts.update(report.transitions)
+            self.engine.time.skip_to(coordinator.tick)
+            self._counted = None
+
+    def census(self) -> Census:
+        if self.coordinator is None:
+            return super().census()
+        if self._counted is None:
+            shares = self.coordinator.surely(lambda shards: shards.ask(messages.Count()))
+            self._counted = sum(shares, Counter())
+        return self._counted
+
+    def count(self, state: Key | None, tag: Key | None) -> int:
+        return count_matching(self.census(), state, tag)
+
+    def actors_elsewhere(self) -> list[Described] | None:
+        return None if self.coordinator is None else self.coordinator.describe()
+
+    async def save_and_close(self, path: FilePath) -> None:
+        if self.coordinator is None:
+            return await super().save_and_close(path)
+        self.write(path)
+        self.coordinator.dismiss()
+
+    def _look(self, coordinator: Coordinator) -> None:
+        stopped = dict(self.engine.actors)
+        for share in coordinator.surely(lambda shards: shards.ask(messages.Look())):
+            for reading in share:
+                stopped.pop(self._mirror(reading), None)
+        for actor in stopped.values():
+            actor.drop()
+        self.engine.departed.clear()
+        self.engine.views.publish()
+        self._note_look()
+
+    def _note_look(self) -> None:
+        self._looked_at = self.engine.time.tick
+        self._children_known = any(map(is_child, self.engine.actors))
+
+    def _mirror(self, reading: messages.Reading, only_if_known: bool = False) -> ActorId:
+        engine, (number, plan, name, tags, shown) = self.engine, reading.view
+        if (actor := engine.actors.get(who := ActorId(number))) is None:
+            if only_if_known:
+                return who
+            engine.add(actor := stand_in(engine, who, plan, name, tags))
+        actor.reset(reading.data)
+        actor.machine.mirror(reading.mask)
+        engine.views.pending[actor] = shown
+        return who

@@ -1,0 +1,130 @@
+"""What a shard's actors see: its own actors, and ghosts that stand for those of other shards.
+
+The others send the views that the shard is known to need. When a hook looks further than that,
+it waits until the rest is fetched, so that no query is ever short.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from ..chart.ids import ActorId
+from ..engine.views import Updates, Views, Visible
+from .messages import Interest, Need, ViewParts
+
+if TYPE_CHECKING:
+    from ..chart.events import Key
+    from ..chart.view import View
+    from ..engine.columns import Hit
+    from ..engine.directory import Address
+    from ..engine.public import Point, Shown
+    from ..engine.space import Plane
+    from ..engine.time import GameTime
+    from .regions import Region
+
+_HEADROOM = 1.25
+_TICKS_PER_PERIOD = 50  # an interest lapses after a whole period without use
+_MOST_FETCHES = 3  # in a tick; the last one is for everyone
+_MOST_REMEMBERED = 100_000
+
+
+def parts_of(actor: Visible, shown: Shown | None) -> ViewParts:
+    return int(actor.id), actor.plan, actor.name, actor.tags, shown
+
+
+class ShardViews(Views):
+    def __init__(
+        self,
+        space: Plane,
+        time: GameTime,
+        region: Region,
+        fetch: Callable[[Need], Iterable[ViewParts]],
+    ) -> None:
+        super().__init__(space)
+        self._time = time
+        self._region = region
+        self._fetch = fetch
+        self._extent = 1 + sum(region.wrap or ())
+        self.ghosts: dict[int, Visible] = {}
+        self.before: Updates = {}  # what the latest tick has changed
+        self._gone: dict[ActorId, None] = {}  # no id is used twice, so nobody need be asked
+
+        # The ghosts are complete for this interest, as that tick ended.
+        self._known, self._known_at = Interest(), -1
+        self._fetches = 0
+
+        self._margin = self._farthest = 0.0
+        self._wanted: set[Address] = set()
+        self._wanted_earlier: set[Address] = set()
+        self._period_ends = 0
+
+    @property
+    def interest(self) -> Interest:
+        return Interest(self._margin, frozenset(self._wanted | self._wanted_earlier))
+
+    def publish(self) -> None:
+        self.before = {actor: actor.shown for actor in self.pending}
+        super().publish()
+
+    def prepare(self, views: Iterable[ViewParts], interest: Interest, tick: int) -> None:
+        """Show the world as `tick` ended."""
+        super().publish()
+        self.before, self._fetches = {}, 0
+        self._replace_ghosts(views, interest, tick)
+        if tick >= self._period_ends:
+            self._period_ends = tick + _TICKS_PER_PERIOD
+            self._wanted, self._wanted_earlier = set(), self._wanted
+            self._margin, self._farthest = min(self._margin, 2 * self._farthest), 0.0
+
+    def note_stopped(self, actors: Iterable[Visible]) -> None:
+        self._gone |= {actor.id: None for actor in actors}
+        if len(self._gone) > _MOST_REMEMBERED:
+            self._gone = dict.fromkeys(itertools.islice(self._gone, _MOST_REMEMBERED // 2, None))
+
+    def is_own(self, actor: Visible) -> bool:
+        return self.ghosts.get(actor.id) is not actor
+
+    def view_of(self, who: Address) -> View | None:
+        actor = self.members.get(who)
+        if actor is None or not self.is_own(actor):
+            if who in self._gone:
+                return None
+            self._wanted.add(who)
+            known = self._known
+            is_current = self._known_at == self._time.tick
+            if not is_current or not (actor or known.everyone or who in known.addresses):
+                self._widen()
+        return super().view_of(who)
+
+    def near(self, centre: Point, radius: float, tag: Key | None) -> list[Hit]:
+        hits = super().near(centre, radius, tag)  # first, for it checks the arguments
+        rounding = 1e-9 * (abs(centre[0]) + abs(centre[1]) + radius + self._extent)
+        reach = self._region.distance(centre) + radius + rounding
+        if reach > self._farthest:
+            self._farthest = reach
+            if reach > self._margin:
+                self._margin = _HEADROOM * max(reach, radius)
+        known = self._known
+        if self._known_at != self._time.tick or (reach > known.margin and not known.everyone):
+            self._widen()
+            return super().near(centre, radius, tag)
+        return hits
+
+    def _widen(self) -> None:
+        self._fetches += 1
+        interest = Interest(everyone=True) if self._fetches >= _MOST_FETCHES else self.interest
+        tick = self._time.tick
+        self._replace_ghosts(self._fetch(Need(tick, interest)), interest, tick)
+
+    def _replace_ghosts(self, views: Iterable[ViewParts], interest: Interest, tick: int) -> None:
+        earlier, ghosts = self.ghosts, {}
+        updates: Updates = {}
+        for number, plan, name, tags, shown in views:
+            ghost = earlier.pop(number, None) or Visible(ActorId(number), plan, name, tags)
+            ghosts[number] = ghost
+            updates[ghost] = shown
+        self.ghosts = ghosts
+        self.show(dict.fromkeys(earlier.values()) | updates)
+        self._known, self._known_at = interest, tick

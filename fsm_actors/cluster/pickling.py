@@ -1,0 +1,84 @@
+"""cloudpickle, mended for what scenarios hold and it would refuse or change."""
+
+from __future__ import annotations
+
+import contextlib
+import copyreg
+import functools
+import marshal
+import pickle
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import attrs
+import cloudpickle
+
+from ..chart.view import VIEW_FIELDS, View, view_class
+from ..engine.collector import collector_paused
+from ..errors import ScenarioError
+from ..machine.randomness import StreamRandom
+
+_CACHED_FUNCTION: Any = type(functools.cache(len))
+
+
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    @collector_paused()
+    def write(self, value: object, what: str) -> None:
+        try:
+            self.dump(value)
+        except (pickle.PicklingError, TypeError, AttributeError) as error:
+            raise ScenarioError(
+                f"{what} cannot be sent to another process: {error}. On workers, hooks cannot "
+                "hold the world, a ref, an open file or a lock."
+            ) from None
+
+    def reducer_override(self, thing: object) -> Any:
+        if thing is attrs.evolve:  # On Python 3.13, attrs renames it for each class that it makes.
+            return getattr, (attrs, "evolve")
+        if type(thing) is types.CodeType:  # cloudpickle would drop the file's name from tracebacks
+            return marshal.loads, (marshal.dumps(thing),)
+        # These would go by name, and hold a lock.
+        if isinstance(thing, _CACHED_FUNCTION):
+            return _cached, (thing.__wrapped__, thing.cache_parameters())
+        if type(thing) is functools.cached_property:
+            return type(thing), (thing.func,), {"attrname": thing.attrname}
+        if isinstance(thing, type) and View in thing.__bases__:
+            return view_class, (thing._fields[len(VIEW_FIELDS) :],)  # type: ignore[attr-defined]
+        if type(thing) is StreamRandom:
+            raise ScenarioError(
+                "me.random is kept in an actor's data or state, and cannot be sent to another "
+                "process. Ask `me` for it in each hook."
+            )
+        cls: type = type(thing)
+        if slots := _irregular_slots(cls):
+            state = _read_slots(thing, slots)
+            return object.__new__, (cls,), state, None, None, _fill_slots
+        return super().reducer_override(thing)
+
+
+@functools.lru_cache(maxsize=1024)
+def _irregular_slots(cls: type) -> tuple[str, ...]:
+    """All, if attrs' own pickling could fail on an unset field or drop a cached property."""
+    if not attrs.has(cls) or cls.__getstate__.__name__ != "slots_getstate":
+        return ()
+    slots = tuple(copyreg._slotnames(cls))  # type: ignore[attr-defined]  # noqa: SLF001
+    always_set = {f.name for f in attrs.fields(cls) if f.init or f.default is not attrs.NOTHING}
+    return () if always_set.issuperset(slots) or cls.__new__ is not object.__new__ else slots
+
+
+def _read_slots(thing: object, slots: Iterable[str]) -> dict[str, object]:
+    state = dict(getattr(thing, "__dict__", ()))
+    for name in slots:
+        with contextlib.suppress(AttributeError):
+            state[name] = object.__getattribute__(thing, name)  # computes no cached property
+    return state
+
+
+def _fill_slots(thing: object, state: dict[str, object]) -> None:
+    for name, value in state.items():
+        object.__setattr__(thing, name, value)
+
+
+def _cached(function: Callable[..., object], parameters: dict[str, Any]) -> object:
+    return functools.lru_cache(**parameters)(function)

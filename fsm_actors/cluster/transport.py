@@ -1,0 +1,73 @@
+"""The Dask actors that host a world's shards, and the only place that talks to them."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .connection import Cluster, distributed
+from .host import Host
+
+_SECONDS_PER_CHECK = 0.5
+
+
+class WorkerLost(Exception):
+    pass
+
+
+class Transport:
+    def __init__(self, cluster: Cluster, size: int | None) -> None:
+        """By default, a shard for each worker."""
+        workers = cluster.wait_for_workers()
+        self._cluster = cluster
+        self.addresses = [workers[n % len(workers)] for n in range(size or len(workers))]
+        self._futures: list[Any] = []
+        self._hosts: list[Any] = []
+
+    def start(self, bundle: bytes) -> None:
+        client = self._cluster.client
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # a map that hooks read, say
+            # Each is tied to its worker, or Dask would put an empty one in a lost one's place.
+            self._futures = [
+                client.submit(Host, bundle, actor=True, pure=False, workers=[address])
+                for address in self.addresses
+            ]
+        for future, address in zip(self._futures, self.addresses, strict=True):
+            if (error := self._wait(future.exception)) is not None:
+                if isinstance(error, distributed.KilledWorker):
+                    raise WorkerLost
+                error.add_note(
+                    f"Raised as worker {address} loaded the scenario. It needs the same versions "
+                    "of Python and fsm_actors, and the packages that the scenario imports."
+                )
+                raise error
+            with client.as_current():
+                self._hosts.append(distributed.Actor(Host, address, future.key))
+
+    def send(self, orders: Mapping[int, bytes]) -> dict[int, bytes]:
+        """All at once, each to the shard with that number."""
+        try:
+            calls = {number: self._hosts[number].obey(order) for number, order in orders.items()}
+        except RuntimeError as error:  # how Dask says that it knows of the loss already
+            raise WorkerLost from error
+        return {number: self._wait(call.result) for number, call in calls.items()}
+
+    def dismiss(self) -> None:
+        if self._futures and self._cluster.client.status == "running":
+            with contextlib.suppress(OSError):
+                self._cluster.client.cancel(self._futures, force=True)
+        self._futures, self._hosts = [], []
+
+    def _wait(self, result: Callable[..., Any]) -> Any:
+        while True:
+            try:
+                return result(timeout=_SECONDS_PER_CHECK)
+            except TimeoutError:
+                is_whole = set(self.addresses).issubset(self._cluster.workers())
+                if not is_whole or any(f.status in ("lost", "cancelled") for f in self._futures):
+                    raise WorkerLost from None
+            except OSError as error:
+                raise WorkerLost from error

@@ -1,0 +1,1 @@
+"""The rules of a world, with no Trio and no I/O. Start reading at `engine.py`."""

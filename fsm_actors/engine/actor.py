@@ -1,0 +1,378 @@
+"""An actor: a `StateMachine` with an address, and its life in a world.
+
+A *turn* is one call of `start`, `receive`, `tick` or `stop`. In it the actor changes only itself.
+It ends by leaving what it now shows with the views, and telling the scheduler when it next needs a
+tick. An error in a turn never leaves it: the actor's `on_error` policy decides what follows.
+"""
+
+from __future__ import annotations
+
+import copy
+import logging
+import math
+import operator
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from ..chart.ids import ActorId, child_id
+from ..errors import ActorStopped, label
+from ..machine.hosted import HostedMachine
+from ..machine.instance import Instance
+from ..machine.randomness import Stream
+from ..machine.records import Changed, Crashed, Emitted, Record, Spawned, Stopped, Unhandled
+from .immutable import detached, find_mutable
+from .options import OnError, Restart, check_tags
+from .scheduler import Schedulable
+from .tasks import Task, log_failure
+from .views import Visible
+
+if TYPE_CHECKING:
+    from ..chart.events import Key, StopReason
+    from ..chart.plan import Node, Plan
+    from ..chart.routes import Route
+    from ..machine.copying import Copier
+    from ..machine.host import Asker
+    from .state import WorldState
+    from .waiters import Waiter
+
+logger = logging.getLogger("fsm_actors")
+
+
+class Actor(Schedulable):
+    __slots__ = (
+        "founder",
+        "has_public",
+        "instance",
+        "on_error",
+        "parent",
+        "restart_times",
+        "spawn_count",
+        "spawn_data",
+        "stop_requested",
+        "stopped",
+        "task_count",
+        "waiting",
+        "world",
+    )
+
+    def __init__(
+        self,
+        world: WorldState,
+        actor_id: ActorId,
+        plan: Plan,
+        name: str | None,
+        tags: tuple[Key, ...],
+        on_error: OnError,
+        stream: Stream,
+    ) -> None:
+        """Its machine has no data yet. See `create`."""
+        Visible.__init__(self, actor_id, plan, name, tags)
+        self.world = world
+        self.instance = Instance(plan, self, world.link, stream)  # for reading the machine quickly
+        self.machine = HostedMachine(self.instance)
+        self.batch = self.alarm = None
+        self.has_public = bool(plan.public)
+        self.on_error = on_error
+        self.spawn_data: object = None  # under Restart
+        self.restart_times: tuple[float, ...] = ()
+        self.parent: ActorId | None = None
+        self.founder: ActorId | None = None  # the running actor that set off its chain of spawns
+        self.spawn_count = self.task_count = 0
+        self.waiting: dict[Waiter, Node | None] | None = None  # for a state, or for the end
+        self.stop_requested = self.stopped = False
+
+    # Turns.
+
+    def start(self, now: float) -> None:
+        self.report(Spawned, self.plan.name, self.name, self.parent)
+        if (error := self._enter(now)) is not None:
+            self.crash(error)
+
+    def receive(self, event: object, sender: ActorId | None, ask: Asker | None, now: float) -> None:
+        if self.stopped:
+            return self._bounce(event, ask)
+        blamed = None
+        try:
+            self.machine.send(event, sender, ask, now)
+            if self.instance.changed or self.has_public:
+                blamed = event
+                self.end_turn()
+        except Exception as error:
+            self.crash(error, blamed)
+
+    def receive_result(self, task: Task, result: object, now: float) -> None:
+        if not self.machine.end_task(task):
+            log_failure(self, result, "its state had ended")
+        elif result is not None:
+            self.receive(result, None, None, now)
+
+    def tick(self, dt: float, now: float) -> None:
+        try:
+            self.machine.update(dt, now)
+            if self.instance.changed or self.has_public:
+                self.end_turn()
+        except Exception as error:
+            self.crash(error)
+
+    def finish_tick(self, error: Exception | None) -> None:
+        if error is None:
+            try:
+                self.machine.finish_update()
+                return self.end_turn()
+            except Exception as failure:
+                error = failure
+        self.crash(error)
+
+    def stop(self, reason: StopReason, now: float) -> None:
+        if not self.stopped:
+            try:
+                self.machine.stop(reason, now)
+            except Exception as error:
+                self.crash(error)
+            else:
+                self._retire()
+
+    # The end of a turn.
+
+    def end_turn(self) -> None:
+        if not self.instance.alive:
+            return self._retire()
+        self.update_view()
+        if self.instance.changed:
+            self._plan_rest()
+
+    def update_view(self) -> None:
+        """Say what to show from the next tick boundary on."""
+        machine, pending, shown = self.instance, self.world.views.pending, self.shown
+        mask, animation = machine.config.mask, machine.animation
+        values = self.public.get(machine.me.data) if self.has_public else ()
+        if shown is not None:
+            old_mask, old_animation, old_values, _ = shown
+            # By identity, which is quick, and tells 1 from 1.0.
+            if (
+                mask == old_mask
+                and animation is old_animation
+                and (
+                    not values
+                    or (values[0] is old_values[0] and all(map(operator.is_, values, old_values)))
+                )
+            ):
+                if self in pending:
+                    del pending[self]
+                return
+        pending[self] = (mask, animation, values, self.public.check(values) if values else None)
+
+    def _plan_rest(self) -> None:
+        time, scheduler = self.world.time, self.world.scheduler
+        lane, until = self.machine.plan_rest(self.update_view if self.has_public else None)
+        if until <= self.instance.now:
+            scheduler.wake(self)
+        elif until * time.rate == math.inf:
+            scheduler.rest(self, None, lane)
+        elif (tick := time.first_tick_at(until)) > time.started:
+            scheduler.rest(self, tick, lane)
+        else:  # Mail is being handled, and the rest of this very tick is due.
+            self.machine.forget_rest()
+            scheduler.wake(self)
+
+    # What the machine asks of its host.
+
+    def report(self, kind: type[Record], *fields: object) -> None:
+        if kind is Unhandled:
+            log_failure(self, fields[0], "no row took it")
+        if (journal := self.world.journal).listening:
+            if kind is Emitted:
+                fields = (detached(fields[0]),)
+            journal.add(kind(*fields, tick=self.world.time.started, actor=self.id))
+
+    def moved(self, route: Route, cause: object) -> None:
+        if self.world.journal.listening:
+            self.report(Changed, *route.describe(cause))
+        if self.waiting:
+            for waiter, node in self.waiting.items():
+                if node is not None and node.bit & route.enter_mask:
+                    waiter.resolve()
+
+    def check_data(self) -> None:
+        self.public.read(self.instance.me.data)
+
+    def whereabouts(self) -> str:
+        return f"{self}, at tick {self.world.time.started}"
+
+    # What its hooks make.
+
+    def make_child(self, plan: Plan, data: object, tags: Iterable[Key]) -> Actor:
+        world = self.world
+        own_id = child_id(self.id, self.spawn_count)
+        child = create(world, own_id, plan, data, None, tags, world.options.on_error)
+        child.parent = self.id
+        child.founder = self.founder if world.journal.origin.generation else self.id
+        self.spawn_count += 1
+        return child
+
+    def make_task(self) -> Task:
+        self.task_count += 1
+        return Task(self.task_count - 1)
+
+    # Outside code.
+
+    def request_stop(self) -> None:
+        self.stop_requested = True
+
+    def has_reached(self, goal: Node | None) -> bool:
+        """`goal` is a state, or None for its end."""
+        return self.stopped if goal is None else bool(goal.bit & self.instance.config.mask)
+
+    def add_waiter(self, waiter: Waiter, goal: Node | None) -> None:
+        self.waiting = self.waiting or {}
+        self.waiting[waiter] = goal
+
+    def remove_waiter(self, waiter: Waiter) -> None:
+        assert self.waiting is not None
+        del self.waiting[waiter]
+
+    def stopped_error(self) -> ActorStopped:
+        if not self.stopped:
+            return ActorStopped(f"The {self} is stopping.")
+        state = label(self.machine.state)
+        return ActorStopped(f"The {self} has ended ({self.instance.reason}) in state {state}.")
+
+    # Failure and the end.
+
+    def crash(self, error: Exception, event: object = None, for_good: bool = False) -> None:
+        """Apply `on_error` to a turn that failed."""
+        failure: Exception | None = error
+        while failure is not None:
+            if not self._handle_failure(failure, event, for_good):
+                return self._retire()
+            self.reset(copy.deepcopy(self.spawn_data))
+            failure, event = self._enter(self.instance.now), None
+
+    def drop(self) -> None:
+        """End without a hook or a record, because it carries on elsewhere."""
+        self.machine.drop("closed")
+        for letter in self.instance.take_postponed():
+            if letter.asker is not None:
+                letter.asker.refuse(self.stopped_error())
+        self._retire(quietly=True)
+
+    def reset(self, data: object) -> None:
+        self.world.note_new_data(self.instance.me.data, data)
+        self.instance.reset(data)
+
+    def _enter(self, now: float) -> Exception | None:
+        try:
+            self.machine.start(now)
+            self.end_turn()
+        except Exception as error:
+            return error
+        return None
+
+    def _handle_failure(self, error: Exception, event: object, for_good: bool) -> bool:
+        """Stop the machine and tell those concerned. True if it is to start again."""
+        was_ending = for_good or self.instance.reason is not None
+        self.machine.fail(error, event)
+        self.world.counts["crashes"] += 1
+        self.report(Crashed, error)
+        if self.on_error == "raise":
+            self.world.fail(error, self.id)
+            return False
+        again = not was_ending and self._spend_restart()
+        logger.error(
+            "The %s crashed and %s.", self, "restarts" if again else "stops", exc_info=error
+        )
+        return again
+
+    def _spend_restart(self) -> bool:
+        policy, now = self.on_error, self.instance.now
+        if not isinstance(policy, Restart):
+            return False
+        recent = tuple(time for time in self.restart_times if now - time < policy.within)
+        if len(recent) >= policy.max_restarts:
+            return False
+        self.restart_times = (*recent, now)
+        self.world.counts["restarts"] += 1
+        return True
+
+    def _bounce(self, event: object, ask: Asker | None) -> None:
+        log_failure(self, event, "it then stopped")
+        self.world.dead_letter(event, self.id)
+        if ask is not None:
+            ask.refuse(self.stopped_error())
+
+    def _retire(self, quietly: bool = False) -> None:
+        self.stopped = True
+        for letter in self.instance.take_postponed():
+            self._bounce(letter.event, letter.asker)
+        for waiter, goal in (self.waiting or {}).items():
+            waiter.resolve(None if self.has_reached(goal) else self.stopped_error())
+        if self.batch is not None and not quietly:  # With no batch, it never started.
+            self.report(Stopped, self.instance.reason)
+        self.world.remove(self)
+        self.world.departed.append(self)
+
+    # Carrying on in another world.
+
+    def set_past(
+        self, on_error: OnError, spawn_data: object, restarts: Iterable[float], children: int
+    ) -> None:
+        self.on_error, self.spawn_data = on_error, spawn_data
+        self.restart_times, self.spawn_count = tuple(restarts), children
+
+    def copy(self, world: WorldState, copier: Copier, stream: Stream) -> Actor:
+        twin = Actor(world, self.id, self.plan, self.name, self.tags, self.on_error, stream)
+        twin.machine.copy_from(self.instance, copier)
+        if self.spawn_data is not None:
+            twin.spawn_data = copier.copy(self.spawn_data)
+        twin.restart_times, twin.spawn_count = self.restart_times, self.spawn_count
+        return twin
+
+
+def create(
+    world: WorldState,
+    actor_id: ActorId,
+    plan: Plan,
+    data: object,
+    name: str | None,
+    tags: Iterable[Key],
+    on_error: OnError,
+) -> Actor:
+    """An actor that is checked and ready to start, but not yet in its world."""
+    data = plan.make_data(data)
+    if world.holds(data) and find_mutable(data):
+        raise ValueError(
+            f"Another actor has this {type(data).__name__} as its data, and sharing it would "
+            "let task order decide the outcome. Pass a new one, or copy.deepcopy(data)."
+        )
+    stream = Stream.seeded(world.options.seed, actor_id)
+    actor = Actor(world, actor_id, plan, name, check_tags(tags), on_error, stream)
+    if isinstance(on_error, Restart):
+        actor.spawn_data = _copy_for_restart(data)
+    actor.instance.reset(data)
+    actor.check_data()  # so that bad data fails the call that spawns
+    return actor
+
+
+def stand_in(
+    world: WorldState,
+    actor_id: ActorId,
+    plan: Plan,
+    name: str | None,
+    tags: Iterable[Key],
+    reason: StopReason | None = None,
+) -> Actor:
+    """An actor that never runs: it runs elsewhere or, with `reason`, it has stopped."""
+    actor = Actor(world, actor_id, plan, name, check_tags(tags), "stop", Stream(1))
+    actor.instance.reset(None)
+    if reason is not None:
+        actor.machine.drop(reason)
+        actor.stopped = True
+    return actor
+
+
+def _copy_for_restart(data: object) -> object:
+    try:
+        return copy.deepcopy(data)
+    except Exception as error:
+        error.add_note("Restart keeps a deep copy of the data. Give this value a __deepcopy__.")
+        raise

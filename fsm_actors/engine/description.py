@@ -1,0 +1,124 @@
+"""All that decides a settled world's future, in an order that no schedule can change.
+
+Digests hash this description, and saves store it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from ..machine.snapshot import capture, names_of
+from ..storage.digest import combine, hash_part
+from .collector import collector_paused
+from .inbox import Command
+from .options import OnError, Restart
+from .public import VALUES
+
+if TYPE_CHECKING:
+    from ..chart.ids import ActorId
+    from ..chart.plan import Plan
+    from .actor import Actor
+    from .engine import Engine
+
+
+class Described(NamedTuple):
+    """One actor, whole."""
+
+    owner: str  # what errors call it
+    plan: Plan
+    fields: dict[str, Any]
+
+
+Part: TypeAlias = tuple[str, dict[str, Any]]  # a name for use in errors, and the description
+
+
+@collector_paused()
+def digest(parts: Iterable[Part]) -> str:
+    return combine(hash_part(owner, fields) for owner, fields in parts)
+
+
+def describe_world(engine: Engine, actors: Iterable[Described] | None = None) -> Iterator[Part]:
+    """The world itself and then each actor. `actors` is for those that run elsewhere."""
+    yield "the world", describe_settings(engine)
+    if actors is None:
+        actors = _describe_each(engine, engine.mail.watches.watchers)
+    for actor in actors:
+        yield actor.owner, actor.fields
+
+
+@collector_paused()
+def describe_actors(engine: Engine, watchers: Mapping[ActorId, set[ActorId]]) -> list[Described]:
+    return list(_describe_each(engine, watchers))
+
+
+def _describe_each(engine: Engine, watchers: Mapping[ActorId, set[ActorId]]) -> Iterator[Described]:
+    """In order of id, each with its dealings with the others."""
+    sent, watches = defaultdict(list), defaultdict(list)
+    for sender, to, event in engine.mail.waiting():
+        sent[sender].append({"to": to, "event": event})
+    for watcher, who in engine.mail.new_watches:
+        watches[watcher].append(who)
+    for actor in sorted([*engine.actors.values(), *engine.departed], key=lambda actor: actor.id):
+        if not actor.stopped and not actor.machine.alive:
+            continue  # its spawn is input that is still to be handled
+        optional = {
+            "mail": sent.get(actor.id),
+            "new_watches": watches.get(actor.id),
+            "watchers": sorted(watchers.get(actor.id, ())),
+        }
+        relations = {name: part for name, part in optional.items() if part}
+        yield Described(str(actor), actor.plan, describe_actor(actor) | relations)
+
+
+def describe_actor(actor: Actor) -> dict[str, Any]:
+    machine = actor.instance
+    fields = {"id": actor.id, "name": actor.name, "shown": _describe_shown(actor)}
+    if actor.stopped:
+        fields |= {"chart": machine.plan.name, "reason": machine.reason}
+    else:
+        fields |= capture(machine, actor.world.time.now) | _describe_policy(actor)
+    return fields | {"tags": list(actor.tags)} if actor.tags else fields
+
+
+def describe_settings(engine: Engine) -> dict[str, Any]:
+    options = engine.options
+    unstarted = sum(item.command is Command.START for item in engine.inbox.pending)
+    return {
+        "seed": options.seed,
+        "tick_rate": options.tick_rate,
+        "wrap": options.wrap and list(options.wrap),
+        "on_error": describe_on_error(options.on_error),
+        "tick": engine.time.tick,
+        "spawned": engine.spawned - unstarted,
+    } | ({"params": options.params} if options.params else {})
+
+
+def describe_on_error(policy: OnError) -> object:
+    if isinstance(policy, Restart):
+        return {"max_restarts": policy.max_restarts, "within": float(policy.within)}
+    return policy
+
+
+def _describe_policy(actor: Actor) -> dict[str, object]:
+    part = {"spawn_count": actor.spawn_count, "on_error": describe_on_error(actor.on_error)}
+    if isinstance(actor.on_error, Restart):
+        part |= {"spawn_data": actor.spawn_data, "restart_times": list(actor.restart_times)}
+    return part
+
+
+def _describe_shown(actor: Actor) -> object:
+    """What others see of it until the next tick: nothing, its present self, or an earlier one."""
+    if actor.shown is None:
+        return False
+    mask, animation, values, _ = actor.shown
+    later = actor.world.views.latest(actor)
+    if later and later[:VALUES] == (mask, animation) and repr(later[VALUES]) == repr(values):
+        return True
+    names = names_of(actor.plan)
+    return {
+        "states": [names.of[node] for node in actor.plan.configuration(mask).nodes[1:]],
+        "animation": animation,
+        "public": dict(zip(actor.public.names, values, strict=True)),
+    }

@@ -1,0 +1,255 @@
+"""The rules of a world: what a tick is, and in what order its parts take place.
+
+A world moves on by *ticks*, and between them by *rounds* of outside input. `tick` and
+`handle_input` are generators. Each yields a job for every batch of actors that has work, and goes
+on once the driver has had them all performed, in any order and by whatever means:
+
+    for jobs in engine.tick():
+        for batch, job in jobs.items():
+            engine.perform(batch, job)
+
+The order cannot matter, because in a job an actor changes only itself. All that it does to others
+is held back, and takes effect in an order that comes from ids and the seed.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ..chart.chart import Chart, freeze
+from ..chart.events import TaskFailed
+from ..chart.ids import ActorId
+from ..errors import WorldClosed
+from .actor import Actor, create
+from .generations import next_generation
+from .inbox import Command, Input
+from .link import Link
+from .scheduler import Batch, Delivery, Tick
+from .space import Plane
+from .state import WorldState
+from .tasks import Task
+from .time import GameTime, last_idle_tick
+from .views import Views
+
+if TYPE_CHECKING:
+    from ..chart.events import Key
+    from .options import OnError, Options
+    from .waiters import Waiter
+    from .watches import Message
+
+Job: TypeAlias = Tick | list[Input]
+Work: TypeAlias = Iterator[Mapping[Batch, Job]]
+
+
+class Phase(enum.Enum):
+    OPEN = enum.auto()
+    SEALED = enum.auto()  # against new calls, while it is saved in order to close
+    CLOSING = enum.auto()  # once the accepted input is handled, with exit hooks
+    ABANDONED = enum.auto()  # closing without them, because it carries on elsewhere
+    CLOSED = enum.auto()
+
+
+class Engine(WorldState):
+    def __init__(
+        self,
+        options: Options,
+        tick: int = 0,
+        spawned: int = 0,
+        make_views: Callable[[Plane, GameTime], Views] = lambda space, _: Views(space),
+    ) -> None:
+        time = GameTime(options.tick_rate, tick)
+        super().__init__(options, time, make_views(Plane(options.wrap), time))
+        self.link = Link(self)
+        self.phase = Phase.OPEN
+        self.spawned = spawned  # from outside
+        self.busy = False  # in a tick or a round
+        self.in_turn = False  # so a hook may be running
+        self.after_tick: list[Callable[[], None]] = []  # but not after a skipped one
+
+    # Moving on.
+
+    def tick(self) -> Work:
+        self._begin()
+        self.time.begin_tick()
+        self.views.publish()  # what input has changed since the last tick
+        mail = self._collect_mail()
+        yield self.scheduler.tick_jobs(self.time, mail)
+        yield from self._commit()
+        for callback in tuple(self.after_tick):
+            callback()
+
+    def handle_input(self) -> Work:
+        """A round. It takes no game time, and others see none of it before the next tick."""
+        self._begin()
+        yield self._input_jobs(self.inbox.take())
+        yield from self._commit()
+
+    def perform(self, batch: Batch, job: Job) -> None:
+        self.in_turn = True
+        try:
+            if isinstance(job, Tick):
+                self.scheduler.run_tick(batch, job)
+            else:
+                self._deliver(job)
+        finally:
+            self.in_turn = False
+
+    def _begin(self) -> None:
+        self.busy = True
+        self.journal.begin()
+
+    def _commit(self) -> Work:
+        """Let what the turns have done take effect. Their mail waits for the next tick."""
+        if self.time.started > self.time.tick:
+            self.views.publish()
+            self.time.end_tick()
+        if self.newborn:
+            chain_sizes: Counter[object] = Counter()
+            while self.newborn:
+                yield self._input_jobs(next_generation(self, chain_sizes))
+        self.inbox.finish()
+        self.busy = False
+        self.journal.flush(self.fail)
+        for waiter in self.wakeups.pop_until(self.time.tick):
+            waiter.resolve()
+
+    def _collect_mail(self) -> Mapping[Batch, Iterable[Delivery]]:
+        # Just now, those on view are exactly those that are running.
+        running = self.views.members
+        if self.mail.new_watches or self.departed:
+            self.mail.update_watches(
+                self.departures(), lambda who: running[who].id if who in running else None
+            )
+            self.departed.clear()
+        if not self.mail.outbox:
+            return {}
+        bags, lost = self.mail.collect(self.time.started, running.get)
+        self._report_lost(lost)
+        return bags
+
+    def _report_lost(self, messages: Iterable[Message]) -> None:
+        for _, to, event in sorted(messages, key=lambda message: message[0] or 0):
+            self.dead_letter(event, to)
+
+    def _input_jobs(self, items: list[Input]) -> dict[Batch, list[Input]]:
+        if (order := self.options.order) is not None:
+            items = sorted(items, key=lambda item: order(item.actor.id))
+        jobs: dict[Batch, list[Input]] = {}
+        for item in items:
+            if item.actor.stopped:
+                self._deliver([item])
+            else:
+                jobs.setdefault(item.actor.batch or self.scheduler.add(item.actor), []).append(item)
+        return jobs
+
+    def _deliver(self, items: list[Input]) -> None:
+        now = self.time.now
+        for item in items:
+            self.journal.attribute_to(item.origin)
+            item.deliver(now)
+
+    # Idle time.
+
+    def next_needed_tick(self) -> int | None:
+        """The first tick in which anything could happen, or that anyone waits for."""
+        following = self.time.tick + 1
+        if self.views.pending or self.departed or self.mail.outbox or self.mail.new_watches:
+            return following
+        alarm, wakeup = self.scheduler.first_needed(following), self.wakeups.first()
+        return alarm if wakeup is None else wakeup if alarm is None else min(alarm, wakeup)
+
+    def skip_idle_ticks(self, limit: int) -> None:
+        """Count the ticks up to `limit` as done, as far as they would do nothing."""
+        if limit <= self.time.tick or self.busy or self.inbox.pending or self.closing:
+            return
+        if (idle := last_idle_tick(limit, [self.next_needed_tick()])) > self.time.tick:
+            self.time.skip_to(idle)
+
+    def wake_at(self, tick: int, waiter: Waiter) -> None:
+        if tick <= self.time.tick:
+            waiter.resolve()
+        else:
+            self.wakeups.add(tick, waiter)
+
+    # Outside input.
+
+    def spawn(
+        self,
+        chart: Chart[Any],
+        data: object,
+        name: str | None,
+        tags: Iterable[Key],
+        on_error: OnError,
+        check: Callable[[Input], None],
+    ) -> Input:
+        """The input that will start a new actor. If `check` refuses it, nothing has changed."""
+        actor = create(self, ActorId(self.spawned + 1), freeze(chart), data, name, tags, on_error)
+        check(item := Input(actor, Command.START))
+        self.spawned += 1
+        self.add(actor)
+        return item
+
+    def accepts_input(self, actor: Actor) -> bool:
+        return not (actor.stopped or actor.stop_requested or self.closing)
+
+    def fail_tasks(self, why: str) -> None:
+        """For a world that carries on from another, whose tasks stayed behind."""
+        for actor in self.actors.values():
+            for task in actor.instance.tasks or ():
+                assert isinstance(task, Task)
+                failure = TaskFailed(RuntimeError(f"The task was still running when {why}."))
+                self.inbox.accept(Input(actor, event=failure, task=task))
+
+    # The end.
+
+    @property
+    def closing(self) -> bool:
+        """Or closed."""
+        return self.phase is not _OPEN and self.phase is not _SEALED
+
+    def seal(self, sealed: bool) -> None:
+        if not self.closing:
+            self.phase = Phase.SEALED if sealed else Phase.OPEN
+
+    def begin_closing(self) -> None:
+        if not self.closing:
+            self.phase = Phase.CLOSING
+
+    def abandon(self) -> None:
+        if self.phase is not Phase.CLOSED:
+            self.phase = Phase.ABANDONED
+
+    def close(self) -> None:
+        """Stop every actor, in order of id, and answer all who wait."""
+        self.begin_closing()
+        self._begin()
+        self.in_turn = True
+        try:
+            if self.phase is Phase.ABANDONED:
+                self.mail.clear()
+                for actor in list(self.actors.values()):
+                    actor.drop()
+            # Exit hooks may spawn, and those actors never start.
+            while self.actors:
+                for _, actor in sorted(self.actors.items()):
+                    actor.stop("closed", self.time.now)
+            for item in self.inbox.take():
+                if item.command is Command.EVENT:
+                    item.deliver(self.time.now)
+            self._report_lost(self.mail.waiting())
+            self.mail.clear()
+        finally:
+            self.phase = Phase.CLOSED
+            self.in_turn = self.busy = False
+            self.journal.flush(self.fail)
+            self.journal.close()
+            for waiter in self.wakeups.pop_until(math.inf):
+                waiter.resolve(WorldClosed("The world closed while this task was waiting for it."))
+
+
+# Looking a member up on its enum is slow in Python 3.11.
+_OPEN, _SEALED = Phase.OPEN, Phase.SEALED

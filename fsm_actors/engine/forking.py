@@ -1,0 +1,87 @@
+"""Copies a settled world.
+
+The copy shares with its origin only what cannot change: charts, mail, views and constants. Nothing
+is described or encoded on the way, so data that could not be saved can still be forked.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from ..machine.randomness import Stream, choose_seed
+from .collector import collector_paused
+from .copier import Copier
+from .engine import Engine
+from .options import check_params
+from .restoring import add_departed
+
+if TYPE_CHECKING:
+    from ..machine.records import Record
+    from .actor import Actor
+    from .views import Updates
+
+
+@collector_paused()
+def fork(
+    origin: Engine,
+    seed: int | None,
+    params: Mapping[str, Any],
+    observer: Callable[[Record], object] | None,
+) -> Engine:
+    """With `seed`, every actor gets a new generator. `params` are all that the fork has."""
+    assert not origin.busy
+    assert not origin.inbox.pending
+    options = attrs.evolve(
+        origin.options,
+        seed=origin.options.seed if seed is None else choose_seed(seed),
+        params=check_params(params),
+        observer=observer,
+    )
+    tick = origin.time.tick
+    world = Engine(options, tick, origin.spawned)
+    world.plans.update(origin.plans)
+    world.counts.update(origin.counts)
+    world.mail.post(origin.mail.waiting())
+    world.mail.new_watches.extend(origin.mail.new_watches)
+    for watcher, target in origin.mail.watches.links():
+        world.mail.watches.link(watcher, target)
+
+    shown: Updates = {}
+    for actor in origin.departed:
+        reason = actor.instance.reason or "stopped"
+        twin = add_departed(world, actor.id, actor.plan, actor.name, actor.tags, reason)
+        if actor.shown is not None:
+            shown[twin] = actor.shown
+    copier, pending = Copier(), origin.views.pending
+    for actor in origin.actors.values():
+        if seed is None:
+            stream = actor.instance.stream.copy()
+        else:
+            stream = Stream.seeded(options.seed, actor.id, tick)
+        twin = _copy_actor(actor, world, copier, stream)
+        if actor.shown is not None:
+            shown[twin] = actor.shown
+        if actor in pending:
+            world.views.pending[twin] = pending[actor]
+    world.views.show(shown)
+    world.fail_tasks("the world was forked")
+    return world
+
+
+def _copy_actor(actor: Actor, world: Engine, copier: Copier, stream: Stream) -> Actor:
+    try:
+        twin = actor.copy(world, copier, stream)
+    except Exception as error:
+        error.add_note(
+            f"Raised while a fork copied the data or states of {actor}. "
+            "Keep that value outside the actor, or give it a __deepcopy__."
+        )
+        raise
+    if tasks := actor.instance.tasks:
+        twin.machine.set_tasks({twin.make_task(): owner for owner in tasks.values()})
+    world.add(twin)
+    world.scheduler.add_copy(twin, actor)
+    return twin

@@ -1,0 +1,76 @@
+"""Outside input, from its acceptance until the round between two ticks that handles it."""
+
+from __future__ import annotations
+
+import enum
+from typing import TYPE_CHECKING
+
+import attrs
+
+from .journal import IN_A_TICK, Origin
+
+if TYPE_CHECKING:
+    from .actor import Actor
+    from .tasks import Task
+    from .waiters import Ask
+
+
+class Command(enum.Enum):
+    START = enum.auto()
+    STOP = enum.auto()
+    EVENT = enum.auto()
+
+
+@attrs.define(eq=False, weakref_slot=False)
+class Input:
+    actor: Actor
+    command: Command = Command.EVENT
+    event: object = None
+    ask: Ask | None = None
+    task: Task | None = None  # the one whose result this is
+    origin: Origin = IN_A_TICK
+
+    def deliver(self, now: float) -> None:
+        if self.command is Command.START:
+            self.actor.start(now)
+        elif self.command is Command.STOP:
+            self.actor.stop("stopped", now)
+        elif self.task is None:
+            self.actor.receive(self.event, None, self.ask, now)
+        else:
+            self.actor.receive_result(self.task, self.event, now)
+
+
+class Inbox:
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._events: dict[Actor, int] = {}  # how many each has, until their round is over
+        self._in_hand: list[Input] = []
+        self.pending: list[Input] = []
+        self.accepted = 0
+        self.done = 0
+
+    def has_room(self, actor: Actor) -> bool:
+        return self._events.get(actor, 0) < self._capacity
+
+    def deepest_mailbox(self) -> int:
+        return max(self._events.values(), default=0)
+
+    def accept(self, item: Input) -> None:
+        self.accepted += 1
+        item.origin = Origin(self.accepted, 0)
+        if item.command is Command.EVENT:
+            self._events[item.actor] = self._events.get(item.actor, 0) + 1
+        self.pending.append(item)
+
+    def take(self) -> list[Input]:
+        self._in_hand, self.pending = self.pending, []
+        return self._in_hand
+
+    def finish(self) -> None:
+        """Free the places of the input taken."""
+        handled, self._in_hand = self._in_hand, []
+        self.done += len(handled)
+        for item in handled:
+            if item.command is Command.EVENT and (left := self._events.pop(item.actor) - 1):
+                self._events[item.actor] = left

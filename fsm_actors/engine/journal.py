@@ -1,0 +1,77 @@
+"""Collects records during a tick or a round, and hands them out afterwards in a fixed order."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from ..machine.records import Record
+
+
+class Origin(NamedTuple):
+    """What set off a turn. In a tick, `input` is 0."""
+
+    input: int  # its place among all outside input
+    generation: int  # of spawns that followed from it
+
+
+IN_A_TICK = Origin(0, 0)
+
+
+class Subscriber(Protocol):
+    def offer(self, record: Record) -> None: ...
+
+    def end(self) -> None:
+        """The world has closed."""
+
+
+class Journal:
+    def __init__(self, observer: Callable[[Record], object] | None) -> None:
+        self._observer = observer
+        self._entries: list[tuple[Origin, int, Record]] = []
+        self.subscribers: dict[Subscriber, None] = {}
+        self.listening = observer is not None
+        self.flushing = False
+        self.origin = IN_A_TICK
+
+    def subscribe(self, subscriber: Subscriber) -> None:
+        self.subscribers[subscriber] = None
+
+    def unsubscribe(self, subscriber: Subscriber) -> None:
+        self.subscribers.pop(subscriber, None)
+
+    def begin(self) -> None:
+        # Fixed for a whole tick, so that a new subscriber never sees only some actors' share.
+        self.listening = self._observer is not None or bool(self.subscribers)
+        self.origin = IN_A_TICK
+
+    def attribute_to(self, origin: Origin) -> None:
+        self.origin = origin
+
+    def add(self, record: Record) -> None:
+        self._entries.append((self.origin, record.actor or 0, record))
+
+    def flush(self, on_error: Callable[[Exception], None]) -> None:
+        if not self._entries:
+            return
+        entries, self._entries = self._entries, []
+        entries.sort(key=operator.itemgetter(0, 1))
+        self.flushing = True
+        try:
+            for _, _, record in entries:
+                for subscriber in self.subscribers:
+                    subscriber.offer(record)
+                if self._observer is not None:
+                    try:
+                        self._observer(record)
+                    except Exception as error:
+                        error.add_note(f"Raised by the world's observer, given {record!r}.")
+                        self._observer = None
+                        on_error(error)
+        finally:
+            self.flushing = False
+
+    def close(self) -> None:
+        for subscriber in list(self.subscribers):
+            subscriber.end()

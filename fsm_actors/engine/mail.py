@@ -1,0 +1,75 @@
+"""Mail between actors.
+
+All of it waits in one outbox until the next tick begins. Then it is sorted into a bag for each
+batch of receivers. One sender's mail keeps its order, and senders take turns in an order drawn from
+the seed and the tick, so that the order in which actors ran leaves no trace.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..chart.ids import ActorId, derive
+from .watches import Departure, Message, Request, Watches
+
+if TYPE_CHECKING:
+    from .directory import Address
+    from .scheduler import Batch, Delivery
+
+
+class Mail:
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        # Sender, addressee and event, over and over: tuples would keep the garbage collector busy.
+        self.outbox: list[Any] = []
+        self.new_watches: list[Request] = []
+        self.watches = Watches()
+
+    def waiting(self) -> Iterator[Message]:
+        return _in_threes(self.outbox)
+
+    def post(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            self.outbox += message
+
+    def clear(self) -> None:
+        self.outbox.clear()
+        self.new_watches.clear()
+
+    def update_watches(
+        self, departures: Sequence[Departure], find_running: Callable[[Address], ActorId | None]
+    ) -> None:
+        self.post(self.watches.update(self.new_watches, departures, find_running))
+        self.new_watches.clear()
+
+    def collect(
+        self, tick: int, find: Callable[[Address], Any]
+    ) -> tuple[dict[Batch, Iterable[Delivery]], list[Message]]:
+        """Empty the outbox. Gives each batch's mail for `tick`, and the mail for nobody."""
+        bags: dict[Batch, list[Any]] = defaultdict(list)
+        lost = []
+        for sender, to, event in self.waiting():
+            if (actor := find(to)) is None:
+                lost.append((sender, to, event))
+            else:
+                bags[actor.batch] += (actor, sender, event)
+        self.outbox.clear()
+        rank = functools.cache(lambda sender: derive(b"mail", self._seed, tick, sender or 0))
+        return {batch: _in_order(bag, rank) for batch, bag in bags.items()}, lost
+
+
+def _in_order(bag: list[Any], rank: Callable[[ActorId | None], int]) -> Iterable[Delivery]:
+    receivers = bag[::3]
+    if len(set(receivers)) == len(receivers):
+        return _in_threes(bag)
+    # A rank costs a hash, so it is drawn only where there is a contest.
+    pieces = Counter(receivers)
+    return sorted(_in_threes(bag), key=lambda mail: pieces[mail[0]] > 1 and rank(mail[1]))
+
+
+def _in_threes(flat: list[Any]) -> Iterator[tuple[Any, Any, Any]]:
+    items = iter(flat)
+    return zip(items, items, items, strict=True)

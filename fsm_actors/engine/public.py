@@ -1,0 +1,79 @@
+"""What an actor shows of itself: its states, its animation and its chart's public fields."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from math import hypot
+from typing import Any, Final, TypeAlias
+
+from ..chart.view import view_class
+from ..errors import suggest
+from .immutable import ATOMS, find_mutable
+
+Point: TypeAlias = tuple[float, float, float]
+
+# The active states as a mask, animation, public values and position. It is a bare tuple because
+# the garbage collector soon stops tracking those, so a moving crowd sets off no full collections.
+Shown: TypeAlias = tuple[int, str | None, tuple[Any, ...], Point | None]
+VALUES: Final = 2
+POSITION: Final = 3
+
+# Beyond this, the arithmetic of columns and distances could overflow.
+LIMIT = 1e150
+
+
+def check_point(point: Any, what: str) -> Point:
+    try:
+        if len(point) == 2:
+            (x, y), z = point, 0.0
+        else:
+            x, y, z = point
+        # Adding refuses text, and makes floats of ints.
+        x, y, z = x + 0.0, y + 0.0, z + 0.0
+        if hypot(x, y, z) < LIMIT:
+            return x, y, z
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError(f"{what} is {point!r}. A position is (x, y) or (x, y, z), all finite numbers.")
+
+
+class PublicFields:
+    """Reads and checks a chart's public fields."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.names = names
+        self.view_class = view_class(names)
+        self.get: Callable[[object], tuple[Any, ...]] = (
+            operator.attrgetter(*names)
+            if len(names) > 1
+            else lambda data: tuple([getattr(data, name) for name in names])
+        )
+        placed = "x" in names and "y" in names
+        axes = [names.index(axis) for axis in "xyz" if axis in names]
+        self._coordinates = operator.itemgetter(*axes) if placed else None
+        self.locate = operator.attrgetter(*(names[axis] for axis in axes)) if placed else None
+
+    def read(self, data: object) -> tuple[tuple[Any, ...], Point | None]:
+        try:
+            values = self.get(data)
+        except AttributeError as error:
+            known = [name for name in dir(data) if not name.startswith("_")]
+            error.add_note(f"The chart lists it in `public`. {suggest(error.name, known)}")
+            raise
+        return values, self.check(values)
+
+    def check(self, values: tuple[Any, ...]) -> Point | None:
+        """Returns the position among them."""
+        if not ATOMS.issuperset(map(type, values)):
+            self._check_immutable(values)
+        return self._coordinates and check_point(self._coordinates(values), "The public position")
+
+    def _check_immutable(self, values: tuple[Any, ...]) -> None:
+        for name, value in zip(self.names, values, strict=True):
+            if found := find_mutable(value):
+                raise TypeError(f"Public fields must be immutable, but {name}{found}")
+
+
+public_fields = functools.cache(PublicFields)

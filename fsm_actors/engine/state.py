@@ -1,0 +1,95 @@
+"""All that a world holds. It refers to no driver, task or file, so it can be copied."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from ..chart.ids import ActorId
+from ..machine.records import DeadLetter
+from .calendar import Calendar
+from .directory import Address, Directory
+from .inbox import Inbox, Input
+from .journal import Journal
+from .mail import Mail
+from .scheduler import Scheduler
+
+if TYPE_CHECKING:
+    from ..chart.plan import Plan
+    from ..machine.host import WorldLink
+    from .actor import Actor
+    from .options import Options
+    from .tasks import Task
+    from .time import GameTime
+    from .views import Views
+    from .waiters import Waiter
+    from .watches import Departure
+
+
+class TaskRequest(NamedTuple):
+    actor: Actor
+    task: Task
+    function: Callable[..., Awaitable[object]]
+    arguments: tuple[object, ...]
+
+
+class WorldState:
+    link: WorldLink  # what `me` reaches
+
+    def __init__(self, options: Options, time: GameTime, views: Views) -> None:
+        self.options = options
+        self.time = time
+        self.directory: Directory[Actor] = Directory()
+        self.actors = self.directory.by_id  # from their spawn until they stop
+        self.plans: dict[str, Plan] = {}  # of every chart that has had an actor
+        self.scheduler = Scheduler(options.actors_per_task, options.order)
+        self.inbox = Inbox(options.mailbox)
+        self.counts: Counter[Literal["dead_letters", "crashes", "restarts"]] = Counter()
+        self._held_data: dict[int, None] = {}  # by id(), of each actor; smaller than a set
+
+        # What a turn does to anything but its own actor waits in one of these.
+        self.mail = Mail(options.seed)
+        self.views = views
+        self.journal = Journal(options.observer)
+        self.wakeups: Calendar[Waiter] = Calendar()
+        self.newborn: list[Input] = []
+        self.departed: list[Actor] = []  # stopped since the last tick began
+        self.task_requests: list[TaskRequest] = []
+        self.errors: list[tuple[int, Exception]] = []  # that end the world, each with its actor
+
+    def add(self, actor: Actor) -> None:
+        self.directory.add(actor.id, actor.name, actor)
+        self._held_data[id(actor.instance.me.data)] = None
+        self.plans.setdefault(actor.plan.name, actor.plan)
+
+    def remove(self, actor: Actor) -> None:
+        """Its watchers are not told unless it is among the `departed` too."""
+        self.directory.remove(actor.id, actor.name)
+        self._held_data.pop(id(actor.instance.me.data), None)
+        self.scheduler.remove(actor)
+        self.views.pending[actor] = None
+
+    def holds(self, data: object) -> bool:
+        return id(data) in self._held_data
+
+    def note_new_data(self, old: object, new: object) -> None:
+        self._held_data.pop(id(old), None)
+        self._held_data[id(new)] = None
+
+    def departures(self) -> list[Departure]:
+        return [(a.id, a.name, a.instance.reason or "stopped") for a in self.departed]
+
+    def dead_letter(self, event: object, to: Address) -> None:
+        self.counts["dead_letters"] += 1
+        if self.journal.listening:
+            actor = to if isinstance(to, ActorId) else None
+            self.journal.add(DeadLetter(event, to, tick=self.time.started, actor=actor))
+
+    def fail(self, error: Exception, actor: int = 0) -> None:
+        """End the world with `error`, once the tick or round in progress is complete."""
+        self.errors.append((actor, error))
+
+    def failures(self) -> list[Exception]:
+        """In an order that no schedule can change."""
+        return [error for _, error in sorted(self.errors, key=lambda entry: entry[0])]

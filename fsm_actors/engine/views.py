@@ -1,0 +1,125 @@
+"""The world as actors see it, which changes only as a tick begins and as it ends.
+
+After each turn that could have changed what it shows, an actor leaves that in `pending`. `publish`
+makes all of it visible at once. `View` objects are made only when somebody looks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, TypeAlias
+
+from .public import POSITION, Point, Shown, public_fields
+
+if TYPE_CHECKING:
+    from ..chart.events import Key
+    from ..chart.ids import ActorId
+    from ..chart.plan import Plan
+    from ..chart.view import View
+    from .columns import Hit
+    from .directory import Address
+    from .space import Plane
+
+
+class Visible:
+    """As much of an actor as others can see."""
+
+    __slots__ = ("cached_view", "id", "name", "plan", "public", "shown", "tags")
+
+    def __init__(
+        self, actor_id: ActorId, plan: Plan, name: str | None, tags: tuple[Key, ...]
+    ) -> None:
+        self.id = actor_id
+        self.plan = plan
+        self.name = name
+        self.tags = tags
+        self.public = public_fields(plan.public)
+        self.shown: Shown | None = None  # as last published
+        self.cached_view: View | None = None
+
+    def __str__(self) -> str:
+        name = "" if self.name is None else f" {self.name!r}"
+        return f"actor {self.id}{name} (chart {self.plan.name!r})"
+
+    def view(self, later: Shown | None = None) -> View:
+        """Of what is published, or else of `later`."""
+        shown = later or self.shown
+        assert shown is not None
+        mask, animation, values, _ = shown
+        config = self.plan.configuration(mask)
+        head = (self.id, self.name, self.tags, config.state, config.active, animation)
+        view: View = tuple.__new__(self.public.view_class, head + values)
+        if later is None:
+            self.cached_view = view
+        return view
+
+
+Updates: TypeAlias = dict[Visible, Shown | None]  # None for an actor that has stopped
+
+
+class Views:
+    def __init__(self, space: Plane) -> None:
+        self.space = space
+        self.members: dict[Address, Visible] = {}  # by id and by name
+        self.pending: Updates = {}
+        self.trackers: list[Updates] = []
+
+    def publish(self) -> None:
+        if self.pending:
+            updates, self.pending = self.pending, {}
+            self.show(updates)
+
+    def show(self, updates: Mapping[Visible, Shown | None]) -> None:
+        for actor, shown in updates.items():
+            if shown is None or actor.shown is None:
+                self._list(actor, shown)
+            actor.shown = shown
+            actor.cached_view = None
+        for tracker in self.trackers:
+            tracker.update(updates)
+        self.space.note_changes(updates, len(self.members))
+
+    def track(self) -> Updates:
+        """A dict that gains all that is published from now on. The caller empties it."""
+        tracker: Updates = {}
+        self.trackers.append(tracker)
+        return tracker
+
+    def untrack(self, tracker: Updates) -> None:
+        # By identity, since empty trackers are all equal.
+        self.trackers = [other for other in self.trackers if other is not tracker]
+
+    def latest(self, actor: Visible) -> Shown | None:
+        """What it will show after the next `publish`."""
+        return self.pending.get(actor, actor.shown)
+
+    def view_of(self, who: Address) -> View | None:
+        actor = self.members.get(who)
+        return None if actor is None else actor.cached_view or actor.view()
+
+    def near(self, centre: Point, radius: float, tag: Key | None) -> list[Hit]:
+        """In no order."""
+        return self.space.near(self.members, centre, radius, tag)
+
+    def outside_view(self, actor: Visible) -> View | None:
+        """For outside code, which also sees who has started or stopped since the last tick."""
+        if (latest := self.latest(actor)) is None:
+            return None
+        return actor.view(latest) if actor.shown is None else actor.cached_view or actor.view()
+
+    def outside_near(self, centre: Point, radius: float, tag: Key | None) -> list[View]:
+        newcomers = (
+            (actor, shown[POSITION])
+            for actor, shown in self.pending.items()
+            if actor.shown is None and shown and (tag is None or tag in actor.tags)
+        )
+        hits = self.near(centre, radius, tag) + self.space.near_among(newcomers, centre, radius)
+        return [view for _, _, actor in sorted(hits) if (view := self.outside_view(actor))]
+
+    def _list(self, actor: Visible, shown: Shown | None) -> None:
+        """Add an actor, or with nothing to show, remove it."""
+        for address in (actor.id,) if actor.name is None else (actor.id, actor.name):
+            if shown is not None:
+                self.members[address] = actor
+            elif self.members.get(address) is actor:
+                del self.members[address]

@@ -1,0 +1,96 @@
+"""A `StateMachine` as an actor owns it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from . import failures, steps
+from .copying import Copier, copy_into
+from .lanes import plan_lane
+from .state_machine import StateMachine
+
+if TYPE_CHECKING:
+    from ..chart.events import StopReason
+    from ..chart.ids import ActorId
+    from ..chart.plan import Node
+    from .host import Asker, Task
+    from .instance import Instance
+    from .lanes import Lane
+
+
+class HostedMachine(StateMachine[Any]):
+    """Its owner gives the time with each call, as a sleeper's own is stale, and handles errors."""
+
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+
+    def start(self, now: float = 0.0) -> None:
+        self._instance.now = now
+        steps.start(self._instance)
+
+    def send(
+        self,
+        event: object,
+        sender: ActorId | None = None,
+        asker: Asker | None = None,
+        now: float = 0.0,
+    ) -> None:
+        machine = self._instance
+        machine.now = now
+        steps.handle(machine, event, sender, asker)
+
+    def update(self, dt: float, now: float = 0.0) -> None:
+        steps.tick(self._instance, now, dt)
+
+    def finish_update(self) -> None:
+        """The rest of a tick that its lane began."""
+        steps.finish_tick(self._instance, self._instance.serial)
+
+    def stop(self, reason: StopReason = "stopped", now: float = 0.0) -> None:
+        self._instance.now = now
+        steps.stop(self._instance, reason)
+
+    def fail(self, error: Exception, event: object = None) -> None:
+        """Stop because of `error`. `event` is to blame if no other is being handled."""
+        machine = self._instance
+        if machine.event is None:
+            machine.event = event
+        failures.annotate(machine, error)
+        if machine.asker is not None:
+            machine.asker.fail(error)
+        failures.abort(machine, error)
+
+    def drop(self, reason: StopReason) -> None:
+        """End with no hook run."""
+        machine = self._instance
+        machine.alive, machine.reason = False, reason
+        for task in machine.tasks or ():
+            task.cancel()
+
+    def plan_rest(self, afterwards: Callable[[], None] | None) -> tuple[Lane | None, float]:
+        """The time until which it needs no whole tick, and the lane to run till then, if any."""
+        machine = self._instance
+        machine.changed = False
+        machine.home = None  # type: ignore[assignment]
+        until = steps.wake_time(machine)
+        return (until <= machine.now and plan_lane(machine, afterwards)) or (None, until)
+
+    def forget_rest(self) -> None:
+        """Have `changed` ask for a new plan after the next step."""
+        self._instance.changed = True
+
+    def end_task(self, task: Task) -> bool:
+        """False if the state that it belonged to has ended."""
+        tasks = self._instance.tasks
+        return bool(tasks and tasks.pop(task, None))
+
+    def set_tasks(self, owners: dict[Task, Node]) -> None:
+        self._instance.tasks = owners or None
+
+    def copy_from(self, original: Instance, copier: Copier) -> None:
+        copy_into(self._instance, original, copier)
+
+    def mirror(self, mask: int) -> None:
+        """Show the states of a machine that runs elsewhere."""
+        self._instance.config = self._instance.plan.configuration(mask)

@@ -1,0 +1,1 @@
+"""Many named worlds in one server."""

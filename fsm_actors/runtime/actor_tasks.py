@@ -1,0 +1,90 @@
+"""The actors' tasks.
+
+Each actor is a task, or with `actors_per_task`, shares one with the others of its batch. All that
+reaches it comes through that task's memory channel: outside input, and the clock's ticks, in which
+the mail from other actors rides.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import trio
+
+from ..engine.engine import Job
+
+if TYPE_CHECKING:
+    from ..engine.actor import Actor
+    from ..engine.scheduler import Batch
+
+
+class ActorTasks:
+    def __init__(self, perform: Callable[[Batch, Job], None], shared: bool) -> None:
+        self.nursery: trio.Nursery | None = None
+        self._early: list[tuple[Callable[[], Awaitable[None]], str]] = []
+        self._shared = shared
+        self._perform = perform
+        self._channels: dict[Batch, trio.MemorySendChannel[Job]] = {}
+        self._undone: dict[Batch, Job] = {}
+        # One countdown for all costs far less than an answer from each.
+        self._unread = 0
+        self._all_read = trio.Event()
+
+    @property
+    def count(self) -> int:
+        return len(self._channels)
+
+    def run_in(self, nursery: trio.Nursery) -> None:
+        self.nursery = nursery
+        for work, name in self._early:
+            nursery.start_soon(work, name=name)
+        self._early.clear()
+
+    def start_soon(self, work: Callable[[], Awaitable[None]], name: str) -> None:
+        if self.nursery is None:  # The clock's task has not had its first step yet.
+            self._early.append((work, name))
+        else:
+            self.nursery.start_soon(work, name=name)
+
+    def start(self, actors: Iterable[Actor]) -> None:
+        """Give a task to those that are in a batch which has none."""
+        for actor in actors:
+            if (batch := actor.batch) is not None and batch not in self._channels:
+                self._channels[batch], jobs = trio.open_memory_channel[Job](1)
+                name = f"batch from {actor}" if self._shared else str(actor)
+                self.start_soon(functools.partial(self._serve, batch, jobs), name)
+
+    async def _serve(self, batch: Batch, jobs: trio.MemoryReceiveChannel[Job]) -> None:
+        while True:
+            try:
+                job = await jobs.receive()
+            except trio.EndOfChannel:
+                return
+            if self._undone.pop(batch, None) is not None:
+                self._perform(batch, job)
+            del job  # or a sleeping task would keep its last input alive
+            self._unread -= 1
+            if not self._unread:
+                self._all_read.set()
+
+    def end(self, batch: Batch) -> None:
+        """Its last actor has stopped."""
+        self._channels.pop(batch).close()
+
+    async def run(self, jobs: Mapping[Batch, Job], pause_first: bool) -> None:
+        """Send each job down its channel, and wait until all are done."""
+        self._undone = dict(jobs)
+        if pause_first or not jobs:
+            await trio.lowlevel.checkpoint()
+        if self._undone:
+            self._unread, self._all_read = len(self._undone), trio.Event()
+            for batch, job in self._undone.items():
+                self._channels[batch].send_nowait(job)
+            await self._all_read.wait()
+
+    def take_back(self) -> dict[Batch, Job]:
+        """The jobs that no task has got to yet. The caller must perform them."""
+        undone, self._undone = self._undone, {}
+        return undone

@@ -1,0 +1,193 @@
+"""Runs an engine on Trio: the calls of outside tasks, which `ticker.py` then carries out."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+from typing import TYPE_CHECKING
+
+import trio
+
+from ..engine.inbox import Input
+from ..errors import WorldClosed
+from ..world.driver import Driver
+from .background import run_task
+from .clock import Clock
+from .lag import LagWatch
+from .parking import Parking
+from .senders import Senders
+from .ticker import Ticker
+
+if TYPE_CHECKING:
+    from ..chart.plan import Node
+    from ..engine.actor import Actor
+    from ..engine.engine import Engine, Job
+    from ..engine.scheduler import Batch
+
+
+class TrioDriver(Driver):
+    def __init__(self, engine: Engine, paused: bool = True, runs_tasks: bool = True) -> None:
+        """Without `runs_tasks`, `me.start_task` starts nothing: a replay has the results."""
+        super().__init__(engine)
+        self.clock = Clock(engine.time, engine.options.max_lag, paused)
+        self.ticker = Ticker(self)
+        self.parking = Parking(engine.inbox, self.ticker.nudge)
+        self.senders = Senders(engine, self.parking, self.accept)
+        self.body = trio.CancelScope()  # around the user's `async with` block
+        self._runs_tasks = runs_tasks
+        self._stepping = trio.StrictFIFOLock()
+        self._thread = threading.get_ident()
+        engine.after_tick.append(LagWatch(engine, self.clock))
+
+    def check_caller(self, what: str) -> None:
+        if threading.get_ident() != self._thread:
+            raise RuntimeError(
+                f"{what} was used from another thread than the world's. "
+                "Go through trio.from_thread.run or trio.from_thread.run_sync."
+            )
+        if self.engine.in_turn:
+            super().check_caller(what)
+
+    def why_closed(self) -> str:
+        return "Use it inside `async with`."
+
+    # Input.
+
+    def accept(self, item: Input) -> None:
+        if not self.engine.inbox.pending:
+            self.ticker.expect_input()
+        self.engine.inbox.accept(item)
+
+    async def send(self, item: Input) -> None:
+        await self.senders.put(item)
+
+    async def ask(self, actor: Actor, event: object) -> object:
+        return await self.senders.put(Input(actor, event=event, ask=self.parking.new_ask(event)))
+
+    async def wait_for(self, actor: Actor, goal: Node | None) -> None:
+        waiter = self.parking.new_waiter()
+        if actor.has_reached(goal):
+            if self.engine.closing:
+                return await trio.lowlevel.checkpoint()
+            waiter.resolve()
+        actor.add_waiter(waiter, goal)
+        try:
+            await self.parking.wait(waiter)
+        finally:
+            actor.remove_waiter(waiter)
+
+    async def check_cancelled(self) -> None:
+        await trio.lowlevel.checkpoint_if_cancelled()
+
+    async def let_others_run(self) -> None:
+        await self.senders.let_others_run()
+
+    # Moving on.
+
+    def perform(self, batch: Batch, job: Job) -> None:
+        self.engine.perform(batch, job)
+        if requests := self.engine.task_requests:
+            for request in requests if self._runs_tasks else ():
+                name = f"{getattr(request.function, '__qualname__', 'task')} of {request.actor}"
+                self.ticker.tasks.start_soon(functools.partial(run_task, self, request), name)
+            requests.clear()
+        if not batch.size:
+            self.ticker.tasks.end(batch)
+
+    def settle_now(self) -> None:
+        self.ticker.settle_now()
+        if self.engine.errors:
+            raise WorldClosed("A hook has failed, which ends the world.")
+
+    async def settle(self) -> None:
+        waiter, settling = self.parking.new_waiter(), self.ticker.settling
+        settling[waiter] = (self.engine.inbox.accepted, self.clock.due() + self.clock.dropped)
+        try:
+            await self.parking.wait(waiter)
+        finally:
+            del settling[waiter]
+
+    async def step(self, ticks: int) -> None:
+        engine, clock, inbox = self.engine, self.clock, self.engine.inbox
+        try:
+            self._stepping.acquire_nowait()
+        except trio.WouldBlock:
+            await self._stepping.acquire()
+        try:
+            self.check_open("world.step")
+            if engine.busy or inbox.done < inbox.accepted or engine.time.tick < clock.due():
+                await self.settle()
+            clock.begin_step(ticks)
+            await self.wait_until(clock.step_target)
+        finally:
+            clock.end_step()
+            self._stepping.release()
+            if engine.busy and not engine.closing:
+                with trio.CancelScope(shield=True), contextlib.suppress(WorldClosed):
+                    await self.wait_until(engine.time.started)
+
+    async def wait_until(self, tick: int) -> None:
+        waiter = self.parking.new_waiter()
+        self.engine.wake_at(tick, waiter)
+        try:
+            await self.parking.wait(waiter)
+        finally:
+            self.engine.wakeups.discard(tick, waiter)
+
+    def digest(self) -> str:
+        engine, inbox = self.engine, self.engine.inbox
+        has_input = inbox.accepted > max(inbox.done, self.parking.accepted_at_wakeup)
+        if engine.busy or has_input or self.ticks_done() > engine.time.tick:
+            raise RuntimeError("world.digest needs a settled world. First `await world.settle()`.")
+        return super().digest()
+
+    # The clock.
+
+    def current_tick(self) -> int:
+        """Brings the count up to date while the clock's task sleeps through idle ticks."""
+        if self.ticker.resting:
+            self.ticker.skip_idle_time()
+        return self.engine.time.tick
+
+    def ticks_done(self) -> int:
+        return max(self.current_tick(), self.clock.last_before_pause)
+
+    @property
+    def paused(self) -> bool:
+        return self.clock.paused
+
+    @property
+    def speed(self) -> float:
+        return self.clock.speed
+
+    def lateness(self) -> tuple[float, int]:
+        return 0.0 if self.engine.closing else self.clock.lag(), self.clock.dropped
+
+    def pause(self) -> None:
+        self.current_tick()
+        self.clock.pause()
+        self.ticker.nudge()
+
+    def halt(self) -> None:
+        self.current_tick()
+        self.clock.halt()
+        self.ticker.nudge()
+
+    def resume(self) -> None:
+        self.clock.resume()
+        self.ticker.nudge()
+
+    def set_speed(self, speed: float) -> None:
+        self.clock.set_speed(speed)
+        self.ticker.nudge()
+
+    # The end. The clock's task does the rest.
+
+    def close(self) -> None:
+        self.pause()
+        self.engine.begin_closing()
+
+    def abandon(self) -> None:
+        self.pause()
+        self.engine.abandon()

@@ -1,0 +1,185 @@
+"""The clock's task. It alternates ticks with rounds of outside input, one at a time.
+
+For each it sends the engine's jobs down the actors' channels and waits until all are done. Then it
+wakes the outside tasks that were waiting, and lets them run before it goes on. With nothing to do
+it sleeps until the first tick that anyone needs.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import trio
+
+from ..engine.engine import Job, Phase, Work
+from ..errors import WorldClosed
+from .actor_tasks import ActorTasks
+
+if TYPE_CHECKING:
+    from ..engine.scheduler import Batch
+    from ..engine.waiters import Waiter
+    from .driver import TrioDriver
+
+_LONGEST_RUN_OF_SENDS = 64
+
+
+class Ticker:
+    def __init__(self, driver: TrioDriver) -> None:
+        self._driver = driver
+        self._engine = driver.engine
+        self._clock = driver.clock
+        self.tasks = ActorTasks(driver.perform, driver.engine.options.actors_per_task > 1)
+        self.tasks.start(driver.engine.actors.values())  # those that were restored
+        self.settling: dict[Waiter, tuple[int, int]] = {}  # with the input and the tick to reach
+        self._work: Work = iter(())
+        self._wakeup: trio.Event | None = None  # while it rests
+        self._input_waits_for = 0  # the tick after which the pending input is handled
+        self._delayed_tick = 0
+
+    async def run(self) -> None:
+        # Shielded, so that even a cancelled world ends between ticks and runs its exit hooks.
+        with trio.CancelScope(shield=True):
+            async with trio.open_nursery() as nursery:
+                try:
+                    self.tasks.run_in(nursery)
+                    await self._alternate()
+                finally:
+                    self._shut_down()
+                    nursery.cancel_scope.cancel()
+
+    async def _alternate(self) -> None:
+        engine, clock, parking = self._engine, self._clock, self._driver.parking
+        while self._may_go_on():
+            if engine.closing and not engine.inbox.pending and engine.time.tick >= clock.due():
+                return
+            clock.drop_excess()
+            target = clock.due() if engine.closing else clock.target()
+            engine.skip_idle_ticks(target)
+            if self._input_is_next(target):
+                await self._let_sends_return()
+                if engine.inbox.pending and self._may_go_on():
+                    await self._drive(self._round())
+            elif engine.time.tick < target:
+                await self._drive(self._tick())
+            elif not self._anyone_to_wake():
+                await self._rest()
+                continue
+            if self._anyone_to_wake() and not engine.errors:
+                parking.wake_ready()
+                while parking.resuming:
+                    await trio.lowlevel.checkpoint()
+
+    def _may_go_on(self) -> bool:
+        return not self._engine.errors and self._engine.phase is not Phase.ABANDONED
+
+    def _tick(self) -> Work:
+        self._clock.note_tick()
+        yield from self._driver.tick()
+
+    def _round(self) -> Work:
+        if self._clock.target() > self._engine.time.tick:
+            self._delayed_tick = self._engine.time.tick + 1
+        yield from self._driver.handle_input()
+        self._driver.senders.admit()
+
+    async def _drive(self, work: Work) -> None:
+        self._work = work
+        for jobs in work:
+            self._start_tasks(jobs)
+            # A sender that is about to return may go on to wait for what its event does.
+            await self.tasks.run(jobs, pause_first=bool(self._driver.senders.returning))
+
+    def _start_tasks(self, jobs: Mapping[Batch, Job]) -> None:
+        if self._engine.scheduler.batch_count > self.tasks.count:
+            starting = (job[0].actor for job in jobs.values() if isinstance(job, list))
+            self.tasks.start(starting)
+
+    def settle_now(self) -> None:
+        """Do in the caller's task what this one would do next, until the world is settled."""
+        engine = self._engine
+
+        def finish(work: Work) -> None:
+            for jobs in work:
+                self._start_tasks(jobs)
+                for batch, job in jobs.items():
+                    self._driver.perform(batch, job)
+
+        finish(iter([self.tasks.take_back()]))
+        finish(self._work)
+        while not engine.errors and (
+            engine.inbox.pending or engine.time.tick < self._driver.ticks_done()
+        ):
+            finish(self._round() if self._input_is_next(self._clock.target()) else self._tick())
+        self.nudge()
+
+    # When input is handled.
+
+    def expect_input(self) -> None:
+        """Decide whether the next tick goes first. Input never waits for more than that one."""
+        self.skip_idle_time()
+        following = self._engine.time.started + 1
+        # A tick gives way to one round only, so that a flood cannot hold it up.
+        gave_way = self._delayed_tick == following
+        self._input_waits_for = following if gave_way else self._clock.committed()
+        self.nudge()
+
+    def _input_is_next(self, target: int) -> bool:
+        engine = self._engine
+        return bool(engine.inbox.pending) and engine.time.tick >= min(self._input_waits_for, target)
+
+    async def _let_sends_return(self) -> None:
+        """A task in a run of `await ref.send` gets to call `wait_for` before they are handled."""
+        for _ in range(_LONGEST_RUN_OF_SENDS):
+            if not self._driver.senders.returning or self._clock.target() > self._engine.time.tick:
+                break
+            await trio.lowlevel.checkpoint()
+
+    # Resting and waking.
+
+    @property
+    def resting(self) -> bool:
+        return self._wakeup is not None
+
+    def nudge(self) -> None:
+        if self._wakeup is not None:
+            self._wakeup.set()
+
+    def skip_idle_time(self) -> None:
+        if self._clock.caught_up and self._clock.max_lag is None:
+            self._engine.skip_idle_ticks(self._clock.due())
+
+    async def _rest(self) -> None:
+        engine, clock = self._engine, self._clock
+        # Under max_lag it looks at every tick, as a long sleep could not be told from a stall.
+        needed = engine.next_needed_tick() if clock.max_lag is None else engine.time.tick + 1
+        clock.note_rest()
+        self._wakeup = trio.Event()
+        with trio.move_on_at(math.inf if clock.paused or needed is None else clock.time_of(needed)):
+            await self._wakeup.wait()
+        self._wakeup = None
+
+    def _anyone_to_wake(self) -> bool:
+        clock, done, tick = self._clock, self._engine.inbox.done, self._engine.time.tick
+        for waiter, (inputs, target) in self.settling.items():
+            # Ticks let go under max_lag count as done, and a pause puts later ones out of reach.
+            if done >= inputs and tick >= min(target - clock.dropped, clock.due()):
+                waiter.resolve()
+        return bool(self._driver.parking.ready)
+
+    def _shut_down(self) -> None:
+        engine, driver = self._engine, self._driver
+        engine.begin_closing()
+        driver.end_recording()
+        if engine.errors:
+            # Askers get their own answers. The rest of the block is cancelled, not told one by one.
+            driver.parking.wake_answered_asks()
+            driver.body.cancel()
+        try:
+            engine.close()
+        finally:
+            driver.senders.admit()
+            for waiter in self.settling:
+                waiter.resolve(WorldClosed("The world closed while this task was waiting for it."))
+            driver.parking.wake_ready()

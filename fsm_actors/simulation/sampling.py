@@ -1,0 +1,80 @@
+"""Takes a run's rows of metrics, and its frames, as the world moves on."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+from ..storage.files import FilePath
+from ..world.world import World
+from .film import Film
+from .metrics import Meter
+from .tables import Row, TableWriter
+
+
+class Sampler:
+    def __init__(
+        self,
+        meter: Meter,
+        every: int | None,
+        path: FilePath | None = None,
+        film: Film | None = None,
+        resumed: bool = False,
+        of_actors: bool = True,
+    ) -> None:
+        """With no `every` it takes only the last row. `path` is a file to stream the rows to."""
+        self.meter = meter
+        self.every = every
+        self._resumed = resumed
+        self._of_actors = of_actors and every is not None
+        self.film = film
+        self.rows: list[Row] = []
+        self.actor_rows: list[Row] = []
+        self._path = None if path is None else Path(path)
+        self._tables: dict[Path, TableWriter] = {}
+
+    def gap(self, world: World) -> float:
+        """Ticks until the next sample."""
+        intervals = (self.every, self.film and self.film.every)
+        return min((n - world.tick % n for n in intervals if n), default=math.inf)
+
+    def sample(self, world: World, last: bool = False) -> None:
+        tick = world.tick
+        if self.film and not last and tick % self.film.every == 0:
+            self.film.shoot(world)
+        if self.rows and self.rows[-1]["tick"] == tick:
+            return
+        if not last and (self.every is None or (self.rows and tick % self.every)):
+            return
+        self.rows.append(self.meter.world_row(world))
+        self.meter.transitions.reset()
+        actor_rows = self.meter.actor_rows(world) if self._of_actors else []
+        if self._path is None:
+            self.actor_rows += actor_rows
+            return
+        self._write(self._path, self.rows[-1:])
+        self._write(self._path.with_suffix(f".actors{self._path.suffix}"), actor_rows)
+
+    def rows_until_now(self, world: World) -> list[Row]:
+        """With a row for this tick, which is kept only if it is one of `every`."""
+        if self.rows and self.rows[-1]["tick"] == world.tick:
+            return self.rows
+        return [*self.rows, self.meter.world_row(world)]
+
+    def copy(self, meter: Meter) -> Sampler:
+        """One that carries on from here, for a fork."""
+        twin = Sampler(meter, self.every, of_actors=self._of_actors)
+        twin.rows += self.rows  # A row that is taken never changes, and users get copies.
+        return twin
+
+    def close(self) -> None:
+        for table in self._tables.values():
+            table.close()
+
+    def _write(self, path: Path, rows: list[Row]) -> None:
+        if not rows:
+            return
+        if path not in self._tables:
+            self._tables[path] = TableWriter(path, self.rows[0]["tick"] if self._resumed else None)
+        if self._tables[path].last_kept != rows[0]["tick"]:
+            self._tables[path].write(rows, self.meter.counts)

@@ -1,0 +1,271 @@
+"""`Simulation`: a world that is stepped from plain code, and can be forked."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+from ..asyncio.handles import World as AsyncioWorld
+from ..asyncio.handles import trio_world_of
+from ..chart.events import Key
+from ..chart.ids import ActorId
+from ..engine.copier import Copier
+from ..engine.forking import fork
+from ..engine.options import check_params
+from ..errors import ScenarioError, check_count, suggest
+from ..machine.records import Record, in_turn
+from ..runtime.lifetime import open_world
+from ..storage.files import FilePath
+from ..world.driver import Driver
+from ..world.opening import prepare
+from ..world.ref import ActorRef, actor_of
+from ..world.sync import SyncDriver, complete
+from ..world.world import World, driver_of
+from .metrics import Meter
+from .plots import plot_over_time
+from .sampling import Sampler
+from .scenarios import Scenario, ScenarioLike, Values, load_scenario, parameters_of, set_up
+from .starting import find_charts, plan_start, run_metadata, world_params
+from .tables import Row
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from ..engine.actor import Actor
+
+# A Simulation has no clock, and takes these from its own arguments or from the scenario.
+_NOT_OPTIONS = ("paused", "restore", "params")
+_OPTIONS = [name for name in inspect.signature(open_world).parameters if name not in _NOT_OPTIONS]
+
+
+class Simulation:
+    """A scenario's world, which stays open between calls and ticks only in `step`.
+
+    It needs no event loop, and works inside one. It reaches the same digests as `run`. A row of
+    metrics is taken `every` ticks, by default as the scenario says; with 0, none is kept.
+    `resume` carries on from a save. `world_options` are those of `open_world`.
+
+    Under `on_error="raise"`, a hook's error closes the world and comes out of the call that ran it.
+    """
+
+    def __init__(
+        self,
+        scenario: ScenarioLike,
+        params: Values | None = None,
+        *,
+        seed: int | None = None,
+        resume: FilePath | None = None,
+        every: int | None = None,
+        **world_options: Any,
+    ) -> None:
+        for name in world_options.keys() - _OPTIONS:
+            hint = "Use resume." if name == "restore" else suggest(name, _OPTIONS)
+            raise TypeError(f"A Simulation has no option {name!r}. {hint}")
+        loaded = load_scenario(scenario)
+        params, options, saved_seed = plan_start(
+            loaded, params or {}, resume, world_options | {"seed": seed}
+        )
+        if resume is not None:
+            found = find_charts(loaded, params, saved_seed)
+            own = {chart.name: chart for chart in options.get("charts", ())}
+            options["charts"] = ({chart.name: chart for chart in found.charts} | own).values()
+            options["classes"] = [*found.classes, *options.get("classes", ())]
+        every = check_count(loaded.metrics_every if every is None else every, "every", least=0)
+        meter = Meter(loaded, params)
+        options["observer"] = in_turn(_counter(meter, every), options.get("observer"))
+        driver = prepare(SyncDriver, **options)
+        self._attach(driver, Sampler(meter, every or None, of_actors=False))
+        try:
+            if resume is None:
+                complete(set_up(loaded, self._world, params))
+            self.step(0)
+        except BaseException:
+            driver.close()
+            raise
+
+    def __repr__(self) -> str:
+        engine = self._driver.engine
+        size = "closed" if engine.closing else f"{len(engine.actors)} actors"
+        return f"<Simulation {self._meter.scenario.name!r}: {size} at tick {engine.time.tick}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.fork()
+
+    def __copy__(self) -> Self:
+        return self.fork()
+
+    @property
+    def world(self) -> World:
+        """The world that `setup` and the metrics are given. The next call handles its input."""
+        return self._world
+
+    # Moving on.
+
+    def step(self, ticks: int = 1) -> None:
+        """Run that many ticks. It does not ask the scenario's `should_stop`."""
+        driver, world = self._settle("Simulation.step"), self._world
+        goal = world.tick + check_count(ticks, "ticks", least=0)
+        self._sampler.sample(world)
+        while (left := goal - world.tick) > 0:
+            driver.step_now(int(min(left, self._sampler.gap(world))))
+            self._sampler.sample(world)
+
+    def send(self, who: ActorRef[Any] | ActorId | str, event: object) -> None:
+        """Have that actor handle an immutable event now. No time passes."""
+        driver = self._driver
+        driver.send_now(driver.checked_input(self._find(who, "Simulation.send"), event))
+
+    def ask(self, who: ActorRef[Any] | ActorId | str, event: object) -> Any:
+        """Like `send`, and return what `me.reply` is given. Raises `NoReply` if nothing is."""
+        actor = self._find(who, "Simulation.ask")
+        self._driver.checked_input(actor, event)
+        return self._driver.ask_now(actor, event)
+
+    def close(self) -> None:
+        """Handle the accepted input and run the exit hooks. May be repeated."""
+        driver = self._driver
+        if not driver.engine.closing:
+            self._settle("Simulation.close")
+            try:
+                self._sampler.sample(self._world, last=True)
+            finally:
+                driver.close()
+
+    # Looking on.
+
+    def digest(self) -> str:
+        """A hash of all that decides the world's future."""
+        return self._settle("Simulation.digest").digest()
+
+    def save(self, path: FilePath) -> None:
+        """Write the world to `path` atomically, for `resume` here or in `run`."""
+        self._settle("Simulation.save").write(path)
+
+    @property
+    def rows(self) -> list[Row]:
+        """The metrics, as `run` gives them: for the first tick, every `every`, and this one."""
+        if self._driver.engine.closing:
+            return self._meter.filled(self._sampler.rows)
+        self._settle("Simulation.rows")
+        return self._meter.filled(self._sampler.rows_until_now(self._world))
+
+    def actor_table(self, tag: Key | None = None) -> list[Row]:
+        """A row for each actor as it is now, with its data's fields and its `actor_metrics`."""
+        self._settle("Simulation.actor_table")
+        return self._meter.actor_table(self._world, tag)
+
+    def plot(self, path: FilePath | None = None) -> Figure:
+        """The scenario's values and the counts by state over time, less those that never change."""
+        rows, title = self.rows, f"{self._meter.scenario.name}, seed {self._world.seed}"
+        return plot_over_time(title, rows, self._meter.panels(), path)
+
+    # Forks.
+
+    def fork(self, *, seed: int | None = None, params: Values | None = None) -> Self:
+        """An independent copy, with the rows so far and, given no arguments, the same future.
+
+        `seed` gives every actor a new generator. `params` replaces those that it names, for
+        `me.params` and the metrics; `setup` does not run again. A fork has no observer, and is
+        not recorded.
+        """
+        origin = self._settle("Simulation.fork")
+        changed = self._check_changes(params or {})
+        meter = self._meter.copy(self._meter.params | changed)
+        constants = {**self._world.params, **self._as_constants(changed)}
+        driver = _fork(origin, seed, constants, _counter(meter, self._sampler.every))
+        if changed and meter.scenario is not _NO_SCENARIO:
+            driver.metadata.update(run_metadata(meter.scenario, meter.params))
+        return self._of(driver, self._sampler.copy(meter))
+
+    @classmethod
+    def from_world(cls, world: World | AsyncioWorld) -> Self:
+        """A fork of a live world, on Trio or asyncio, which carries on as it would have.
+
+        A tick that is under way is finished first, and the accepted input handled. Tasks that are
+        running stay behind, and in the fork each arrives as `TaskFailed`.
+        """
+        if not isinstance(world, World | AsyncioWorld):
+            raise TypeError(f"world is {world!r}. Pass what open_world gave.")
+        origin = driver_of(world if isinstance(world, World) else trio_world_of(world))
+        origin.check_can_move_on("Simulation.from_world")
+        origin.settle_now()
+        meter = Meter(_NO_SCENARIO, world.params)
+        driver = _fork(origin, None, world.params, meter.transitions)
+        return cls._of(driver, Sampler(meter, 1, of_actors=False))
+
+    @classmethod
+    def _of(cls, driver: SyncDriver, sampler: Sampler) -> Self:
+        simulation = cls.__new__(cls)
+        simulation._attach(driver, sampler)  # noqa: SLF001
+        simulation.step(0)
+        return simulation
+
+    def _attach(self, driver: SyncDriver, sampler: Sampler) -> None:
+        self._driver = driver
+        self._world = World(driver)
+        self._sampler = sampler
+        self._meter = sampler.meter
+        if sampler.every:
+            sampler.meter.transitions.meet(driver.engine.actors.values())
+
+    def _check_changes(self, params: Values) -> dict[str, Any]:
+        scenario, known = self._meter.scenario, self._meter.params
+        if scenario is _NO_SCENARIO:
+            for name in params.keys() - known.keys():
+                hint = suggest(name, known) if known else "It has none."
+                raise ScenarioError(f"The world has no parameter {name!r}. {hint}")
+            return check_params(params)
+        if not params:
+            return {}
+        checked = parameters_of(scenario).complete(known | dict(params))
+        return {name: checked[name] for name in params}
+
+    def _as_constants(self, changed: Values) -> Values:
+        if not changed or self._meter.scenario is _NO_SCENARIO:
+            return changed
+        constants = world_params(self._meter.scenario, changed)
+        for name in (changed.keys() & self._world.params.keys()) - constants.keys():
+            raise ScenarioError(
+                f"{name} is {changed[name]!r}, which hooks could not read as me.params[{name!r}]. "
+                "Use a value that is immutable and can be saved."
+            )
+        return constants
+
+    def _settle(self, what: str) -> SyncDriver:
+        self._driver.check_can_move_on(what)
+        self._driver.settle_now()
+        return self._driver
+
+    def _find(self, who: ActorRef[Any] | ActorId | str, what: str) -> Actor:
+        self._settle(what)
+        if not isinstance(who, ActorRef):
+            return actor_of(self._world[who])
+        if (actor := actor_of(who)).world is not self._driver.engine:
+            raise ValueError(f"{who!r} is of another world. In a fork, pass its id or name.")
+        return actor
+
+
+_NO_SCENARIO = Scenario(lambda world: None, name="world")
+
+
+def _counter(meter: Meter, every: int | None) -> Callable[[Record], object] | None:
+    """Counting transitions makes the world write records, so it is done only for rows."""
+    return meter.transitions if every else None
+
+
+def _fork(
+    origin: Driver, seed: int | None, params: Values, observer: Callable[[Record], object] | None
+) -> SyncDriver:
+    driver = SyncDriver(fork(origin.engine, seed, params, observer))
+    driver.metadata.update(Copier().copy(origin.metadata))
+    driver.charts.update(origin.charts)
+    if seed is None:
+        driver.random.setstate(origin.random.getstate())
+    return driver

@@ -1,0 +1,1 @@
+"""What outside code holds: `World` and `ActorRef`, over any driver, and a world's files."""

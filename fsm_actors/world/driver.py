@@ -1,0 +1,243 @@
+"""What `World` and `ActorRef` need from whatever runs their engine.
+
+A driver decides when the engine moves on and who performs its jobs, and does the waiting. It holds
+no rule of the world. `runtime/driver.py` runs one on Trio, and `sync.py` in plain calls.
+"""
+
+from __future__ import annotations
+
+import abc
+import random
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from ..chart.chart import Chart, freeze
+from ..chart.ids import derive
+from ..engine.census import Census, count_matching, take_census
+from ..engine.description import Described, describe_world, digest
+from ..engine.engine import Engine, Phase, Work
+from ..engine.immutable import check_mail
+from ..engine.inbox import Command, Input
+from ..errors import WorldClosed
+from ..storage.likeness import check_alike
+from .recording import Recording, encode_input
+from .saving import write_world
+
+if TYPE_CHECKING:
+    from ..chart.events import Key
+    from ..chart.plan import Node
+    from ..engine.actor import Actor
+    from ..engine.options import OnError
+    from ..storage.files import FilePath
+
+
+class Driver(abc.ABC):
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.metadata: dict[str, Any] = {}
+        self.random = random.Random(derive(b"outside", engine.options.seed, engine.time.tick))
+        self.charts: dict[str, Chart[Any]] = {}  # those that outside code has named
+        self.recording: Recording | None = None
+        self.tick_time = 0.0
+        self._names_charts = False
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A world or a ref cannot be copied. Keep the actor's id instead")
+
+    # Who may call.
+
+    def check_caller(self, what: str) -> None:
+        if self.engine.in_turn:
+            raise RuntimeError(
+                f"{what} was used inside a hook, where the result would depend on task order. "
+                "Keep the actor's id, and use me.send, me.view or me.spawn."
+            )
+
+    def check_open(self, what: str) -> None:
+        self.check_caller(what)
+        if self.engine.closing:
+            raise WorldClosed(f"{what} was used on a closed world. {self.why_closed()}")
+
+    def check_can_move_on(self, what: str) -> None:
+        self.check_open(what)
+        if self.engine.journal.flushing:
+            raise RuntimeError(f"{what} was used inside an observer. Call it after the tick.")
+
+    @abc.abstractmethod
+    def why_closed(self) -> str: ...
+
+    # Input.
+
+    def accept(self, item: Input) -> None:
+        self.engine.inbox.accept(item)
+
+    def takes_calls(self, actor: Actor) -> bool:
+        return self.engine.accepts_input(actor) and self.engine.phase is not Phase.SEALED
+
+    def checked_input(self, actor: Actor, event: object) -> Input:
+        check_mail(event)
+        if not self.takes_calls(actor):
+            raise actor.stopped_error()
+        self.check_recordable(item := Input(actor, Command.EVENT, event))
+        return item
+
+    def spawn(
+        self,
+        chart: Chart[Any],
+        data: object,
+        name: str | None,
+        tags: Iterable[Key],
+        on_error: OnError,
+    ) -> Actor:
+        if self._names_charts and (known := self.charts.get(freeze(chart).name)):
+            check_alike(freeze(known), freeze(chart))
+        item = self.engine.spawn(chart, data, name, tags, on_error, self.check_recordable)
+        self.charts.setdefault(chart.name, chart)
+        self.accept(item)
+        return item.actor
+
+    def stop(self, actor: Actor) -> None:
+        if self.takes_calls(actor):
+            actor.request_stop()
+            self.accept(Input(actor, Command.STOP))
+
+    @abc.abstractmethod
+    async def send(self, item: Input) -> None:
+        """Accept it once there is room."""
+
+    @abc.abstractmethod
+    async def ask(self, actor: Actor, event: object) -> object: ...
+
+    @abc.abstractmethod
+    async def wait_for(self, actor: Actor, goal: Node | None) -> None:
+        """Until it is in that state, or with None, has stopped."""
+
+    @abc.abstractmethod
+    async def check_cancelled(self) -> None:
+        """How each async call begins."""
+
+    @abc.abstractmethod
+    async def let_others_run(self) -> None:
+        """How a send ends that did not have to wait."""
+
+    # Moving on.
+
+    def tick(self) -> Work:
+        began = time.perf_counter()
+        yield from self.engine.tick()
+        self.tick_time = time.perf_counter() - began
+
+    def handle_input(self) -> Work:
+        if self.recording is not None:
+            self.recording.note_input(self.engine.inbox.pending)
+        yield from self.engine.handle_input()
+
+    @abc.abstractmethod
+    def settle_now(self) -> None:
+        """Handle the accepted input, and get to a point between two ticks, without waiting."""
+
+    @abc.abstractmethod
+    async def settle(self) -> None: ...
+
+    @abc.abstractmethod
+    async def step(self, ticks: int) -> None: ...
+
+    @abc.abstractmethod
+    async def wait_until(self, tick: int) -> None: ...
+
+    # The clock. These are right for a driver that has none.
+
+    def current_tick(self) -> int:
+        return self.engine.time.tick
+
+    def ticks_done(self) -> int:
+        """As outside code is told, which may count one that is sure to run next."""
+        return self.current_tick()
+
+    @property
+    def paused(self) -> bool:
+        return True
+
+    @property
+    def speed(self) -> float:
+        return 1.0
+
+    def lateness(self) -> tuple[float, int]:
+        """Seconds by which the next tick is overdue, and the ticks that were let go."""
+        return 0.0, 0
+
+    @abc.abstractmethod
+    def pause(self) -> None: ...
+
+    def halt(self) -> None:
+        """Like `pause`, but a tick that is already due does not go ahead."""
+        self.pause()
+
+    @abc.abstractmethod
+    def resume(self) -> None: ...
+
+    @abc.abstractmethod
+    def set_speed(self, speed: float) -> None: ...
+
+    # The whole world.
+
+    def census(self) -> Census:
+        return take_census(self.engine)
+
+    def count(self, state: Key | None, tag: Key | None) -> int:
+        if state is None and tag is None:
+            return len(self.engine.actors)
+        return count_matching(self.census(), state, tag)
+
+    def actors_elsewhere(self) -> Iterable[Described] | None:
+        return None
+
+    def digest(self) -> str:
+        return digest(describe_world(self.engine, self.actors_elsewhere()))
+
+    # Files.
+
+    def name_charts(self) -> None:
+        """A file will know charts by name, so from now on each name must mean one chart."""
+        self._names_charts = True
+
+    def record(self, path: FilePath) -> None:
+        self.name_charts()
+        self.recording = Recording(self.engine, self.metadata, path)
+
+    def check_recordable(self, item: Input) -> None:
+        if self.recording is not None:
+            encode_input(item)
+
+    def write(self, path: FilePath) -> None:
+        self.check_open("world.save")
+        plans = {plan for plan, _, _ in self.census()}
+        write_world(self.engine, self.metadata, path, plans, self.actors_elsewhere())
+
+    async def save_and_close(self, path: FilePath) -> None:
+        was_running = not self.paused
+        self.pause()
+        self.engine.seal(True)
+        try:
+            await self.settle()
+            # Senders that were waiting for room are still let in.
+            while any(item.task is None for item in self.engine.inbox.pending):
+                await self.settle()
+            self.write(path)
+            self.abandon()
+        finally:
+            self.engine.seal(False)
+            if was_running and not self.engine.closing:
+                self.resume()
+
+    # The end.
+
+    @abc.abstractmethod
+    def abandon(self) -> None:
+        """Close without exit hooks."""
+
+    def end_recording(self) -> None:
+        """Before the exit hooks run."""
+        if self.recording is not None:
+            self.recording.close()

@@ -1,0 +1,64 @@
+"""From the arguments of `open_world` to a driver that is ready to run."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from ..chart.chart import Chart
+from ..engine.collector import collector_paused
+from ..engine.engine import Engine
+from ..engine.options import check_wrap, make_options
+from ..storage.errors import reading
+from ..storage.files import Document, FilePath, Migrate, read_save, to_json
+from .driver import Driver
+from .saving import KIND, Catalog, restore_world
+
+AnyDriver = TypeVar("AnyDriver", bound=Driver)
+
+_FROM_A_SAVE = ("tick_rate", "seed", "wrap", "on_error")  # if they are None
+
+
+def prepare(
+    make_driver: Callable[[Engine], AnyDriver],
+    *,
+    restore: FilePath | None = None,
+    charts: Iterable[Chart[Any]] = (),
+    classes: Iterable[type] = (),
+    migrate: Migrate | None = None,
+    record: FilePath | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> AnyDriver:
+    options["wrap"] = check_wrap(options.get("wrap"))
+    options = {k: v for k, v in options.items() if v is not None or k not in _FROM_A_SAVE}
+    if restore is None:
+        driver = make_driver(Engine(make_options(**options)))
+    else:
+        with collector_paused():
+            document = read_save(restore, KIND, migrate)
+        driver = resume(make_driver, restore, document, Catalog(charts, classes), options)
+        driver.engine.fail_tasks("the world was saved")
+    driver.metadata.update(json.loads(to_json(dict(metadata or {}))))
+    if record is not None:
+        if restore is not None and os.path.realpath(record) == os.path.realpath(restore):
+            raise ValueError("record would overwrite the save. Choose another file.")
+        driver.record(record)
+    return driver
+
+
+def resume(
+    make_driver: Callable[[Engine], AnyDriver],
+    path: FilePath,
+    document: Document,
+    catalog: Catalog,
+    options: Document,
+) -> AnyDriver:
+    """`document` is a save, or the first line of a recording."""
+    driver = make_driver(restore_world(os.fspath(path), document, catalog, options))
+    with reading(os.fspath(path)):
+        driver.metadata.update(document["metadata"])
+    driver.charts.update(catalog.charts)
+    return driver

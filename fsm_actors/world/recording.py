@@ -1,0 +1,113 @@
+"""Logs a world's outside input as JSON Lines, with a digest now and then."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import math
+from typing import TYPE_CHECKING
+
+from ..engine.description import describe_on_error, describe_world
+from ..engine.inbox import Command, Input
+from ..storage.digest import DIGEST_VERSION, combine, hash_part
+from ..storage.files import VERSION, Document, FilePath, to_json
+from ..storage.plain import encode_owned
+from .saving import encode_world
+
+if TYPE_CHECKING:
+    from ..engine.engine import Engine
+
+KIND = "recording"
+
+logger = logging.getLogger("fsm_actors")
+
+
+def encode_input(item: Input) -> Document:
+    actor = item.actor
+    fields: Document = {"actor": actor.id}
+    if item.command is Command.START:
+        fields |= {
+            "spawn": actor.plan.name,
+            "data": actor.machine.data,
+            "name": actor.name,
+            "tags": list(actor.tags),
+            "on_error": describe_on_error(actor.on_error),
+        }
+    elif item.command is Command.STOP:
+        fields["stop"] = True
+    elif item.task is not None:
+        fields |= {"task": item.task.number, "event": item.event}
+    else:
+        fields |= {"event": item.event, "ask": item.ask is not None}
+    tree: Document = encode_owned(f"the recorded input for {actor}", fields, to_store=True)
+    return tree
+
+
+def take_fingerprints(engine: Engine) -> Document:
+    """The digest, and a short one for each actor, by which a replay can say who went astray."""
+    parts = [
+        (fields.get("id"), hash_part(owner, fields)) for owner, fields in describe_world(engine)
+    ]
+    return {
+        "digest": combine(part for _, part in parts),
+        "actors": {str(who): part[:3].hex() for who, part in parts[1:]},
+    }
+
+
+class Recording:
+    def __init__(self, engine: Engine, metadata: Document, path: FilePath) -> None:
+        self._engine = engine
+        self._digest_at = 0.0
+        self._failure: OSError | None = None
+        head, actors = encode_world(engine, metadata)
+        header = {"format": f"fsm_actors {KIND}", "version": VERSION, "digests": DIGEST_VERSION}
+        # It begins with the world as it stands, so that a restored one replays without its save.
+        first_line = to_json(header | head | {"actors": list(actors)})
+        self._file = open(path, "w", encoding="utf-8", newline="")  # noqa: SIM115
+        self._write(first_line)
+        if self._failure is not None:
+            raise self._failure
+        engine.after_tick.append(self._note_tick)
+
+    def note_input(self, batch: list[Input]) -> None:
+        inputs = [encode_input(item) for item in batch]
+        self._write(to_json({"tick": self._engine.time.tick, "input": inputs}))
+
+    def _note_tick(self) -> None:
+        engine = self._engine
+        if engine.time.tick >= self._digest_at:
+            # Spaced so that the cost for each tick stays the same however many actors there are.
+            interval = max(engine.time.rate, len(engine.actors) / 2)
+            self._write_checkpoint({})
+            self._digest_at = max(self._digest_at, engine.time.tick + interval)
+
+    def close(self) -> None:
+        """Call it before the exit hooks run."""
+        self._write_checkpoint({"end": True})
+        with contextlib.suppress(OSError):
+            self._file.close()
+        if self._failure is not None:
+            self._engine.fail(self._failure)
+
+    def _write_checkpoint(self, entry: Document) -> None:
+        engine = self._engine
+        if self._digest_at < math.inf and not engine.errors and not engine.busy:
+            try:
+                entry |= take_fingerprints(engine)
+            except TypeError as error:
+                logger.warning("The recording goes on without digests. %s", error)
+                self._digest_at = math.inf
+        self._write(to_json({"tick": engine.time.started, **entry}))
+
+    def _write(self, line: str) -> None:
+        if self._failure is None:
+            try:
+                self._file.write(line + "\n")
+                self._file.flush()  # so that a kill loses nothing
+            except OSError as error:
+                # A full disk should not end a live game; the error comes out when it closes.
+                logger.error("The recording has stopped: %s", error)
+                error.add_note(f"The recording stopped at tick {self._engine.time.tick}.")
+                self._failure = error
+                with contextlib.suppress(OSError):
+                    self._file.close()

@@ -1,0 +1,126 @@
+"""`ActorRef`: how outside code talks to an actor."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Generic
+
+import trio
+
+from ..engine.inbox import Input
+from ..machine.context import Data_co
+
+if TYPE_CHECKING:
+    from ..chart.events import Key
+    from ..chart.ids import ActorId
+    from ..chart.plan import Node
+    from ..engine.actor import Actor
+    from .driver import Driver
+
+
+class ActorRef(Generic[Data_co]):
+    """A handle on an actor, from `world.spawn` or `world[who]`. Hooks use ids instead."""
+
+    __slots__ = ("_actor", "_driver")
+
+    def __init__(self, driver: Driver, actor: Actor) -> None:
+        self._driver = driver
+        self._actor = actor
+
+    def __repr__(self) -> str:
+        return f"<ActorRef to {self._actor}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ActorRef) and other._actor is self._actor
+
+    def __hash__(self) -> int:
+        return id(self._actor)
+
+    @property
+    def id(self) -> ActorId:
+        """The id by which other actors know it."""
+        return self._actor.id
+
+    @property
+    def name(self) -> str | None:
+        """The name it was spawned with."""
+        return self._actor.name
+
+    @property
+    def state(self) -> Key | None:
+        """Its active leaf, or the one it stopped in; `None` until it has started."""
+        return self._use("ref.state").machine.state
+
+    @property
+    def active(self) -> tuple[Key, ...]:
+        """All its active states, each parent before its children."""
+        return self._use("ref.active").machine.active
+
+    @property
+    def alive(self) -> bool:
+        """True from `spawn` until it has stopped."""
+        return not self._use("ref.alive").stopped
+
+    @property
+    def data(self) -> Data_co:
+        """Its own data, to read. To change it, send an event."""
+        data: Data_co = self._use("ref.data").machine.data
+        return data
+
+    def send_nowait(self, event: object) -> None:
+        """Like `send`, but raises `trio.WouldBlock` if the mailbox is full."""
+        item = self._input(event, "ref.send_nowait")
+        if not self._driver.engine.inbox.has_room(self._actor):
+            raise trio.WouldBlock(f"The mailbox of {self._actor} is full. Use `await ref.send`.")
+        self._driver.accept(item)
+
+    async def send(self, event: object) -> None:
+        """Put an immutable event in the mailbox, waiting for room but not for its handling."""
+        await self._check_cancelled("ref.send")
+        await self._driver.send(self._input(event, "ref.send"))
+
+    async def ask(self, event: object) -> Any:
+        """Send `event` and return what `me.reply` is given.
+
+        Raises `NoReply` if nothing is, and the hook's own error if handling it fails.
+        """
+        await self._check_cancelled("ref.ask")
+        self._input(event, "ref.ask")
+        return await self._driver.ask(self._actor, event)
+
+    def stop(self) -> None:
+        """Stop it once it has handled the events already accepted. May be repeated."""
+        self._driver.stop(self._use("ref.stop"))
+
+    async def wait_for(self, key: Key) -> None:
+        """Return once that state is active or has been visited, however briefly.
+
+        Raises `ActorStopped` if the actor stops in any other state.
+        """
+        await self._check_cancelled("ref.wait_for")
+        await self._wait(self._actor.plan.find_real(key))
+
+    async def wait_stopped(self) -> None:
+        """Return once it has stopped, for whatever reason."""
+        await self._check_cancelled("ref.wait_stopped")
+        await self._wait(None)
+
+    async def _wait(self, goal: Node | None) -> None:
+        actor = self._actor
+        if actor.stopped and not actor.has_reached(goal):
+            raise actor.stopped_error()
+        await self._driver.wait_for(actor, goal)
+
+    def _use(self, what: str) -> Actor:
+        self._driver.check_caller(what)
+        return self._actor
+
+    async def _check_cancelled(self, what: str) -> None:
+        self._use(what)
+        await self._driver.check_cancelled()
+
+    def _input(self, event: object, what: str) -> Input:
+        return self._driver.checked_input(self._use(what), event)
+
+
+def actor_of(ref: ActorRef[Any]) -> Actor:
+    return ref._actor  # noqa: SLF001

@@ -1,0 +1,117 @@
+"""Writes a world's description to a file, and builds a world from one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..chart.chart import Chart, freeze
+from ..engine.collector import collector_paused
+from ..engine.description import Described, describe_world
+from ..engine.engine import Engine
+from ..engine.options import check_params, check_wrap, make_options
+from ..engine.restoring import read_on_error, restore_actor, restore_rank
+from ..errors import check_number, suggest
+from ..storage.classes import KnownClasses
+from ..storage.errors import SaveError, reading
+from ..storage.files import Document, FilePath, write_save
+from ..storage.likeness import check_alike
+from ..storage.plain import encode_owned
+from ..storage.revive import Reviver
+
+if TYPE_CHECKING:
+    from ..chart.ids import ActorId
+    from ..chart.plan import Plan
+
+KIND = "world save"
+
+
+@collector_paused()
+def write_world(
+    engine: Engine,
+    metadata: Document,
+    path: FilePath,
+    plans: Iterable[Plan],
+    actors: Iterable[Described] | None,
+) -> None:
+    """`plans` are those in use. `actors` is for those that run elsewhere."""
+    first: dict[str, Plan] = {}
+    for plan in plans:
+        check_alike(first.setdefault(plan.name, plan), plan)
+    write_save(path, KIND, *encode_world(engine, metadata, actors))
+
+
+def encode_world(
+    engine: Engine, metadata: Document, actors: Iterable[Described] | None = None
+) -> tuple[Document, Iterator[Document]]:
+    parts = (encode_owned(*part, to_store=True) for part in describe_world(engine, actors))
+    return {"metadata": metadata, "world": next(parts)}, parts
+
+
+class Catalog:
+    """The charts and classes that a file may name."""
+
+    def __init__(self, charts: Iterable[Chart[Any]], classes: Iterable[type]) -> None:
+        self.charts: dict[str, Chart[Any]] = {}
+        for chart in charts:
+            if not isinstance(chart, Chart):
+                raise TypeError(f"charts holds {chart!r}. Pass a list of Chart objects.")
+            if self.charts.setdefault(chart.name, chart) is not chart:
+                raise ValueError(f"charts holds two charts named {chart.name!r}. Pass only one.")
+        self._classes = KnownClasses(self.charts.values(), classes)
+
+    def chart(self, name: str) -> Chart[Any]:
+        if name not in self.charts:
+            hint = f" {suggest(name, self.charts)}" if self.charts else ""
+            raise SaveError(
+                f"chart {name!r} is needed. Pass it in charts=[...], or assign it at the top level "
+                f"of the scenario.{hint}"
+            )
+        return self.charts[name]
+
+    def revive(self, tree: object, chart: str | None = None) -> Any:
+        return Reviver(self._classes, chart).revive(tree)
+
+
+@collector_paused()
+def restore_world(place: str, document: Document, catalog: Catalog, options: Document) -> Engine:
+    """`options` are those of `make_options`. Its `params` replace the saved ones that they name."""
+    with reading(place):
+        settings = catalog.revive(document["world"])
+        saved = _read_options(settings)
+        tick, spawned = int(settings["tick"]), int(settings["spawned"])
+    for name in ("seed", "tick_rate", "wrap"):
+        if options.get(name, saved[name]) != saved[name]:
+            raise ValueError(
+                f"{name} is {options[name]!r}, but {place} has {saved[name]!r}. Leave {name} out."
+            )
+    params = saved["params"] | check_params(options.get("params"))
+    engine = Engine(make_options(**saved | options | {"params": params}), tick, spawned)
+    with reading(place):
+        _populate(engine, document["actors"], catalog)
+    return engine
+
+
+def _read_options(saved: Document) -> Document:
+    return {
+        "seed": int(saved["seed"]),
+        "tick_rate": check_number(saved["tick_rate"], "tick_rate", positive=True),
+        "wrap": check_wrap(saved["wrap"]),
+        "on_error": read_on_error(saved["on_error"]),
+        "params": dict(saved.get("params", {})),
+    }
+
+
+def _populate(engine: Engine, trees: list[Document], catalog: Catalog) -> None:
+    watchers: list[tuple[ActorId, ActorId]] = []
+    for tree in sorted(trees, key=restore_rank):
+        with reading(f"actor {tree['id']['$id']}"):
+            chart = catalog.chart(tree["chart"])  # first, as its classes are found through it
+            saved = catalog.revive(tree, chart.name)
+            actor = restore_actor(engine, freeze(chart), saved)
+            watchers += [(watcher, actor.id) for watcher in saved.get("watchers", ())]
+    # A migration may have removed actors.
+    present = {*engine.actors, *(actor.id for actor in engine.departed)}
+    for watcher, target in watchers:
+        if watcher in present:
+            engine.mail.watches.link(watcher, target)

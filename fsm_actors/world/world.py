@@ -1,0 +1,313 @@
+"""`World`: what outside code can do with a running world."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+import attrs
+from trio.abc import ReceiveChannel
+
+from ..chart.ids import ActorId
+from ..engine.directory import check_address
+from ..engine.engine import Phase
+from ..engine.immutable import check_mail
+from ..engine.inbox import Input
+from ..engine.options import OnError, check_on_error, check_tag
+from ..engine.public import check_point
+from ..errors import ActorStopped, WorldClosed, check_count, check_number, suggest
+from ..machine.records import Lagged, Record
+from .changes import Changes, follow_changes
+from .ref import ActorRef
+from .subscription import Subscription
+
+if TYPE_CHECKING:
+    from ..chart.chart import Chart
+    from ..chart.events import Key
+    from ..chart.view import View
+    from ..engine.actor import Actor
+    from ..engine.engine import Engine
+    from ..storage.files import FilePath
+    from .driver import Driver
+
+Data = TypeVar("Data")
+Kind = TypeVar("Kind", bound=Record)
+
+
+@attrs.frozen(kw_only=True)
+class Statistics:
+    """A world's counters at one moment."""
+
+    tick: int
+    actors: int
+    awake: int  # actors that get every tick
+    tasks: int  # that serve actors
+    mailbox_depth: int  # outside events in the fullest mailbox
+    dead_letters: int
+    crashes: int
+    restarts: int
+    dropped_ticks: int  # let go under max_lag
+    lag: float  # seconds for which the next tick has been overdue
+    tick_time: float  # wall seconds that the latest tick took
+
+
+class World:
+    """Actors, their clock and the mail between them. Made by `open_world` or a `Simulation`."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._engine = driver.engine
+
+    def __repr__(self) -> str:
+        return f"<World of {len(self._engine.actors)} actors at tick {self._engine.time.tick}>"
+
+    # Actors.
+
+    def spawn(
+        self,
+        chart: Chart[Data],
+        data: Data | None = None,
+        *,
+        name: str | None = None,
+        tags: Iterable[Key] = (),
+        on_error: OnError | None = None,
+    ) -> ActorRef[Data]:
+        """Make an actor, which starts promptly. `on_error` defaults to the world's."""
+        engine = self._use("world.spawn")
+        self._check_not_sealed()
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"name is {name!r}. Use a string.")
+        if name is not None and (holder := engine.directory.find(name)):
+            raise ValueError(f"The name is taken by {holder}. Choose another, or stop that actor.")
+        policy = engine.options.on_error if on_error is None else check_on_error(on_error)
+        return ActorRef(self._driver, self._driver.spawn(chart, data, name, tags, policy))
+
+    def __getitem__(self, who: ActorId | str) -> ActorRef[Any]:
+        """The actor with that id or name. `KeyError` if it has stopped, or never was."""
+        if actor := self._find(who, "world[...]"):
+            return ActorRef(self._driver, actor)
+        names = self._engine.directory.by_name
+        hint = f" {suggest(who, names)}" if isinstance(who, str) and names else ""
+        raise KeyError(
+            f"No running actor is known as {who!r}.{hint} To read one that has stopped, as in a "
+            "final state, keep the ref that spawn gave."
+        )
+
+    def __contains__(self, who: ActorId | str) -> bool:
+        return self._find(who, "`in world`") is not None
+
+    def actors(self, tag: Key | None = None) -> list[ActorRef[Any]]:
+        """The actors that have not stopped, or those with `tag`, in order of id."""
+        return [ActorRef(self._driver, actor) for actor in self._tagged(tag, "world.actors")]
+
+    def count(self, state: Key | None = None, tag: Key | None = None) -> int:
+        """How many actors there are, or how many are in `state` and have `tag`."""
+        self._use("world.count")
+        return self._driver.count(state, tag)
+
+    def view(self, who: ActorId | str) -> View | None:
+        """That actor as the last tick ended, or as it is if it started since. `None` if stopped."""
+        actor = self._find(who, "world.view")
+        return None if actor is None else self._engine.views.outside_view(actor)
+
+    def nearby(self, radius: float, tag: Key | None = None, *, at: Sequence[float]) -> list[View]:
+        """The views within `radius` of `at`, by distance and then id."""
+        return self._use("world.nearby").views.outside_near(check_point(at, "at"), radius, tag)
+
+    async def broadcast(self, event: object, tag: Key | None = None) -> None:
+        """Send `event` to every actor, or to those with `tag`, waiting for room where needed."""
+        driver = await self._enter("world.broadcast")
+        self._check_not_sealed()
+        check_mail(event)
+        actors, full = self._tagged(tag, "world.broadcast"), []
+        if actors:
+            driver.check_recordable(Input(actors[0], event=event))
+        for actor in actors:
+            if not self._engine.inbox.has_room(actor):
+                full.append(actor)
+            elif driver.takes_calls(actor):
+                driver.accept(Input(actor, event=event))
+        for actor in full:
+            with contextlib.suppress(ActorStopped):
+                await ActorRef(self._driver, actor).send(event)
+        await driver.let_others_run()
+
+    # Time.
+
+    @property
+    def tick(self) -> int:
+        """How many ticks are done, counting one that a pause came too late to stop."""
+        self._driver.check_caller("world.tick")
+        return self._driver.ticks_done()
+
+    @property
+    def now(self) -> float:
+        """Game time in seconds."""
+        return self.tick / self._engine.time.rate
+
+    @property
+    def tick_rate(self) -> float:
+        """Ticks in a second of game time."""
+        return self._engine.time.rate
+
+    @property
+    def seed(self) -> int:
+        """The seed it was given, or the one it chose."""
+        return self._engine.options.seed
+
+    @property
+    def random(self) -> random.Random:
+        """A seeded generator for outside code, such as a scenario's `setup`. It is not saved."""
+        self._driver.check_caller("world.random")
+        return self._driver.random
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        """The constants that hooks read as `me.params`."""
+        return self._engine.link.params
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What `open_world` was given, or found in the save. Later saves store it as it then is."""
+        return self._driver.metadata
+
+    @property
+    def speed(self) -> float:
+        """Seconds of game time for each on Trio's clock. Setting it does not change `dt`."""
+        return self._driver.speed
+
+    @speed.setter
+    def speed(self, speed: float) -> None:
+        self._use("world.speed")
+        self._driver.set_speed(check_number(speed, "speed", positive=True))
+
+    @property
+    def paused(self) -> bool:
+        """Whether it ticks only in `step`."""
+        return self._driver.paused
+
+    def pause(self) -> None:
+        """Stop the clock, after a tick that is under way or just due. Input is still handled."""
+        self._use("world.pause")
+        self._driver.pause()
+
+    def resume(self) -> None:
+        """Tick by the clock again, without making up for the pause."""
+        self._use("world.resume")
+        self._driver.resume()
+
+    async def step(self, ticks: int = 1) -> None:
+        """Settle a paused world, then run `ticks` flat out. Cancelled only between ticks."""
+        driver = await self._enter("world.step")
+        ticks = check_count(ticks, "ticks", least=0)
+        if not driver.paused:
+            raise RuntimeError("world.step needs a paused world. Call pause(), or use wait_ticks.")
+        await driver.step(ticks)
+
+    async def wait_ticks(self, n: int) -> None:
+        """Wait until `n` more ticks are done."""
+        driver = await self._enter("world.wait_ticks")
+        await driver.wait_until(self.tick + check_count(n, "n", least=0))
+
+    async def settle(self) -> None:
+        """Wait until all accepted input is handled and all ticks due by now are done."""
+        driver = await self._enter("world.settle")
+        await driver.settle()
+
+    # Looking on.
+
+    def statistics(self) -> Statistics:
+        """The world's counters. Works on a closed world too."""
+        engine, tick = self._engine, self.tick
+        self._driver.check_caller("world.statistics")
+        lag, dropped_ticks = self._driver.lateness()
+        return Statistics(
+            tick=tick,
+            actors=len(engine.actors),
+            awake=engine.scheduler.count_awake(),
+            tasks=engine.scheduler.batch_count,
+            mailbox_depth=engine.inbox.deepest_mailbox(),
+            dead_letters=engine.counts["dead_letters"],
+            crashes=engine.counts["crashes"],
+            restarts=engine.counts["restarts"],
+            dropped_ticks=dropped_ticks,
+            lag=lag,
+            tick_time=self._driver.tick_time,
+        )
+
+    def digest(self) -> str:
+        """A hash of all that decides the world's future. The world must be settled."""
+        self._use("world.digest")
+        return self._driver.digest()
+
+    async def save(self, path: FilePath, *, close: bool = False) -> None:
+        """Settle, then write the world to `path` atomically, for `open_world(restore=path)`.
+
+        `close` ends the world there, without exit hooks, so that nothing happens both here and
+        after the restore. If the save fails, the world carries on.
+        """
+        driver = await self._enter("world.save")
+        if close:
+            await driver.save_and_close(path)
+        else:
+            await driver.settle()
+            driver.write(path)
+
+    @overload
+    def subscribe(self, *, buffer: int = ...) -> ReceiveChannel[Record]: ...
+
+    @overload
+    def subscribe(self, *kinds: type[Kind], buffer: int = ...) -> ReceiveChannel[Kind | Lagged]: ...
+
+    def subscribe(self, *kinds: type[Record], buffer: int = 1024) -> ReceiveChannel[Record]:
+        """A channel of the records of those kinds, or of all. Use it in `async with`.
+
+        A reader that falls over `buffer` behind gets `Lagged` in place of the oldest records.
+        """
+        journal = self._use("world.subscribe").journal
+        for kind in kinds:
+            if not (isinstance(kind, type) and issubclass(kind, Record)):
+                raise TypeError(f"{kind!r} is not a kind of record. Pass a class such as Played.")
+        size = check_count(buffer, "buffer", least=1)
+        return Subscription(journal, kinds or (Record,), size)
+
+    def changes(self, every: int = 1) -> ReceiveChannel[Changes]:
+        """A channel of every view, and then of what changes in each tick. Use it in `async with`.
+
+        It gives one item in `every` ticks at most. A reader that falls behind gets the ticks that
+        it missed merged into one.
+        """
+        self._use("world.changes")
+        return follow_changes(self._driver, every)
+
+    def _check_not_sealed(self) -> None:
+        if self._engine.phase is Phase.SEALED:
+            raise WorldClosed("The world is being saved in order to close.")
+
+    def _use(self, what: str) -> Engine:
+        self._driver.check_open(what)
+        return self._engine
+
+    async def _enter(self, what: str) -> Driver:
+        self._driver.check_caller(what)
+        await self._driver.check_cancelled()
+        self._driver.check_open(what)
+        return self._driver
+
+    def _find(self, who: ActorId | str, what: str) -> Actor | None:
+        engine = self._use(what)
+        check_address(who)
+        return engine.directory.find(who)
+
+    def _tagged(self, tag: Key | None, what: str) -> list[Actor]:
+        actors = [actor for _, actor in sorted(self._use(what).actors.items())]
+        if tag is None:
+            return actors
+        check_tag(tag)
+        return [actor for actor in actors if tag in actor.tags]
+
+
+def driver_of(world: World) -> Driver:
+    return world._driver  # noqa: SLF001

@@ -1,5 +1,6 @@
 """The workloads on this library."""
 
+import copy
 import gc
 import statistics
 import sys
@@ -16,6 +17,7 @@ from measure import Sample
 
 from fsm_actors import ANY, ActorId, Chart, Context, Damage, State, World, open_world
 from fsm_actors.demo import arena
+from fsm_actors.simulation import Simulation
 from fsm_actors.world.world import driver_of
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
@@ -202,6 +204,20 @@ def save_and_restore(actors: int) -> tuple[float, float, float]:
 
     with tempfile.TemporaryDirectory() as folder:
         return trio.run(main, Path(folder) / "world.json")
+
+
+def fork_demo(actors: int, how: str) -> Sample:
+    """Copies a battle that is under way: with `fork`, or only its data with `copy.deepcopy`."""
+    sample = Sample(actors)
+    with Simulation(arena, {"actors": actors}, seed=1) as simulation:
+        simulation.step(3 * RATE)
+        data = [ref.data for ref in simulation.world.actors()]
+        with sample.timed():
+            copied = simulation.fork() if how == "fork" else copy.deepcopy(data)
+            gc.collect(0)  # A fork puts off this work, which `deepcopy` does as it goes.
+    fighters = copied if isinstance(copied, list) else [ref.data for ref in copied.world.actors()]
+    sample.work = sum(fighter.x for fighter in fighters)
+    return sample
 
 
 def demo_in_real_time(actors: int, seconds: int) -> tuple[float, float]:

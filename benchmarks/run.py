@@ -133,6 +133,12 @@ def saving() -> Iterator[Line]:
         )
 
 
+def forking() -> Iterator[Line]:
+    contenders = {how: partial(ours.fork_demo, 2000, how) for how in ("fork", "deepcopy")}
+    times = race(contenders, ROUNDS, 1e-9)
+    yield versus("a fork of the demo, 2,000, against its data alone", times, "fork", "deepcopy", 1)
+
+
 def memory() -> Iterator[Line]:
     for what, per_task, limit in (("a task each", 1, "8"), ("batched", ours.BATCH, "1.5")):
         yield f"KB for an idle actor, {what}", "", ours.idle_bytes(10_000, per_task) / 1000, limit
@@ -165,6 +171,7 @@ CASES: dict[str, Callable[[], Iterator[Line]]] = {
     ),
     "scaling": scaling,
     "saving": saving,
+    "fork": forking,
     "memory": memory,
     "realtime": realtime,
 }

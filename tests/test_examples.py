@@ -8,6 +8,8 @@ from pathlib import Path
 import boss
 import chaser
 import fighter
+import game_loop
+import pygame
 import pytest
 import routine
 import sentry
@@ -160,3 +162,27 @@ def test_the_chaser_and_the_boss_are_deterministic():
             world.spawn(chart)
 
     check_determinism(setup, ticks=300)
+
+
+def test_the_game_loop_smites_saves_and_loads(monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    monkeypatch.setenv("SDL_AUDIODRIVER", "dummy")
+    frames, draw = [], game_loop.draw
+
+    def play(screen, font, world):
+        draw(screen, font, world)
+        target = world.actors()[0].data
+        place = round(target.x * game_loop.SCALE), round(target.y * game_loop.SCALE)
+        assert screen.get_at(place) == pygame.Color(game_loop.COLORS[target.team])
+        script = [
+            pygame.Event(pygame.KEYDOWN, key=pygame.K_s),
+            pygame.Event(pygame.MOUSEBUTTONDOWN, pos=place),
+            pygame.Event(pygame.KEYDOWN, key=pygame.K_l),
+            pygame.Event(pygame.QUIT),
+        ]
+        pygame.event.post(script[len(frames)])
+        frames.append((world.tick, world.count()))
+
+    monkeypatch.setattr(game_loop, "draw", play)
+    game_loop.main()
+    assert frames == [(1, 60), (2, 60), (3, 59), (2, 60)]

@@ -52,6 +52,7 @@ class Configuration:
         "active",
         "dispatches",
         "eventless",
+        "first_leaf",
         "gated_immediate",
         "has_rival_timers",
         "immediate",
@@ -71,6 +72,7 @@ class Configuration:
         self.leaves = tuple(node for node in self.nodes[1:] if not node.children)
         self.active: tuple[Key, ...] = tuple(node.key for node in self.nodes[1:])
         self.state: Key | None = self.leaves[0].key if self.leaves else None
+        self.first_leaf = self.leaves[0].index if self.leaves else 0
         self.dispatches: dict[object, Dispatch] = {}
         self.routes: dict[Hashable, Route] = {}
 

@@ -124,7 +124,8 @@ class Coordinator:
                     f"A worker was lost {self._losses} times before tick {self.tick + 1} was done. "
                     "A hook may be crashing its process, or using up its memory."
                 )
-            logger.warning("A worker was lost. Going on from tick %d.", self._checkpoint[0])
+            if self._losses == 1:  # Starting over may meet the same dead worker again.
+                logger.warning("A worker was lost. Going on from tick %d.", self._checkpoint[0])
 
     def _start(self) -> Router:
         self._transport = Transport(self._cluster, self._shards)

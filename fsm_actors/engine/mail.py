@@ -51,11 +51,17 @@ class Mail:
         """Empty the outbox. Gives each batch's mail for `tick`, and the mail for nobody."""
         bags: dict[Batch, list[Any]] = defaultdict(list)
         lost = []
+        batch = None
         for sender, to, event in self.waiting():
             if (actor := find(to)) is None:
                 lost.append((sender, to, event))
-            else:
-                bags[actor.batch] += (actor, sender, event)
+                continue
+            if actor.batch is not batch:
+                batch = actor.batch
+                put = bags[batch].append
+            put(actor)
+            put(sender)
+            put(event)
         self.outbox.clear()
         rank = functools.cache(lambda sender: derive(b"mail", self._seed, tick, sender or 0))
         return {batch: _in_order(bag, rank) for batch, bag in bags.items()}, lost
@@ -63,7 +69,7 @@ class Mail:
 
 def _in_order(bag: list[Any], rank: Callable[[ActorId | None], int]) -> Iterable[Delivery]:
     receivers = bag[::3]
-    if len(set(receivers)) == len(receivers):
+    if len(receivers) == 1 or len(set(receivers)) == len(receivers):
         return _in_threes(bag)
     # A rank costs a hash, so it is drawn only where there is a contest.
     pieces = Counter(receivers)

@@ -186,9 +186,10 @@ class Scheduler:
     def run_tick(self, batch: Batch, tick: Tick) -> None:
         if self.profile is not None or self._order is not None:
             return self._run_one_by_one(batch, tick)
-        before = tick.before
-        for actor, sender, event in tick.mail:
-            actor.receive(event, sender, None, before)
+        if tick.mail:
+            before = tick.before
+            for actor, sender, event in tick.mail:
+                actor.receive(event, sender, None, before)
         # Fixed now, since a turn can move an actor from one group to the other.
         awake = tuple(batch.awake) if batch.awake else ()
         if batch.lanes:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 class HostedMachine(StateMachine[Any]):
     """Its owner gives the time with each call, as a sleeper's own is stale, and handles errors."""
 
+    __slots__ = ("_instance",)
+
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
 

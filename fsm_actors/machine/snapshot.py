@@ -218,7 +218,7 @@ def _reinstate_timers(
     """A timer that the chart has gained runs from the entry into its state."""
     now, machine.now = machine.now, visit.entered_at
     machine.hook = "after"
-    machine.visit = machine.visits[visit.node.index or machine.config.leaves[0].index]
+    machine.visit = machine.visits[visit.node.index or machine.config.first_leaf]
     visit.deadlines = tuple(
         float(saved[name])
         if (name := names.rows[row.number]) in saved

@@ -191,7 +191,7 @@ def _deliver(machine: Instance, event: object, raised: Letter | None) -> None:
                 continue
             close_gate(machine, row)
         reacted = True
-        act(machine, row, machine.visits[machine.config.leaves[0].index], row.source, row.animation)
+        act(machine, row, machine.visits[machine.config.first_leaf], row.source, row.animation)
         if machine.pending and (machine.request or machine.reason):
             settle(machine, events=False)
             if not machine.alive:
@@ -305,7 +305,7 @@ def _ring_timers(machine: Instance, began: int) -> list[tuple[Candidate, Visit]]
 def _ring(machine: Instance, candidate: Candidate, visit: Visit) -> None:
     if not visit.ended:
         row = candidate[0]
-        owner = machine.visits[row.source.index or machine.config.leaves[0].index]
+        owner = machine.visits[row.source.index or machine.config.first_leaf]
         _take_and_settle(machine, [Move(row, owner, animation=row.animation)])
 
 

@@ -154,7 +154,7 @@ def _arrive(
 
     visits = machine.visits
     if config.nodes[0].delays and not visits[0].deadlines:
-        machine.visit = visits[config.leaves[0].index]
+        machine.visit = visits[config.first_leaf]
         set_timers(machine, visits[0])
     updating: tuple[Visit, ...] = ()
     for node in config.nodes:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ..engine.engine import Job
+from ..engine.engine import Engine, Job
 
 if TYPE_CHECKING:
     from ..engine.actor import Actor
@@ -21,11 +21,12 @@ if TYPE_CHECKING:
 
 
 class ActorTasks:
-    def __init__(self, perform: Callable[[Batch, Job], None], shared: bool) -> None:
+    def __init__(self, engine: Engine, start_requested: Callable[[], None]) -> None:
+        """`start_requested` is called after a job whose hooks have asked for async work."""
         self.nursery: trio.Nursery | None = None
         self._early: list[tuple[Callable[[], Awaitable[None]], str]] = []
-        self._shared = shared
-        self._perform = perform
+        self._engine = engine
+        self._start_requested = start_requested
         self._channels: dict[Batch, trio.MemorySendChannel[Job]] = {}
         self._undone: dict[Batch, Job] = {}
         # One countdown for all costs far less than an answer from each.
@@ -53,25 +54,31 @@ class ActorTasks:
         for actor in actors:
             if (batch := actor.batch) is not None and batch not in self._channels:
                 self._channels[batch], jobs = trio.open_memory_channel[Job](1)
-                name = f"batch from {actor}" if self._shared else str(actor)
+                shared = self._engine.options.actors_per_task > 1
+                name = f"batch from {actor}" if shared else str(actor)
                 self.start_soon(functools.partial(self._serve, batch, jobs), name)
 
     async def _serve(self, batch: Batch, jobs: trio.MemoryReceiveChannel[Job]) -> None:
+        engine = self._engine
         while True:
             try:
                 job = await jobs.receive()
             except trio.EndOfChannel:
                 return
             if self._undone.pop(batch, None) is not None:
-                self._perform(batch, job)
+                engine.perform(batch, job)
+                if engine.task_requests or not batch.size:
+                    self.follow_up(batch)
             del job  # or a sleeping task would keep its last input alive
             self._unread -= 1
             if not self._unread:
                 self._all_read.set()
 
-    def end(self, batch: Batch) -> None:
-        """Its last actor has stopped."""
-        self._channels.pop(batch).close()
+    def follow_up(self, batch: Batch) -> None:
+        """After a job: start the async work it asked for, and end a task with no actor left."""
+        self._start_requested()
+        if not batch.size:
+            self._channels.pop(batch).close()
 
     async def run(self, jobs: Mapping[Batch, Job], pause_first: bool) -> None:
         """Send each job down its channel, and wait until all are done."""
@@ -80,8 +87,9 @@ class ActorTasks:
             await trio.lowlevel.checkpoint()
         if self._undone:
             self._unread, self._all_read = len(self._undone), trio.Event()
+            channels = self._channels
             for batch, job in self._undone.items():
-                self._channels[batch].send_nowait(job)
+                channels[batch].send_nowait(job)
             await self._all_read.wait()
 
     def take_back(self) -> dict[Batch, Job]:

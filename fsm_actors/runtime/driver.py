@@ -22,8 +22,7 @@ from .ticker import Ticker
 if TYPE_CHECKING:
     from ..chart.plan import Node
     from ..engine.actor import Actor
-    from ..engine.engine import Engine, Job
-    from ..engine.scheduler import Batch
+    from ..engine.engine import Engine
 
 
 class TrioDriver(Driver):
@@ -85,15 +84,12 @@ class TrioDriver(Driver):
 
     # Moving on.
 
-    def perform(self, batch: Batch, job: Job) -> None:
-        self.engine.perform(batch, job)
-        if requests := self.engine.task_requests:
-            for request in requests if self._runs_tasks else ():
-                name = f"{getattr(request.function, '__qualname__', 'task')} of {request.actor}"
-                self.ticker.tasks.start_soon(functools.partial(run_task, self, request), name)
-            requests.clear()
-        if not batch.size:
-            self.ticker.tasks.end(batch)
+    def start_requested(self) -> None:
+        requests = self.engine.task_requests
+        for request in requests if self._runs_tasks else ():
+            name = f"{getattr(request.function, '__qualname__', 'task')} of {request.actor}"
+            self.ticker.tasks.start_soon(functools.partial(run_task, self, request), name)
+        requests.clear()
 
     def settle_now(self) -> None:
         self.ticker.settle_now()

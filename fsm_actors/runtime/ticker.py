@@ -30,7 +30,7 @@ class Ticker:
         self._driver = driver
         self._engine = driver.engine
         self._clock = driver.clock
-        self.tasks = ActorTasks(driver.perform, driver.engine.options.actors_per_task > 1)
+        self.tasks = ActorTasks(driver.engine, driver.start_requested)
         self.tasks.start(driver.engine.actors.values())  # those that were restored
         self.settling: dict[Waiter, tuple[int, int]] = {}  # with the input and the tick to reach
         self._work: Work = iter(())
@@ -104,7 +104,8 @@ class Ticker:
             for jobs in work:
                 self._start_tasks(jobs)
                 for batch, job in jobs.items():
-                    self._driver.perform(batch, job)
+                    engine.perform(batch, job)
+                    self.tasks.follow_up(batch)
 
         finish(iter([self.tasks.take_back()]))
         finish(self._work)

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from fsm_actors.cluster import coordinator
@@ -20,7 +22,7 @@ def client(cluster):
 @pytest.fixture
 def frequent_checkpoints(monkeypatch):
     monkeypatch.setattr(coordinator, "LEAST_SECONDS_BETWEEN_CHECKPOINTS", 0)
-    monkeypatch.setattr(coordinator, "CHECKPOINT_SHARE", 0.5)
+    monkeypatch.setattr(coordinator, "CHECKPOINT_SHARE", math.inf)
 
 
 @pytest.fixture

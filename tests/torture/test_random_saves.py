@@ -1,8 +1,11 @@
-"""Saved at a random moment, random machines and worlds go on as they would have."""
+"""Saved or copied at a random moment, random machines and worlds go on as they would have."""
 
+import copy
 import logging
+import pickle
 import random
 
+import cloudpickle
 import trio.testing
 from random_charts import RandomChart, naming, random_input
 from random_worlds import Audit
@@ -28,9 +31,10 @@ def test_a_machine(seeds, tmp_path):
                 saved += 1
                 save_machine(machine, tmp_path / "machine")
                 twin, rest = load_machine(tmp_path / "machine", chart), random_input(rng, 20)
-                play(machine, rest)
-                play(twin, rest)
-                assert twin.data == machine.data
+                twins = [twin, copy.deepcopy(machine), pickle.loads(cloudpickle.dumps(machine))]
+                for each in (machine, *twins):
+                    play(each, rest)
+                assert [each.data for each in twins] == [machine.data] * 3
     assert saved > 30
 
 

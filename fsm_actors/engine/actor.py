@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 
 from ..chart.ids import ActorId, child_id
 from ..errors import ActorStopped, label
+from ..machine.copying import copy_into
 from ..machine.hosted import HostedMachine
 from ..machine.instance import Instance
 from ..machine.randomness import Stream
@@ -321,10 +322,13 @@ class Actor(Schedulable):
 
     def copy(self, world: WorldState, copier: Copier, stream: Stream) -> Actor:
         twin = Actor(world, self.id, self.plan, self.name, self.tags, self.on_error, stream)
-        twin.machine.copy_from(self.instance, copier)
+        copy_into(twin.instance, self.instance, copier)
+        if tasks := self.instance.tasks:
+            twin.machine.set_tasks({twin.make_task(): owner for owner in tasks.values()})
         if self.spawn_data is not None:
             twin.spawn_data = copier.copy(self.spawn_data)
-        twin.restart_times, twin.spawn_count = self.restart_times, self.spawn_count
+        twin.restart_times = self.restart_times
+        twin.spawn_count = self.spawn_count
         return twin
 
 

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import copy
 import functools
+import keyword
 import operator
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from enum import Enum
-from typing import Any
+from typing import Any, cast
 
 from ..chart.chart import Chart
 from ..storage.plain import field_names, is_frozen
@@ -22,77 +23,56 @@ from .immutable import ATOMS
 
 # What attrs and dataclasses give a class with slots, which does no more than list them.
 _PLAIN_GETSTATE = {"slots_getstate", "_dataclass_getstate"}
+_COPY_ITEM = "if type(item) not in ATOMS: same &= item is (item := copier.copy(item))"
 
 
 class Copier:
     def __init__(self) -> None:
-        self._twins: dict[int, Any] = {}  # by the id() of the original; `copy.deepcopy`'s memo too
-
-    def pair(self, original: object, twin: object) -> None:
-        self._twins[id(original)] = twin
+        self.twins: dict[int, Any] = {}  # by the id() of the original; `copy.deepcopy`'s memo too
 
     def copy(self, value: Any) -> Any:
         cls: type = type(value)
-        if cls in ATOMS:
+        if cls in ATOMS or (cls is tuple and ATOMS.issuperset(map(type, value))):
             return value
-        if (twin := self._twins.get(id(value))) is None:
-            twin = self._twins[id(value)] = _method_for(cls)(self, value)
+        key = id(value)
+        if (twin := self.twins.get(key)) is None:
+            twin = self.twins[key] = _method_for(cls)(self, value, key)
         return twin
 
-    def share(self, value: Any) -> Any:
+    # The methods. One that can meet a cycle notes its twin under `key` before it fills it.
+
+    def share(self, value: Any, key: int) -> Any:
         return value
 
-    def copy_by_protocol(self, value: Any) -> Any:
-        return copy.deepcopy(value, self._twins)
+    def copy_by_protocol(self, value: Any, key: int) -> Any:
+        return copy.deepcopy(value, self.twins)
 
-    def copy_tuple(self, value: Any) -> Any:
+    def copy_tuple(self, value: Any, key: int) -> Any:
         """Or a frozenset."""
-        if ATOMS.issuperset(map(type, value)):
-            return value
         items = list(map(self.copy, value))
         if all(map(operator.is_, items, value)):
             return value
         base: Any = tuple if isinstance(value, tuple) else frozenset
         # A cycle through it may have made its twin already.
-        return self._twins.get(id(value)) or base.__new__(type(value), items)
+        return self.twins.get(key) or base.__new__(type(value), items)
 
-    def copy_collection(self, value: Any) -> Any:
-        twin = self._twins[id(value)] = value.copy()
+    def copy_collection(self, value: Any, key: int) -> Any:
+        twin = self.twins[key] = value.copy()
         if not ATOMS.issuperset(map(type, value)):
             twin.clear()
             (twin.update if isinstance(twin, set) else twin.extend)(map(self.copy, value))
         return twin
 
-    def copy_mapping(self, value: Any) -> Any:
-        twin = self._twins[id(value)] = value.copy()
+    def copy_mapping(self, value: Any, key: int) -> Any:
+        twin = self.twins[key] = value.copy()
         twin.clear()
-        for key, item in value.items():
-            twin[self.copy(key)] = self.copy(item)
+        for name, item in value.items():
+            twin[self.copy(name)] = self.copy(item)
         return twin
-
-    def copy_object(self, value: Any, slots: tuple[Any, ...], may_share: bool) -> Any:
-        twin = self._twins[id(value)] = object.__new__(type(value))
-        same = may_share
-        for slot in slots:
-            try:
-                item = slot.__get__(value)
-            except AttributeError:
-                continue
-            if type(item) not in ATOMS:
-                original, item = item, self.copy(item)
-                same = same and item is original
-            slot.__set__(twin, item)
-        if type(value).__dictoffset__:
-            for name, item in vars(value).items():
-                if type(item) not in ATOMS:
-                    original, item = item, self.copy(item)
-                    same = same and item is original
-                vars(twin)[name] = item
-        return value if same and is_frozen(value) else twin
 
 
 @functools.lru_cache(maxsize=1024)
-def _method_for(cls: Any) -> Callable[[Copier, Any], Any]:
+def _method_for(cls: Any) -> Callable[[Copier, Any, int], Any]:
     if cls is object or issubclass(cls, Enum | Chart | type | types.FunctionType):
         return Copier.share
     if cls in (list, set, deque):
@@ -105,13 +85,46 @@ def _method_for(cls: Any) -> Callable[[Copier, Any], Any]:
         return Copier.copy_tuple
     if cls.__new__ is not object.__new__:
         return Copier.copy_by_protocol
+    return _object_copier(cls)
+
+
+def _object_copier(cls: Any) -> Callable[[Copier, Any, int], Any]:
+    """Written out for the class, as attrs does with `__init__`. A loop takes thrice as long."""
     members = [member for base in cls.__mro__ for member in vars(base).values()]
-    slots = tuple(member for member in members if isinstance(member, types.MemberDescriptorType))
+    slots = [member for member in members if isinstance(member, types.MemberDescriptorType)]
+    hooked = cls.__setattr__ is not object.__setattr__ or hasattr(cls, "__getattr__")
+    lines = ["twin = copier.twins[key] = new(cls)", "same = True"]
+    for number, slot in enumerate(slots):
+        name = slot.__name__
+        direct = not hooked and getattr(cls, name, None) is slot and not keyword.iskeyword(name)
+        lines += [
+            f"try: item = value.{name}"
+            if direct
+            else f"try: item = slots[{number}].__get__(value)",
+            "except AttributeError: pass",
+            "else:",
+            f"    {_COPY_ITEM}",
+            f"    twin.{name} = item" if direct else f"    slots[{number}].__set__(twin, item)",
+        ]
+    if cls.__dictoffset__:
+        # An object whose `__dict__` nobody has asked for is smaller and quicker.
+        own = [member for base in cls.__mro__[:-1] for member in vars(base).items()]
+        guarded = hooked or any(hasattr(m, "__set__") and name[:2] != "__" for name, m in own)
+        lines += [
+            "for name, item in value.__dict__.items():",
+            f"    {_COPY_ITEM}",
+            "    twin.__dict__[name] = item" if guarded else "    setattr(twin, name, item)",
+        ]
     # A frozen object with a cached property still changes, when that is first read.
-    caches = any(isinstance(member, functools.cached_property) for member in members)
-    names = field_names(cls)
-    may_share = names is not None and not caches and not hasattr(cls, "__getattr__")
-    return lambda copier, value: copier.copy_object(value, slots, may_share)
+    caches = hasattr(cls, "__getattr__") or any(
+        type(m) is functools.cached_property for m in members
+    )
+    if field_names(cls) is not None and hooked and not caches:
+        lines += ["if same and is_frozen(value): return value"]
+    scope: dict[str, Any] = {"cls": cls, "new": object.__new__, "slots": slots, "ATOMS": ATOMS}
+    scope["is_frozen"] = is_frozen
+    exec("\n    ".join(["def copy(copier, value, key):", *lines, "return twin"]), scope)
+    return cast("Callable[[Copier, Any, int], Any]", scope["copy"])
 
 
 def _has_own_protocol(cls: Any) -> bool:

@@ -20,7 +20,7 @@ from .restoring import add_departed
 
 if TYPE_CHECKING:
     from ..machine.records import Record
-    from .actor import Actor
+    from .scheduler import Schedulable
     from .views import Updates
 
 
@@ -56,32 +56,26 @@ def fork(
         if actor.shown is not None:
             shown[twin] = actor.shown
     copier, pending = Copier(), origin.views.pending
+    twins: dict[Schedulable, Schedulable] = {}
     for actor in origin.actors.values():
         if seed is None:
             stream = actor.instance.stream.copy()
         else:
             stream = Stream.seeded(options.seed, actor.id, tick)
-        twin = _copy_actor(actor, world, copier, stream)
+        try:
+            twins[actor] = twin = actor.copy(world, copier, stream)
+        except Exception as error:
+            error.add_note(
+                f"Raised while a fork copied the data or states of {actor}. "
+                "Keep that value outside the actor, or give it a __deepcopy__."
+            )
+            raise
+        world.add(twin)
         if actor.shown is not None:
             shown[twin] = actor.shown
         if actor in pending:
             world.views.pending[twin] = pending[actor]
+    world.scheduler.add_copies(twins)
     world.views.show(shown)
     world.fail_tasks("the world was forked")
     return world
-
-
-def _copy_actor(actor: Actor, world: Engine, copier: Copier, stream: Stream) -> Actor:
-    try:
-        twin = actor.copy(world, copier, stream)
-    except Exception as error:
-        error.add_note(
-            f"Raised while a fork copied the data or states of {actor}. "
-            "Keep that value outside the actor, or give it a __deepcopy__."
-        )
-        raise
-    if tasks := actor.instance.tasks:
-        twin.machine.set_tasks({twin.make_task(): owner for owner in tasks.values()})
-    world.add(twin)
-    world.scheduler.add_copy(twin, actor)
-    return twin

@@ -109,16 +109,25 @@ class Scheduler:
             self._with_room[batch] = None
         return batch
 
-    def add_copy(self, twin: Schedulable, original: Schedulable) -> None:
-        """A lane holds the original's objects, so the twin plans its own after one whole tick."""
-        self.add(twin)
-        batch = original.batch
-        assert batch is not None
-        if original in batch.lanes or original in batch.awake:
-            twin.machine.forget_rest()
-            self.wake(twin)
-        elif original.alarm is not None:
-            self.rest(twin, original.alarm)
+    def add_copies(self, twins: Mapping[Schedulable, Schedulable]) -> None:
+        """Put each twin where its original is in another scheduler."""
+        batches: dict[Batch, Batch] = {}
+        for actor, twin in twins.items():
+            old = actor.batch
+            assert old is not None
+            if (batch := batches.get(old)) is None:
+                batch = batches[old] = Batch()
+                batch.size = old.size
+            twin.batch = batch
+            if actor in old.lanes or actor in old.awake:
+                # A lane holds the original's objects, so it plans its own after one whole tick.
+                twin.machine.forget_rest()
+                batch.awake[twin] = None
+            elif actor.alarm is not None:
+                self.rest(twin, actor.alarm)
+        self.batch_count += len(batches)
+        self._busy |= {batch: None for batch in batches.values() if batch.awake}
+        self._with_room |= {b: None for b in batches.values() if b.size < self._batch_size}
 
     def remove(self, actor: Schedulable) -> None:
         """A batch that is left empty is never used again."""

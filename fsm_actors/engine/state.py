@@ -61,7 +61,8 @@ class WorldState:
     def add(self, actor: Actor) -> None:
         self.directory.add(actor.id, actor.name, actor)
         self._held_data[id(actor.instance.me.data)] = None
-        self.plans.setdefault(actor.plan.name, actor.plan)
+        if actor.plan.name not in self.plans:
+            self.plans[actor.plan.name] = actor.plan
 
     def remove(self, actor: Actor) -> None:
         """Its watchers are not told unless it is among the `departed` too."""

@@ -71,8 +71,12 @@ class Views:
 
     def show(self, updates: Mapping[Visible, Shown | None]) -> None:
         for actor, shown in updates.items():
-            if shown is None or actor.shown is None:
-                self._list(actor, shown)
+            if shown is None:
+                self._unlist(actor)
+            elif actor.shown is None:
+                self.members[actor.id] = actor
+                if actor.name is not None:
+                    self.members[actor.name] = actor
             actor.shown = shown
             actor.cached_view = None
         for tracker in self.trackers:
@@ -116,10 +120,7 @@ class Views:
         hits = self.near(centre, radius, tag) + self.space.near_among(newcomers, centre, radius)
         return [view for _, _, actor in sorted(hits) if (view := self.outside_view(actor))]
 
-    def _list(self, actor: Visible, shown: Shown | None) -> None:
-        """Add an actor, or with nothing to show, remove it."""
+    def _unlist(self, actor: Visible) -> None:
         for address in (actor.id,) if actor.name is None else (actor.id, actor.name):
-            if shown is not None:
-                self.members[address] = actor
-            elif self.members.get(address) is actor:
+            if self.members.get(address) is actor:
                 del self.members[address]

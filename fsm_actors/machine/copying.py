@@ -7,29 +7,30 @@ from typing import Any, Protocol
 from .context import Context
 from .instance import Instance, Letter, Scheduled, Visit, no_update
 
+# `me` refuses ordinary assignment, and this way round that is the quickest.
+_set_machine, _set_data = (vars(Context)[slot].__set__ for slot in ("_machine", "data"))
+
 
 class Copier(Protocol):
     """Copies users' values. What it is given twice, it copies once."""
 
-    def copy(self, value: Any) -> Any: ...
+    twins: dict[int, Any]  # by the id() of the original
 
-    def pair(self, original: object, twin: object) -> None:
-        """Have `twin` stand for `original` in all that is copied from now on."""
+    def copy(self, value: Any) -> Any: ...
 
 
 def copy_into(twin: Instance, original: Instance, copier: Copier) -> None:
     """Make a new machine like `original`, all but its generator and its tasks."""
     copy = copier.copy
     # First, since data and states may keep `me` or `me.random`.
-    twin.me = me = Context.__new__(Context)
-    copier.pair(original.me, me)
+    twin.me = copier.twins[id(original.me)] = me = object.__new__(Context)
     if original.random is not None:
-        copier.pair(original.stream, twin.stream)
-    Context.__init__(me, twin, copy(original.me.data))
+        copier.twins[id(original.stream)] = twin.stream
+    _set_machine(me, twin)
+    _set_data(me, copy(original.me.data))
 
     twin.now, twin.config, twin.serial = original.now, original.config, original.serial
     twin.alive, twin.animation, twin.poll_at = original.alive, original.animation, original.poll_at
-    twin.requested_at = original.requested_at
     twin.visits = visits = original.visits.copy()
     for node in original.config.nodes:
         old = visits[node.index]

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from . import failures, steps
-from .copying import Copier, copy_into
 from .lanes import plan_lane
 from .state_machine import StateMachine
 
@@ -89,9 +88,6 @@ class HostedMachine(StateMachine[Any]):
 
     def set_tasks(self, owners: dict[Task, Node]) -> None:
         self._instance.tasks = owners or None
-
-    def copy_from(self, original: Instance, copier: Copier) -> None:
-        copy_into(self._instance, original, copier)
 
     def mirror(self, mask: int) -> None:
         """Show the states of a machine that runs elsewhere."""

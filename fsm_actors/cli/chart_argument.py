@@ -33,6 +33,14 @@ def reading_options(command: _Command) -> _Command:
 
 
 def open_chart(argument: str, encoding: str | None, sheet: str | None) -> OpenChart:
+    """`read_argument`, with the warnings on standard error."""
+    opened = read_argument(argument, encoding, sheet)
+    for warning in opened.warnings:
+        click.echo(f"warning: {warning}", err=True)
+    return opened
+
+
+def read_argument(argument: str, encoding: str | None, sheet: str | None) -> OpenChart:
     """Raises `ChartError` for whatever keeps the chart from being used."""
     from ..formats.files import read_chart
 

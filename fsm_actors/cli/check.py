@@ -5,7 +5,7 @@ import click
 from ..chart.chart import definition_of
 from ..errors import ChartError
 from ..formats.review import review
-from .chart_argument import open_chart, reading_options
+from .chart_argument import read_argument, reading_options
 
 
 @click.command()
@@ -20,7 +20,7 @@ def check(files: tuple[str, ...], strict: bool, encoding: str | None, sheet: str
     failed = False
     for file in files:
         try:
-            opened = open_chart(file, encoding, sheet)
+            opened = read_argument(file, encoding, sheet)
         except ChartError as error:
             failed = True
             for line in str(error).split("\n"):

@@ -71,6 +71,11 @@ class Draft:
             fields, names.all_fields_known = data.fields_of(data_class)
             names.fields.update(dict.fromkeys(fields))
 
+    def advise(self, place: str, text: str) -> None:
+        """Warn of what is well read and may well be meant: `check` says it, a program does not."""
+        if self.names.rehearsal:
+            self.problems.warn(place, text)
+
     def close_data(self) -> None:
         """From now on, a name that is not declared is not taken for a field."""
         self.names.all_fields_known |= self._data_class is None
@@ -86,7 +91,7 @@ class Draft:
                 fix = hint(name, self.names.fields)
                 raise ChartError(f"{cls.__name__} takes no field {name!r}. {fix}")
             if isinstance(value, str) and re.fullmatch(r"[-+]?\d+(\.\d+)?", value):
-                self.problems.warn(place, f"{name} starts as text. For a number, drop the quotes.")
+                self.advise(place, f"{name} starts as text. For a number, drop the quotes.")
             self._values[name] = self.names.fields[name] = value
 
     def add_public(self, place: str, name: str) -> None:

@@ -36,7 +36,7 @@ def read_chart(
     draft = Draft(tidy(file.stem) or "chart", problems, names, data_class)
     try:
         _read(file, draft, encoding, sheet)
-        return draft.finish(), problems.warnings
+        return draft.finish(), list(problems.warnings)
     except (Unreadable, limits.TooMuch) as error:
         place = problems.line(getattr(error, "line", None))
         raise problems.as_error(f"{place}: {error}") from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, overload
@@ -10,6 +11,8 @@ from ..chart.chart import Chart, notebook_renderers
 
 if TYPE_CHECKING:
     _Data = TypeVar("_Data")
+
+logger = logging.getLogger("fsm_actors")
 
 
 @overload
@@ -47,7 +50,7 @@ def load_chart(
     `bind` gives the file's names their meaning: conditions, actions, behaviors, event classes and
     constants. `data_class` is used in place of a class made from the file's data. `encoding` is
     for text that does not tell its own, and `sheet` for a workbook with several charts.
-    A `ChartError` lists all that is wrong with the file.
+    A `ChartError` lists all that is wrong with the file; what may be wrong is logged as a warning.
     """
     from .expressions.names import Names
     from .files import read_chart
@@ -56,7 +59,10 @@ def load_chart(
         raise TypeError(f"data_class is {data_class!r}. Pass a class; names go in bind={{...}}.")
     if bind is not None and not (isinstance(bind, Mapping) and all(type(k) is str for k in bind)):
         raise TypeError(f"bind is {bind!r}. Pass a dict from names to what they stand for.")
-    return read_chart(path, Names(dict(bind or {}), None), data_class, encoding, sheet)[0]
+    chart, warnings = read_chart(path, Names(dict(bind or {}), None), data_class, encoding, sheet)
+    for warning in warnings:
+        logger.warning("%s", warning)
+    return chart
 
 
 def _pictures(chart: Chart[Any]) -> dict[str, str]:

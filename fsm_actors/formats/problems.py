@@ -22,7 +22,7 @@ class Problems:
     def __init__(self, file: str) -> None:
         self.file = file
         self.errors: dict[str, None] = {}
-        self.warnings: list[str] = []
+        self.warnings: dict[str, None] = {}
 
     def line(self, number: int | None) -> str:
         """The place of that line, as editors and terminals link it."""
@@ -34,7 +34,9 @@ class Problems:
             raise limits.TooMuch(f"stopped after {limits.PROBLEMS} problems. Mend these first.")
 
     def warn(self, place: str, text: str) -> None:
-        self.warnings.append(f"{place}: {text}")
+        if len(self.warnings) >= limits.PROBLEMS:
+            place, text = self.file, f"only the first {limits.PROBLEMS} warnings are shown."
+        self.warnings[f"{place}: {text}"] = None
 
     @contextlib.contextmanager
     def at(self, place: str) -> Iterator[None]:

@@ -1,80 +1,75 @@
 """Bytes to text, however the file was saved, and names as they were meant."""
 
-import codecs
 import re
 import unicodedata
+
+import chardet
 
 from ..errors import ChartError
 from . import limits
 from .problems import Problems, Unreadable, quote
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_CODE_PAGES = ("cp1251", "cp1253", "cp1250", "cp932", "cp936", "cp949")
-_WORD = re.compile(rb"[@-~\x80-\x9f\xa1-\xff]{1,40}")
-# Western text has an accent here and there, not rare signs or whole words of accents.
-_NOT_WESTERN = re.compile(
-    rb"[\x81-\x83\x86-\x89\x8b\x8d\x8f\x90\x98\x9b\x9d\xa4-\xa6\xa8\xac\xaf\xb3\xb8\xb9\xbc\xbe]"
-    rb"|[\x80-\xff]{4}|\A(?=.*[\xc0-\xff])[\x80-\xff]{2,}\Z"
-)
-_UTF8_LETTER = re.compile(rb"[\xc3\xd0\xd1][\x80-\xbf]|[\xe2-\xe8][\x80-\xbf]{2}")
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
+_UNICODE = (*_MARKED, "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+# A chart has too few words to tell more code pages apart.
+_CODE_PAGES = ("cp1252", "cp1251", "cp932", "gb18030", "cp949")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff\u200e\u200f"))
 
 
-def decode(raw: bytes, encoding: str | None, problems: Problems) -> str:
-    """The text of a file, with `\\n` for line ends. A byte-order mark outranks `encoding`."""
-    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), encoding)
-    encoding = encoding or _guess(raw, problems)
+def decode(
+    raw: bytes, encoding: str | None, problems: Problems, declared: str | None = None
+) -> str:
+    """The text of a file, with `\\n` for line ends.
+
+    A byte-order mark outranks the caller's `encoding`. The code page that the file has `declared`
+    holds unless the bytes are Unicode, since editors change the encoding and leave the declaration.
+    """
+    found = _detect(raw)
+    if found in _MARKED or (found in _UNICODE and not encoding):
+        encoding = found
+    given = encoding or declared
+    encoding = given or found or "utf-8"
     try:
         text = raw.decode(encoding)
     except LookupError:
         raise Unreadable(None, f"unknown encoding {encoding!r}. Use one such as cp1251.") from None
     except UnicodeError as error:
-        line = _line_of(raw, getattr(error, "start", 0))
+        line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise Unreadable(line, f"this is not {encoding} text. Save the file as UTF-8.") from None
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
     if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
+        line = line_of(text, text.index("\0"))
         raise Unreadable(line, "there is a NUL character, so this is not text. Save it as UTF-8.")
     if not text.strip():
         raise Unreadable(None, "the file is empty. A chart needs at least one state.")
+    if not given and found in _CODE_PAGES and (first := re.search(r"[^\0-\x7f]", text)):
+        start = max(first.start() - 10, text.rfind("\n", 0, first.start()) + 1)
+        sample = text[start : first.end() + 10].partition("\n")[0]
+        problems.warn(
+            problems.line(line_of(text, start)),
+            f"not UTF-8, so it was read as {encoding}, which gives {sample!r}. "
+            "Save it as UTF-8, or name its encoding (encoding=, --encoding).",
+        )
     return text
 
 
-def _guess(raw: bytes, problems: Problems) -> str:
-    even, odd = raw[:2000:2].count(0), raw[1:2000:2].count(0)
-    if abs(even - odd) > len(raw[:2000]) / 16:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    try:
-        raw.decode("utf-8")
-    except UnicodeDecodeError as error:
-        first = error.start
-    else:
-        return "utf-8"
-    fix = "Save it as UTF-8, or name its encoding (encoding=, --encoding)."
-    words = (word for word in _WORD.finditer(raw) if _NOT_WESTERN.search(word[0]))
-    if word := next(words, None):
-        readings = ", ".join(f"{word[0].decode(p, 'replace')!r} in {p}" for p in _CODE_PAGES)
-        raise Unreadable(
-            _line_of(raw, word.start()),
-            f"the file is not UTF-8, and its code page is ambiguous: it reads {readings}. {fix}",
-        )
-    if _UTF8_LETTER.search(raw):
-        raise Unreadable(_line_of(raw, first), f"the file mixes UTF-8 with a code page. {fix}")
-    problems.warn(
-        problems.line(_line_of(raw, first)),
-        f"not UTF-8, so it was read as Western European (cp1252). {fix}",
-    )
-    return "cp1252"
+def _detect(raw: bytes) -> str | None:
+    # With only an accent here and there to go by, chardet may take the é of Café for Cyrillic.
+    code_pages = _CODE_PAGES if re.search(rb"[\x80-\xff]{3}", raw) else _CODE_PAGES[:1]
+    if b"\0" not in raw:
+        # DOS's end mark would look binary, and a last é like UTF-8 that was cut short.
+        raw = raw.removesuffix(b"\x1a") + b"\n"
+    return chardet.detect(
+        raw,
+        include_encodings=("ascii", *_UNICODE, *code_pages),
+        max_bytes=len(raw) + 1,
+        prefer_superset=False,
+        compat_names=False,
+    )["encoding"]
 
 
-def _line_of(raw: bytes, offset: int) -> int:
-    return raw.count(b"\n", 0, offset) + 1
+def line_of(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
 
 
 def tidy(text: str) -> str:

@@ -7,6 +7,7 @@ import pytest
 
 from fsm_actors import ChartError, Emitted, Played, StateMachine, load_chart
 from fsm_actors.chart.chart import definition_of
+from fsm_actors.cli.chart_argument import read_argument
 from fsm_actors.diagrams.pictures import picture
 
 ROOT = Path(__file__).parent.parent.parent
@@ -34,6 +35,12 @@ def errors(name, content, *arguments, **options):
     with pytest.raises(ChartError) as caught:
         load(name, content, *arguments, **options)
     return str(caught.value)
+
+
+def rehearsed(name, content):
+    """As the commands read it: the chart, its warnings in one text, and the names to bind."""
+    opened = read_argument(write(name, content), None, None)
+    return opened.chart, "\n".join(opened.warnings), opened.rehearsal.unbound
 
 
 def outline(chart):

@@ -109,16 +109,6 @@ def test_files_as_people_save_them(how):
 
 
 @pytest.mark.parametrize(
-    ("name", "encoding"), [("Покой", "cp1251"), ("待機", "cp932"), ("Ησυχία", "cp1253")]
-)
-def test_a_code_page_of_another_script_is_asked_for_and_never_guessed(name, encoding):
-    text = f"From,To\n{name},b\n"
-    assert f"{name!r} in {encoding}" in errors("c.csv", text.encode(encoding))
-    assert Run(load("c.csv", text.encode(encoding), encoding=encoding)).state == name
-    assert Run(load("c.csv", text)).state == name
-
-
-@pytest.mark.parametrize(
     "header",
     [
         "State,Attack,Off",

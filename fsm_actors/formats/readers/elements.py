@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import contextlib
 from xml.parsers import expat
 
 import attrs
@@ -10,8 +10,6 @@ import attrs
 from .. import limits
 from ..problems import Problems, Unreadable
 from ..text import decode
-
-_DECLARED = re.compile(rb"""\s*<\?xml[^>]{0,200}?encoding\s*=\s*["']([\w.-]+)["']""")
 
 
 @attrs.define
@@ -25,11 +23,7 @@ class Element:
 
 
 def read_xml(raw: bytes, encoding: str | None, problems: Problems) -> Element:
-    declared = found[1].decode() if (found := _DECLARED.match(raw)) else None
-    # Editors change the encoding and leave the declaration. No real UTF-16 reads as ASCII.
-    if declared and not declared.lower().startswith("utf"):
-        encoding = encoding or declared
-    text = decode(raw, encoding, problems)
+    text = decode(raw, encoding, problems, _declared_code_page(raw))
     document = text.lstrip()
     skipped = text.count("\n", 0, len(text) - len(document))
 
@@ -72,3 +66,14 @@ def read_xml(raw: bytes, encoding: str | None, problems: Problems) -> Element:
             "Close every tag, and write < as &lt; and & as &amp;.",
         ) from None
     return open_elements[0].children[0]
+
+
+def _declared_code_page(raw: bytes) -> str | None:
+    """Expat reads the declaration, but cannot decode Shift JIS and its like."""
+    declared: list[str | None] = [None]
+    parser = expat.ParserCreate("latin-1")
+    parser.XmlDeclHandler = lambda version, encoding, standalone: declared.append(encoding)
+    with contextlib.suppress(expat.ExpatError):
+        parser.Parse(b"".join(raw.lstrip().partition(b">")[:2]))
+    name = declared[-1]
+    return None if name is None or name.lower().startswith("utf") else name

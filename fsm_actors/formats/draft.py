@@ -59,6 +59,7 @@ class Draft:
         self.states: dict[str, StateDeclaration] = {}
         self.initial: tuple[str, ...] = ()
         self.initial_place = problems.file
+        self.language: Callable[[str, Names, Setting], Expression] = Expression
         self._data_class = data_class
         self._values: dict[str, Any] = {}
         self._public: list[tuple[str, str]] = []
@@ -105,7 +106,7 @@ class Draft:
             self._characters += min(len(text), limits.EXPRESSION_LENGTH)
             limits.check(self._characters, limits.ALL_EXPRESSIONS, "characters of expressions")
             with self.problems.at(place):
-                expression = Expression(key[0], self.names, setting)
+                expression = self.language(key[0], self.names, setting)
                 self._compiled[key] = expression.compile(role)
                 self._mentions += [(place, state) for state in expression.states]
                 for doubt in expression.doubts:

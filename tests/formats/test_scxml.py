@@ -1,4 +1,6 @@
 import json
+import math
+from xml.sax.saxutils import quoteattr
 
 import pytest
 from chart_files import SAMPLES, SHARED, Run, errors, load, needs_shared, outline
@@ -167,3 +169,84 @@ def test_what_cannot_be_honored_is_named(inside, named):
     message = errors("c.scxml", document(f'<state id="a">\n{inside}</state>'))
     assert message.startswith("c.scxml:3: ")
     assert named in message
+
+
+def task(name):
+    return f"""<state id="{name}"><state id="{name}1"><transition event="{name}" target="{name}2"/>
+        </state><final id="{name}2"/></state>"""
+
+
+@pytest.mark.parametrize("order", ["abc", "acb", "bac", "bca", "cab", "cba"])
+def test_parallel_states_inside_each_other_finish_in_any_order(order):
+    run = started(f"""<parallel id="p">{task("a")}
+        <parallel id="q">{task("b")}<parallel id="r">{task("c")}</parallel></parallel>
+        <transition event="done.state.p" target="end"/></parallel><state id="end"/>""")
+    assert "end" not in run.feed(*order[:2])
+    assert run.feed(order[2]) == ["end"]
+
+
+def logged(text, model, label=""):
+    body = f'<state id="a"><onentry><log label="{label}" expr={quoteattr(text)}/></onentry></state>'
+    return started(body, f'datamodel="{model}"', bind={"bag": [], "odd": math.nan}).emitted[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("-1 % 2 == -1", True),
+        ("5 % -3", 2),
+        ("-5.5 % 2", -1.5),
+        ("-1 / 0", -math.inf),
+        ("'1' == 1", True),
+        ("'1' === 1", False),
+        ("1 === true", False),
+        ("1 !== 1.0", False),
+        ("null == 0", False),
+        ("null < 1", True),
+        ("'===' + 4 / 2 + true", "===2true"),
+        ("'6' * '7'", 42),
+        ("3 > 2 > 1", False),
+        ("true == 1 < 2", True),
+        ("2 in [2, 3]", False),
+        ("bag == []", False),
+        ("!bag", False),
+        ("!odd", True),
+        ("bag || 1", []),
+        ("[7, 8][-1]", None),
+        ("bag.length + 'abc'.length", 3),
+        ("2 ** 53 + 1 == 2 ** 53", True),
+    ],
+)
+def test_ecmascript_gives_javascripts_values(text, expected):
+    value = logged(text, "ecmascript")
+    assert (value, isinstance(value, bool)) == (expected, isinstance(expected, bool))
+
+
+def test_a_labelled_log_spells_values_as_its_data_model_does():
+    assert logged("[4 / 2, true]", "ecmascript", "n") == "n: 2,true"
+    assert logged("[4 / 2, true]", "python", "n") == "n: [2.0, True]"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "warning"),
+    [
+        ("0 < 7 < 5", True, "comparisons do not chain"),
+        ("'a' in ['a']", False, "array's indexes"),
+        ("7 // 2", 3, "is not JavaScript"),
+        ("true and -1 % 2", 1, "is not JavaScript"),
+    ],
+)
+def test_python_habits_in_ecmascript_are_warned_of(text, expected, warning, caplog):
+    assert logged(text, "ecmascript") == expected
+    assert warning in caplog.text
+
+
+@pytest.mark.parametrize("model", ["null", "python"])
+def test_other_data_models_keep_pythons_values(model):
+    assert logged("[-1 % 2, 3 > 2 > 1]", model) == [1, True]
+
+
+@pytest.mark.parametrize("text", ["_event.name == 'e'", "_event.data.n > 1", "_sessionid"])
+def test_system_variables_get_a_hint(text):
+    body = f'<state id="a"><transition event="e" cond="{text}"/></state>'
+    assert "`event`" in errors("c.scxml", document(body, 'datamodel="ecmascript"'))

@@ -28,6 +28,13 @@ Role: TypeAlias = Literal["condition", "action", "value"]
 Setting: TypeAlias = Literal["event", "eventless", "hook", "update"]
 
 _OF_ME = ("now", "time_in_state", "state", "previous", "finished")
+_OF_SCXML = {
+    "_event": "Write `event`: event.name for _event.name, and event.n for _event.data.n.",
+    **dict.fromkeys(
+        ("_name", "_sessionid", "_ioprocessors"),
+        "Of SCXML's system variables there is only `event`. Bind a name of your own.",
+    ),
+}
 _WORDS = re.compile(r"[^\W\d_]\w*(?: [^\W\d]\w*)+\??|[^\W\d_]\w*\?")
 
 
@@ -71,10 +78,13 @@ class Expression:
             return in_turn(
                 [self.guarded(self.statement(s), role, s) for s in parse_statements(text)]
             )
-        tree = parse_expression(text)
+        tree = self.parse()
         return self.guarded(
             self.truth(tree) if role == "condition" else self.value(tree), role, tree
         )
+
+    def parse(self) -> ast.expr:
+        return parse_expression(self.text)
 
     def unreadable(self) -> bool:
         """Whether words such as `player in range` are a name rather than an expression."""
@@ -110,7 +120,8 @@ class Expression:
 
     def public(self, name: str, node: ast.AST) -> str:
         if name.startswith("_"):
-            raise self.refuse(node, "Names with a leading underscore are private.")
+            fix = _OF_SCXML.get(name, "Names with a leading underscore are private.")
+            raise self.refuse(node, fix)
         return name
 
     def check_not_me(self, owner: ast.expr) -> None:
@@ -175,7 +186,7 @@ class Expression:
             case ast.Call(ast.Name(name)):
                 return self.call(node, name, "condition")
             case ast.BoolOp(operator, operands):
-                return _short_circuit([self.truth(operand) for operand in operands], operator)
+                return short_circuit([self.truth(operand) for operand in operands], operator)
         return self.value(node)
 
     def value(self, node: ast.expr) -> Code:
@@ -204,7 +215,7 @@ class Expression:
                 apply, one, other = BINARY[type(operator)], self.value(left), self.value(right)
                 return lambda me, dt: apply(one(me, dt), other(me, dt))
             case ast.BoolOp(logic, operands):
-                return _short_circuit([self.value(operand) for operand in operands], logic)
+                return short_circuit([self.value(operand) for operand in operands], logic)
             case ast.Compare():
                 return self.comparison(node)
             case ast.IfExp(test, body, orelse):
@@ -317,12 +328,14 @@ def _field(name: str) -> Code:
     return get
 
 
-def _short_circuit(operands: list[Code], operator: ast.boolop) -> Code:
+def short_circuit(
+    operands: list[Code], operator: ast.boolop, truthy: Callable[[Any], bool] = bool
+) -> Code:
     decisive = isinstance(operator, ast.Or)
 
     def run(me: Context[Any], dt: Any) -> Any:
         for operand in operands:
-            if bool(result := operand(me, dt)) is decisive:
+            if truthy(result := operand(me, dt)) is decisive:
                 break
         return result
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from typing import Any
 
 from ...errors import ChartError
@@ -10,6 +11,7 @@ from ...machine import primitives
 from ...machine.context import Context
 from .. import limits, quantities
 from ..draft import Draft
+from ..expressions import javascript
 from ..expressions.compiler import in_turn
 from ..expressions.names import Code
 from ..expressions.syntax import parse_expression
@@ -63,6 +65,7 @@ class _Reader:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self.problems = draft.problems
+        self.as_text: Callable[[object], str] = str
         self.parts: list[Part] = []
         self.transitions: list[Transition] = []
 
@@ -104,6 +107,8 @@ class _Reader:
         if model not in ("null", "ecmascript", "python"):
             text = f"the data model {quote(model)} is not supported. Use datamodel='null'."
             self.problems.add(self.place(root), text)
+        if model == "ecmascript":
+            draft.language, self.as_text = javascript.expression, javascript.as_text
         self.prune(root)
         draft.close_data()
         draft.name = tidy(root.attributes.get("name", "")) or draft.name
@@ -204,9 +209,9 @@ class _Reader:
         label = element.attributes.get("label", "")
         if not element.attributes.get("expr", "").strip():
             return Step(lambda me, dt: me.emit(label), "log")
-        value = self.expression(element, "expr").code
+        value, as_text = self.expression(element, "expr").code, self.as_text
         if label:
-            return Step(lambda me, dt: me.emit(f"{label}: {value(me, dt)}"), "log")
+            return Step(lambda me, dt: me.emit(f"{label}: {as_text(value(me, dt))}"), "log")
         return Step(lambda me, dt: me.emit(value(me, dt)), "log")
 
     def send(self, element: Element) -> Step:
@@ -261,8 +266,7 @@ class _Reader:
 
 def _announce_done(me: Context[Any], final: Part, parent: Part) -> None:
     primitives.announce(me, event_with(me, parent.done_event, final.output))
-    if (outer := parent.parent) and outer.kind == "parallel" and outer.is_done(me):
-        primitives.announce(me, outer.done_event)
+    statecharts.announce_parallel(me, parent.parent)
 
 
 def _words(element: Element, attribute: str) -> tuple[str, ...]:

@@ -91,8 +91,10 @@ class Draft:
             if (cls := self._data_class) and not _takes(cls, name):
                 fix = hint(name, self.names.fields)
                 raise ChartError(f"{cls.__name__} takes no field {name!r}. {fix}")
-            if isinstance(value, str) and re.fullmatch(r"[-+]?\d+(\.\d+)?", value):
-                self.advise(place, f"{name} starts as text. For a number, drop the quotes.")
+            if isinstance(value, str) and re.fullmatch(r"[-+]?\d+([.,_]\d+)*", value):
+                self.advise(
+                    place, f"{name} starts as text. Write a number like 1200.5, without quotes."
+                )
             self._values[name] = self.names.fields[name] = value
 
     def add_public(self, place: str, name: str) -> None:

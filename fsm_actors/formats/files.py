@@ -9,7 +9,7 @@ from . import limits
 from .draft import Draft
 from .expressions.names import Names
 from .problems import Problems, Unreadable
-from .readers import documents, grids, native, scxml, tables, xstate
+from .readers import documents, grids, lookalikes, native, scxml, tables, xstate
 from .text import decode, tidy
 
 _DOCUMENTS = {
@@ -59,7 +59,12 @@ def _read(file: Path, draft: Draft, encoding: str | None, sheet: str | None) -> 
     elif suffix not in _DOCUMENTS:
         tables.read(grids.from_text(decode(raw, encoding, problems), problems), draft)
     else:
-        document = _DOCUMENTS[suffix](decode(raw, encoding, problems), problems)
+        text = decode(raw, encoding, problems)
+        try:
+            document = _DOCUMENTS[suffix](text, problems)
+        except Unreadable as error:
+            lookalikes.check_line(text, error.line, problems)
+            raise
         if not isinstance(document.content, dict):
             raise Unreadable(document.line, "a chart is a mapping with `states`. Start with that.")
         is_xstate = suffix == ".json" and xstate.recognizes(document)

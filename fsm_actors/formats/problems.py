@@ -23,6 +23,7 @@ class Problems:
         self.file = file
         self.errors: dict[str, None] = {}
         self.warnings: dict[str, None] = {}
+        self.causes: list[str] = []  # warnings that may explain the errors
 
     def line(self, number: int | None) -> str:
         """The place of that line, as editors and terminals link it."""
@@ -33,7 +34,10 @@ class Problems:
         if len(self.errors) >= limits.PROBLEMS:
             raise limits.TooMuch(f"stopped after {limits.PROBLEMS} problems. Mend these first.")
 
-    def warn(self, place: str, text: str) -> None:
+    def warn(self, place: str, text: str, explains_errors: bool = False) -> None:
+        """`explains_errors`: if the file is refused, this is the likely cause, and comes first."""
+        if explains_errors:
+            self.causes.append(f"{place}: {text}")
         if len(self.warnings) >= limits.PROBLEMS:
             place, text = self.file, f"only the first {limits.PROBLEMS} warnings are shown."
         self.warnings[f"{place}: {text}"] = None
@@ -47,7 +51,8 @@ class Problems:
             self.add(place, str(error))
 
     def as_error(self, *last: str) -> ChartError:
-        return ChartError("\n".join([*sorted(self.errors, key=self._position), *last]))
+        errors = sorted(self.errors, key=self._position)
+        return ChartError("\n".join(dict.fromkeys([*self.causes, *errors, *last])))
 
     def _position(self, message: str) -> int:
         found = re.match(r":(\d+)|, sheet .*?, cell [A-Z]+(\d+)", message[len(self.file) :])

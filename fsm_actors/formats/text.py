@@ -49,6 +49,7 @@ def decode(
             problems.line(line_of(text, start)),
             f"not UTF-8, so it was read as {encoding}, which gives {sample!r}. "
             "Save it as UTF-8, or name its encoding (encoding=, --encoding).",
+            explains_errors=True,
         )
     return text
 

@@ -351,3 +351,41 @@ def test_a_loaded_chart_can_travel_to_a_worker_process():
     run = Run(pickle.loads(cloudpickle.dumps(chart)))
     assert run.feed("sun rises", "greet", Signal("pay", {"amount": 5})) == ["Waiting"]
     assert run.data.gold == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("c.yaml", "states:\xa0[a]\ninitial: a", "c.yaml:1: this line has U+00A0 (no-break space)"),
+        ("c.yaml", "states:\n\u3000a:", "c.yaml:2: this line has U+3000"),
+        ("c.yaml", "states:\n  a: {}\xa0\n  b:", "c.yaml:2: this line has U+00A0"),
+        ("c.yaml", "states: [é]\n\nchart: a\x0b", "c.yaml:3: YAML allows no U+000B"),
+        ("c.json", '{\n\xa0"states": ["a"]}', "c.json:2: this line has U+00A0"),
+        ("c.json", "{\n\u201cstates\u201d: []}", "c.json:2: this line has U+201C"),
+        ("c.toml", 'chart = "a\xa0b"\nstates\xa0= ["a"]', "c.toml:2: this line has U+00A0"),
+        ("c.scxml", '<scxml>\n<state\xa0id="a"/></scxml>', "c.scxml:2: this line has U+00A0"),
+    ],
+)
+def test_a_character_that_only_looks_like_syntax_is_named(name, text, expected):
+    lines = errors(name, text).split("\n")
+    assert lines[0].startswith(expected)
+    assert {line.split(": ")[0] for line in lines} == {expected.split(": ")[0]}
+
+
+def test_a_no_break_space_that_changes_the_nesting_is_warned_of(caplog):
+    load("c.yaml", "states:\n  a:\n    states:\n      b:\n      \xa0\xa0c:")
+    assert "c.yaml:5: this line has U+00A0" in caplog.text
+
+
+def test_no_break_spaces_in_text_and_around_values_do_no_harm(caplog):
+    text = "# Note:\xa0hi\ndescription: 'a:\xa0b'\nstates: [a,\xa0b]\ndata: {hp: 5\xa0}"
+    assert Run(load("c.yaml", text)).data.hp == 5
+    assert not caplog.messages
+
+
+def test_the_numbers_of_yaml_1_2():
+    run = Run(
+        load("c.yaml", "states: [0x1F]\ndata: {v: [0x1F, 0o17, 017, .nan, -.Inf, '0x1', 0b1]}")
+    )
+    assert repr(run.data.v) == "[31, 15, 17, nan, -inf, '0x1', '0b1']"
+    assert run.state == "0x1F"

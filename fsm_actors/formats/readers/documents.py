@@ -16,7 +16,8 @@ from ...extras import import_extra
 from .. import limits
 from ..draft import Draft
 from ..problems import Problems, Unreadable, quote
-from ..text import as_name
+from ..text import as_name, line_of, tidy
+from . import lookalikes
 
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
 _TOML_TOKEN = re.compile(
@@ -27,6 +28,8 @@ _TOML_TOKEN = re.compile(
 # YAML 1.2's scalars, in which `on`, `off` and `no` are words and `1:30` is not a number.
 _YAML_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _YAML_INT = re.compile(r"[-+]?[0-9]{1,300}")
+_YAML_BASED = re.compile(r"0x[0-9a-fA-F]{1,250}|0o[0-7]{1,300}")
+_YAML_NOT_FINITE = re.compile(r"[-+]?\.inf|\.nan", re.IGNORECASE)
 _YAML_FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]{1,300}(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _YAML_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "map", "seq")}
 
@@ -169,18 +172,29 @@ def _parse_json(text: str) -> None:
 
 def read_yaml(text: str, problems: Problems) -> Value:
     yaml = import_extra("yaml", "yaml", "Reading YAML")
+    odd_space = lookalikes.yaml_space(text)
     try:
         # Only the parser is used, so no tag can ever construct an object.
         events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         documents = _compose(yaml, events, problems)
     except yaml.YAMLError as error:
+        if odd_space:
+            raise odd_space from None
         mark = getattr(error, "problem_mark", None)
-        reason = getattr(error, "problem", None) or getattr(error, "reason", "")
+        if isinstance(error, yaml.reader.ReaderError):
+            character = chr(error.character)
+            line = line_of(text, text.find(character))
+            raise Unreadable(
+                line, f"YAML allows no {lookalikes.named(character)}. Remove it."
+            ) from None
+        reason = getattr(error, "problem", "")
         raise Unreadable(
             mark and mark.line + 1,
             f"not valid YAML: {reason}. Indent with spaces, close every bracket, "
             'and quote text that starts with a sign or has a colon, such as "*".',
         ) from None
+    if odd_space:
+        problems.warn(problems.line(odd_space.line), str(odd_space), explains_errors=True)
     documents = [document for document in documents if document.content is not None]
     if len(documents) > 1:
         raise Unreadable(documents[1].line, "a second document starts here. Keep one chart a file.")
@@ -222,14 +236,17 @@ def _merge(value: Value, problems: Problems) -> None:
                     value.content.setdefault(key, entry)
 
 
-def _yaml_scalar(text: str) -> object:
+def _yaml_scalar(written: str) -> object:
+    text = tidy(written)
     if text.lower() in _YAML_WORDS:
         return _YAML_WORDS[text.lower()]
     if _YAML_INT.fullmatch(text):
         return int(text)
-    if text.lower().lstrip("+-") == ".inf":
+    if _YAML_BASED.fullmatch(text):
+        return int(text, 0)
+    if _YAML_NOT_FINITE.fullmatch(text):
         return float(text.replace(".", ""))
-    return float(text) if _YAML_FLOAT.fullmatch(text) else text
+    return float(text) if _YAML_FLOAT.fullmatch(text) else written
 
 
 def read_toml(text: str, problems: Problems) -> Value:

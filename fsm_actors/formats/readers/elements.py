@@ -10,6 +10,7 @@ import attrs
 from .. import limits
 from ..problems import Problems, Unreadable
 from ..text import decode
+from . import lookalikes
 
 
 @attrs.define
@@ -60,6 +61,7 @@ def read_xml(raw: bytes, encoding: str | None, problems: Problems) -> Element:
     try:
         parser.Parse(document, True)
     except (expat.ExpatError, UnicodeError):
+        lookalikes.check_line(text, parser.ErrorLineNumber + skipped, problems)
         raise Unreadable(
             parser.ErrorLineNumber + skipped,
             f"not valid XML: {expat.ErrorString(parser.ErrorCode)}. "

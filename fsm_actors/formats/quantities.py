@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from decimal import Decimal
+from typing import TypeAlias
 
 from ..errors import ChartError
 from .problems import quote
@@ -14,6 +15,10 @@ _RANGE = re.compile(rf"({_DIGITS}) ?([a-z]*?) ?(?:\.{{2,3}}|-|to) ?({_DIGITS}) ?
 _PAIR = re.compile(r"[\[(] ?([^,;]+?) ?(?:, |;) ?([^,;]+?) ?[\])]")
 _DASHES = dict.fromkeys(map(ord, "\u2212\u2013\u2014"), "-")
 _LONGEST = 60
+
+# Whether the file has decimal commas; None if it has both those and decimal points.
+Comma: TypeAlias = bool | None
+GROUPED = re.compile(r"[-+]?([1-9]\d{0,2})([.,])(\d{3})")
 
 SECONDS_IN = {
     **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), Decimal("0.001")),
@@ -32,8 +37,8 @@ def flag(text: str) -> bool:
     return word in YES
 
 
-def number(text: str, comma: bool = False) -> float | None:
-    """The signed number that `text` is, if it is one. `comma`: the file has decimal commas."""
+def number(text: str, comma: Comma = False) -> float | None:
+    """The signed number that `text` is, if it is one."""
     found = _QUANTITY.fullmatch(_plain(text))
     if not found or found[2]:
         return None
@@ -41,7 +46,7 @@ def number(text: str, comma: bool = False) -> float | None:
     return int(value) if found[1].lstrip("+-").isdigit() else float(value)
 
 
-def duration(text: str, comma: bool = False, unit: str = "s") -> float | None:
+def duration(text: str, comma: Comma = False, unit: str = "s") -> float | None:
     """The seconds in `2`, `2s` or `500 ms`; None if `text` is not of that form."""
     found = _QUANTITY.fullmatch(_plain(text))
     if not found:
@@ -52,7 +57,7 @@ def duration(text: str, comma: bool = False, unit: str = "s") -> float | None:
     return _amount(_decimal(found[1], comma) * SECONDS_IN[unit], text)
 
 
-def delay(text: str, comma: bool = False, unit: str = "s") -> float | tuple[float, float] | None:
+def delay(text: str, comma: Comma = False, unit: str = "s") -> float | tuple[float, float] | None:
     """A duration, or a range such as `3..5` or `300-500ms`."""
     if (seconds := duration(text, comma, unit)) is not None:
         return seconds
@@ -71,7 +76,7 @@ def delay(text: str, comma: bool = False, unit: str = "s") -> float | tuple[floa
     return low, high
 
 
-def cooldown(text: str, comma: bool = False, unit: str = "s") -> float:
+def cooldown(text: str, comma: Comma = False, unit: str = "s") -> float:
     if _plain(text) in ("once", "inf", ".inf"):
         return math.inf
     if (seconds := duration(text, comma, unit)) is None:
@@ -79,7 +84,7 @@ def cooldown(text: str, comma: bool = False, unit: str = "s") -> float:
     return seconds
 
 
-def weight(text: str, comma: bool = False) -> float | None:
+def weight(text: str, comma: Comma = False) -> float | None:
     """`70` or `70%`; None if `text` is not of that form."""
     found = _QUANTITY.fullmatch(_plain(text))
     if not found or found[2] not in (None, "%"):
@@ -104,15 +109,15 @@ def _plain(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).translate(_DASHES).lower().split())
 
 
-def _decimal(digits: str, comma: bool) -> Decimal:
+def _decimal(digits: str, comma: Comma) -> Decimal:
     if len(re.findall("[.,]", digits)) > 1:
         raise ChartError(f"{digits!r} has several separators. Write thousands without any.")
-    grouped = re.fullmatch(r"[-+]?([1-9]\d{0,2})([.,])(\d{3})", digits)
+    grouped = GROUPED.fullmatch(digits)
     if grouped and (grouped[2] == ",") != comma:
         whole, _, rest = grouped.groups()
         raise ChartError(
             f"{digits!r} is ambiguous: {grouped[2]!r} may mark thousands or decimals. "
-            f"Write {whole}{rest} or {whole}{',' if comma else '.'}{rest}."
+            f"Write {whole}{rest} or {whole}{',' if comma else '.'}{rest}{'0' * (comma is None)}."
         )
     return Decimal(digits.replace(",", "."))
 

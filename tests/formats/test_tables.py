@@ -13,6 +13,7 @@ from fighter import fighter
 from support import Body
 
 from fsm_actors import Attack, ChartError, Damage, Death, load_chart
+from fsm_actors.chart.chart import definition_of
 
 CLEAN = """\
 From,On,When,After,To,Weight,Do,Animation
@@ -206,3 +207,180 @@ def test_a_formula_counts_as_its_saved_result(result):
         for name in old.namelist():
             new.writestr(name, re.sub('<c r="D4".*?</c>', cell, old.read(name).decode()))
     assert outline(load_chart("c.xlsx")) == outline(load("c.csv", CLEAN.replace("0.5..2", result)))
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "State,Event,New_State",
+        "State,Event,New State",
+        "source,trigger,dest",
+        "src,event,dst",
+        "Start state,Input,End state",
+        "Current state,Signal,Destination state",
+    ],
+)
+@pytest.mark.parametrize("rows", ["a,go,b\nb,stop,a", "a,b,b\nb,a,a"])
+def test_usual_names_for_the_columns(header, rows, caplog):
+    chart = load("c.csv", f"{header}\n{rows}")
+    assert outline(chart) == outline(load("d.csv", f"From,On,To\n{rows}"))
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("State,Event,Afterwards\na,b,b\nb,a,a", "cell C1: unknown column 'Afterwards'"),
+        ("State,Trigger,Afterwards\na,go,b\nb,go,a", "cell C1: unknown column 'Afterwards'"),
+        ("State,Cue,Dest\na,go,b\nb,go,a", "cell B1: unknown column 'Cue'"),
+        ("State,Cue,Afterwards\na,go,b\nb,go,a", "matrix, but the column 'Cue' has no states"),
+        ('From,On,To\na,go,b\n"""",stop,b', "does not repeat the cell above"),
+    ],
+)
+def test_a_table_in_doubt_names_the_cell(text, expected):
+    assert expected in errors("c.csv", text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "State,On,Off\na,b,\nb,,a",
+        "State,Input,End\na,b,\nb,,a\nStart,End,Start\nEnd,,",
+        "State,Trigger,Result\na,b / Snap,a\nb,b,a",
+        "State \\ Event,Trigger,Reset\na,b,a\nb,b,a",
+    ],
+)
+def test_events_may_be_named_like_columns(text, caplog):
+    assert Run(load("c.csv", text)).feed(text.split(",")[1]) == ["b"]
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize(
+    "text", ["State,Trigger,Reset\na,b,a\nb,b,a", "State,Cue,Then\na,b,b\na,a,a\nb,a,a"]
+)
+def test_a_matrix_that_could_be_rows_says_how_it_was_read(text, caplog):
+    assert Run(load("c.csv", text)).feed(text.split(",")[1]) == ["b"]
+    assert "was read as a matrix of the events" in caplog.text
+
+
+def test_a_sheet_of_changes_is_not_a_second_chart():
+    assert Run(load("c.xlsx", workbook("Old,New\n3,4", CLEAN))).state == "Rest"
+
+
+CHOICE = "From,On,When,After,Do,To,Weight\n"
+
+
+@pytest.mark.parametrize(
+    ("rows", "column"),
+    [
+        ("a,,,2,,b,60%\na,,,,,c,40%", "After"),
+        ("a,,,,,b,0.6\na,,,2,,c,0.4", "After"),
+        ("a,,,2,,b,3\na,,,,,c,1", "After"),
+        ("a,,,2,,b,33%\na,,,3,,c,33%\na,,,4,,a,33%", "After"),
+        ("a,go,,,,b,50\na,,,,,c,25\na,,,,,a,25", "On"),
+        ("a,go,hp < 2,,,b,60%\nb,go,,,,a,\na,go,,,,c,40%", "When"),
+        ("a,go,,,hp = 1,b,2\na,go,,,hp = 2,c,3", "Do"),
+    ],
+)
+def test_a_choice_that_falls_apart_is_ambiguous(rows, column):
+    message = errors("c.csv", CHOICE + rows)
+    assert "is ambiguous: it may be one choice with c.csv:2" in message
+    assert f"differs in {column}." in message
+
+
+@pytest.mark.parametrize(
+    ("rows", "warning"),
+    [
+        ("a,go,,,,b,30%", "so it always wins"),
+        ("a,go,,,,b,30%\na,go,,,,b,20%", "adds up to 50%"),
+        ("a,go,,,,b,1\na,,,,,c,1", "it may be one choice"),
+        ("a,go,true,,,b,100%\na,go,,,,c,60%\na,go,,,,a,40%", ""),
+        ("a,go,true,,,b,30\na,go,true,,,b,20\na,go,,,,c,25\na,go,,,,a,25", ""),
+    ],
+)
+def test_weights_that_have_one_reading_load(rows, warning, caplog):
+    assert Run(load("c.csv", CHOICE + rows)).feed("go") == ["b"]
+    assert warning in caplog.text
+    assert len(caplog.messages) == bool(warning)
+
+
+def timers(*values, number_format="General", header="After"):
+    """A workbook with a chain of states, each left after one of `values`."""
+
+    def fill(sheet):
+        for number, value in enumerate(values):
+            sheet.append([f"s{number}", value, f"s{number + 1}"])
+            sheet.cell(number + 2, 2).number_format = number_format
+
+    return workbook(f"From,{header},To", change=fill)
+
+
+def delays(name, content):
+    return [row.after for row in definition_of(load(name, content)).rows]
+
+
+def test_text_in_a_workbook_follows_its_decimal_commas_and_numbers_do_not():
+    assert "cell B3: '1.200' is ambiguous" in errors("c.xlsx", timers("0,5", "1.200"))
+    assert delays("c.xlsx", timers("0,5", "1,250", 1.125)) == [0.5, 1.25, 1.125]
+
+
+@pytest.mark.parametrize("other", ["0,5..2", "1,5 min", "0,5\na\t0.5"])
+def test_any_time_with_a_decimal_comma_puts_a_point_in_doubt(other):
+    text = f"From\tAfter\tTo\na\t1.200\tb\nb\t{other}\ta"
+    assert "'1.200' is ambiguous" in errors("c.tsv", text)
+
+
+def test_a_name_with_a_comma_does_not_make_it_decimal():
+    assert "'1,500' is ambiguous" in errors("c.tsv", "From\tAfter\tTo\n1,2\t1,500\t3")
+
+
+@pytest.mark.parametrize("text", ["From\tAfter\tTo\na\t1.200\tb", "From;After;To\na;1,200;b"])
+def test_a_lone_number_that_may_have_thousands_is_warned_of(text, caplog):
+    assert delays("c.csv", text) == [1.2]
+    assert "may mark thousands. Write 1200 or" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("number_format", "header", "seconds"),
+    [
+        ('0" ms"', "After", 0.5),
+        ("#,##0\\ \\m\\s", "After", 0.5),
+        ('General" ms";[Red]-General" ms"', "After", 0.5),
+        ("0 [$ms]", "After", 0.5),
+        ('0.0_ "min"', "After", 30_000),
+        ('0.0," s"', "After", 0.5),
+        ('0" s"', "After (ms)", 500),
+        ('0" Sek."', "After", 500),
+        ("0.00E+00", "After", 500),
+        ("#,##0_);(#,##0)", "Delay in ms", 0.5),
+    ],
+)
+def test_a_number_has_the_unit_that_its_format_shows(number_format, header, seconds):
+    assert delays("c.xlsx", timers(500, number_format=number_format, header=header)) == [seconds]
+
+
+@pytest.mark.parametrize("number_format", ['0" frames"', '[<1000]0" ms";0.0," s"'])
+def test_a_format_with_no_one_known_unit_is_refused(number_format):
+    assert "shows the unknown unit" in errors("c.xlsx", timers(30, number_format=number_format))
+
+
+@pytest.mark.parametrize("name", ["c.xlsx", "c.csv"])
+def test_an_escaped_line_break(name):
+    text = 'From,On,To\na,"go_x000D_\nrun",b_x000D_\nb,back,tile_x1000_'
+    run = Run(load(name, workbook(text) if name == "c.xlsx" else text))
+    assert (run.feed("go"), run.feed("back")) == (["b"], ["tile_x1000_"])
+
+
+@pytest.mark.parametrize("error", ["#CALC!", "#NV", "#BEZUG!", "#¿NOMBRE?", "#ЗНАЧ!", "Err:502"])
+@pytest.mark.parametrize(
+    "text",
+    ["From,To\na,{}", "From,To\na,b\n{},a", "State,go,{}\na,a,a", "From,To\na,b\nFinal:,{}"],
+)
+def test_an_error_in_any_language_and_any_cell(error, text):
+    for name, content in ("c.csv", text.format(error)), ("c.xlsx", workbook(text.format(error))):
+        assert f"the cell holds the error {error}" in errors(name, content)
+
+
+def test_comments_are_not_errors():
+    text = "From,To,#WHY?,Notes\n#LOOK!\n#OLD,b\n#FIX!,later\na,b,,#REF!"
+    assert outline(load("c.csv", text)) == outline(load("d.csv", "From,To\na,b"))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
 
+from .. import limits
 from ..problems import quote
 from .compiler import Expression, Setting, short_circuit
 from .names import Code, Names
@@ -26,7 +27,7 @@ _ARRAYS = (list, tuple)
 
 def expression(text: str, names: Names, setting: Setting) -> Expression:
     """A text that is no JavaScript, such as `a and b`, can only mean what it does elsewhere."""
-    code = re.sub(STRING, "''", text)
+    code = re.sub(STRING, "''", text[: limits.EXPRESSION_LENGTH])
     if not _ONLY_PYTHON.search(code):
         return _JavaScript(text, names, setting)
     doubts = [f"{quote(text)} is not JavaScript, so its % and // are Python's."]

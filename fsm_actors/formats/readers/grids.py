@@ -1,13 +1,11 @@
 """CSV, TSV and workbooks as rows of cells that know where they are."""
 
 import csv
-import datetime
 import io
 import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from decimal import Decimal
 from typing import Any
 
 import attrs
@@ -15,22 +13,11 @@ import attrs
 from ...extras import import_extra
 from .. import limits
 from ..problems import Problems, Unreadable, hint
-from ..text import tidy
+from .cells import Cell, Line, cell_text, from_sheet, with_errors
 
 _SEPARATORS = (",", ";", "\t", "|")
 _END = "\0"  # no decoded text has one
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell\s+ref="([A-Z]{1,3})(\d{1,7}):([A-Z]{1,3})(\d{1,7})"')
-_ERROR = re.compile(r"#(?:REF!|N/A|NAME\?|VALUE!|DIV/0!|NUM!|NULL!|SPILL!)")
-
-
-@attrs.frozen
-class Cell:
-    text: str
-    place: str
-    fault: str | None = None  # why the text is not what its author typed
-
-
-Line = dict[int, Cell]  # the filled cells of a row, by column
 
 
 @attrs.frozen
@@ -44,12 +31,6 @@ class Grid:
 def column_letters(index: int) -> str:
     before, last = divmod(index, 26)
     return (column_letters(before - 1) if before else "") + chr(ord("A") + last)
-
-
-def _cell(text: str, place: str, fault: str | None = None) -> Cell:
-    if _ERROR.fullmatch(text):
-        fault = f"the cell holds the error {text}. Mend its formula."
-    return Cell(text, place, fault)
 
 
 def from_text(text: str, problems: Problems) -> Iterator[Grid]:
@@ -79,12 +60,12 @@ def _split(text: str, separator: str, problems: Problems) -> Grid:
             limits.check(count, limits.VALUES, "cells")
             place = problems.line(start)
             cells = {
-                index: _cell(content, f"{place}, cell {column_letters(index)}{number}")
+                index: Cell(content, f"{place}, cell {column_letters(index)}{number}")
                 for index, raw in enumerate(row)
-                if (content := tidy(raw))
+                if (content := cell_text(raw))
             }
             if cells:
-                lines.append(cells)
+                lines.append(with_errors(cells))
             start = reader.line_num + 1
     except (csv.Error, ValueError) as error:
         fault = Unreadable(start, f"not valid CSV: {error}. Check the quotes on this line.")
@@ -158,11 +139,12 @@ class _SheetReader:
         for number, (row, written) in enumerate(zip(page.rows, formulas.rows, strict=True), 1):
             self.spend(len(row) + 1)
             for index, (cell, source) in enumerate(zip(row, written, strict=True)):
-                text, fault = _shown(cell, source)
-                if text:
+                if cell.value is not None or source.value is not None:
                     name = f"{column_letters(index)}{number}"
                     place = f"{self.problems.file}, sheet {page.title!r}, cell {name}"
-                    lines.setdefault(number, {})[index] = _cell(text, place, fault)
+                    if (read := from_sheet(cell, source, place)).text:
+                        lines.setdefault(number, {})[index] = read
+        lines = {number: with_errors(line) for number, line in lines.items()}
 
         # Merged cells all mean what the first says. A read-only sheet does not list them.
         with page._get_source() as stream:
@@ -174,21 +156,3 @@ class _SheetReader:
                     self.spend(len(columns) + 1)
                     lines.setdefault(number, {}).update(dict.fromkeys(columns, first))
         return Grid([dict(sorted(lines[n].items())) for n in sorted(lines)], sheet=page.title)
-
-
-def _shown(cell: Any, source: Any) -> tuple[str, str | None]:
-    value = cell.value
-    if value is None:
-        if source.data_type == "f" and cell.data_type not in ("s", "str"):
-            return "=", "the formula has no saved result. Open the workbook and save it again."
-        return "", None
-    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
-        return str(value), "the spreadsheet made this a date or time. Write 3..5 or 90s instead."
-    if isinstance(value, bool):
-        return str(value).lower(), None
-    if isinstance(value, int | float):
-        exact = Decimal(f"{value:.15g}")
-        if "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format or ""):
-            return f"{(exact * 100).normalize():f}%", None
-        return f"{exact:f}", None
-    return tidy(str(value)), None

@@ -6,8 +6,10 @@ from collections.abc import Iterable
 
 import attrs
 
-from ..problems import Unreadable, quote
-from .grids import Cell, Grid, Line
+from ..problems import Problems, Unreadable, quote
+from ..quantities import SECONDS_IN
+from .cells import Cell, Line
+from .grids import Grid
 
 _SYNONYMS = {
     "from": ("from", "source", "state", "fromstate", "sourcestate", "currentstate"),
@@ -23,10 +25,27 @@ _SYNONYMS = {
     "reenter": ("reenter",),
     "notes": ("note", "notes", "comment", "comments", "description", "remarks"),
 }
+# A matrix could have events of these names, so the cells below them decide the table's shape.
+_FURTHER_SYNONYMS = {
+    "from": "src start startstate old oldstate current presentstate origin originstate",
+    "on": "events eventname triggers input signal message",
+    "when": "conditions guards cond guardcondition",
+    "after": "timeout wait",
+    "to": "new newstate dest dst destination deststate destinationstate end endstate goto goesto "
+    "result resultstate resultingstate",
+    "weight": "prob odds",
+    "do": "effect effects",
+}
 _MEANINGS = {word: column for column, words in _SYNONYMS.items() for word in words}
-_CORNERS = (*_SYNONYMS["from"], "states", "stateevent", "statesevents", "fromon", "fromevent")
+_FURTHER = {word: column for column, words in _FURTHER_SYNONYMS.items() for word in words.split()}
+# These are hardly ever events.
+_ONLY_TO = re.compile(r"(?:new|dest|destination|end|result|resulting)state|de?st|destination")
+_ONLY_ON = re.compile(r"(?:on)?event(?:s|name)?")
+_MATRIX_CORNERS = ("stateevent", "statesevents", "fromon", "fromevent")
+_CORNERS = (*_SYNONYMS["from"], "states", *_MATRIX_CORNERS)
 _SEARCHED = 100  # rows
 
+NOTHING = ("-", "\u2013", "\u2014")
 COLUMNS = tuple(column.title() for column in _SYNONYMS)
 _DIRECTIVE = re.compile(r"(final|data|public)\s*:(.*)", re.IGNORECASE | re.DOTALL)
 
@@ -42,13 +61,20 @@ class Table:
 
 def meaning(cell: Cell) -> tuple[str | None, str | None]:
     """The column that a header cell names, and the unit in `After (ms)`."""
-    text = unicodedata.normalize("NFKC", cell.text[:100]).casefold()
-    if text.startswith("#"):
+    if cell.text.startswith("#"):
         return "notes", None
-    unit = re.search(r"[(\[]\s*(\w+|%)\s*[)\]]$", text)
-    return _MEANINGS.get(_letters(text[: unit.start()] if unit else text)), unit[
-        1
-    ] if unit else None
+    word, unit = _word_and_unit(cell)
+    return _MEANINGS.get(word) or _FURTHER.get(word), unit
+
+
+def _word_and_unit(cell: Cell) -> tuple[str, str | None]:
+    text = unicodedata.normalize("NFKC", cell.text[:100]).casefold()
+    if unit := re.search(r"[(\[]\s*(\w+|%)\s*[)\]]$", text):
+        return _letters(text[: unit.start()]), unit[1]
+    unit = re.fullmatch(r"(after|delay|timer|timeout|cooldown)[\s_/]+(?:in )?(\w+)", text)
+    if unit and unit[2] in SECONDS_IN:
+        return unit[1], unit[2]
+    return _letters(text), None
 
 
 def first_cell(line: Line) -> Cell:
@@ -101,10 +127,94 @@ def _table_in(grid: Grid) -> Table | None:
         if len({cell.text for cell in line.values()}) > 1
     ]
     for index, line in top:
-        named = {meaning(cell)[0] for cell in line.values()} - {None, "notes"}
+        words = (_word_and_unit(cell)[0] for cell in line.values() if cell.text[0] != "#")
+        named = {*map(_MEANINGS.get, words)} - {None, "notes"}
         most = len(named) >= 3 and 2 * len(named) > len(line)
         if {"from", "to"} <= named or most:
             return Table(grid, line, lines[index + 1 :], None)
+    matrix = _matrix_in(grid, lines, top)
+    if matrix and _is_rows(matrix):
+        return attrs.evolve(matrix, states_column=None)
+    if matrix and not _foreign_columns(matrix, share=0):
+        return matrix
+    for index, line in top:
+        if matrix and line is matrix.header:
+            break
+        if {"from", "to"} <= {meaning(cell)[0] for cell in line.values()}:
+            return Table(grid, line, lines[index + 1 :], None, certain=False)
+    return matrix
+
+
+def _is_rows(matrix: Table) -> bool:
+    """Whether a header such as `State, Trigger, ...` names columns after all, and not events."""
+    foreign = _foreign_columns(matrix)
+    if any(meaning(cell)[0] for cell in foreign):
+        return True
+    if foreign and any(meaning(cell)[0] == "to" for cell in matrix.header.values()):
+        return True
+    words = {index: _word_and_unit(cell)[0] for index, cell in matrix.header.items()}
+    if any(_ONLY_ON.fullmatch(words[index]) for index in _columns_of_names(matrix)):
+        return True
+    has_on = len(words) == 2 or any(meaning(cell)[0] == "on" for cell in matrix.header.values())
+    return has_on and any(map(_ONLY_TO.fullmatch, words.values()))
+
+
+def check_matrix(table: Table, problems: Problems) -> None:
+    """Say so if what is read as a matrix may be a row per transition, under unknown headers."""
+    fix = "For a row per transition, name the columns From, On and To"
+    for cell in _foreign_columns(table)[:1]:
+        text = f"the table was read as a matrix, but the column {quote(cell.text)} has no states"
+        problems.warn(cell.place, f"{text}. {fix}.", explains_errors=True)
+    corner = table.header.get(table.states_column or 0)
+    if corner and _letters(corner.text.casefold()) in _MATRIX_CORNERS:
+        return
+    names = [table.header[index] for index in _columns_of_names(table)]
+    states = [line[at].text for line in table.body if (at := table.states_column or 0) in line]
+    if len(names) > 1 and (len(set(states)) < len(states) or any(meaning(c)[0] for c in names)):
+        problems.warn(
+            first_cell(table.header).place,
+            f"the table was read as a matrix of the events {quote([c.text for c in names])}. "
+            f"{fix}. If it is a matrix, write State \\ Event in its corner.",
+        )
+
+
+def _event_columns(matrix: Table) -> dict[int, list[str]]:
+    columns: dict[int, list[str]] = {
+        index: []
+        for index, cell in matrix.header.items()
+        if index != matrix.states_column and meaning(cell)[0] != "notes"
+    }
+    for line in matrix.body:
+        for index, cell in line.items():
+            # A merged heading is one cell across its row.
+            if index in columns and cell.text not in NOTHING and cell is not first_cell(line):
+                columns[index].append(cell.text)
+    return columns
+
+
+def _columns_of_names(matrix: Table) -> list[int]:
+    """Those that are like On and To: a name in every row that has any, and no animation."""
+    columns = _event_columns(matrix)
+    rows = sum(len({*line.values()}) > 1 for line in matrix.body)
+    return [
+        index
+        for index, texts in columns.items()
+        if len(texts) >= max(rows, 1) and not any("/" in text for text in texts)
+    ]
+
+
+def _foreign_columns(matrix: Table, share: float = 0.5) -> list[Cell]:
+    """The headers of the columns in which more than `share` of the cells name no state."""
+    column = matrix.states_column
+    states = {"previous", *(line[column].text.casefold() for line in matrix.body if column in line)}
+    return [
+        matrix.header[index]
+        for index, texts in _event_columns(matrix).items()
+        if sum(t.casefold() not in states and "/" not in t for t in texts) > share * len(texts)
+    ]
+
+
+def _matrix_in(grid: Grid, lines: list[Line], top: list[tuple[int, Line]]) -> Table | None:
     for index, line in top:
         corners = [at for at, cell in line.items() if _letters(cell.text.casefold()) in _CORNERS]
         if corners and (table := Table(grid, line, lines[index + 1 :], corners[0])).body:

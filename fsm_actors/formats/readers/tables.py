@@ -15,27 +15,23 @@ from ..draft import Draft
 from ..expressions.syntax import CONSTANTS, parse_expression
 from ..problems import hint, quote
 from ..text import as_name
-from .grids import Cell, Grid, Line
-from .headers import COLUMNS, Table, directive_in, find_table, first_cell, meaning
+from .amounts import Amounts
+from .cells import Cell, Line
+from .choices import Choice, Row, check_choices
+from .grids import Grid
+from .headers import (
+    COLUMNS,
+    NOTHING,
+    Table,
+    check_matrix,
+    directive_in,
+    find_table,
+    first_cell,
+    meaning,
+)
 
-_NOTHING = ("-", "\u2013", "\u2014")
 _MARKERS = ("*", "ANY", "PREVIOUS")
-
-
-@attrs.define
-class _Choice:
-    place: str
-    target: str | None
-    weight: Cell | None = None
-    animation: str | None = None
-
-
-@attrs.define
-class _Row:
-    place: str
-    sources: tuple[str, ...]
-    options: dict[str, Any]
-    choices: list[_Choice]
+_DITTO = ('"', "''", "\u201d", "\u3003", "^", "ditto")
 
 
 def read(grids: Iterable[Grid], draft: Draft) -> None:
@@ -47,14 +43,17 @@ class _Reader:
         self.table = table
         self.draft = draft
         self.problems = draft.problems
-        self.comma = _has_decimal_commas(table.grid)
+        self.amounts = Amounts(table, draft.problems)
         self.states: dict[str, Cell] = {}  # by folded name, with the cell that first has it
         self.finals: dict[str, str] = {}
-        self.rows: list[_Row] = []
+        self.rows: list[Row] = []
 
     def read(self) -> None:
         is_matrix = self.table.states_column is not None
         limits.check_rows(sum(len(line) - 1 if is_matrix else 1 for line in self.table.body))
+        for cell in self.table.header.values():
+            if cell.fault:
+                self.problems.add(cell.place, cell.fault)
         notes = {at for at, cell in self.table.header.items() if meaning(cell)[0] == "notes"}
         for kind, values in filter(None, map(directive_in, self.table.grid.lines)):
             for cell in dict.fromkeys(values[at] for at in values if at not in notes):
@@ -88,6 +87,8 @@ class _Reader:
                 yield line
 
     def directive(self, kind: str, cell: Cell) -> None:
+        if cell.fault:
+            raise ChartError(cell.fault)
         if kind == "final":
             self.finals.update(dict.fromkeys(_split(cell.text), cell.place))
         elif kind == "public":
@@ -98,10 +99,10 @@ class _Reader:
                 name, equals, value = setting.partition("=")
                 if not equals or not value.strip():
                     raise ChartError(f"{quote(setting)} sets no field. Write it like hp = 5.")
-                self.draft.add_field(cell.place, name.strip(), self.literal(value.strip()))
+                self.draft.add_field(cell.place, name.strip(), self.literal(value.strip(), cell))
 
-    def literal(self, text: str) -> object:
-        if (number := quantities.number(text, self.comma)) is not None:
+    def literal(self, text: str, cell: Cell) -> object:
+        if (number := quantities.number(text, self.amounts.comma(cell))) is not None:
             return number
         if quoted := re.fullmatch(r"[\"'\u201c\u2018](.*)[\"'\u201d\u2019]", text):
             return quoted[1]
@@ -121,7 +122,7 @@ class _Reader:
             elif cell.fault:
                 self.problems.add(cell.place, cell.fault)
                 sound = False
-            elif cell.text not in _NOTHING:
+            elif cell.text not in NOTHING:
                 cells[index] = cell
         return cells if sound else {}
 
@@ -167,25 +168,30 @@ class _Reader:
             if [cell.text for cell in line.values()] != header
         ]
         targets = {cells["to"].text for cells in rows if "to" in cells}
-        alike: dict[object, _Row] = {}
+        alike: dict[object, Row] = {}
         for cells in filter(None, rows):
             place = next(iter(cells.values())).place
             with self.problems.at(place):
                 if "from" not in cells:
-                    raise ChartError("the row has no From. Name a state, or * for any.")
+                    raise ChartError(
+                        "the row has no From. Name a state, or * for any. "
+                        "A blank cell, as CSV saves a merged one, does not repeat the one above."
+                    )
                 self.read_row(cells, units, targets, alike)
+        if not self.problems.errors:  # or else rows are missing
+            check_choices(self.rows, self.problems)
 
     def read_row(
         self,
         cells: dict[str, Cell],
         units: dict[str, str],
         targets: set[str],
-        alike: dict[object, _Row],
+        alike: dict[object, Row],
     ) -> None:
         draft, source, errors = self.draft, cells["from"], len(self.problems.errors)
         names = [as_name(source.text)] if source.text in targets else _split(source.text)
         sources = tuple(self.note_state(name, source.place) for name in names)
-        on_event = "on" in cells
+        on_event, amounts = "on" in cells, self.amounts
         readers: dict[str, Callable[[Cell], Any]] = {
             "to": lambda c: self.note_state(as_name(c.text), c.place),
             "animation": lambda c: as_name(c.text),
@@ -193,7 +199,10 @@ class _Reader:
             "when": lambda c: draft.function(c.place, c.text, "condition", on_event),
             "after": lambda c: self.delay(c, units["after"]),
             "do": lambda c: draft.function(c.place, c.text, "action", on_event),
-            "cooldown": lambda c: quantities.cooldown(c.text, self.comma, units["cooldown"]),
+            "cooldown": lambda c: quantities.cooldown(
+                c.text, amounts.comma(c), amounts.unit(c, units["cooldown"])
+            ),
+            "weight": self.weight,
             "immediate": lambda c: quantities.flag(c.text),
             "reenter": lambda c: quantities.flag(c.text),
         }
@@ -204,28 +213,23 @@ class _Reader:
                     options[column] = readers[column](cell)
         if len(cells) == 1:
             return  # it only names a state
-        choice = _Choice(
+        choice = Choice(
             cells.get("to", source).place,
             options.pop("to", None),
             cells.get("weight"),
             options.pop("animation", None),
+            options.pop("weight", None),
         )
         if len(self.problems.errors) > errors:
-            if choice.weight:
-                self.weight(choice.weight)
             return
-        shared = frozenset(
-            (column, "".join(value.__name__.split()) if callable(value) else value)
-            for column, value in options.items()
-            if (column, value) != ("immediate", False)
-        )
-        row = _Row(source.place, sources, options, [])
-        if alike.setdefault((frozenset(sources), shared), row) is row:
+        row = Row(source.place, sources, options, [])
+        first = alike.setdefault((frozenset(sources), frozenset(row.shared.items())), row)
+        if first is row:
             self.rows.append(row)
-        alike[frozenset(sources), shared].choices.append(choice)
+        first.choices.append(choice)
 
     def delay(self, cell: Cell, unit: str) -> Any:
-        fixed = quantities.delay(cell.text, self.comma, unit)
+        fixed = quantities.delay(cell.text, self.amounts.comma(cell), self.amounts.unit(cell, unit))
         if fixed is not None:
             return fixed
         if quantities.SECONDS_IN.get(unit) != 1:
@@ -233,10 +237,8 @@ class _Reader:
         return self.computed(cell, math.inf, "a time. Write 2.5, 500ms, 3..5")
 
     def weight(self, cell: Cell) -> Any:
-        with self.problems.at(cell.place):
-            fixed = quantities.weight(cell.text, self.comma)
-            return self.computed(cell, 0, "a weight. Write 70, 70%") if fixed is None else fixed
-        return 0
+        fixed = quantities.weight(cell.text, self.amounts.comma(cell))
+        return self.computed(cell, 0, "a weight. Write 70, 70%") if fixed is None else fixed
 
     def computed(self, cell: Cell, unset: float, kind: str) -> Any:
         """An expression in a column of numbers, where most text is a slip or a mangled number."""
@@ -254,6 +256,7 @@ class _Reader:
         return self.draft.amount(cell.place, cell.text, unset)
 
     def read_matrix(self, column: int) -> None:
+        check_matrix(self.table, self.problems)
         lines = self.table.body
         for line in lines:
             if column in line:
@@ -278,18 +281,18 @@ class _Reader:
                         raise ChartError("the row has no state. Name it in the first column.")
                     choice = self.matrix_choice(cell)
                     self.rows.append(
-                        _Row(cell.place, (state.text,), {"on": events[index]}, [choice])
+                        Row(cell.place, (state.text,), {"on": events[index]}, [choice])
                     )
 
-    def matrix_choice(self, cell: Cell) -> _Choice:
+    def matrix_choice(self, cell: Cell) -> Choice:
         # The name of a state or an animation may have a slash of its own.
         cuts = [len(cell.text), *(slash.start() for slash in re.finditer("/", cell.text[:1000]))]
         known = (cut for cut in cuts if _folded(cell.text[:cut]) in self.states)
         cut = next(known, min(cuts))
         target, animation = cell.text[:cut].strip(), cell.text[cut + 1 :].strip()
-        return _Choice(
+        return Choice(
             cell.place,
-            None if target in ("", *_NOTHING) else as_name(target),
+            None if target in ("", *NOTHING) else as_name(target),
             animation=as_name(animation) if animation else None,
         )
 
@@ -318,6 +321,8 @@ class _Reader:
                 fix = "For any state, write *"
             elif index and name in ("final", "data", "public"):
                 fix = f"Write {name.title()}: with its colon"
+            elif index and name in _DITTO:
+                fix = "A mark does not repeat the cell above. Write the state's name"
             elif name.endswith(":"):
                 fix = "The first state is the initial one. Write Final:, Data:, Public: or # here"
             else:
@@ -332,7 +337,7 @@ class _Reader:
         played = {c.animation for row in self.rows for c in row.choices if c.target == state}
         return played.pop() if len(played) == 1 else None
 
-    def declare_row(self, row: _Row) -> None:
+    def declare_row(self, row: Row) -> None:
         draft, source = self.draft, self.draft.source(row.sources)
         weights = [choice.weight for choice in row.choices if choice.weight]
         if not weights:
@@ -346,8 +351,7 @@ class _Reader:
         outcomes = []
         for choice in row.choices:
             if choice.weight and choice.target:
-                weight = self.weight(choice.weight)
-                outcomes.append(draft.outcome([choice.target], weight, choice.animation))
+                outcomes.append(draft.outcome([choice.target], choice.amount, choice.animation))
             else:
                 missing = "To" if choice.weight else "Weight"
                 text = f"this row is part of a weighted choice, but has no {missing}. Fill it in."
@@ -377,13 +381,3 @@ def _split(text: str) -> list[str]:
     if not names:
         raise ChartError(f"{quote(text)} has no name in it. Write one, or empty the cell.")
     return list(dict.fromkeys(names))
-
-
-def _has_decimal_commas(grid: Grid) -> bool:
-    """Whether `1,500` is one and a half: by the other numbers, or else by the separator."""
-    if grid.sheet is not None:
-        return False
-    clear = re.compile(r"(?:0([.,])\d+|\d+([.,])(?:\d{1,2}|\d{4,})) ?(?:m?s|%)?")
-    texts = (cell.text for line in grid.lines for cell in line.values())
-    marks = {found[1] or found[2] for text in texts if (found := clear.fullmatch(text))}
-    return marks == {","} if marks else grid.separator == ";"

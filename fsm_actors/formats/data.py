@@ -18,9 +18,13 @@ from .problems import quote
 _RESERVED = ("self", "NOTHING", "attr_dict")
 
 
-def check_field(name: str) -> None:
+def can_be_field(name: str) -> bool:
     usable = name.isidentifier() and name == unicodedata.normalize("NFKC", name)
-    if not usable or name.startswith("_") or keyword.iskeyword(name) or name in _RESERVED:
+    return usable and not (name.startswith("_") or keyword.iskeyword(name) or name in _RESERVED)
+
+
+def check_field(name: str) -> None:
+    if not can_be_field(name):
         raise ChartError(
             f"{quote(name)} cannot be a field of the data. Use letters, digits and underscores, "
             "start with a letter, and avoid Python's own words."

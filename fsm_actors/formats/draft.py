@@ -60,7 +60,8 @@ class Draft:
         self.initial: tuple[str, ...] = ()
         self.initial_place = problems.file
         self.language: Callable[[str, Names, Setting], Expression] = Expression
-        self._data_class = data_class
+        self.data_class = data_class
+        self.data_is_dict = False  # for fields whose names no class could have
         self._values: dict[str, Any] = {}
         self._public: list[tuple[str, str]] = []
         self._rows: list[RowDeclaration] = []
@@ -79,16 +80,17 @@ class Draft:
 
     def close_data(self) -> None:
         """From now on, a name that is not declared is not taken for a field."""
-        self.names.all_fields_known |= self._data_class is None
+        self.names.all_fields_known |= self.data_class is None
 
     def add_field(self, place: str, name: str, value: object) -> None:
         limits.check(len(self._values) + 1, limits.FIELDS, "fields")
         self.close_data()
         with self.problems.at(place):
-            data.check_field(name)
+            if not self.data_is_dict:
+                data.check_field(name)
             if name in self._values:
                 raise ChartError(f"the field {name!r} is given twice. Keep one.")
-            if (cls := self._data_class) and not _takes(cls, name):
+            if (cls := self.data_class) and not _takes(cls, name):
                 fix = hint(name, self.names.fields)
                 raise ChartError(f"{cls.__name__} takes no field {name!r}. {fix}")
             if isinstance(value, str) and re.fullmatch(r"[-+]?\d+([.,_]\d+)*", value):
@@ -221,10 +223,10 @@ class Draft:
 
     def _make_data_class(self) -> Any:
         if not self._values:
-            return self._data_class
-        if self._data_class is None:
+            return self.data_class
+        if self.data_class is None and not self.data_is_dict:
             return data.make_class(self.name, self._values)
-        return data.with_defaults(self._data_class, self._values)
+        return data.with_defaults(self.data_class or dict, self._values)
 
 
 def _listed(keys: tuple[Key, ...] | Marker) -> tuple[Any, ...]:

@@ -36,10 +36,10 @@ class Problems:
 
     def warn(self, place: str, text: str, explains_errors: bool = False) -> None:
         """`explains_errors`: if the file is refused, this is the likely cause, and comes first."""
-        if explains_errors:
-            self.causes.append(f"{place}: {text}")
         if len(self.warnings) >= limits.PROBLEMS:
             place, text = self.file, f"only the first {limits.PROBLEMS} warnings are shown."
+        elif explains_errors:
+            self.causes.append(f"{place}: {text}")
         self.warnings[f"{place}: {text}"] = None
 
     @contextlib.contextmanager

@@ -1,6 +1,7 @@
+import attrs
 import pytest
 import trio
-from chart_files import SAMPLES, Run, errors, load
+from chart_files import SAMPLES, Run, errors, load, rehearsed
 
 from fsm_actors import Signal, Stopped, load_chart, open_world
 
@@ -200,6 +201,7 @@ async def test_invoke_runs_a_task(divisor, state, result):
     ("state", "named"),
     [
         ({"on": {"e": {"cond": "ok", "target": "a"}}}, "XState 4. Write `guard`"),
+        ({"on": {"e": {"gaurd": "ok", "target": "a"}}}, "Did you mean 'guard'?"),
         ({"on": {"": "a"}}, "Write `always`"),
         ({"on": {"e": "#nowhere"}}, "no state has the id 'nowhere'"),
         ({"on": {"e": "b"}}, "no state 'b' in 'm'"),
@@ -216,3 +218,156 @@ async def test_invoke_runs_a_task(divisor, state, result):
 )
 def test_what_cannot_be_honored_is_named(state, named):
     assert named in errors("c.json", machine({"a": state}), bind={"plain": lambda me: None})
+
+
+def on_e(**transition):
+    return {"a": {"on": {"e": {"target": "b", **transition}}}, "b": {}}
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["finished", "not finished", "state", "event", "now", "dt", "round = 3", "max > 3", "n = 3"],
+)
+def test_a_guards_name_is_only_a_name(name):
+    document = machine(on_e(guard=name), context={"n": 0})
+    assert rehearsed("c.json", document)[2] == {name: "condition"}
+    assert f"{name!r} is not bound" in errors("c.json", document)
+    assert Run(load("c.json", document, bind={name: lambda me: True})).feed("e") == ["b"]
+
+
+@pytest.mark.parametrize("name", ["n + 1", "n > 1", "n", "round = 3", "x" * 600])
+def test_an_actions_name_is_only_a_name(name):
+    document = machine(on_e(actions=name), context={"n": 0})
+    assert rehearsed("c.json", document)[2] == {name: "action"}
+
+
+@pytest.mark.parametrize("name", ["2 ticks", "1,500", "3 days", "{{ context.wait }}"])
+def test_a_delays_name_is_only_a_name(name):
+    document = machine({"a": {"after": {name: "b"}}, "b": {}})
+    assert rehearsed("c.json", document)[2] == {name: "delay"}
+    run = Run(load("c.json", document, bind={name: 100}))
+    assert (run.feed(0.09), run.feed(0.01)) == (["a"], ["b"])
+
+
+def test_a_delay_may_compute_with_the_context():
+    run = started({"a": {"after": {"n * 50": "b"}}, "b": {}}, context={"n": 2})
+    assert (run.feed(0.09), run.feed(0.01)) == (["a"], ["b"])
+
+
+@pytest.mark.parametrize(
+    ("guard", "warns"),
+    [
+        ("n", False),
+        ("n > 0 && !finished", False),
+        ("event.name == 'e'", False),
+        ("in_state('a')", False),
+        ("time_in_state >= 0", True),
+        ("true", True),
+    ],
+)
+def test_guards_that_compute(guard, warns, caplog):
+    assert started(on_e(guard=guard), context={"n": 1}).feed("e") == ["b"]
+    assert ("uses no context" in caplog.text) == warns
+
+
+def test_a_slip_in_an_expression_is_explained():
+    document = machine(on_e(guard="n = 3"), context={"n": 0})
+    assert "To compare, write ==" in errors("c.json", document)
+
+
+def test_javascript_in_values_is_kept_as_text():
+    code = "{{ input.n }}"
+    entry = [
+        {"type": "note", "params": {"what": code}},
+        {"type": "xstate.assign", "assignment": {"m": code}},
+    ]
+    document = machine({"a": {"entry": entry}}, context={"n": [code], "m": 0})
+    run = Run(load("c.json", document, bind={"note": lambda me, what: me.emit(what)}))
+    assert (run.data.n, run.data.m, run.emitted) == ([code], code, [code])
+    assert rehearsed("c.json", document)[1].count("is kept as text") == 3
+
+
+def test_a_context_that_is_all_javascript():
+    @attrs.define
+    class Lamp:
+        watts: int = 40
+
+    document = machine({"a": {}}, context="{{build()}}")
+    chart, warnings, _ = rehearsed("c.json", document)
+    assert Run(chart).data.context == "{{build()}}"
+    assert "is kept as text" in warnings
+    assert Run(load("c.json", document, Lamp)).data == Lamp()
+
+
+def test_a_context_with_keys_that_no_class_could_have():
+    context = {"in": [], "full name": "", "_id": 1, "$ref": None, "self": 0, "n": 0}
+    assign = {"type": "xstate.assign", "assignment": {"full name": "Ada"}}
+    document = machine(on_e(guard="n == 0", actions=[assign, "n += 1"]), context=context)
+    chart, warnings, _ = rehearsed("c.json", document)
+    run = Run(chart)
+    run.send("e")
+    run.data["in"].append(1)
+    assert run.data == {**context, "in": [1], "full name": "Ada", "n": 1}
+    assert Run(chart).data == context
+    assert "so the data is a dict" in warnings
+
+
+def test_assign_may_add_a_field():
+    run = started(on_e(actions={"type": "xstate.assign", "assignment": {"n": 2}}))
+    assert run.data.n is None
+    run.send("e")
+    assert run.data.n == 2
+
+
+@pytest.mark.parametrize("target", ["z", "z.x"])
+def test_the_children_of_a_final_state_are_not_entered(target):
+    final = {"type": "final", "initial": "x", "states": {"x": traced("x")}}
+    inner = {"initial": "a", "states": {"a": {"on": {"e": target}}, "z": final}, "onDone": "b"}
+    run = started({"p": inner, "b": {}})
+    assert (run.feed("e"), run.emitted) == (["b"], [])
+
+
+@pytest.mark.parametrize(
+    ("last", "warning"),
+    [
+        ({"type": "final", "on": {"e": "a"}}, "is never taken"),
+        ({"type": "final", "states": {"x": {}}}, "`states` on this kind of state has no effect"),
+        ({"initial": "x", "states": {}}, "`initial` on this kind"),
+        ({"output": {"n": 1}}, "`output` on this kind"),
+        ({"history": "deep", "type": "atomic"}, "`history` on this kind"),
+        ({"on": {"f": {"internal": True}}}, "from XState 4"),
+        ({"colour": "red"}, "'colour' on the state 'b' has no effect"),
+        ({"invoke": {"id": "job"}}, "without a src"),
+        ({"entry": {"type": ""}}, "an empty name"),
+        ({"always": {"actions": []}}, "an empty `always`"),
+        ({"id": "m"}, "is used twice"),
+        ({"entry": {"type": "xstate.sendTo", "to": "x"}}, "Bind it to a function"),
+        ({"entry": {"type": "xstate.assign", "assignment": "{{f}}"}}, "Bind it to a function"),
+        ({"entry": "{{() => 1}}"}, "cannot run"),
+    ],
+)
+def test_what_xstate_passes_over_is_a_warning(last, warning):
+    chart, warnings, _ = rehearsed("c.json", machine({**on_e(), "b": last}))
+    assert Run(chart).feed("e") == ["b"]
+    assert warning in warnings
+
+
+def test_an_action_of_xstates_own_may_be_bound():
+    action = {"type": "xstate.sendTo", "to": "door", "params": {"event": "knock"}}
+    bind = {"xstate.sendTo": lambda me, to, event: me.emit((to, event))}
+    assert started({"a": {"entry": action}}, bind).emitted == [("door", "knock")]
+
+
+def test_names_with_stray_spaces_and_dots():
+    states = {
+        "a ": {"initial": "x", "states": {"x": {"on": {"e": "#m.a"}}}},
+        "a": {"on": {"e": "b .y"}},
+        "b ": {"initial": "x", "states": {"x": {}, "y": {"on": {"e": "#m.b\\.x"}}}},
+        "b.x": {},
+    }
+    run = started(states)
+    assert [run.feed("e") for _ in range(3)] == [["a"], ["y"], ["b.x (2)"]]
+
+
+def test_a_machine_without_states():
+    assert Run(load("c.json", {"id": "m"})).state == "#m"

@@ -27,7 +27,7 @@ Role: TypeAlias = Literal["condition", "action", "value"]
 # Where code runs: in a row with `on`, in one without, on entry or exit, or in `update`.
 Setting: TypeAlias = Literal["event", "eventless", "hook", "update"]
 
-_OF_ME = ("now", "time_in_state", "state", "previous", "finished")
+OF_ME = ("now", "time_in_state", "state", "previous", "finished")
 _OF_SCXML = {
     "_event": "Write `event`: event.name for _event.name, and event.n for _event.data.n.",
     **dict.fromkeys(
@@ -94,7 +94,7 @@ class Expression:
         return not all(keyword.iskeyword(word) or self.knows(word) for word in words)
 
     def knows(self, name: str) -> bool:
-        own = name in CONSTANTS or name in _OF_ME or name in ("event", "dt")
+        own = name in CONSTANTS or name in OF_ME or name in ("event", "dt")
         return own or name in self.names.fields or name in self.names.bound
 
     def guarded(self, code: Code, role: Role, tree: ast.AST) -> Code:
@@ -257,7 +257,7 @@ class Expression:
             return names.use(name, role, self.setting == "event")
         if name in CONSTANTS:
             return self.value(ast.Constant(CONSTANTS[name]))
-        if name in _OF_ME:
+        if name in OF_ME:
             return lambda me, dt: getattr(me, name)
         if name == "event":
             if self.setting in ("eventless", "update"):

@@ -71,6 +71,14 @@ class Value:
             raise ChartError(f"{what} is {quote(self.plain())}. Write keys with their values.")
         return dict(self.content or {})
 
+    def walk(self) -> Iterator[Value]:
+        """This value and all inside it."""
+        waiting = [self]
+        while waiting:
+            yield (value := waiting.pop())
+            if isinstance(content := value.content, dict | list):
+                waiting += reversed(content.values() if isinstance(content, dict) else content)
+
     def plain(self) -> Any:
         """As fresh built-in containers."""
         if self.depth > limits.DATA_NESTING:

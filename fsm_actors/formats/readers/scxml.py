@@ -266,7 +266,10 @@ class _Reader:
 
 def _announce_done(me: Context[Any], final: Part, parent: Part) -> None:
     primitives.announce(me, event_with(me, parent.done_event, final.output))
-    statecharts.announce_parallel(me, parent.parent)
+    for outer in parent.ancestors():
+        if outer.kind != "parallel" or not outer.is_done(me):
+            break
+        primitives.announce(me, outer.done_event)
 
 
 def _words(element: Element, attribute: str) -> tuple[str, ...]:

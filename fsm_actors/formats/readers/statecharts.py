@@ -74,14 +74,6 @@ def event_with(me: Context[Any], name: str, fields: dict[str, Code]) -> str | Si
     return Signal(name, {key: code(me, None) for key, code in fields.items()}) if fields else name
 
 
-def announce_parallel(me: Context[Any], part: Part | None) -> Part | None:
-    """From `part` up, announce each parallel state that is done. Gives the first that is not."""
-    while part and part.kind == "parallel" and part.is_done(me):
-        primitives.announce(me, part.done_event)
-        part = part.parent
-    return part
-
-
 @attrs.frozen
 class Transition:
     place: str

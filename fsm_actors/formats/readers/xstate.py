@@ -13,14 +13,14 @@ from ...chart.events import Descriptor
 from ...errors import ChartError
 from ...machine import primitives
 from ...machine.context import Context
-from .. import limits
+from .. import data, limits
 from ..draft import Draft
 from ..problems import hint, quote
 from ..text import as_name, tidy
 from . import statecharts
 from .documents import Value
 from .statecharts import Part, Step, Transition, event_with
-from .xstate_logic import Logic, constant
+from .xstate_logic import Logic, assigned_by, type_of
 
 _OWN_KEYS = ("chart", "transitions", "data", "public")
 _BEHAVIOR = ("on", "always", "after", "onDone", "entry", "exit", "invoke")
@@ -30,6 +30,8 @@ _ROOT_KEYS = ("context", "predictableActionArguments", "preserveActionOrder", "s
 _TRANSITION_KEYS = ("target", "guard", "actions", "reenter")
 _INVOKE_KEYS = ("src", "id", "systemId", "input", "onDone", "onError")
 _TYPES = ("atomic", "compound", "parallel", "final", "history")
+_HAVE_CHILDREN = ("state", "parallel")
+_STEP = re.compile(r"(?:\\[.\\]|[^.])+")  # of a path; a backslash keeps a dot in a name
 
 
 def recognizes(document: Value) -> bool:
@@ -60,7 +62,8 @@ class _Node:
     entries: dict[str, Value]
     part: Part
     parent: _Node | None
-    children: dict[str, _Node] = attrs.Factory(dict)
+    children: dict[str, _Node] = attrs.Factory(dict)  # by their names as written
+    is_entered: bool = True  # not if it is inside a final or a history state
 
 
 class _Reader:
@@ -72,29 +75,52 @@ class _Reader:
         self.transitions: list[Transition] = []
 
     def machine(self, document: Value) -> None:
-        draft, logic = self.draft, self.logic
+        draft = self.draft
         root = self.add(document, (), None)
         draft.name = root.id if "id" in root.entries else draft.name
-        draft.close_data()
-        if context := root.entries.get("context"):
-            with logic.at(context):
-                for name, value in context.entries("context").items():
-                    with logic.at(value):
-                        draft.add_field(logic.place(value), name, constant(value))
-        uses = Counter(node.path[-1] for node in self.nodes[1:])
+        self.context(document, root.entries.get("context"))
+        nodes = [node for node in self.nodes if node.is_entered]
         root.part.key = f"#{draft.name}"
-        for node in self.nodes[1:]:
-            node.part.key = node.path[-1] if uses[node.path[-1]] == 1 else ".".join(node.path)
-        for node in self.nodes:
+        _give_keys(nodes[1:], root.part.key)
+        for node in nodes:
             self.describe(node)
 
-        parts = [node.part for node in self.nodes]
+        parts = [node.part for node in nodes]
         if not self.needs_a_state(root):
             draft.initial, draft.initial_place = root.part.initial, root.part.place
             del parts[0]
             for part in root.part.children:
                 part.parent = None
-        statecharts.declare(draft, parts, self.transitions)
+        rows = []
+        for row in self.transitions:
+            if row.source.kind == "final" and row.source.parent is None:
+                text = "this transition is never taken: the machine ends in its state. Remove it."
+                draft.problems.warn(row.place, text)
+            else:
+                rows.append(row)
+        statecharts.declare(draft, parts, rows)
+
+    def context(self, document: Value, context: Value | None) -> None:
+        draft, logic = self.draft, self.logic
+        draft.close_data()
+        fields: dict[str, Value] = {}
+        if context and isinstance(context.content, dict):
+            fields = dict(context.content)
+        elif context and draft.data_class is None:
+            fields = {"context": context}
+        for action in () if "xstate.assign" in draft.names.bound else document.walk():
+            for name, value in (assigned_by(action) or {}).items():
+                if name not in fields and name not in draft.names.fields:
+                    text = f"xstate.assign sets {quote(name)}, so it starts as null."
+                    logic.problems.warn(logic.place(value), f"{text} Add it to `context`.")
+                    fields[name] = Value(None, value.line)
+        if odd := [name for name in fields if not data.can_be_field(name)]:
+            draft.data_is_dict = True
+            text = f"{quote(odd[0])} cannot be an attribute, so the data is a dict."
+            draft.advise(logic.place(fields[odd[0]]), f"{text} Read me.data[key], or rename it.")
+        for name, value in fields.items():
+            with logic.at(value):
+                draft.add_field(logic.place(value), name, logic.constant(value))
 
     def needs_a_state(self, root: _Node) -> bool:
         part = root.part
@@ -103,6 +129,7 @@ class _Reader:
             or part.exit
             or part.by_default
             or part.kind != "state"
+            or not part.children
             or len(part.children) < len(root.children)
             or any(row.source is part or part.key in row.targets for row in self.transitions)
         )
@@ -115,35 +142,45 @@ class _Reader:
         state_id = ".".join([self.nodes[0].id, *path]) if path else "(machine)"
         kind: Any = "state"
         with logic.at(value):
+            if "id" in entries and not tidy(entries["id"].text()):
+                del entries["id"]
             state_id = entries["id"].name() if "id" in entries else state_id
             kind = _kind(entries)
-        part = Part("", logic.place(value), kind, parent.part if parent else None)
+        is_entered = parent is None or (parent.is_entered and parent.part.kind in _HAVE_CHILDREN)
+        part = Part("", logic.place(value), kind, parent.part if parent and is_entered else None)
         part.done_event = f"xstate.done.state.{state_id}"
-        node = _Node(path, state_id, entries, part, parent)
+        node = _Node(path, state_id, entries, part, parent, is_entered=is_entered)
         self.nodes.append(node)
-        if self.by_id.setdefault(state_id, node) is not node:
-            logic.problems.add(part.place, f"the id {quote(state_id)} is used twice. Rename one.")
+        if "id" in entries and state_id in self.by_id:
+            text = f"the id {quote(state_id)} is used twice, and stands for this state. Rename one."
+            logic.problems.warn(part.place, text)
+        self.by_id[state_id] = node
         states = entries.get("states", Value(None, value.line))
         with logic.at(states):
-            for name, child in states.entries("states").items():
+            children = states.entries("states")
+            tidied = Counter(map(tidy, children))
+            for name, child in children.items():
                 with logic.at(child):
-                    name = as_name(name)
-                    if name in node.children:
-                        raise ChartError(f"the state {quote(name)} is given twice. Keep one.")
-                    node.children[name] = self.add(child, (*path, name), node)
+                    # To XState, "a" and "a " are two states.
+                    step = as_name(name) if tidy(name) else "(unnamed)"
+                    step = name if tidy(name) and tidied[tidy(name)] > 1 else step
+                    node.children[name] = self.add(child, (*path, step), node)
         return node
 
     def describe(self, node: _Node) -> None:
         logic, entries, part = self.logic, node.entries, node.part
-        misplaced = ["target"] if not part.is_history else [*_BEHAVIOR, "initial"]
+        misplaced = [*_BEHAVIOR] if part.is_history else ["target", "history"]
+        if part.kind not in _HAVE_CHILDREN:
+            misplaced += ["states", "initial"]
+        elif not node.children:
+            misplaced.append("initial")
         if node.parent is None:
             misplaced.append("onDone")
         elif part.kind != "final":
             misplaced.append("output")
         for key in misplaced:
-            if key in entries and entries[key].content not in ([], {}):
-                text = f"`{key}` would have no effect on this kind of state. Remove it."
-                logic.problems.add(logic.place(entries.pop(key)), text)
+            if (entry := entries.pop(key, None)) and entry.content:
+                logic.ignore(entry, f"`{key}` on this kind of state")
 
         part.enter += logic.actions(entries.get("entry"))
         part.exit += logic.actions(entries.get("exit"))
@@ -165,7 +202,7 @@ class _Reader:
 
         if "output" in entries:
             with logic.at(entries["output"]):
-                output = constant(entries["output"])
+                output = logic.constant(entries["output"])
                 part.output = {"output": lambda me, dt: output}
                 if node.parent is None:
                     part.exit.append(Step(lambda me, dt: _emit_output(me, node)))
@@ -176,7 +213,7 @@ class _Reader:
         entries, part = node.entries, node.part
         if part.is_history and node.parent:
             targets = entries["target"].items() if "target" in entries else []
-            part.initial = tuple(self.walk(node.parent, t.name()).part.key for t in targets)
+            part.initial = tuple(self.walk(node.parent, t, t.text()).part.key for t in targets)
         elif part.kind == "parallel" or not (part.children or "initial" in entries):
             return  # XState ignores the `initial` of a parallel state too
         elif "initial" not in entries:
@@ -188,21 +225,21 @@ class _Reader:
                 part.by_default = self.logic.actions(given.get("actions"))
                 target = given.get("target", Value("", target.line))
             with self.logic.at(target):
-                part.initial = (_child(node, target.name()).part.key,)
+                part.initial = (_child(node, target.text()).part.key,)
 
     def on(self, node: _Node, value: Value) -> Iterator[tuple[Descriptor, Value]]:
         for name, handler in value.entries("`on`").items():
             with self.logic.at(handler):
-                if not tidy(name):
+                if not name:
                     raise ChartError("an empty event name is from XState 4. Write `always`.")
-                yield Descriptor(as_name(name)), handler
+                yield Descriptor(as_name(name) if tidy(name) else name), handler
 
     def after(self, node: _Node, value: Value) -> Iterator[tuple[Descriptor, Value]]:
         for delay, handler in value.entries("`after`").items():
             with self.logic.at(handler):
                 # As an event, so that a guard is asked once and a false one ends the matter.
                 event = f"xstate.after.{delay}.{node.id}"
-                start, wait = self.logic.later(event, delay.strip(), event)
+                start, wait = self.logic.later(event, delay.strip(), event, handler)
                 node.part.enter.append(Step(start))
                 node.part.exit.append(_cancelling(event))
                 yield _descriptor(event, f"after {wait}"), handler
@@ -211,13 +248,17 @@ class _Reader:
         for index, item in enumerate(value.items()):
             with self.logic.at(item):
                 entries = self.logic.keys(item, "an invoke", _INVOKE_KEYS)
-                actor = entries["id"].name() if "id" in entries else f"{index}.{node.id}"
-                source = entries["src"].name() if "src" in entries else ""
+                actor = tidy(entries["id"].text()) if "id" in entries else ""
+                actor = actor or f"{index}.{node.id}"
+                source = type_of(entries["src"], "a src") if "src" in entries else ""
                 for key, word in (("onDone", "done"), ("onError", "error")):
                     if key in entries:
                         event = f"xstate.{word}.actor.{actor}"
                         yield _descriptor(event, f"{word}: {source}"), entries[key]
-                node.part.enter.append(self.logic.invocation(entries, actor))
+                if source:
+                    node.part.enter.append(self.logic.invocation(source, entries, actor))
+                else:
+                    self.logic.ignore(item, "an invoke without a src", "Name one, and bind it.")
 
     def add_transitions(self, node: _Node, on: list[Descriptor], value: Value) -> None:
         logic = self.logic
@@ -227,12 +268,15 @@ class _Reader:
             if isinstance(item.content, dict):
                 entries = logic.keys(item, "a transition", _TRANSITION_KEYS)
             steps, when = logic.actions(entries.get("actions"), bool(on)), None
-            if "guard" in entries:
+            if "guard" in entries and entries["guard"].content != "":
                 with logic.at(entries["guard"]):
                     when = logic.guard(entries["guard"], bool(on))
             with logic.at(entries.get("target", item)):
                 written = entries["target"].items() if "target" in entries else []
-                targets = [self.find(node, t.name()).part for t in written if t.content != ""]
+                targets = [self.find(node, t).part for t in written if t.content != ""]
+                if not (on or targets or steps or "guard" in entries):
+                    logic.ignore(item, "an empty `always`", "It hides any after it. Remove it.")
+                    return
                 if not (on or targets or "guard" in entries):
                     raise ChartError("this `always` would run for ever. Add a target or a guard.")
                 reenter = entries["reenter"].content if "reenter" in entries else False
@@ -247,24 +291,40 @@ class _Reader:
                     Transition(logic.place(item), node.part, on, when, keys, steps, not stays)
                 )
 
-    def find(self, source: _Node, target: str) -> _Node:
-        if target.startswith("."):
-            return self.walk(source, target[1:])
-        if source.parent is None and not target.startswith("#"):
-            raise ChartError(f"the machine has no sibling {quote(target)}. Write '.{target}'.")
-        return self.walk(source.parent or source, target)
+    def find(self, source: _Node, target: Value) -> _Node:
+        path = target.text()
+        if path.lstrip().startswith("."):
+            return self.walk(source, target, path.lstrip()[1:])
+        if source.parent is None and not path.lstrip().startswith("#"):
+            raise ChartError(f"the machine has no sibling {quote(path)}. Write '.{path}'.")
+        return self.walk(source.parent or source, target, path)
 
-    def walk(self, node: _Node, path: str) -> _Node:
-        if path.startswith("#") and path[1:] in self.by_id:
-            return self.by_id[path[1:]]
-        steps = [step.replace("\\.", ".") for step in re.split(r"(?<!\\)\.", path)]
-        if path.startswith("#"):
-            if (first := steps.pop(0)[1:]) not in self.by_id:
+    def walk(self, node: _Node, target: Value, path: str) -> _Node:
+        steps = [re.sub(r"\\([.\\])", r"\1", step) for step in _STEP.findall(path)]
+        whole = tidy(path)
+        state_id = path[1:] if path[1:] in self.by_id else whole[1:]
+        if whole.startswith("#") and state_id in self.by_id:
+            node, steps = self.by_id[state_id], []
+        elif whole.startswith("#"):
+            if (first := tidy(steps.pop(0))[1:]) not in self.by_id:
                 raise ChartError(f"no state has the id {quote(first)}. {hint(first, self.by_id)}")
             node = self.by_id[first]
-        for step in filter(None, steps):
+        for step in steps:
             node = _child(node, step)
+        if not node.is_entered:
+            text = f"{quote(path)} is inside a state that can have no children, so it leads there."
+            self.logic.problems.warn(self.logic.place(target), f"{text} Name that state.")
+        while node.parent and not node.is_entered:
+            node = node.parent
         return node
+
+
+def _give_keys(nodes: list[_Node], root_key: str) -> None:
+    uses, taken = Counter(node.path[-1] for node in nodes), Counter([root_key])
+    for node in nodes:
+        key = node.path[-1] if uses[node.path[-1]] == 1 else ".".join(node.path)
+        taken[key] += 1
+        node.part.key = key if taken[key] == 1 else f"{key} ({taken[key]})"
 
 
 def _note_crossing(source: Part, targets: list[Part]) -> None:
@@ -275,19 +335,24 @@ def _note_crossing(source: Part, targets: list[Part]) -> None:
 
 
 def _child(node: _Node, name: str) -> _Node:
-    if name not in node.children:
+    alike = (child for written, child in node.children.items() if tidy(written) == tidy(name))
+    child = node.children.get(name) or next(alike, None)
+    if child is None:
         fix = hint(name, node.children) if node.children else "It has no children."
         raise ChartError(f"there is no state {quote(name)} in {quote(node.id)}. {fix}")
-    return node.children[name]
+    return child
 
 
 def _kind(entries: dict[str, Value]) -> str:
     history = entries["history"].content if "history" in entries else False
-    kind = entries["type"].name() if "type" in entries else "history" if history else "atomic"
+    is_history = history and not ("states" in entries and entries["states"].content)
+    kind = entries["type"].name() if "type" in entries else "history" if is_history else "atomic"
     if kind not in _TYPES:
         raise ChartError(f"the type {quote(kind)} is unknown. {hint(kind, _TYPES)}")
-    if history not in (True, False, "shallow", "deep") or (history and kind != "history"):
-        raise ChartError("`history` is 'shallow' or 'deep', on a state of type history. Mend it.")
+    if history not in (True, False, "shallow", "deep"):
+        raise ChartError(
+            f"`history` is {quote(entries['history'].plain())}. Write 'shallow' or 'deep'."
+        )
     if kind == "history":
         return "deep" if history == "deep" else "shallow"
     return kind if kind in ("parallel", "final") else "state"

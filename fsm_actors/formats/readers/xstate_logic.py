@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import copy
+import difflib
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -13,13 +14,13 @@ from ...errors import ChartError, check_number
 from ...machine import primitives
 from ...machine.context import Context
 from .. import quantities
-from ..expressions.compiler import Expression
 from ..expressions.names import Code, Unset, accepts, is_async
-from ..expressions.operations import FUNCTIONS, write
-from ..expressions.syntax import parse_statements
+from ..expressions.operations import write
 from ..problems import hint, quote
+from ..text import tidy
 from .documents import DocumentReader, Value
 from .statecharts import Step
+from .xstate_names import is_expression
 
 # What the editor and the type checker keep for themselves. None of it changes behavior.
 METADATA = ("description", "meta", "tags", "$schema", "version", "types", "schemas")
@@ -30,6 +31,8 @@ _OF_VERSION_4 = {
     "activities": "Write `invoke`.",
     "data": "Write `output` or `input`.",
 }
+# XState 5 acts on these, or refuses them. Any other key that it does not know, it passes over.
+_REFUSED = ("cond", "onSnapshot", "route")
 _BUILT_IN_KEYS = {
     "xstate.raise": ("event", "delay", "id"),
     "xstate.emit": ("event",),
@@ -46,80 +49,102 @@ class Logic(DocumentReader):
                 if key in allowed and entry.content is not None:
                     found[key] = entry
                 elif key not in (*allowed, *METADATA):
-                    fix = hint(key, allowed)
-                    if key in _OF_VERSION_4:
-                        fix = f"It is from XState 4. {_OF_VERSION_4[key]}"
-                    self.problems.add(
-                        self.place(entry), f"{quote(key)} on {what} is not supported. {fix}"
-                    )
+                    self.unknown_key(entry, key, what, allowed)
         return found
+
+    def unknown_key(self, entry: Value, key: str, what: str, allowed: Collection[str]) -> None:
+        fix = hint(key, allowed)
+        if key in _OF_VERSION_4:
+            fix = f"It is from XState 4. {_OF_VERSION_4[key]}"
+        is_slip = key not in _OF_VERSION_4 and difflib.get_close_matches(key[:80], allowed, 1, 0.8)
+        if key in _REFUSED or is_slip:
+            self.problems.add(self.place(entry), f"{quote(key)} on {what} is not supported. {fix}")
+        else:
+            self.ignore(entry, f"{quote(key)} on {what}", fix)
+
+    def ignore(self, value: Value, what: str, fix: str = "Remove it.") -> None:
+        self.problems.warn(self.place(value), f"{what} has no effect, as in XState 5. {fix}")
+
+    def constant(self, value: Value) -> Any:
+        """The value as it stands. JavaScript in it stays text, as it does for XState."""
+        plain = value.plain()
+        for inner in value.walk():
+            if _is_code(inner.content):
+                self.problems.warn(
+                    self.place(inner),
+                    f"the JavaScript {quote(inner.content)} cannot run, so it is kept as text. "
+                    "Write a value, or compute it in a bound function.",
+                )
+        return plain
 
     def actions(self, value: Value | None, on_event: bool = False) -> list[Step]:
         steps = []
         for item in value.items() if value else ():
             with self.at(item):
-                name = _type_of(item, "an action")
-                if name.startswith("xstate.") and name not in self.draft.names.bound:
-                    steps.append(self.built_in(name, item))
-                else:
+                name = type_of(item, "an action")
+                if not name:
+                    self.ignore(item, "an action with an empty name", "Name it.")
+                elif name in self.draft.names.bound or not _is_built_in(name, item):
                     steps.append(self.named(name, item, "action", on_event))
+                else:
+                    steps.append(self.built_in(name, item))
         return steps
 
     def guard(self, value: Value, on_event: bool) -> Step:
-        name = _type_of(value, "a guard")
-        if name.startswith("xstate.") and name not in self.draft.names.bound:
-            raise ChartError(
-                f"the guard {quote(name)} is not supported. Name a guard, and bind it."
-            )
-        return self.named(name, value, "condition", on_event)
+        return self.named(type_of(value, "a guard"), value, "condition", on_event)
 
     def named(self, name: str, value: Value, role: Any, on_event: bool) -> Step:
-        names, options = self.draft.names, None
+        names, options = self.draft.names, {}
         if isinstance(value.content, dict):
-            given = self.keys(value, f"the {role} {quote(name)}", ("type", "params"))
-            if "params" in given:
-                params = constant(given["params"])
-                # Frozen, because every machine is handed the same objects.
-                options = params if isinstance(params, dict) else {"params": params}
-                options = dict(Signal(name, options).fields)
-        if not options and name not in names.bound and self.is_expression(name, role):
+            # XState's own actions have their arguments beside `type`.
+            own = [key for key in value.content if key not in METADATA and name[:7] == "xstate."]
+            given = self.keys(value, f"the {role} {quote(name)}", ("type", "params", *own))
+            options = {key: self.constant(entry) for key, entry in given.items() if key != "type"}
+            if isinstance(options.get("params"), dict):
+                options |= options.pop("params")
+            # Frozen, because every machine is handed the same objects.
+            options = dict(Signal(name, options).fields)
+        if not options and is_expression(name, role, self.place(value), self.draft):
             return Step(self.draft.code(self.place(value), name, role, "hook"), name)
-        shown = ", ".join(f"{key}={value!r}" for key, value in (options or {}).items())
+        self.check_bound(name, role, value)
+        shown = ", ".join(f"{key}={value!r}" for key, value in options.items())
         return Step(names.use(name, role, on_event, options), f"{name}({shown})" if shown else name)
 
-    def is_expression(self, text: str, role: str) -> bool:
-        """The editor allows any words as a name, so only what uses known names is not one."""
-        try:
-            statements = parse_statements(text)
-        except ChartError:
-            return False
-        used = [n.id for s in statements for n in ast.walk(s) if isinstance(n, ast.Name)]
-        knows = Expression(text, self.draft.names, "hook").knows
-        if role == "action" and text in used:
-            return False
-        return bool(used) and all(knows(n) or (n in FUNCTIONS and n != text) for n in used)
+    def check_bound(self, name: str, role: str, value: Value) -> None:
+        """XState takes these for names too, but their author may expect them to run."""
+        if name in self.draft.names.bound:
+            return
+        if _is_code(name):
+            text = f"the JavaScript {quote(name)} cannot run. Bind that text, or use a name."
+        elif name.startswith("xstate."):
+            text = f"the {role} {quote(name)} is not supported in this form. Bind it to a function."
+        else:
+            return
+        if self.draft.names.rehearsal is None:
+            raise ChartError(text)
+        self.problems.warn(self.place(value), text)
 
     def built_in(self, name: str, value: Value) -> Step:
-        given = value.content if isinstance(value.content, dict) else {}
         if name == "xstate.assign":
-            return self.assign(self.keys(value, name, ("type", "assignment", "params")))
-        if name not in _BUILT_IN_KEYS:
-            raise ChartError(f"the action {quote(name)} is not supported. Bind it to a function.")
+            self.keys(value, name, ("type", "assignment", "params"))
+            return self.assign(assigned_by(value) or {})
+        given = value.content if isinstance(value.content, dict) else {}
         allowed = _BUILT_IN_KEYS[name]
-        entries = self.keys(value, name, ("type", "params", *allowed))
+        entries = self.keys(value, name, ("type", "params", *allowed)) if given else {}
         if "params" in given:
             entries |= self.keys(given["params"], name, allowed)
         if name == "xstate.log":
-            said = [constant(entries[k]) for k in ("label", "value", "message") if k in entries]
+            said = [
+                self.constant(entries[k]) for k in ("label", "value", "message") if k in entries
+            ]
             return Step(lambda me, dt: me.emit(": ".join(map(str, said))), "log")
-        needed = entries.get(allowed[0]) or (entries.get("id") if name == "xstate.cancel" else None)
-        if needed is None:
-            raise ChartError(f"{name} has no {allowed[0]}. Add it.")
+        needed = entries.get(allowed[0]) or entries["id"]
+        fields = self.constant(needed)
         if name == "xstate.cancel":
             cancelled = needed.name()
             return Step(lambda me, dt: primitives.cancel_all(me, cancelled), f"cancel {cancelled}")
-        kind = _type_of(needed, "an event")
-        fields = constant(needed) if isinstance(needed.content, dict) else {}
+        kind = type_of(needed, "an event")
+        fields = fields if isinstance(fields, dict) else {}
         fields.pop("type", None)
         event = Signal(kind, fields) if fields else kind
         if name == "xstate.emit":
@@ -127,19 +152,11 @@ class Logic(DocumentReader):
         if "delay" not in entries:
             return Step(lambda me, dt: me.raise_event(event), f"raise {kind}")
         label = entries["id"].name() if "id" in entries else None
-        send, wait = self.later(event, entries["delay"].name(), label)
+        send, wait = self.later(event, tidy(entries["delay"].text()), label, entries["delay"])
         return Step(send, f"raise {kind} in {wait}")
 
-    def assign(self, entries: dict[str, Value]) -> Step:
-        given = entries.get("assignment") or entries.get("params")
-        if given is None or not isinstance(values := constant(given), dict):
-            raise ChartError("xstate.assign has no values. Give it an `assignment`.")
-        values = values.get("assignment", values)
-        if not isinstance(values, dict):
-            raise ChartError("the assignment of xstate.assign is not a mapping. Name its fields.")
-        for field in values:
-            if field not in self.draft.names.fields:
-                raise ChartError(f"xstate.assign sets {quote(field)}. Add it to `context`.")
+    def assign(self, assignment: dict[str, Value]) -> Step:
+        values = {field: self.constant(value) for field, value in assignment.items()}
 
         def run(me: Context[Any], dt: None) -> None:
             for field, value in values.items():
@@ -147,13 +164,17 @@ class Logic(DocumentReader):
 
         return Step(run, f"assign {', '.join(values)}")
 
-    def later(self, event: object, delay: str, label: str | None) -> tuple[Code, str]:
+    def later(self, event: object, delay: str, label: str | None, value: Value) -> tuple[Code, str]:
         """Code that sends `event` after `delay`, in milliseconds or by name; and that in words."""
-        names = self.draft.names
-        fixed = None if delay in names.bound else quantities.duration(delay, unit="ms")
+        draft, place = self.draft, self.place(value)
+        fixed = None if delay in draft.names.bound else _seconds(delay)
         if fixed is not None:
             return lambda me, dt: primitives.send_later(me, event, fixed, label), f"{fixed:g}s"
-        milliseconds = names.use(_without_code(delay), "delay", False)
+        if is_expression(delay, "value", place, draft):
+            milliseconds = draft.code(place, delay, "value", "hook")
+        else:
+            self.check_bound(delay, "delay", value)
+            milliseconds = draft.names.use(delay, "delay", False)
 
         def send(me: Context[Any], dt: None) -> None:
             with contextlib.suppress(Unset):
@@ -162,11 +183,10 @@ class Logic(DocumentReader):
 
         return send, delay
 
-    def invocation(self, entries: dict[str, Value], actor: str) -> Step:
-        if "src" not in entries:
-            raise ChartError("an invoke has no src. Name one, and bind it to an async function.")
-        name, names = _without_code(entries["src"].name()), self.draft.names
-        arguments = [constant(entries["input"])] if "input" in entries else []
+    def invocation(self, name: str, entries: dict[str, Value], actor: str) -> Step:
+        names = self.draft.names
+        self.check_bound(name, "actor", entries["src"])
+        arguments = [self.constant(entries["input"])] if "input" in entries else []
         if name not in names.bound:
             skipped = names.stand_in(name, "actor").skipped
             return Step(lambda me, dt: skipped.append(f"invoke {name}"), f"invoke {name}")
@@ -192,26 +212,47 @@ class Logic(DocumentReader):
         return Step(lambda me, dt: me.start_task(work), f"invoke {name}")
 
 
-def constant(value: Value) -> Any:
-    """The value as it stands, if there is no JavaScript in it."""
-    if isinstance(value.content, str):
-        _without_code(value.content)
-    plain = value.plain()
-    content = value.content
-    if isinstance(content, dict | list):
-        for inner in content.values() if isinstance(content, dict) else content:
-            constant(inner)
-    return plain
+def _is_code(content: object) -> bool:
+    """How the editor writes JavaScript."""
+    return isinstance(content, str) and content.startswith("{{") and content.endswith("}}")
 
 
-def _without_code(text: str) -> str:
-    if text.startswith("{{") and text.endswith("}}"):
-        raise ChartError(f"the JavaScript {quote(text)} cannot run. Use a name, and bind it.")
-    return text
+def assigned_by(action: Value) -> dict[str, Value] | None:
+    """The fields that it sets, if it is an `xstate.assign` that names them."""
+    if not isinstance(action.content, dict) or "type" not in action.content:
+        return None
+    given = action.content.get("assignment") or action.content.get("params")
+    if given and isinstance(given.content, dict):
+        given = given.content.get("assignment", given)
+    is_assign = action.content["type"].content == "xstate.assign"
+    return given.content if is_assign and given and isinstance(given.content, dict) else None
 
 
-def _type_of(value: Value, what: str) -> str:
+def _is_built_in(name: str, action: Value) -> bool:
+    """Whether it is one of XState's own actions, with what it needs to run. The rest are names."""
+    if name == "xstate.assign":
+        return assigned_by(action) is not None
+    given = action.content if isinstance(action.content, dict) else {}
+    params = given["params"].content if "params" in given else None
+    if name not in _BUILT_IN_KEYS or not isinstance(params, dict | None):
+        return False
+    needed = ("sendId", "id") if name == "xstate.cancel" else ("event",)
+    has = [key for key, value in {**given, **(params or {})}.items() if value.content is not None]
+    return name == "xstate.log" or any(key in has for key in needed)
+
+
+def _seconds(delay: str) -> float | None:
+    """None for a name, such as `2 ticks`."""
+    if re.fullmatch(r"-\d+(\.\d+)?", delay):
+        return 0
+    try:
+        return quantities.duration(delay, unit="ms")
+    except ChartError:
+        return None
+
+
+def type_of(value: Value, what: str) -> str:
     named = value.content.get("type") if isinstance(value.content, dict) else value
     if named is None:
         raise ChartError(f"{what} has no type. Give it one.")
-    return _without_code(named.name())
+    return tidy(named.text())

@@ -232,6 +232,7 @@ def test_usual_names_for_the_columns(header, rows, caplog):
     [
         ("State,Event,Afterwards\na,b,b\nb,a,a", "cell C1: unknown column 'Afterwards'"),
         ("State,Trigger,Afterwards\na,go,b\nb,go,a", "cell C1: unknown column 'Afterwards'"),
+        ("State,End\na,b", "unknown state 'b'"),
         ("State,Cue,Dest\na,go,b\nb,go,a", "cell B1: unknown column 'Cue'"),
         ("State,Cue,Afterwards\na,go,b\nb,go,a", "matrix, but the column 'Cue' has no states"),
         ('From,On,To\na,go,b\n"""",stop,b', "does not repeat the cell above"),
@@ -291,6 +292,7 @@ def test_a_choice_that_falls_apart_is_ambiguous(rows, column):
 @pytest.mark.parametrize(
     ("rows", "warning"),
     [
+        ("a,go,,,,b,50\na,go,,,,b,49\na,,,2,,c,1", ""),
         ("a,go,,,,b,30%", "so it always wins"),
         ("a,go,,,,b,30%\na,go,,,,b,20%", "adds up to 50%"),
         ("a,go,,,,b,1\na,,,,,c,1", "it may be one choice"),

@@ -13,7 +13,6 @@ import attrs
 from ..problems import Problems
 from .cells import Cell
 
-_TRIGGERS = ("on", "when", "after")
 _LONGEST_RUN = 20
 
 
@@ -41,6 +40,10 @@ class Row:
             for column, value in self.options.items()
             if (column, value) != ("immediate", False)
         }
+
+    @property
+    def triggers(self) -> dict[str, object]:
+        return {key: value for key, value in self.shared.items() if key in ("on", "when", "after")}
 
     @property
     def total(self) -> float:
@@ -92,7 +95,10 @@ def _add_up(row: Row, following: list[Row]) -> bool:
             break
         parts.append(other)
         total += other.total
-        # Between full choices, plain weights may add up to 100 by chance.
+        # Plain weights may add up to 100 by chance, so they also need a lone row and a blank cell.
+        mine, theirs = row.triggers.items(), other.triggers.items()
+        if not (row.in_percent or mine <= theirs or theirs <= mine):
+            break
         is_telling = row.in_percent or any(len(part.choices) == 1 for part in parts)
         if is_telling and _is_whole(total, parts) and not _is_whole(other.total, [other]):
             return True
@@ -109,7 +115,5 @@ def _one_never_fires(first: Row, second: Row) -> bool:
     """Whether they have the same trigger, or one waits and the other has no trigger at all."""
     if not (first.total > 0 and second.total > 0) or "cooldown" in first.shared | second.shared:
         return False
-    one, other = (
-        {c: row.shared[c] for c in _TRIGGERS if c in row.shared} for row in (first, second)
-    )
+    one, other = first.triggers, second.triggers
     return one == other or (not (one and other) and bool({"on", "after"} & {*one, *other}))

@@ -140,14 +140,19 @@ def _table_in(grid: Grid) -> Table | None:
     for index, line in top:
         if matrix and line is matrix.header:
             break
-        if {"from", "to"} <= {meaning(cell)[0] for cell in line.values()}:
+        if {"from", "to"} <= {meaning(cell)[0] for cell in line.values()} and _is_telling(line):
             return Table(grid, line, lines[index + 1 :], None, certain=False)
     return matrix
 
 
+def _is_telling(header: Line) -> bool:
+    """Two words such as `Start, End` could head anything."""
+    return len(header) > 2 or any(_ONLY_TO.fullmatch(_word_and_unit(c)[0]) for c in header.values())
+
+
 def _is_rows(matrix: Table) -> bool:
     """Whether a header such as `State, Trigger, ...` names columns after all, and not events."""
-    foreign = _foreign_columns(matrix)
+    foreign = _foreign_columns(matrix) if _is_telling(matrix.header) else []
     if any(meaning(cell)[0] for cell in foreign):
         return True
     if foreign and any(meaning(cell)[0] == "to" for cell in matrix.header.values()):

@@ -252,7 +252,7 @@ class _Reader:
             # A rehearsal has not seen the program's data class, which may have these fields.
             if not names.rehearsal or names.all_fields_known or not _may_be_code(cell.text):
                 raise ChartError(text)
-            self.problems.warn(cell.place, text)
+            self.problems.warn(cell.place, text, explains_errors=True)
         return self.draft.amount(cell.place, cell.text, unset)
 
     def read_matrix(self, column: int) -> None:

@@ -59,7 +59,9 @@ class Draft:
         self.states: dict[str, StateDeclaration] = {}
         self.initial: tuple[str, ...] = ()
         self.initial_place = problems.file
-        self._data_class = data_class
+        self.language: Callable[[str, Names, Setting], Expression] = Expression
+        self.data_class = data_class
+        self.data_is_dict = False  # for fields whose names no class could have
         self._values: dict[str, Any] = {}
         self._public: list[tuple[str, str]] = []
         self._rows: list[RowDeclaration] = []
@@ -71,22 +73,30 @@ class Draft:
             fields, names.all_fields_known = data.fields_of(data_class)
             names.fields.update(dict.fromkeys(fields))
 
+    def advise(self, place: str, text: str) -> None:
+        """Warn of what is well read and may well be meant: `check` says it, a program does not."""
+        if self.names.rehearsal:
+            self.problems.warn(place, text)
+
     def close_data(self) -> None:
         """From now on, a name that is not declared is not taken for a field."""
-        self.names.all_fields_known |= self._data_class is None
+        self.names.all_fields_known |= self.data_class is None
 
     def add_field(self, place: str, name: str, value: object) -> None:
         limits.check(len(self._values) + 1, limits.FIELDS, "fields")
         self.close_data()
         with self.problems.at(place):
-            data.check_field(name)
+            if not self.data_is_dict:
+                data.check_field(name)
             if name in self._values:
                 raise ChartError(f"the field {name!r} is given twice. Keep one.")
-            if (cls := self._data_class) and not _takes(cls, name):
+            if (cls := self.data_class) and not _takes(cls, name):
                 fix = hint(name, self.names.fields)
                 raise ChartError(f"{cls.__name__} takes no field {name!r}. {fix}")
-            if isinstance(value, str) and re.fullmatch(r"[-+]?\d+(\.\d+)?", value):
-                self.problems.warn(place, f"{name} starts as text. For a number, drop the quotes.")
+            if isinstance(value, str) and re.fullmatch(r"[-+]?\d+([.,_]\d+)*", value):
+                self.advise(
+                    place, f"{name} starts as text. Write a number like 1200.5, without quotes."
+                )
             self._values[name] = self.names.fields[name] = value
 
     def add_public(self, place: str, name: str) -> None:
@@ -100,7 +110,7 @@ class Draft:
             self._characters += min(len(text), limits.EXPRESSION_LENGTH)
             limits.check(self._characters, limits.ALL_EXPRESSIONS, "characters of expressions")
             with self.problems.at(place):
-                expression = Expression(key[0], self.names, setting)
+                expression = self.language(key[0], self.names, setting)
                 self._compiled[key] = expression.compile(role)
                 self._mentions += [(place, state) for state in expression.states]
                 for doubt in expression.doubts:
@@ -213,10 +223,10 @@ class Draft:
 
     def _make_data_class(self) -> Any:
         if not self._values:
-            return self._data_class
-        if self._data_class is None:
+            return self.data_class
+        if self.data_class is None and not self.data_is_dict:
             return data.make_class(self.name, self._values)
-        return data.with_defaults(self._data_class, self._values)
+        return data.with_defaults(self.data_class or dict, self._values)
 
 
 def _listed(keys: tuple[Key, ...] | Marker) -> tuple[Any, ...]:

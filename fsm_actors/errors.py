@@ -1,6 +1,7 @@
 """The library's exceptions, and the wording that its messages share."""
 
 import difflib
+import inspect
 import math
 from collections.abc import Iterable
 from enum import Enum
@@ -76,3 +77,10 @@ def check_count(value: object, what: str, *, least: int) -> int:
     if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least:
         return int(value)
     raise ValueError(f"{what} is {value!r}. Use a whole number of {least} or more.")
+
+
+def refuse_coroutine(result: object, what: str, fix: str) -> None:
+    """For what a plain function has returned. Unawaited, a coroutine would count as true."""
+    if inspect.iscoroutine(result):
+        result.close()
+        raise ChartError(f"{what} returned a coroutine, which nothing awaits. {fix}")

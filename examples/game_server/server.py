@@ -1,4 +1,4 @@
-"""A multiplayer game with a world for each room. SIGTERM or Ctrl-C saves the rooms and ends it."""
+"""A multiplayer game with a world for each room. A signal to end saves the rooms first."""
 
 import argparse
 import gc
@@ -20,6 +20,11 @@ from starlette.staticfiles import StaticFiles
 
 from fsm_actors import Restart, Worlds, open_worlds
 from fsm_actors.inspector import Inspector
+
+ENDINGS = [signal.SIGTERM, signal.SIGINT]
+# Windows has no SIGHUP, and under `nohup` it is to be ignored.
+if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+    ENDINGS.append(signal.SIGHUP)
 
 
 def open_rooms(saves: Path) -> AbstractAsyncContextManager[Worlds]:
@@ -53,7 +58,7 @@ def make_app(rooms: Worlds, inspector: Inspector) -> Starlette:
 
 
 async def main(host: str, port: int, saves: Path) -> None:
-    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+    with trio.open_signal_receiver(*ENDINGS) as signals:
         async with open_rooms(saves) as rooms, trio.open_nursery() as nursery:
             inspector = Inspector(rooms)
             listeners = await trio.open_tcp_listeners(port, host=host)

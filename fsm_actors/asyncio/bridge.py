@@ -7,12 +7,16 @@ its other half and waits for it, so nothing is left running.
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import contextvars
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, TypeVarTuple
 
 import trio
+
+from ..interrupts import deferring_interrupts
 
 Result = TypeVar("Result")
 Args = TypeVarTuple("Args")
@@ -25,6 +29,9 @@ class _Guest:
         self.calls = 0
         self.unneeded = trio.Event()
         self.ended: asyncio.Future[Any] = loop.create_future()
+        self._loop = loop
+        self._guard = contextlib.ExitStack()
+        self._defer_interrupts()
         trio.lowlevel.start_guest_run(
             self.unneeded.wait,
             run_sync_soon_threadsafe=loop.call_soon_threadsafe,
@@ -33,8 +40,29 @@ class _Guest:
             host_uses_signal_set_wakeup_fd=True,
         )
 
+    def _defer_interrupts(self) -> None:
+        """Raised in the middle of the loop's own work, a Ctrl-C could lose Trio's next step."""
+        if not self.ended.done():
+            self._guard.close()
+            loop = self._loop
+            guard = deferring_interrupts(
+                lambda pass_on: loop.call_soon_threadsafe(self._interrupt, pass_on),
+                lambda _: loop.is_running(),
+            )
+            self._guard.enter_context(guard)
+
+    def _interrupt(self, pass_on: Callable[[], object]) -> None:
+        try:
+            pass_on()
+        except BaseException:
+            # This stops the loop. `asyncio.run` must find its own handler, in order to remove it.
+            self._guard.close()
+            self._loop.call_soon(self._defer_interrupts)
+            raise
+
     def _end(self, outcome: Any) -> None:
         _thread.guest = None
+        self._guard.close()
         self.ended.set_result(outcome)
 
 
@@ -90,11 +118,18 @@ async def wait_out(
     cancelled = None
     while not future.done():
         try:
-            await asyncio.wait([future])
+            with _shield() if cancelled else contextlib.nullcontext():
+                await asyncio.wait([future])
         except asyncio.CancelledError as error:
             cancelled = error
             on_cancel()
     return cancelled
+
+
+def _shield() -> contextlib.AbstractContextManager[object]:
+    """A cancelled scope of AnyIO's cancels its task again in every turn of the loop."""
+    anyio = sys.modules.get("anyio")
+    return contextlib.nullcontext() if anyio is None else anyio.CancelScope(shield=True)
 
 
 async def call_asyncio(fn: Callable[[*Args], Awaitable[Result]], *args: *Args) -> Result:

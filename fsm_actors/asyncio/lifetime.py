@@ -18,6 +18,8 @@ from .handles import World
 Options = ParamSpec("Options")
 Result = TypeVar("Result")
 
+_ENDED_BY_A_HOOK = "The world has failed. Its error comes out of its `async with` block."
+
 
 def _options_of(
     model: Callable[Options, object],
@@ -49,6 +51,8 @@ async def open_world(**options: Any) -> AsyncIterator[World]:
         own = error
     block.leave(own)
     cancelled = await wait_out(holder)
+    if holder.exception() is not None:
+        block.pass_on_cancellation()
     holder.result()
     if (outcome := cancelled or own) is not None:
         raise outcome
@@ -58,6 +62,7 @@ class _Block:
     def __init__(self) -> None:
         self.opened: asyncio.Future[TrioWorld] = asyncio.get_running_loop().create_future()
         self._task = asyncio.current_task()
+        self._cancelling = self._task.cancelling() if self._task else 0
         self._left = trio.Event()
         self._error: Exception | None = None
         self._interrupted = False
@@ -68,6 +73,13 @@ class _Block:
         self._error = error if isinstance(error, Exception) else None
         self._left.set()
 
+    def pass_on_cancellation(self) -> None:
+        """The world's error is about to leave the block, and must not use up a cancellation."""
+        task = self._task
+        if task is asyncio.current_task() and task and task.cancelling() > self._cancelling:
+            task.uncancel()
+            task.cancel()
+
     async def hold(self, options: dict[str, Any]) -> None:
         async with lifetime.open_world(**options) as world:
             self.opened.set_result(world)
@@ -75,7 +87,7 @@ class _Block:
                 await self._left.wait()
             finally:
                 if not self._left.is_set() and self._task is not None:
-                    self._interrupted = self._task.cancel()
+                    self._interrupted = self._task.cancel(_ENDED_BY_A_HOOK)
                     with trio.CancelScope(shield=True):
                         await self._left.wait()
                 if self._error is not None:

@@ -21,6 +21,7 @@ from .declarations import (
     as_initial,
     as_public,
 )
+from .keys import KeyMap
 from .state import State, check_behavior
 
 if TYPE_CHECKING:
@@ -263,7 +264,10 @@ def definition_of(chart: Chart[Any]) -> Definition:
 
 def chart_from(definition: Definition, **changes: Any) -> Chart[Any]:
     """A new chart that declares the same, but for `changes`."""
-    own: dict[str, Any] = {"states": dict(definition.states), "rows": list(definition.rows)}
+    own: dict[str, Any] = {
+        "states": KeyMap(definition.states.items()),
+        "rows": list(definition.rows),
+    }
     definition = attrs.evolve(definition, **own | changes)
     chart: Chart[Any] = Chart(definition.name)
     chart._definition = definition  # noqa: SLF001

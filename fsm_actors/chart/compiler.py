@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
 
 import attrs
 
 from ..errors import ChartError, label, suggest
 from .declarations import Definition, Marker, RowDeclaration, StateDeclaration
 from .events import Key, covers
+from .keys import KeyMap
 from .plan import Choice, Node, Plan, Row
 
 MAX_DEPTH = 100
@@ -45,7 +45,7 @@ class _Compiler:
         self.chart = chart
         self.root = Node("", 0, None)
         self.nodes = [self.root]
-        self.by_key: dict[Key, Node] = {}
+        self.by_key: KeyMap[Node] = KeyMap()
         self.problems: list[Problem] = []
         self.build_tree()
         if self.problems:
@@ -72,22 +72,22 @@ class _Compiler:
         states = self.chart.states
         if not states:
             self.problem(self.chart.place, "it has no states. Call add_state first.")
-        children: dict[Key | None, list[StateDeclaration]] = defaultdict(list)
+        children: KeyMap[list[StateDeclaration]] = KeyMap()
         for state in states.values():
-            children[state.parent].append(state)
+            children.setdefault(self.root.key if state.parent is None else state.parent, []).append(
+                state
+            )
             if state.parent is not None and state.parent not in states:
                 self.unknown(state.parent, "parent", state.place)
-        self.add_children(self.root, None, children)
+        self.add_children(self.root, children)
         if self.problems:
             return
         for key, state in states.items():
             if key not in self.by_key:
                 self.problem(state.place, "its parents form a circle. Remove one `parent`.")
 
-    def add_children(
-        self, parent: Node, key: Key | None, children: dict[Key | None, list[StateDeclaration]]
-    ) -> None:
-        for state in children[key]:
+    def add_children(self, parent: Node, children: KeyMap[list[StateDeclaration]]) -> None:
+        for state in children.get(parent.key, ()):
             if len(parent.ancestors) >= MAX_DEPTH:
                 self.problem(state.place, f"it is nested over {MAX_DEPTH} deep. Flatten the chart.")
                 return
@@ -105,7 +105,7 @@ class _Compiler:
             self.nodes.append(node)
             self.by_key[state.key] = node
             (parent.histories if state.history else parent.children).append(node)
-            self.add_children(node, state.key, children)
+            self.add_children(node, children)
 
     def check_public(self) -> None:
         cls = self.chart.data_class

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import attrs
 
 from .events import Descriptor, Finished, Signal, matches
+from .keys import same_key
 
 if TYPE_CHECKING:
     from .events import Key
@@ -106,7 +107,9 @@ class Configuration:
         if found := self.dispatches.get((cls, event) if cls is str else cls):
             return found
         # These are matched by value as well as by class.
-        kind: object = (cls, event) if isinstance(event, str | Enum | Finished) else cls
+        kind: object = (cls, event) if isinstance(event, str | Enum) else cls
+        if isinstance(event, Finished):
+            kind = (cls, type(event.state), event.state)
         if isinstance(event, Signal):
             kind = (cls, event.name)
         return self.dispatches.get(kind) or remember(self.dispatches, kind, self._plan_for(event))
@@ -118,8 +121,8 @@ class Configuration:
             held_back |= node.line
 
         def wants(row: Row) -> bool:
-            if isinstance(event, Finished) and row.source.parent and row.source.key != event.state:
-                return False
+            if isinstance(event, Finished) and row.source.parent:
+                return same_key(row.source.key, event.state) and matches(row.on, event)
             return matches(row.on, event)
 
         return Dispatch(

@@ -12,6 +12,7 @@ import attrs
 from ..errors import ChartError, check_number, label
 from .callables import check_function
 from .events import Key, Pattern, is_event_class
+from .keys import KeyMap, distinct
 from .view import VIEW_FIELDS
 
 # Each function is one of `me`.
@@ -62,7 +63,7 @@ def as_keys(keys: Any, what: str) -> tuple[Key, ...]:
     if not listed:
         raise ChartError(f"{what} is empty. Name at least one state.")
     checked = tuple(check_key(key, what) for key in listed)
-    if len(set(checked)) < len(checked):
+    if len(distinct(checked)) < len(checked):
         raise ChartError(f"{what} names a state twice. Remove the duplicate.")
     return checked
 
@@ -234,5 +235,5 @@ class Definition:
     data_class: Callable[..., Any] | None = None
     initial: tuple[Key, ...] = ()
     public: tuple[str, ...] = ()
-    states: dict[Key, StateDeclaration] = attrs.Factory(dict)
+    states: KeyMap[StateDeclaration] = attrs.Factory(KeyMap)
     rows: list[RowDeclaration] = attrs.Factory(list)

@@ -7,7 +7,9 @@ children, and siblings in the order added.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+import warnings
+import weakref
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -18,6 +20,7 @@ from .configuration import Configuration, remember
 if TYPE_CHECKING:
     from .declarations import Animation, Delay, Weight
     from .events import Key, Pattern
+    from .keys import KeyMap
 
 
 @attrs.define(eq=False, repr=False)
@@ -95,13 +98,16 @@ class Plan:
     data_class: Callable[[], Any] | None
     public: tuple[str, ...]
     nodes: list[Node]  # in document order, from the root
-    by_key: dict[Key, Node]
+    by_key: KeyMap[Node]
     has_history: bool
+    _quick: dict[Key, Node] = attrs.field(init=False)  # right unless two keys are merely equal
     _configurations: dict[int, Configuration] = attrs.field(factory=dict, init=False)
 
     def __attrs_post_init__(self) -> None:
         for node in self.nodes:
             node.plan = self
+        self._quick = dict(self.by_key)
+        plans_in_use.add(self)
 
     # A copied machine shares its plan, and a pickled one compiles it again from the chart.
 
@@ -121,7 +127,8 @@ class Plan:
 
     def find(self, key: Key) -> Node:
         try:
-            return self.by_key[key]
+            node = self._quick[key]
+            return node if node.key is key or type(key) is str else self.by_key[key]
         except (KeyError, TypeError):
             raise ChartError(
                 f"Chart {self.name!r} has no state {label(key)}. {suggest(key, self.by_key)}"
@@ -153,6 +160,22 @@ class Plan:
                 f"Chart {self.name!r} was given {data!r} as data. Pass {cls.__name__}(...)."
             )
         return data
+
+
+plans_in_use: weakref.WeakSet[Plan] = weakref.WeakSet()
+
+
+def warn_if_misspelt(key: Key, charts: Iterable[str], stacklevel: int) -> None:
+    """For a question about a state that is quietly answered with no. `charts` are those at hand.
+
+    A state of any other chart is let pass, as its actors may be still to come.
+    """
+    plans = list(plans_in_use)
+    if plans and not any(key in plan.by_key for plan in plans):
+        names = set(charts)
+        keys = [k for plan in plans if not names or plan.name in names for k in plan.by_key]
+        hint = suggest(key, sorted(set(keys), key=label))
+        warnings.warn(f"No chart has a state {label(key)}. {hint}", stacklevel=stacklevel + 1)
 
 
 def _is_checkable(cls: object) -> bool:

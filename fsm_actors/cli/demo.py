@@ -13,12 +13,12 @@ from rich.live import Live
 
 from ..demo import arena
 from ..demo.summary import StateTimer
-from ..simulation.runs import Run
+from ..simulation.runs import Run, RunResult
 from ..simulation.scenarios import load_scenario
 from ..world.world import World
 from .battlefield import draw_battlefield
 from .inspecting import carry_out
-from .problems import explained
+from .problems import explained, report
 from .running import (
     print_facts,
     print_table,
@@ -61,8 +61,12 @@ def demo(actors: int | None, inspect: bool, as_json: bool, **options: Any) -> No
         **options,
     )
     with explained(), _display(job, inspect) as display:
-        result = carry_out(job, inspect)
+        result, failures = carry_out(job, inspect)
+    _summarize(result, timer, as_json)
+    report(failures)
 
+
+def _summarize(result: RunResult, timer: StateTimer, as_json: bool) -> None:
     seconds = {
         state: round(ticks / arena.TICK_RATE, 3)
         for state, ticks in timer.ticks(result.ticks).items()

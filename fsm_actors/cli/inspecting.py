@@ -9,26 +9,28 @@ import click
 import trio
 
 from ..simulation.replays import ReplayResult, open_replay
-from ..simulation.runs import Run, RunResult
+from ..simulation.runs import Outcome, Run
+from ..simulation.signals import run_interruptible
 from ..world.world import World
-from .interrupt import run_interruptible
 
 _SECONDS_PER_LOOK = 0.05
+_ROWS_FOR_A_PLOT = 2000
 
 inspect_option = click.option(
     "--inspect", is_flag=True, help="Watch and steer it in a browser, in real time."
 )
 
 
-def carry_out(job: Run, inspect: bool) -> RunResult:
-    async def inspected(interrupt: trio.CancelScope) -> RunResult:
+def carry_out(job: Run, inspect: bool) -> Outcome:
+    async def inspected(interrupt: trio.CancelScope) -> Outcome:
         job.realtime = True
         job.companion = functools.partial(_accompany, interrupt=interrupt)
-        return await job.carry_out(interrupt)
+        return await job.attempt(interrupt)
 
+    job.most_rows = _ROWS_FOR_A_PLOT
     if inspect:
         from .. import inspector  # noqa: F401  (a missing extra shows before any file is written)
-    return run_interruptible(inspected if inspect else job.carry_out)
+    return run_interruptible(inspected if inspect else job.attempt)
 
 
 @contextlib.asynccontextmanager

@@ -2,7 +2,7 @@
 
 import contextlib
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import attr
@@ -24,20 +24,26 @@ def explained() -> Iterator[None]:
         raise click.ClickException(_explain(error)) from None
 
 
+def report(failures: Sequence[Exception]) -> None:
+    """Those of a run that has given its summary."""
+    if failures:
+        raise click.ClickException("\n".join(map(_explain, failures)))
+
+
 def _explain(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
         others = len(error.exceptions) - 1
         return _explain(error.exceptions[0]) + (f"\n({others} more like it)" if others else "")
-    report = traceback.TracebackException.from_exception(error)
-    own_frames = [frame for frame in report.stack if _is_users(frame.filename)]
+    trace = traceback.TracebackException.from_exception(error)
+    own_frames = [frame for frame in trace.stack if _is_users(frame.filename)]
     notes = getattr(error, "__notes__", [])
     if not own_frames and isinstance(error, OSError) and error.filename:
         return "\n".join([f"{error.filename}: {error.strerror}.", *notes])
     if not own_frames and isinstance(error, ValueError | TypeError | ImportError | ConnectionError):
         return "\n".join([str(error), *notes])
     if own_frames or isinstance(error, SyntaxError):
-        report.stack[:] = own_frames
-    return "".join(report.format()).rstrip()
+        trace.stack[:] = own_frames
+    return "".join(trace.format()).rstrip()
 
 
 def _is_users(filename: str) -> bool:

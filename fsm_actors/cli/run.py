@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from ..simulation.runs import Run
+from ..simulation.runs import Run, RunResult
 from ..simulation.scenarios import load_scenario, parameters_of
 from ..simulation.tables import Row, finite, frozen_value
 from .inspecting import carry_out
-from .problems import explained
+from .problems import explained, report
 from .running import (
     print_facts,
     print_table,
@@ -42,7 +42,7 @@ def run(
 ) -> None:
     """Run SCENARIO, a Python file with setup(world, ...).
 
-    Ctrl-C ends it with the summary, and all the files, so far.
+    Ctrl-C, SIGTERM or SIGHUP ends it with the summary, and all the files, so far.
     """
     with explained(), progress_bar("ticks") as update:
         loaded = load_scenario(scenario)
@@ -54,7 +54,12 @@ def run(
             show=lambda world, done: update(done, job.length),
             **options,
         )
-        result = carry_out(job, inspect)
+        result, failures = carry_out(job, inspect)
+    _summarize(job, result, as_json)
+    report(failures)
+
+
+def _summarize(job: Run, result: RunResult, as_json: bool) -> None:
     if as_json:
         names = ("seed", "ticks", "digest", "ticks_per_second", "interrupted")
         summary = {name: getattr(result, name) for name in (*names, "params", "states", "values")}

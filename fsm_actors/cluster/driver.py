@@ -7,7 +7,6 @@ a mirror: its actors are brought up to date when a scenario's metrics or stop co
 from __future__ import annotations
 
 import contextlib
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -106,7 +105,7 @@ class ClusterDriver(TrioDriver):
             return super().census()
         if self._counted is None:
             shares = self.coordinator.surely(lambda shards: shards.ask(messages.Count()))
-            self._counted = sum(shares, Counter())
+            self._counted = [group for share in shares for group in share]
         return self._counted
 
     def count(self, state: Key | None, tag: Key | None) -> int:

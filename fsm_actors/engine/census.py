@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+from ..chart.keys import has_key
 from .options import check_tag
 
 if TYPE_CHECKING:
@@ -13,11 +15,27 @@ if TYPE_CHECKING:
     from ..chart.plan import Plan
     from .state import WorldState
 
-Census: TypeAlias = "Counter[tuple[Plan, Configuration, tuple[Key, ...]]]"
+
+class Group(NamedTuple):
+    """Actors that are alike."""
+
+    plan: Plan
+    config: Configuration
+    tags: tuple[Key, ...]
+    size: int
+
+
+Census: TypeAlias = list[Group]
 
 
 def take_census(world: WorldState) -> Census:
-    return Counter([(a.plan, a.instance.config, a.tags) for a in world.actors.values()])
+    alike = [(actor.instance.config, actor.tags) for actor in world.actors.values()]
+    groups: Iterable[tuple[tuple[Configuration, tuple[Key, ...]], int]] = Counter(alike).items()
+    if not all(isinstance(tag, str) for (_, tags), _ in groups for tag in tags):
+        # Such tags may be equal and yet not the same.
+        sizes = Counter((each, tuple([type(tag) for tag in each[1]])) for each in alike)
+        groups = [(each, size) for (each, _), size in sizes.items()]
+    return [Group(config.nodes[0].plan, config, tags, size) for (config, tags), size in groups]
 
 
 def count_matching(census: Census, state: Key | None, tag: Key | None) -> int:
@@ -25,6 +43,6 @@ def count_matching(census: Census, state: Key | None, tag: Key | None) -> int:
         check_tag(tag)
     return sum(
         size
-        for (_, config, tags), size in census.items()
-        if (state is None or state in config.active) and (tag is None or tag in tags)
+        for _, config, tags, size in census
+        if (state is None or has_key(config.active, state)) and (tag is None or has_key(tags, tag))
     )

@@ -211,6 +211,15 @@ class Engine(WorldState):
         """Or closed."""
         return self.phase is not _OPEN and self.phase is not _SEALED
 
+    def closed_error(
+        self, problem: str = "The world closed while this task was waiting for it.", fix: str = ""
+    ) -> WorldClosed:
+        """With the error that ended the world, if one did, for those who would not see that."""
+        cause = next(iter(self.failures()), None)
+        error = WorldClosed(f"{problem} {f'It was ended by {cause!r}.' if cause else fix}".strip())
+        error.__cause__ = cause
+        return error
+
     def seal(self, sealed: bool) -> None:
         if not self.closing:
             self.phase = Phase.SEALED if sealed else Phase.OPEN
@@ -248,7 +257,7 @@ class Engine(WorldState):
             self.journal.flush(self.fail)
             self.journal.close()
             for waiter in self.wakeups.pop_until(math.inf):
-                waiter.resolve(WorldClosed("The world closed while this task was waiting for it."))
+                waiter.resolve(self.closed_error())
 
 
 # Looking a member up on its enum is slow in Python 3.11.

@@ -8,6 +8,7 @@ import attrs
 
 from ..chart.events import Key
 from ..chart.ids import ActorId
+from ..chart.keys import distinct
 from ..errors import check_count, check_number
 from ..machine.randomness import choose_seed
 from ..machine.records import Record, check_observer
@@ -106,7 +107,7 @@ def check_tags(tags: Iterable[Key]) -> tuple[Key, ...]:
     listed = sorted(tags, key=str) if isinstance(tags, set | frozenset) else list(tags)
     for tag in listed:
         check_tag(tag)
-    return tuple(dict.fromkeys(listed))
+    return distinct(listed)
 
 
 def check_tag(tag: object) -> None:

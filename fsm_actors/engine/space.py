@@ -7,6 +7,7 @@ from math import remainder
 from typing import TYPE_CHECKING, Any
 
 from ..chart.configuration import remember
+from ..chart.keys import has_key
 from ..errors import check_number
 from .columns import Columns, Hit, column_width
 from .options import check_tag
@@ -29,7 +30,7 @@ class Plane:
         self._wrap = wrap
         self._widths: dict[float, float] = {}  # of columns, by radius
         # Each index with the actors that have changed since it was last used.
-        self._indexes: dict[tuple[Key | None, float], tuple[Columns, dict[Visible, Any]]] = {}
+        self._indexes: dict[tuple[Key | None, type, float], tuple[Columns, dict[Visible, Any]]] = {}
 
     def note_changes(self, changed: Mapping[Visible, object], population: int) -> None:
         for key, (_, stale) in list(self._indexes.items()):
@@ -42,19 +43,19 @@ class Plane:
     ) -> list[Hit]:
         """In no order."""
         try:
-            index, stale = self._indexes[tag, self._widths[radius]]
+            index, stale = self._indexes[tag, type(tag), self._widths[radius]]
         except (KeyError, TypeError):
             radius = check_number(radius, "radius", infinite=True)
             if tag is not None:
                 check_tag(tag)
             width = remember(self._widths, radius, column_width(radius))
-            if (tag, width) not in self._indexes:
+            if (key := (tag, type(tag), width)) not in self._indexes:
                 unplaced = dict.fromkeys(everyone.values())
-                self._indexes[tag, width] = Columns(width, self._wrap), unplaced
-            index, stale = self._indexes[tag, width]
+                self._indexes[key] = Columns(width, self._wrap), unplaced
+            index, stale = self._indexes[key]
         if stale:
             for actor in stale:
-                if tag is None or tag in actor.tags:
+                if tag is None or has_key(actor.tags, tag):
                     index.place(actor, actor.shown and actor.shown[POSITION])
             stale.clear()
         return index.near(centre, radius)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, TypeAlias
 
+from ..chart.keys import has_key
 from .public import POSITION, Point, Shown, public_fields
 
 if TYPE_CHECKING:
@@ -115,7 +116,7 @@ class Views:
         newcomers = (
             (actor, shown[POSITION])
             for actor, shown in self.pending.items()
-            if actor.shown is None and shown and (tag is None or tag in actor.tags)
+            if actor.shown is None and shown and (tag is None or has_key(actor.tags, tag))
         )
         hits = self.near(centre, radius, tag) + self.space.near_among(newcomers, centre, radius)
         return [view for _, _, actor in sorted(hits) if (view := self.outside_view(actor))]

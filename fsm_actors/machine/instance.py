@@ -115,7 +115,7 @@ class Instance(_EveryTick):
     # The step in progress.
     visit: Visit = _NO_VISIT  # the one that `me` stands for
     home: Visit = _NO_VISIT  # the one that it must stand for when a lane runs
-    answers: list[bool] | None = None  # of conditions that a lane has asked, the first last
+    answers: list[object] | None = None  # of conditions that a lane has asked, the first last
     task_owner: Node | None = None  # in a `do`
     event: object = None
     sender: ActorId | None = None

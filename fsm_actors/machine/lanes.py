@@ -53,10 +53,10 @@ def plan_lane(
 
 
 def _in_turn(machine: Instance, asked: list[tuple[Condition, Visit]]) -> Condition:
-    def ask(me: Context[Any]) -> bool:
+    def ask(me: Context[Any]) -> object:
         for earlier, (when, machine.visit) in enumerate(asked):
-            if (held := bool(when(me))) or machine.pending:
-                machine.answers = [held] + [False] * earlier
+            if (held := when(me) or False) is not False or machine.pending:
+                machine.answers = [held, *[False] * earlier]
                 return held
         machine.visit = machine.home
         return False
@@ -80,8 +80,8 @@ def run_lanes(
                     continue
             if ask is not None:
                 machine.hook = "when"
-                if ask(me):
-                    machine.answers = machine.answers or [True]
+                if held := ask(me):
+                    machine.answers = machine.answers or [held]
                     unfinished.append((machine, None))
                     continue
                 if machine.pending:

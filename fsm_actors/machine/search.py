@@ -16,7 +16,7 @@ import attrs
 
 from ..chart.configuration import remember
 from ..chart.routes import resolve, row_domain
-from ..errors import ChartError, check_number
+from ..errors import ChartError, check_number, refuse_coroutine
 
 if TYPE_CHECKING:
     from ..chart.configuration import Candidate
@@ -58,6 +58,8 @@ def select(machine: Instance, candidates: Sequence[Candidate], event: object) ->
                 held = machine.answers.pop() if machine.answers else when(machine.me)
             if not held:
                 continue
+            if held is not True:
+                refuse_coroutine(held, "`when`", "Use me.start_task.")
         move = _aim(machine, row)
         if move is None:
             continue

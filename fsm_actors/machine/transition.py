@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections import deque
 from typing import TYPE_CHECKING
 
 from ..chart.routes import Route, find_route, record_history, resolve
 from ..chart.state import has_update
-from ..errors import ChartError, check_number
+from ..errors import ChartError, check_number, refuse_coroutine
 from .instance import Instance, Visit, no_update
 from .records import Cause
 from .search import Move, plan_polling, spend_timer
@@ -78,9 +77,8 @@ def act(
         machine.visit = visit
         machine.task_owner = task_owner
         result = do(machine.me, machine.event) if row.on else do(machine.me)
-        if result is not None and inspect.iscoroutine(result):
-            result.close()
-            raise ChartError("`do` returned a coroutine, which nothing awaits. Use me.start_task.")
+        if result is not None:
+            refuse_coroutine(result, "`do`", "Use me.start_task.")
     if animation is not None:
         _animate(machine, animation, visit)
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ..chart.plan import Node
     from ..engine.actor import Actor
     from ..engine.engine import Engine
+    from ..storage.files import FilePath
 
 
 class TrioDriver(Driver):
@@ -31,7 +32,7 @@ class TrioDriver(Driver):
         super().__init__(engine)
         self.clock = Clock(engine.time, engine.options.max_lag, paused)
         self.ticker = Ticker(self)
-        self.parking = Parking(engine.inbox, self.ticker.nudge)
+        self.parking = Parking(engine, self.ticker.nudge)
         self.senders = Senders(engine, self.parking, self.accept)
         self.body = trio.CancelScope()  # around the user's `async with` block
         self._runs_tasks = runs_tasks
@@ -94,11 +95,19 @@ class TrioDriver(Driver):
     def settle_now(self) -> None:
         self.ticker.settle_now()
         if self.engine.errors:
-            raise WorldClosed("A hook has failed, which ends the world.")
+            raise self.engine.closed_error("The world has closed.")
 
     async def settle(self) -> None:
+        await self._settle(self.clock.due())
+
+    async def save(self, path: FilePath) -> None:
+        # A world that lags may never catch up, so its backlog goes into the save undone.
+        await self._settle(self.clock.due() if self.clock.caught_up else self.clock.committed())
+        self.write(path)
+
+    async def _settle(self, tick: int) -> None:
         waiter, settling = self.parking.new_waiter(), self.ticker.settling
-        settling[waiter] = (self.engine.inbox.accepted, self.clock.due() + self.clock.dropped)
+        settling[waiter] = (self.engine.inbox.accepted, tick + self.clock.dropped)
         try:
             await self.parking.wait(waiter)
         finally:
@@ -116,6 +125,8 @@ class TrioDriver(Driver):
                 await self.settle()
             clock.begin_step(ticks)
             await self.wait_until(clock.step_target)
+            if engine.errors:
+                raise engine.closed_error()
         finally:
             clock.end_step()
             self._stepping.release()

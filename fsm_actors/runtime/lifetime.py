@@ -18,6 +18,7 @@ from ..storage.files import FilePath, Migrate
 from ..world.opening import prepare
 from ..world.world import World
 from .driver import TrioDriver
+from .interrupts import guarded_against_interrupts
 
 
 @contextlib.asynccontextmanager
@@ -84,14 +85,15 @@ async def running(driver: TrioDriver) -> AsyncIterator[World]:
     from_block: BaseException | None = None
     from_tasks: BaseException | None = None
     try:
-        async with trio.open_nursery() as clock_nursery:
-            clock_nursery.start_soon(driver.ticker.run, name="fsm_actors clock")
-            try:
-                with driver.body:
-                    yield World(driver)
-            except BaseException as error:  # held back, or the nursery would wrap it
-                from_block = error
-            driver.close()
+        with guarded_against_interrupts():
+            async with trio.open_nursery() as clock_nursery:
+                clock_nursery.start_soon(driver.ticker.run, name="fsm_actors clock")
+                try:
+                    with driver.body:
+                        yield World(driver)
+                except BaseException as error:  # held back, or the nursery would wrap it
+                    from_block = error
+                driver.close()
     except BaseException as error:
         from_tasks = error
     if (outcome := _outcome(driver.engine, from_block, from_tasks)) is not None:
@@ -102,7 +104,7 @@ def _outcome(
     engine: Engine, from_block: BaseException | None, from_tasks: BaseException | None
 ) -> BaseException | None:
     crashes = engine.failures()
-    # Interrupts, mostly: a Ctrl-C lands in whichever task is running.
+    # Interrupts, mostly: one that came as the world closed, or that broke off a hook.
     fatal = [error for error in _leaves(from_tasks) if not isinstance(error, trio.Cancelled)]
     if not crashes and not fatal:
         return from_tasks if from_block is None else from_block
@@ -111,7 +113,8 @@ def _outcome(
     own = [error for error in _leaves(from_block) if not isinstance(error, consequences)]
     seen = {id(leaf) for error in crashes for leaf in _leaves(error)}
     errors = [*crashes, *fatal, *(error for error in own if id(error) not in seen)]
-    if not crashes and len(errors) == 1:
+    only_interrupts = all(isinstance(error, KeyboardInterrupt) for error in errors)
+    if not crashes and (len(errors) == 1 or only_interrupts):
         return errors[0]
     return hook_failures(errors)
 

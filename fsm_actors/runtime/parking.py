@@ -7,13 +7,13 @@ from typing import Any
 
 import trio
 
-from ..engine.inbox import Inbox
+from ..engine.engine import Engine, Phase
 from ..engine.waiters import Ask, Waiter
 
 
 class Parking:
-    def __init__(self, inbox: Inbox, nudge: Callable[[], None]) -> None:
-        self._inbox = inbox
+    def __init__(self, engine: Engine, nudge: Callable[[], None]) -> None:
+        self._engine = engine
         self._nudge = nudge
         self._tasks: dict[Waiter, trio.lowlevel.Task] = {}
         self.ready: list[Waiter] = []  # resolved, but not yet woken
@@ -38,11 +38,15 @@ class Parking:
             del self._tasks[waiter]
             return trio.lowlevel.Abort.SUCCEEDED
 
+        if self._engine.phase is Phase.CLOSED:  # Nobody is left to wake it.
+            waiter.resolve(self._engine.closed_error())
+            await trio.lowlevel.checkpoint()
+            return waiter.result()
         self._tasks[waiter] = trio.lowlevel.current_task()
         self._nudge()
         await trio.lowlevel.wait_task_rescheduled(abort)
         self.resuming -= 1
-        self.accepted_at_wakeup = self._inbox.accepted
+        self.accepted_at_wakeup = self._engine.inbox.accepted
         return waiter.result()
 
     def wake_ready(self) -> None:

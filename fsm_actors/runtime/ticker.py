@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 import trio
 
 from ..engine.engine import Job, Phase, Work
-from ..errors import WorldClosed
 from .actor_tasks import ActorTasks
 
 if TYPE_CHECKING:
@@ -182,5 +181,5 @@ class Ticker:
         finally:
             driver.senders.admit()
             for waiter in self.settling:
-                waiter.resolve(WorldClosed("The world closed while this task was waiting for it."))
+                waiter.resolve(engine.closed_error())
             driver.parking.wake_ready()

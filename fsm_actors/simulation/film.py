@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 from collections import defaultdict
 from pathlib import Path
@@ -11,7 +12,7 @@ from ..extras import import_extra
 from ..storage.files import FilePath
 from ..world.ref import actor_of
 from ..world.world import World, driver_of
-from .plots import as_text, new_figure
+from .plots import as_text, new_figure, write_picture
 
 _MOST_FRAMES = 120
 _FRAMES_PER_SECOND = 15
@@ -58,16 +59,21 @@ class Film:
         dots = {g: panel.scatter([], [], size, lw=0, label=as_text(g)) for g in groups}
         figure.legend(loc="outside right center", fontsize="small", frameon=False)
 
-        writer = import_extra("matplotlib.animation", "simulation", "An animation").PillowWriter(
-            _FRAMES_PER_SECOND
-        )
-        with writer.saving(figure, self._path, dpi=80):
-            for tick, places in self._frames:
-                for group, dot in dots.items():
-                    dot.set_offsets(self._wrapped(places.get(group)) or [(math.nan, math.nan)])
-                panel.set_title(f"tick {tick}", fontsize="medium")
-                writer.grab_frame()
-                figure.set_layout_engine("none")  # or the frames would jitter
+        canvas = import_extra("matplotlib.backends.backend_agg", "simulation", "An animation")
+        pillow = import_extra("PIL.Image", "simulation", "An animation")
+        figure.set_dpi(80)
+        screen, pictures = canvas.FigureCanvasAgg(figure), []
+        for tick, places in self._frames:
+            for group, dot in dots.items():
+                dot.set_offsets(self._wrapped(places.get(group)) or [(math.nan, math.nan)])
+            panel.set_title(f"tick {tick}", fontsize="medium")
+            pixels, size_in_pixels = screen.print_to_buffer()
+            pictures.append(pillow.frombytes("RGBA", size_in_pixels, pixels).convert("RGB"))
+            figure.set_layout_engine("none")  # or the frames would jitter
+        first, *rest = pictures
+        options = {"save_all": True, "duration": 1000 // _FRAMES_PER_SECOND, "loop": 0}
+        first.save(content := io.BytesIO(), "GIF", append_images=rest, **options)
+        write_picture(self._path, content.getvalue())
 
     def _extent(self, axis: int) -> tuple[float, float]:
         values = [p[axis] for _, places in self._frames for ps in places.values() for p in ps]

@@ -64,7 +64,7 @@ class Meter:
         """For every state in which an actor can be, of every chart seen so far."""
         driver = driver_of(world)
         groups = driver.census()
-        plans = {*driver.engine.plans.values(), *(plan for plan, _, _ in groups)}
+        plans = {*driver.engine.plans.values(), *(group.plan for group in groups)}
         for plan in sorted(plans - self._plans.keys(), key=lambda plan: plan.name):
             self._plans[plan] = None
         counts = {}
@@ -75,7 +75,7 @@ class Meter:
                     counts[column := f"{plan.name}.{short_name(node.key)}"] = 0
                     if not node.children:
                         leaves[column] = short_name(node.key)
-        for (plan, config, _), size in groups.items():
+        for plan, config, _, size in groups:
             for key in config.active:
                 counts[f"{plan.name}.{short_name(key)}"] += size
         return counts

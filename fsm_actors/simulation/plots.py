@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+import io
 import math
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ..extras import import_extra
-from ..storage.files import FilePath
+from ..storage.files import FilePath, replacing
 from .tables import Row
 
 if TYPE_CHECKING:
@@ -40,6 +42,8 @@ def new_figure(title: str, size: tuple[float, float]) -> Figure:
         size, 100, layout="constrained"
     )
     figure.suptitle(as_text(title))
+    # Without pyplot, a notebook would not know how to show it.
+    vars(figure)["_repr_png_"] = functools.partial(_as_bytes, figure, "png")
     return figure
 
 
@@ -139,5 +143,15 @@ def _grid(title: str, count: int, x_label: str) -> tuple[Figure, list[Axes]]:
 def _finish(figure: Figure, path: FilePath | None) -> Figure:
     if path is not None:
         check_picture(path)
-        figure.savefig(path)
+        write_picture(path, _as_bytes(figure, Path(path).suffix[1:].lower()))
     return figure
+
+
+def write_picture(path: FilePath, content: bytes) -> None:
+    with replacing(path) as file:
+        cast("io.TextIOWrapper", file).buffer.write(content)
+
+
+def _as_bytes(figure: Figure, kind: str) -> bytes:
+    figure.savefig(content := io.BytesIO(), format=kind)
+    return content.getvalue()

@@ -7,16 +7,16 @@ import errno
 import itertools
 import math
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 import trio
 
 from ..engine.profile import Profile
 from ..engine.transitions import short_name
-from ..errors import check_count
+from ..errors import check_count, refuse_coroutine
 from ..machine.records import Record, in_turn
 from ..runtime.driver import TrioDriver
 from ..runtime.lifetime import running
@@ -36,6 +36,7 @@ from .scenarios import (
     set_up,
     with_parameters,
 )
+from .signals import run_interruptible
 from .starting import find_charts_on_trio, plan_start
 from .tables import Row, table_format
 
@@ -100,7 +101,8 @@ def run(
 
     `metrics` streams the rows to a .csv or .jsonl file, and `animation` makes a .gif. `save` is
     written at the end; `resume` carries on from one, and `ticks` then counts further ticks.
-    `profile` times every turn, which slows the run.
+    `profile` times every turn, which slows the run. After Ctrl-C, SIGTERM or SIGHUP the files are
+    written first, and one that fails costs none of the others.
 
     `workers` splits the world over that many processes. With `scheduler`, a Dask client or
     address, it runs on that cluster, by default in a part for each worker. The result is equal.
@@ -122,7 +124,14 @@ def run(
         workers=workers,
         scheduler=scheduler,
     )
-    return trio.run(job.carry_out)
+    if not job.outputs:
+        return trio.run(job.carry_out)
+    return run_interruptible(job.carry_out, pass_on=True)
+
+
+class Outcome(NamedTuple):
+    result: RunResult
+    failures: list[Exception]  # of outputs, and of the world as it closed
 
 
 @attrs.define(kw_only=True)
@@ -146,6 +155,7 @@ class Run:
     scheduler: Scheduler | None = None
     plot: FilePath | None = None
     measured: bool = True  # else only the last row is taken, and no transition is counted
+    most_rows: int | None = None  # to keep in memory, spread over the run, and none of actors
     observer: Callable[[Record], object] | None = None
     # Called between ticks with the ticks run so far: at the start, now and then, and at the end.
     show: Callable[[World, int], None] = lambda world, done: None
@@ -159,47 +169,78 @@ class Run:
             return math.inf if self.scenario.should_stop else DEFAULT_TICKS
         return check_count(ticks, "ticks", least=0)
 
+    @property
+    def outputs(self) -> list[Path]:
+        paths = [self.metrics, self.animation, self.record, self.plot, self.save]
+        return [Path(path) for path in paths if path is not None]
+
     async def carry_out(self, interrupt: trio.CancelScope | None = None) -> RunResult:
-        interrupt = interrupt or trio.CancelScope()
+        result, failures = await self.attempt(interrupt)
+        for other in failures[1:]:
+            failures[0].add_note(f"Also: {other!r}")
+        if failures:
+            raise failures[0]
+        return result
+
+    async def attempt(self, interrupt: trio.CancelScope | None = None) -> Outcome:
+        """Raises only if the run itself fails. Each output is tried, whichever fail."""
         self._check_files()
         params, options = await self._prepare()
-        meter = Meter(self.scenario, params)
-        with contextlib.closing(self._sampler(meter)) as sampler, self._connect() as cluster:
-            async with self._open(params, options, meter, cluster) as world:
-                profile = Profile(time.perf_counter) if self.profile else None
-                driver_of(world).engine.scheduler.measure(profile)
-                first_tick, began = world.tick, time.perf_counter()
-                async with self.companion(world) if self.companion else contextlib.nullcontext():
-                    with interrupt:
-                        await self._advance(world, params, sampler)
-                    world.pause()
-                    await world.settle()
-                speed = (world.tick - first_tick) / (time.perf_counter() - began)
-                self.show(world, world.tick - first_tick)
-                sampler.sample(world, last=True)
-                result = RunResult(
-                    scenario=self.scenario.name,
-                    params=params,
-                    seed=world.seed,
-                    ticks=world.tick,
-                    time=world.now,
-                    digest=digest_if_plain(world),
-                    states=meter.count_states(world),
-                    values={name: sampler.rows[-1].get(name) for name in meter.values},
-                    ticks_per_second=round(speed, 1),
-                    interrupted=interrupt.cancelled_caught,
-                    rows=meter.filled(sampler.rows),
-                    actor_rows=sampler.actor_rows,
-                    profile=_profile_rows(profile) if profile else [],
-                    panels=meter.panels(),
-                )
-                if self.save is not None:
-                    await world.save(self.save, close=True)
+        sampler = self._sampler(Meter(self.scenario, params))
+        result, failures = None, sampler.failures
+        try:
+            with self._connect() as cluster:
+                async with self._open(params, options, sampler.meter, cluster) as world:
+                    result = await self._run(world, sampler, interrupt or trio.CancelScope())
+                    if self.save is not None:
+                        with _noting(failures):
+                            await world.save(self.save, close=True)
+        except Exception as error:
+            if result is None:
+                raise
+            failures.append(error)
+        assert result is not None
         if self.plot is not None:
-            result.plot(self.plot)
+            with _noting(failures):
+                result.plot(self.plot)
         if sampler.film is not None:
-            sampler.film.write(self.scenario.name)
-        return result
+            with _noting(failures):
+                sampler.film.write(self.scenario.name)
+        return Outcome(result, failures)
+
+    async def _run(self, world: World, sampler: Sampler, interrupt: trio.CancelScope) -> RunResult:
+        meter = sampler.meter
+        profile = Profile(time.perf_counter) if self.profile else None
+        driver_of(world).engine.scheduler.measure(profile)
+        first_tick, began = world.tick, time.perf_counter()
+        async with self.companion(world) if self.companion else contextlib.nullcontext():
+            with interrupt:
+                await self._advance(world, meter.params, sampler)
+            world.pause()
+            await world.settle()
+        speed = (world.tick - first_tick) / (time.perf_counter() - began)
+        self._show(world, world.tick - first_tick)
+        sampler.sample(world, last=True)
+        return RunResult(
+            scenario=self.scenario.name,
+            params=meter.params,
+            seed=world.seed,
+            ticks=world.tick,
+            time=world.now,
+            digest=digest_if_plain(world),
+            states=meter.count_states(world),
+            values={name: sampler.rows[-1].get(name) for name in meter.values},
+            ticks_per_second=round(speed, 1),
+            interrupted=interrupt.cancelled_caught,
+            rows=meter.filled(sampler.rows),
+            actor_rows=sampler.actor_rows,
+            profile=_profile_rows(profile) if profile else [],
+            panels=meter.panels(),
+        )
+
+    def _show(self, world: World, done: int) -> None:
+        with contextlib.suppress(OSError):  # The terminal has gone, and SIGHUP is on its way.
+            self.show(world, done)
 
     def _check_files(self) -> None:
         """Mistakes in them should show before a long run, and before anything is overwritten."""
@@ -207,8 +248,7 @@ class Run:
             table_format(self.metrics)
         if self.plot is not None:
             check_picture(self.plot)
-        outputs = [self.metrics, self.animation, self.record, self.plot, self.save]
-        paths = [Path(path) for path in outputs if path is not None]
+        paths = self.outputs
         for path in paths:
             check_writable(path)
         for one, other in itertools.combinations(paths, 2):
@@ -232,6 +272,8 @@ class Run:
             self.metrics,
             None if self.animation is None else Film(self.animation),
             self.resume is not None,
+            of_actors=self.most_rows is None or self.metrics is not None,
+            most_rows=self.most_rows,
         )
 
     def _connect(self) -> contextlib.AbstractContextManager[Cluster | None]:
@@ -282,9 +324,9 @@ class Run:
             done = world.tick - first_tick
             sampler.sample(world)
             if (now := time.perf_counter()) >= next_look:
-                self.show(world, done)
+                self._show(world, done)
                 next_look = now + _SECONDS_PER_LOOK / 2
-            if done >= length or (should_stop and should_stop(world)):
+            if done >= length or (should_stop and _holds(should_stop(world))):
                 return driver_of(world).halt()
             ticks = int(min(1 if should_stop else stride, length - done, sampler.gap(world)))
             # A run in real time stays paused if its companion pauses it.
@@ -292,6 +334,19 @@ class Run:
             # As many ticks at a time as still lets the display keep moving.
             quick = time.perf_counter() - now < _SECONDS_PER_LOOK
             stride = 2 * ticks if quick else max(1, ticks // 2)
+
+
+@contextlib.contextmanager
+def _noting(failures: list[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        failures.append(error)
+
+
+def _holds(answer: object) -> bool:
+    refuse_coroutine(answer, "should_stop", "Make it a plain function.")
+    return bool(answer)
 
 
 def _profile_rows(profile: Profile) -> list[Row]:

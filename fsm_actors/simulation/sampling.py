@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from ..world.world import World
 from .film import Film
 from .metrics import Meter
 from .tables import Row, TableWriter
+
+logger = logging.getLogger("fsm_actors")
 
 
 class Sampler:
@@ -21,8 +24,12 @@ class Sampler:
         film: Film | None = None,
         resumed: bool = False,
         of_actors: bool = True,
+        most_rows: int | None = None,
     ) -> None:
-        """With no `every` it takes only the last row. `path` is a file to stream the rows to."""
+        """With no `every` it takes only the last row. `path` is a file to stream the rows to.
+
+        With `most_rows` it keeps no more than that, evenly spread, and the latest.
+        """
         self.meter = meter
         self.every = every
         self._resumed = resumed
@@ -31,7 +38,10 @@ class Sampler:
         self.rows: list[Row] = []
         self.actor_rows: list[Row] = []
         self._path = None if path is None else Path(path)
-        self._tables: dict[Path, TableWriter] = {}
+        self._tables: dict[Path, TableWriter | None] = {}  # None once it has failed
+        self.failures: list[Exception] = []
+        self._most_rows = most_rows or math.inf
+        self._taken, self._stride = 0, 1
 
     def gap(self, world: World) -> float:
         """Ticks until the next sample."""
@@ -46,7 +56,7 @@ class Sampler:
             return
         if not last and (self.every is None or (self.rows and tick % self.every)):
             return
-        self.rows.append(self.meter.world_row(world))
+        self._keep(self.meter.world_row(world))
         self.meter.transitions.reset()
         actor_rows = self.meter.actor_rows(world) if self._of_actors else []
         if self._path is None:
@@ -67,14 +77,26 @@ class Sampler:
         twin.rows += self.rows  # A row that is taken never changes, and users get copies.
         return twin
 
-    def close(self) -> None:
-        for table in self._tables.values():
-            table.close()
+    def _keep(self, row: Row) -> None:
+        if (self._taken - 1) % self._stride:
+            self.rows.pop()  # It was there only as the latest.
+        if len(self.rows) >= self._most_rows:
+            del self.rows[1::2]
+            self._stride *= 2
+        self.rows.append(row)
+        self._taken += 1
 
     def _write(self, path: Path, rows: list[Row]) -> None:
         if not rows:
             return
-        if path not in self._tables:
-            self._tables[path] = TableWriter(path, self.rows[0]["tick"] if self._resumed else None)
-        if self._tables[path].last_kept != rows[0]["tick"]:
-            self._tables[path].write(rows, self.meter.counts)
+        try:
+            if path not in self._tables:
+                self._tables[path] = TableWriter(
+                    path, self.rows[0]["tick"] if self._resumed else None
+                )
+            if (table := self._tables[path]) and table.last_kept != rows[0]["tick"]:
+                table.write(rows, self.meter.counts)
+        except OSError as error:
+            logger.error("%s ends before tick %d: %s", path, rows[0]["tick"], error.strerror)
+            self._tables[path] = None
+            self.failures.append(OSError(error.errno, error.strerror, str(path)))

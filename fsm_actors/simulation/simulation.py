@@ -113,9 +113,10 @@ class Simulation:
         driver, world = self._settle("Simulation.step"), self._world
         goal = world.tick + check_count(ticks, "ticks", least=0)
         self._sampler.sample(world)
-        while (left := goal - world.tick) > 0:
-            driver.step_now(int(min(left, self._sampler.gap(world))))
-            self._sampler.sample(world)
+        with driver.uninterrupted():  # so that no row is missed either
+            while (left := goal - world.tick) > 0:
+                driver.step_now(int(min(left, self._sampler.gap(world))))
+                self._sampler.sample(world)
 
     def send(self, who: ActorRef[Any] | ActorId | str, event: object) -> None:
         """Have that actor handle an immutable event now. No time passes."""

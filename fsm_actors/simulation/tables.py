@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import csv
+import io
 import json
 import math
 import re
@@ -45,22 +46,54 @@ def table_format(path: FilePath) -> str:
     return kind
 
 
-class TableWriter:
+class _Layout:
+    """A table's columns, and its rows as text."""
+
+    def __init__(self, path: FilePath) -> None:
+        self._is_csv = table_format(path) == "csv"
+        self._blanks: Row = {}  # by column: what a row that lacks it holds
+        self._marked = False
+
+    def lay_out(self, rows: list[Row], counts: Iterable[str] = ()) -> str:
+        """Takes on their new columns. Where absent, those in `counts` are 0, and others empty."""
+        new = {name: None for row in rows for name in row if name not in self._blanks}
+        self._blanks |= new | dict.fromkeys(new.keys() & set(counts), 0)
+        text = self._text(self._cells(row) for row in rows)
+        # Excel takes a file for UTF-8 only if it has the mark, which other readers like less.
+        self._marked |= self._is_csv and not f"{new}{text}".isascii()
+        return text
+
+    def header(self) -> str:
+        names = self._text([[_csv_cell(name) for name in self._blanks]])
+        return "\ufeff" * self._marked + names if self._is_csv else ""
+
+    def _cells(self, row: Row) -> Any:
+        full = {name: row.get(name, blank) for name, blank in self._blanks.items()}
+        return [_csv_cell(value) for value in full.values()] if self._is_csv else finite(full)
+
+    def _text(self, lines: Iterable[Any]) -> str:
+        if not self._is_csv:
+            return "".join(json.dumps(line) + "\n" for line in lines)
+        csv.writer(text := io.StringIO()).writerows(lines)
+        return text.getvalue().encode(errors="backslashreplace").decode()
+
+
+class TableWriter(_Layout):
     """Streams rows. When a new column turns up, the file is written again with it in every row."""
 
     def __init__(self, path: FilePath, keep_until: int | None = None) -> None:
         """`keep_until` carries on an existing file from that tick."""
+        super().__init__(path)
         self._path = Path(path)
-        self._is_csv = table_format(path) == "csv"
-        self._blanks: Row = {}  # by column: what a row that lacks it holds
-        self._marked = False
         self.last_kept: int | None = None
-        if keep_until is not None and self._path.exists():
+        if keep_until is not None and self._path.is_file():
             self._cut_after(keep_until)
-        self._file = self._open("w" if self.last_kept is None else "a")
+        if self.last_kept is None:
+            self._marked = False
+            self._path.write_bytes(b"")
 
     def _cut_after(self, tick: int) -> None:
-        with replacing(self._path) as draft, self._open("r") as old:
+        with replacing(self._path) as draft, self._open() as old:
             self._marked = old.read(1) == "\ufeff"
             old.seek(0)
             try:
@@ -72,13 +105,13 @@ class TableWriter:
                         n.removeprefix("'") for n in next(csv.reader([header.lstrip("\ufeff")]), [])
                     ]
                     old.seek(0)
-                    lines = _body_of(old)
+                    lines = _body_of(_whole_lines(old))
                 else:
-                    names, lines = [], map(json.loads, old)
+                    names, lines = [], map(json.loads, _whole_lines(old))
                 for line in lines:
                     if (at := int(line[0] if self._is_csv else line["tick"])) > tick:
                         break
-                    self._emit(draft, [line])
+                    draft.write(self._text([line]))
                     self.last_kept = at
                     # Only the columns that count transitions have a ">".
                     self._blanks = {n: 0 if ">" in n else None for n in names or line}
@@ -88,53 +121,53 @@ class TableWriter:
                 ) from None
 
     def write(self, rows: list[Row], counts: Iterable[str] = ()) -> None:
-        """A column among `counts` is 0 where it is absent; any other is empty."""
-        new = {name: None for row in rows for name in row if name not in self._blanks}
-        lines = [self._cells(row, self._blanks | new) for row in rows]
-        # Excel takes a file for UTF-8 only if it has the mark, which other readers like less.
-        mark = self._is_csv and not self._marked and not repr([new, lines]).isascii()
-        if new or mark:
-            self._rewrite(new | dict.fromkeys(new.keys() & set(counts), 0), mark)
-            lines = [self._cells(row, self._blanks) for row in rows]
-        self._emit(self._file, lines)
-        self._file.flush()
+        columns, marked = len(self._blanks), self._marked
+        text = self.lay_out(rows, counts)
+        if not columns:
+            text = self.header() + text
+        elif (len(self._blanks), self._marked) != (columns, marked):
+            self._rewrite(dict(list(self._blanks.items())[columns:]))
+        self._append(text)
 
-    def close(self) -> None:
-        self._file.close()
+    def _append(self, text: str) -> None:
+        """All of it or, on a full disk, none."""
+        rest = memoryview(text.encode())
+        with open(self._path, "ab", buffering=0) as file:
+            size = file.tell()
+            try:
+                while rest:
+                    rest = rest[file.write(rest) :]
+            except OSError:
+                with contextlib.suppress(OSError):
+                    file.truncate(size)
+                raise
 
-    def _open(self, mode: str) -> IO[str]:
-        return open(self._path, mode, encoding="utf-8", errors="backslashreplace", newline="")
+    def _open(self) -> IO[str]:
+        return open(self._path, encoding="utf-8", errors="backslashreplace", newline="")
 
-    def _cells(self, row: Row, blanks: Row) -> Any:
-        full = {name: row.get(name, blank) for name, blank in blanks.items()}
-        return [_csv_cell(value) for value in full.values()] if self._is_csv else finite(full)
-
-    def _emit(self, file: IO[str], lines: Iterable[Any]) -> None:
-        if self._is_csv:
-            csv.writer(file).writerows(lines)
-        else:
-            file.writelines(json.dumps(line) + "\n" for line in lines)
-
-    def _rewrite(self, new: Row, mark: bool) -> None:
-        self._file.close()
-        self._blanks |= new
-        self._marked |= mark
-        with replacing(self._path) as draft, self._open("r") as old:
+    def _rewrite(self, new: Row) -> None:
+        with replacing(self._path) as draft, self._open() as old:
+            draft.write(self.header())
             if self._is_csv:
-                draft.write("\ufeff" if self._marked else "")
-                self._emit(draft, [[_csv_cell(name) for name in self._blanks]])
-                self._emit(draft, ([*cells, *new.values()] for cells in _body_of(old)))
+                csv.writer(draft).writerows([*cells, *new.values()] for cells in _body_of(old))
             else:
-                self._emit(draft, (json.loads(line) | new for line in old))
-        self._file = self._open("a")
+                draft.writelines(self._text([json.loads(line) | new]) for line in old)
 
 
 def write_table(path: FilePath, rows: list[Row]) -> None:
-    with contextlib.closing(TableWriter(path)) as table:
-        table.write(rows)
+    """Atomically, so that a failure leaves an earlier file as it was."""
+    layout = _Layout(path)
+    text = layout.lay_out(rows)
+    with replacing(path) as file:
+        file.write(layout.header() + text)
 
 
-def _body_of(file: IO[str]) -> Iterator[list[str]]:
+def _whole_lines(file: IO[str]) -> Iterator[str]:
+    """A kill may have cut the last one short."""
+    return (line for line in file if line.endswith("\n"))
+
+
+def _body_of(file: Iterable[str]) -> Iterator[list[str]]:
     usual_limit = csv.field_size_limit(2**31 - 1)
     try:
         lines = csv.reader(file)

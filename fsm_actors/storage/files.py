@@ -25,6 +25,10 @@ to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circula
 def replacing(path: FilePath) -> Iterator[IO[str]]:
     """A text file that takes the place of `path` only once it is whole and on the disk."""
     target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():  # A device or a pipe must stay what it is.
+        with _named(path), open(target, "w", encoding="utf-8", newline="") as file:
+            yield file
+        return
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:
         with open(draft, "x", encoding="utf-8", newline="") as file:
@@ -39,6 +43,14 @@ def replacing(path: FilePath) -> Iterator[IO[str]]:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+@contextlib.contextmanager
+def _named(path: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
 
 
 def write_save(path: FilePath, kind: str, head: Document, actors: Iterable[Document]) -> None:

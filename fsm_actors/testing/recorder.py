@@ -10,6 +10,8 @@ import attrs
 
 from ..chart.events import Key
 from ..chart.ids import ActorId
+from ..chart.keys import has_key, same_key
+from ..chart.plan import warn_if_misspelt
 from ..engine.directory import check_address
 from ..errors import label
 from ..machine.records import Cause, Changed, Emitted, Played, Record, Spawned, Unhandled
@@ -89,7 +91,11 @@ class Recorder:
         """None of these states was entered."""
         __tracebackhide__ = True
         _check_names(keys, "assert_never_visited")
-        if visits := [r for r in self._only(Changed) if any(key in r.entered for key in keys)]:
+        for key in keys:
+            warn_if_misspelt(key, (spawn.chart for spawn in self._spawns.values()), stacklevel=2)
+        if visits := [
+            r for r in self._only(Changed) if any(has_key(r.entered, key) for key in keys)
+        ]:
             raise AssertionError(f"Expected no visit to {_list(keys)}, but:\n{self._lines(visits)}")
 
     def assert_all_handled(self) -> None:
@@ -110,7 +116,7 @@ class Recorder:
         _check_names(wanted, f"assert_{verb}")
         rest = iter(seen)
         for index, item in enumerate(wanted):
-            if item not in rest:
+            if not any(same_key(item, other) for other in rest):
                 since = f" after {_list(wanted[:index])}" if index else ""
                 raise AssertionError(
                     f"{label(item)} was not {verb}{since}. {verb.capitalize()}: "

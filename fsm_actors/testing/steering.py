@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from ..chart.chart import Chart, chart_from, definition_of
 from ..chart.declarations import as_initial
 from ..chart.events import Key
+from ..chart.keys import KeyMap
 from ..chart.plan import Choice, Node
 from ..errors import ChartError, label, suggest
 from ..machine.randomness import Stream
@@ -36,14 +37,14 @@ def force_draw(who: StateMachine[Any] | ActorRef[Any], *keys: Key) -> None:
     The generator moves on as it would have, so all other chance stays as it was.
     """
     machine = instance_of(who if isinstance(who, StateMachine) else actor_of(who).machine)
-    drawable = {
-        node.key: node
+    drawable = KeyMap(
+        (node.key, node)
         for source in machine.plan.nodes
         for row in source.rows
         for choice in row.choices
         if choice.weight is not None
         for node in choice.targets or ()
-    }
+    )
     for key in keys:
         if key not in drawable:
             raise ChartError(

@@ -19,7 +19,6 @@ from ..engine.description import Described, describe_world, digest
 from ..engine.engine import Engine, Phase, Work
 from ..engine.immutable import check_mail
 from ..engine.inbox import Command, Input
-from ..errors import WorldClosed
 from ..storage.likeness import check_alike
 from .recording import Recording, encode_input
 from .saving import write_world
@@ -57,7 +56,7 @@ class Driver(abc.ABC):
     def check_open(self, what: str) -> None:
         self.check_caller(what)
         if self.engine.closing:
-            raise WorldClosed(f"{what} was used on a closed world. {self.why_closed()}")
+            raise self.engine.closed_error(f"{what} was used on a closed world.", self.why_closed())
 
     def check_can_move_on(self, what: str) -> None:
         self.check_open(what)
@@ -212,8 +211,12 @@ class Driver(abc.ABC):
 
     def write(self, path: FilePath) -> None:
         self.check_open("world.save")
-        plans = {plan for plan, _, _ in self.census()}
+        plans = {group.plan for group in self.census()}
         write_world(self.engine, self.metadata, path, plans, self.actors_elsewhere())
+
+    async def save(self, path: FilePath) -> None:
+        await self.settle()
+        self.write(path)
 
     async def save_and_close(self, path: FilePath) -> None:
         was_running = not self.paused

@@ -6,13 +6,15 @@ Its async methods never suspend, so that code written for `World`, such as a sce
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, NoReturn
 
 from ..engine.engine import Engine, Job, Phase, Work
 from ..engine.inbox import Input
 from ..engine.waiters import Ask, Waiter
 from ..errors import NoReply, label
+from ..interrupts import deferring_interrupts
 from .driver import Driver
 
 if TYPE_CHECKING:
@@ -56,10 +58,9 @@ class SyncDriver(Driver):
         """It can run no task. `on_task` gives the error that then ends the world, if any."""
         super().__init__(engine)
         self._on_task = on_task
+        self._interrupts: list[Callable[[], object]] | None = None
 
     def why_closed(self) -> str:
-        if failures := self.engine.failures():
-            return f"It was ended by {failures[0]!r}."
         return "Make a new Simulation, or fork this one before closing it."
 
     # Moving on.
@@ -74,18 +75,40 @@ class SyncDriver(Driver):
             requests.clear()
 
     def settle_now(self) -> None:
-        while self.engine.inbox.pending:
-            self._run(self.handle_input())
+        if self.engine.inbox.pending:
+            with self.uninterrupted():
+                while self.engine.inbox.pending:
+                    self._run(self.handle_input())
 
     def step_now(self, ticks: int) -> None:
-        self.settle_now()
         engine, time = self.engine, self.engine.time
-        goal = time.tick + ticks
-        while time.tick < goal:
-            engine.skip_idle_ticks(goal)
-            if time.tick < goal:
-                self._run(self.tick())
-                self.settle_now()  # An observer may have sent something.
+        with self.uninterrupted():
+            self.settle_now()
+            goal = time.tick + ticks
+            while time.tick < goal:
+                self.pass_on_interrupts()
+                engine.skip_idle_ticks(goal)
+                if time.tick < goal:
+                    self._run(self.tick())
+                    self.settle_now()  # An observer may have sent something.
+
+    @contextlib.contextmanager
+    def uninterrupted(self) -> Iterator[None]:
+        """Ctrl-C waits for `pass_on_interrupts`, or for the end of the outermost such block."""
+        if self._interrupts is not None:
+            yield
+            return
+        self._interrupts = []
+        try:
+            with deferring_interrupts(self._interrupts.append):
+                yield
+            self.pass_on_interrupts()
+        finally:
+            self._interrupts = None
+
+    def pass_on_interrupts(self) -> None:
+        while self._interrupts:
+            self._interrupts.pop()()
 
     def ask_now(self, actor: Actor, event: object) -> object:
         self.send_now(Input(actor, event=event, ask=(ask := Ask(event))))
@@ -179,7 +202,8 @@ class SyncDriver(Driver):
         """Raises what has ended the world, if anything. May be repeated."""
         if self.engine.phase is Phase.CLOSED:
             return
-        self._shut_down()
+        with self.uninterrupted():
+            self._shut_down()
         if failures := self.engine.failures():
             first, *others = failures
             for other in others[:_MOST_NOTES]:

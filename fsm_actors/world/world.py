@@ -11,6 +11,8 @@ import attrs
 from trio.abc import ReceiveChannel
 
 from ..chart.ids import ActorId
+from ..chart.keys import has_key
+from ..chart.plan import warn_if_misspelt
 from ..engine.directory import check_address
 from ..engine.engine import Phase
 from ..engine.immutable import check_mail
@@ -104,8 +106,11 @@ class World:
 
     def count(self, state: Key | None = None, tag: Key | None = None) -> int:
         """How many actors there are, or how many are in `state` and have `tag`."""
-        self._use("world.count")
-        return self._driver.count(state, tag)
+        plans = self._use("world.count").plans
+        count = self._driver.count(state, tag)
+        if not count and state is not None and plans:
+            warn_if_misspelt(state, plans, stacklevel=2)
+        return count
 
     def view(self, who: ActorId | str) -> View | None:
         """That actor as the last tick ended, or as it is if it started since. `None` if stopped."""
@@ -249,11 +254,7 @@ class World:
         after the restore. If the save fails, the world carries on.
         """
         driver = await self._enter("world.save")
-        if close:
-            await driver.save_and_close(path)
-        else:
-            await driver.settle()
-            driver.write(path)
+        await (driver.save_and_close(path) if close else driver.save(path))
 
     @overload
     def subscribe(self, *, buffer: int = ...) -> ReceiveChannel[Record]: ...
@@ -306,7 +307,7 @@ class World:
         if tag is None:
             return actors
         check_tag(tag)
-        return [actor for actor in actors if tag in actor.tags]
+        return [actor for actor in actors if has_key(actor.tags, tag)]
 
 
 def driver_of(world: World) -> Driver:

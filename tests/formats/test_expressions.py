@@ -6,12 +6,24 @@ import pytest
 from chart_files import Run, errors, load
 
 from fsm_actors import ChartError, Damage, Signal, open_world
+from fsm_actors.simulation import Simulation
 
 DATA = {"hp": 5, "name": "bo", "bag": [1, 2], "at": {"x": 3}, "сила": 2}
 
 
 def document(**row):
     return {"data": DATA, "states": ["a", "b"], "transitions": [{"from": "a", "on": "*", **row}]}
+
+
+def test_a_worlds_params_can_be_read_unless_the_data_has_that_field():
+    def hp_after_a_hit(**more):
+        chart = load("c.json", document(do="hp -= params.bite") | more)
+        simulation = Simulation(lambda world, bite=2: world.spawn(chart, name="it"))
+        simulation.send("it", "hit")
+        return simulation.world["it"].data.hp
+
+    assert hp_after_a_hit() == 3
+    assert hp_after_a_hit(data={"hp": 5, "params": {"bite": 1}}) == 4
 
 
 def after(action, event="go"):

@@ -252,3 +252,12 @@ async def test_settle_does_not_wait_for_ticks_that_were_let_go(mock_clock):
         mock_clock.jump(10)
         await world.settle()
         assert world.tick <= 3
+
+
+async def test_a_world_that_lags_is_saved_at_the_next_tick_boundary(autojump_clock, tmp_path):
+    async with open_world() as world:
+        world.spawn(chart_of("a", hooks(update=lambda me: autojump_clock.jump(1 / 20))))
+        await world.wait_ticks(100)
+        assert world.statistics().lag > 3
+        await world.save(tmp_path / "s")
+        assert world.tick <= 101

@@ -5,7 +5,7 @@ import trio
 import trio.testing
 from support import Body, Call, Note, Traced, chart_of, fail, hooks, log, only, scripted
 
-from fsm_actors import ActorStopped, Crashed, Damage, Restart, Stopped, open_world
+from fsm_actors import ActorStopped, Crashed, Damage, Restart, Stopped, WorldClosed, open_world
 
 CRASH = Call(fail)
 
@@ -206,3 +206,21 @@ async def test_a_bad_public_value_is_blamed_on_the_event_that_set_it():
         nursery.start_soon(teleport)
         await trio.testing.wait_all_tasks_blocked()
         assert await ref.ask("go") == "left"
+
+
+@pytest.mark.parametrize("failing", ["update", "input"])
+async def test_a_task_outside_the_block_is_told_the_hooks_error_and_never_hangs(
+    autojump_clock, nursery, failing
+):
+    async def hold(task_status):
+        with pytest.RaisesGroup(ZeroDivisionError):
+            async with open_world(paused=True) as world:
+                task_status.started(world)
+                await trio.sleep_forever()
+
+    world = await nursery.start(hold)
+    world.spawn(chart_of("a", hooks(**{"update" if failing == "update" else "enter": fail})))
+    for call in (world.step, world.settle):
+        with trio.fail_after(1), pytest.raises(WorldClosed, match="ended by ZeroDiv") as caught:
+            await call()
+        assert isinstance(caught.value.__cause__, ZeroDivisionError)

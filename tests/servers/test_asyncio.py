@@ -3,6 +3,7 @@ import functools
 import inspect
 import signal
 
+import anyio
 import httpx
 import pytest
 import trio
@@ -160,6 +161,42 @@ async def test_a_failing_hook_cancels_its_own_block_alone(asks):
         ref = await other.spawn(walker, on_error="stop")
         with pytest.raises(ZeroDivisionError):
             await ref.ask("crash")
+
+
+@on_asyncio
+async def test_a_cancellation_that_meets_a_crash_is_not_lost():
+    async def main():
+        with pytest.RaisesGroup(ZeroDivisionError):
+            async with open_world() as world:
+                (await world.spawn(walker)).send_nowait("crash")
+                try:
+                    await asyncio.Event().wait()
+                finally:
+                    task.cancel()
+                    await asyncio.sleep(0)
+        await asyncio.sleep(0)
+
+    await asyncio.wait([task := asyncio.create_task(main())])
+    assert task.cancelled()
+
+
+@on_asyncio
+async def test_a_cancelled_scope_of_anyios_waits_idly_for_the_world_to_close(monkeypatch):
+    async def slow_to_end():
+        try:
+            scope.cancel()
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0.1)
+
+    waits, wait = [], asyncio.wait
+    monkeypatch.setattr(asyncio, "wait", lambda *a, **k: waits.append(1) or wait(*a, **k))
+    with anyio.CancelScope() as scope:
+        async with open_world() as world:
+            await (await world.spawn(working(slow_to_end))).send("go")
+            await asyncio.Event().wait()
+    assert scope.cancelled_caught
+    assert len(waits) < 20
 
 
 @on_asyncio

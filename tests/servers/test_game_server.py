@@ -176,7 +176,7 @@ async def test_sigterm_saves_the_rooms_and_the_next_start_resumes_them(tmp_path)
             await before.move(1, 0)
             await before.until(lambda: before.hero["x"] > 13)
             tick = statistics(server)["rooms"]["a"]["tick"]
-            assert server.end(signal.SIGTERM) == 0
+            assert server.end(signal.SIGHUP) == 0
             assert "Traceback" not in server.output
     assert sorted(path.name for path in tmp_path.iterdir()) == ["world-a.json", "world-b.json"]
     with game_server(tmp_path) as server:

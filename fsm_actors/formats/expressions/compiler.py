@@ -195,6 +195,8 @@ class Expression:
                 return lambda me, dt: constant
             case ast.Name():
                 return self.name(node, "value")
+            case ast.Attribute(ast.Name("params"), field) if not self.knows("params"):
+                return self.parameter(self.public(field, node))
             case ast.Attribute(owner, field):
                 self.check_not_me(owner)
                 base = self.value(owner)
@@ -229,6 +231,18 @@ class Expression:
             case ast.Call(ast.Name(name)):
                 return self.call(node, name, "value")
         raise self.refuse(node, "For more than arithmetic, bind a name to a Python function.")
+
+    def parameter(self, name: str) -> Code:
+        if self.names.rehearsal is not None:
+            return self.names.use(f"params.{name}", "value", False)
+
+        def code(me: Context[Any], dt: Any) -> Any:
+            # Data whose fields were not known on loading may have one of that name.
+            data = me.data
+            has_own = "params" in data if isinstance(data, dict) else hasattr(data, "params")
+            return read(read(data, "params"), name) if has_own else me.params[name]
+
+        return code
 
     def comparison(self, node: ast.Compare) -> Code:
         first = self.value(node.left)

@@ -19,11 +19,11 @@ from fsm_actors.simulation.parameters import split_values
 ROOT = Path(__file__).parent.parent
 PIN = ROOT / "tests" / "surface.txt"
 MODULES = ["fsm_actors"] + [
-    f"fsm_actors.{name}" for name in ("asyncio", "inspector", "simulation", "testing")
+    f"fsm_actors.{name}" for name in ("asyncio", "inspector", "maps", "simulation", "testing")
 ]
 
 # Only the library makes these, so their constructors are no promise.
-HANDED_OUT = {"ActorRef", "Channel", "Context", "Replay", "World", "Worlds"}
+HANDED_OUT = {"ActorRef", "Channel", "Context", "Replay", "Space", "World", "Worlds"}
 PROTOCOLS = {
     f"__{name}__"
     for name in (

@@ -18,6 +18,9 @@ from .bridge import call_trio
 if TYPE_CHECKING:
     import random
 
+    import numpy as np
+    from numpy.typing import NDArray
+
     from ..chart.chart import Chart
     from ..chart.events import Key
     from ..chart.ids import ActorId
@@ -179,6 +182,15 @@ class World:
     def nearby(self, radius: float, tag: Key | None = None, *, at: Sequence[float]) -> list[View]:
         """The views within `radius` of `at`, by distance and then id."""
         return self._inner.nearby(radius, tag, at=at)
+
+    @property
+    def space(self) -> Any:
+        """The `Grid` or `Network`, with its doors as they now are; `None` if there is none."""
+        return self._inner.space
+
+    def layer(self, name: str) -> NDArray[np.float64]:
+        """A read-only copy of a layer's present values."""
+        return self._inner.layer(name)
 
     async def broadcast(self, event: object, tag: Key | None = None) -> None:
         """Send `event` to every actor, or to those with `tag`."""

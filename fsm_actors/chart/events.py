@@ -59,6 +59,21 @@ class TaskFailed:
     error: Exception
 
 
+@attrs.frozen
+class Blocked:
+    """The actor, or a child that it spawned, could not enter `cell`: it is blocked or full."""
+
+    cell: Any
+
+
+@attrs.frozen
+class Taken:
+    """`me.take` got `amount` from `layer`, which may be 0."""
+
+    layer: str
+    amount: float
+
+
 def _as_fields(
     fields: Mapping[str, object] | Iterable[tuple[str, object]],
 ) -> tuple[tuple[str, object], ...]:

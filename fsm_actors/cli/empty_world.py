@@ -23,6 +23,7 @@ class EmptyWorld:
     actors: int = 1
 
     params = NO_PARAMS
+    map = None
 
     def send(self, caller: object, to: ActorId | str, event: object) -> None:
         self.show(f"send {event!r} to {to}")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from ..engine.collector import collector_paused
 from ..engine.description import Described, describe_actors
+from ..engine.map_description import describe_map
 from ..errors import ScenarioError
 from ..runtime.lifetime import hook_failures
 from ..storage.plain import encode_owned
@@ -45,6 +46,7 @@ class Coordinator:
         """Takes over the actors of a settled world."""
         self._cluster, self._shards = cluster, shards
         self._options, self._counts_transitions = engine.options, counts_transitions
+        self._map = None if engine.map is None else describe_map(engine.map)
         for actor in engine.actors.values():
             if actor.instance.tasks:
                 raise task_refusal(actor)
@@ -52,7 +54,7 @@ class Coordinator:
         try:
             charts = {plan.chart for _, plan, _ in actors}
             self._codec, self._bundle = make_bundle(
-                [*charts, engine.options.params], actors, modules
+                [*charts, engine.options.params, engine.options.space], actors, modules
             )
         except ScenarioError:
             for owner, _, fields in actors:
@@ -134,7 +136,7 @@ class Coordinator:
         tick, shares = self._checkpoint
         actors = [actor for packed in shares for actor in self._codec.unpack(packed)]
         router = Router(self._transport, self._codec, self.traffic)
-        router.start(actors, tick, self._options, self._counts_transitions)
+        router.start(actors, tick, self._options, self._counts_transitions, self._map)
         self._first_excess = router.excess()
         self._plan_checkpoint(began)
         self._router = router

@@ -7,7 +7,7 @@ a mirror: its actors are brought up to date when a scenario's metrics or stop co
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import trio
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _NEEDS_NO_ACTORS = frozenset(
     {"world.tick", "world.random", "world.pause", "world.settle", "world.step"}
-    | {"world.count", "world.digest", "world.save"}
+    | {"world.count", "world.digest", "world.save", "world.space", "world.layer"}
 )
 _READS_ACTORS = frozenset(
     {"world.actors", "world.view", "world.nearby", "world[...]", "`in world`"}
@@ -43,6 +43,7 @@ class ClusterDriver(TrioDriver):
         super().__init__(engine)
         self.coordinator: Coordinator | None = None  # while the actors are on workers
         self._transitions: Transitions | None = None
+        self._hand_over: Callable[[], None] | None = None
         self._looked_at = 0
         self._children_known = False
         self._counted: Census | None = None
@@ -56,21 +57,33 @@ class ClusterDriver(TrioDriver):
         transitions: Transitions | None,
     ) -> Iterator[None]:
         """Move the actors of a settled world to workers. `modules` hold the scenario's own code."""
-        coordinator = Coordinator(cluster, shards, self.engine, modules, transitions is not None)
+        _check_can_be_shared(self.engine)
         self._transitions = transitions
-        self._note_look()
+
+        def hand_over() -> None:
+            self._hand_over = None
+            counts = transitions is not None
+            self.coordinator = Coordinator(cluster, shards, self.engine, modules, counts)
+            self._note_look()
+            self.coordinator.surely(lambda started: None)
+
         try:
-            coordinator.surely(lambda started: None)
-            self.coordinator = coordinator
+            if self.engine.map is None:
+                hand_over()
+            else:
+                self._hand_over = hand_over
             yield
-            coordinator.close()
+            if self.coordinator is not None:
+                self.coordinator.close()
         except Exception:
-            coordinator.close()
+            if self.coordinator is not None:
+                self.coordinator.close()
             raise
         finally:
-            coordinator.dismiss()
-            self.coordinator = None
-            self.abandon()  # Exit hooks run where the actors are.
+            if self.coordinator is not None:
+                self.coordinator.dismiss()
+                self.coordinator = None
+                self.abandon()  # Exit hooks run where the actors are.
 
     def check_caller(self, what: str) -> None:
         super().check_caller(what)
@@ -85,6 +98,11 @@ class ClusterDriver(TrioDriver):
             self._look(self.coordinator)
 
     async def step(self, ticks: int) -> None:
+        if self._hand_over is not None and ticks:
+            # The first tick runs here, and makes the changes to the map that `setup` led to.
+            await super().step(1)
+            self._hand_over()
+            ticks -= 1
         if (coordinator := self.coordinator) is None:
             return await super().step(ticks)
         limit = coordinator.tick + ticks
@@ -145,3 +163,14 @@ class ClusterDriver(TrioDriver):
         actor.machine.mirror(reading.mask)
         engine.views.pending[actor] = shown
         return who
+
+
+def _check_can_be_shared(engine: Engine) -> None:
+    state = engine.map
+    for has_it, what in (
+        (engine.options.turns, "turns=True, under which only one actor acts at a time"),
+        (state and state.base.capacity, "a map with a capacity, which all moves compete for"),
+        (state and state.updates, "a layer with an update"),
+    ):
+        if has_it:
+            raise ScenarioError(f"A world on workers cannot have {what}. Run it in one process.")

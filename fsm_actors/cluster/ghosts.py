@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ..chart.view import View
     from ..engine.columns import Hit
     from ..engine.directory import Address
+    from ..engine.map_state import MapState
     from ..engine.public import Point, Shown
     from ..engine.space import Plane
     from ..engine.time import GameTime
@@ -35,6 +36,8 @@ def parts_of(actor: Visible, shown: Shown | None) -> ViewParts:
 
 
 class ShardViews(Views):
+    is_partial = True
+
     def __init__(
         self,
         space: Plane,
@@ -46,6 +49,7 @@ class ShardViews(Views):
         self._time = time
         self._region = region
         self._fetch = fetch
+        self._map: MapState | None = None
         self._extent = 1 + sum(region.wrap or ())
         self.ghosts: dict[int, Visible] = {}
         self.before: Updates = {}  # what the latest tick has changed
@@ -63,6 +67,9 @@ class ShardViews(Views):
     @property
     def interest(self) -> Interest:
         return Interest(self._margin, frozenset(self._wanted | self._wanted_earlier))
+
+    def place_ghosts_on(self, state: MapState) -> None:
+        self._map = state
 
     def publish(self) -> None:
         self.before = {actor: actor.shown for actor in self.pending}
@@ -100,6 +107,16 @@ class ShardViews(Views):
 
     def near(self, centre: Point, radius: float, tag: Key | None) -> list[Hit]:
         hits = super().near(centre, radius, tag)  # first, for it checks the arguments
+        return super().near(centre, radius, tag) if self._reach(centre, radius) else hits
+
+    def cover(self, centre: Point | None, radius: float) -> None:
+        if centre is not None:
+            self._reach(centre, radius)
+        elif self._known_at != self._time.tick or not self._known.everyone:
+            self._widen(everyone=True)
+
+    def _reach(self, centre: Point, radius: float) -> bool:
+        """True if more had to be fetched."""
         rounding = 1e-9 * (abs(centre[0]) + abs(centre[1]) + radius + self._extent)
         reach = self._region.distance(centre) + radius + rounding
         if reach > self._farthest:
@@ -109,13 +126,13 @@ class ShardViews(Views):
         known = self._known
         if self._known_at != self._time.tick or (reach > known.margin and not known.everyone):
             self._widen()
-            return super().near(centre, radius, tag)
-        return hits
+            return True
+        return False
 
-    def _widen(self) -> None:
+    def _widen(self, everyone: bool = False) -> None:
         self._fetches += 1
-        interest = Interest(everyone=True) if self._fetches >= _MOST_FETCHES else self.interest
-        tick = self._time.tick
+        everyone = everyone or self._fetches >= _MOST_FETCHES
+        interest, tick = Interest(everyone=True) if everyone else self.interest, self._time.tick
         self._replace_ghosts(self._fetch(Need(tick, interest)), interest, tick)
 
     def _replace_ghosts(self, views: Iterable[ViewParts], interest: Interest, tick: int) -> None:
@@ -128,3 +145,7 @@ class ShardViews(Views):
         self.ghosts = ghosts
         self.show(dict.fromkeys(earlier.values()) | updates)
         self._known, self._known_at = interest, tick
+        if (state := self._map) is not None:
+            for ghost in (*earlier.values(), *updates):
+                is_there = ghost.shown is not None and state.has_place(ghost)
+                state.place(ghost, state.cell_in(ghost.view()) if is_there else None)

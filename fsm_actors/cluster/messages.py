@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import attrs
 
@@ -52,6 +52,7 @@ class Start:
     options: Options
     tick: int
     counts_transitions: bool
+    map: dict[str, Any] | None  # its doors and layers, which no longer change
     actors: list[Described]
 
 

@@ -44,7 +44,12 @@ class Router:
         self.closed: dict[int, Closed] = {}
 
     def start(
-        self, actors: Sequence[Described], tick: int, options: Options, counts_transitions: bool
+        self,
+        actors: Sequence[Described],
+        tick: int,
+        options: Options,
+        counts_transitions: bool,
+        fixed_map: dict[str, Any] | None,
     ) -> None:
         """Those with a position go by region, and the rest in turn."""
         points = [_position(actor) for actor in actors]
@@ -64,7 +69,9 @@ class Router:
         self.tick = tick
         self._advance(
             {
-                number: messages.Start(number, regions, settings, tick, counts_transitions, share)
+                number: messages.Start(
+                    number, regions, settings, tick, counts_transitions, fixed_map, share
+                )
                 for number, share in enumerate(shares)
             }
         )

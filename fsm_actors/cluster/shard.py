@@ -16,6 +16,7 @@ from ..engine.census import take_census
 from ..engine.collector import collector_paused
 from ..engine.description import Described, describe_actor, describe_actors
 from ..engine.engine import Engine
+from ..engine.map_description import restore_map
 from ..engine.restoring import restore_actor, restore_rank
 from ..engine.transitions import Transitions
 from ..errors import ScenarioError
@@ -44,6 +45,13 @@ def task_refusal(actor: Actor) -> ScenarioError:
     )
 
 
+def _change_refusal(actor: Visible) -> ScenarioError:
+    return ScenarioError(
+        f"The {actor} uses me.add, me.take or me.set_blocked, but on workers a map's layers and "
+        "doors cannot change. Run it in one process."
+    )
+
+
 class Shard:
     @collector_paused()
     def __init__(
@@ -61,6 +69,10 @@ class Shard:
             make_views=lambda space, time: ShardViews(space, time, region, self._fetch),
         )
         self._views = cast("ShardViews", engine.views)
+        if engine.map is not None and start.map is not None:
+            restore_map(engine.map, start.map)
+            engine.map.fix(lambda actor: engine.fail(_change_refusal(actor), actor.id))
+            self._views.place_ghosts_on(engine.map)
         self._driver = SyncDriver(engine, task_refusal)
         self._border = Border(engine, self._views, start.number, start.regions)
         self._log = Log()
@@ -163,6 +175,8 @@ class Shard:
         for mover in self._moves:
             engine.remove(engine.actors[mover.id])
             self._transitions.chart_of.pop(mover.id, None)
+        if engine.map is not None:
+            engine.map.settle()  # which takes those off it
         views = self._own_views
         for parcel in step.parcels:
             more_views, arrivals = self._codec.unpack(parcel)

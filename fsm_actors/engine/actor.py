@@ -22,8 +22,8 @@ from ..machine.instance import Instance
 from ..machine.randomness import Stream
 from ..machine.records import Changed, Crashed, Emitted, Record, Spawned, Stopped, Unhandled
 from .immutable import detached, find_mutable
+from .map_state import Resident
 from .options import OnError, Restart, check_tags
-from .scheduler import Schedulable
 from .tasks import Task, log_failure
 from .views import Visible
 
@@ -39,18 +39,16 @@ if TYPE_CHECKING:
 logger = logging.getLogger("fsm_actors")
 
 
-class Actor(Schedulable):
+class Actor(Resident):
     __slots__ = (
         "founder",
         "has_public",
         "instance",
         "on_error",
-        "parent",
         "restart_times",
         "spawn_count",
         "spawn_data",
         "stop_requested",
-        "stopped",
         "task_count",
         "waiting",
         "world",
@@ -76,7 +74,7 @@ class Actor(Schedulable):
         self.on_error = on_error
         self.spawn_data: object = None  # under Restart
         self.restart_times: tuple[float, ...] = ()
-        self.parent: ActorId | None = None
+        self.parent = None
         self.founder: ActorId | None = None  # the running actor that set off its chain of spawns
         self.spawn_count = self.task_count = 0
         self.waiting: dict[Waiter, Node | None] | None = None  # for a state, or for the end
@@ -90,11 +88,15 @@ class Actor(Schedulable):
             self.crash(error)
 
     def receive(self, event: object, sender: ActorId | None, ask: Asker | None, now: float) -> None:
+        """No `event` says that its data was changed for it, so an immediate row may hold."""
         if self.stopped:
             return self._bounce(event, ask)
         blamed = None
         try:
-            self.machine.send(event, sender, ask, now)
+            if event is None:
+                self.machine.try_immediate_rows(now)
+            else:
+                self.machine.send(event, sender, ask, now)
             if self.instance.changed or self.has_public:
                 blamed = event
                 self.end_turn()
@@ -206,6 +208,8 @@ class Actor(Schedulable):
         world = self.world
         own_id = child_id(self.id, self.spawn_count)
         child = create(world, own_id, plan, data, None, tags, world.options.on_error)
+        if world.map is not None:
+            world.map.check_child(child, self)
         child.parent = self.id
         child.founder = self.founder if world.journal.origin.generation else self.id
         self.spawn_count += 1
@@ -214,6 +218,24 @@ class Actor(Schedulable):
     def make_task(self) -> Task:
         self.task_count += 1
         return Task(self.task_count - 1)
+
+    # What the map does to it.
+
+    def put_at(self, fields: tuple[str, ...], values: Iterable[object]) -> None:
+        data = self.instance.me.data
+        try:
+            for field, value in zip(fields, values, strict=True):
+                setattr(data, field, value)
+            self.update_view()
+        except Exception as error:
+            self.blame(error)
+
+    def blame(self, error: Exception) -> None:
+        error.add_note(f"Raised as the map moved {self.whereabouts()}.")
+        if self.on_error == "raise":
+            self.world.fail(error, self.id)
+        else:
+            logger.error("The %s could not move.", self, exc_info=error)
 
     # Outside code.
 

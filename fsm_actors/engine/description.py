@@ -13,6 +13,7 @@ from ..machine.snapshot import capture, names_of
 from ..storage.digest import combine, hash_part
 from .collector import collector_paused
 from .inbox import Command
+from .map_description import describe_map, describe_resident
 from .options import OnError, Restart
 from .public import VALUES
 
@@ -79,12 +80,19 @@ def describe_actor(actor: Actor) -> dict[str, Any]:
         fields |= {"chart": machine.plan.name, "reason": machine.reason}
     else:
         fields |= capture(machine, actor.world.time.now) | _describe_policy(actor)
+    if actor.world.map is not None:
+        fields |= describe_resident(actor.world.map, actor)
     return fields | {"tags": list(actor.tags)} if actor.tags else fields
 
 
 def describe_settings(engine: Engine) -> dict[str, Any]:
     options = engine.options
     unstarted = sum(item.command is Command.START for item in engine.inbox.pending)
+    optional = {
+        "params": options.params,
+        "turns": options.turns,
+        "map": engine.map and describe_map(engine.map),
+    }
     return {
         "seed": options.seed,
         "tick_rate": options.tick_rate,
@@ -92,7 +100,7 @@ def describe_settings(engine: Engine) -> dict[str, Any]:
         "on_error": describe_on_error(options.on_error),
         "tick": engine.time.tick,
         "spawned": engine.spawned - unstarted,
-    } | ({"params": options.params} if options.params else {})
+    } | {name: part for name, part in optional.items() if part}
 
 
 def describe_on_error(policy: OnError) -> object:

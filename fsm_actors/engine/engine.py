@@ -33,6 +33,7 @@ from .space import Plane
 from .state import WorldState
 from .tasks import Task
 from .time import GameTime, last_idle_tick
+from .turns import Turns
 from .views import Views
 
 if TYPE_CHECKING:
@@ -75,10 +76,16 @@ class Engine(WorldState):
     def tick(self) -> Work:
         self._begin()
         self.time.begin_tick()
-        self.views.publish()  # what input has changed since the last tick
-        mail = self._collect_mail()
-        yield self.scheduler.tick_jobs(self.time, mail)
-        yield from self._commit()
+        self.publish()  # what input has changed since the last tick
+        yield self.scheduler.tick_jobs(self.time, self.collect_mail())
+        self.publish()
+        if self.map is not None:
+            self.map.update_layers(self.fail)
+        self.time.end_tick()
+        yield from self._start_children()
+        if self.map is not None:
+            self.map.settle()  # what those children asked for as they started
+        self._finish()
         for callback in tuple(self.after_tick):
             callback()
 
@@ -86,15 +93,18 @@ class Engine(WorldState):
         """A round. It takes no game time, and others see none of it before the next tick."""
         self._begin()
         yield self._input_jobs(self.inbox.take())
-        yield from self._commit()
+        yield from self._start_children()
+        self._finish()
 
     def perform(self, batch: Batch, job: Job) -> None:
         self.in_turn = True
         try:
-            if isinstance(job, Tick):
-                self.scheduler.run_tick(batch, job)
+            if not isinstance(job, Tick):
+                self.deliver(job)
+            elif self.options.turns:
+                Turns(self, batch).run(job)
             else:
-                self._deliver(job)
+                self.scheduler.run_tick(batch, job)
         finally:
             self.in_turn = False
 
@@ -102,22 +112,30 @@ class Engine(WorldState):
         self.busy = True
         self.journal.begin()
 
-    def _commit(self) -> Work:
-        """Let what the turns have done take effect. Their mail waits for the next tick."""
-        if self.time.started > self.time.tick:
-            self.views.publish()
-            self.time.end_tick()
+    # The parts of a commit, which lets what the turns have done take effect.
+
+    def publish(self) -> None:
+        if self.map is not None:
+            self.map.settle()
+        self.views.publish()
+
+    def _start_children(self) -> Work:
         if self.newborn:
             chain_sizes: Counter[object] = Counter()
             while self.newborn:
-                yield self._input_jobs(next_generation(self, chain_sizes))
+                yield self.child_jobs(chain_sizes)
+
+    def child_jobs(self, chain_sizes: Counter[object]) -> dict[Batch, list[Input]]:
+        return self._input_jobs(next_generation(self, chain_sizes))
+
+    def _finish(self) -> None:
         self.inbox.finish()
         self.busy = False
         self.journal.flush(self.fail)
         for waiter in self.wakeups.pop_until(self.time.tick):
             waiter.resolve()
 
-    def _collect_mail(self) -> Mapping[Batch, Iterable[Delivery]]:
+    def collect_mail(self) -> Mapping[Batch, Iterable[Delivery]]:
         # Just now, those on view are exactly those that are running.
         running = self.views.members
         if self.mail.new_watches or self.departed:
@@ -136,17 +154,21 @@ class Engine(WorldState):
             self.dead_letter(event, to)
 
     def _input_jobs(self, items: list[Input]) -> dict[Batch, list[Input]]:
+        if self.map is not None:
+            starting = (item for item in items if item.command is Command.START)
+            refused = self.map.admit((item.origin.input, item.actor) for item in starting)
+            items = [i for i in items if i.command is not Command.START or i.actor not in refused]
         if (order := self.options.order) is not None:
             items = sorted(items, key=lambda item: order(item.actor.id))
         jobs: dict[Batch, list[Input]] = {}
         for item in items:
             if item.actor.stopped:
-                self._deliver([item])
+                self.deliver([item])
             else:
                 jobs.setdefault(item.actor.batch or self.scheduler.add(item.actor), []).append(item)
         return jobs
 
-    def _deliver(self, items: list[Input]) -> None:
+    def deliver(self, items: list[Input]) -> None:
         now = self.time.now
         for item in items:
             self.journal.attribute_to(item.origin)
@@ -158,6 +180,8 @@ class Engine(WorldState):
         """The first tick in which anything could happen, or that anyone waits for."""
         following = self.time.tick + 1
         if self.views.pending or self.departed or self.mail.outbox or self.mail.new_watches:
+            return following
+        if self.map is not None and self.map.needs_tick():
             return following
         alarm, wakeup = self.scheduler.first_needed(following), self.wakeups.first()
         return alarm if wakeup is None else wakeup if alarm is None else min(alarm, wakeup)

@@ -20,7 +20,6 @@ from .restoring import add_departed
 
 if TYPE_CHECKING:
     from ..machine.records import Record
-    from .scheduler import Schedulable
     from .views import Updates
 
 
@@ -50,13 +49,16 @@ def fork(
         world.mail.watches.link(watcher, target)
 
     shown: Updates = {}
+    departed = {}
     for actor in origin.departed:
         reason = actor.instance.reason or "stopped"
-        twin = add_departed(world, actor.id, actor.plan, actor.name, actor.tags, reason)
+        departed[actor] = twin = add_departed(
+            world, actor.id, actor.plan, actor.name, actor.tags, reason
+        )
         if actor.shown is not None:
             shown[twin] = actor.shown
     copier, pending = Copier(), origin.views.pending
-    twins: dict[Schedulable, Schedulable] = {}
+    twins: dict[Any, Any] = {}
     for actor in origin.actors.values():
         if seed is None:
             stream = actor.instance.stream.copy()
@@ -77,5 +79,7 @@ def fork(
             world.views.pending[twin] = pending[actor]
     world.scheduler.add_copies(twins)
     world.views.show(shown)
+    if world.map is not None and origin.map is not None:
+        world.map.copy_from(origin.map, twins | departed)
     world.fail_tasks("the world was forked")
     return world

@@ -13,6 +13,7 @@ from .directory import Address, check_address
 from .immutable import check_mail
 from .inbox import Command, Input
 from .journal import Origin
+from .map_link import MapLink
 from .public import check_point
 from .state import TaskRequest, WorldState
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 class Link:
     def __init__(self, world: WorldState) -> None:
         self.params = read_only(world.options.params)
+        self.map = None if world.map is None else MapLink(world.map, world.views)
         self._world = world
         self._views = world.views
         self._outbox = world.mail.outbox

@@ -1,8 +1,10 @@
 """The settings of a world and of its actors, checked once."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import attrs
 
@@ -13,6 +15,9 @@ from ..errors import check_count, check_number
 from ..machine.randomness import choose_seed
 from ..machine.records import Record, check_observer
 from .immutable import find_mutable
+
+if TYPE_CHECKING:
+    from ..maps.space import Space
 
 
 @attrs.frozen
@@ -41,6 +46,8 @@ class Options:
     actors_per_task: int
     mailbox: int
     wrap: tuple[float, ...] | None
+    space: Space | None
+    turns: bool
     on_error: OnError
     observer: Callable[[Record], object] | None
     params: dict[str, Any]
@@ -55,6 +62,8 @@ def make_options(
     actors_per_task: int = 1,
     mailbox: int = 256,
     wrap: Sequence[float] | None = None,
+    space: Space | None = None,
+    turns: bool = False,
     on_error: OnError = "raise",
     observer: Callable[[Record], object] | None = None,
     params: Mapping[str, Any] | None = None,
@@ -66,7 +75,9 @@ def make_options(
         max_lag=None if max_lag is None else check_number(max_lag, "max_lag"),
         actors_per_task=check_count(actors_per_task, "actors_per_task", least=1),
         mailbox=check_count(mailbox, "mailbox", least=1),
-        wrap=check_wrap(wrap),
+        wrap=check_wrap(wrap) if space is None else _wrap_of(space, check_wrap(wrap)),
+        space=space,
+        turns=bool(turns),
         on_error=check_on_error(on_error),
         observer=check_observer(observer),
         params=check_params(params),
@@ -98,6 +109,22 @@ def check_wrap(wrap: Sequence[float] | None) -> tuple[float, ...] | None:
     if not isinstance(wrap, Sequence) or len(wrap) not in (2, 3):
         raise ValueError(f"wrap is {wrap!r}. Use (width, height), or (width, height, depth).")
     return tuple(check_number(size, "A size in wrap", positive=True) for size in wrap)
+
+
+def check_space(space: object) -> None:
+    from ..maps.space import Space  # which needs NumPy
+
+    if not isinstance(space, Space):
+        hint = "its grid" if hasattr(space, "grid") else "a Grid or a Network, of fsm_actors.maps"
+        raise TypeError(f"space is {space!r:.80}. Pass {hint}.")
+
+
+def _wrap_of(space: Any, wrap: tuple[float, ...] | None) -> tuple[float, ...] | None:
+    check_space(space)
+    own = (float(space.width), float(space.height)) if getattr(space, "wrap", False) else None
+    if wrap not in (None, own):
+        raise ValueError(f"wrap is {wrap}, but the map is {space}. Use Grid(wrap=True) alone.")
+    return own
 
 
 def check_tags(tags: Iterable[Key]) -> tuple[Key, ...]:

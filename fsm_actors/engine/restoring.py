@@ -11,6 +11,7 @@ from ..machine.snapshot import names_of
 from ..storage.errors import SaveError
 from ..storage.machines import reinstate_saved
 from .actor import Actor, create, stand_in
+from .map_description import restore_resident
 from .options import OnError, Restart, check_on_error
 from .public import VALUES, Shown
 
@@ -34,6 +35,8 @@ def restore_actor(world: WorldState, plan: Plan, saved: Saved) -> Actor:
         actor = add_departed(world, saved["id"], plan, saved["name"], tags, saved["reason"])
     else:
         actor = _restore_running(world, plan, saved)
+    if world.map is not None:
+        restore_resident(world.map, actor, saved)
     world.mail.post((actor.id, piece["to"], piece["event"]) for piece in saved.get("mail", ()))
     world.mail.new_watches.extend((actor.id, who) for who in saved.get("new_watches", ()))
     if saved["shown"]:

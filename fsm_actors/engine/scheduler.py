@@ -13,7 +13,7 @@ on Trio each has a task. No result depends on the batches, or on the order in wh
 from __future__ import annotations
 
 import abc
-import contextlib
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, TypeAlias, cast
 
@@ -75,9 +75,12 @@ class Batch:
 
 
 class Scheduler:
-    def __init__(self, batch_size: int, order: Callable[[ActorId], int] | None) -> None:
-        """With `order`, a sort key, the actors of a batch take their turns in that order."""
-        self._batch_size = batch_size
+    def __init__(self, batch_size: int | None, order: Callable[[ActorId], int] | None) -> None:
+        """With no `batch_size` there is one batch, for good.
+
+        With `order`, a sort key, the actors of a batch take their turns in that order.
+        """
+        self._batch_size = batch_size or math.inf
         self._order = order
         self._with_room: dict[Batch, None] = {}
         self._busy: dict[Batch, None] = {}  # those with an actor that is not asleep
@@ -102,6 +105,7 @@ class Scheduler:
             batch, _ = self._with_room.popitem()
         else:
             batch = Batch()
+            batch.size = int(self._batch_size == math.inf)  # so that it is never left empty
             self.batch_count += 1
         actor.batch = batch
         batch.size += 1
@@ -193,12 +197,13 @@ class Scheduler:
         return jobs
 
     def run_tick(self, batch: Batch, tick: Tick) -> None:
-        if self.profile is not None or self._order is not None:
-            return self._run_one_by_one(batch, tick)
         if tick.mail:
-            before = tick.before
-            for actor, sender, event in tick.mail:
-                actor.receive(event, sender, None, before)
+            self.deliver(tick.mail, tick.before)
+        if self.profile is not None or self._order is not None:
+            order = self._order or (lambda _: 0)
+            for actor in sorted([*batch.lanes, *batch.awake], key=lambda actor: order(actor.id)):
+                self.run_turn(actor, tick)
+            return
         # Fixed now, since a turn can move an actor from one group to the other.
         awake = tuple(batch.awake) if batch.awake else ()
         if batch.lanes:
@@ -211,21 +216,30 @@ class Scheduler:
         for actor in awake:
             actor.tick(tick.dt, tick.now)
 
-    def _run_one_by_one(self, batch: Batch, tick: Tick) -> None:
-        order = self._order or (lambda _: 0)
-        for actor, sender, event in sorted(tick.mail, key=lambda mail: order(mail[0].id)):
-            with self._turn(actor):
-                actor.receive(event, sender, None, tick.before)
-        turns = [*batch.lanes.items(), *batch.awake.items()]
-        for actor, lane in sorted(turns, key=lambda turn: order(turn[0].id)):
-            with self._turn(actor):
-                if lane is None:
-                    actor.tick(tick.dt, tick.now)
-                else:
-                    for _, error in run_lanes([lane], tick.now, tick.dt):
-                        actor.finish_tick(error)
-
-    def _turn(self, actor: Schedulable) -> contextlib.AbstractContextManager[None]:
+    def deliver(self, mail: Iterable[Delivery], now: float) -> None:
+        if (order := self._order) is not None:
+            mail = sorted(mail, key=lambda piece: order(piece[0].id))
         if self.profile is None:
-            return contextlib.nullcontext()
-        return self.profile.turn(actor.plan.name, actor.machine.state)
+            for actor, sender, event in mail:
+                actor.receive(event, sender, None, now)
+            return
+        for actor, sender, event in mail:
+            with self.profile.turn(actor.plan.name, actor.machine.state):
+                actor.receive(event, sender, None, now)
+
+    def run_turn(self, actor: Schedulable, tick: Tick) -> None:
+        """One actor's share of a tick, which is nothing if it is asleep or has stopped."""
+        if self.profile is None:
+            return _run_turn(actor, tick)
+        with self.profile.turn(actor.plan.name, actor.machine.state):
+            _run_turn(actor, tick)
+
+
+def _run_turn(actor: Schedulable, tick: Tick) -> None:
+    if (batch := actor.batch) is None:
+        return
+    if (lane := batch.lanes.get(actor)) is not None:
+        for _, error in run_lanes((lane,), tick.now, tick.dt):
+            actor.finish_tick(error)
+    elif actor in batch.awake:
+        actor.tick(tick.dt, tick.now)

@@ -13,6 +13,7 @@ from .directory import Address, Directory
 from .inbox import Inbox, Input
 from .journal import Journal
 from .mail import Mail
+from .map_state import MapState
 from .scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -43,7 +44,9 @@ class WorldState:
         self.directory: Directory[Actor] = Directory()
         self.actors = self.directory.by_id  # from their spawn until they stop
         self.plans: dict[str, Plan] = {}  # of every chart that has had an actor
-        self.scheduler = Scheduler(options.actors_per_task, options.order)
+        self.scheduler = Scheduler(
+            None if options.turns else options.actors_per_task, options.order
+        )
         self.inbox = Inbox(options.mailbox)
         self.counts: Counter[Literal["dead_letters", "crashes", "restarts"]] = Counter()
         self._held_data: dict[int, None] = {}  # by id(), of each actor; smaller than a set
@@ -51,6 +54,9 @@ class WorldState:
         # What a turn does to anything but its own actor waits in one of these.
         self.mail = Mail(options.seed)
         self.views = views
+        self.map: MapState | None = None
+        if options.space is not None:
+            self.map = MapState(options.space, options.seed, time, views, self.mail)
         self.journal = Journal(options.observer)
         self.wakeups: Calendar[Waiter] = Calendar()
         self.newborn: list[Input] = []
@@ -82,6 +88,8 @@ class WorldState:
         return [(a.id, a.name, a.instance.reason or "stopped") for a in self.departed]
 
     def dead_letter(self, event: object, to: Address) -> None:
+        if event is None:
+            return
         self.counts["dead_letters"] += 1
         if self.journal.listening:
             actor = to if isinstance(to, ActorId) else None

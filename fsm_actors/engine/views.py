@@ -59,6 +59,8 @@ Updates: TypeAlias = dict[Visible, Shown | None]  # None for an actor that has s
 
 
 class Views:
+    is_partial = False  # as a shard's are, until `cover` has been called
+
     def __init__(self, space: Plane) -> None:
         self.space = space
         self.members: dict[Address, Visible] = {}  # by id and by name
@@ -105,6 +107,9 @@ class Views:
     def near(self, centre: Point, radius: float, tag: Key | None) -> list[Hit]:
         """In no order."""
         return self.space.near(self.members, centre, radius, tag)
+
+    def cover(self, centre: Point | None, radius: float) -> None:
+        """Make sure of all who are within `radius` or, with no centre, of everyone."""
 
     def outside_view(self, actor: Visible) -> View | None:
         """For outside code, which also sees who has started or stopped since the last tick."""

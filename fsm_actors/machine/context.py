@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from ..chart.events import Key
     from ..chart.view import View
-    from .host import WorldLink
+    from .host import MapLink, WorldLink
     from .instance import Instance
 
     Data_co = TypeVar("Data_co", covariant=True, default=Any)
@@ -249,6 +249,70 @@ class Context(Generic[Data_co]):
             machine.tasks = {task: owner}
         else:
             machine.tasks[task] = owner
+
+    # On a map. A cell is an (x, y), or a node of a network. Changes wait for the end of the tick.
+
+    @property
+    def cell(self) -> Any:
+        """The cell that its public `x` and `y` lie in, or its public `node`."""
+        return self._map("cell").cell(self._machine.host)
+
+    def cells(self, radius: int = 1) -> list[Any]:
+        """The cells within `radius` steps that are not blocked, without its own."""
+        return self._map("cells").cells(self._machine.host, radius)
+
+    def neighbors(self, radius: int = 1, tag: Key | None = None) -> list[View]:
+        """The actors in the cells within `radius` steps, but not in its own."""
+        return self._map("neighbors").neighbors(self._machine.host, radius, tag)
+
+    def occupants(self, cell: Any, tag: Key | None = None) -> list[View]:
+        """The other actors in that cell, in order of id."""
+        return self._map("occupants").occupants(self._machine.host, cell, tag)
+
+    def move_to(self, cell: Any) -> None:
+        """Go to any cell, or get `Blocked` if it is blocked or full. The last call wins."""
+        self._map("move_to").move_to(self._machine.host, cell)
+
+    def path(self, to: Any) -> tuple[Any, ...] | None:
+        """A cheapest way to a cell, a view or an actor, with both ends; `None` if there is none.
+
+        It goes round walls and closed doors, but not round other actors.
+        """
+        return self._map("path").path(self._machine.host, to)
+
+    def step_towards(self, to: Any) -> Any:
+        """`move_to` the next cell of `path`, and return it; `None` if there is none."""
+        return self._map("step_towards").step_towards(self._machine.host, to)
+
+    def can_see(self, target: Any) -> bool:
+        """Whether no wall or closed door hides that cell, view or actor."""
+        return self._map("can_see").can_see(self._machine.host, target)
+
+    def set_blocked(self, cell: Any, blocked: bool) -> None:
+        """Close or open a cell, as a door does. Those who are in it can still leave."""
+        self._map("set_blocked").set_blocked(self._machine.host, cell, blocked)
+
+    def layer(self, name: str, at: Any = None) -> float:
+        """That layer's value in its own cell, or in `at`."""
+        return self._map("layer").layer(self._machine.host, name, at)
+
+    def add(self, name: str, amount: float, at: Any = None) -> None:
+        """Add to that layer in its own cell, or in `at`."""
+        self._map("add").add(self._machine.host, name, amount, at)
+
+    def take(self, name: str, amount: float | None = None, at: Any = None) -> None:
+        """Take up to `amount` from that layer, or all there is. `Taken` says how much it got."""
+        self._map("take").take(self._machine.host, name, amount, at)
+
+    def _map(self, name: str) -> MapLink:
+        machine = self._machine
+        world = machine.world if machine.hook is not None else None
+        if (link := (world or self._world(name)).map) is None:
+            raise ChartError(
+                f"me.{name} needs a map, but this world has none. "
+                "Open it with space=Grid(...), from fsm_actors.maps."
+            )
+        return link
 
     def _running(self, name: str) -> Instance:
         machine = self._machine

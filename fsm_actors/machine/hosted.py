@@ -41,6 +41,14 @@ class HostedMachine(StateMachine[Any]):
         machine.now = now
         steps.handle(machine, event, sender, asker)
 
+    @property
+    def has_immediate_rows(self) -> bool:
+        return bool(self._instance.config.immediate)
+
+    def try_immediate_rows(self, now: float) -> None:
+        self._instance.now = now
+        steps.settle(self._instance)
+
     def update(self, dt: float, now: float = 0.0) -> None:
         steps.tick(self._instance, now, dt)
 

@@ -23,7 +23,7 @@ logger = logging.getLogger("fsm_actors")
 
 _LONGEST_FILE_NAME = 200
 _RETRY_SECONDS = 10.0
-_DECIDED_BY_A_SAVE = ("seed", "tick_rate", "wrap")
+_DECIDED_BY_A_SAVE = ("seed", "tick_rate", "wrap", "turns")
 
 
 @contextlib.asynccontextmanager

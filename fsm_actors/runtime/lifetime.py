@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import trio
 
@@ -19,6 +19,9 @@ from ..world.opening import prepare
 from ..world.world import World
 from .driver import TrioDriver
 from .interrupts import guarded_against_interrupts
+
+if TYPE_CHECKING:
+    from ..maps import Space
 
 
 @contextlib.asynccontextmanager
@@ -40,6 +43,8 @@ async def open_world(
     record: FilePath | None = None,
     metadata: Mapping[str, Any] | None = None,
     params: Mapping[str, Any] | None = None,
+    space: Space | None = None,
+    turns: bool | None = None,
 ) -> AsyncIterator[World]:
     """Run a world for the length of an `async with` block.
 
@@ -48,10 +53,13 @@ async def open_world(
     outside events. `wrap` is the `(width, height)` of a torus. `observer` is called with every
     record, between ticks. `params` are immutable values, which hooks read as `me.params`.
 
-    `restore` carries on from a save, with its seed, tick rate and wrap. It needs the actors'
-    `charts`, and any `classes` that their code does not mention; `migrate` may first change the
-    file's contents. `record` logs all outside input, for a replay. `metadata` is JSON-ready data
-    that goes into saves and recordings.
+    `space` is a map, from `fsm_actors.maps`. With `turns`, the actors of a tick act one at a time,
+    and each sees what those before it did.
+
+    `restore` carries on from a save, with its seed, tick rate, wrap and turns. It needs the same
+    `space`, the actors' `charts`, and any `classes` that their code does not mention; `migrate` may
+    first change the file's contents. `record` logs all outside input, for a replay. `metadata` is
+    JSON-ready data that goes into saves and recordings.
 
     Leaving the block handles the accepted input and runs the exit hooks, also when cancelled.
     Under `on_error="raise"`, the default, failing hooks cancel the block and come out in one
@@ -74,6 +82,8 @@ async def open_world(
         record=record,
         metadata=metadata,
         params=params,
+        space=space,
+        turns=turns,
     )
     async with running(driver) as world:
         yield world

@@ -9,7 +9,7 @@ import math
 import os
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import attrs
 import trio
@@ -31,8 +31,11 @@ from ..world.recording import KIND, take_fingerprints
 from ..world.saving import Catalog
 from ..world.world import World, driver_of
 from .runs import digest_if_plain
-from .scenarios import ScenarioLike, Values, load_scenario
+from .scenarios import ScenarioLike, Values, load_scenario, options_of
 from .starting import DEFAULT_ACTORS_PER_TASK, find_charts_on_trio, read_origin
+
+if TYPE_CHECKING:
+    from ..maps import Space
 
 ReplaySource: TypeAlias = ScenarioLike | Iterable[Chart[Any]]
 
@@ -117,7 +120,7 @@ class Replay:
                 self.divergence = Divergence(self.world.tick, self._last_match, (str(holder),))
                 return
             chart, policy = self._catalog.chart(item["spawn"]), read_on_error(item["on_error"])
-            driver.spawn(chart, item["data"], item["name"], item["tags"], policy)
+            driver.spawn(chart, item["data"], item["name"], item["tags"], policy, replayed=True)
         elif (actor := engine.actors.get(item["actor"])) is None:
             return  # it had stopped by the time the input was handled
         elif "stop" in item:
@@ -152,11 +155,13 @@ async def open_replay(
     *,
     classes: Iterable[type] = (),
     observer: Callable[[Record], object] | None = None,
+    space: Space | None = None,
 ) -> AsyncIterator[Replay]:
     """Step through a recording: `await it.advance(tick)`, then look at `it.world`.
 
     `source` is the scenario, or a list of the charts. No task is started, and no exit hook runs
-    at the end. `params` is needed only for those that have no form as text.
+    at the end. `params` is needed only for those that have no form as text, and `space` for a
+    map that is not the scenario's.
     """
     header, entries = _read_recording(path)
     if isinstance(source, Iterable) and not isinstance(source, str):
@@ -164,9 +169,11 @@ async def open_replay(
     else:
         scenario = load_scenario(source)
         params, seed = read_origin(scenario, path, header, params or {})
-        charts, found = await find_charts_on_trio(scenario, params, seed)
+        declared = options_of(scenario, params, seed)
+        space = declared["space"] = space or declared.get("space")
+        charts, found = await find_charts_on_trio(scenario, params, declared | {"seed": seed})
         catalog = Catalog(charts, [*classes, *found])
-    options = {"actors_per_task": DEFAULT_ACTORS_PER_TASK, "observer": observer}
+    options = {"actors_per_task": DEFAULT_ACTORS_PER_TASK, "observer": observer, "space": space}
     driver = resume(functools.partial(TrioDriver, runs_tasks=False), path, header, catalog, options)
     async with running(driver) as world:
         try:
@@ -184,11 +191,14 @@ def replay(
     until: int | None = None,
     classes: Iterable[type] = (),
     observer: Callable[[Record], object] | None = None,
+    space: Space | None = None,
 ) -> ReplayResult:
     """Play a recording flat out, up to the tick `until`. See `open_replay` for the rest."""
 
     async def play() -> ReplayResult:
-        async with open_replay(source, path, params, classes=classes, observer=observer) as playing:
+        async with open_replay(
+            source, path, params, classes=classes, observer=observer, space=space
+        ) as playing:
             await playing.advance(until)
             return playing.result()
 

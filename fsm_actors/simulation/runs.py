@@ -261,7 +261,8 @@ class Run:
         start = plan_start(self.scenario, self.params, self.resume, given)
         if self.resume is None:
             return start.params, start.options
-        found = await find_charts_on_trio(self.scenario, start.params, start.saved_seed)
+        scratch = start.options | {"seed": start.first_seed}
+        found = await find_charts_on_trio(self.scenario, start.params, scratch)
         return start.params, start.options | found._asdict()
 
     def _sampler(self, meter: Meter) -> Sampler:

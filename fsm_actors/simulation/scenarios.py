@@ -23,7 +23,17 @@ from .parameters import Parameters
 Result = TypeVar("Result")
 Values: TypeAlias = Mapping[str, Any]
 
-_WORLD_OPTIONS = ("tick_rate", "wrap", "on_error", "mailbox", "max_lag", "actors_per_task", "seed")
+WORLD_OPTIONS = (
+    "tick_rate",
+    "wrap",
+    "on_error",
+    "mailbox",
+    "max_lag",
+    "actors_per_task",
+    "seed",
+    "space",
+    "turns",
+)
 
 _CHART_FILES = (".csv", ".tsv", ".xlsx", ".yaml", ".yml", ".json", ".toml", ".scxml", ".xml")
 
@@ -140,13 +150,19 @@ def with_parameters(function: Callable[..., Result], params: Values) -> Callable
     )
 
 
-def options_of(scenario: Scenario, params: Values) -> dict[str, Any]:
+def options_of(scenario: Scenario, params: Values, seed: int) -> dict[str, Any]:
+    """`world_options` gets `seed` too if it asks for it, so that a map can be drawn from it."""
     declared = scenario.world_options
-    options = dict(with_parameters(declared, params)() if callable(declared) else declared)
+    if callable(declared):
+        asked = inspect.signature(declared).parameters.get("seed")
+        if asked is not None and asked.default is asked.empty:
+            params = {"seed": seed, **params}
+        declared = with_parameters(declared, params)()
+    options = dict(declared)
     for name in options:
-        if name not in _WORLD_OPTIONS:
+        if name not in WORLD_OPTIONS:
             raise ScenarioError(
-                f"{scenario.name}: world_options has {name!r}. {suggest(name, _WORLD_OPTIONS)}"
+                f"{scenario.name}: world_options has {name!r}. {suggest(name, WORLD_OPTIONS)}"
             )
     return options
 

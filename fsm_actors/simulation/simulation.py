@@ -63,11 +63,11 @@ class Simulation:
             hint = "Use resume." if name == "restore" else suggest(name, _OPTIONS)
             raise TypeError(f"A Simulation has no option {name!r}. {hint}")
         loaded = load_scenario(scenario)
-        params, options, saved_seed = plan_start(
+        params, options, first_seed = plan_start(
             loaded, params or {}, resume, world_options | {"seed": seed}
         )
         if resume is not None:
-            found = find_charts(loaded, params, saved_seed)
+            found = find_charts(loaded, params, options | {"seed": first_seed})
             own = {chart.name: chart for chart in options.get("charts", ())}
             options["charts"] = ({chart.name: chart for chart in found.charts} | own).values()
             options["classes"] = [*found.classes, *options.get("classes", ())]
@@ -269,4 +269,6 @@ def _fork(
     driver.charts.update(origin.charts)
     if seed is None:
         driver.random.setstate(origin.random.getstate())
+    elif origin.engine.map is not None:  # which may have been drawn from the seed
+        driver.metadata.setdefault("first_seed", origin.engine.options.seed)
     return driver

@@ -13,6 +13,7 @@ from ..engine.engine import Engine
 from ..engine.immutable import find_mutable
 from ..engine.options import make_options
 from ..errors import ScenarioError
+from ..machine.randomness import choose_seed
 from ..runtime.driver import TrioDriver
 from ..runtime.lifetime import running
 from ..storage.classes import reachable
@@ -23,7 +24,7 @@ from ..world.driver import Driver
 from ..world.saving import KIND
 from ..world.sync import SyncDriver, complete
 from ..world.world import World
-from .scenarios import Scenario, Values, options_of, parameters_of, set_up
+from .scenarios import WORLD_OPTIONS, Scenario, Values, options_of, parameters_of, set_up
 
 DEFAULT_ACTORS_PER_TASK = 1000
 
@@ -31,7 +32,7 @@ DEFAULT_ACTORS_PER_TASK = 1000
 class Start(NamedTuple):
     params: dict[str, Any]
     options: dict[str, Any]  # of `open_world`, but for the charts and classes of a save
-    saved_seed: int
+    first_seed: int  # the one that `setup` had
 
 
 def plan_start(
@@ -39,11 +40,13 @@ def plan_start(
 ) -> Start:
     """`given` are options that override the scenario's, unless they are None."""
     if resume is None:
-        params, seed = parameters_of(scenario).complete(params), 0
-        options = options_of(scenario, params)
+        params, seed = parameters_of(scenario).complete(params), choose_seed(given.get("seed"))
+        options = options_of(scenario, params, seed)
+        if options.get("seed") is None:
+            options["seed"] = seed
     else:
         params, seed = read_origin(scenario, resume, read_save(resume, KIND), params)
-        options = options_of(scenario, params)
+        options = options_of(scenario, params, seed)
         options |= {"seed": None, "restore": resume, "migrate": scenario.migrate_save}
     options = {"actors_per_task": DEFAULT_ACTORS_PER_TASK} | options
     options |= {name: value for name, value in given.items() if value is not None}
@@ -88,7 +91,9 @@ def read_origin(
     Only parameters that it could not store need be given.
     """
     with reading(os.fspath(path)):
-        texts, seed = dict(document["metadata"]).get("parameters", {}), document["world"]["seed"]
+        metadata = dict(document["metadata"])
+        texts = metadata.get("parameters", {})
+        seed = metadata.get("first_seed", document["world"]["seed"])  # A fork may have a new one.
     parameters = parameters_of(scenario)
     stored = {name: parameters.parse(name, text) for name, text in texts.items()}
     for name, value in given.items():
@@ -107,16 +112,16 @@ class Found(NamedTuple):
     classes: list[type]
 
 
-def find_charts(scenario: Scenario, params: Values, seed: int) -> Found:
-    driver = SyncDriver(_scratch_engine(scenario, params, seed), on_task=lambda _: None)
+def find_charts(scenario: Scenario, params: Values, options: Values) -> Found:
+    driver = SyncDriver(_scratch_engine(scenario, params, options), on_task=lambda _: None)
     driver.name_charts()
     complete(set_up(scenario, World(driver), params))
     return _found_in(driver, scenario)
 
 
-async def find_charts_on_trio(scenario: Scenario, params: Values, seed: int) -> Found:
+async def find_charts_on_trio(scenario: Scenario, params: Values, options: Values) -> Found:
     """For a `setup` that may need Trio."""
-    driver = TrioDriver(_scratch_engine(scenario, params, seed), runs_tasks=False)
+    driver = TrioDriver(_scratch_engine(scenario, params, options), runs_tasks=False)
     driver.name_charts()
     async with running(driver) as world:
         try:
@@ -126,10 +131,9 @@ async def find_charts_on_trio(scenario: Scenario, params: Values, seed: int) -> 
     return _found_in(driver, scenario)
 
 
-def _scratch_engine(scenario: Scenario, params: Values, seed: int) -> Engine:
-    options = options_of(scenario, params)
-    options.update(seed=seed, params=world_params(scenario, params))
-    return Engine(make_options(**options))
+def _scratch_engine(scenario: Scenario, params: Values, options: Values) -> Engine:
+    own = {name: options[name] for name in WORLD_OPTIONS if options.get(name) is not None}
+    return Engine(make_options(**own, params=world_params(scenario, params)))
 
 
 def _found_in(driver: Driver, scenario: Scenario) -> Found:

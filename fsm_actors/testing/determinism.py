@@ -56,7 +56,7 @@ def check_determinism(
             raise TypeError(
                 f"{name} is a parameter of the scenario. Pass params={{{name!r}: ...}}."
             )
-    options = options_of(loaded, values) | {"params": world_params(loaded, values)} | options
+    options = options_of(loaded, values, seed) | {"params": world_params(loaded, values)} | options
     setup = functools.partial(loaded.setup, **values)
 
     def run() -> str | None:

@@ -88,10 +88,19 @@ class Driver(abc.ABC):
         name: str | None,
         tags: Iterable[Key],
         on_error: OnError,
+        replayed: bool = False,
     ) -> Actor:
+        """A `replayed` spawn was accepted once, when the map may have been in mid-tick."""
+        state = None if replayed else self.engine.map
+
+        def check(item: Input) -> None:
+            self.check_recordable(item)
+            if state is not None:
+                state.book(item.actor)
+
         if self._names_charts and (known := self.charts.get(freeze(chart).name)):
             check_alike(freeze(known), freeze(chart))
-        item = self.engine.spawn(chart, data, name, tags, on_error, self.check_recordable)
+        item = self.engine.spawn(chart, data, name, tags, on_error, check)
         self.charts.setdefault(chart.name, chart)
         self.accept(item)
         return item.actor

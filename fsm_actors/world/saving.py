@@ -9,7 +9,8 @@ from ..chart.chart import Chart, freeze
 from ..engine.collector import collector_paused
 from ..engine.description import Described, describe_world
 from ..engine.engine import Engine
-from ..engine.options import check_params, check_wrap, make_options
+from ..engine.map_description import check_residents, check_same_map, restore_map
+from ..engine.options import check_params, check_space, check_wrap, make_options
 from ..engine.restoring import read_on_error, restore_actor, restore_rank
 from ..errors import check_number, suggest
 from ..storage.classes import KnownClasses
@@ -80,7 +81,14 @@ def restore_world(place: str, document: Document, catalog: Catalog, options: Doc
         settings = catalog.revive(document["world"])
         saved = _read_options(settings)
         tick, spawned = int(settings["tick"]), int(settings["spawned"])
-    for name in ("seed", "tick_rate", "wrap"):
+        saved_map = settings.get("map")
+    if (space := options.get("space")) is not None:
+        check_space(space)
+    with reading(place):
+        check_same_map(saved_map, space)
+    if space is not None:
+        options, saved["wrap"] = options | {"wrap": None}, None  # The map has its own.
+    for name in ("seed", "tick_rate", "wrap", "turns"):
         if options.get(name, saved[name]) != saved[name]:
             raise ValueError(
                 f"{name} is {options[name]!r}, but {place} has {saved[name]!r}. Leave {name} out."
@@ -89,6 +97,10 @@ def restore_world(place: str, document: Document, catalog: Catalog, options: Doc
     engine = Engine(make_options(**saved | options | {"params": params}), tick, spawned)
     with reading(place):
         _populate(engine, document["actors"], catalog)
+        if engine.map is not None:
+            restore_map(engine.map, saved_map)
+            if saved_map["fingerprint"] is None:
+                check_residents(engine.map)
     return engine
 
 
@@ -97,6 +109,7 @@ def _read_options(saved: Document) -> Document:
         "seed": int(saved["seed"]),
         "tick_rate": check_number(saved["tick_rate"], "tick_rate", positive=True),
         "wrap": check_wrap(saved["wrap"]),
+        "turns": bool(saved.get("turns")),
         "on_error": read_on_error(saved["on_error"]),
         "params": dict(saved.get("params", {})),
     }

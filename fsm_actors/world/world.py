@@ -26,6 +26,9 @@ from .ref import ActorRef
 from .subscription import Subscription
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from ..chart.chart import Chart
     from ..chart.events import Key
     from ..chart.view import View
@@ -120,6 +123,25 @@ class World:
     def nearby(self, radius: float, tag: Key | None = None, *, at: Sequence[float]) -> list[View]:
         """The views within `radius` of `at`, by distance and then id."""
         return self._use("world.nearby").views.outside_near(check_point(at, "at"), radius, tag)
+
+    # The map.
+
+    @property
+    def space(self) -> Any:
+        """The `Grid` or `Network`, with its doors as they now are; `None` if there is none."""
+        self._driver.check_caller("world.space")
+        return self._engine.map and self._engine.map.space
+
+    def layer(self, name: str) -> NDArray[np.float64]:
+        """A read-only copy of a layer's present values. Works on a closed world too."""
+        self._driver.check_caller("world.layer")
+        if self._engine.map is None:
+            raise KeyError(f"The world has no map, and so no layer {name!r}. Give it a space.")
+        values = self._engine.map.layer(name).copy()
+        values.setflags(write=False)
+        return values
+
+    # Many at once.
 
     async def broadcast(self, event: object, tag: Key | None = None) -> None:
         """Send `event` to every actor, or to those with `tag`, waiting for room where needed."""

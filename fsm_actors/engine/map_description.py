@@ -1,0 +1,102 @@
+"""A world's map as plain values, and the way back.
+
+The map itself is not described, only its fingerprint: like a chart, it is given to a restore.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from typing import TYPE_CHECKING, Any
+
+from ..storage.errors import SaveError
+from .map_state import Change, MapState, Resident
+
+if TYPE_CHECKING:
+    from ..maps.space import Space
+
+Saved = dict[str, Any]
+
+_STORED_AS = "<f8"
+
+
+def describe_map(state: MapState) -> Saved:
+    doors = sorted(state.doors.items(), key=lambda door: state.base.index_of(door[0]))
+    return {
+        "kind": repr(state.base),
+        "fingerprint": state.base.fingerprint,
+        "doors": [list(door) for door in doors],
+        "layers": {
+            name: state.layers[name].astype(_STORED_AS).tobytes() for name in sorted(state.layers)
+        },
+    }
+
+
+def check_same_map(saved: Saved | None, space: Space | None) -> None:
+    """A migration accepts any map by setting the fingerprint to None."""
+    if saved is None:
+        if space is not None:
+            raise SaveError("it is of a world with no map. Leave space out.")
+    elif space is None:
+        raise SaveError(f"it is of a world with a map, {saved['kind']}. Pass that as space=.")
+    elif saved["fingerprint"] not in (None, space.fingerprint):
+        differs = (
+            f"{space} is not {saved['kind']}"
+            if repr(space) != saved["kind"]
+            else "its walls, edges, costs or capacity differ"
+        )
+        raise SaveError(
+            f"it was made on another map: {differs}. Pass the map that it had, or to accept this "
+            'one, have a migration set document["world"]["map"]["fingerprint"] to None.'
+        )
+
+
+def restore_map(state: MapState, saved: Saved) -> None:
+    """A layer that is new since the save keeps its first values."""
+    import numpy as np
+
+    state.set_doors({state.base.cell_at(cell): bool(shut) for cell, shut in saved.get("doors", ())})
+    for name, stored in saved.get("layers", {}).items():
+        if name not in state.layers:
+            raise SaveError(f"it has the layer {name!r}, which this map has not.")
+        values = np.frombuffer(stored, _STORED_AS)
+        if values.size != state.layers[name].size:
+            raise SaveError(f"its layer {name!r} is of another size than this map.")
+        state.layers[name].flat[:] = values
+
+
+def describe_resident(state: MapState, actor: Resident) -> Saved:
+    """Most have nothing to say, as their data tells their cell."""
+    cell = state.cells.get(actor)
+    if cell is not None and not actor.stopped:
+        with contextlib.suppress(TypeError, ValueError):
+            cell = None if cell == state.cell_in(actor.machine.data) else cell
+    parts = {
+        "cell": cell,
+        "move": state.moves.get(actor),
+        "map_changes": [list(change) for change in state.changes.get(actor, ())] or None,
+    }
+    return {name: part for name, part in parts.items() if part is not None}
+
+
+def restore_resident(state: MapState, actor: Resident, saved: Saved) -> None:
+    cell_at = state.base.cell_at
+    if state.has_place(actor) and ("cell" in saved or not actor.stopped):
+        cell = cell_at(saved["cell"]) if "cell" in saved else state.cell_in(actor.machine.data)
+        state.base.index_of(cell)
+        state.place(actor, cell)
+        if "move" in saved:
+            state.moves[actor] = cell_at(saved["move"])
+    for kind, cell, layer, value in saved.get("map_changes", ()):
+        state.changes.setdefault(actor, []).append(Change(kind, cell_at(cell), layer, value))
+
+
+def check_residents(state: MapState) -> None:
+    """For a save that was made on another map. One may stand in a door that has closed."""
+    for cell in state.residents:
+        running = list(state.running_in(cell))
+        for number, actor in enumerate(running):
+            obstacle = state.crowding(actor, running[:number])
+            if state.base.is_blocked(cell) and cell not in state.doors:
+                obstacle = "is a wall"
+            if obstacle is not None:
+                raise SaveError(f"the {actor} is at {cell!r}, which on this map {obstacle}.")

@@ -1,0 +1,12 @@
+"""Grids and networks for actors to live on, with paths, sight and layers of resources."""
+
+from ..extras import import_extra
+
+import_extra("numpy", "maps", "A map")
+
+from ..chart.events import Blocked, Taken  # noqa: E402
+from .grid import Grid  # noqa: E402
+from .network import Network  # noqa: E402
+from .space import Layer, Space  # noqa: E402
+
+__all__ = ["Blocked", "Grid", "Layer", "Network", "Space", "Taken"]

@@ -1,0 +1,247 @@
+"""`Grid`: square cells, with walls and terrain."""
+
+from __future__ import annotations
+
+import functools
+import math
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from math import floor
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..chart.view import View
+from ..errors import check_count
+from .grid_paths import Cell, GridPaths
+from .sight import is_clear
+from .space import Capacity, Layer, PerCell, Space, Values
+
+MAX_CELLS = 2048 * 2048
+
+
+class Grid(Space):
+    """`width` by `height` cells, each an `(x, y)`. With `wrap`, opposite edges meet.
+
+    With `diagonal`, a cell has eight neighbors; without, four. `blocked` is the walls: cells, or an
+    array of bools indexed `[x, y]`. `costs` is what it costs to step into each cell: an array, or a
+    dict where those left out cost 1. `capacity` is how many actors a cell holds, or a dict of that
+    by tag. `layers` are by name, each a `Layer` or just its values.
+    """
+
+    fields = ("x", "y")
+
+    def __init__(
+        self,
+        width: int,
+        height: int,
+        *,
+        wrap: bool = False,
+        diagonal: bool = True,
+        blocked: Iterable[tuple[int, int]] | NDArray[Any] = (),
+        costs: PerCell | None = None,
+        capacity: Capacity = None,
+        layers: Mapping[str, Layer | PerCell] | None = None,
+    ) -> None:
+        self._width = check_count(width, "width", least=1)
+        self._height = check_count(height, "height", least=1)
+        check_size(self._width, self._height)
+        self._wrap, self._diagonal = bool(wrap), bool(diagonal)
+        super().__init__((self._width, self._height), capacity, layers)
+        walls = self._read_walls(blocked)
+        self._costs: Values | None = None
+        if costs is not None:
+            terrain = self._per_cell(costs, "costs", missing=1)
+            walls |= terrain == math.inf
+            terrain[walls & ~((terrain > 0) & (terrain < math.inf))] = 1
+            if (terrain <= 0).any():
+                x, y = np.argwhere(terrain <= 0)[0].tolist()
+                raise ValueError(f"The cost of {x, y} is {terrain[x, y]}. Use a number above 0.")
+            terrain.flags.writeable = False
+            self._costs = terrain if (terrain != 1).any() else None
+        self._walls = walls.tobytes()  # of cell (x, y) at x * height + y
+        self._has_walls = 1 in self._walls
+
+    @classmethod
+    def from_text(
+        cls,
+        text: str,
+        *,
+        walls: str = "#",
+        wrap: bool = False,
+        diagonal: bool = True,
+        costs: PerCell | None = None,
+        capacity: Capacity = None,
+        layers: Mapping[str, Layer | PerCell] | None = None,
+    ) -> Self:
+        """A character for each cell, with y = 0 on the first line. Those in `walls` are blocked.
+
+        `costs` may be by character. A text that opens with a line break, as one in triple quotes
+        does, loses that line and its indentation. Short lines are filled with spaces.
+        """
+        text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        if text.startswith("\n"):
+            text = textwrap.dedent(text).lstrip("\n")
+        lines = text.rstrip("\n").split("\n")
+        if not (width := max(map(len, lines))):
+            raise ValueError("The text of a map is empty. Write a line for each row.")
+        if "\t" in text and "\t" not in walls:
+            row = next(y for y, line in enumerate(lines) if "\t" in line)
+            raise ValueError(f"Row {row} of the map has a tab. Use one character for each cell.")
+        check_size(width, len(lines))
+        characters = np.array([list(line.ljust(width)) for line in lines]).T
+        if isinstance(costs, Mapping) and all(isinstance(key, str) for key in costs):
+            by_character = {key: float(cost) for key, cost in costs.items()}
+            costs = np.ones(characters.shape)
+            for key, cost in by_character.items():
+                costs[np.isin(characters, list(key))] = cost
+        return cls(
+            width,
+            len(lines),
+            wrap=wrap,
+            diagonal=diagonal,
+            blocked=np.isin(characters, list(walls)),
+            costs=costs,
+            capacity=capacity,
+            layers=layers,
+        )
+
+    def __repr__(self) -> str:
+        return f"<Grid of {self._width} by {self._height}{', wrapped' if self._wrap else ''}>"
+
+    @property
+    def width(self) -> int:
+        """Cells along x."""
+        return self._width
+
+    @property
+    def height(self) -> int:
+        """Cells along y."""
+        return self._height
+
+    @property
+    def wrap(self) -> bool:
+        """Whether opposite edges meet."""
+        return self._wrap
+
+    @property
+    def diagonal(self) -> bool:
+        """Whether a cell has eight neighbors, not four."""
+        return self._diagonal
+
+    @property
+    def walls(self) -> NDArray[np.bool_]:
+        """Which cells are blocked, as a read-only array indexed `[x, y]`."""
+        return np.frombuffer(self._walls, np.bool_).reshape(self._shape)
+
+    @property
+    def costs(self) -> Values:
+        """What it costs to step into each cell, as a read-only array indexed `[x, y]`."""
+        return np.broadcast_to(1.0, self._shape) if self._costs is None else self._costs
+
+    # Cells.
+
+    def __contains__(self, cell: object) -> bool:
+        x, y = self.cell_at(cell)
+        return 0 <= x < self._width and 0 <= y < self._height
+
+    def cell_at(self, place: Any) -> Cell:
+        try:
+            x, y = place if type(place) is tuple else _coordinates(place)
+            x, y = floor(x), floor(y)
+        except (AttributeError, OverflowError, TypeError, ValueError):
+            raise TypeError(
+                f"{place!r} is not a place on a grid. Use (x, y), or a view with x and y."
+            ) from None
+        return (x % self._width, y % self._height) if self._wrap else (x, y)
+
+    def index_of(self, cell: Cell) -> Cell:
+        x, y = cell
+        if 0 <= x < self._width and 0 <= y < self._height:
+            return cell
+        raise ValueError(f"{cell} is outside the map, which is {self._width} by {self._height}.")
+
+    def is_blocked(self, cell: Cell) -> bool:
+        x, y = cell
+        if type(x) is int is type(y) and 0 <= x < self._width and 0 <= y < self._height:
+            return self._walls[x * self._height + y] == 1
+        return cell not in self or self.is_blocked(self.cell_at(cell))
+
+    def open_cells(self) -> list[Cell]:
+        xs, ys = np.nonzero(~self.walls)
+        return list(zip(xs.tolist(), ys.tolist(), strict=True))
+
+    def with_blocked(self, changes: Mapping[Cell, bool]) -> Self:
+        walls = self.walls.copy()
+        for cell, blocked in changes.items():
+            walls[self.index_of(self.cell_at(cell))] = blocked
+        return self._changed(_walls=walls.tobytes(), _has_walls=bool(walls.any()))
+
+    def _around(self, cell: Cell, radius: int) -> Iterator[Cell]:
+        rows = self._span(cell[1], radius, self._height)
+        for x, dx in self._span(cell[0], radius, self._width):
+            for y, dy in rows:
+                if (dx or dy) and (self._diagonal or dx + dy <= radius):
+                    yield x, y
+
+    def _span(self, centre: int, radius: int, size: int) -> list[tuple[int, int]]:
+        """Each coordinate within `radius` on one axis, once, with its distance."""
+        if self._wrap:
+            low, high = centre - min(radius, (size - 1) // 2), centre + min(radius, size // 2)
+        else:
+            low, high = max(centre - radius, 0), min(centre + radius, size - 1)
+        return [(at % size, abs(at - centre)) for at in range(low, high + 1)]
+
+    def _read_walls(self, blocked: Iterable[Cell] | NDArray[Any]) -> NDArray[np.bool_]:
+        if isinstance(blocked, np.ndarray) and (
+            blocked.dtype == np.bool_ or blocked.shape[1:] != (2,)
+        ):
+            return np.array(self._per_cell(blocked, "blocked", missing=0), np.bool_)
+        walls = np.zeros(self._shape, np.bool_)
+        for cell in blocked:
+            walls[self.index_of(self.cell_at(cell))] = True
+        return walls
+
+    def _layout(self) -> Iterator[bytes]:
+        yield repr((self._shape, self._wrap, self._diagonal)).encode()
+        yield self._walls
+        if self._costs is not None:
+            yield self._costs.astype("<f8").tobytes()
+
+    # Sight.
+
+    def can_see(self, a: Any, b: Any) -> bool:
+        (x, y), end = sorted([self.cell_at(a), self.cell_at(b)])  # for a tie round a torus
+        if (x, y) not in self or end not in self:
+            return False
+        walls, width, height = self._walls, self._width, self._height
+        dx, dy = self._offset((x, y), end)
+        return is_clear(lambda x, y: walls[x % width * height + y % height], x, y, dx, dy)
+
+    def _offset(self, start: Cell, end: Cell) -> Cell:
+        dx, dy = end[0] - start[0], end[1] - start[1]
+        if self._wrap:
+            return int(math.remainder(dx, self._width)), int(math.remainder(dy, self._height))
+        return dx, dy
+
+    # Paths.
+
+    def _route(self, start: Cell, goal: Cell, whole: bool) -> tuple[Cell, ...] | None:
+        return self._paths.route(start, self._offset(start, goal), goal, whole)
+
+    @functools.cached_property
+    def _paths(self) -> GridPaths:
+        shape = self._width, self._height
+        return GridPaths(self._walls, shape, self._costs, self._wrap, self._diagonal)
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_CELLS:
+        raise ValueError(
+            f"A map of {width:,} by {height:,} has over {MAX_CELLS:,} cells, which is the limit."
+        )
+
+
+def _coordinates(place: Any) -> Any:
+    return (place.x, place.y) if isinstance(place, View) else place

@@ -1,0 +1,240 @@
+"""What grids and networks have in common: cells, a capacity and layers.
+
+A map never changes, so worlds, forks and rooms can share one. What changes in a world, such as its
+doors and the values of its layers, is in `engine/map_state.py`.
+"""
+
+from __future__ import annotations
+
+import abc
+import functools
+import hashlib
+import itertools
+import types
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from enum import Enum
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..errors import check_count
+
+if TYPE_CHECKING:
+    from ..chart.events import Key
+
+Values: TypeAlias = NDArray[np.float64]
+Capacity: TypeAlias = "int | Mapping[Any, int] | None"
+PerCell: TypeAlias = ArrayLike | Mapping[Any, float]
+
+_MOST_REMEMBERED = 1_000_000  # cells, in all the neighborhoods that are kept
+_MOST_STEPS = 200_000
+_WORKED_OUT = ("_paths", "_steps", "fingerprint")  # from the walls, when first needed
+
+
+@attrs.frozen(eq=False)
+class Layer:
+    """A number in each cell, such as its sugar.
+
+    `values` is an array indexed `[x, y]`, one number for all cells, or a dict by cell, where those
+    left out are 0. `update(values, dt)` runs once a tick, after the actors, and returns new values.
+    """
+
+    values: PerCell
+    update: Callable[[Values, float], ArrayLike] | None = attrs.field(
+        default=None, validator=attrs.validators.optional(attrs.validators.is_callable())
+    )
+
+
+class Space(abc.ABC):
+    """What a `Grid` and a `Network` both offer. It is not for subclassing."""
+
+    fields: ClassVar[tuple[str, ...]]  # the public fields that hold an actor's place
+    _has_walls: bool
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        capacity: Capacity,
+        layers: Mapping[str, Layer | PerCell] | None,
+    ) -> None:
+        self._shape = shape
+        self._capacity = _check_capacity(capacity)
+        self._neighborhoods: dict[tuple[Hashable, int], tuple[Any, ...]] = {}
+        self._layers: dict[str, Layer] = {}
+        for name, given in (layers or {}).items():
+            if not isinstance(name, str):
+                raise TypeError(f"A layer is named {name!r}. Use a string.")
+            layer = given if isinstance(given, Layer) else Layer(given)
+            values = self._per_cell(layer.values, f"Layer {name!r}", missing=0)
+            values.flags.writeable = False
+            self._layers[name] = Layer(values, layer.update)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self._fields_only(), "_neighborhoods": {}}
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    @property
+    def capacity(self) -> int | Mapping[Key, int] | None:
+        """How many actors a cell holds: in all, of each tag, or with `None`, any number."""
+        capacity = self._capacity
+        return types.MappingProxyType(capacity) if isinstance(capacity, dict) else capacity
+
+    @property
+    def layers(self) -> Mapping[str, Layer]:
+        """The layers as a world begins with them. `world.layer` gives their present values."""
+        return types.MappingProxyType(self._layers)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A hash of all but its layers, by which a save knows its map."""
+        capacity: object = self._capacity
+        if isinstance(capacity, dict):
+            capacity = sorted((_tag_name(tag), most) for tag, most in capacity.items())
+        digest = hashlib.blake2b(repr((self.fields, capacity)).encode(), digest_size=8)
+        for part in self._layout():
+            digest.update(part)
+        return digest.hexdigest()
+
+    # Cells.
+
+    @abc.abstractmethod
+    def __contains__(self, cell: object) -> bool: ...
+
+    @abc.abstractmethod
+    def cell_at(self, place: Any) -> Any:
+        """The cell that a position lies in, or that a view stands in. It may be off a grid."""
+
+    @abc.abstractmethod
+    def index_of(self, cell: Any) -> Any:
+        """Where a cell's value is in a layer's array."""
+
+    @abc.abstractmethod
+    def is_blocked(self, cell: Any) -> bool:
+        """Whether it is a wall, a closed door, or off the map."""
+
+    @abc.abstractmethod
+    def open_cells(self) -> list[Any]:
+        """All that are not blocked, in order."""
+
+    @abc.abstractmethod
+    def with_blocked(self, changes: Mapping[Any, bool]) -> Self:
+        """A copy in which those cells are blocked, or open."""
+
+    def around(self, cell: Any, radius: int = 1) -> tuple[Any, ...]:
+        """The other cells within `radius` steps, walls included, in a fixed order."""
+        try:
+            return self._neighborhoods[cell, radius]
+        except (KeyError, TypeError):
+            radius, cell = check_count(radius, "radius", least=0), self.cell_at(cell)
+        found = tuple(self._around(cell, radius))
+        if len(self._neighborhoods) * len(found) > _MOST_REMEMBERED:
+            self._neighborhoods.clear()
+        self._neighborhoods[cell, radius] = found
+        return found
+
+    def open_around(self, cell: Any, radius: int = 1) -> list[Any]:
+        """Those of `around` that are not blocked."""
+        cells = self.around(cell, radius)
+        if not self._has_walls:
+            return list(cells)
+        return [cell for cell in cells if not self.is_blocked(cell)]
+
+    # Paths and sight.
+
+    def path(self, start: Any, goal: Any) -> tuple[Any, ...] | None:
+        """A cheapest way, with both ends, or `None`. An end that is blocked gives `None`."""
+        start, goal = self.cell_at(start), self.cell_at(goal)
+        if self.is_blocked(start) or self.is_blocked(goal):
+            return None
+        return self._route(start, goal, whole=True)
+
+    def next_step(self, start: Any, goal: Any) -> Any:
+        """The second cell of `path`, or `None`. It is much quicker, as the rest is not traced."""
+        start, goal = self.cell_at(start), self.cell_at(goal)
+        steps = self._steps
+        if (step := steps.get((start, goal))) is not None:
+            return step
+        if start == goal or self.is_blocked(start) or self.is_blocked(goal):
+            return None
+        if (route := self._route(start, goal, whole=False)) is None:
+            return None
+        if len(route) > 2:
+            if len(steps) > _MOST_STEPS:
+                steps.clear()
+            steps.update(((cell, goal), after) for cell, after in itertools.pairwise(route))
+        return route[1]
+
+    @abc.abstractmethod
+    def can_see(self, a: Any, b: Any) -> bool:
+        """Whether each is in sight of the other."""
+
+    # What each kind supplies.
+
+    @abc.abstractmethod
+    def _layout(self) -> Iterable[bytes]: ...
+
+    @abc.abstractmethod
+    def _around(self, cell: Any, radius: int) -> Iterable[Any]: ...
+
+    @abc.abstractmethod
+    def _route(self, start: Any, goal: Any, whole: bool) -> tuple[Any, ...] | None:
+        """Unless `whole`, it may end after one step."""
+
+    @functools.cached_property
+    def _steps(self) -> dict[tuple[Hashable, Hashable], Hashable]:
+        """By cell and goal, along paths that took a search: for actors with a goal each."""
+        return {}
+
+    def _fields_only(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _WORKED_OUT}
+
+    def _changed(self, **fields: object) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(self._fields_only(), **fields)
+        return twin
+
+    def _per_cell(self, given: PerCell, what: str, missing: float) -> Values:
+        if isinstance(given, Mapping):
+            values = np.full(self._shape, float(missing))
+            for cell, value in given.items():
+                values[self.index_of(self.cell_at(cell))] = as_values(value, (), what)
+            return values
+        return as_values(given, self._shape, what)
+
+
+def as_values(given: Any, shape: tuple[int, ...], what: str) -> Values:
+    """A new array of floats. A single number fills it."""
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise ValueError(f"{what} has rows of different lengths.") from None
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{what} is {given!r:.80}. Use numbers.")
+    if array.ndim and array.shape != shape:
+        swapped = array.shape == shape[::-1]
+        hint = " It is indexed [x, y], so pass its transpose, values.T." if swapped else ""
+        raise ValueError(f"{what} has the shape {array.shape}, but the map has {shape}.{hint}")
+    values = np.empty(shape)
+    values[...] = array
+    if np.isnan(values).any():
+        raise ValueError(f"{what} holds NaN. Use numbers.")
+    return values
+
+
+def _check_capacity(capacity: Capacity) -> int | dict[Key, int] | None:
+    if not isinstance(capacity, Mapping):
+        return None if capacity is None else check_count(capacity, "capacity", least=1)
+    for tag in capacity:
+        if not isinstance(tag, str | Enum):
+            raise TypeError(f"capacity has the key {tag!r}. Use a tag: a string or an enum member.")
+    return {
+        tag: check_count(most, f"capacity[{tag!r}]", least=1) for tag, most in capacity.items()
+    } or None
+
+
+def _tag_name(tag: Key) -> str:
+    return f"{type(tag).__name__}.{tag.name}" if isinstance(tag, Enum) else tag

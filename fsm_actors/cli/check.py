@@ -30,7 +30,10 @@ def check(files: tuple[str, ...], strict: bool, encoding: str | None, sheet: str
         failed |= strict and bool(warnings)
         for warning in warnings:
             click.echo(f"warning: {warning}")
-        if unbound := opened.rehearsal.unbound:
+        unbound = dict(opened.rehearsal.unbound)
+        if on_map := [name for name in unbound if name in opened.rehearsal.of_map]:
+            click.echo(f"note: {file}: it needs a world with a map, for {', '.join(on_map)}.")
+        if unbound := {name: role for name, role in unbound.items() if name not in on_map}:
             listed = ", ".join(f"{name} ({role})" for name, role in unbound.items())
             click.echo(f"note: {file}: the program that loads it must provide {listed}.")
         declared = definition_of(opened.chart)

@@ -12,6 +12,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,6 +21,7 @@ from ..extras import import_extra
 if TYPE_CHECKING:
     from .space import Values
 
+_CROWD = 8
 _MOST_FIELDS = 16
 _MOST_FIELD_NODES = 4_000_000  # in all of them
 
@@ -32,9 +34,12 @@ class Edges(NamedTuple):
     weights: Values
 
 
-class _Field(NamedTuple):
+@attrs.define
+class _Field:
     costs: Any  # a memoryview, which gives plain floats quickly
     limit: float
+    uses: int = 0
+    farthest: float = 0.0  # of those who used it
 
 
 def weight_scale(total: float) -> float:
@@ -66,14 +71,19 @@ class Paths:
         Unless `whole`, it ends after one step if that needs no search.
         """
         field = self._fields.get(goal)
-        if field is not None and field.costs[start] < math.inf:
+        if field is not None and (cost := field.costs[start]) < math.inf:
+            field.uses += 1
+            if cost > field.farthest:
+                field.farthest = cost
             return self._descend(field.costs, start, goal if whole else None)
         if self._islands is not None and self._islands[start] != self._islands[goal]:
             return None
         while field is None or field.costs[start] == math.inf:
             # Near, then further, then everywhere.
             if field is None:
-                limit = 1.25 * guess
+                # Where a crowd shared the last goals, it is likely to be after this one too.
+                recent = list(self._fields.values())[-4:]
+                limit = 1.25 * max([guess, *(f.farthest for f in recent if f.uses > _CROWD)])
             elif field.limit < most:
                 limit = math.inf if field.limit > 2 * guess else 4 * guess
             else:

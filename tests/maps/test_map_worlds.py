@@ -5,8 +5,10 @@ import networkx as nx
 import numpy as np
 import pytest
 import trio
+from click.testing import CliRunner
 
-from fsm_actors import ANY, Chart, ChartError, Restart, SaveError, State, open_world
+from fsm_actors import ANY, Chart, ChartError, Restart, SaveError, State, load_chart, open_world
+from fsm_actors.cli import main
 from fsm_actors.maps import Blocked, Grid, Layer, Network, Taken
 from fsm_actors.simulation import Scenario, Simulation, replay, run
 
@@ -532,3 +534,34 @@ def test_a_map_drawn_from_the_seed_is_found_again_by_resumes_and_replays(tmp_pat
     fork.save(tmp_path / "save.json")
     assert Simulation(scenario, resume=tmp_path / "save.json").digest() == fork.digest()
     assert fork.world.space.edges != Simulation(scenario, seed=2).world.space.edges
+
+
+# Chart files.
+
+GUARD = """
+chart: guard
+data: {x: 0, y: 0, gold: 0}
+public: [x, y]
+states:
+  watching: {}
+  chasing:
+    update: step_towards('thief')
+  looting:
+    enter: take('gold', 2); set_blocked([0, 1], true)
+transitions:
+  - {from: watching, when: "can_see('thief') and steps_to('thief') < 9", to: chasing}
+  - {from: chasing, when: len(neighbors()) > 0, to: looting}
+  - {from: looting, on: Taken, do: gold += event.amount + layer('gold', [0, 0]); wander()}
+"""
+
+
+def test_a_chart_file_uses_the_map(tmp_path):
+    (path := tmp_path / "guard.yaml").write_text(GUARD)
+    sim = board(Grid.from_text(ROOM, layers={"gold": 5}))
+    guard, _ = sim.world.spawn(load_chart(path)), sim.put(4, 0, name="thief")
+    sim.step(10)
+    assert (guard.state, guard.data.gold) == ("looting", 7)
+    assert sim.world.space.is_blocked((0, 1))
+    said = CliRunner().invoke(main, ["check", str(path)]).output
+    assert "needs a world with a map, for " in said
+    assert "must provide" not in said

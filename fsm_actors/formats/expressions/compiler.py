@@ -19,6 +19,7 @@ from ...errors import ChartError
 from ...machine.context import Context
 from .. import quantities
 from ..problems import hint, quote
+from .map_functions import MAP_ACTIONS, MAP_QUERIES
 from .names import Code, Names, Unset, accepts, is_async
 from .operations import BINARY, COMPARISONS, FUNCTIONS, read, unshared, write
 from .syntax import CONSTANTS, parse_expression, parse_statements
@@ -292,9 +293,13 @@ class Expression:
         names = self.names
         arguments = [self.value(argument) for argument in node.args]
         keywords = {self.public(k.arg or "_", k): self.value(k.value) for k in node.keywords}
-        effects = _effects(names)
-        function = names.bound.get(self.public(name, node)) or FUNCTIONS.get(name)
-        if function is None and name in effects:
+        effects = _effects(names) | MAP_ACTIONS
+        function = names.bound.get(self.public(name, node)) or (FUNCTIONS | MAP_QUERIES).get(name)
+        if names.rehearsal and name not in names.bound and name in MAP_ACTIONS | MAP_QUERIES:
+            # A rehearsal has no map, and the program may yet bind the name to its own code.
+            names.rehearsal.of_map.add(name)
+            function = None
+        elif function is None and name in effects:
             if role != "action":
                 raise self.refuse(node, f"{name} acts, so it belongs in an action.")
             function = effects[name]

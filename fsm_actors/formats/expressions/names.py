@@ -30,6 +30,7 @@ class Rehearsal:
     """Stands in for the caller's bindings, so that a chart can be checked or played alone."""
 
     unbound: dict[str, str] = attrs.Factory(dict)  # what each name is used as
+    of_map: set[str] = attrs.Factory(set)  # those of them that a map would provide
     values: dict[str, object] = attrs.Factory(dict)  # those that the user has set
     skipped: list[str] = attrs.Factory(list)  # the actions that would have run
 

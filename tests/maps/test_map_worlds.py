@@ -551,7 +551,9 @@ states:
 transitions:
   - {from: watching, when: "can_see('thief') and steps_to('thief') < 9", to: chasing}
   - {from: chasing, when: len(neighbors()) > 0, to: looting}
-  - {from: looting, on: Taken, do: gold += event.amount + layer('gold', [0, 0]); wander()}
+  - from: looting
+    on: Taken
+    do: gold += event.amount + layer('gold', [0, 0]); wander()
 """
 
 

@@ -20,7 +20,16 @@ from ..machine.copying import copy_into
 from ..machine.hosted import HostedMachine
 from ..machine.instance import Instance
 from ..machine.randomness import Stream
-from ..machine.records import Changed, Crashed, Emitted, Record, Spawned, Stopped, Unhandled
+from ..machine.records import (
+    Changed,
+    Crashed,
+    DeadLetter,
+    Emitted,
+    Record,
+    Spawned,
+    Stopped,
+    Unhandled,
+)
 from .immutable import detached, find_mutable
 from .map_state import Resident
 from .options import OnError, Restart, check_tags
@@ -183,6 +192,8 @@ class Actor(Resident):
     def report(self, kind: type[Record], *fields: object) -> None:
         if kind is Unhandled:
             log_failure(self, fields[0], "no row took it")
+        elif kind is DeadLetter:
+            self.world.counts["dead_letters"] += 1
         if (journal := self.world.journal).listening:
             if kind is Emitted:
                 fields = (detached(fields[0]),)

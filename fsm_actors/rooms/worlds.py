@@ -138,9 +138,8 @@ class Worlds(Mapping[str, World]):
     async def _close_all(self) -> list[Exception]:
         self._closed = True
         keepers = list(self._keepers.values())
-        for keeper in keepers:
-            keeper.last_chance = True
-            keeper.opening.cancel()
+        for keeper in keepers:  # All at once, since a second Ctrl-C would end the waiting.
+            keeper.close_for_good()
         return [error for keeper in keepers if (error := await keeper.close())]
 
 
@@ -152,9 +151,9 @@ class _Keeper:
         self._path = settings.saves and settings.saves / _file_name(name)
         self.world: World | None = None  # unless it is opening or closing
         self.steady = trio.Event()  # set once that is over
-        self.opening = trio.CancelScope()
+        self._opening = trio.CancelScope()
         self.opening_error: Exception | None = None
-        self.last_chance = False
+        self._last_chance = False
         self._saving_error: Exception | None = None
         self._resumed = False
         self._users = 0
@@ -171,6 +170,11 @@ class _Keeper:
             self._users -= 1
             self._close_if_unused(self._settings.linger)
 
+    def close_for_good(self) -> None:
+        self._last_chance = True
+        self._opening.cancel()
+        self._stay.cancel()
+
     async def close(self) -> Exception | None:
         self._stay.cancel()
         await self._attempt_over.wait()
@@ -181,9 +185,9 @@ class _Keeper:
         try:
             with trio.CancelScope(shield=True):
                 async with open_world(**self._options()) as world:
-                    with self.opening:
+                    with self._opening:
                         await self._fill(world)
-                    opened = not self.opening.cancelled_caught
+                    opened = not self._opening.cancelled_caught
                     if opened:
                         await self._keep(world)
         except Exception as error:
@@ -225,7 +229,7 @@ class _Keeper:
             except Exception as error:
                 self._saving_error = error
                 logger.error("World %r could not be saved.", self._name, exc_info=error)
-            if self._saving_error is None or self.last_chance:
+            if self._saving_error is None or self._last_chance:
                 logger.info("World %r closed at tick %d.", self._name, world.tick)
                 return
             self._attempt_over.set()

@@ -13,7 +13,7 @@ from typing import Any
 import attrs
 
 from ..chart.chart import Chart
-from ..errors import NeedsWorld
+from ..errors import NeedsWorld, refuse_coroutine
 from ..machine import steps
 from ..machine.state_machine import StateMachine, solo_of
 from ..storage.plain import field_names
@@ -38,6 +38,10 @@ class Subject:
     invariant: Callable[[StateMachine[Any]], object]
     tick_rate: float
     gives_verdict: bool = attrs.field(init=False)  # and is not made of assert statements
+
+    def __attrs_post_init__(self) -> None:
+        if inspect.iscoroutinefunction(self.invariant):
+            raise TypeError("invariant is async, and nothing would await it. Use a plain function.")
 
     @gives_verdict.default
     def _has_return_value(self) -> bool:
@@ -137,6 +141,7 @@ class Trial:
             if stream.state != before:
                 self.drew_in = (active, repr(arguments))
             verdict = self.subject.invariant(self.machine)
+            refuse_coroutine(verdict, "`invariant`", "Use a plain function.")
             self.failed = not verdict and (verdict is not None or self.subject.gives_verdict)
         except NeedsWorld as error:
             error.add_note("explore runs a machine alone. Test this chart in paused_world instead.")

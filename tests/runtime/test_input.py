@@ -342,3 +342,11 @@ async def test_an_ask_that_a_reaction_answers_does_not_wait_to_be_released():
     async with open_world(paused=True) as world:
         ref = world.spawn(scripted(a={"postpone": "*"}))
         assert await ref.ask(Call(lambda me: me.reply("status"))) == "status"
+
+
+async def test_a_reply_that_nobody_waits_for_is_a_counted_dead_letter(paused_world):
+    chart = chart_of("a")
+    chart.add_transition("a", after=0.01, do=lambda me: me.reply("done"))
+    paused_world.spawn(chart)
+    await paused_world.step(2)
+    assert paused_world.statistics().dead_letters == 1

@@ -8,7 +8,7 @@ import trio
 from support import chart_of, hooks
 
 import fsm_actors.asyncio
-from fsm_actors import interrupts, open_world
+from fsm_actors import interrupts, open_world, open_worlds
 from fsm_actors.simulation import Simulation
 
 
@@ -112,3 +112,24 @@ def test_the_users_own_code_is_interrupted_at_once():
     with pytest.raises(KeyboardInterrupt):
         trio.run(main)
     assert not went_on
+
+
+@pytest.mark.parametrize("times", [1, 2])
+def test_every_room_is_saved(tmp_path, times):
+    chart, names = pressing(1), ["a", "b", "c"]
+
+    async def main():
+        async with open_worlds(saves=tmp_path, charts=[chart], paused=True) as worlds:
+            for name in names:
+                async with worlds.use(name) as world:
+                    world.spawn(chart)
+            try:
+                await world.step(10**6)
+            finally:
+                if times == 2:  # This one lands while the rooms close.
+                    token = trio.lowlevel.current_trio_token()
+                    token.run_sync_soon(signal.raise_signal, signal.SIGINT)
+
+    with pytest.RaisesGroup(KeyboardInterrupt, allow_unwrapped=True):
+        trio.run(main)
+    assert sorted(path.name for path in tmp_path.iterdir()) == [f"world-{n}.json" for n in names]

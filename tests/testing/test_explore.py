@@ -151,3 +151,11 @@ def test_the_tick_in_an_errors_note_counts_those_slept_through():
     with pytest.raises(AssertionError, match=r"range\(120\)") as caught:
         explore(chart, invariant=lambda m: True)
     assert caught.value.__cause__.__notes__[0].endswith("at tick 120.")
+
+
+def test_an_async_invariant_is_refused():
+    async def holds(machine):
+        return False
+
+    with pytest.raises(TypeError, match="nothing would await it"):
+        explore(chart_of("a"), ["poke"], invariant=holds)

@@ -18,7 +18,7 @@ from ..formats.text import tidy
 from ..machine import steps
 from ..machine.records import Record
 from ..machine.state_machine import StateMachine, solo_of
-from ..storage.plain import field_names
+from ..storage.layout import field_names
 from ..storage.readable import readable
 from .chart_argument import OpenChart
 from .empty_world import EmptyWorld

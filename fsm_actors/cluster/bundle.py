@@ -15,7 +15,7 @@ from typing import Any
 import cloudpickle
 
 from ..chart.chart import Chart
-from ..storage.plain import is_frozen
+from ..storage.layout import is_frozen
 from .codec import Codec
 from .pickling import Pickler
 

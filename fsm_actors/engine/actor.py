@@ -7,7 +7,6 @@ tick. An error in a turn never leaves it: the actor's `on_error` policy decides 
 
 from __future__ import annotations
 
-import copy
 import logging
 import math
 import operator
@@ -21,7 +20,8 @@ from ..machine.hosted import HostedMachine
 from ..machine.instance import Instance
 from ..machine.randomness import Stream
 from ..machine.records import Changed, Crashed, Emitted, Record, Spawned, Stopped, Unhandled
-from .immutable import detached, find_mutable
+from .copier import Copier, detached
+from .immutable import find_mutable
 from .options import OnError, Restart, check_tags
 from .scheduler import Schedulable
 from .tasks import Task, log_failure
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from ..chart.events import Key, StopReason
     from ..chart.plan import Node, Plan
     from ..chart.routes import Route
-    from ..machine.copying import Copier
     from ..machine.host import Asker
     from .state import WorldState
     from .waiters import Waiter
@@ -45,6 +44,7 @@ class Actor(Schedulable):
         "has_public",
         "instance",
         "on_error",
+        "own_on_error",
         "parent",
         "restart_times",
         "spawn_count",
@@ -63,17 +63,18 @@ class Actor(Schedulable):
         plan: Plan,
         name: str | None,
         tags: tuple[Key, ...],
-        on_error: OnError,
+        on_error: OnError | None,
         stream: Stream,
     ) -> None:
-        """Its machine has no data yet. See `create`."""
+        """Its machine has no data yet; see `create`. With no `on_error`, it has the world's."""
         Visible.__init__(self, actor_id, plan, name, tags)
         self.world = world
         self.instance = Instance(plan, self, world.link, stream)  # for reading the machine quickly
         self.machine = HostedMachine(self.instance)
         self.batch = self.alarm = None
         self.has_public = bool(plan.public)
-        self.on_error = on_error
+        self.on_error = on_error or world.options.on_error
+        self.own_on_error = on_error is not None
         self.spawn_data: object = None  # under Restart
         self.restart_times: tuple[float, ...] = ()
         self.parent: ActorId | None = None
@@ -205,7 +206,7 @@ class Actor(Schedulable):
     def make_child(self, plan: Plan, data: object, tags: Iterable[Key]) -> Actor:
         world = self.world
         own_id = child_id(self.id, self.spawn_count)
-        child = create(world, own_id, plan, data, None, tags, world.options.on_error)
+        child = create(world, own_id, plan, data, None, tags, None)
         child.parent = self.id
         child.founder = self.founder if world.journal.origin.generation else self.id
         self.spawn_count += 1
@@ -246,7 +247,7 @@ class Actor(Schedulable):
         while failure is not None:
             if not self._handle_failure(failure, event, for_good):
                 return self._retire()
-            self.reset(copy.deepcopy(self.spawn_data))
+            self.reset(Copier().copy(self.spawn_data))
             failure, event = self._enter(self.instance.now), None
 
     def drop(self) -> None:
@@ -315,10 +316,12 @@ class Actor(Schedulable):
     # Carrying on in another world.
 
     def set_past(
-        self, on_error: OnError, spawn_data: object, restarts: Iterable[float], children: int
+        self, on_error: OnError | None, spawn_data: object, restarts: Iterable[float], children: int
     ) -> None:
-        self.on_error, self.spawn_data = on_error, spawn_data
-        self.restart_times, self.spawn_count = tuple(restarts), children
+        self.on_error = on_error or self.world.options.on_error
+        self.own_on_error, self.spawn_count = on_error is not None, children
+        if isinstance(self.on_error, Restart):
+            self.spawn_data, self.restart_times = spawn_data, tuple(restarts)
 
     def copy(self, world: WorldState, copier: Copier, stream: Stream) -> Actor:
         twin = Actor(world, self.id, self.plan, self.name, self.tags, self.on_error, stream)
@@ -327,7 +330,7 @@ class Actor(Schedulable):
             twin.machine.set_tasks({twin.make_task(): owner for owner in tasks.values()})
         if self.spawn_data is not None:
             twin.spawn_data = copier.copy(self.spawn_data)
-        twin.restart_times = self.restart_times
+        twin.own_on_error, twin.restart_times = self.own_on_error, self.restart_times
         twin.spawn_count = self.spawn_count
         return twin
 
@@ -339,7 +342,7 @@ def create(
     data: object,
     name: str | None,
     tags: Iterable[Key],
-    on_error: OnError,
+    on_error: OnError | None,
 ) -> Actor:
     """An actor that is checked and ready to start, but not yet in its world."""
     data = plan.make_data(data)
@@ -350,7 +353,7 @@ def create(
         )
     stream = Stream.seeded(world.options.seed, actor_id)
     actor = Actor(world, actor_id, plan, name, check_tags(tags), on_error, stream)
-    if isinstance(on_error, Restart):
+    if isinstance(actor.on_error, Restart):
         actor.spawn_data = _copy_for_restart(data)
     actor.instance.reset(data)
     actor.check_data()  # so that bad data fails the call that spawns
@@ -376,7 +379,7 @@ def stand_in(
 
 def _copy_for_restart(data: object) -> object:
     try:
-        return copy.deepcopy(data)
+        return Copier().copy(data)
     except Exception as error:
         error.add_note("Restart keeps a deep copy of the data. Give this value a __deepcopy__.")
         raise

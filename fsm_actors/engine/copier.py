@@ -1,4 +1,4 @@
-"""Deep copies of users' values, for forks.
+"""Deep copies of users' values, for forks, restarts and records.
 
 It differs from `copy.deepcopy` in two ways. It is several times quicker on ordinary objects. And
 what is immutable all the way down is not copied, so `me.data.kind is WOLF` holds in a fork too.
@@ -18,12 +18,21 @@ from enum import Enum
 from typing import Any, cast
 
 from ..chart.chart import Chart
-from ..storage.plain import field_names, is_frozen
-from .immutable import ATOMS
+from ..storage.arrays import is_array_class, is_constant_array, owner_of
+from ..storage.layout import field_names, is_frozen
+from ..storage.plain import is_plain
+from .immutable import ATOMS, find_mutable
 
 # What attrs and dataclasses give a class with slots, which does no more than list them.
 _PLAIN_GETSTATE = {"slots_getstate", "_dataclass_getstate"}
 _COPY_ITEM = "if type(item) not in ATOMS: same &= item is (item := copier.copy(item))"
+
+
+def detached(value: object) -> object:
+    """A copy, if `value` is plain and could change before it is handed over after the tick."""
+    if type(value) in ATOMS or find_mutable(value) is None or not is_plain(value):
+        return value
+    return Copier().copy(value)
 
 
 class Copier:
@@ -68,6 +77,22 @@ class Copier:
         twin.clear()
         for name, item in value.items():
             twin[self.copy(name)] = self.copy(item)
+        for name, item in getattr(value, "__dict__", {}).items():
+            setattr(twin, name, self.copy(item))
+        return twin
+
+    def copy_array(self, value: Any, key: int) -> Any:
+        """`copy.deepcopy` would make it writeable, and part a view from what it shows."""
+        if is_constant_array(value):
+            return value
+        owner = owner_of(value)
+        if owner is value or not owner.flags.forc or value.dtype.hasobject or not value.size:
+            twin = copy.deepcopy(value, self.twins)
+        else:
+            offset = value.ctypes.data - owner.ctypes.data
+            twin = type(value)(value.shape, value.dtype, self.copy(owner), offset, value.strides)
+        if not value.flags.writeable:
+            twin.flags.writeable = False
         return twin
 
 
@@ -79,6 +104,8 @@ def _method_for(cls: Any) -> Callable[[Copier, Any, int], Any]:
         return Copier.copy_collection
     if cls in (dict, defaultdict, OrderedDict, Counter):
         return Copier.copy_mapping
+    if is_array_class(cls):
+        return Copier.copy_array
     if _has_own_protocol(cls):
         return Copier.copy_by_protocol
     if cls is frozenset or (issubclass(cls, tuple) and not cls.__dictoffset__):

@@ -5,12 +5,13 @@ Digests hash this description, and saves store it.
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from ..machine.snapshot import capture, names_of
-from ..storage.digest import combine, hash_part
+from ..storage.digest import DIGEST_VERSION, combine, hash_part
 from .collector import collector_paused
 from .inbox import Command
 from .options import OnError, Restart
@@ -36,7 +37,13 @@ Part: TypeAlias = tuple[str, dict[str, Any]]  # a name for use in errors, and th
 
 @collector_paused()
 def digest(parts: Iterable[Part]) -> str:
-    return combine(hash_part(owner, fields) for owner, fields in parts)
+    return combine(fingerprint(owner, fields) for owner, fields in parts)
+
+
+def fingerprint(owner: str, fields: dict[str, Any], version: int = DIGEST_VERSION) -> bytes:
+    if "own_on_error" in fields:  # It matters to a restore, and not to this world's future.
+        fields = {name: part for name, part in fields.items() if name != "own_on_error"}
+    return hash_part(owner, fields, version)
 
 
 def describe_world(engine: Engine, actors: Iterable[Described] | None = None) -> Iterator[Part]:
@@ -103,6 +110,8 @@ def describe_on_error(policy: OnError) -> object:
 
 def _describe_policy(actor: Actor) -> dict[str, object]:
     part = {"spawn_count": actor.spawn_count, "on_error": describe_on_error(actor.on_error)}
+    if actor.own_on_error and actor.on_error == actor.world.options.on_error:
+        part["own_on_error"] = True  # One that differs from the world's is plainly its own.
     if isinstance(actor.on_error, Restart):
         part |= {"spawn_data": actor.spawn_data, "restart_times": list(actor.restart_times)}
     return part
@@ -114,7 +123,7 @@ def _describe_shown(actor: Actor) -> object:
         return False
     mask, animation, values, _ = actor.shown
     later = actor.world.views.latest(actor)
-    if later and later[:VALUES] == (mask, animation) and repr(later[VALUES]) == repr(values):
+    if later and later[:VALUES] == (mask, animation) and _are_alike(later[VALUES], values):
         return True
     names = names_of(actor.plan)
     return {
@@ -122,3 +131,13 @@ def _describe_shown(actor: Actor) -> object:
         "animation": animation,
         "public": dict(zip(actor.public.names, values, strict=True)),
     }
+
+
+def _are_alike(one: tuple[object, ...], other: tuple[object, ...]) -> bool:
+    """Neither `==` nor `repr` will do: one takes 1 for 1.0, and the other shortens an array."""
+    if all(map(operator.is_, one, other)):
+        return True
+    try:
+        return hash_part("", {"": one}) == hash_part("", {"": other})
+    except TypeError:  # They are not plain, and whoever encodes them will say where.
+        return False

@@ -183,7 +183,7 @@ class Engine(WorldState):
         data: object,
         name: str | None,
         tags: Iterable[Key],
-        on_error: OnError,
+        on_error: OnError | None,
         check: Callable[[Input], None],
     ) -> Input:
         """The input that will start a new actor. If `check` refuses it, nothing has changed."""

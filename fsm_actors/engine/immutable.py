@@ -1,6 +1,5 @@
 """Keeps mutable objects from being shared, which would let task order decide the outcome."""
 
-import copy
 from enum import Enum
 from typing import Any
 
@@ -9,7 +8,8 @@ import attrs
 from ..chart.configuration import remember
 from ..chart.events import check_event
 from ..chart.ids import ActorId
-from ..storage.plain import NotPlain, encode, field_names, is_frozen
+from ..storage.arrays import is_array_class, is_constant_array
+from ..storage.layout import field_names, is_frozen, is_hashed_by_value
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, ActorId})
 
@@ -19,6 +19,7 @@ _INSTEAD: dict[type, str] = {
     dict: "Use a frozen class or a tuple of pairs",
     bytearray: "Use bytes",
 }
+_READ_ONLY = "Use a copy of it that holds no objects, and set its flags.writeable to False"
 
 # The fields of the event classes already found to be frozen.
 _frozen_events: dict[type, tuple[str, ...]] = {str: ()}
@@ -38,42 +39,36 @@ def check_mail(event: object) -> None:
     remember(_frozen_events, cls, field_names(cls) or ())
 
 
-def detached(value: object) -> object:
-    """A copy, if `value` is plain and could change before it is handed over after the tick."""
-    if type(value) in ATOMS or find_mutable(value) is None:
-        return value
-    try:
-        encode(value)
-    except NotPlain:
-        return value
-    return copy.deepcopy(value)
+def find_mutable(value: Any, seen: set[int] | None = None) -> str | None:
+    """The path to a mutable part of `value`, then what it is and what to use instead.
 
-
-def find_mutable(value: Any) -> str | None:
-    """The path to a mutable part of `value`, then what it is and what to use instead."""
+    `seen` holds the ids of the parts already searched, since many paths may lead to one.
+    """
     cls: type = type(value)
     if cls in ATOMS or isinstance(value, Enum | BaseException | type):
         return None
     if isinstance(value, tuple | frozenset):
-        for index, item in enumerate(value):
-            if type(item) not in ATOMS and (found := find_mutable(item)):
-                return f"[{index}]{found}"
-        return None
-    if (names := field_names(cls)) is None:
-        return _judge_by_hash(cls)
-    if not is_frozen(value):
+        names, items = None, value
+    elif (names := field_names(cls)) is None:
+        return _judge_whole(value)
+    elif is_frozen(value):
+        items = [getattr(value, name, None) for name in names]  # type: ignore[assignment]
+    else:
         fix = "@attrs.frozen" if attrs.has(cls) else "@dataclass(frozen=True)"
         return f" is mutable. Declare {cls.__name__} with {fix}."
-    for name in names:
-        item = getattr(value, name, None)
-        if type(item) not in ATOMS and (found := find_mutable(item)):
-            return f".{name}{found}"
+    for index, item in enumerate(items):
+        if type(item) not in ATOMS and id(item) not in (seen := seen or set()):
+            seen.add(id(item))
+            if found := find_mutable(item, seen):
+                return f"[{index}]{found}" if names is None else f".{names[index]}{found}"
     return None
 
 
-def _judge_by_hash(cls: Any) -> str | None:
-    # By Python's convention, only immutable objects such as dates are hashed by value.
-    if cls.__hash__ not in (None, object.__hash__):
+def _judge_whole(value: object) -> str | None:
+    cls: type = type(value)
+    if is_hashed_by_value(cls):
         return None
+    if is_array_class(cls):
+        return None if is_constant_array(value) else f" is a mutable ndarray. {_READ_ONLY}."
     fix = _INSTEAD.get(cls, "Use an immutable value, such as an @attrs.frozen class or an id")
     return f" is a mutable {cls.__name__}. {fix}."

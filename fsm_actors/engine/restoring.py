@@ -11,6 +11,7 @@ from ..machine.snapshot import names_of
 from ..storage.errors import SaveError
 from ..storage.machines import reinstate_saved
 from .actor import Actor, create, stand_in
+from .copier import Copier
 from .options import OnError, Restart, check_on_error
 from .public import VALUES, Shown
 
@@ -27,13 +28,15 @@ def restore_rank(saved: Saved) -> bool:
     return "reason" not in saved
 
 
-def restore_actor(world: WorldState, plan: Plan, saved: Saved) -> Actor:
-    """All of its description but its watchers."""
+def restore_actor(
+    world: WorldState, plan: Plan, saved: Saved, worlds_policy: OnError | None = None
+) -> Actor:
+    """All of its description but its watchers. `worlds_policy` is that of the world it left."""
     if "reason" in saved:
         tags = saved.get("tags", ())
         actor = add_departed(world, saved["id"], plan, saved["name"], tags, saved["reason"])
     else:
-        actor = _restore_running(world, plan, saved)
+        actor = _restore_running(world, plan, saved, worlds_policy or world.options.on_error)
     world.mail.post((actor.id, piece["to"], piece["event"]) for piece in saved.get("mail", ()))
     world.mail.new_watches.extend((actor.id, who) for who in saved.get("new_watches", ()))
     if saved["shown"]:
@@ -62,16 +65,20 @@ def read_on_error(saved: Any) -> OnError:
     return Restart(**saved) if isinstance(saved, dict) else check_on_error(saved)
 
 
-def _restore_running(world: WorldState, plan: Plan, saved: Saved) -> Actor:
+def _restore_running(world: WorldState, plan: Plan, saved: Saved, worlds_policy: OnError) -> Actor:
     if saved["id"] in world.actors or saved["name"] in world.directory.by_name:
         raise SaveError("another actor has the same id or name.")
     tags, policy = saved.get("tags", ()), read_on_error(saved["on_error"])
     actor = create(world, ActorId(saved["id"]), plan, saved["data"], saved["name"], tags, "stop")
+    is_own = policy != worlds_policy or saved.get("own_on_error")
     restarts = isinstance(policy, Restart)
+    if not restarts and not is_own and isinstance(world.options.on_error, Restart):
+        # Nobody kept the data that it was spawned with, so it restarts from that in the save.
+        saved, restarts = saved | {"spawn_data": Copier().copy(saved["data"])}, True
     actor.set_past(
-        policy,
+        policy if is_own else None,
         saved["spawn_data"] if restarts else None,
-        saved["restart_times"] if restarts else (),
+        saved.get("restart_times", ()),
         int(saved["spawn_count"]),
     )
     world.add(actor)

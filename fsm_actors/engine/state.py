@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ..chart.ids import ActorId
 from ..machine.records import DeadLetter
+from ..storage.likeness import warn_unless_alike
 from .calendar import Calendar
 from .directory import Address, Directory
 from .inbox import Inbox, Input
@@ -43,6 +44,7 @@ class WorldState:
         self.directory: Directory[Actor] = Directory()
         self.actors = self.directory.by_id  # from their spawn until they stop
         self.plans: dict[str, Plan] = {}  # of every chart that has had an actor
+        self._ambiguous: set[str] = set()  # the names among them that two charts have had
         self.scheduler = Scheduler(options.actors_per_task, options.order)
         self.inbox = Inbox(options.mailbox)
         self.counts: Counter[Literal["dead_letters", "crashes", "restarts"]] = Counter()
@@ -61,8 +63,10 @@ class WorldState:
     def add(self, actor: Actor) -> None:
         self.directory.add(actor.id, actor.name, actor)
         self._held_data[id(actor.instance.me.data)] = None
-        if actor.plan.name not in self.plans:
-            self.plans[actor.plan.name] = actor.plan
+        first = self.plans.setdefault(name := actor.plan.name, actor.plan)
+        is_second = first is not actor.plan and name not in self._ambiguous
+        if is_second and warn_unless_alike(first, actor.plan):
+            self._ambiguous.add(name)
 
     def remove(self, actor: Actor) -> None:
         """Its watchers are not told unless it is among the `departed` too."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..errors import NoReply
-from .immutable import detached
+from .copier import detached
 
 
 class Waiter:

@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 
 from ..errors import ChartError
-from ..storage.plain import field_names
+from ..storage.layout import field_names
 from .problems import quote
 
 # The generated `__init__` uses these itself.

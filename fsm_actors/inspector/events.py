@@ -15,7 +15,7 @@ from ..chart.ids import ActorId
 from ..errors import label, suggest
 from ..formats.event_names import events_of, worth_offering
 from ..formats.expressions.names import BUILT_IN_EVENTS
-from ..storage.plain import field_names
+from ..storage.layout import field_names
 from ..storage.readable import readable
 
 if TYPE_CHECKING:

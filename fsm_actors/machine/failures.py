@@ -1,5 +1,6 @@
 """What happens to a machine whose hook has raised."""
 
+from ..chart.state import State
 from ..chart.view import View
 from ..errors import label, suggest
 from . import steps
@@ -10,6 +11,12 @@ from .instance import Instance
 def annotate(machine: Instance, error: BaseException) -> None:
     if isinstance(error, AttributeError) and (fix := _attribute_fix(error.obj, error.name)):
         error.add_note(fix)
+    if isinstance(error, AttributeError) and _was_restored(machine, error.obj):
+        error.add_note(
+            "This state was restored from a save, so its `enter` has not run here. If the save is "
+            f"older than the attribute {error.name!r}, give {type(error.obj).__name__} a default "
+            'for it in the class or in __init__, or add it to the "attributes" with migrate=.'
+        )
     error.add_note(f"Raised {_where(machine)}.")
 
 
@@ -29,6 +36,13 @@ def abort(machine: Instance, error: BaseException) -> None:
 def forget_step(machine: Instance) -> None:
     machine.hook = machine.event = machine.sender = machine.asker = machine.request = None
     machine.answers = None
+
+
+def _was_restored(machine: Instance, behavior: object) -> bool:
+    # A visit that began in this process has a serial of 1 or more.
+    return isinstance(behavior, State) and any(
+        visit and visit.behavior is behavior and visit.serial == 0 for visit in machine.visits
+    )
 
 
 def _attribute_fix(owner: object, name: str | None) -> str | None:

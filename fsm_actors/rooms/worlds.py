@@ -8,6 +8,7 @@ import logging
 import math
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,14 @@ import trio
 
 from ..errors import WorldClosed, check_count, check_number
 from ..runtime.lifetime import open_world
+from ..runtime.save_check import SaveCheck
 from ..storage.files import FilePath
-from ..world.world import World
+from ..world.saving import Catalog
+from ..world.world import World, driver_of
 
 logger = logging.getLogger("fsm_actors")
 
-_LONGEST_FILE_NAME = 200
+_LONGEST_NAME = 200
 _RETRY_SECONDS = 10.0
 _DECIDED_BY_A_SAVE = ("seed", "tick_rate", "wrap")
 
@@ -56,6 +59,7 @@ async def open_worlds(
         check_number(linger, "linger", infinite=True),
         math.inf if limit is None else check_count(limit, "limit", least=1),
         options,
+        None if saves is None else Catalog(options["charts"], options.get("classes", ())),
     )
     errors: list[BaseException] = []
     async with trio.open_nursery() as nursery:
@@ -77,6 +81,7 @@ class _Settings:
     linger: float
     limit: float
     options: dict[str, Any]
+    catalog: Catalog | None  # what a save will be loaded with
 
 
 class Worlds(Mapping[str, World]):
@@ -181,11 +186,14 @@ class _Keeper:
         try:
             with trio.CancelScope(shield=True):
                 async with open_world(**self._options()) as world:
+                    check = SaveCheck(
+                        driver_of(world), f"World {self._name!r}", self._settings.catalog
+                    )
                     with self.opening:
-                        await self._fill(world)
+                        await self._fill(world, check)
                     opened = not self.opening.cancelled_caught
                     if opened:
-                        await self._keep(world)
+                        await self._keep(world, check)
         except Exception as error:
             self.opening_error = None if opened else error
             logger.error("World %r failed.", self._name, exc_info=error)
@@ -201,24 +209,30 @@ class _Keeper:
             return self._settings.options
         return self._settings.options | dict.fromkeys(_DECIDED_BY_A_SAVE) | {"restore": self._path}
 
-    async def _fill(self, world: World) -> None:
+    async def _fill(self, world: World, check: SaveCheck) -> None:
         if self._settings.setup is not None and not self._resumed:
             result = self._settings.setup(world, self._name)
             if inspect.isawaitable(result):
                 await result
             with trio.CancelScope(shield=True):
                 await world.settle()
+            if self._path is not None:
+                check.require()
         logger.info("World %r %s.", self._name, "resumed" if self._resumed else "opened")
 
-    async def _keep(self, world: World) -> None:
+    async def _keep(self, world: World, check: SaveCheck) -> None:
         while True:
             self.world = world
             self.steady.set()
             with self._stay:
+                while self._path is not None:
+                    await trio.sleep(check.pause)
+                    await check.warn()
                 await trio.sleep_forever()
             self.world, self.steady, self._saving_error = None, trio.Event(), None
             try:
                 if self._path is not None:
+                    check.warn_of_missing_charts()
                     await world.save(self._path, close=True)
             except WorldClosed:
                 return  # Its user closed it, or it has just failed.
@@ -239,7 +253,12 @@ class _Keeper:
 
 def _file_name(name: str) -> str:
     """Distinct for each name, also where case is ignored, and never a path or a device."""
-    stem = re.sub(rb"[^a-z0-9_-]", lambda m: b"%%%02x" % m[0][0], name.encode()).decode()
-    if len(stem) > _LONGEST_FILE_NAME:
-        raise ValueError(f"The name {name[:20]!r}... is too long for a file. Use a shorter one.")
+    if len(name) > _LONGEST_NAME:
+        raise ValueError(
+            f"The name {name[:20]!r}... is too long. Use {_LONGEST_NAME} characters or fewer."
+        )
+    encoded = name.encode(errors="surrogatepass")
+    stem = re.sub(rb"[^a-z0-9_-]", lambda m: b"%%%02x" % m[0][0], encoded).decode()
+    if len(stem) > _LONGEST_NAME:  # A Chinese character takes nine. No other stem has a dot.
+        stem = f"{stem[:90]}.{blake2b(encoded, digest_size=16).hexdigest()}"
     return f"world-{stem}.json"

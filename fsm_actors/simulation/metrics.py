@@ -12,7 +12,7 @@ from ..chart.plan import Plan
 from ..engine.copier import Copier
 from ..engine.transitions import Transitions, short_name
 from ..errors import ScenarioError
-from ..storage.plain import field_names
+from ..storage.layout import field_names
 from ..world.ref import ActorRef, actor_of
 from ..world.world import World, driver_of
 from .scenarios import Scenario, Values, with_parameters

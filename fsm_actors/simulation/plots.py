@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from ..extras import import_extra
-from ..storage.files import FilePath, replacing
+from ..storage.atomic import replacing
+from ..storage.files import FilePath
 from .tables import Row
 
 if TYPE_CHECKING:

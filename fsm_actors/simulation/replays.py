@@ -7,6 +7,7 @@ import functools
 import json
 import math
 import os
+import platform
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any, TypeAlias
@@ -23,9 +24,9 @@ from ..errors import check_count
 from ..machine.records import Record
 from ..runtime.driver import TrioDriver
 from ..runtime.lifetime import running
-from ..storage.digest import DIGEST_VERSION
+from ..storage.digest import KNOWN_DIGESTS
 from ..storage.errors import SaveError, reading
-from ..storage.files import Document, FilePath, check_header, read_text
+from ..storage.files import Document, FilePath, check_header, read_lines
 from ..world.opening import resume
 from ..world.recording import KIND, take_fingerprints
 from ..world.saving import Catalog
@@ -39,16 +40,26 @@ ReplaySource: TypeAlias = ScenarioLike | Iterable[Chart[Any]]
 
 @attrs.frozen
 class Divergence:
-    """The replay matched the recording at `last_match`, and at `tick` these `actors` differed."""
+    """The replay matched the recording at `last_match`, and at `tick` these `actors` differed.
+
+    `other_python` is the version of Python that made the recording, if it is not this one.
+    """
 
     tick: int
     last_match: int
     actors: tuple[str, ...]
+    other_python: str | None = None
 
     def __str__(self) -> str:
         more = f" and {len(self.actors) - 3} more" if len(self.actors) > 3 else ""
         who = f", in {', '.join(self.actors[:3])}{more}" if self.actors else ""
-        return f"The replay diverged between ticks {self.last_match} and {self.tick}{who}."
+        text = f"The replay diverged between ticks {self.last_match} and {self.tick}{who}."
+        if self.other_python is None:
+            return text
+        return (
+            f"{text} It was recorded on Python {self.other_python}, and this is "
+            f"{platform.python_version()}, whose arithmetic may differ. Replay it on that version."
+        )
 
 
 @attrs.frozen(kw_only=True)
@@ -69,11 +80,13 @@ class Replay:
     `last_tick` is where the recording ends. `divergence` is `None` for as long as the two match.
     """
 
-    def __init__(self, world: World, place: str, catalog: Catalog, entries: list[Document]) -> None:
+    def __init__(
+        self, world: World, place: str, catalog: Catalog, header: Document, entries: list[Document]
+    ) -> None:
         self.world = world
         self.last_tick: int = entries[-1]["tick"] if entries else world.tick
         self.divergence: Divergence | None = None
-        self._place, self._catalog = place, catalog
+        self._place, self._catalog, self._header = place, catalog, header
         self._entries = deque(entries)
         self._cut_off = not (entries and entries[-1].get("end"))
         self._checked, self._last_match = 0, world.tick
@@ -114,10 +127,10 @@ class Replay:
         if "spawn" in item:
             # Whoever has that name should have stopped by now.
             if holder := engine.directory.by_name.get(item["name"]):
-                self.divergence = Divergence(self.world.tick, self._last_match, (str(holder),))
-                return
+                return self._diverge(self.world.tick, (str(holder),))
             chart, policy = self._catalog.chart(item["spawn"]), read_on_error(item["on_error"])
-            driver.spawn(chart, item["data"], item["name"], item["tags"], policy)
+            own = None if policy == engine.options.on_error else policy
+            driver.spawn(chart, item["data"], item["name"], item["tags"], own)
         elif (actor := engine.actors.get(item["actor"])) is None:
             return  # it had stopped by the time the input was handled
         elif "stop" in item:
@@ -132,7 +145,7 @@ class Replay:
 
     def _compare(self, entry: Document) -> None:
         engine = driver_of(self.world).engine
-        here = take_fingerprints(engine)
+        here = take_fingerprints(engine, self._header["digests"])
         self._checked += 1
         if here["digest"] == entry["digest"]:
             self._last_match = entry["tick"]
@@ -141,7 +154,12 @@ class Replay:
         ours, theirs = here["actors"], entry.get("actors", {})
         differing = [who for who in theirs | ours if ours.get(who) != theirs.get(who)]
         actors = tuple(names.get(who, f"actor {who}") for who in differing)
-        self.divergence = Divergence(entry["tick"], self._last_match, actors)
+        self._diverge(entry["tick"], actors)
+
+    def _diverge(self, tick: int, actors: tuple[str, ...]) -> None:
+        python = self._header.get("python")
+        is_other = isinstance(python, str) and python != platform.python_version()
+        self.divergence = Divergence(tick, self._last_match, actors, python if is_other else None)
 
 
 @contextlib.asynccontextmanager
@@ -171,7 +189,7 @@ async def open_replay(
     async with running(driver) as world:
         try:
             await world.settle()
-            yield Replay(world, os.fspath(path), catalog, entries)
+            yield Replay(world, os.fspath(path), catalog, header, entries)
         finally:
             driver.abandon()
 
@@ -196,9 +214,7 @@ def replay(
 
 
 def _read_recording(path: FilePath) -> tuple[Document, list[Document]]:
-    lines = [
-        (n, line) for n, line in enumerate(read_text(path).split("\n"), 1) if line.strip("\0\r \t")
-    ]
+    lines = [(n, line) for n, line in enumerate(read_lines(path), 1) if line.strip("\0\n \t")]
     parsed: list[Document] = []
     for number, line in lines:
         with reading(f"{os.fspath(path)}, line {number}"):
@@ -213,8 +229,8 @@ def _read_recording(path: FilePath) -> tuple[Document, list[Document]]:
                 check_header(entry, KIND)
             elif check_count(entry["tick"], "tick", least=0) < parsed[-1].get("tick", 0):
                 raise SaveError("it is out of order.")
-            elif parsed[0].get("digests") != DIGEST_VERSION:
-                entry.pop("digest", None)  # another release's cannot be compared
+            elif parsed[0].get("digests") not in KNOWN_DIGESTS:
+                entry.pop("digest", None)  # a later release's cannot be compared
             parsed.append(entry)
     if not parsed:
         raise SaveError(f"{os.fspath(path)}: it is empty.")

@@ -20,6 +20,7 @@ from ..errors import check_count, refuse_coroutine
 from ..machine.records import Record, in_turn
 from ..runtime.driver import TrioDriver
 from ..runtime.lifetime import running
+from ..runtime.save_check import SaveCheck
 from ..storage.files import FilePath
 from ..world.opening import prepare
 from ..world.world import World, driver_of
@@ -210,12 +211,15 @@ class Run:
 
     async def _run(self, world: World, sampler: Sampler, interrupt: trio.CancelScope) -> RunResult:
         meter = sampler.meter
+        save_check = None if self.save is None else SaveCheck(driver_of(world), "The world")
+        if save_check is not None and self.resume is None:
+            save_check.require()
         profile = Profile(time.perf_counter) if self.profile else None
         driver_of(world).engine.scheduler.measure(profile)
         first_tick, began = world.tick, time.perf_counter()
         async with self.companion(world) if self.companion else contextlib.nullcontext():
             with interrupt:
-                await self._advance(world, meter.params, sampler)
+                await self._advance(world, meter.params, sampler, save_check)
             world.pause()
             await world.settle()
         speed = (world.tick - first_tick) / (time.perf_counter() - began)
@@ -313,7 +317,9 @@ class Run:
                     stack.enter_context(driver.spread(cluster, self.workers, modules, counter))
                 yield world
 
-    async def _advance(self, world: World, params: Values, sampler: Sampler) -> None:
+    async def _advance(
+        self, world: World, params: Values, sampler: Sampler, save_check: SaveCheck | None
+    ) -> None:
         should_stop = self.scenario.should_stop and with_parameters(
             self.scenario.should_stop, params
         )
@@ -334,6 +340,8 @@ class Run:
             # As many ticks at a time as still lets the display keep moving.
             quick = time.perf_counter() - now < _SECONDS_PER_LOOK
             stride = 2 * ticks if quick else max(1, ticks // 2)
+            if save_check is not None and save_check.is_due:
+                await save_check.warn()
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ from ..runtime.lifetime import running
 from ..storage.classes import reachable
 from ..storage.errors import reading
 from ..storage.files import Document, FilePath, read_save
-from ..storage.plain import NotPlain, encode
+from ..storage.plain import is_plain
 from ..world.driver import Driver
 from ..world.saving import KIND
 from ..world.sync import SyncDriver, complete
@@ -73,11 +73,7 @@ def _frozen(value: Any) -> Any:
 
 
 def _is_constant(value: object) -> bool:
-    try:
-        encode(value)
-    except NotPlain:
-        return False
-    return find_mutable(value) is None
+    return is_plain(value) and find_mutable(value) is None
 
 
 def read_origin(

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from ..chart.ids import ActorId
-from ..storage.files import FilePath, replacing
+from ..storage.atomic import replacing
+from ..storage.files import FilePath
 from ..storage.readable import readable
 
 Row: TypeAlias = dict[str, Any]

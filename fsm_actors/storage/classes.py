@@ -6,6 +6,7 @@ there annotations, closures, containers, and the globals of the modules that the
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import functools
 import inspect
@@ -21,7 +22,7 @@ from ..chart import events
 from ..chart.chart import Chart, definition_of
 from ..chart.state import State
 from .errors import SaveError
-from .plain import field_names
+from .layout import field_names, layout_of
 
 _PACKAGE = __name__.partition(".")[0]
 _CORE = tuple(f"{_PACKAGE}.{name}." for name in ("chart", "machine", "engine", "world", "runtime"))
@@ -32,8 +33,9 @@ _MOST_ITEMS = 1000  # of one container; a larger one is data, not a table of cha
 class KnownClasses:
     def __init__(self, charts: Iterable[Chart[Any]], extra: Iterable[type] = ()) -> None:
         self._charts = {chart.name: chart for chart in charts}
+        self._extra = list(extra)
         self._by_name: dict[str, list[type]] = defaultdict(list)
-        for thing in reachable([*self._charts.values(), *extra, *vars(events).values()]):
+        for thing in reachable([*self._charts.values(), *self._extra, *vars(events).values()]):
             if isinstance(thing, type):
                 self._by_name[thing.__name__].append(thing)
         self.find = functools.cache(self._find)
@@ -41,16 +43,23 @@ class KnownClasses:
     def find_exception(self, name: str) -> type | None:
         return next((c for c in self._by_name.get(name, ()) if issubclass(c, Exception)), None)
 
-    def _find(self, stored: str, chart: str | None) -> type:
+    def _find(self, stored: str, chart: str | None, any_kind: bool = False) -> type:
+        """`any_kind` is for a class that is itself the value, so that no instance is made."""
         module, _, full_name = stored.rpartition(":")
         name = full_name.rpartition(".")[2]
-        found = [cls for cls in self._by_name.get(name, ()) if _is_plain(cls)]
+        found = self._by_name.get(name, [])
+        if module == "builtins" and isinstance(built_in := getattr(builtins, name, None), type):
+            found = [built_in]
+        found = [cls for cls in found if any_kind or _can_be_loaded(cls)]
         own = self._charts.get(chart or "")
         for preferred in (
             lambda cls: cls.__qualname__ == full_name,
             lambda cls: _home(cls.__module__) == _home(module),
+            _is_plain,
             lambda cls: own is not None and cls is own.data_class,
             lambda cls: own is not None and any(cls is thing for thing in reachable([own])),
+            lambda cls: not any(_supersedes(other, cls) for other in self._by_name[name]),
+            lambda cls: cls in self._extra,
         ):
             if len(found) > 1:
                 found = [cls for cls in found if preferred(cls)] or found
@@ -76,6 +85,24 @@ def reachable(roots: Iterable[object]) -> Iterator[object]:
 def _home(module: str) -> str:
     """The library's own classes may move within it from one release to the next."""
     return _PACKAGE if module.startswith(f"{_PACKAGE}.") else module
+
+
+def _supersedes(cls: type, other: type) -> bool:
+    """Whether `other` was only a step on the way to its namesake `cls`."""
+    if cls is other or cls.__module__ != other.__module__:
+        return False
+    if other in cls.__bases__:  # class Point(namedtuple("Point", ...))
+        return True
+    # To add slots, attrs and dataclasses make a second class, and the first may linger.
+    gained_slots = "__slots__" in vars(cls) and "__slots__" not in vars(other)
+    return gained_slots and (cls.__qualname__, cls.__bases__) == (
+        other.__qualname__,
+        other.__bases__,
+    )
+
+
+def _can_be_loaded(cls: Any) -> bool:
+    return layout_of(cls) is not None or issubclass(cls, Enum)
 
 
 def _is_plain(cls: Any) -> bool:

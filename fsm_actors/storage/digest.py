@@ -1,19 +1,158 @@
-"""Hashes over plain values."""
+"""Hashes over plain values.
 
+What is hashed is the tree that a file would hold, less all that may differ between two runs of one
+world. A class has no module, as a script's has another name when it is imported. And an immutable
+value counts by its content alone: mail that comes by way of a worker or a recording is a copy.
+"""
+
+import json
 from collections.abc import Iterable, Mapping
 from hashlib import blake2b
+from typing import Any
 
+from .arrays import array_bytes
 from .files import to_json
-from .plain import encode_owned
+from .layout import NOT_STATE, Layout, is_frozen, is_immutable
+from .plain import Encoder
+from .sharing import mark_of
 
-# Raised whenever the same world would hash differently, so that old recordings still replay.
-DIGEST_VERSION = 1
+# Raised whenever the same world would hash differently. `_HASHERS` keeps the earlier ways, so that
+# old recordings can still be checked.
+DIGEST_VERSION = 2
+
+# Every repeat is written out, so a small graph can have an endless text. Beyond these, a tree is
+# hashed branch by branch instead.
+_LONGEST = 4_000_000
+_HIGHEST = 320
 
 
-def hash_part(owner: str, fields: Mapping[str, object]) -> bytes:
+class Hasher(Encoder):
+    def __init__(self, on_trial: bool = False) -> None:
+        super().__init__(on_trial)
+        self._walked_twice: set[int] = set()
+        self._repeated = self._marks_in_sets = 0
+        self._too_large = self._has_ties = False
+
+    def hash(self, owner: str, fields: Mapping[str, object]) -> bytes:
+        tree = self.owned(owner, fields)
+        if self._has_one_text() and len(text := to_json(tree)) <= _LONGEST:
+            return _hash(text)
+        return _hash_by_branches(tree, {})
+
+    def comparable(self, owner: str, fields: Mapping[str, object]) -> object:
+        """The tree, which shows where two actors differ, or else its hash."""
+        tree = self.owned(owner, fields)
+        return tree if self._has_one_text() else _hash_by_branches(tree, {}).hex()
+
+    def _has_one_text(self) -> bool:
+        # The numbers and places of marks must not come from the order of a set.
+        by_chance = self._marks_in_sets > 1 or (self._has_ties and self._marks > 0)
+        return not self._too_large and not by_chance
+
+    def _again(self, value: object, tree: Any) -> Any:
+        if not is_immutable(value):
+            self._mark(tree)
+        elif id(value) not in self._walked_twice:
+            # As an equal copy would be, which marks the mutable objects inside it.
+            self._walked_twice.add(id(value))
+            return None
+        length, height = self._extents.of(tree)
+        self._repeated += length
+        self._too_large |= self._repeated > _LONGEST or height > _HIGHEST
+        return tree
+
+    def _name(self, cls: type) -> str:
+        return cls.__name__
+
+    def _text(self, text: str, depth: int) -> Any:
+        return text
+
+    def _are_names(self, keys: Iterable[str]) -> bool:
+        return not any(key[:1] == "$" for key in keys)
+
+    def _member(self, member: Any, depth: int) -> dict[str, Any]:
+        cls = type(member)
+        if member.name in cls.__members__:
+            return {"$enum": cls.__name__, "name": member.name}
+        value = member.value if type(member.value) is int else self.encode(member.value, depth)
+        return {"$enum": cls.__name__, "value": value}
+
+    def _members_of_set(self, members: Iterable[object], depth: int) -> list[Any]:
+        before = self._marks - self._marks_in_sets
+        trees = self._items(members, depth)
+        self._marks_in_sets = self._marks - before
+        if self._too_large:
+            return trees
+        texts = [json.dumps(tree) for tree in trees]
+        self._has_ties |= len(set(texts)) < len(texts)
+        return [trees[index] for index in sorted(range(len(trees)), key=texts.__getitem__)]
+
+    def _memory(self, array: Any) -> dict[str, Any]:
+        return {"data": blake2b(array_bytes(array), digest_size=16).hexdigest()}
+
+    def _slots(self, value: object, layout: Layout) -> dict[str, Any]:
+        if layout.caches and is_frozen(value):  # It may be mail, whose cache any reader fills.
+            return {name: slot for name, slot in layout.slots.items() if name not in layout.caches}
+        return layout.slots
+
+    def _note_unset(self, tree: dict[str, Any], names: list[str]) -> None:
+        """Their absence says enough."""
+
+
+class _FirstHasher(Hasher):
+    """Version 1, which overlooked some of what an object can hold."""
+
+    def hash(self, owner: str, fields: Mapping[str, object]) -> bytes:
+        return _hash(to_json(self.owned(owner, fields)))
+
+    def encode(self, value: Any, depth: int) -> Any:
+        if isinstance(value, float) and not hasattr(type(value), "__members__"):
+            value = float(value)
+        return super().encode(value, depth)
+
+    def _members_of_set(self, members: Iterable[object], depth: int) -> list[Any]:
+        return sorted(self._items(members, depth), key=json.dumps)
+
+    def _add_the_rest(self, tree: dict[str, Any], value: Any, layout: Layout, depth: int) -> None:
+        own = {} if layout.is_named_tuple else getattr(value, "__dict__", {})
+        if more := sorted(own.keys() - layout.fields - NOT_STATE):
+            tree["$more"] = self._fill({name: own[name] for name in more}, depth)
+
+    def _add_undeclared(self, tree: dict[str, Any], attributes: dict[str, Any], depth: int) -> None:
+        """Those of a Counter or an OrderedDict."""
+
+
+_HASHERS: dict[int, type[Hasher]] = {1: _FirstHasher, DIGEST_VERSION: Hasher}
+KNOWN_DIGESTS = tuple(_HASHERS)
+
+
+def hash_part(owner: str, fields: Mapping[str, object], version: int = DIGEST_VERSION) -> bytes:
     """`owner` is the name to blame if a value is not plain."""
-    return blake2b(to_json(encode_owned(owner, fields)).encode(), digest_size=16).digest()
+    return _HASHERS[version]().hash(owner, fields)
 
 
 def combine(parts: Iterable[bytes]) -> str:
     return blake2b(b"".join(parts), digest_size=16).hexdigest()
+
+
+def _hash(text: str) -> bytes:
+    return blake2b(text.encode(), digest_size=16).digest()
+
+
+def _hash_by_branches(tree: Any, known: dict[int, bytes], is_set: bool = False) -> bytes:
+    """Each branch is hashed once. It counts whether a branch is marked, but not by what number."""
+    if id(tree) not in known:
+        is_marked = mark_of(tree) is not None
+        if type(tree) is list:
+            names, parts = None, tree[is_marked:]
+        else:
+            names = [name for name in tree if name != "$same"]
+            parts = [tree[name] for name in names]
+        holds_a_set = names in (["$set"], ["$frozenset"])
+        for index, part in enumerate(parts):
+            if type(part) is list or type(part) is dict:
+                parts[index] = [_hash_by_branches(part, known, holds_a_set).hex()]
+        if is_set:
+            parts.sort(key=json.dumps)
+        known[id(tree)] = _hash(to_json([is_marked, names, parts]))
+    return known[id(tree)]

@@ -1,7 +1,23 @@
-"""What goes wrong with a stored file."""
+"""What goes wrong with a stored file, or with a value on its way to one."""
 
 import contextlib
+import re
 from collections.abc import Iterator
+
+MIGRATE = "or change the file's contents with migrate="
+
+_FROM_A_WRONG_SHAPE = (
+    *(LookupError, TypeError, ValueError, AttributeError, ArithmeticError),
+    *(RecursionError, re.error),
+)
+
+
+class NotPlain(TypeError):
+    """A value that cannot be encoded. The path to it grows as the error travels outward."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.path: list[str] = []
 
 
 class SaveError(ValueError):
@@ -17,5 +33,5 @@ def reading(place: str) -> Iterator[None]:
         raise SaveError(f"{place}: {error}") from error.__cause__
     except KeyError as error:
         raise SaveError(f"{place}: it is damaged; {error} is missing.") from error
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+    except _FROM_A_WRONG_SHAPE as error:
         raise SaveError(f"{place}: it is damaged, or does not fit. {error}") from error

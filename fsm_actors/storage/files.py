@@ -1,61 +1,39 @@
 """Save files: one JSON document with a format, a version and a checksum, written atomically."""
 
 import contextlib
+import io
 import json
+import logging
 import os
-import secrets
-from collections.abc import Callable, Iterable, Iterator
+import platform
+from collections.abc import Callable, Iterable
 from hashlib import blake2b
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from ..errors import check_count
+from .atomic import replacing
 from .errors import SaveError, reading
+from .sharing import bind_references
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Document: TypeAlias = dict[str, Any]
 Migrate: TypeAlias = Callable[[Document], Document | None]
 
-VERSION = 1
+VERSION = 2
+
+logger = logging.getLogger("fsm_actors")
 
 to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
 
-@contextlib.contextmanager
-def replacing(path: FilePath) -> Iterator[IO[str]]:
-    """A text file that takes the place of `path` only once it is whole and on the disk."""
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():  # A device or a pipe must stay what it is.
-        with _named(path), open(target, "w", encoding="utf-8", newline="") as file:
-            yield file
-        return
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
-    try:
-        with open(draft, "x", encoding="utf-8", newline="") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        with contextlib.suppress(FileNotFoundError):
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
-
-
-@contextlib.contextmanager
-def _named(path: FilePath) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
+def header_of(kind: str) -> Document:
+    return {"format": f"fsm_actors {kind}", "version": VERSION, "python": platform.python_version()}
 
 
 def write_save(path: FilePath, kind: str, head: Document, actors: Iterable[Document]) -> None:
     """An actor to a line, so that the file can be read, searched and compared."""
-    start = to_json({"format": f"fsm_actors {kind}", "version": VERSION, **head})
+    start = to_json(header_of(kind) | head)
     checksum = blake2b(start.encode(), digest_size=16)
     with replacing(path) as file:
         file.write(f'{start[:-1]},"actors":[')
@@ -69,31 +47,41 @@ def write_save(path: FilePath, kind: str, head: Document, actors: Iterable[Docum
 
 
 def read_save(path: FilePath, kind: str, migrate: Migrate | None = None) -> Document:
-    text = read_text(path)
+    content = Path(path).read_bytes()
     with reading(os.fspath(path)):
         try:
-            document = json.loads(text)
+            document = _parse(content, path)
         except json.JSONDecodeError as error:
             with contextlib.suppress(json.JSONDecodeError):
-                check_header(json.loads(text.partition("\n")[0]), kind)
+                check_header(json.loads(error.doc.partition("\n")[0]), kind)
             raise SaveError(
                 f"it is damaged or cut off at line {error.lineno}, column {error.colno}, "
                 "or is not a save."
             ) from None
         check_header(document, kind)
+        may_be_edited = document["checksum"] is None or migrate is not None
         _verify(document)
+        if may_be_edited:
+            for part in (document.get("world"), *document["actors"]):
+                bind_references(part)
     migrated = migrate(document) if migrate else None
     return document if migrated is None else migrated
 
 
-def read_text(path: FilePath) -> str:
-    """Editors and shells re-encode files, so any Unicode encoding will do."""
+def _parse(content: bytes, path: FilePath) -> Any:
+    try:
+        return json.loads(content)
+    except UnicodeDecodeError as error:
+        logger.warning("%s is not all %s, so some characters are replaced.", path, error.encoding)
+        return json.loads(content.decode(error.encoding, "replace").removeprefix("\ufeff"))
+
+
+def read_lines(path: FilePath) -> list[str]:
+    """Those of a JSON Lines file, in any encoding that `json.loads` takes. A kill may cut one."""
     content = Path(path).read_bytes()
-    return (
-        content.decode(json.detect_encoding(content), errors="replace")
-        .replace("\r\n", "\n")
-        .replace("\r", "\n")
-    )
+    return io.TextIOWrapper(
+        io.BytesIO(content), json.detect_encoding(content), "replace"
+    ).readlines()
 
 
 def check_header(document: Any, kind: str) -> None:

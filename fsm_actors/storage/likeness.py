@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import logging
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..chart.plan import Node, Plan
@@ -9,17 +11,39 @@ from ..chart.state import State
 
 _MAX_DEPTH = 12
 
+logger = logging.getLogger("fsm_actors")
+
 
 def check_alike(first: Plan, second: Plan) -> None:
-    if first is not second and _outline_of(first) != _outline_of(second):
+    if first is not second and not _plans_are_alike(first, second):
         raise ValueError(
             f"Two different charts are named {first.name!r}, so a restore or a replay could not "
             "tell them apart. Build the chart once, or give each a name of its own."
         )
 
 
+def check_all_alike(plans: Iterable[Plan]) -> None:
+    first: dict[str, Plan] = {}
+    for plan in plans:
+        check_alike(first.setdefault(plan.name, plan), plan)
+
+
+def warn_unless_alike(first: Plan, second: Plan) -> bool:
+    """For a spawn in a world that may never be saved. True if it has warned."""
+    try:
+        check_alike(first, second)
+    except ValueError as error:
+        logger.warning("%s While both have actors, this world cannot be saved.", error)
+        return True
+    return False
+
+
 @functools.lru_cache(maxsize=256)
-def _outline_of(plan: Plan) -> object:
+def _plans_are_alike(first: Plan, second: Plan) -> bool:
+    return _are_alike(_parts_of(first), _parts_of(second), 0)
+
+
+def _parts_of(plan: Plan) -> list[object]:
     parts: list[object] = [plan.data_class, plan.public]
     for node in plan.nodes:
         parts += [node.key, node.parent, node.behavior, node.animation, node.final, node.parallel]
@@ -31,24 +55,36 @@ def _outline_of(plan: Plan) -> object:
                 row.reenter,
                 [(c.targets, c.weight, c.animation) for c in row.choices],
             ]
-    return _outline(parts, 0)
+    return parts
 
 
-def _outline(part: Any, depth: int) -> object:
-    """Equal for code that was written once and made twice with the same values."""
-    if isinstance(part, Node):
-        return part.index
-    if depth < _MAX_DEPTH:
-        if isinstance(part, list | tuple):
-            return [_outline(item, depth + 1) for item in part]
-        if inspect.isfunction(part):
-            cells = [cell.cell_contents for cell in part.__closure__ or () if _is_filled(cell)]
-            return part.__code__, _outline([cells, part.__defaults__], depth + 1)
-        if isinstance(part, type) and issubclass(part, State):
-            own = [value for name, value in vars(part).items() if name[:2] != "__"]
-            init = vars(part).get("__init__")
-            return part.__qualname__, part.__bases__, _outline([own, init], depth + 1)
-    return part if type(part).__hash__ is not None else id(part)
+def _are_alike(one: Any, other: Any, depth: int) -> bool:
+    """True for code that was written once and made twice with the same values."""
+    if one is other:
+        return True
+    if depth < _MAX_DEPTH and (ours := _inside(one)) is not None:
+        theirs = _inside(other)
+        if theirs is None or len(ours) != len(theirs):
+            return False
+        return all(_are_alike(a, b, depth + 1) for a, b in zip(ours, theirs, strict=True))
+    if isinstance(one, Node) and isinstance(other, Node):
+        return one.index == other.index
+    try:
+        return type(one).__hash__ is not None and bool(one == other)
+    except Exception:  # as from a class that holds an array
+        return False
+
+
+def _inside(part: Any) -> Sequence[object] | None:
+    if isinstance(part, list | tuple):
+        return part
+    if inspect.isfunction(part):
+        cells = [cell.cell_contents for cell in part.__closure__ or () if _is_filled(cell)]
+        return part.__code__, cells, part.__defaults__
+    if isinstance(part, type) and issubclass(part, State):
+        own = [value for name, value in vars(part).items() if name[:2] != "__"]
+        return part.__qualname__, part.__bases__, own, vars(part).get("__init__")
+    return None
 
 
 def _is_filled(cell: Any) -> bool:

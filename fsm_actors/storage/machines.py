@@ -35,7 +35,7 @@ def save_machine(machine: StateMachine[Any], path: FilePath) -> None:
     solo.run(lambda _: None)  # finishes what a failed step left
     instance = solo.instance
     timing = {"seed": solo.seed, "tick": solo.tick, "time": solo.timing}
-    saved = encode_owned(repr(machine), capture(instance, instance.now), to_store=True)
+    saved = encode_owned(repr(machine), capture(instance, instance.now))
     write_save(path, "machine save", encode_owned("the machine", timing), [saved])
 
 

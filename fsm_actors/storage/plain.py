@@ -1,182 +1,220 @@
 """Plain values as JSON-ready trees that are the same in every process.
 
+The rule: whatever is encoded comes back from `revive.py` equal in type, value and sharing, and
+takes room in step with its size in memory. Anything else raises `NotPlain`, with the path to it.
+
 What JSON can say exactly stands for itself. Anything else is an object with a key that begins
 with `$`. The table in docs/saving.md lists them.
 """
 
-import dataclasses
+from __future__ import annotations
+
+import base64
 import functools
 import json
-import math
+import logging
+import re
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from typing import Any
-
-import attrs
 
 from ..chart.events import TaskFailed
 from ..chart.ids import ActorId
 from ..chart.view import View
 from ..errors import label
+from . import arrays
+from .enums import describe_member
+from .errors import NotPlain
+from .layout import CONTENTS, NOT_STATE, Layout, layout_of
+from .sharing import Extents, mark_of, put_mark
+from .standard import FORMS, Form
 
 MAPPINGS = {cls.__name__: cls for cls in (dict, defaultdict, OrderedDict, Counter)}
 FACTORIES = {cls.__name__: cls for cls in (int, float, bool, str, list, set, dict, deque, Counter)}
 
 _MAX_DEPTH = 100
 _EXACT_IN_JSON = 2**53
-_AS_IS = frozenset({type(None), bool, str})
-_NOT_DATA = frozenset({"__orig_class__", "_attrs_cached_hash"})
+_SHORT = 200  # characters: what is no longer than this is written again wherever it is reached
+_ONLY_TEXT = frozenset({str})
+_SURROGATE_PAIR = re.compile("(?<=[\ud800-\udbff])(?=[\udc00-\udfff])")  # JSON would join the two
+
+logger = logging.getLogger("fsm_actors")
 
 
-class NotPlain(TypeError):
-    """A value that cannot be encoded. The path to it grows as the error travels outward."""
-
-    def __init__(self, problem: str) -> None:
-        super().__init__(problem)
-        self.path: list[str] = []
-
-
-@functools.lru_cache(maxsize=1024)
-def field_names(cls: type) -> tuple[str, ...] | None:
-    """The fields of an attrs class or a dataclass; None for any other class."""
-    if attrs.has(cls):
-        return tuple(field.name for field in attrs.fields(cls))
-    if dataclasses.is_dataclass(cls):
-        return tuple(field.name for field in dataclasses.fields(cls))
-    return None
-
-
-def encode(value: object) -> Any:
-    return _Encoder(False).encode(value, 0)
-
-
-def encode_owned(owner: str, fields: Mapping[str, object], to_store: bool = False) -> Any:
-    """`owner` is named in the error if a value is not plain.
-
-    A stored class has its module too, to tell it from a namesake. A digest leaves that out,
-    because a script's module has another name when it is imported.
-    """
+def is_plain(value: object) -> bool:
     try:
-        return _Encoder(to_store).fields(fields.items(), 0)
-    except NotPlain as error:
-        path = "".join(reversed(error.path[-12:])).removeprefix(".")
-        raise TypeError(
-            f"In {owner}, {path} {error}. To be digested or saved, data holds only primitives, "
-            "containers, enums, attrs classes, dataclasses and actor ids. Keep other things "
-            "outside the actor, and drive them from its records."
-        ) from None
+        Encoder().encode(value, 0)
+    except NotPlain:
+        return False
+    return True
 
 
-class _Encoder:
-    def __init__(self, with_modules: bool) -> None:
-        self._with_modules = with_modules
-        self._mutables: dict[int, tuple[object, Any]] = {}
-        self._shared = 0
+def encode_owned(owner: str, fields: Mapping[str, object]) -> dict[str, Any]:
+    """For a file. `owner` is named in the error if a value is not plain."""
+    return Encoder().owned(owner, fields)
+
+
+class Encoder:
+    """Encodes the values of one actor for a file. `digest.py` has the variant that is hashed."""
+
+    def __init__(self, on_trial: bool = False) -> None:
+        self._classes: dict[str, type] = {}
+        # By id(), the value and its tree. Holding the value keeps another from taking its id.
+        self._seen: dict[int, tuple[object, Any]] = {}
+        self._extents = Extents()
+        self._arrays: dict[int, list[object]] = {}  # by the id() of the owner of their memory
+        self._marks = self._references = 0
+        self._on_trial = on_trial
+
+    def owned(self, owner: str, fields: Mapping[str, object]) -> dict[str, Any]:
+        try:
+            return self._fill(dict(fields), 0)
+        except NotPlain as error:
+            steps = error.path[::-1]
+            path = "".join(steps[:12]).removeprefix(".") + "..." * (len(steps) > 12)
+            raise TypeError(
+                f"In {owner}, {path} {error}. To be digested or saved, data holds only primitives, "
+                "containers, enums, attrs classes, dataclasses, actor ids, NumPy arrays, and "
+                "values such as dates. Keep other things outside the actor, and drive them from "
+                "its records."
+            ) from None
 
     def encode(self, value: Any, depth: int) -> Any:
         cls: type = type(value)
-        if cls in _AS_IS:
-            return value
-        if cls is float:
-            return value if math.isfinite(value) else {"$float": repr(value)}
-        if cls is int:
-            return value if -_EXACT_IN_JSON < value < _EXACT_IN_JSON else {"$int": hex(value)}
-        if cls is ActorId:
-            return {"$id": str(value)}
-        if isinstance(value, Enum):
-            if value.name in cls.__members__:  # type: ignore[attr-defined]
-                return {"$enum": self._name(cls), "name": value.name}
-            return {"$enum": self._name(cls), "value": value.value}  # a combination of flags
-        if isinstance(value, float):
-            return self.encode(float(value), depth)
-        if cls is bytes:
-            return {"$bytes": value.hex()}
-        if cls is complex:
-            return {"$complex": self._items((value.real, value.imag), depth)}
+        if (write := _WRITERS.get(cls)) is None:
+            if cls is ActorId:
+                return {"$id": str(value)}
+            if cls is str:
+                return self._text(value, depth)
+            if cls is int:
+                if -_EXACT_IN_JSON < value < _EXACT_IN_JSON:
+                    return value
+                if value.bit_length() <= 4 * _SHORT:
+                    return {"$int": hex(value)}
+            elif cls is float:
+                return value if value - value == 0 else {"$float": repr(value)}
+            elif value is None or cls is bool:
+                return value
+            elif isinstance(value, Enum):
+                return self._member(value, depth)
+            write = _writer_for(cls)
+        key = id(value)
+        if key in self._seen and (tree := self._again(value, self._seen[key][1])) is not None:
+            return tree
         if depth >= _MAX_DEPTH:
             raise NotPlain(f"contains itself, or is nested over {_MAX_DEPTH} deep")
-        if isinstance(value, tuple | frozenset) or is_frozen(value):
-            return self._composite(value, cls, depth + 1)
-        if (earlier := self._mutables.get(id(value))) is not None:
-            return self._mark_shared(earlier[1])
-        tree = self._composite(value, cls, depth + 1)
-        self._mutables[id(value)] = value, tree
+        tree = write(self, value, depth + 1)
+        self._seen[key] = value, tree
         return tree
 
-    def fields(self, fields: Iterable[tuple[str, object]], depth: int) -> dict[str, Any]:
-        tree = {}
+    # What a digest does differently.
+
+    def _again(self, value: object, tree: Any) -> Any:
+        """What stands for an object that was reached before, or None to encode it anew."""
+        if type(value) is tuple and not value:
+            return None  # there is only one
+        number = self._mark(tree)
+        if self._extents.of(tree).length <= _SHORT:
+            return tree
+        self._references += 1
+        return {"$ref": number}
+
+    def _name(self, cls: type) -> str:
+        name = f"{cls.__module__}:{cls.__qualname__}"
+        if self._classes.setdefault(name, cls) is not cls:
+            raise NotPlain(f"is of a second class named {name}, and a file knows classes by name")
+        return name
+
+    def _text(self, text: str, depth: int) -> Any:
+        whole = text.isascii() or not _SURROGATE_PAIR.search(text)
+        if whole and len(text) <= _SHORT:
+            return text
+        if (seen := self._seen.get(id(text))) and seen[1]:
+            return self._again(text, seen[1])
+        # A string has no room for a mark, so a long one takes this form once it is repeated.
+        tree = None if whole and not seen else {"$str": _SURROGATE_PAIR.split(text)}
+        self._seen[id(text)] = text, tree
+        return tree or text
+
+    def _are_names(self, keys: Iterable[str]) -> bool:
+        """Whether these can be the keys of a JSON object."""
+        return not any(
+            key[:1] == "$" or len(key) > _SHORT or _SURROGATE_PAIR.search(key) for key in keys
+        )
+
+    def _member(self, member: Any, depth: int) -> dict[str, Any]:
+        return self._fill({"$enum": self._name(type(member)), **describe_member(member)}, depth)
+
+    def _members_of_set(self, members: Iterable[object], depth: int) -> list[Any]:
+        before = self._references
+        trees = self._items(members, depth)
+        # A reference must not come to stand before what it refers to.
+        return sorted(trees, key=json.dumps) if self._references == before else trees
+
+    def _memory(self, array: Any) -> dict[str, Any]:
+        if not arrays.is_constant_array(array):
+            relatives = self._arrays.setdefault(id(arrays.owner_of(array)), [])
+            if any(arrays.overlap(array, other) for other in relatives):
+                raise NotPlain("shares its memory with another array, and would load as a copy")
+            relatives.append(array)
+        by_columns = array.flags.f_contiguous and not array.flags.c_contiguous
+        data = base64.b64encode(arrays.array_bytes(array)).decode()
+        return {"order": "F" if by_columns else "C", "data": data}
+
+    def _slots(self, value: object, layout: Layout) -> dict[str, Any]:
+        return layout.slots
+
+    def _note_unset(self, tree: dict[str, Any], names: list[str]) -> None:
+        tree["$unset"] = names  # or they would load as new fields, with their defaults
+
+    # Containers. The loops settle the commonest values themselves, which saves a call for each.
+
+    def _fill(self, tree: dict[str, Any], depth: int) -> dict[str, Any]:
+        """Replaces the values in `tree` by their trees."""
         try:
-            for name, value in fields:
-                tree[name] = value if type(value) in _AS_IS else self.encode(value, depth)
+            for name, item in tree.items():
+                cls = type(item)
+                if cls is float:
+                    if item - item == 0:
+                        continue
+                elif cls is str:
+                    if len(item) <= _SHORT and item.isascii():
+                        continue
+                elif item is None or cls is bool or (cls is int and abs(item) < _EXACT_IN_JSON):
+                    continue
+                tree[name] = self.encode(item, depth)
         except NotPlain as error:
             error.path.append(f".{name}" if name.isidentifier() else f"[{name!r}]")
             raise
         return tree
 
-    def _mark_shared(self, tree: Any) -> Any:
-        """Two paths to one mutable object must lead to one object after a restore too."""
-        if isinstance(tree, list):
-            if not tree or not isinstance(tree[0], dict) or "$shared" not in tree[0]:
-                self._shared += 1
-                tree.insert(0, {"$shared": self._shared})
-        elif "$same" not in tree:
-            self._shared += 1
-            tree["$same"] = self._shared
-        return tree
+    def _items(self, items: Iterable[Any], depth: int) -> list[Any]:
+        trees: list[Any] = []
+        try:
+            for item in items:
+                cls = type(item)
+                if (cls is float and item - item == 0) or (
+                    cls is int and abs(item) < _EXACT_IN_JSON
+                ):
+                    trees.append(item)
+                else:
+                    trees.append(self.encode(item, depth))
+        except NotPlain as error:
+            error.path.append(f"[{len(trees)}]")
+            raise
+        return trees
 
-    def _composite(self, value: Any, cls: type, depth: int) -> Any:
-        if cls is list:
-            return self._items(value, depth)
-        if cls is dict and all(type(key) is str and key[:1] != "$" for key in value):
-            return self.fields(value.items(), depth)
-        if cls is tuple:
-            return {"$tuple": self._items(value, depth)}
-        if cls is TaskFailed:
-            return self._failure(value.error, depth)
-        if (names := field_names(cls)) is not None:
-            return self._instance(value, names, depth)
-        if isinstance(value, View):
-            return {"$view": self.fields(value._asdict().items(), depth)}
-        if isinstance(value, tuple) and hasattr(value, "_asdict"):
-            return {"$": self._name(cls), **self.fields(value._asdict().items(), depth)}
-        if cls is set or cls is frozenset:
-            return {f"${cls.__name__}": sorted(self._items(value, depth), key=_by_content)}
-        if cls is deque:
-            return {"$deque": self._items(value, depth), "maxlen": value.maxlen}
-        if cls is bytearray:
-            return {"$bytearray": value.hex()}
-        if MAPPINGS.get(cls.__name__) is cls:
-            return self._mapping(value, depth)
-        raise NotPlain(f"is a {cls.__name__}, which is not a plain value")
-
-    def _instance(self, value: object, names: tuple[str, ...], depth: int) -> dict[str, Any]:
-        declared = [(name, getattr(value, name)) for name in names if hasattr(value, name)]
-        tree = {"$": self._name(type(value)), **self.fields(declared, depth)}
-        # Attributes set beside the declared fields decide the future just as much.
-        if (own := getattr(value, "__dict__", None)) and (more := own.keys() - names - _NOT_DATA):
-            tree["$more"] = self.fields([(name, own[name]) for name in sorted(more)], depth)
-        return tree
-
-    def _failure(self, error: Exception, depth: int) -> dict[str, Any]:
-        """As much of an exception as is plain."""
-
-        def is_plain(value: object) -> bool:
-            try:
-                _Encoder(False).encode(value, depth)
-            except NotPlain:
-                return False
-            return True
-
-        lineage = getattr(error, "stands_in_for", None) or [c.__name__ for c in type(error).__mro__]
-        args = error.args if is_plain(error.args) else (str(error),)
-        attributes = [(k, v) for k, v in vars(error).items() if k[:2] != "__" and is_plain(v)]
-        return {
-            "$failure": list(lineage),
-            "message": str(error),
-            "args": self._items(args, depth),
-            "attributes": self.fields(attributes, depth),
-        }
+    def _dict(self, value: dict[Any, Any], depth: int) -> dict[str, Any]:
+        if not value:
+            return {}
+        if _ONLY_TEXT.issuperset(map(type, value)):
+            keys = "".join(value)
+            if ("$" not in keys and keys.isascii() and len(keys) <= _SHORT) or self._are_names(
+                value
+            ):
+                return self._fill(value.copy(), depth)
+        return self._mapping(value, depth)
 
     def _mapping(self, value: Any, depth: int) -> dict[str, Any]:
         pairs = []
@@ -191,47 +229,165 @@ class _Encoder:
             if factory not in FACTORIES.values():
                 raise NotPlain("is a defaultdict whose factory is not a built-in type")
             tree["factory"] = factory.__name__
+        if own := getattr(value, "__dict__", None):
+            self._add_undeclared(tree, own, depth)
         return tree
 
-    def _items(self, items: Iterable[object], depth: int) -> list[Any]:
-        trees: list[Any] = []
+    def _tuple(self, value: Any, depth: int) -> dict[str, Any]:
+        return {"$tuple": self._items(value, depth)}
+
+    def _set(self, value: Any, depth: int) -> dict[str, Any]:
+        return {f"${type(value).__name__}": self._members_of_set(value, depth)}
+
+    def _deque(self, value: Any, depth: int) -> dict[str, Any]:
+        return {"$deque": self._items(value, depth), "maxlen": value.maxlen}
+
+    # Users' classes.
+
+    def _instance(self, value: Any, depth: int, layout: Layout) -> dict[str, Any]:
+        tree: dict[str, Any] = {"$": self._name(type(value))}
+        unset = []
+        if layout.is_named_tuple:
+            tree.update(zip(layout.fields, tuple.__iter__(value), strict=True))
+        else:
+            for name in layout.fields:
+                try:
+                    tree[name] = getattr(value, name)
+                except AttributeError:
+                    unset.append(name)
+        self._fill(tree, depth)
+        if unset:
+            self._note_unset(tree, unset)
+        if layout.base is not object or layout.slots or hasattr(value, "__dict__"):
+            self._add_the_rest(tree, value, layout, depth)
+        return tree
+
+    def _add_the_rest(self, tree: dict[str, Any], value: Any, layout: Layout, depth: int) -> None:
+        """What an object holds beside its declared fields decides the future just as much."""
+        is_error = isinstance(value, BaseException)
+        if is_error:
+            tree["$base"] = self._tuple(vars(BaseException)["args"].__get__(value), depth)
+        elif layout.base is not object and not layout.is_named_tuple:
+            tree["$base"] = self.encode(CONTENTS[layout.base](value), depth)
+        if (own := getattr(value, "__dict__", {})) is value:
+            raise NotPlain(f"is a {type(value).__name__} that is its own __dict__")
+        names = (own.keys() - layout.fields - NOT_STATE) | (layout.computed & own.keys())
+        more = {name: own[name] for name in names}
+        for name, slot in self._slots(value, layout).items():
+            try:
+                item = slot.__get__(value)
+            except AttributeError:
+                continue
+            if name in layout.caches and not self._passes_trial(item, depth + 1):
+                _warn_of_lost_cache(f"{type(value).__qualname__}.{name}")
+            elif not (is_error and item is None and slot.__objclass__ in layout.base.__mro__):
+                more[name] = item  # A built-in error reads None from a slot that is empty.
+        if more:
+            self._add_undeclared(tree, more, depth)
+
+    def _add_undeclared(self, tree: dict[str, Any], attributes: dict[str, Any], depth: int) -> None:
+        tree["$more"] = self._dict(dict(sorted(attributes.items())), depth)
+
+    def _passes_trial(self, value: object, depth: int) -> bool:
+        """Whether a value that may be left out is plain."""
+        if self._on_trial:  # The outer trial decides for both. Else a cycle would be unrolled.
+            return True
         try:
-            for item in items:
-                trees.append(self.encode(item, depth))
-        except NotPlain as error:
-            error.path.append(f"[{len(trees)}]")
-            raise
-        return trees
+            type(self)(on_trial=True).encode(value, depth)
+        except NotPlain:
+            return False
+        return True
 
-    def _name(self, cls: type) -> str:
-        return f"{cls.__module__}:{cls.__qualname__}" if self._with_modules else cls.__name__
+    # The rest.
+
+    def _view(self, view: Any, depth: int) -> dict[str, Any]:
+        return {"$view": self._fill(view._asdict(), depth)}
+
+    def _failure(self, failure: TaskFailed, depth: int) -> dict[str, Any]:
+        """As much of an exception as is plain."""
+        error = failure.error
+        lineage = getattr(error, "stands_in_for", None) or [c.__name__ for c in type(error).__mro__]
+        args = error.args if self._passes_trial(error.args, depth) else (str(error),)
+        attributes = {
+            name: item
+            for name, item in vars(error).items()
+            if name[:2] != "__" and self._passes_trial(item, depth)
+        }
+        return {
+            "$failure": list(lineage),
+            "message": str(error),
+            "args": self._items(args, depth),
+            "attributes": self._fill(attributes, depth),
+        }
+
+    def _standard(self, value: object, depth: int, form: Form) -> dict[str, Any]:
+        parts = form.split(value)
+        if isinstance(parts, list):
+            return {form.tag: self._items(parts, depth)}
+        return {form.tag: self.encode(parts, depth)}
+
+    def _class(self, cls: type, depth: int) -> dict[str, Any]:
+        return {"$class": self._name(cls)}
+
+    def _array(self, array: Any, depth: int) -> dict[str, Any]:
+        parts = {
+            "dtype": self.encode(arrays.describe_dtype(array.dtype), depth),
+            "shape": list(array.shape),
+            "writeable": array.flags.writeable,
+        }
+        return {"$array": parts | self._memory(array)}
+
+    def _scalar(self, scalar: Any, depth: int) -> dict[str, Any]:
+        parts = arrays.describe_dtype(scalar.dtype), arrays.scalar_value(scalar)
+        return {"$numpy": self._items(parts, depth)}
+
+    def _refuse(self, value: object, depth: int) -> None:
+        raise NotPlain(f"is a {type(value).__name__}, which is not a plain value")
+
+    def _mark(self, tree: Any) -> int:
+        if (number := mark_of(tree)) is None:
+            self._marks = number = self._marks + 1
+            put_mark(tree, number)
+        return number
+
+    @staticmethod
+    def common_writers() -> dict[type, Writer]:
+        return {
+            list: Encoder._items,
+            dict: Encoder._dict,
+            tuple: Encoder._tuple,
+            set: Encoder._set,
+            frozenset: Encoder._set,
+            deque: Encoder._deque,
+            TaskFailed: Encoder._failure,
+        } | dict.fromkeys((defaultdict, OrderedDict, Counter), Encoder._mapping)
+
+    @staticmethod
+    @functools.lru_cache(maxsize=1024)
+    def writer_for(cls: Any) -> Writer:
+        if form := next((form for form in FORMS if form.cls is cls), None):
+            return lambda encoder, value, depth: Encoder._standard(encoder, value, depth, form)
+        if issubclass(cls, type):
+            return Encoder._class
+        if issubclass(cls, View):
+            return Encoder._view
+        if arrays.is_array_class(cls):
+            return Encoder._array
+        if arrays.is_scalar_class(cls):
+            return Encoder._scalar
+        if layout := layout_of(cls):
+            return lambda encoder, value, depth: Encoder._instance(encoder, value, depth, layout)
+        return Encoder._refuse
 
 
-def _by_content(tree: object) -> str:
-    return json.dumps(tree)
+Writer = Callable[[Encoder, Any, int], Any]
+_WRITERS, _writer_for = Encoder.common_writers(), Encoder.writer_for
 
 
-_frozen_classes: dict[type, bool] = {}
-
-
-def is_frozen(value: object) -> bool:
-    """Whether it is an instance of a frozen attrs class or dataclass, or of one with no fields."""
-    cls: type = type(value)
-    if (known := _frozen_classes.get(cls)) is None:
-        if len(_frozen_classes) > 1024:
-            _frozen_classes.clear()
-        known = _frozen_classes[cls] = _probe_frozen(value, cls)
-    return known
-
-
-def _probe_frozen(value: object, cls: type) -> bool:
-    names = field_names(cls)
-    if not names:
-        return names is not None
-    if not attrs.has(cls):
-        return bool(value.__dataclass_params__.frozen)  # type: ignore[attr-defined]
-    try:
-        delattr(value, "no such attribute")
-    except AttributeError as error:
-        return isinstance(error, attrs.exceptions.FrozenInstanceError)
-    return False
+@functools.lru_cache(maxsize=1024)
+def _warn_of_lost_cache(name: str) -> None:
+    logger.warning(
+        "The cached property %s is not a plain value, so saves and digests leave it out. "
+        "After a restore it is computed anew.",
+        name,
+    )

@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Any
 
 from ..chart.ids import ActorId
-from .plain import field_names
+from .layout import field_names
 
 _EXACT_IN_JAVASCRIPT = 2**53
 _MAX_DEPTH = 20

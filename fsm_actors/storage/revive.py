@@ -1,10 +1,10 @@
 """Plain values from their trees. It makes instances only of known classes, without `__init__`."""
 
 import builtins
+import contextlib
 import dataclasses
-from collections import deque
-from collections.abc import Callable
-from enum import Enum
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Container
 from typing import Any, TypeGuard
 
 import attrs
@@ -13,24 +13,29 @@ from ..chart.events import TaskFailed
 from ..chart.ids import ActorId
 from ..chart.view import VIEW_FIELDS, view_class
 from ..errors import suggest
+from .arrays import make_array, make_scalar
 from .classes import KnownClasses
-from .errors import SaveError
-from .plain import FACTORIES, MAPPINGS, field_names
+from .enums import find_member
+from .errors import MIGRATE, SaveError
+from .layout import HASH_CACHE, Layout, is_immutable, layout_of
+from .plain import FACTORIES, MAPPINGS
+from .sharing import mark_of
+from .standard import FORMS
 
-_SIMPLE: dict[str, Callable[[Any], object]] = {
+# The tags whose value needs nothing but what they hold.
+_SIMPLE: dict[str, Callable[[Any], object]] = {form.tag: form.join for form in FORMS} | {
     "$float": float,
-    "$int": lambda text: int(text, 16),
+    "$str": "".join,
     "$id": lambda text: ActorId(int(text, 0)),
-    "$bytes": bytes.fromhex,
-    "$bytearray": bytearray.fromhex,
-}
-_COLLECTIONS: dict[str, Callable[[Any], object]] = {
     "$tuple": tuple,
     "$set": set,
     "$frozenset": frozenset,
-    "$complex": lambda parts: complex(*parts),
+    "$view": lambda fields: view_class(tuple(fields)[len(VIEW_FIELDS) :])(**fields),
+    "$array": make_array,
+    "$numpy": make_scalar,
 }
-_MIGRATE = "or change the file's contents with migrate="
+_NESTED = frozenset({list, dict})
+_BESIDE_A_TAG = ("$same", "$more")
 
 
 class Reviver:
@@ -39,51 +44,76 @@ class Reviver:
     def __init__(self, classes: KnownClasses, chart: str | None = None) -> None:
         self._classes = classes
         self._chart = chart
-        self._shared: dict[int, object] = {}
+        self._shared: dict[int, tuple[object, object]] = {}  # by mark, a tree and its value
 
     def revive(self, tree: Any) -> Any:
-        if type(tree) is list:
-            if tree and type(tree[0]) is dict and "$shared" in tree[0]:
-                return self._once(tree[0]["$shared"], tree[1:])
-            return [self.revive(item) for item in tree]
-        if type(tree) is not dict:
+        if type(tree) is dict:
+            if "$" not in "".join(tree):
+                return self._values(tree)
+        elif type(tree) is not list:
             return tree
-        if "$same" in tree:
-            return self._once(tree["$same"], {k: v for k, v in tree.items() if k != "$same"})
-        if "$" in tree:
-            return self._instance(tree)
-        for tag in tree:
-            if tag[:1] == "$":
-                return self._tagged(tag, tree)
-        return {name: self.revive(item) for name, item in tree.items()}
+        elif _NESTED.isdisjoint(map(type, tree)):
+            return tree.copy()
+        if (number := mark_of(tree)) in self._shared:
+            first, value = self._shared[number]
+            # A migration may change an immutable value in one of its places only.
+            if not is_immutable(value) or tree == first:
+                return value
+        if type(tree) is list:
+            value = list(map(self.revive, tree if number is None else tree[1:]))
+        elif "$" in tree:
+            value = self._instance(tree)
+        else:
+            for tag in tree:
+                if tag[:1] == "$" and tag not in _BESIDE_A_TAG:
+                    value = self._tagged(tag, tree)
+                    break
+            else:
+                value = self._values(tree)
+                value.pop("$same", None)
+        if number is not None:
+            self._shared.setdefault(number, (tree, value))
+        return value
 
-    def _once(self, number: int, tree: object) -> object:
-        if number not in self._shared:
-            self._shared[number] = self.revive(tree)
-        return self._shared[number]
+    def _values(self, tree: dict[str, Any]) -> dict[str, Any]:
+        values = tree.copy()
+        for name, item in tree.items():
+            if type(item) in _NESTED:
+                values[name] = self.revive(item)
+        return values
 
     def _tagged(self, tag: str, tree: dict[str, Any]) -> object:
-        content = self.revive(tree[tag])
+        content = tree[tag]
         if tag in _SIMPLE:
-            return _SIMPLE[tag](content)
-        if tag in _COLLECTIONS:
-            return _COLLECTIONS[tag](content)
-        if tag == "$deque":
-            return deque(content, tree["maxlen"])
+            return _SIMPLE[tag](content if type(content) is str else self.revive(content))
+        if tag == "$ref":
+            return self._referred_to(content)
         if tag == "$enum":
-            return _member(self._classes.find(content, self._chart), tree)
-        if tag == "$view":
-            return view_class(tuple(content)[len(VIEW_FIELDS) :])(**content)
+            return find_member(self._classes.find(content, self._chart), self._values(tree))
+        if tag == "$class":
+            return self._classes.find(content, self._chart, any_kind=True)
+        if tag == "$deque":
+            return deque(self.revive(content), tree["maxlen"])
         if tag == "$failure":
-            return TaskFailed(self._stand_in(content, tree))
+            return TaskFailed(self._stand_in(self.revive(content), tree))
         if tag[1:] not in MAPPINGS:
             raise SaveError(f"it has a value of the unknown kind {tag!r}.")
         mapping: Any = MAPPINGS[tag[1:]]()
         if "factory" in tree:
             mapping.default_factory = FACTORIES[tree["factory"]]
         for key, item in content:
-            mapping[key] = item
+            key = self.revive(key)  # first, since the item may refer to it
+            mapping[key] = self.revive(item)
+        if "$more" in tree:
+            vars(mapping).update(self.revive(tree["$more"]))
         return mapping
+
+    def _referred_to(self, number: int) -> object:
+        if number in self._shared:
+            return self._shared[number][1]
+        if (tree := getattr(number, "tree", None)) is None:
+            raise SaveError(f"it is damaged; the object that $ref {number} stands for is missing.")
+        return self.revive(tree)
 
     def _stand_in(self, lineage: list[str], tree: dict[str, Any]) -> Exception:
         """An exception like the original, under the nearest of its classes that is known."""
@@ -100,26 +130,91 @@ class Reviver:
 
     def _instance(self, tree: dict[str, Any]) -> object:
         cls: Any = self._classes.find(tree["$"], self._chart)
-        values = {name: self.revive(item) for name, item in tree.items() if name[:1] != "$"}
-        names = getattr(cls, "_fields", None) if issubclass(cls, tuple) else field_names(cls)
-        if names is None:
+        if (layout := layout_of(cls)) is None or hasattr(cls, "__members__"):
             raise SaveError(f"{cls.__name__} is no longer an attrs class or a dataclass.")
-        for name in values:
-            if name not in names:
-                raise SaveError(
-                    f"{cls.__name__} has no field {name!r}. {suggest(name, names)} "
-                    f"Add the field, {_MIGRATE}."
-                )
-        if issubclass(cls, tuple):
-            return cls(**values)
-        instance: object = object.__new__(cls)
-        for name, value in (values | self.revive(tree.get("$more", {}))).items():
-            object.__setattr__(instance, name, value)
-        if len(values) < len(names):
-            _fill_defaults(instance, values)
-        if hasattr(cls, "_attrs_cached_hash"):
-            object.__setattr__(instance, "_attrs_cached_hash", None)
+        values = self._values(tree)
+        del values["$"]
+        values.pop("$same", None)
+        contents, more = values.pop("$base", None), values.pop("$more", None)
+        unset = values.pop("$unset", ())
+        for name in values.keys() - layout.fields:
+            raise SaveError(
+                f"{cls.__name__} has no field {name!r}. {suggest(name, layout.fields)} "
+                f"Add the field, {MIGRATE}."
+            )
+        if layout.is_named_tuple:
+            instance = _named_tuple(cls, values)
+        else:
+            instance = _blank(cls, layout, contents)
+            for name, value in values.items():
+                if name not in layout.computed:
+                    object.__setattr__(instance, name, value)
+        if layout.computed:
+            # A property may have no setter, or one that needs what is under "$more".
+            _set_undeclared(instance, layout, more or {})
+            for name in filter(values.__contains__, layout.fields):
+                with contextlib.suppress(AttributeError):
+                    object.__setattr__(instance, name, values[name])
+        if more:
+            _set_undeclared(instance, layout, more)
+        if len(values) < len(layout.fields) and not layout.is_named_tuple:
+            _fill_defaults(instance, {*values, *unset, *(more or ())})
+        if layout.caches_hash:
+            object.__setattr__(instance, HASH_CACHE, None)
         return instance
+
+
+def _blank(cls: Any, layout: Layout, contents: Any) -> object:
+    """An instance with the contents of its built-in base, and no attributes yet."""
+    base: Any = layout.base
+    if base is object and contents is None:
+        return object.__new__(cls)
+    is_error = issubclass(base, BaseException)
+    expected: Any = tuple if is_error else base
+    if type(contents) is not expected:
+        raise SaveError(
+            f"{cls.__name__} derives from {base.__name__}, and the file does not hold it as such. "
+            f"Change the class, {MIGRATE}."
+        )
+    if is_error:
+        BaseException.__init__(instance := base.__new__(cls), *contents)
+    elif base.__hash__ is not None:
+        instance = base.__new__(cls, contents)
+    elif base is OrderedDict:  # whose __init__ would call the class's own __setitem__
+        instance = base.__new__(cls)
+        for key, item in contents.items():
+            base.__setitem__(instance, key, item)
+    elif base is defaultdict:
+        base.__init__(instance := base.__new__(cls), contents.default_factory, contents)
+    elif base is deque:
+        base.__init__(instance := base.__new__(cls), contents, contents.maxlen)
+    else:
+        base.__init__(instance := base.__new__(cls), contents)
+    return instance
+
+
+def _named_tuple(cls: Any, values: dict[str, object]) -> object:
+    values = getattr(cls, "_field_defaults", {}) | values
+    for name in cls._fields:
+        if name not in values:
+            raise _missing(cls, name)
+    return tuple.__new__(cls, [values[name] for name in cls._fields])
+
+
+def _set_undeclared(instance: object, layout: Layout, attributes: dict[str, object]) -> None:
+    for name, value in attributes.items():
+        if name in layout.slots:
+            layout.slots[name].__set__(instance, value)
+        elif hasattr(instance, "__dict__") and (
+            name in layout.computed or name not in layout.fields
+        ):
+            vars(instance)[name] = value
+        else:  # The class has changed since, and it may have become a field.
+            object.__setattr__(instance, name, value)
+
+
+def _missing(cls: type, name: str) -> SaveError:
+    return SaveError(f"{cls.__name__}.{name} is not in the file. Give it a default, {MIGRATE}.")
 
 
 def _can_be_made(cls: object) -> TypeGuard[type]:
@@ -127,17 +222,7 @@ def _can_be_made(cls: object) -> TypeGuard[type]:
     return is_exception and not issubclass(cls, BaseExceptionGroup)  # type: ignore[arg-type]
 
 
-def _member(cls: type, tree: dict[str, Any]) -> Enum:
-    if not issubclass(cls, Enum):
-        raise SaveError(f"{cls.__name__} is no longer an enum.")
-    if "value" in tree:
-        return cls(tree["value"])
-    if tree["name"] not in cls.__members__:
-        raise SaveError(f"{cls.__name__} has no member {tree['name']!r}. Add it, {_MIGRATE}.")
-    return cls[tree["name"]]
-
-
-def _fill_defaults(instance: Any, present: dict[str, object]) -> None:
+def _fill_defaults(instance: Any, present: Container[str]) -> None:
     cls = type(instance)
     fields: Any = attrs.fields(cls) if attrs.has(cls) else dataclasses.fields(cls)
     for field in fields:
@@ -151,9 +236,15 @@ def _fill_defaults(instance: Any, present: dict[str, object]) -> None:
         elif value is attrs.NOTHING or value is dataclasses.MISSING:
             if not field.init:
                 continue
-            raise SaveError(
-                f"{cls.__name__}.{field.name} is not in the file. Give it a default, {_MIGRATE}."
-            )
-        if callable(converter := getattr(field, "converter", None)):
-            value = converter(value)
+            raise _missing(cls, field.name)
+        if converter := getattr(field, "converter", None):
+            value = _convert(converter, value, instance, field)
         object.__setattr__(instance, field.name, value)
+
+
+def _convert(converter: Any, value: object, instance: object, field: object) -> object:
+    if not hasattr(converter, "takes_field"):
+        return converter(value)
+    # An `attrs.Converter`, which may want more than the value.
+    more = [instance] * converter.takes_self + [field] * converter.takes_field
+    return converter.converter(value, *more)

@@ -23,7 +23,7 @@ from ..runtime.driver import TrioDriver
 from ..runtime.lifetime import open_world, running
 from ..simulation.scenarios import ScenarioLike, Values, load_scenario, options_of, parameters_of
 from ..simulation.starting import world_params
-from ..storage.plain import NotPlain, encode, encode_owned
+from ..storage.digest import Hasher
 from ..world.opening import prepare
 from ..world.world import World, driver_of
 
@@ -117,7 +117,7 @@ def _skewed_time(seconds: float) -> Iterator[None]:
 def _compare(worlds: tuple[World, World], records: tuple[list[Record], ...]) -> str | None:
     one, other = (
         {
-            owner: encode_owned(owner, fields)
+            owner: Hasher().comparable(owner, fields)
             for owner, fields in describe_world(driver_of(world).engine)
         }
         for world in worlds
@@ -138,8 +138,8 @@ def _comparable(record: Record | None) -> object:
     if isinstance(record, Crashed):
         return record.actor, type(record.error)
     try:
-        return repr(encode(record))
-    except NotPlain:  # an emitted value may be anything
+        return Hasher().hash("", {"": record})
+    except TypeError:  # an emitted value may be anything
         return record and (record.actor, type(record))
 
 

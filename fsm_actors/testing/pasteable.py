@@ -12,7 +12,7 @@ from types import FrameType
 import attrs
 
 from ..errors import label
-from ..storage.plain import field_names
+from ..storage.layout import field_names
 from .trials import Trial, Wait
 
 

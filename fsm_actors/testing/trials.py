@@ -16,7 +16,7 @@ from ..chart.chart import Chart
 from ..errors import NeedsWorld
 from ..machine import steps
 from ..machine.state_machine import StateMachine, solo_of
-from ..storage.plain import field_names
+from ..storage.layout import field_names
 
 # Seconds for which to wait on a state that nothing says will ever change.
 _LONGEST_BLIND_WAIT = 10

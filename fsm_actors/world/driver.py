@@ -87,7 +87,7 @@ class Driver(abc.ABC):
         data: object,
         name: str | None,
         tags: Iterable[Key],
-        on_error: OnError,
+        on_error: OnError | None,
     ) -> Actor:
         if self._names_charts and (known := self.charts.get(freeze(chart).name)):
             check_alike(freeze(known), freeze(chart))

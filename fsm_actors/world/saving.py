@@ -9,13 +9,13 @@ from ..chart.chart import Chart, freeze
 from ..engine.collector import collector_paused
 from ..engine.description import Described, describe_world
 from ..engine.engine import Engine
-from ..engine.options import check_params, check_wrap, make_options
+from ..engine.options import OnError, check_params, check_wrap, make_options
 from ..engine.restoring import read_on_error, restore_actor, restore_rank
 from ..errors import check_number, suggest
 from ..storage.classes import KnownClasses
 from ..storage.errors import SaveError, reading
 from ..storage.files import Document, FilePath, write_save
-from ..storage.likeness import check_alike
+from ..storage.likeness import check_all_alike
 from ..storage.plain import encode_owned
 from ..storage.revive import Reviver
 
@@ -35,16 +35,14 @@ def write_world(
     actors: Iterable[Described] | None,
 ) -> None:
     """`plans` are those in use. `actors` is for those that run elsewhere."""
-    first: dict[str, Plan] = {}
-    for plan in plans:
-        check_alike(first.setdefault(plan.name, plan), plan)
+    check_all_alike(plans)
     write_save(path, KIND, *encode_world(engine, metadata, actors))
 
 
 def encode_world(
     engine: Engine, metadata: Document, actors: Iterable[Described] | None = None
 ) -> tuple[Document, Iterator[Document]]:
-    parts = (encode_owned(*part, to_store=True) for part in describe_world(engine, actors))
+    parts = (encode_owned(*part) for part in describe_world(engine, actors))
     return {"metadata": metadata, "world": next(parts)}, parts
 
 
@@ -88,7 +86,7 @@ def restore_world(place: str, document: Document, catalog: Catalog, options: Doc
     params = saved["params"] | check_params(options.get("params"))
     engine = Engine(make_options(**saved | options | {"params": params}), tick, spawned)
     with reading(place):
-        _populate(engine, document["actors"], catalog)
+        _populate(engine, document["actors"], catalog, saved["on_error"])
     return engine
 
 
@@ -102,13 +100,13 @@ def _read_options(saved: Document) -> Document:
     }
 
 
-def _populate(engine: Engine, trees: list[Document], catalog: Catalog) -> None:
+def _populate(engine: Engine, trees: list[Document], catalog: Catalog, on_error: OnError) -> None:
     watchers: list[tuple[ActorId, ActorId]] = []
     for tree in sorted(trees, key=restore_rank):
         with reading(f"actor {tree['id']['$id']}"):
             chart = catalog.chart(tree["chart"])  # first, as its classes are found through it
             saved = catalog.revive(tree, chart.name)
-            actor = restore_actor(engine, freeze(chart), saved)
+            actor = restore_actor(engine, freeze(chart), saved, on_error)
             watchers += [(watcher, actor.id) for watcher in saved.get("watchers", ())]
     # A migration may have removed actors.
     present = {*engine.actors, *(actor.id for actor in engine.departed)}

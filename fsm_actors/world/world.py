@@ -83,7 +83,7 @@ class World:
             raise TypeError(f"name is {name!r}. Use a string.")
         if name is not None and (holder := engine.directory.find(name)):
             raise ValueError(f"The name is taken by {holder}. Choose another, or stop that actor.")
-        policy = engine.options.on_error if on_error is None else check_on_error(on_error)
+        policy = None if on_error is None else check_on_error(on_error)
         return ActorRef(self._driver, self._driver.spawn(chart, data, name, tags, policy))
 
     def __getitem__(self, who: ActorId | str) -> ActorRef[Any]:

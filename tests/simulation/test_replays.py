@@ -132,8 +132,8 @@ async def test_input_that_cannot_be_recorded_is_refused(log):
     async with open_world(paused=True, record=log) as world:
         with pytest.raises(TypeError, match=r"data\.log\[0\] is a builtin"):
             world.spawn(scripted(), Body(log=[print]))
-        with pytest.raises(TypeError, match=r"event\.value is a range"):
-            await world.spawn(scripted()).send(Note(range(3)))
+        with pytest.raises(TypeError, match=r"event\.value is a builtin"):
+            await world.spawn(scripted()).send(Note(print))
         await world.step()
         digest = world.digest()
     async with open_replay([scripted()], log) as playing:

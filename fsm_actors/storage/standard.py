@@ -1,0 +1,87 @@
+"""The values of the standard library that are plain. Each is written as a few simpler values."""
+
+import datetime
+import ipaddress
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any, NamedTuple
+from uuid import UUID
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from .errors import NotPlain, SaveError
+
+
+class Form(NamedTuple):
+    tag: str
+    cls: type
+    split: Callable[[Any], object]
+    join: Callable[[Any], object]
+
+
+def _as_text(cls: type) -> Form:
+    return Form(f"${cls.__name__}", cls, str, cls)
+
+
+def _as_arguments(cls: type, *names: str) -> Form:
+    return Form(
+        f"${cls.__name__}",
+        cls,
+        lambda value: [getattr(value, name) for name in names],
+        lambda parts: cls(*parts),
+    )
+
+
+def _with_zone(cls: Any) -> Form:
+    return Form(
+        f"${cls.__name__}",
+        cls,
+        lambda value: [value.replace(tzinfo=None).isoformat(), value.tzinfo, value.fold],
+        lambda parts: cls.fromisoformat(parts[0]).replace(tzinfo=parts[1], fold=parts[2]),
+    )
+
+
+def _key_of(zone: ZoneInfo) -> str:
+    if zone.key is None:
+        raise NotPlain("is a ZoneInfo with no key, by which to find it again")
+    return zone.key
+
+
+def _find_zone(key: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(key)
+    except ZoneInfoNotFoundError:
+        raise SaveError(f"the time zone {key!r} is not known here. Install tzdata.") from None
+
+
+FORMS = (
+    Form("$int", int, hex, lambda text: int(text, 16)),
+    Form("$bytes", bytes, bytes.hex, bytes.fromhex),
+    Form("$bytearray", bytearray, bytearray.hex, bytearray.fromhex),
+    _as_arguments(complex, "real", "imag"),
+    _as_arguments(range, "start", "stop", "step"),
+    _as_arguments(slice, "start", "stop", "step"),
+    _as_arguments(Fraction, "numerator", "denominator"),
+    _as_text(Decimal),
+    _as_text(UUID),
+    Form("$date", datetime.date, str, datetime.date.fromisoformat),
+    _with_zone(datetime.datetime),
+    _with_zone(datetime.time),
+    _as_arguments(datetime.timedelta, "days", "seconds", "microseconds"),
+    Form(
+        "$timezone",
+        datetime.timezone,
+        lambda zone: list(zone.__getinitargs__()),  # the offset, and a name only if it has one
+        lambda parts: datetime.timezone(*parts),
+    ),
+    Form("$ZoneInfo", ZoneInfo, _key_of, _find_zone),
+    # Under one tag and with forward slashes, so that it loads on any system.
+    Form("$Path", type(Path()), Path.as_posix, Path),
+    _as_text(PurePosixPath),
+    _as_text(PureWindowsPath),
+    Form("$Pattern", re.Pattern, lambda it: [it.pattern, it.flags], lambda it: re.compile(*it)),
+    *map(_as_text, (ipaddress.IPv4Address, ipaddress.IPv4Network, ipaddress.IPv4Interface)),
+    *map(_as_text, (ipaddress.IPv6Address, ipaddress.IPv6Network, ipaddress.IPv6Interface)),
+)

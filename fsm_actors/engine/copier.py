@@ -19,7 +19,7 @@ from typing import Any, cast
 
 from ..chart.chart import Chart
 from ..storage.arrays import is_array_class, is_constant_array, owner_of
-from ..storage.layout import field_names, is_frozen
+from ..storage.layout import field_names, is_frozen, layout_of
 from ..storage.plain import is_plain
 from .immutable import ATOMS, find_mutable
 
@@ -38,6 +38,7 @@ def detached(value: object) -> object:
 class Copier:
     def __init__(self) -> None:
         self.twins: dict[int, Any] = {}  # by the id() of the original; `copy.deepcopy`'s memo too
+        self._made: list[object] = []  # originals made on the way, kept so that no id is reused
 
     def copy(self, value: Any) -> Any:
         cls: type = type(value)
@@ -81,6 +82,32 @@ class Copier:
             setattr(twin, name, self.copy(item))
         return twin
 
+    def copy_derived(self, value: Any, key: int) -> Any:
+        """An instance of a subclass of a built-in type, by the parts that a save has."""
+        cls: Any = type(value)
+        layout = layout_of(cls)
+        assert layout is not None
+        base: Any = layout.base
+        self._made.append(contents := layout.contents(value))
+        if layout.is_filled_later:
+            twin = self.twins[key] = base.__new__(cls)
+            layout.fill(twin, self.copy(contents))
+        else:
+            twin = base.__new__(cls, self.copy(contents))
+            if self.twins.setdefault(key, twin) is not twin:  # A cycle through it made one.
+                return self.twins[key]
+        if (own := getattr(value, "__dict__", None)) is value:
+            twin.__dict__ = twin
+        elif own:
+            vars(twin).update({name: self.copy(item) for name, item in own.items()})
+        for name, item in layout.read_slots(value).items():
+            layout.slots[name].__set__(twin, self.copy(item))
+        for name in layout.fields:
+            slot = getattr(cls, name, None)
+            if isinstance(slot, types.MemberDescriptorType) and hasattr(value, name):
+                slot.__set__(twin, self.copy(slot.__get__(value)))
+        return twin
+
     def copy_array(self, value: Any, key: int) -> Any:
         """`copy.deepcopy` would make it writeable, and part a view from what it shows."""
         if is_constant_array(value):
@@ -106,10 +133,14 @@ def _method_for(cls: Any) -> Callable[[Copier, Any, int], Any]:
         return Copier.copy_mapping
     if is_array_class(cls):
         return Copier.copy_array
-    if _has_own_protocol(cls):
+    layout = layout_of(cls)
+    base = object if layout is None else Counter if issubclass(cls, Counter) else layout.base
+    if _has_own_protocol(cls, base):
         return Copier.copy_by_protocol
     if cls is frozenset or (issubclass(cls, tuple) and not cls.__dictoffset__):
         return Copier.copy_tuple
+    if base is not object and base is not cls:
+        return Copier.copy_derived
     if cls.__new__ is not object.__new__:
         return Copier.copy_by_protocol
     return _object_copier(cls)
@@ -154,14 +185,16 @@ def _object_copier(cls: Any) -> Callable[[Copier, Any, int], Any]:
     return cast("Callable[[Copier, Any, int], Any]", scope["copy"])
 
 
-def _has_own_protocol(cls: Any) -> bool:
-    if cls is frozenset:
-        return False
+def _has_own_protocol(cls: Any, base: Any) -> bool:
     getstate = cls.__getstate__
     return (
         hasattr(cls, "__deepcopy__")
-        or cls.__reduce_ex__ is not object.__reduce_ex__
-        or cls.__reduce__ is not object.__reduce__
+        or cls.__reduce_ex__ is not base.__reduce_ex__
+        or cls.__reduce__ is not base.__reduce__
         or (getstate is not object.__getstate__ and getstate.__name__ not in _PLAIN_GETSTATE)
-        or (getstate is object.__getstate__ and hasattr(cls, "__setstate__"))
+        or (getstate is object.__getstate__ and _setstate(cls) is not _setstate(base))
     )
+
+
+def _setstate(cls: type) -> object:
+    return getattr(cls, "__setstate__", None)

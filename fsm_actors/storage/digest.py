@@ -91,9 +91,10 @@ class Hasher(Encoder):
         return {"data": blake2b(array_bytes(array), digest_size=16).hexdigest()}
 
     def _slots(self, value: object, layout: Layout) -> dict[str, Any]:
+        slots = layout.read_slots(value)
         if layout.caches and is_frozen(value):  # It may be mail, whose cache any reader fills.
-            return {name: slot for name, slot in layout.slots.items() if name not in layout.caches}
-        return layout.slots
+            return {name: item for name, item in slots.items() if name not in layout.caches}
+        return slots
 
     def _note_unset(self, tree: dict[str, Any], names: list[str]) -> None:
         """Their absence says enough."""

@@ -1,5 +1,6 @@
 """Where the instances of a user's class keep their state."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -17,7 +18,7 @@ NOT_STATE = frozenset({HASH_CACHE, "__orig_class__", "__suppress_context__"})
 
 # The built-in types that a class may derive from, each with the way to get an instance's contents
 # as that exact type. None of them calls a method that the class may have overridden.
-CONTENTS: dict[type, Callable[[Any], object]] = {
+_CONTENTS: dict[type, Callable[[Any], object]] = {
     int: int.__int__,
     float: float.__float__,
     complex: complex.__complex__,
@@ -39,13 +40,51 @@ _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # in a class's __flags__
 
 @attrs.frozen
 class Layout:
-    base: type  # `object`, a key of `CONTENTS`, or a built-in exception
+    base: type  # `object`, a key of `_CONTENTS`, or a built-in exception
     fields: tuple[str, ...]  # those that it declares
     is_named_tuple: bool
     computed: frozenset[str]  # fields behind a property, which keeps its value somewhere else
     slots: dict[str, Any]  # the descriptors of those that are not fields
     caches: frozenset[str]  # the slots in which attrs keeps cached properties
     caches_hash: bool
+
+    @property
+    def is_error(self) -> bool:
+        return issubclass(self.base, BaseException)
+
+    @property
+    def is_filled_later(self) -> bool:
+        """Else its contents go to `base.__new__`."""
+        return self.is_error or self.base.__hash__ is None
+
+    def contents(self, value: Any) -> object:
+        """What it holds as an instance of `base`, other than `object`."""
+        return tuple(value.args) if self.is_error else _CONTENTS[self.base](value)
+
+    def fill(self, blank: Any, contents: Any) -> None:
+        base: Any = self.base
+        if self.is_error:
+            BaseException.__init__(blank, *contents)
+        elif base is OrderedDict:  # whose __init__ would call the class's own __setitem__
+            for key, item in contents.items():
+                base.__setitem__(blank, key, item)
+        elif base is defaultdict:
+            base.__init__(blank, contents.default_factory, contents)
+        elif base is deque:
+            base.__init__(blank, contents, contents.maxlen)
+        else:
+            base.__init__(blank, contents)
+
+    def read_slots(self, value: object) -> dict[str, object]:
+        """Those that are set, and are not fields. It computes no cached property."""
+        found = {}
+        for name, slot in self.slots.items():
+            with contextlib.suppress(AttributeError):
+                item = slot.__get__(value)
+                # A built-in error reads None from a slot that is empty.
+                if item is not None or slot.__objclass__ not in self.base.__mro__:
+                    found[name] = item
+        return found
 
 
 @functools.lru_cache(maxsize=1024)
@@ -59,7 +98,7 @@ def layout_of(cls: Any) -> Layout | None:
     elif base is object:
         if declared is None and not (is_hashed_by_value(cls) and _is_ordinary(cls)):
             return None
-    elif base not in CONTENTS:
+    elif base not in _CONTENTS:
         return None
     is_named_tuple = base is tuple and declared is None and hasattr(cls, "_asdict")
     fields = tuple(cls._fields) if is_named_tuple else declared or ()

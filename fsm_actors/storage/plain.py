@@ -26,7 +26,7 @@ from ..errors import label
 from . import arrays
 from .enums import describe_member
 from .errors import NotPlain
-from .layout import CONTENTS, NOT_STATE, Layout, layout_of
+from .layout import NOT_STATE, Layout, layout_of
 from .sharing import Extents, mark_of, put_mark
 from .standard import FORMS, Form
 
@@ -139,9 +139,7 @@ class Encoder:
 
     def _are_names(self, keys: Iterable[str]) -> bool:
         """Whether these can be the keys of a JSON object."""
-        return not any(
-            key[:1] == "$" or len(key) > _SHORT or _SURROGATE_PAIR.search(key) for key in keys
-        )
+        return not any(key[:1] == "$" or _SURROGATE_PAIR.search(key) for key in keys)
 
     def _member(self, member: Any, depth: int) -> dict[str, Any]:
         return self._fill({"$enum": self._name(type(member)), **describe_member(member)}, depth)
@@ -163,7 +161,7 @@ class Encoder:
         return {"order": "F" if by_columns else "C", "data": data}
 
     def _slots(self, value: object, layout: Layout) -> dict[str, Any]:
-        return layout.slots
+        return layout.read_slots(value)
 
     def _note_unset(self, tree: dict[str, Any], names: list[str]) -> None:
         tree["$unset"] = names  # or they would load as new fields, with their defaults
@@ -210,9 +208,7 @@ class Encoder:
             return {}
         if _ONLY_TEXT.issuperset(map(type, value)):
             keys = "".join(value)
-            if ("$" not in keys and keys.isascii() and len(keys) <= _SHORT) or self._are_names(
-                value
-            ):
+            if ("$" not in keys and keys.isascii()) or self._are_names(value):
                 return self._fill(value.copy(), depth)
         return self._mapping(value, depth)
 
@@ -264,24 +260,17 @@ class Encoder:
 
     def _add_the_rest(self, tree: dict[str, Any], value: Any, layout: Layout, depth: int) -> None:
         """What an object holds beside its declared fields decides the future just as much."""
-        is_error = isinstance(value, BaseException)
-        if is_error:
-            tree["$base"] = self._tuple(vars(BaseException)["args"].__get__(value), depth)
-        elif layout.base is not object and not layout.is_named_tuple:
-            tree["$base"] = self.encode(CONTENTS[layout.base](value), depth)
+        if layout.base is not object and not layout.is_named_tuple:
+            tree["$base"] = self.encode(layout.contents(value), depth)
         if (own := getattr(value, "__dict__", {})) is value:
             raise NotPlain(f"is a {type(value).__name__} that is its own __dict__")
         names = (own.keys() - layout.fields - NOT_STATE) | (layout.computed & own.keys())
         more = {name: own[name] for name in names}
-        for name, slot in self._slots(value, layout).items():
-            try:
-                item = slot.__get__(value)
-            except AttributeError:
-                continue
+        for name, item in self._slots(value, layout).items():
             if name in layout.caches and not self._passes_trial(item, depth + 1):
                 _warn_of_lost_cache(f"{type(value).__qualname__}.{name}")
-            elif not (is_error and item is None and slot.__objclass__ in layout.base.__mro__):
-                more[name] = item  # A built-in error reads None from a slot that is empty.
+            else:
+                more[name] = item
         if more:
             self._add_undeclared(tree, more, depth)
 

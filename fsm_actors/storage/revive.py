@@ -3,7 +3,7 @@
 import builtins
 import contextlib
 import dataclasses
-from collections import OrderedDict, defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Container
 from typing import Any, TypeGuard
 
@@ -169,27 +169,14 @@ def _blank(cls: Any, layout: Layout, contents: Any) -> object:
     base: Any = layout.base
     if base is object and contents is None:
         return object.__new__(cls)
-    is_error = issubclass(base, BaseException)
-    expected: Any = tuple if is_error else base
-    if type(contents) is not expected:
+    if type(contents) is not (tuple if layout.is_error else base):
         raise SaveError(
             f"{cls.__name__} derives from {base.__name__}, and the file does not hold it as such. "
             f"Change the class, {MIGRATE}."
         )
-    if is_error:
-        BaseException.__init__(instance := base.__new__(cls), *contents)
-    elif base.__hash__ is not None:
-        instance = base.__new__(cls, contents)
-    elif base is OrderedDict:  # whose __init__ would call the class's own __setitem__
-        instance = base.__new__(cls)
-        for key, item in contents.items():
-            base.__setitem__(instance, key, item)
-    elif base is defaultdict:
-        base.__init__(instance := base.__new__(cls), contents.default_factory, contents)
-    elif base is deque:
-        base.__init__(instance := base.__new__(cls), contents, contents.maxlen)
-    else:
-        base.__init__(instance := base.__new__(cls), contents)
+    if not layout.is_filled_later:
+        return base.__new__(cls, contents)
+    layout.fill(instance := base.__new__(cls), contents)
     return instance
 
 

@@ -12,6 +12,7 @@ from ..storage.errors import SaveError
 from ..storage.machines import reinstate_saved
 from .actor import Actor, create, stand_in
 from .copier import Copier
+from .map_description import restore_resident
 from .options import OnError, Restart, check_on_error
 from .public import VALUES, Shown
 
@@ -37,6 +38,8 @@ def restore_actor(
         actor = add_departed(world, saved["id"], plan, saved["name"], tags, saved["reason"])
     else:
         actor = _restore_running(world, plan, saved, worlds_policy or world.options.on_error)
+    if world.map is not None:
+        restore_resident(world.map, actor, saved)
     world.mail.post((actor.id, piece["to"], piece["event"]) for piece in saved.get("mail", ()))
     world.mail.new_watches.extend((actor.id, who) for who in saved.get("new_watches", ()))
     if saved["shown"]:

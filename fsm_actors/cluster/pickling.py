@@ -9,7 +9,7 @@ import marshal
 import pickle
 import types
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import attrs
 import cloudpickle
@@ -18,6 +18,7 @@ from ..chart.view import VIEW_FIELDS, View, view_class
 from ..engine.collector import collector_paused
 from ..errors import ScenarioError
 from ..machine.randomness import StreamRandom
+from ..storage.arrays import is_array_class
 
 _CACHED_FUNCTION: Any = type(functools.cache(len))
 
@@ -51,6 +52,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 "process. Ask `me` for it in each hook."
             )
         cls: type = type(thing)
+        if is_array_class(cls) and not (array := cast(Any, thing)).flags.writeable:
+            return _read_only, (array.copy("K"),)  # NumPy keeps that flag only for some arrays.
         if slots := _irregular_slots(cls):
             state = _read_slots(thing, slots)
             return object.__new__, (cls,), state, None, None, _fill_slots
@@ -80,6 +83,12 @@ def _read_slots(thing: object, slots: Iterable[str]) -> dict[str, object]:
 def _fill_slots(thing: object, state: dict[str, object]) -> None:
     for name, value in state.items():
         object.__setattr__(thing, name, value)
+
+
+def _read_only(array: Any) -> object:
+    twin = array.copy("K")  # which owns its memory, so that nothing else can write there
+    twin.flags.writeable = False
+    return twin
 
 
 def _cached(function: Callable[..., object], parameters: dict[str, Any]) -> object:

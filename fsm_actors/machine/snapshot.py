@@ -10,6 +10,7 @@ from collections import Counter
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
+from ..chart.configuration import remember
 from ..chart.state import has_update
 from ..errors import ChartError, label, suggest
 from .instance import Instance, Letter, Scheduled, Visit, no_update
@@ -34,6 +35,7 @@ class Names:
         self._plan = plan
         self.of = {node: key_name(node.key) for node in plan.nodes}
         self._nodes = {name: node for node, name in self.of.items()}
+        self._checked: dict[tuple[str, ...], Configuration] = {}
         sources: dict[int, list[Row]] = {}
         for node in plan.nodes:
             for row in node.rows:
@@ -53,6 +55,8 @@ class Names:
         return self._nodes[name]
 
     def configuration(self, names: list[str]) -> Configuration:
+        if known := self._checked.get(tuple(names)):
+            return known
         config = self._plan.configuration(sum({1, *(self.node(name).bit for name in names)}))
         for node in config.nodes:
             inside = sum(bool(child.bit & config.mask) for child in node.children)
@@ -62,6 +66,7 @@ class Names:
                     f"In chart {self._chart!r}, the states {names} cannot be all that is active, "
                     f"now that {label(node.key) if node.index else 'it'} is nested differently."
                 )
+        remember(self._checked, tuple(names), config)
         return config
 
     def _describe(self, rows: list[Row]) -> str:

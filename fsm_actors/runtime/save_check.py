@@ -86,6 +86,7 @@ class SaveCheck:
         except ValueError as error:
             yield error
         for owner, fields in describe_world(driver.engine, driver.actors_elsewhere()):
+            fields.pop("map", None)  # It is large, and holds only numbers.
             problem = self._problem_of(owner, fields)
             spent += time.perf_counter() - began
             yield problem

@@ -48,13 +48,14 @@ class Reviver:
 
     def revive(self, tree: Any) -> Any:
         if type(tree) is dict:
-            if "$" not in "".join(tree):
+            if "$" not in tree and "$" not in "".join(tree):
                 return self._values(tree)
         elif type(tree) is not list:
             return tree
         elif _NESTED.isdisjoint(map(type, tree)):
             return tree.copy()
-        if (number := mark_of(tree)) in self._shared:
+        number = tree.get("$same") if type(tree) is dict else mark_of(tree)
+        if number in self._shared:
             first, value = self._shared[number]
             # A migration may change an immutable value in one of its places only.
             if not is_immutable(value) or tree == first:
@@ -79,7 +80,7 @@ class Reviver:
         values = tree.copy()
         for name, item in tree.items():
             if type(item) in _NESTED:
-                values[name] = self.revive(item)
+                values[name] = self.revive(item) if item else item.copy()
         return values
 
     def _tagged(self, tag: str, tree: dict[str, Any]) -> object:
@@ -137,11 +138,12 @@ class Reviver:
         values.pop("$same", None)
         contents, more = values.pop("$base", None), values.pop("$more", None)
         unset = values.pop("$unset", ())
-        for name in values.keys() - layout.fields:
-            raise SaveError(
-                f"{cls.__name__} has no field {name!r}. {suggest(name, layout.fields)} "
-                f"Add the field, {MIGRATE}."
-            )
+        for name in values:
+            if name not in layout.fields:
+                raise SaveError(
+                    f"{cls.__name__} has no field {name!r}. {suggest(name, layout.fields)} "
+                    f"Add the field, {MIGRATE}."
+                )
         if layout.is_named_tuple:
             instance = _named_tuple(cls, values)
         else:

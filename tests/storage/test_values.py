@@ -16,7 +16,9 @@ from random_values import Holder
 from support import Call, Note
 
 from fsm_actors import ANY, Chart, Restart, SaveError, open_world
+from fsm_actors.cluster.codec import Codec
 from fsm_actors.engine.copier import Copier
+from fsm_actors.engine.immutable import find_mutable
 from fsm_actors.storage.digest import hash_part
 
 chart = Chart("holder", Holder)
@@ -218,6 +220,13 @@ async def test_only_an_array_that_nothing_can_change_is_mail():
         for array in (np.zeros(3), read_only(np.zeros(3)[1:]), read_only(np.array([[]], object))):
             with pytest.raises(TypeError, match=r"Note\.value is a mutable ndarray"):
                 await ref.send(Note(array))
+
+
+def test_an_array_that_is_mail_still_is_on_another_worker():
+    grid, codec = read_only(np.ones((3, 3))), Codec([])
+    mail = (grid, grid[:, 1], read_only(grid.astype("M8[s]")))
+    arrived = codec.unpack(codec.pack(mail))
+    assert (find_mutable(arrived), hash_of(arrived)) == (None, hash_of(mail))
 
 
 def test_a_fork_shares_constant_arrays_and_keeps_views_as_views():

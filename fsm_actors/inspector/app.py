@@ -43,8 +43,8 @@ class Inspector:
 
     `worlds` is a world, or a mapping of them by name that may change, such as a `Worlds`. Open
     the mount's path with `/?token=` and `inspector.token`, which is random unless given. It
-    answers only to loopback names and those in `hosts`. `read_only=False` lets the page pause,
-    step and send events.
+    answers only to loopback names and those in `hosts`, where a proxy's public name belongs too.
+    `read_only=False` lets the page pause, step and send events.
     """
 
     def __init__(

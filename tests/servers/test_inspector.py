@@ -76,6 +76,32 @@ async def test_mounted_it_is_read_only_and_may_answer_to_more_hosts(paused_world
         Inspector(paused_world, token="")
 
 
+@pytest.mark.parametrize(
+    ("listed", "host", "origin", "status"),
+    [
+        ("game.example", "127.0.0.1:8000", "https://game.example", 200),
+        ("game.example", "game.example", "https://game.example:8443", 200),
+        ("game.example backend:8000", "backend:8000", "https://game.example", 200),
+        ("game.example:443", "game.example", "https://game.example", 200),
+        ("https://Game.example/", "localhost", "https://game.example", 200),
+        ("localhost:3000", "localhost:8000", "http://localhost:3000", 200),
+        ("fd00::1", "[fd00::1]:8000", "http://[fd00::1]:8000", 200),
+        ("[fd00::1]:8000", "[fd00::1]:8000", "http://[fd00::1]:8000", 200),
+        ("game.example:8000", "game.example:8001", "http://game.example:8001", 403),
+        ("game.example:443", "localhost", "http://game.example", 403),
+        ("game.example", "localhost", "https://game.example.other.example", 403),
+        ("game.example", "game.example", "http://localhost:3000", 403),
+        ("game.example", "backend", "https://game.example", 403),
+        ("game.example :80 name:port", "localhost", "null", 403),
+    ],
+)
+async def test_behind_a_proxy(paused_world, listed, host, origin, status):
+    async with page_of(Inspector(paused_world, hosts=listed.split())) as page:
+        page.headers.update({"host": host, "origin": origin})
+        assert (await page.get("/frame")).status_code == status
+        assert (await page.get("/frame", headers={"x-inspector-token": ""})).status_code == 403
+
+
 async def test_it_listens_only_while_a_page_asks(paused_world, monkeypatch):
     before = listeners(paused_world)
     await paused_world.spawn(walker).send("go")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Mapping
 from typing import Self
 
 from ..chart.plan import Node, Plan, Row
@@ -39,6 +40,16 @@ class ChartCoverage:
             lines.append(f"{chart}: {total - len(missed)} of {total} states and rows reached")
             lines += [f"  never: {part}" for part in missed]
         return "\n".join(lines) or "No chart ran."
+
+    def reached(self) -> dict[str, dict[str, bool]]:
+        """For each chart, whether each state and row was reached, as plain data for `merge`."""
+        return {chart: dict(parts) for chart, parts in self._reached.items()}
+
+    def merge(self, reached: Mapping[str, Mapping[str, bool]]) -> None:
+        """Add what another process has `reached`."""
+        for chart, parts in reached.items():
+            own = self._reached.setdefault(chart, {})
+            own |= {part: seen or own.get(part, False) for part, seen in parts.items()}
 
     def _note(self, plan: Plan, reached: Node | Row) -> None:
         parts = self._reached.setdefault(plan.name, {})

@@ -36,6 +36,7 @@ except ImportError:  # The plugin loads wherever the package is installed.
 _SEED = pytest.StashKey[int]()
 _RECORDER = pytest.StashKey[Recorder]()
 _COVERAGE = pytest.StashKey[ChartCoverage]()
+_COVERAGE_OUTPUT = "fsm_actors_coverage"
 _MOST_ACTORS = 5
 
 
@@ -67,6 +68,19 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("chart_coverage"):
         coverage = config.stash[_COVERAGE] = ChartCoverage().__enter__()
         config.add_cleanup(coverage.__exit__)
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    output = getattr(session.config, "workeroutput", None)  # on a worker of pytest-xdist
+    if output is not None and (coverage := session.config.stash.get(_COVERAGE, None)):
+        output[_COVERAGE_OUTPUT] = coverage.reached()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node: Any) -> None:
+    if coverage := node.config.stash.get(_COVERAGE, None):
+        # A worker that crashed has no output.
+        coverage.merge(getattr(node, "workeroutput", {}).get(_COVERAGE_OUTPUT, {}))
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
@@ -110,6 +124,7 @@ async def autojump_world(
 
 @pytest.fixture
 def _run_on_trio(request: pytest.FixtureRequest) -> None:
+    _refuse_other_runners(request)
     if request.node.get_closest_marker("trio"):
         return
     if not inspect.iscoroutinefunction(request.function):
@@ -119,6 +134,28 @@ def _run_on_trio(request: pytest.FixtureRequest) -> None:
             pytrace=False,
         )
     request.node.add_marker(pytest.mark.trio)
+
+
+def _refuse_other_runners(request: pytest.FixtureRequest) -> None:
+    """Their loop would open the world, and pytest-trio's would then run the test."""
+    if "anyio_backend" in request.fixturenames:
+        plugin, mark = "AnyIO's plugin", "anyio"
+    elif _pytest_asyncio_takes(request):
+        plugin, mark = "pytest-asyncio", "asyncio"
+    else:
+        return
+    pytest.fail(
+        f"The world fixtures run on pytest-trio, but {plugin} has taken this test. Set "
+        f'{mark}_mode = "strict" in your pytest settings, in place of any "auto", and put '
+        f"@pytest.mark.{mark} only on tests that take no world from a fixture. Those can open "
+        "their own with `async with open_world()`, on asyncio from fsm_actors.asyncio.",
+        pytrace=False,
+    )
+
+
+def _pytest_asyncio_takes(request: pytest.FixtureRequest) -> bool:
+    is_installed = request.config.pluginmanager.has_plugin("asyncio")
+    return is_installed and request.node.get_closest_marker("asyncio") is not None
 
 
 @pytest.fixture

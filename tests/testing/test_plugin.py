@@ -105,6 +105,47 @@ def test_both_worlds_need_an_async_test_and_no_settings(pytester):
     result.stdout.fnmatch_lines(["A world needs an async test*"] * 2)
 
 
+@pytest.mark.parametrize("plugin", ["asyncio", "anyio"])
+def test_another_plugins_auto_mode_gets_advice_that_works(pytester, plugin):
+    pytester.makepyfile(f"""
+        import pytest
+
+        async def test_paused(paused_world):
+            await paused_world.step()
+
+        @pytest.mark.trio
+        async def test_autojump(autojump_world):
+            await autojump_world.wait_ticks(3)
+
+        @pytest.mark.{plugin}
+        async def test_without_a_world(recorder): pass
+    """)
+    result = pytester.runpytest_subprocess("-o", f"{plugin}_mode=auto", timeout=60)
+    assert result.parseoutcomes()["errors"] >= 2
+    assert "failed" not in result.parseoutcomes()
+    result.stdout.fnmatch_lines([f'*has taken this test. Set {plugin}_mode = "strict"*'] * 2)
+    assert pytester.runpytest_subprocess("-o", f"{plugin}_mode=strict", timeout=60).ret == 0
+
+
+def test_chart_coverage_adds_up_over_xdists_workers(pytester):
+    pytester.makepyfile("""
+        import os
+        from fsm_actors import Chart, StateMachine
+
+        def test_a_way_for_each_worker():
+            fork = Chart("fork")
+            fork.add_state("start")
+            for way in ("gw0", "gw1", "neither"):
+                fork.add_state(way)
+                fork.add_transition("start", on=way, to=way)
+            machine = StateMachine(fork)
+            machine.start()
+            machine.send(os.environ["PYTEST_XDIST_WORKER"])
+    """)
+    result = pytester.runpytest_subprocess("--chart-coverage", "-n2", "--dist=each", timeout=60)
+    result.stdout.fnmatch_lines(["fork: 5 of 7 states and rows reached", "*state 'neither'"])
+
+
 async def test_an_hour_passes_without_being_waited_for(autojump_world, recorder):
     chart = chart_of("a b", None)
     chart.add_transition("a", after=60, to="b")

@@ -3,6 +3,7 @@
 import inspect
 
 from ..errors import ChartError
+from .annotations import signature_of
 
 
 def check_function(function: object, what: str, parameters: tuple[str, ...]) -> None:
@@ -19,7 +20,7 @@ def check_function(function: object, what: str, parameters: tuple[str, ...]) -> 
         if inspect.isgeneratorfunction(candidate):
             raise ChartError(f"{what} is a generator, so its body would never run. Remove `yield`.")
     try:
-        signature = inspect.signature(function, follow_wrapped=False)
+        signature = signature_of(function, follow_wrapped=False)
     except ValueError:  # Some built-ins do not publish one.
         return
     try:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic
 
 from ..errors import ChartError
+from .annotations import signature_of
 from .callables import check_function
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ def has_update(cls: type) -> bool:
 
 
 def _required(function: Callable[..., object]) -> list[str]:
-    parameters = inspect.signature(function, follow_wrapped=False).parameters
+    parameters = signature_of(function, follow_wrapped=False).parameters
     return [name for name, each in parameters.items() if each.default is each.empty]
 
 

@@ -7,22 +7,28 @@ import copyreg
 import functools
 import marshal
 import pickle
+import sys
 import types
+import typing
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import attrs
 import cloudpickle
 
+from ..chart.annotations import annotations_of
 from ..chart.view import VIEW_FIELDS, View, view_class
 from ..engine.collector import collector_paused
 from ..errors import ScenarioError
 from ..machine.randomness import StreamRandom
 
 _CACHED_FUNCTION: Any = type(functools.cache(len))
+_ALIAS: Any = getattr(typing, "TypeAliasType", None)
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    _aliases: frozenset[object] = frozenset()  # those met so far
+
     @collector_paused()
     def write(self, value: object, what: str) -> None:
         try:
@@ -50,11 +56,42 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 "me.random is kept in an actor's data or state, and cannot be sent to another "
                 "process. Ask `me` for it in each hook."
             )
+        if type(thing) is typing.ForwardRef:  # It holds code, and the scope that it came from.
+            return typing.ForwardRef, (thing.__forward_arg__,)
+        if type(thing) is types.FunctionType:
+            try:
+                return super().reducer_override(thing)
+            except (NameError, AttributeError):  # from annotations, which Python 3.14 evaluates now
+                return super().reducer_override(_with_forward_references(thing))
         cls: type = type(thing)
+        if cls is _ALIAS and _goes_by_value(thing.__module__):
+            return self._reduce_alias(thing)
         if slots := _irregular_slots(cls):
             state = _read_slots(thing, slots)
             return object.__new__, (cls,), state, None, None, _fill_slots
         return super().reducer_override(thing)
+
+    def _reduce_alias(self, alias: Any) -> Any:
+        """A `type` statement's. One that is recursive or cannot be resolved keeps only its name."""
+        value: object = typing.ForwardRef(alias.__name__)
+        if alias not in self._aliases:
+            self._aliases |= {alias}
+            with contextlib.suppress(NameError):
+                value = alias.__value__
+        return functools.partial(_ALIAS, type_params=alias.__type_params__), (alias.__name__, value)
+
+
+def _goes_by_value(module: str) -> bool:
+    registered = cloudpickle.list_registry_pickle_by_value()
+    return module == "__main__" or module not in sys.modules or module in registered
+
+
+def _with_forward_references(function: types.FunctionType) -> types.FunctionType:
+    twin = types.FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    for name in ("name", "qualname", "module", "doc", "defaults", "kwdefaults", "dict"):
+        setattr(twin, f"__{name}__", getattr(function, f"__{name}__"))
+    twin.__annotations__ = annotations_of(function)
+    return twin
 
 
 @functools.lru_cache(maxsize=1024)

@@ -10,6 +10,7 @@ from typing import Any
 
 import attrs
 
+from ..chart.annotations import annotations_of
 from ..errors import ChartError
 from ..storage.plain import field_names
 from .problems import quote
@@ -36,7 +37,7 @@ def fields_of(cls: type) -> tuple[list[str], bool]:
     declared = field_names(cls)
     names = list(declared or ())
     for base in cls.__mro__:
-        names += inspect.get_annotations(base)
+        names += annotations_of(base)
         names += [name for name, member in vars(base).items() if not inspect.isroutine(member)]
     return [name for name in names if not name.startswith("_")], declared is not None
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import math
 import types
 import typing
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
+from ..chart.annotations import signature_of, type_hints
 from ..chart.events import Down, Signal, TaskFailed, is_event_class, matches
 from ..chart.ids import ActorId
 from ..errors import label, suggest
@@ -39,7 +39,7 @@ def sendable_events(plan: Plan) -> dict[str, Pattern]:
 def blank_fields(pattern: Pattern) -> dict[str, Any]:
     if not isinstance(pattern, type):
         return {}
-    parameters = inspect.signature(pattern).parameters.values()
+    parameters = signature_of(pattern).parameters.values()
     plain = (int, float, str, tuple, Enum)
     return {
         p.name: readable(p.default) if isinstance(p.default, plain) else None for p in parameters
@@ -61,9 +61,7 @@ def make_event(plan: Plan, name: object, fields: object) -> object:
         if not any(matches(row.on, signal) for node in plan.nodes for row in node.rows):
             raise ValueError(f"No row takes {name!r}. {suggest(name, known)}")
         return signal
-    hints: dict[str, Any] = {}
-    with contextlib.suppress(NameError):  # An annotation that cannot be resolved checks nothing.
-        hints = typing.get_type_hints(pattern)
+    hints = type_hints(pattern)  # An annotation that cannot be resolved checks nothing.
     values = {}
     for field, value in fields.items():
         hint = hints.get(field, Any)
@@ -100,6 +98,6 @@ def _convert(value: Any, hint: Any) -> object:
     elif isinstance(hint, type) and issubclass(hint, Enum):
         return hint[value]
     elif isinstance(hint, type) and field_names(hint) is not None and type(value) is dict:
-        hints = typing.get_type_hints(hint)
+        hints = type_hints(hint)
         return hint(**{name: _convert(item, hints.get(name, Any)) for name, item in value.items()})
     raise ValueError(value)

@@ -18,6 +18,7 @@ from enum import Enum
 from typing import Any
 
 from ..chart import events
+from ..chart.annotations import type_hints
 from ..chart.chart import Chart, definition_of
 from ..chart.state import State
 from .errors import SaveError
@@ -122,7 +123,7 @@ def _around_class(cls: type) -> list[object]:
     found += [v for v in vars(cls).values() if isinstance(v, type) or inspect.isfunction(v)]
     # An annotation that cannot be resolved is only a hint lost.
     with contextlib.suppress(Exception):
-        found += typing.get_type_hints(cls).values()
+        found += type_hints(cls).values()
     with contextlib.suppress(Exception):
         found += [getattr(f.default, "factory", f.default) for f in cls.__attrs_attrs__]  # type: ignore[attr-defined]
     module = sys.modules.get(cls.__module__)

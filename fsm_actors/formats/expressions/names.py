@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import attrs
 
+from ...chart.annotations import signature_of
 from ...chart.callables import check_function
 from ...chart.events import Attack, Damage, Death, Pattern, Signal, is_event_class
 from ...errors import ChartError
@@ -123,7 +124,7 @@ def accepts(
     function: Any, positional: int, keywords: Mapping[str, object], partly: bool = False
 ) -> bool:
     try:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
         (signature.bind_partial if partly else signature.bind)(*range(positional), **keywords)
     except TypeError:
         return False

@@ -1,0 +1,50 @@
+"""Reads signatures and annotations, which may name what only a type checker imports.
+
+From Python 3.14, `inspect` evaluates annotations as it reads them, and would raise `NameError`.
+"""
+
+import contextlib
+import inspect
+import sys
+import types
+import typing
+from collections.abc import Callable
+from typing import Any
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    _SIGNATURE_OPTIONS = {"annotation_format": Format.FORWARDREF}
+    _ANNOTATION_OPTIONS = {"format": Format.FORWARDREF}
+else:
+    _SIGNATURE_OPTIONS: dict[str, Any] = {}
+    _ANNOTATION_OPTIONS: dict[str, Any] = {}
+
+
+def signature_of(function: Callable[..., object], follow_wrapped: bool = True) -> inspect.Signature:
+    return inspect.signature(function, follow_wrapped=follow_wrapped, **_SIGNATURE_OPTIONS)
+
+
+def annotations_of(owner: Callable[..., object]) -> dict[str, Any]:
+    """A function's or a class's own, unresolved."""
+    return inspect.get_annotations(owner, **_ANNOTATION_OPTIONS)
+
+
+def resolve(annotation: object, namespace: dict[str, Any], local: Any = None) -> Any:
+    """The type that `annotation` stands for. Raises `NameError` if that cannot be known."""
+    holder = types.SimpleNamespace(__annotations__={"it": annotation})
+    hint = typing.get_type_hints(holder, namespace, local)["it"]
+    return hint.__value__ if type(hint).__name__ == "TypeAliasType" else hint
+
+
+def type_hints(cls: type) -> dict[str, Any]:
+    """As `typing.get_type_hints`, but one that cannot be resolved is only left out."""
+    hints: dict[str, Any] = {}
+    for base in reversed(cls.__mro__):
+        module = getattr(sys.modules.get(base.__module__), "__dict__", {})
+        for name, annotation in annotations_of(base).items():
+            hints.pop(name, None)
+            # The module comes first, or a field's default would hide a type of the same name.
+            with contextlib.suppress(NameError, AttributeError, TypeError):
+                hints[name] = resolve(annotation, dict(vars(base)), module)
+    return hints

@@ -1,12 +1,16 @@
 """`fsm-actors sweep`."""
 
+import contextlib
 import json
 import math
+import signal
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
+from ..cluster.pools import ENDING_SIGNALS
 from ..simulation import sweeps
 from ..simulation.parameters import split_values
 from ..simulation.plots import check_picture, is_number, mean_and_margin
@@ -74,7 +78,7 @@ def sweep(
             check_picture(plot)
             check_writable(Path(plot))
         try:
-            with progress_bar("runs") as update:
+            with _ended_as_by_ctrl_c(), progress_bar("runs") as update:
                 result = sweeps.sweep(
                     scenario,
                     grid,
@@ -84,10 +88,11 @@ def sweep(
                     **options,
                 )
         except KeyboardInterrupt:
-            click.echo(f"Interrupted. The same command carries on; {out} has any rows.", err=True)
+            with contextlib.suppress(OSError):  # The terminal may have gone.
+                click.echo(
+                    f"Interrupted. The same command carries on; {out} has any rows.", err=True
+                )
             raise SystemExit(130) from None
-        if plot is not None and len(result.failed) < len(result.rows):
-            result.plot(plot)
 
     if as_json:
         click.echo(json.dumps(finite({"rows": result.rows, "resumed": result.resumed})))
@@ -100,8 +105,26 @@ def sweep(
         click.echo(
             f"\nThe run with --seed {row['seed']}{setting} failed:\n{row['error']}", err=True
         )
+    if plot is not None and len(result.failed) < len(result.rows):
+        with explained():
+            try:
+                result.plot(plot)
+            except OSError as error:  # A failed write names no file.
+                raise OSError(error.errno, error.strerror, plot) from None
     if result.failed:
         raise click.ClickException(f"{len(result.failed)} of {len(result.rows)} runs failed.")
+
+
+@contextlib.contextmanager
+def _ended_as_by_ctrl_c() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for number in ENDING_SIGNALS:
+            # One that is ignored, as under nohup, stays so. Only the main thread may set one.
+            if signal.getsignal(number) is signal.SIG_DFL:
+                with contextlib.suppress(ValueError):
+                    usual = signal.signal(number, signal.default_int_handler)
+                    stack.callback(signal.signal, number, usual)
+        yield
 
 
 def _print_means(result: sweeps.SweepResult) -> None:

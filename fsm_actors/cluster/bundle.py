@@ -1,4 +1,7 @@
-"""The scenario's code, which travels to each worker once, by value."""
+"""The scenario's code, which travels by value to the shards of a world and the runs of a sweep.
+
+Each opening of a bundle makes new classes, functions and globals, which no other opening shares.
+"""
 
 from __future__ import annotations
 
@@ -23,17 +26,20 @@ _registry = threading.Lock()  # cloudpickle has one for the whole process
 
 
 def make_bundle(
-    rules: Iterable[object], actors: object, modules: Iterable[str]
+    rules: Iterable[object],
+    data: object,
+    modules: Iterable[str],
+    what: str = "An actor's data or mail",
 ) -> tuple[Codec, bytes]:
-    """All the code that `actors` and `rules`, the charts and parameters, lead to.
+    """All the code that `data` and `rules`, the charts and parameters, lead to.
 
-    Workers need not have `modules`.
+    Workers need not have `modules`. An error calls the data `what`.
     """
     with _by_value(modules):
         collector = _Collector()
         collector.write(list(rules), "Something that the charts' hooks use")
         collector.keeps_constants = False
-        collector.write(actors, "An actor's data or mail")
+        collector.write(data, what)
         file = io.BytesIO()
         bundle = collector.bundle, _attributes_of_members(collector.bundle)
         _BundlePacker(file).write(bundle, "Something that the charts' hooks use")
@@ -78,7 +84,7 @@ class _Collector(Pickler):
         self.keeps_constants = True  # so that `me.data.kind is WOLF` holds after a move
 
     def reducer_override(self, thing: object) -> Any:
-        is_code = isinstance(thing, Chart | type | types.FunctionType)
+        is_code = isinstance(thing, Chart | type | types.FunctionType | types.ModuleType)
         is_constant = is_frozen(thing) or isinstance(thing, tuple) or type(thing) is object
         if is_code or (self.keeps_constants and is_constant):
             self.bundle.append(thing)
@@ -89,7 +95,7 @@ class _BundlePacker(Pickler):
     def reducer_override(self, thing: object) -> Any:
         reduced = super().reducer_override(thing)
         if isinstance(thing, type) and reduced is not NotImplemented and len(reduced) > 2:
-            # A class by value. Given its tracking id, cloudpickle would let two shards in one
+            # A class by value. Given its tracking id, cloudpickle would let two openings in one
             # process share it, and its methods would use the globals of the later one.
             make, (*definition, _, extra), *rest = reduced
             if "__slots__" in vars(thing) and not issubclass(thing, Enum | tuple):

@@ -22,18 +22,18 @@ from .pickling import Pickler
 
 class Codec:
     def __init__(self, bundle: Sequence[object]) -> None:
-        self._bundle = bundle
+        self.bundle = bundle
         self._places = {id(thing): place for place, thing in enumerate(bundle)}
         self._imported: dict[Chart[Any], tuple[str, str]] = {}
 
-    def pack(self, value: object) -> bytes:
+    def pack(self, value: object, what: str = "An actor's data or mail") -> bytes:
         file = io.BytesIO()
-        _Packer(file, self._places, self._address_of).write(value, "An actor's data or mail")
+        _Packer(file, self._places, self._address_of).write(value, what)
         return file.getvalue()
 
     @collector_paused()
     def unpack(self, packed: bytes) -> Any:
-        return _Unpacker(packed, self._bundle, self._chart_at).load()
+        return _Unpacker(packed, self.bundle, self._chart_at).load()
 
     def _address_of(self, chart: Chart[Any]) -> tuple[str, str]:
         """Code that each worker imports for itself spawns its own charts, not the bundle's."""

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import multiprocessing.connection
 import os
 import signal
+import sys
 import threading
-import time
 from collections import deque
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent import futures
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from ..errors import check_count
@@ -17,79 +21,144 @@ from ..extras import import_extra
 Key = TypeVar("Key")
 Outcome = TypeVar("Outcome")
 
+ENDING_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+_SECONDS_PER_CHECK = 0.1
+
+
+@contextlib.contextmanager
+def deferred_interrupts() -> Iterator[Callable[[], bool]]:
+    """Holds back `KeyboardInterrupt` to the end of the block, and tells whether one is waiting.
+
+    A second Ctrl-C is not held back.
+    """
+    received: list[int] = []
+
+    def note(number: int, frame: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in ENDING_SIGNALS:
+                if signal.getsignal(number) is signal.default_int_handler:
+                    stack.callback(signal.signal, number, signal.signal(number, note))
+        yield lambda: bool(received)
+    if received:
+        raise KeyboardInterrupt
+
 
 def run_all(
     jobs: Mapping[Key, Callable[[], Outcome]],
     workers: int | None,
     executor: futures.Executor | None,
     on_failure: Callable[[BaseException], Outcome],
+    interrupted: Callable[[], bool],
 ) -> Generator[tuple[Key, Outcome], None, None]:
-    """Each job's outcome, as it finishes."""
-    if executor is None:
-        yield from _on_own_processes(jobs, workers, on_failure)
-        return
-    running = {executor.submit(job): key for key, job in jobs.items()}
+    """Each job's outcome, as it finishes.
+
+    Once `interrupted`, it gives those that are finished and raises `KeyboardInterrupt`.
+    """
+    own = _OwnProcesses(workers) if executor is None else None
+    submit = own.submit if own else executor.submit  # type: ignore[union-attr]
+    waiting = deque(jobs.items())
+    running: dict[futures.Future[Outcome], Key] = {}
+    finished: SimpleQueue[futures.Future[Outcome]] = SimpleQueue()
     try:
-        for future in futures.as_completed(running):
+        while waiting or running:
+            while waiting and not interrupted() and (own is None or len(running) < own.count):
+                key, job = waiting.popleft()
+                running[future := submit(job)] = key
+                future.add_done_callback(finished.put)
+            try:
+                future = finished.get(block=not interrupted(), timeout=_SECONDS_PER_CHECK)
+            except Empty:
+                if interrupted() and finished.empty():
+                    raise KeyboardInterrupt from None
+                continue
+            key = running.pop(future)
             if future.cancelled():
                 raise ConnectionError("The executor gave up its runs. Its cluster may have gone.")
-            error = future.exception()
-            yield running[future], future.result() if error is None else on_failure(error)
+            if own:
+                own.release(future)
+            if (error := future.exception()) is None:
+                yield key, future.result()
+            elif not interrupted():  # or the same signal may have ended its worker
+                yield key, on_failure(error)
     finally:
-        for future in running:
-            future.cancel()
+        if own:
+            own.close()
+        else:
+            for future in running:
+                future.cancel()
 
 
-def _on_own_processes(
-    jobs: Mapping[Key, Callable[[], Outcome]],
-    workers: int | None,
-    on_failure: Callable[[BaseException], Outcome],
-) -> Generator[tuple[Key, Outcome], None, None]:
-    loky = import_extra("loky", "simulation", "A sweep")
-    count = loky.cpu_count() if workers is None else check_count(workers, "workers", least=1)
-    waiting = deque(jobs.items())
-    running: dict[futures.Future[Outcome], tuple[Key, Any]] = {}
-    pools: set[Any] = set()
+class _OwnProcesses:
+    """A pool for each worker, because a worker that dies breaks its whole pool."""
 
-    def give_job(pool: Any = None) -> None:
-        # A pool for each worker, because a worker that dies breaks its whole pool.
-        if pool is None:
-            pool = one_process()
-            pools.add(pool)
-        key, job = waiting.popleft()
-        running[pool.submit(job)] = key, pool
+    def __init__(self, workers: int | None) -> None:
+        loky = import_extra("loky", "simulation", "A sweep")
+        self.count = (
+            loky.cpu_count() if workers is None else check_count(workers, "workers", least=1)
+        )
+        self._idle: list[Any] = []
+        self._busy: dict[futures.Future[Any], Any] = {}
 
-    try:
-        for _ in range(min(count, len(waiting))):
-            give_job()
-        while running:
-            for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
-                key, pool = running.pop(future)
-                if (error := future.exception()) is not None:
-                    pools.remove(pool)
-                    pool.shutdown(kill_workers=True)
-                if waiting:
-                    give_job(pool if error is None else None)
-                yield key, future.result() if error is None else on_failure(error)
-    finally:
-        for pool in pools:
-            pool.shutdown(kill_workers=any(pool is busy for _, busy in running.values()))
+    def submit(self, job: Callable[[], Outcome]) -> futures.Future[Outcome]:
+        pool = self._idle.pop() if self._idle else one_process()
+        future: futures.Future[Outcome] = pool.submit(job)
+        self._busy[future] = pool
+        return future
+
+    def release(self, future: futures.Future[Any]) -> None:
+        pool = self._busy.pop(future)
+        if future.exception() is None:
+            self._idle.append(pool)
+        else:
+            pool.shutdown(kill_workers=True)
+
+    def close(self) -> None:
+        for pool in self._busy.values():
+            pool.shutdown(kill_workers=True)
+        for pool in self._idle:
+            pool.shutdown()
 
 
 def one_process() -> Any:
     """An executor that, unlike the standard one, does not run the caller's script again."""
     loky = import_extra("loky", "simulation", "Running on several processes")
-    return loky.ProcessPoolExecutor(1, initializer=_serve_only, initargs=(os.getpid(),))
+    reader, _ = _parent_pipe()
+    with _hangups_blocked():
+        return loky.ProcessPoolExecutor(1, initializer=_serve_only, initargs=(reader,))
 
 
-def _serve_only(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end if the parent is killed."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+@contextlib.contextmanager
+def _hangups_blocked() -> Iterator[None]:
+    """loky's resource tracker starts with the first pool, and would die with the terminal."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            usual = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, usual)
+        yield
+
+
+@functools.cache
+def _parent_pipe() -> tuple[Any, Any]:
+    """Nothing is ever written. The system closes the writing end when this process ends."""
+    reader, writer = multiprocessing.Pipe(duplex=False)
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=writer.close)
+        os.register_at_fork(after_in_child=_parent_pipe.cache_clear)
+    return reader, writer
+
+
+def _serve_only(parent: Any) -> None:
+    """Leave the terminal's signals to the parent, and end if the parent is killed."""
+    for number in set(ENDING_SIGNALS) - {signal.SIGTERM}:
+        signal.signal(number, signal.SIG_IGN)
 
     def watch() -> None:
-        while os.getppid() == started_by:
-            time.sleep(0.5)
+        multiprocessing.connection.wait([parent])
         os._exit(1)
 
-    started_by = parent if os.name == "posix" else os.getppid()
     threading.Thread(target=watch, daemon=True).start()

@@ -15,16 +15,18 @@ from enum import Enum
 from pathlib import PurePath
 from typing import Any
 
+from ..chart.annotations import resolve, signature_of
 from ..errors import ScenarioError, suggest
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+_WRITTEN = (str, bytes, numbers.Number, Enum, PurePath, list, tuple, dict, set, types.NoneType)
 
 
 class Parameters:
     def __init__(self, scenario: str, setup: Callable[..., object]) -> None:
         self._scenario = scenario
-        if not (taken := list(inspect.signature(setup).parameters.values())):
+        if not (taken := list(signature_of(setup).parameters.values())):
             raise ScenarioError(f"{scenario}: setup takes nothing. Make it setup(world, ...).")
         self._takes_any = any(p.kind is p.VAR_KEYWORD for p in taken)
         self._named = {
@@ -36,7 +38,7 @@ class Parameters:
         """`given`, checked, with the defaults filled in."""
         given = dict(given)
         for name, value in given.items():
-            if _fits(value, self._kind(name)):
+            if self.accepts(name, value):
                 continue
             if not isinstance(value, Enum):
                 raise self._wrong(name, value)
@@ -47,6 +49,9 @@ class Parameters:
             if value is inspect.Parameter.empty:
                 raise ScenarioError(f"{self._scenario} needs a value for {name}. Set one.")
         return values | given
+
+    def accepts(self, name: str, value: object) -> bool:
+        return _fits(value, self._kind(name, guess=False))
 
     def parse(self, name: str, text: str) -> object:
         try:
@@ -61,11 +66,16 @@ class Parameters:
         texts = {}
         for name, value in values.items():
             with contextlib.suppress(ValueError):
-                if self.parse(name, text := to_text(value)) == value:
+                # Other values, such as a data frame, may answer `==` with anything.
+                if (
+                    isinstance(value, _WRITTEN)
+                    and self.parse(name, text := to_text(value)) == value
+                ):
                     texts[name] = text
         return texts
 
-    def _kind(self, name: str) -> Any:
+    def _kind(self, name: str, guess: bool = True) -> Any:
+        """With `guess`, the default's type stands in for an annotation that cannot be resolved."""
         if name not in self._named:
             if self._takes_any:
                 return Any
@@ -74,9 +84,10 @@ class Parameters:
         parameter = self._named[name]
         if parameter.annotation is not parameter.empty:
             # One at a time, since `world: World` may be importable only for type checkers.
-            holder = types.SimpleNamespace(__annotations__={name: parameter.annotation})
-            with contextlib.suppress(NameError):
-                return typing.get_type_hints(holder, self._namespace)[name]
+            with contextlib.suppress(NameError, AttributeError):
+                return resolve(parameter.annotation, self._namespace)
+            if not guess:
+                return Any
         if parameter.default is None or parameter.default is parameter.empty:
             return Any
         return type(parameter.default)

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import importlib.abc
+import importlib.util
 import inspect
 import os
 import sys
 import threading
 import tokenize
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import attrs
 
+from ..chart.annotations import signature_of
 from ..errors import ScenarioError, suggest
 from ..storage.files import Migrate
 from ..world.world import World
@@ -82,6 +87,43 @@ def from_source(path: Path, source: str) -> Scenario:
     return _from_module(run_source(path, source), path.stem)
 
 
+class ScenarioFiles(importlib.abc.SourceLoader):
+    """The text of a loaded scenario file and of the modules beside it, to run somewhere else."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.resolve()
+        self._source = read_source(path)
+        self._files = {name: str(sys.modules[name].__file__) for name in _beside(self._path.parent)}
+        self._data = {}
+        for name, file in list(self._files.items()):
+            try:
+                self._data[file] = Path(file).read_bytes()
+            except OSError:  # gone since it was imported
+                del self._files[name]
+
+    @contextlib.contextmanager
+    def loaded(self) -> Iterator[Scenario]:
+        before = set(sys.modules)
+        sys.meta_path.insert(0, self)
+        try:
+            yield from_source(self._path, self._source)
+        finally:
+            sys.meta_path.remove(self)
+            for name in set(_beside(self._path.parent)) - before:  # also what a hook imported
+                del sys.modules[name]
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if name not in self._files:
+            return None
+        return importlib.util.spec_from_file_location(name, self._files[name], loader=self)
+
+    def get_filename(self, fullname: str) -> str:
+        return self._files[fullname]
+
+    def get_data(self, path: str) -> bytes:
+        return self._data[path] if path in self._data else Path(path).read_bytes()
+
+
 def run_source(path: Path, source: str) -> types.ModuleType:
     """Runs it afresh, with the modules beside it, so that nothing carries over between runs."""
     module = types.ModuleType(f"scenario_{path.stem}")
@@ -110,12 +152,19 @@ def own_modules(scenario: Scenario) -> list[str]:
     folder = Path(getattr(sys.modules.get(name), "__file__", None) or "notebook").resolve().parent
     if {"site-packages", "dist-packages"} & {*folder.parts}:
         return [name]
-    return [name, *(other for other in sys.modules.copy() if _lies_in(folder, other))]
+    return [name, *_beside(folder)]
+
+
+def _beside(folder: Path) -> list[str]:
+    return [name for name in sys.modules.copy() if _lies_in(folder, name)]
 
 
 def _lies_in(folder: Path, name: str) -> bool:
     top = name.partition(".")[0]
-    file = Path(getattr(sys.modules.get(name), "__file__", None) or "")
+    text = getattr(sys.modules.get(name), "__file__", None) or ""
+    if not os.path.normcase(text).startswith(os.path.normcase(folder)):
+        return False  # quickly, as a sweep asks about every module after every run
+    file = Path(text)
     beside = file == folder / f"{top}.py" or file.is_relative_to(folder / top)
     return beside and file.suffix == ".py" and top != __name__.partition(".")[0]
 
@@ -133,7 +182,7 @@ def parameters_of(scenario: Scenario) -> Parameters:
 
 
 def with_parameters(function: Callable[..., Result], params: Values) -> Callable[..., Result]:
-    taken = inspect.signature(function).parameters
+    taken = signature_of(function).parameters
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values())
     return functools.partial(
         function, **{n: v for n, v in params.items() if takes_all or n in taken}

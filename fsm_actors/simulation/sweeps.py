@@ -5,26 +5,24 @@ from __future__ import annotations
 import contextlib
 import itertools
 import json
-import logging
-import pickle
-import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from hashlib import blake2b
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import attrs
-import trio
 
-from ..cluster.pools import run_all
+from ..cluster.pools import deferred_interrupts, run_all
 from ..errors import ScenarioError, check_count
 from ..extras import import_extra
 from ..storage.files import FilePath
+from .ledger import Ledger
+from .parameters import Parameters
 from .plots import is_number, plot_means
-from .runs import Run, check_writable
-from .scenarios import ScenarioLike, from_source, load_scenario, parameters_of, read_source
-from .tables import Row, frozen_value, table_format, write_table
+from .scenarios import ScenarioLike, load_scenario, parameters_of, read_source
+from .tables import Row, frozen_value
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,8 +31,6 @@ if TYPE_CHECKING:
 
 _OWN_COLUMNS = ("seed", "ticks", "digest", "error")
 _MOST_PANELS = 12
-
-logger = logging.getLogger("fsm_actors")
 
 
 @attrs.frozen(kw_only=True)
@@ -59,49 +55,6 @@ class SweepResult:
         return plot_means(self.scenario, rows, self.varied, chosen, path)
 
 
-@attrs.frozen
-class _Job:
-    """All that a worker needs, so that it need not see this machine's files."""
-
-    scenario: tuple[str, str] | bytes  # a path with its source, or a pickle
-    params: bytes  # as text where possible, since the classes of a file do not travel
-    seed: int
-    ticks: int | None
-    actors_per_task: int | None
-
-    def __call__(self) -> Row:
-        try:
-            if isinstance(self.scenario, bytes):
-                scenario = pickle.loads(self.scenario)
-            else:
-                scenario = from_source(Path(self.scenario[0]), self.scenario[1])
-            parse = parameters_of(scenario).parse
-            texts, others = pickle.loads(self.params)
-            job = Run(
-                scenario=scenario,
-                params={name: parse(name, text) for name, text in texts.items()} | others,
-                seed=self.seed,
-                ticks=self.ticks,
-                actors_per_task=self.actors_per_task,
-                measured=False,
-            )
-            result = trio.run(job.carry_out)
-        except (Exception, SystemExit) as error:
-            return failure(error)
-        return {
-            "ticks": result.ticks,
-            "values": result.values,
-            "states": result.states,
-            "digest": result.digest,
-        }
-
-
-def failure(error: BaseException) -> Row:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return {"error": "".join(traceback.format_exception(error, limit=-3)).rstrip()}
-
-
 def sweep(
     scenario: ScenarioLike,
     grid: Mapping[str, object] | None = None,
@@ -117,62 +70,52 @@ def sweep(
 ) -> SweepResult:
     """Run every combination in `grid` with each seed, on all cores or on `executor`.
 
-    A list or range in `grid` gives the values to try; anything else is one fixed value. A number
-    of `seeds` means 0, 1, 2 and so on. With `out`, a .csv or .jsonl file, an interrupted sweep
-    carries on where it was. `progress(done, total)` is called after each run. `scheduler`, a Dask
-    client or address, runs it on that cluster.
+    A list, range or flat array in `grid` gives the values to try; anything else is one fixed value.
+    A number of `seeds` means 0, 1, 2 and so on. With `out`, a .csv or .jsonl file, an interrupted
+    sweep carries on where it was. `progress(done, total)` is called after each run. `scheduler`, a
+    Dask client or address, runs it on that cluster.
     """
-    cloudpickle = import_extra("cloudpickle", "simulation", "A sweep")
+    import_extra("cloudpickle", "simulation", "A sweep")
+    from .jobs import failure, make_jobs
+
     loaded = load_scenario(scenario)
+    path = Path(scenario) if isinstance(scenario, str | os.PathLike) else None
     parameters = parameters_of(loaded)
-    axes = {name: _as_values(name, values) for name, values in (grid or {}).items()}
+    axes = {name: _as_values(name, values, parameters) for name, values in (grid or {}).items()}
     settings = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
-    seeds = range(check_count(seeds, "seeds", least=1)) if isinstance(seeds, int) else list(seeds)
+    seeds = range(check_count(seeds, "seeds", least=1)) if isinstance(seeds, int) else seeds
     if ticks is not None:
         check_count(ticks, "ticks", least=0)
+    made = list(make_jobs(loaded, path, settings, [*map(int, seeds)], ticks, actors_per_task))
+    jobs = {key: job for key, _, job in made}
+    heads = {key: {**frozen_value(setting), "seed": job.seed} for key, setting, job in made}
+    report = progress or (lambda done, total: None)
 
-    packed: tuple[str, str] | bytes
-    if isinstance(scenario, str | Path):
-        packed = (str(Path(scenario).resolve()), read_source(Path(scenario)))
-    else:
-        packed = cloudpickle.dumps(loaded)
-    jobs: dict[str, _Job] = {}
-    heads: dict[str, Row] = {}
-    for setting in settings:
-        checked = parameters.complete(setting)
-        texts = parameters.as_texts({name: checked[name] for name in setting})
-        others = {name: value for name, value in setting.items() if name not in texts}
-        params = cloudpickle.dumps((texts, others))
-        hashes = {n: blake2b(cloudpickle.dumps(v)).hexdigest()[:32] for n, v in others.items()}
-        for seed in map(int, seeds):
-            key = json.dumps([texts, hashes, seed], sort_keys=True)
-            jobs[key] = _Job(packed, params, seed, ticks, actors_per_task)
-            heads[key] = {**frozen_value(setting), "seed": seed}
-
-    with (
-        _choose_executor(workers, executor, scheduler) as executor,
-        contextlib.closing(_Ledger(out, _identify(packed, loaded.setup, ticks))) as ledger,
-    ):
+    with _choose_executor(workers, executor, scheduler) as executor:
+        ledger = Ledger(out, _identify(path, loaded.setup, ticks))
         outcomes = {key: outcome for key, outcome in ledger.earlier.items() if key in jobs}
-        if outcomes and not _still_holds(jobs, outcomes, executor):
-            ledger.start_afresh()
-            outcomes = {}
-        resumed = len(outcomes)
-        remaining = {key: job for key, job in jobs.items() if key not in outcomes}
-        report = progress or (lambda done, total: None)
-        try:
-            report(resumed, len(jobs))
-            with contextlib.closing(run_all(remaining, workers, executor, failure)) as finished:
-                for key, outcome in finished:
-                    outcomes[key] = outcome
-                    ledger.add(key, outcome)
-                    report(len(outcomes), len(jobs))
-        finally:
-            rows, values = _tabulate(
-                [(heads[key], outcomes[key]) for key in jobs if key in outcomes]
-            )
-            if out is not None and rows:
-                write_table(out, rows)
+        with deferred_interrupts() as interrupted:
+
+            def carry_out(keys: Iterable[str]) -> Generator[tuple[str, Row], None, None]:
+                chosen = {key: jobs[key] for key in keys}
+                return run_all(chosen, workers, executor, failure, interrupted)
+
+            # One run is done again, to notice changes in whatever the scenario imports or reads.
+            for key, again in list(carry_out(list(outcomes)[-1:])):
+                if json.dumps(again) != json.dumps(outcomes[key]):
+                    ledger.start_afresh()
+                    outcomes = {}
+            resumed = len(outcomes)
+            try:
+                report(resumed, len(jobs))
+                with contextlib.closing(carry_out(k for k in jobs if k not in outcomes)) as done:
+                    for key, outcome in done:
+                        outcomes[key] = outcome
+                        ledger.add(key, outcome)
+                        report(len(outcomes), len(jobs))
+            finally:
+                rows, values = _tabulate([(heads[k], outcomes[k]) for k in jobs if k in outcomes])
+                ledger.write_out(rows)
         if not any(row["error"] for row in rows):
             ledger.discard()
     varied = [name for name, values_tried in axes.items() if len(values_tried) > 1]
@@ -198,31 +141,30 @@ def _choose_executor(
         yield cluster.client.get_executor(pure=False)
 
 
-def _still_holds(jobs: dict[str, _Job], earlier: dict[str, Row], executor: Executor | None) -> bool:
-    """Runs one job again, to notice changes in whatever the scenario imports or reads."""
-    key = list(earlier)[-1]
-    ((_, again),) = run_all({key: jobs[key]}, None, executor, failure)
-    return json.dumps(again) == json.dumps(earlier[key])
-
-
-def _as_values(name: str, values: Any) -> list[object]:
+def _as_values(name: str, values: Any, parameters: Parameters) -> list[object]:
     if name in _OWN_COLUMNS:
         raise ScenarioError(f"A swept parameter cannot be named {name!r}, like a built-in column.")
-    values = values.tolist() if hasattr(values, "tolist") else values
+    if hasattr(values, "tolist") and not _is_one_array(name, values, parameters):
+        values = values.tolist()
     listed = list(values) if isinstance(values, list | range) else [values]
     if not listed:
         raise ScenarioError(f"{name} has no values to try. Give it at least one.")
     return listed
 
 
-def _identify(packed: tuple[str, str] | bytes, setup: Callable[..., object], ticks: object) -> str:
+def _is_one_array(name: str, array: Any, parameters: Parameters) -> bool:
+    """A flat array gives the values to try, unless the parameter takes only whole arrays."""
+    dimensions = getattr(array, "ndim", 1)
+    if dimensions == 0 or not parameters.accepts(name, array):
+        return False
+    return dimensions > 1 or not all(parameters.accepts(name, item) for item in array.tolist())
+
+
+def _identify(path: Path | None, setup: Callable[..., object], ticks: object) -> str:
     """Changes when earlier rows would no longer be valid, as far as can be told."""
-    if isinstance(packed, bytes):  # A pickle differs from one process to the next.
-        code = getattr(setup, "__code__", None)
-        source = Path(code.co_filename) if code else None
-        text = read_source(source) if source and source.is_file() else repr(code and code.co_code)
-    else:
-        text = packed[1]
+    code = getattr(setup, "__code__", None)
+    source = path or (Path(code.co_filename) if code else None)
+    text = read_source(source) if source and source.is_file() else repr(code and code.co_code)
     return blake2b(repr((text, ticks)).encode(), digest_size=8).hexdigest()
 
 
@@ -246,48 +188,3 @@ def _tabulate(runs: list[tuple[Row, Row]]) -> tuple[list[Row], list[str]]:
 
 def _column(metric: str, head: Row) -> str:
     return f"final_{metric}" if metric in head or metric in _OWN_COLUMNS else metric
-
-
-class _Ledger:
-    """The runs that succeeded so far, kept beside the output until all have."""
-
-    def __init__(self, out: FilePath | None, identity: str) -> None:
-        self.earlier: dict[str, Row] = {}
-        self._file = None
-        if out is None:
-            return
-        table_format(out)
-        check_writable(Path(out))
-        self._identity = identity
-        self._path = Path(f"{out}.progress")
-        entries = list(self._entries())
-        self.earlier = {key: outcome for sweep, key, outcome in entries if sweep == identity}
-        self._file = self._path.open("a", encoding="utf-8")
-        if entries and not self.earlier:
-            self.start_afresh()
-
-    def start_afresh(self) -> None:
-        logger.warning("The scenario or ticks changed since %s, so all runs are new.", self._path)
-        if self._file is not None:
-            self._file.truncate(0)
-
-    def _entries(self) -> Iterator[tuple[str, str, Row]]:
-        with contextlib.suppress(FileNotFoundError):
-            for line in self._path.read_bytes().splitlines():
-                with contextlib.suppress(ValueError, TypeError):  # cut off by a kill
-                    identity, key, outcome = json.loads(line)
-                    yield identity, key, outcome
-
-    def add(self, key: str, outcome: Row) -> None:
-        if self._file is not None and "error" not in outcome:
-            self._file.write("\n" + json.dumps([self._identity, key, outcome]))
-            self._file.flush()
-
-    def discard(self) -> None:
-        if self._file is not None:
-            self._file.close()
-            self._path.unlink()
-
-    def close(self) -> None:
-        if self._file is not None:
-            self._file.close()

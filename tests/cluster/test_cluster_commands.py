@@ -6,12 +6,15 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
+import distributed
 import psutil
 import pytest
 
+from fsm_actors import Chart, State
 from fsm_actors.demo import arena
-from fsm_actors.simulation import run, sweep
+from fsm_actors.simulation import Scenario, run, sweep
 
 pytestmark = pytest.mark.usefixtures("loopback_only")
 
@@ -110,6 +113,27 @@ def test_a_sweep_by_address(client, write):
     assert errors == ""
     local = sweep(arena.__file__, {"actors": [4, 8]}, seeds=2, ticks=50, workers=1)
     assert json.loads(output)["rows"] == local.rows
+
+
+def test_runs_on_one_threaded_worker_keep_their_own_globals():
+    def setup(world, stride: int):
+        shared["stride"] = stride
+        for _ in range(20):
+            world.spawn(chart, SimpleNamespace(x=0))
+
+    class Walk(State):
+        def update(self, me, dt):
+            me.data.x += shared["stride"]
+
+    shared = {}
+    chart = Chart("walker", SimpleNamespace)
+    chart.add_state("walking", Walk)
+    scenario = Scenario(setup, world_metrics=lambda world: {"x": world.actors()[0].data.x})
+    with distributed.Client(
+        n_workers=1, threads_per_worker=4, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as client:
+        result = sweep(scenario, {"stride": [1, 2, 3, 4]}, seeds=1, ticks=300, scheduler=client)
+    assert [row["x"] for row in result.rows] == [300, 600, 900, 1200]
 
 
 def test_a_scheduler_that_is_not_there(write, monkeypatch):

@@ -75,7 +75,7 @@ def metrics(world: World, miners: int) -> dict[str, Sized]:
     return {"dug": sum(ref.data.dug for ref in world.actors())}
 
 scenario = Scenario(setup, world_metrics=metrics)
-run(scenario, {"miners": 2}, seed=0, ticks=2, save="mine.json")
+run(scenario, {"miners": 2, "sacks": "ab"}, seed=0, ticks=2, save="mine.json")
 alone = run(scenario, ticks=1, resume="mine.json")
 (row,) = sweep(scenario, {"miners": 2, "sacks": "ab"}, seeds=1, ticks=3, workers=1).rows
 assert row["error"] is None, row["error"]
@@ -94,7 +94,7 @@ def tired(me: Context) -> bool:
 pathlib.Path("shift.yaml").write_text(
     "states: {work: {transitions: [{when: tired(), to: home}]}, home: {}}"
 )
-print(load_chart("shift.yaml", data=Miner, names={"tired": tired}).name)
+print(load_chart("shift.yaml", data_class=Miner, names={"tired": tired}).name)
 """
 ALIASES = (
     "type Weight = int\ntype Many[T] = tuple[T, ...]\ntype Seam = Many[Seam] | Ore"

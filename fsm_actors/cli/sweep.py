@@ -4,18 +4,17 @@ import contextlib
 import json
 import math
 import signal
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ..cluster.pools import ENDING_SIGNALS
 from ..simulation import sweeps
 from ..simulation.parameters import split_values
 from ..simulation.plots import check_picture, is_number, mean_and_margin
 from ..simulation.runs import check_writable
 from ..simulation.scenarios import load_scenario, parameters_of
+from ..simulation.signals import Signalled, endings_raised
 from ..simulation.tables import Row, finite
 from .problems import explained
 from .running import (
@@ -78,7 +77,7 @@ def sweep(
             check_picture(plot)
             check_writable(Path(plot))
         try:
-            with _ended_as_by_ctrl_c(), progress_bar("runs") as update:
+            with endings_raised(), progress_bar("runs") as update:
                 result = sweeps.sweep(
                     scenario,
                     grid,
@@ -87,12 +86,13 @@ def sweep(
                     progress=update,
                     **options,
                 )
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interrupt:
             with contextlib.suppress(OSError):  # The terminal may have gone.
                 click.echo(
                     f"Interrupted. The same command carries on; {out} has any rows.", err=True
                 )
-            raise SystemExit(130) from None
+            number = interrupt.number if isinstance(interrupt, Signalled) else signal.SIGINT
+            raise SystemExit(128 + number) from None  # as a shell reports a signal
 
     if as_json:
         click.echo(json.dumps(finite({"rows": result.rows, "resumed": result.resumed})))
@@ -113,18 +113,6 @@ def sweep(
                 raise OSError(error.errno, error.strerror, plot) from None
     if result.failed:
         raise click.ClickException(f"{len(result.failed)} of {len(result.rows)} runs failed.")
-
-
-@contextlib.contextmanager
-def _ended_as_by_ctrl_c() -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        for number in ENDING_SIGNALS:
-            # One that is ignored, as under nohup, stays so. Only the main thread may set one.
-            if signal.getsignal(number) is signal.SIG_DFL:
-                with contextlib.suppress(ValueError):
-                    usual = signal.signal(number, signal.default_int_handler)
-                    stack.callback(signal.signal, number, usual)
-        yield
 
 
 def _print_means(result: sweeps.SweepResult) -> None:

@@ -12,6 +12,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent import futures
+from multiprocessing import resource_tracker
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -21,31 +22,9 @@ from ..extras import import_extra
 Key = TypeVar("Key")
 Outcome = TypeVar("Outcome")
 
-ENDING_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+# A terminal sends these to all its processes.
+_FROM_TERMINAL = [getattr(signal, name) for name in ("SIGINT", "SIGHUP") if hasattr(signal, name)]
 _SECONDS_PER_CHECK = 0.1
-
-
-@contextlib.contextmanager
-def deferred_interrupts() -> Iterator[Callable[[], bool]]:
-    """Holds back `KeyboardInterrupt` to the end of the block, and tells whether one is waiting.
-
-    A second Ctrl-C is not held back.
-    """
-    received: list[int] = []
-
-    def note(number: int, frame: object) -> None:
-        if number == signal.SIGINT and number in received:
-            raise KeyboardInterrupt
-        received.append(number)
-
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in ENDING_SIGNALS:
-                if signal.getsignal(number) is signal.default_int_handler:
-                    stack.callback(signal.signal, number, signal.signal(number, note))
-        yield lambda: bool(received)
-    if received:
-        raise KeyboardInterrupt
 
 
 def run_all(
@@ -55,10 +34,7 @@ def run_all(
     on_failure: Callable[[BaseException], Outcome],
     interrupted: Callable[[], bool],
 ) -> Generator[tuple[Key, Outcome], None, None]:
-    """Each job's outcome, as it finishes.
-
-    Once `interrupted`, it gives those that are finished and raises `KeyboardInterrupt`.
-    """
+    """Each job's outcome, as it finishes. Once `interrupted`, only those that have finished."""
     own = _OwnProcesses(workers) if executor is None else None
     submit = own.submit if own else executor.submit  # type: ignore[union-attr]
     waiting = deque(jobs.items())
@@ -74,7 +50,7 @@ def run_all(
                 future = finished.get(block=not interrupted(), timeout=_SECONDS_PER_CHECK)
             except Empty:
                 if interrupted() and finished.empty():
-                    raise KeyboardInterrupt from None
+                    return
                 continue
             key = running.pop(future)
             if future.cancelled():
@@ -128,16 +104,21 @@ def one_process() -> Any:
     """An executor that, unlike the standard one, does not run the caller's script again."""
     loky = import_extra("loky", "simulation", "Running on several processes")
     reader, _ = _parent_pipe()
-    with _hangups_blocked():
-        return loky.ProcessPoolExecutor(1, initializer=_serve_only, initargs=(reader,))
+    with _terminal_blocked():
+        pool = loky.ProcessPoolExecutor(1, initializer=_serve_only, initargs=(reader,))
+        if sys.platform != "win32":
+            resource_tracker.ensure_running()  # Its start unblocks Ctrl-C, so it goes first.
+    with _terminal_blocked():
+        pool.submit(int)  # starts the worker
+    return pool
 
 
 @contextlib.contextmanager
-def _hangups_blocked() -> Iterator[None]:
-    """loky's resource tracker starts with the first pool, and would die with the terminal."""
+def _terminal_blocked() -> Iterator[None]:
+    """A new process inherits this, and so is safe from the terminal's signals while it starts."""
     with contextlib.ExitStack() as stack:
         if sys.platform != "win32":
-            usual = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+            usual = signal.pthread_sigmask(signal.SIG_BLOCK, _FROM_TERMINAL)
             stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, usual)
         yield
 
@@ -154,8 +135,10 @@ def _parent_pipe() -> tuple[Any, Any]:
 
 def _serve_only(parent: Any) -> None:
     """Leave the terminal's signals to the parent, and end if the parent is killed."""
-    for number in set(ENDING_SIGNALS) - {signal.SIGTERM}:
+    for number in _FROM_TERMINAL:
         signal.signal(number, signal.SIG_IGN)
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _FROM_TERMINAL)
 
     def watch() -> None:
         multiprocessing.connection.wait([parent])

@@ -120,8 +120,18 @@ class ScenarioFiles(importlib.abc.SourceLoader):
     def get_filename(self, fullname: str) -> str:
         return self._files[fullname]
 
+    def get_code(self, fullname: str) -> types.CodeType:
+        file = self._files[fullname]
+        return _compiled(self._data[file], file)
+
     def get_data(self, path: str) -> bytes:
         return self._data[path] if path in self._data else Path(path).read_bytes()
+
+
+@functools.lru_cache(maxsize=1024)
+def _compiled(source: bytes, file: str) -> types.CodeType:
+    """Once for a worker, and not for each of its runs."""
+    return compile(source, file, "exec", dont_inherit=True)
 
 
 def run_source(path: Path, source: str) -> types.ModuleType:

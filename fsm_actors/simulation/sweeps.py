@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import json
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from hashlib import blake2b
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from ..cluster.pools import deferred_interrupts, run_all
+from ..cluster.pools import run_all
 from ..errors import ScenarioError, check_count
 from ..extras import import_extra
 from ..storage.files import FilePath
@@ -22,6 +23,7 @@ from .ledger import Ledger
 from .parameters import Parameters
 from .plots import is_number, plot_means
 from .scenarios import ScenarioLike, load_scenario, parameters_of, read_source
+from .signals import Ending
 from .tables import Row, frozen_value
 
 if TYPE_CHECKING:
@@ -73,7 +75,8 @@ def sweep(
     A list, range or flat array in `grid` gives the values to try; anything else is one fixed value.
     A number of `seeds` means 0, 1, 2 and so on. With `out`, a .csv or .jsonl file, an interrupted
     sweep carries on where it was. `progress(done, total)` is called after each run. `scheduler`, a
-    Dask client or address, runs it on that cluster.
+    Dask client or address, runs it on that cluster. After Ctrl-C, SIGTERM or SIGHUP, the finished
+    runs are written and the workers ended, and then the signal has its usual effect.
     """
     import_extra("cloudpickle", "simulation", "A sweep")
     from .jobs import failure, make_jobs
@@ -91,33 +94,39 @@ def sweep(
     heads = {key: {**frozen_value(setting), "seed": job.seed} for key, setting, job in made}
     report = progress or (lambda done, total: None)
 
-    with _choose_executor(workers, executor, scheduler) as executor:
+    ending = Ending()
+    with _choose_executor(workers, executor, scheduler) as executor, ending.deferred():
+        carry_out = functools.partial(
+            run_all,
+            workers=workers,
+            executor=executor,
+            on_failure=failure,
+            interrupted=ending.is_requested,
+        )
         ledger = Ledger(out, _identify(path, loaded.setup, ticks))
         outcomes = {key: outcome for key, outcome in ledger.earlier.items() if key in jobs}
-        with deferred_interrupts() as interrupted:
-
-            def carry_out(keys: Iterable[str]) -> Generator[tuple[str, Row], None, None]:
-                chosen = {key: jobs[key] for key in keys}
-                return run_all(chosen, workers, executor, failure, interrupted)
-
-            # One run is done again, to notice changes in whatever the scenario imports or reads.
-            for key, again in list(carry_out(list(outcomes)[-1:])):
-                if json.dumps(again) != json.dumps(outcomes[key]):
-                    ledger.start_afresh()
-                    outcomes = {}
-            resumed = len(outcomes)
-            try:
-                report(resumed, len(jobs))
-                with contextlib.closing(carry_out(k for k in jobs if k not in outcomes)) as done:
-                    for key, outcome in done:
-                        outcomes[key] = outcome
-                        ledger.add(key, outcome)
-                        report(len(outcomes), len(jobs))
-            finally:
-                rows, values = _tabulate([(heads[k], outcomes[k]) for k in jobs if k in outcomes])
-                ledger.write_out(rows)
-        if not any(row["error"] for row in rows):
+        # One run is done again, to notice changes in whatever the scenario imports or reads.
+        for key, again in list(carry_out({key: jobs[key] for key in list(outcomes)[-1:]})):
+            if json.dumps(again) != json.dumps(outcomes[key]):
+                ledger.start_afresh()
+                outcomes = {}
+        resumed = len(outcomes)
+        remaining = {key: job for key, job in jobs.items() if key not in outcomes}
+        try:
+            report(resumed, len(jobs))
+            with contextlib.closing(carry_out(remaining)) as finished:
+                for key, outcome in finished:
+                    outcomes[key] = outcome
+                    ledger.add(key, outcome)
+                    report(len(outcomes), len(jobs))
+        finally:
+            rows, values = _tabulate([(heads[k], outcomes[k]) for k in jobs if k in outcomes])
+            ledger.write_out(rows)
+        if not (ending.is_requested() or any(row["error"] for row in rows)):
             ledger.discard()
+    if ending.is_requested():
+        ending.pass_on()
+        raise KeyboardInterrupt  # The signal has no effect on a container's first process.
     varied = [name for name, values_tried in axes.items() if len(values_tried) > 1]
     return SweepResult(
         scenario=loaded.name, rows=rows, varied=varied, columns=values, resumed=resumed

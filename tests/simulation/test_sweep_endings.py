@@ -2,12 +2,14 @@
 
 import csv
 import json
+import multiprocessing
 import os
+import random
 import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -35,20 +37,49 @@ def held(tmp_path, monkeypatch):
     Path("held.py").write_text(HELD)
 
 
-def start(line, prelude=""):
-    code = f"import os, resource, signal\n{prelude}\nfrom fsm_actors.cli import main\nmain()"
+COMMAND = "from fsm_actors.cli import main; main()"
+FUNCTION = """
+from fsm_actors.simulation import sweep
+try:
+    sweep("held.py", seeds=5, workers=2, out="out.csv")
+except KeyboardInterrupt:
+    raise SystemExit(3)
+"""
+ADVICE = "Interrupted. The same command carries on; out.csv has any rows.\n"
+ENDINGS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+
+
+def start(line, prelude="", program=COMMAND):
+    code = (
+        "import resource, signal\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        f"signal.signal(signal.SIGHUP, signal.SIG_DFL)\n{prelude}\n{program}"
+    )
     command = [sys.executable, "-c", code, "sweep", "held.py", "--out=out.csv", *line.split()]
     pipe = subprocess.PIPE
     return psutil.Popen(command, stdout=pipe, stderr=pipe, text=True, start_new_session=True)
 
 
-def start_and_hold(prelude=""):
-    Path("hold").touch()
-    process = start("--seeds 5 --workers 2", prelude)
-    while not (Path("began3").exists() and Path("began4").exists()):
+def wait_for(process, *files):
+    while not all(map(os.path.exists, files)):
         assert process.poll() is None, process.communicate()
-        time.sleep(0.01)
+        time.sleep(0.005)
+
+
+def start_and_hold(prelude="", program=COMMAND):
+    Path("hold").touch()
+    process = start("--seeds 5 --workers 2", prelude, program)
+    wait_for(process, "began3", "began4")
     return process
+
+
+def errors_of(process):
+    """Workers hold its pipes for as long as they live, so this fails if one is left behind."""
+    try:
+        return process.communicate(timeout=30)[1]
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        raise
 
 
 def table():
@@ -63,18 +94,46 @@ def resumed(seeds):
     return result.resumed
 
 
-@pytest.mark.parametrize(
-    ("name", "send"), [("SIGTERM", os.kill), ("SIGTERM", os.killpg), ("SIGHUP", os.killpg)]
-)
-def test_other_signals_act_as_ctrl_c(name, send):
-    process = start_and_hold("signal.signal(signal.SIGHUP, signal.SIG_DFL)")
-    send(process.pid, getattr(signal, name))
-    errors = process.communicate()[1]
-    assert errors == "Interrupted. The same command carries on; out.csv has any rows.\n"
-    assert process.returncode == 130
+@pytest.mark.parametrize("number", ENDINGS)
+def test_a_signal_ends_the_command_with_the_finished_rows(number):
+    process = start_and_hold()
+    os.killpg(process.pid, number)
+    assert (errors_of(process), process.returncode) == (ADVICE, 128 + number)
     assert table() == [(0, ""), (1, ""), (2, "")]
     Path("hold").unlink()
     assert resumed(5) == 3
+
+
+@pytest.mark.parametrize("number", ENDINGS)
+def test_the_function_writes_its_rows_before_the_signal_has_its_usual_effect(number):
+    process = start_and_hold(program=FUNCTION)
+    process.send_signal(number)
+    assert errors_of(process) == ""
+    assert process.returncode == (3 if number == signal.SIGINT else -number)
+    assert table() == [(0, ""), (1, ""), (2, "")]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_signals_at_any_moment_even_as_the_workers_start(seed):
+    process = start("--seeds 2000 --workers 2")
+    wait_for(process, "out.csv.progress")
+    time.sleep(random.Random(seed).uniform(0, 0.2) + seed**2 / 25)
+    for _ in range(2):  # A wrapper such as `uv run` sends on what the terminal has sent already.
+        os.killpg(process.pid, ENDINGS[seed % 3])
+    assert errors_of(process) == ADVICE
+    noted = Path("out.csv.progress").read_text().splitlines()[1:]
+    rows = table() if noted else []
+    assert [error for _, error in rows] == [""] * len(noted)
+    # Each worker may have begun one run that it did not finish.
+    assert len(list(Path().glob("began*"))) <= len([run for run, _ in rows if run >= 3]) + 2
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_workers_that_an_executor_forks_during_a_sweep_can_still_be_terminated():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        sweep("held.py", seeds=1, executor=pool)
+        with pytest.raises(BrokenExecutor):
+            pool.submit(signal.raise_signal, signal.SIGTERM).result()
 
 
 def test_a_sweep_under_nohup_goes_on():
@@ -103,11 +162,7 @@ def test_workers_end_with_their_parent_even_where_its_id_stays_as_on_windows(mon
     process = start_and_hold()
     children = process.children()
     process.kill()
-    try:
-        process.communicate(timeout=30)  # The workers hold its pipes for as long as they live.
-    except subprocess.TimeoutExpired:
-        os.killpg(process.pid, signal.SIGKILL)
-        raise
+    errors_of(process)
     assert len(children) >= 2
 
 

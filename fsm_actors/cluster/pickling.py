@@ -99,6 +99,8 @@ def _irregular_slots(cls: type) -> tuple[str, ...]:
     """All, if attrs' own pickling could fail on an unset field or drop a cached property."""
     if not attrs.has(cls) or cls.__getstate__.__name__ != "slots_getstate":
         return ()
+    if (cls.__reduce__, cls.__reduce_ex__) != (object.__reduce__, object.__reduce_ex__):
+        return ()  # The class says itself how it is pickled.
     slots = tuple(copyreg._slotnames(cls))  # type: ignore[attr-defined]  # noqa: SLF001
     always_set = {f.name for f in attrs.fields(cls) if f.init or f.default is not attrs.NOTHING}
     return () if always_set.issuperset(slots) or cls.__new__ is not object.__new__ else slots

@@ -25,7 +25,7 @@ class Miner:
     seams: Seam = ()
 
     @functools.cached_property
-    def pace(self) -> Sized | int:
+    def pace(self) -> int:
         return 2
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +76,7 @@ def metrics(world: World, miners: int) -> dict[str, Sized]:
 
 scenario = Scenario(setup, world_metrics=metrics)
 run(scenario, {"miners": 2, "sacks": "ab"}, seed=0, ticks=2, save="mine.json")
-alone = run(scenario, ticks=1, resume="mine.json")
+alone = run(scenario, {"sacks": "ab"}, ticks=1, resume="mine.json")
 (row,) = sweep(scenario, {"miners": 2, "sacks": "ab"}, seeds=1, ticks=3, workers=1).rows
 assert row["error"] is None, row["error"]
 assert (row["dug"], row["digest"]) == (12, alone.digest)
@@ -92,9 +92,9 @@ def tired(me: Context) -> bool:
     return True
 
 pathlib.Path("shift.yaml").write_text(
-    "states: {work: {transitions: [{when: tired(), to: home}]}, home: {}}"
+    "{states: {work: {}, home: {}}, transitions: [{from: work, when: tired(), to: home}]}"
 )
-print(load_chart("shift.yaml", data_class=Miner, names={"tired": tired}).name)
+print(load_chart("shift.yaml", data_class=Miner, bind={"tired": tired}).name)
 """
 ALIASES = (
     "type Weight = int\ntype Many[T] = tuple[T, ...]\ntype Seam = Many[Seam] | Ore"

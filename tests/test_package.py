@@ -46,7 +46,8 @@ def test_only_an_objects_own_module_assigns_its_fields():
         strays += [
             f"{path}:{node.lineno}: {ast.unparse(node)}"
             for node in stores
-            if node.attr not in own | {"deadline", "__cause__", "__file__"}  # Trio's and Python's
+            # The others are Trio's and Python's.
+            if node.attr not in own | {"deadline", "__annotations__", "__cause__", "__file__"}
         ]
     assert strays == []
 

@@ -234,7 +234,7 @@ def test_a_live_world_on_asyncio():
         async with fsm_actors.asyncio.open_world(seed=1, tick_rate=2000) as world:
             arena.setup(world._inner, 10)
             forks = []
-            while world.tick < 30:
+            while world.tick < 30 or not forks:
                 await asyncio.sleep(0)
                 forks.append(Simulation.from_world(world))
             return forks

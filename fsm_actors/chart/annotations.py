@@ -34,7 +34,10 @@ def resolve(annotation: object, namespace: dict[str, Any], local: Any = None) ->
     """The type that `annotation` stands for. Raises `NameError` if that cannot be known."""
     holder = types.SimpleNamespace(__annotations__={"it": annotation})
     hint = typing.get_type_hints(holder, namespace, local)["it"]
-    return hint.__value__ if type(hint).__name__ == "TypeAliasType" else hint
+    # What a `type` statement stands for. Its type arguments are dropped.
+    while type(alias := typing.get_origin(hint) or hint).__name__ == "TypeAliasType":
+        hint = alias.__value__
+    return hint
 
 
 def type_hints(cls: type) -> dict[str, Any]:

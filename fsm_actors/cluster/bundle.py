@@ -13,6 +13,7 @@ import threading
 import types
 from collections.abc import Iterable, Iterator
 from enum import Enum
+from importlib.machinery import SourceFileLoader
 from typing import Any
 
 import cloudpickle
@@ -20,7 +21,9 @@ import cloudpickle
 from ..chart.chart import Chart
 from ..storage.plain import is_frozen
 from .codec import Codec
-from .pickling import Pickler
+from .pickling import Pickler, is_registered
+
+_MODULE_NAMES = ("__package__", "__path__", "__file__")
 
 _registry = threading.Lock()  # cloudpickle has one for the whole process
 
@@ -77,7 +80,58 @@ def _attributes_of_members(bundle: list[object]) -> list[tuple[Enum, dict[str, o
     ]
 
 
-class _Collector(Pickler):
+class _Call:
+    """Is unpickled as the result of the call."""
+
+    def __init__(self, *reduced: object) -> None:
+        self._reduced = reduced
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduced
+
+
+class _ModulePickler(Pickler):
+    """Keeps the copy of a module and the globals of its functions one and the same.
+
+    cloudpickle gives each its own dict, so that they would not see `config.SPEED = 2`.
+    """
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self._shells: dict[str, _Call] = {}
+
+    def reducer_override(self, thing: object) -> Any:
+        if type(thing) is types.ModuleType and (shell := self._shell_of(vars(thing))):
+            contents = {k: v for k, v in vars(thing).items() if k != "__builtins__"}
+            if not isinstance(thing.__loader__, SourceFileLoader):  # such as pytest's
+                contents |= {"__loader__": None, "__spec__": None}
+            return _same, (shell,), contents
+        reduced = super().reducer_override(thing)
+        is_copied = type(thing) is types.FunctionType and reduced is not NotImplemented
+        if is_copied and len(reduced) > 2 and (shell := self._shell_of(thing.__globals__)):  # type: ignore[attr-defined]
+            make, (code, _, *arguments), *rest = reduced
+            return make, (code, _Call(vars, (shell,)), *arguments), *rest
+        return reduced
+
+    def _shell_of(self, namespace: dict[str, Any]) -> _Call | None:
+        """The copy while it is empty, if `namespace` is that of a module that goes by value."""
+        name = namespace.get("__name__", "")
+        is_modules = getattr(sys.modules.get(name), "__dict__", None) is namespace
+        if not (is_modules and is_registered(name)):
+            return None
+        names = {key: namespace[key] for key in _MODULE_NAMES if key in namespace}
+        return self._shells.setdefault(name, _Call(_empty_module, (name,), names))
+
+
+def _empty_module(name: str) -> types.ModuleType:
+    return types.ModuleType(name)
+
+
+def _same(thing: object) -> object:
+    return thing
+
+
+class _Collector(_ModulePickler):
     def __init__(self) -> None:
         super().__init__(io.BytesIO())
         self.bundle: list[object] = []
@@ -91,17 +145,27 @@ class _Collector(Pickler):
         return super().reducer_override(thing)
 
 
-class _BundlePacker(Pickler):
+class _BundlePacker(_ModulePickler):
     def reducer_override(self, thing: object) -> Any:
         reduced = super().reducer_override(thing)
         if isinstance(thing, type) and reduced is not NotImplemented and len(reduced) > 2:
             # A class by value. Given its tracking id, cloudpickle would let two openings in one
             # process share it, and its methods would use the globals of the later one.
             make, (*definition, _, extra), *rest = reduced
-            if "__slots__" in vars(thing) and not issubclass(thing, Enum | tuple):
+            if issubclass(thing, Enum):
+                _keep_aliases(thing, members=definition[3], attributes=rest[0][0])
+            elif "__slots__" in vars(thing) and not issubclass(thing, tuple):
                 _keep_slots(thing, namespace=definition[3], attributes=rest[0][0])
             return make, (*definition, None, extra), *rest
         return reduced
+
+
+def _keep_aliases(cls: type[Enum], members: dict[str, Any], attributes: dict[str, object]) -> None:
+    """cloudpickle leaves out second names, and a flag's names for none and for several."""
+    members.clear()
+    for name, member in cls.__members__.items():
+        members[name] = member.value
+        attributes.pop(name, None)
 
 
 def _keep_slots(cls: type, namespace: dict[str, object], attributes: dict[str, object]) -> None:

@@ -81,9 +81,14 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return functools.partial(_ALIAS, type_params=alias.__type_params__), (alias.__name__, value)
 
 
-def _goes_by_value(module: str) -> bool:
+def is_registered(module: str) -> bool:
+    """Whether it, or a package that it is in, is registered to go by value."""
     registered = cloudpickle.list_registry_pickle_by_value()
-    return module == "__main__" or module not in sys.modules or module in registered
+    return any(f"{module}.".startswith(f"{name}.") for name in registered)
+
+
+def _goes_by_value(module: str) -> bool:
+    return module == "__main__" or module not in sys.modules or is_registered(module)
 
 
 def _with_forward_references(function: types.FunctionType) -> types.FunctionType:

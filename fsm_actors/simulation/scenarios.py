@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import importlib.abc
-import importlib.util
 import inspect
 import os
 import sys
 import threading
 import tokenize
 import types
-from collections.abc import Callable, Iterator, Mapping
-from importlib.machinery import ModuleSpec
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -87,53 +83,6 @@ def from_source(path: Path, source: str) -> Scenario:
     return _from_module(run_source(path, source), path.stem)
 
 
-class ScenarioFiles(importlib.abc.SourceLoader):
-    """The text of a loaded scenario file and of the modules beside it, to run somewhere else."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path.resolve()
-        self._source = read_source(path)
-        self._files = {name: str(sys.modules[name].__file__) for name in _beside(self._path.parent)}
-        self._data = {}
-        for name, file in list(self._files.items()):
-            try:
-                self._data[file] = Path(file).read_bytes()
-            except OSError:  # gone since it was imported
-                del self._files[name]
-
-    @contextlib.contextmanager
-    def loaded(self) -> Iterator[Scenario]:
-        before = set(sys.modules)
-        sys.meta_path.insert(0, self)
-        try:
-            yield from_source(self._path, self._source)
-        finally:
-            sys.meta_path.remove(self)
-            for name in set(_beside(self._path.parent)) - before:  # also what a hook imported
-                del sys.modules[name]
-
-    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
-        if name not in self._files:
-            return None
-        return importlib.util.spec_from_file_location(name, self._files[name], loader=self)
-
-    def get_filename(self, fullname: str) -> str:
-        return self._files[fullname]
-
-    def get_code(self, fullname: str) -> types.CodeType:
-        file = self._files[fullname]
-        return _compiled(self._data[file], file)
-
-    def get_data(self, path: str) -> bytes:
-        return self._data[path] if path in self._data else Path(path).read_bytes()
-
-
-@functools.lru_cache(maxsize=1024)
-def _compiled(source: bytes, file: str) -> types.CodeType:
-    """Once for a worker, and not for each of its runs."""
-    return compile(source, file, "exec", dont_inherit=True)
-
-
 def run_source(path: Path, source: str) -> types.ModuleType:
     """Runs it afresh, with the modules beside it, so that nothing carries over between runs."""
     module = types.ModuleType(f"scenario_{path.stem}")
@@ -154,19 +103,23 @@ def run_source(path: Path, source: str) -> types.ModuleType:
 
 def own_modules(scenario: Scenario) -> list[str]:
     """The name of the module that defines `setup`, and unless it is installed, those beside it."""
+    name, folder = home_of(scenario)
+    return [name, *modules_in(folder)]
+
+
+def home_of(scenario: Scenario) -> tuple[str, Path | None]:
+    """The module that defines `setup`, and unless it is installed, its folder."""
     setup = scenario.setup
     while isinstance(setup, functools.partial):
         setup = setup.func
     name = getattr(setup, "__module__", "__main__")
     # A notebook has no file, and imports from the working folder.
     folder = Path(getattr(sys.modules.get(name), "__file__", None) or "notebook").resolve().parent
-    if {"site-packages", "dist-packages"} & {*folder.parts}:
-        return [name]
-    return [name, *_beside(folder)]
+    return name, None if {"site-packages", "dist-packages"} & {*folder.parts} else folder
 
 
-def _beside(folder: Path) -> list[str]:
-    return [name for name in sys.modules.copy() if _lies_in(folder, name)]
+def modules_in(folder: Path | None) -> list[str]:
+    return [name for name in sys.modules.copy() if folder and _lies_in(folder, name)]
 
 
 def _lies_in(folder: Path, name: str) -> bool:

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import attrs
 import numpy
+import numpy.typing
 import pandas
 import polars
 import pytest
@@ -95,31 +96,71 @@ def test_each_run_has_its_own_copy_of_the_modules_as_they_are_now(modules, caplo
     assert caplog.text == ""
 
 
+def test_setup_can_change_the_globals_that_another_modules_functions_read(modules):
+    shop = modules(
+        shop="import tax\ndef setup(world, rate): tax.RATE = rate\n"
+        "def world_metrics(world): return {'due': tax.due(10)}",
+        tax="import shop\nRATE = 0\ndef due(price): return price * RATE",
+    )
+    assert column("due", shop, {"rate": [2, 3]}) == [20, 30]
+
+
+PARTS = """
+from __future__ import annotations
+import enum, importlib, pickle, sys, typing
+SIZE = 1
+class Part:
+    fits: Bolt
+class Bolt(Part): pass
+class Side(enum.Flag):
+    NONE, LEFT, RIGHT, BOTH, PORT = 0, 1, 2, 3, 1
+def setup(world): pass
+def world_metrics(world):
+    import parts, late
+    return {"found": [
+        parts.SIZE,
+        late.Bolt is Bolt,
+        globals()["SIZE"],
+        sys.modules[__name__].SIZE,
+        type(pickle.loads(pickle.dumps(Part()))) is Part,
+        typing.get_type_hints(Part)["fits"].__name__,
+        [kind.__name__ for kind in Part.__subclasses__()],
+        [Side(3).name, Side(0).name, Side["PORT"].name],
+    ]}
+"""
+
+
+def test_a_copy_is_found_by_name_as_the_module_would_be(modules, caplog):
+    parts = modules(parts=PARTS, late="from parts import Bolt")
+    parts.SIZE = 8
+    found = [8, True, 8, 8, True, "Bolt", ["Bolt"], ["BOTH", "NONE", "LEFT"]]
+    assert [row.get("found") for row in sweep(parts, seeds=2, ticks=1, workers=1).rows] == [
+        found
+    ] * 2
+    with ThreadPoolExecutor(1) as thread:
+        assert column("found", parts, executor=thread) == [found]
+    assert (sys.modules["parts"], caplog.text) == (parts, "")
+
+
 @pytest.mark.parametrize(
-    ("tolls", "rates", "reason"),
+    ("more", "reason"),
     [
-        (TOLLS, RATES + "import threading\nlock = threading.Lock()", "cannot pickle"),
-        (
-            TOLLS.replace("    rates.paid.a", "    import rates; rates.paid.a"),
-            RATES,
-            "import rates",
-        ),
-        (TOLLS.replace("* rates.TOLL", "* globals()['ONE']") + "ONE = 1", RATES, "globals()"),
+        ("import threading\nlock = threading.Lock()", "cannot pickle '_thread.lock' object"),
+        ("class Car:\n def __init_subclass__(cls): paid.append(0)", "Car would take the copy"),
     ],
-    ids=["lock", "late import", "globals"],
+    ids=["lock", "registry"],
 )
-def test_modules_that_cannot_be_copied_are_imported_with_a_warning(
-    modules, caplog, tolls, rates, reason
-):
-    assert column("paid", modules(tolls=tolls, rates=rates), {"cars": 3}) == [3]
+def test_modules_that_cannot_be_copied_are_imported_with_a_warning(modules, caplog, more, reason):
+    assert column("paid", modules(tolls=TOLLS, rates=RATES + more), {"cars": 3}) == [3]
     assert reason in caplog.text
-    assert "Each worker imports tolls, rates" in caplog.text
+    assert "Each worker imports rates, tolls" in caplog.text
 
 
 def test_a_module_that_another_imports_is_not_split_in_two(modules, tmp_path, monkeypatch):
     (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere/rules.py").write_text("from contest import Entry")
     (tmp_path / "elsewhere/judges.py").write_text(
-        "from contest import Entry\ndef admits(entry): return isinstance(entry, Entry)"
+        "import rules\ndef admits(entry): return isinstance(entry, rules.Entry)"
     )
     monkeypatch.syspath_prepend(tmp_path / "elsewhere")
     contest = modules(
@@ -181,6 +222,7 @@ def kinds_given(value, annotation=None):
         (numpy.eye(2), None, ["ndarray"]),
         ([numpy.eye(2), numpy.eye(3)], None, ["ndarray"] * 2),
         (numpy.arange(3), numpy.ndarray, ["ndarray"]),
+        (numpy.arange(3.0), numpy.typing.NDArray[numpy.float64], ["ndarray"]),
         (pandas.Series([1, 2]), pandas.Series, ["Series"]),
         (pandas.DataFrame({"age": [1, 2]}), None, ["DataFrame"]),
         (polars.DataFrame({"age": [1, 2]}), None, ["DataFrame"]),

@@ -105,7 +105,7 @@ def _irregular_slots(cls: type) -> tuple[str, ...]:
     if not attrs.has(cls) or cls.__getstate__.__name__ != "slots_getstate":
         return ()
     if (cls.__reduce__, cls.__reduce_ex__) != (object.__reduce__, object.__reduce_ex__):
-        return ()  # The class says itself how it is pickled.
+        return ()  # it pickles itself
     slots = tuple(copyreg._slotnames(cls))  # type: ignore[attr-defined]  # noqa: SLF001
     always_set = {f.name for f in attrs.fields(cls) if f.init or f.default is not attrs.NOTHING}
     return () if always_set.issuperset(slots) or cls.__new__ is not object.__new__ else slots

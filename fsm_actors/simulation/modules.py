@@ -69,10 +69,10 @@ def _bundle_with(scenario: Scenario, values: object, own: set[str]) -> Bundled:
 
 
 def _flaws_of_a_copy(bundle: Sequence[object], own: set[str]) -> Iterator[str]:
-    for thing in bundle:
-        is_own_class = isinstance(thing, type) and _home_of(thing) in own
-        if is_own_class and ("__init_subclass__" in vars(thing) or type in thing.__mro__):  # type: ignore[attr-defined]
-            yield f"{thing.__name__} would take the copy of a class for a further one"  # type: ignore[attr-defined]
+    # Such a class often keeps a register, in which each copy would be entered a second time.
+    for cls in (thing for thing in bundle if isinstance(thing, type) and _home_of(thing) in own):
+        if "__init_subclass__" in vars(cls) or type in cls.__mro__:
+            yield f"{cls.__name__} runs code whenever a class is made from it"
     # A module that workers import would get the original, with other classes and globals.
     seen = {*own, "__main__"}
     waiting = {_home_of(thing) for thing in bundle} - seen

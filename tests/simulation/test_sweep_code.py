@@ -146,7 +146,7 @@ def test_a_copy_is_found_by_name_as_the_module_would_be(modules, caplog):
     ("more", "reason"),
     [
         ("import threading\nlock = threading.Lock()", "cannot pickle '_thread.lock' object"),
-        ("class Car:\n def __init_subclass__(cls): paid.append(0)", "Car would take the copy"),
+        ("class Car:\n def __init_subclass__(cls): paid.append(0)", "Car runs code whenever"),
     ],
     ids=["lock", "registry"],
 )

@@ -22,17 +22,17 @@ from fsm_actors.simulation import Scenario, run, sweep
 def modules(tmp_path, monkeypatch):
     """Writes modules into a folder of their own, and imports the first."""
     monkeypatch.syspath_prepend(tmp_path)
-    written = []
+    before = set(sys.modules)
 
     def write(**sources):
         for name, source in sources.items():
             (tmp_path / f"{name}.py").write_text(source)
-        written.extend(sources)
         return importlib.import_module(next(iter(sources)))
 
     yield write
-    for name in written:
-        sys.modules.pop(name, None)
+    for name in set(sys.modules) - before:
+        if str(tmp_path) in str(getattr(sys.modules[name], "__file__", "")):
+            del sys.modules[name]
 
 
 def column(name, scenario, grid=None, **where):
@@ -158,9 +158,9 @@ def test_modules_that_cannot_be_copied_are_imported_with_a_warning(modules, capl
 
 def test_a_module_that_another_imports_is_not_split_in_two(modules, tmp_path, monkeypatch):
     (tmp_path / "elsewhere").mkdir()
-    (tmp_path / "elsewhere/rules.py").write_text("from contest import Entry")
+    (tmp_path / "elsewhere/statutes.py").write_text("from contest import Entry")
     (tmp_path / "elsewhere/judges.py").write_text(
-        "import rules\ndef admits(entry): return isinstance(entry, rules.Entry)"
+        "import statutes\ndef admits(entry): return isinstance(entry, statutes.Entry)"
     )
     monkeypatch.syspath_prepend(tmp_path / "elsewhere")
     contest = modules(

@@ -1,13 +1,14 @@
 """State-machine actors for game objects, on Trio."""
 
 from .chart.chart import Chart
-from .chart.declarations import ANY, PREVIOUS
+from .chart.declarations import ANY, PREVIOUS, RESUME
 from .chart.events import Attack, Damage, Death, Down, Finished, Signal, TaskFailed
 from .chart.ids import ActorId
 from .chart.state import State
 from .chart.view import View
 from .engine.options import Restart
-from .errors import ActorStopped, ChartError, NoReply, WorldClosed
+from .engine.reloading import ReloadReport
+from .errors import ActorStopped, ChartError, NoReply, ReloadError, WorldClosed
 from .formats.load import load_chart
 from .machine.context import Context
 from .machine.records import (
@@ -27,7 +28,8 @@ from .machine.state_machine import StateMachine
 from .rooms.worlds import Worlds, open_worlds
 from .runtime.lifetime import open_world
 from .storage.errors import SaveError
-from .storage.machines import load_machine, rename_state, save_machine
+from .storage.machines import load_machine, save_machine
+from .storage.migrating import rename_state
 from .world.changes import Changes
 from .world.ref import ActorRef
 from .world.world import Statistics, World
@@ -35,6 +37,7 @@ from .world.world import Statistics, World
 __all__ = [
     "ANY",
     "PREVIOUS",
+    "RESUME",
     "ActorId",
     "ActorRef",
     "ActorStopped",
@@ -56,6 +59,8 @@ __all__ = [
     "NoReply",
     "Played",
     "Record",
+    "ReloadError",
+    "ReloadReport",
     "Restart",
     "SaveError",
     "Signal",

@@ -12,6 +12,10 @@ class ChartError(ValueError):
     """A chart is wrong, or a hook asked it for something that it cannot do."""
 
 
+class ReloadError(ChartError):
+    """New charts do not fit the running actors, so none was swapped. It lists all the reasons."""
+
+
 class ActorStopped(Exception):
     """The actor had stopped, or stopped before it could do what was asked."""
 

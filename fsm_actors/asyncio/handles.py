@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
     from ..chart.ids import ActorId
     from ..chart.view import View
     from ..engine.options import OnError
-    from ..storage.files import FilePath
+    from ..engine.reloading import ReloadReport
+    from ..storage.files import FilePath, Migrate
     from ..world.changes import Changes
     from ..world.world import Statistics
 
@@ -95,6 +97,10 @@ class ActorRef(Generic[Data_co]):
         """Send `event` and return what `me.reply` is given."""
         return await call_trio(self._inner.ask, event)
 
+    async def set(self, /, **fields: Any) -> None:
+        """Assign fields of its data, and wait until that is done."""
+        await call_trio(functools.partial(self._inner.set, **fields))
+
     def stop(self) -> None:
         """Stop it once it has handled the events already accepted."""
         self._inner.stop()
@@ -157,9 +163,12 @@ class World:
         name: str | None = None,
         tags: Iterable[Key] = (),
         on_error: OnError | None = None,
+        state: Key | tuple[Key, ...] | None = None,
     ) -> ActorRef[Data]:
         """Make an actor, which starts promptly."""
-        return ActorRef(self._inner.spawn(chart, data, name=name, tags=tags, on_error=on_error))
+        return ActorRef(
+            self._inner.spawn(chart, data, name=name, tags=tags, on_error=on_error, state=state)
+        )
 
     def __getitem__(self, who: ActorId | str) -> ActorRef[Any]:
         return ActorRef(self._inner[who])
@@ -191,6 +200,13 @@ class World:
     def layer(self, name: str) -> NDArray[np.float64]:
         """A read-only copy of a layer's present values."""
         return self._inner.layer(name)
+
+    async def reload(
+        self, charts: Iterable[Chart[Any]], *, migrate: Migrate | None = None, dry_run: bool = False
+    ) -> ReloadReport:
+        """Between two ticks, give all actors the chart of the same name from `charts`."""
+        reload = functools.partial(self._inner.reload, charts, migrate=migrate, dry_run=dry_run)
+        return await call_trio(reload)
 
     async def broadcast(self, event: object, tag: Key | None = None) -> None:
         """Send `event` to every actor, or to those with `tag`."""

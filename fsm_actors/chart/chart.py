@@ -14,13 +14,17 @@ import attrs
 from ..errors import ChartError, label
 from .compiler import compile_plan
 from .declarations import (
+    MAX_POSTPONED,
     Definition,
     Marker,
     RowDeclaration,
     StateDeclaration,
     as_initial,
+    as_max_postponed,
     as_public,
+    check_key,
 )
+from .including import include
 from .keys import KeyMap
 from .state import State, check_behavior
 
@@ -54,6 +58,7 @@ class Chart(Generic[Data]):
 
     `data_class` makes the data of a machine that is given none. `initial` defaults to the first
     state added. `public` names the fields of the data that other actors see in views.
+    `max_postponed` is how many events a machine may hold back at once.
     """
 
     def __init__(
@@ -63,6 +68,7 @@ class Chart(Generic[Data]):
         *,
         initial: Keys | None = None,
         public: Iterable[str] = (),
+        max_postponed: float = MAX_POSTPONED,
     ) -> None:
         if not isinstance(name, str) or not name:
             raise ChartError(f"A chart's name is {name!r}. Pass a string first: Chart('guard').")
@@ -75,6 +81,7 @@ class Chart(Generic[Data]):
                 data_class=data_class,
                 initial=as_initial(initial),
                 public=as_public(public),
+                max_postponed=as_max_postponed(max_postponed),
             )
         self._plan: Plan | None = None
 
@@ -139,6 +146,28 @@ class Chart(Generic[Data]):
                 )
         states[key] = state
 
+    def include(
+        self,
+        other: Chart[Any],
+        at: Key,
+        *,
+        parent: Key | None = None,
+        exits: Mapping[Any, To[Data]] | None = None,
+    ) -> None:
+        """Add a state `at` that holds all of `other`, with keys such as `"fight.chase"`.
+
+        It behaves there as it does alone: its `ANY` means `at`, and its hooks name its states
+        without the prefix. `exits` leads from its final states to this chart's. Its hooks get this
+        chart's data, and its public fields become public here. `other` is frozen.
+        """
+        with _declaring(self.name, f"state {label(at)}") as place:
+            self._check_not_frozen()
+            if other is self or not isinstance(other, Chart):
+                raise ChartError(f"it is to include {other!r}. Pass another chart, then the key.")
+            freeze(other)
+            own, theirs = self._definition, definition_of(other)
+            self._definition = include(own, theirs, place, check_key(at, "at"), parent, exits or {})
+
     @overload
     def add_transition(
         self,
@@ -153,6 +182,10 @@ class Chart(Generic[Data]):
         cooldown: float | None = None,
         immediate: bool = False,
         reenter: bool | None = None,
+        rate: Seconds[Data] | None = None,
+        every: After[Data] = None,
+        suspend: bool = False,
+        id: str | None = None,
     ) -> None: ...
 
     @overload
@@ -168,6 +201,8 @@ class Chart(Generic[Data]):
         animation: Animation[Data] = None,
         cooldown: float | None = None,
         reenter: bool | None = None,
+        suspend: bool = False,
+        id: str | None = None,
     ) -> None: ...
 
     @overload
@@ -183,6 +218,8 @@ class Chart(Generic[Data]):
         animation: Animation[Data] = None,
         cooldown: float | None = None,
         reenter: bool | None = None,
+        suspend: bool = False,
+        id: str | None = None,
     ) -> None: ...
 
     def add_transition(
@@ -198,6 +235,10 @@ class Chart(Generic[Data]):
         cooldown: float | None = None,
         immediate: bool = False,
         reenter: bool | None = None,
+        rate: Seconds[Data] | None = None,
+        every: After[Data] = None,
+        suspend: bool = False,
+        id: str | None = None,
     ) -> None:
         """Add a row: in `source`, once `on`, `when` and `after` all hold, run `do` and go `to`.
 
@@ -206,6 +247,10 @@ class Chart(Generic[Data]):
         or, if `immediate`, whenever the machine has done something. `cooldown` keeps the row off
         for that many seconds after it fired. `reenter` says whether a state that is active both
         before and after is exited and entered again.
+
+        A row with `every` falls due with that period, and one with `rate` at random, that many
+        times a second; both keep true time, whatever the tick rate. `suspend` sets the states
+        aside instead of exiting them, for a row `to=RESUME`. `id` names the row in saves.
         """
         with _declaring(self.name, f"row from {label(source)}") as place:
             self._check_not_frozen()
@@ -221,6 +266,10 @@ class Chart(Generic[Data]):
                 cooldown=cooldown,
                 immediate=immediate,
                 reenter=reenter,
+                rate=rate,
+                every=every,
+                suspend=suspend,
+                id=id,
             )
         self._definition.rows.append(row)
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
+import functools
+from collections.abc import Callable
 
 import attrs
 
 from ..errors import ChartError, label, suggest
-from .declarations import Definition, Marker, RowDeclaration, StateDeclaration
-from .events import Key, covers
+from .declarations import RESUME, Definition, Marker, RowDeclaration, StateDeclaration
+from .events import Finished, Key, covers, matches
 from .keys import KeyMap
-from .plan import Choice, Node, Plan, Row
+from .plan import Choice, Node, Plan, Row, why_not_together
 
 MAX_DEPTH = 100
 
@@ -33,10 +34,16 @@ def compile_plan(definition: Definition, chart: object) -> Plan:
     if compiled.problems:
         lines = (f"Chart {name!r}, {each.place}: {each.text}" for each in compiled.problems)
         raise ChartError("\n".join(lines))
-    nodes = compiled.nodes
-    has_history = any(node.history for node in nodes)
     return Plan(
-        chart, name, definition.data_class, definition.public, nodes, compiled.by_key, has_history
+        chart,
+        name,
+        definition.data_class,
+        definition.public,
+        compiled.nodes,
+        compiled.by_key,
+        has_history=any(node.history for node in compiled.nodes),
+        has_includes=any(node.includes for node in compiled.nodes),
+        max_postponed=definition.max_postponed,
     )
 
 
@@ -56,8 +63,11 @@ class _Compiler:
             state = chart.states[node.key]
             self.check_shape(node, state.place)
             self.set_initial(node, state.initial, state.place)
+        named: dict[str, RowDeclaration] = {}
         for number, row in enumerate(chart.rows):
             self.add_row(number, row)
+            if row.id is not None and (first := named.setdefault(row.id, row)) is not row:
+                self.problem(row.place, f"the id {row.id!r} is that of {first.place}. Rename one.")
 
     def problem(self, place: str, text: str) -> None:
         self.problems.append(Problem(place, text))
@@ -101,7 +111,12 @@ class _Compiler:
                 parallel=state.parallel,
                 history=state.history,
                 postpone=state.postpone,
+                includes=state.includes,
+                aliases={self.by_key[scope]: key for scope, key in state.aliases},
             )
+            node.scope = next(iter(node.aliases), None)
+            for scope, key in node.aliases.items():
+                scope.members[key] = node
             self.nodes.append(node)
             self.by_key[state.key] = node
             (parent.histories if state.history else parent.children).append(node)
@@ -157,17 +172,8 @@ class _Compiler:
     def find_together(self, keys: tuple[Key, ...], what: str, place: str) -> tuple[Node, ...]:
         """States that are to be entered at once."""
         nodes = self.find(keys, what, place)
-        for first, second in itertools.combinations(nodes, 2):
-            # A history state can stand for anything inside its parent.
-            one, other = (n.ancestors[0] if n.history else n for n in (first, second))
-            meeting = self.nodes[(one.line & other.line).bit_length() - 1]
-            if meeting in (one, other) or not meeting.parallel:
-                self.problem(
-                    place,
-                    f"{label(first.key)} and {label(second.key)} cannot be entered together. "
-                    "Name states in different regions of a parallel state.",
-                )
-                break
+        if problem := why_not_together(nodes):
+            self.problem(place, problem)
         return nodes
 
     def add_row(self, number: int, row: RowDeclaration) -> None:
@@ -178,33 +184,62 @@ class _Compiler:
                 else self.find_together(outcome.target, "target", row.place),
                 outcome.weight,
                 row.animation if outcome.animation is None else outcome.animation,
+                resumes=outcome.target is RESUME,
             )
             for outcome in row.to
         )
+        scope = None if row.scope is None else self.by_key[row.scope]
+        when, do = row.when, row.do
+        if scope is not None and matches(row.on, Finished("")):
+            when, do = (function and _localizing(function, scope) for function in (when, do))
         if isinstance(row.source, Marker):
-            sources: tuple[Node, ...] = (self.root,)
+            sources: tuple[Node, ...] = (scope or self.root,)
         else:
             sources = self.find(row.source, "source", row.place)
         for source in sources:
             if reason := _why_it_never_fires(source, row):
                 self.problem(row.place, f"the row can never fire: {label(source.key)} {reason}")
-            if row.after is not None:
-                source.delays.append(row.after)
-            source.rows.append(
-                Row(
-                    number=number,
-                    source=source,
-                    on=row.on,
-                    when=row.when,
-                    do=row.do,
-                    animation=row.animation,
-                    choices=choices,
-                    timer=None if row.after is None else len(source.delays) - 1,
-                    cooldown=row.cooldown,
-                    immediate=row.immediate,
-                    reenter=row.reenter,
-                )
+            is_clocked = row.rate is not None or row.every is not None
+            compiled = Row(
+                number=number,
+                source=source,
+                on=row.on,
+                when=when,
+                do=do,
+                animation=row.animation,
+                choices=choices,
+                after=row.after,
+                timer=None if row.after is None else len(source.timers),
+                rate=row.rate,
+                every=row.every,
+                clock=len(source.clocks) if is_clocked else None,
+                cooldown=row.cooldown,
+                immediate=row.immediate,
+                reenter=row.reenter,
+                suspend=row.suspend,
+                id=row.id,
+                scope=scope,
+                wildcard=isinstance(row.source, Marker),
+                is_exit=row.is_exit,
+                place=row.place,
             )
+            source.rows.append(compiled)
+            if row.after is not None:
+                source.timers.append(compiled)
+            if is_clocked:
+                source.clocks.append(compiled)
+
+
+def _localizing(function: Callable[..., object], scope: Node) -> Callable[..., object]:
+    """Has `Finished` name a state as the included chart that `function` is of knows it."""
+
+    @functools.wraps(function)
+    def localized(me: object, event: object) -> object:
+        if isinstance(event, Finished):
+            event = Finished(scope.plan.find(event.state).aliases.get(scope, event.state))
+        return function(me, event)
+
+    return localized
 
 
 def _why_it_never_fires(source: Node, row: RowDeclaration) -> str | None:

@@ -51,12 +51,15 @@ class Configuration:
     __slots__ = (
         "_candidates",
         "active",
+        "clocked",
         "dispatches",
+        "eager",
         "eventless",
         "first_leaf",
         "gated_immediate",
         "has_rival_timers",
         "immediate",
+        "late_timers",
         "leaves",
         "mask",
         "nodes",
@@ -65,6 +68,7 @@ class Configuration:
         "state",
         "staying_timers",
         "timed",
+        "varying",
     )
 
     def __init__(self, plan: Plan, mask: int) -> None:
@@ -82,9 +86,10 @@ class Configuration:
             self.nodes, key=lambda node: ((node.bit | node.below).bit_length(), -node.index)
         )
         self._candidates = tuple(
-            (row, node.index or self.leaves[0].index, _served(row, leaf_mask))
+            (row, self.owner_of(row), _served(row, leaf_mask))
             for node in (children_first if self.leaves else ())
             for row in node.rows
+            if not (row.wildcard and row.scope and _has_ended(node, mask))
         )
         self.immediate = self._where(lambda row: row.immediate)
         self.staying_timers = self._where(lambda row: _is_polled(row) and _only_rings(row))
@@ -92,12 +97,25 @@ class Configuration:
         self.timed = tuple(row for row, _, _ in self.polled + self.staying_timers)
         self.eventless = self.immediate + self.staying_timers + self.polled  # in the order tried
         self.gated_immediate = tuple(row for row, _, _ in self.immediate if row.gated)
+        self.clocked = self._where(lambda row: row.clock is not None)
+        self.varying = tuple(row for row, _, _ in self.clocked if callable(row.rate))
+        self.eager = bool(self.immediate or self.varying)  # It looks again after each event.
+        # A chart's own timers start once its first states have been entered.
+        self.late_timers = tuple(
+            node for node in children_first if node.holds_chart and (node.timers or node.clocks)
+        )
         timed_states = [row.source for row, _, _ in self.polled if row.plain_timer]
         self.has_rival_timers = len(set(timed_states)) < len(timed_states)
 
     def __reduce__(self) -> tuple[Any, ...]:
         plan = self.nodes[0].plan
         return type(plan).configuration, (plan, self.mask)
+
+    def owner_of(self, row: Row) -> int:
+        """The index of the state that `me` stands for in that row: for `ANY`, the first leaf."""
+        if not row.wildcard:
+            return row.source.index
+        return next(leaf.index for leaf in self.leaves if leaf.bit & row.source.below)
 
     def _where(self, wanted: Callable[[Row], bool]) -> tuple[Candidate, ...]:
         return tuple(candidate for candidate in self._candidates if wanted(candidate[0]))
@@ -106,12 +124,7 @@ class Configuration:
         cls = type(event)
         if found := self.dispatches.get((cls, event) if cls is str else cls):
             return found
-        # These are matched by value as well as by class.
-        kind: object = (cls, event) if isinstance(event, str | Enum) else cls
-        if isinstance(event, Finished):
-            kind = (cls, type(event.state), event.state)
-        if isinstance(event, Signal):
-            kind = (cls, event.name)
+        kind = kind_of(event)
         return self.dispatches.get(kind) or remember(self.dispatches, kind, self._plan_for(event))
 
     def _plan_for(self, event: object) -> Dispatch:
@@ -122,7 +135,9 @@ class Configuration:
 
         def wants(row: Row) -> bool:
             if isinstance(event, Finished) and row.source.parent:
-                return same_key(row.source.key, event.state) and matches(row.on, event)
+                seen = row.source.below if row.wildcard else row.source.bit
+                if not any(n.bit & seen and same_key(n.key, event.state) for n in self.nodes):
+                    return False
             return matches(row.on, event)
 
         return Dispatch(
@@ -132,6 +147,20 @@ class Configuration:
             ),
             holder=holders[-1] if holders else None,
         )
+
+
+def kind_of(event: object) -> Hashable:
+    """All that rows can tell about an event. Some are matched by value as well as by class."""
+    cls: type = type(event)
+    if isinstance(event, Finished):
+        return cls, type(event.state), event.state
+    if isinstance(event, Signal):
+        return cls, event.name
+    return (cls, event) if isinstance(event, str | Enum) else cls
+
+
+def _has_ended(included: Node, mask: int) -> bool:
+    return any(child.final and child.bit & mask for child in included.children)
 
 
 def _nodes_in(plan: Plan, mask: int) -> tuple[Node, ...]:
@@ -151,7 +180,7 @@ def _served(row: Row, leaf_mask: int) -> int:
 
 
 def _is_polled(row: Row) -> bool:
-    return not row.on and not row.immediate
+    return not row.on and not row.immediate and row.clock is None
 
 
 def _only_rings(row: Row) -> bool:
@@ -159,4 +188,4 @@ def _only_rings(row: Row) -> bool:
 
 
 def _is_reaction(row: Row) -> bool:
-    return row.source.parent is None and not row.choices
+    return row.wildcard and not row.choices

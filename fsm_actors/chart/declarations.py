@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import keyword
+import math
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
+from numbers import Integral
 from typing import Any, Final, Literal, TypeAlias
 
 import attrs
@@ -22,7 +24,7 @@ Delay: TypeAlias = float | tuple[float, float] | Callable[[Any], float]
 
 
 class Marker:
-    """The type of `ANY` and `PREVIOUS`."""
+    """The type of `ANY`, `PREVIOUS` and `RESUME`."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -39,6 +41,11 @@ ANY: Final = Marker("ANY")
 
 PREVIOUS: Final = Marker("PREVIOUS")
 """As a row's target: the last different state."""
+
+RESUME: Final = Marker("RESUME")
+"""As a row's target: the states that a row with `suspend=True` set aside, where they were."""
+
+MAX_POSTPONED = 1000
 
 Target: TypeAlias = tuple[Key, ...] | Marker
 
@@ -119,7 +126,7 @@ def _as_sources(source: Any) -> tuple[Key, ...] | Marker:
 
 def _as_choices(to: Any) -> tuple[Outcome, ...]:
     def target(keys: Any) -> Target:
-        return PREVIOUS if keys is PREVIOUS else as_keys(keys, "to")
+        return keys if keys is PREVIOUS or keys is RESUME else as_keys(keys, "to")
 
     def weight(keys: Any, value: Any) -> Weight:
         what = f"the weight of {label(keys)}"
@@ -139,18 +146,38 @@ def _as_choices(to: Any) -> tuple[Outcome, ...]:
     return tuple(Outcome(target(keys), weight(keys, value)) for keys, value in to.items())
 
 
-def _as_delay(after: Any) -> Delay | None:
-    if after is None:
+def _as_delay(delay: Any, what: str = "after", positive: bool = False) -> Delay | None:
+    if delay is None:
         return None
-    if callable(after):
-        check_function(after, "after", ("me",))
-        return after  # type: ignore[no-any-return]
-    if not isinstance(after, list | tuple):
-        return check_number(after, "after", error=ChartError)
-    bounds = [check_number(bound, "a bound of after", error=ChartError) for bound in after]
+    if callable(delay):
+        check_function(delay, what, ("me",))
+        return delay  # type: ignore[no-any-return]
+    if not isinstance(delay, list | tuple):
+        return check_number(delay, what, positive=positive, error=ChartError)
+    bounds = [
+        check_number(bound, f"a bound of {what}", positive=positive, error=ChartError)
+        for bound in delay
+    ]
     if len(bounds) != 2 or bounds[0] > bounds[1]:
-        raise ChartError(f"after is {after!r}. A range is (low, high), with low <= high.")
+        raise ChartError(f"{what} is {delay!r}. A range is (low, high), with low <= high.")
     return bounds[0], bounds[1]
+
+
+def _as_period(every: Any) -> Delay | None:
+    return _as_delay(every, "every", positive=True)
+
+
+def _as_rate(rate: Any) -> Weight | None:
+    if not callable(rate):
+        return None if rate is None else check_number(rate, "rate", error=ChartError)
+    check_function(rate, "rate", ("me",))
+    return rate  # type: ignore[no-any-return]
+
+
+def as_max_postponed(limit: Any) -> float:
+    if limit != math.inf and (type(limit) is bool or not isinstance(limit, Integral) or limit < 1):
+        raise ChartError(f"max_postponed is {limit!r}. Use a whole number above 0, or math.inf.")
+    return float(limit)
 
 
 def _as_cooldown(cooldown: Any) -> float | None:
@@ -178,6 +205,9 @@ class StateDeclaration:
     parallel: bool = False
     history: Literal["shallow", "deep"] | None = None
     postpone: tuple[Pattern, ...] = attrs.field(default=None, converter=_as_postponed)
+    includes: str | None = None  # the name of the chart that is nested as this state
+    # For each state that it came into by an `include`, the innermost first: its own key in there.
+    aliases: tuple[tuple[Key, Key], ...] = ()
 
     def __attrs_post_init__(self) -> None:
         check_key(self.key, "the key")
@@ -211,6 +241,12 @@ class RowDeclaration:
     cooldown: float | None = attrs.field(default=None, converter=_as_cooldown)
     immediate: bool = False
     reenter: bool | None = None
+    rate: Weight | None = attrs.field(default=None, converter=_as_rate)
+    every: Delay | None = attrs.field(default=None, converter=_as_period)
+    suspend: bool = False
+    id: str | None = None
+    scope: Key | None = None  # the state that its own chart was included as; what its ANY means
+    is_exit: bool = False  # made by the `exits` of an `include`
 
     def __attrs_post_init__(self) -> None:
         parameters = ("me", "event") if self.on else ("me",)
@@ -224,6 +260,15 @@ class RowDeclaration:
             raise ChartError("reenter needs a target. Add `to`.")
         if not (self.to or self.on or self.do or self.animation):
             raise ChartError("the row has no effect. Add `to`, `do` or `animation`.")
+        if self.suspend and (not self.to or any(outcome.target is RESUME for outcome in self.to)):
+            raise ChartError("suspend needs a state to go to. Name one in `to`.")
+        if self.id is not None and (not isinstance(self.id, str) or not self.id):
+            raise ChartError(f"id is {self.id!r}. Use a string that is not empty.")
+        given: dict[str, object] = {"rate": self.rate, "every": self.every, "after": self.after}
+        given |= {"on": self.on or None, "immediate": self.immediate or None}
+        first, *others = [name for name, value in given.items() if value is not None] or [""]
+        if first in ("rate", "every") and others:
+            raise ChartError(f"`{first}` alone says when the row fires. Remove `{others[0]}`.")
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -235,5 +280,6 @@ class Definition:
     data_class: Callable[..., Any] | None = None
     initial: tuple[Key, ...] = ()
     public: tuple[str, ...] = ()
+    max_postponed: float = MAX_POSTPONED
     states: KeyMap[StateDeclaration] = attrs.Factory(KeyMap)
     rows: list[RowDeclaration] = attrs.Factory(list)

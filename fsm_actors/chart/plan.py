@@ -6,21 +6,23 @@ children, and siblings in the order added.
 
 from __future__ import annotations
 
+import itertools
 import operator
 import warnings
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from ..errors import ChartError, label, suggest
 from .configuration import Configuration, remember
+from .declarations import as_keys
+from .keys import KeyMap
 
 if TYPE_CHECKING:
     from .declarations import Animation, Delay, Weight
     from .events import Key, Pattern
-    from .keys import KeyMap
 
 
 @attrs.define(eq=False, repr=False)
@@ -40,7 +42,12 @@ class Node:
     children: list[Node] = attrs.Factory(list)
     histories: list[Node] = attrs.Factory(list)
     rows: list[Row] = attrs.Factory(list)
-    delays: list[Delay] = attrs.Factory(list)
+    timers: list[Row] = attrs.Factory(list)  # its rows with `after`
+    clocks: list[Row] = attrs.Factory(list)  # and those with `rate` or `every`
+    includes: str | None = None  # the name of the chart that is nested as this state
+    members: KeyMap[Node] = attrs.Factory(KeyMap)  # of that chart, by their keys in it
+    aliases: dict[Node, Key] = attrs.Factory(dict)  # its key in each included chart that it is of
+    scope: Node | None = None  # the state that its own chart was included as
     bit: int = attrs.field(init=False)
     ancestors: tuple[Node, ...] = attrs.field(init=False)  # inner first
     line: int = attrs.field(init=False)  # itself and its ancestors
@@ -57,14 +64,20 @@ class Node:
     def __reduce__(self) -> tuple[Any, ...]:
         return Plan.node, (self.plan, self.index)
 
+    @property
+    def holds_chart(self) -> bool:
+        """True of the root, and of a state that a chart was included as."""
+        return self.parent is None or self.includes is not None
+
 
 @attrs.define(eq=False, repr=False)
 class Choice:
     """One place that a row can lead to."""
 
-    targets: tuple[Node, ...] | None  # None is PREVIOUS
+    targets: tuple[Node, ...] | None  # None is PREVIOUS, unless it `resumes`
     weight: Weight | None  # None unless there is a draw
     animation: Animation | None
+    resumes: bool = False
 
 
 @attrs.define(eq=False, repr=False)
@@ -78,10 +91,20 @@ class Row:
     do: Callable[..., object] | None
     animation: Animation | None  # for a row with no choices
     choices: tuple[Choice, ...]
-    timer: int | None  # an index into the source's `delays`
+    after: Delay | None
+    timer: int | None  # its place among the source's `timers`
+    rate: Weight | None
+    every: Delay | None
+    clock: int | None  # and among its `clocks`
     cooldown: float | None
     immediate: bool
     reenter: bool | None
+    suspend: bool
+    id: str | None
+    scope: Node | None  # the state that its own chart was included as
+    wildcard: bool  # It was written with ANY, so `source` holds its chart.
+    is_exit: bool
+    place: str
     gated: bool = attrs.field(init=False)  # whether time can keep it off
     plain_timer: bool = attrs.field(init=False)
     domains: dict[tuple[Node, ...], Node] = attrs.field(factory=dict, init=False)  # by targets
@@ -100,6 +123,8 @@ class Plan:
     nodes: list[Node]  # in document order, from the root
     by_key: KeyMap[Node]
     has_history: bool
+    has_includes: bool
+    max_postponed: float
     _quick: dict[Key, Node] = attrs.field(init=False)  # right unless two keys are merely equal
     _configurations: dict[int, Configuration] = attrs.field(factory=dict, init=False)
 
@@ -134,9 +159,33 @@ class Plan:
                 f"Chart {self.name!r} has no state {label(key)}. {suggest(key, self.by_key)}"
             ) from None
 
-    def find_real(self, key: Key) -> Node:
+    def find_in(self, scope: Node | None, key: Key) -> Node:
+        """For a hook of an included chart, which knows its own states, and then its hosts'."""
+        inner = scope
+        while scope is not None:
+            if isinstance(key, Hashable) and key in scope.members:
+                return scope.members[key]
+            scope = scope.scope
+        try:
+            return self.find(key)
+        except ChartError:
+            if inner is None:
+                raise
+        raise ChartError(
+            f"Chart {inner.includes!r}, included in {self.name!r} as {label(inner.key)}, has no "
+            f"state {label(key)}. {suggest(key, inner.members)}"
+        )
+
+    def find_together(self, keys: Key | tuple[Key, ...]) -> tuple[Node, ...]:
+        """States that are to be entered at once."""
+        nodes = tuple(map(self.find, as_keys(keys, "state")))
+        if problem := why_not_together(nodes):
+            raise ChartError(f"In chart {self.name!r}, {problem}")
+        return nodes
+
+    def find_real(self, key: Key, scope: Node | None = None) -> Node:
         """Like `find`, for callers that ask whether the state is active."""
-        node = self.find(key)
+        node = self.find(key) if scope is None else self.find_in(scope, key)
         if node.history:
             raise ChartError(
                 f"Chart {self.name!r}: the history state {label(key)} is never active. "
@@ -160,6 +209,19 @@ class Plan:
                 f"Chart {self.name!r} was given {data!r} as data. Pass {cls.__name__}(...)."
             )
         return data
+
+
+def why_not_together(nodes: Iterable[Node]) -> str | None:
+    for first, second in itertools.combinations(nodes, 2):
+        # A history state can stand for anything inside its parent.
+        one, other = (n.ancestors[0] if n.history else n for n in (first, second))
+        meeting = next(node for node in (one, *one.ancestors) if node.bit & other.line)
+        if meeting in (one, other) or not meeting.parallel:
+            return (
+                f"{label(first.key)} and {label(second.key)} cannot be entered together. "
+                "Name states in different regions of a parallel state."
+            )
+    return None
 
 
 plans_in_use: weakref.WeakSet[Plan] = weakref.WeakSet()

@@ -10,7 +10,7 @@ from .configuration import Configuration, remember
 
 if TYPE_CHECKING:
     from .events import Key
-    from .plan import Node
+    from .plan import Node, Row
 
 History: TypeAlias = "dict[Node, tuple[Node, ...]]"
 
@@ -53,10 +53,10 @@ def record_history(config: Configuration, domain: Node, history: History) -> Non
                 history[memory] = tuple(n for n in kept if n.bit & config.mask & node.below)
 
 
-def row_domain(source: Node, targets: tuple[Node, ...], reenter: bool | None) -> Node:
+def row_domain(row: Row, targets: tuple[Node, ...]) -> Node:
     """The innermost state that a row leaves active. All that is active inside it is exited."""
-    wanted = sum(target.bit for target in targets)
-    if source.parent is None or (not reenter and not wanted & ~source.below):
+    source, reenter, wanted = row.source, row.reenter, sum(target.bit for target in targets)
+    if row.wildcard or (not reenter and not wanted & ~source.below):
         return source
     if reenter is False and len(targets) == 1 and wanted & source.line:
         return targets[0]

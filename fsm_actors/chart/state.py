@@ -42,6 +42,12 @@ class State(Generic[Data_contra]):
     def exit(self, me: Context[Data_contra]) -> None:
         """Called when the visit ends, for whatever reason, if `enter` returned."""
 
+    def suspend(self, me: Context[Data_contra]) -> None:
+        """Called when a row with `suspend=True` sets the visit aside, in place of `exit`."""
+
+    def resume(self, me: Context[Data_contra]) -> None:
+        """Called when a row `to=RESUME` takes the visit up again, in place of `enter`."""
+
 
 def check_behavior(behavior: Callable[[], State[Any]]) -> None:
     if isinstance(behavior, State):

@@ -28,7 +28,9 @@ class EmptyWorld:
     def send(self, caller: object, to: ActorId | str, event: object) -> None:
         self.show(f"send {event!r} to {to}")
 
-    def spawn(self, caller: object, plan: Plan, data: object, tags: Iterable[Key]) -> ActorId:
+    def spawn(
+        self, caller: object, plan: Plan, data: object, tags: Iterable[Key], state: object
+    ) -> ActorId:
         self.actors += 1
         self.show(f"spawn {plan.name} as actor {self.actors}")
         return ActorId(self.actors)

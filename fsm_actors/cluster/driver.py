@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 import trio
 
 from ..chart.ids import ActorId, is_child
-from ..engine.actor import stand_in
 from ..engine.census import Census, count_matching
+from ..engine.spawning import stand_in
 from ..errors import ScenarioError
 from ..runtime.driver import TrioDriver
 from . import messages

@@ -42,8 +42,7 @@ def trigger_text(row: Row) -> str:
     # A matrix accepts its header as it is written and as the class is spelled.
     events = {text.casefold(): text for text in map(event_text, row.on)}
     words = [", ".join(events.values()), "at once" if row.immediate else ""]
-    if row.timer is not None:
-        delay = row.source.delays[row.timer]
+    if (delay := row.after) is not None:
         if isinstance(delay, tuple):
             words.append(f"after {delay[0]:g}..{delay[1]:g}s")
         else:

@@ -10,14 +10,15 @@ from __future__ import annotations
 import logging
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from ..chart.ids import ActorId, child_id
-from ..errors import ActorStopped, label
+from ..chart.ids import ActorId
+from ..errors import ActorStopped, ChartError, label
 from ..machine.copying import copy_into
 from ..machine.hosted import HostedMachine
 from ..machine.instance import Instance
+from ..machine.names import key_name, names_of
 from ..machine.randomness import Stream
 from ..machine.records import (
     Changed,
@@ -29,10 +30,10 @@ from ..machine.records import (
     Stopped,
     Unhandled,
 )
+from .assigning import assign
 from .copier import Copier, detached
-from .immutable import find_mutable
 from .map_state import Resident
-from .options import OnError, Restart, check_tags
+from .options import OnError, Restart
 from .tasks import Task, log_failure
 from .views import Visible
 
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
     from ..chart.routes import Route
     from ..machine.host import Asker
     from .state import WorldState
-    from .waiters import Waiter
+    from .waiters import Ask, Waiter
 
 logger = logging.getLogger("fsm_actors")
 
@@ -57,6 +58,7 @@ class Actor(Resident):
         "restart_times",
         "spawn_count",
         "spawn_data",
+        "spawn_state",
         "stop_requested",
         "task_count",
         "waiting",
@@ -73,7 +75,7 @@ class Actor(Resident):
         on_error: OnError | None,
         stream: Stream,
     ) -> None:
-        """Its machine has no data yet; see `create`. With no `on_error`, it has the world's."""
+        """Its machine has no data yet; see `prepare`. With no `on_error`, it has the world's."""
         Visible.__init__(self, actor_id, plan, name, tags)
         self.world = world
         self.instance = Instance(plan, self, world.link, stream)  # for reading the machine quickly
@@ -83,12 +85,24 @@ class Actor(Resident):
         self.on_error = on_error or world.options.on_error
         self.own_on_error = on_error is not None
         self.spawn_data: object = None  # under Restart
+        self.spawn_state: tuple[Node, ...] = ()  # where it starts, if not in the initial state
         self.restart_times: tuple[float, ...] = ()
         self.parent = None
         self.founder: ActorId | None = None  # the running actor that set off its chain of spawns
         self.spawn_count = self.task_count = 0
         self.waiting: dict[Waiter, Node | None] | None = None  # for a state, or for the end
         self.stop_requested = self.stopped = False
+
+    def prepare(self, data: object, state: tuple[Node, ...]) -> None:
+        """Give it what it is to start with."""
+        if isinstance(self.on_error, Restart):
+            self.spawn_data = _copy_for_restart(data)
+        self.spawn_state = state
+        self.instance.reset(data)
+
+    def never_start(self, reason: StopReason) -> None:
+        self.machine.drop(reason)
+        self.stopped = True
 
     # Turns.
 
@@ -104,8 +118,10 @@ class Actor(Resident):
         blamed = None
         try:
             if event is None:
-                self.machine.try_immediate_rows(now)
+                self.machine.look_again(now)
             else:
+                if self.world.successors and (new := self.world.successors.get(self.plan.name)):
+                    event = new.renew(event)
                 self.machine.send(event, sender, ask, now)
             if self.instance.changed or self.has_public:
                 blamed = event
@@ -114,10 +130,35 @@ class Actor(Resident):
             self.crash(error, blamed)
 
     def receive_result(self, task: Task, result: object, now: float) -> None:
+        is_held = self.machine.hold_result(task, result)
         if not self.machine.end_task(task):
             log_failure(self, result, "its state had ended")
-        elif result is not None:
+        elif result is not None and not is_held:
             self.receive(result, None, None, now)
+
+    def assign(self, fields: Mapping[str, object], ask: Ask | None, now: float) -> None:
+        """A bad value is the mistake of whoever gave it, and does the actor no harm."""
+        assert ask is not None
+        try:
+            if new := self.world.successors.get(self.plan.name):
+                fields = {name: new.renew(value) for name, value in fields.items()}
+            assign(self.instance.me.data, fields, self._check_assigned)
+        except Exception as error:
+            return ask.fail(error)
+        self.receive(None, None, None, now)
+        ask.resolve()
+
+    def _check_assigned(self) -> None:
+        self.check_data()
+        if self.world.map is not None:
+            self.world.map.check_assigned(self)
+
+    def enter_new_states(self, nodes: tuple[Node, ...]) -> None:
+        try:
+            self.machine.enter_new_states(nodes)
+            self.end_turn()
+        except Exception as error:
+            self.crash(error)
 
     def tick(self, dt: float, now: float) -> None:
         try:
@@ -216,16 +257,10 @@ class Actor(Resident):
 
     # What its hooks make.
 
-    def make_child(self, plan: Plan, data: object, tags: Iterable[Key]) -> Actor:
-        world = self.world
-        own_id = child_id(self.id, self.spawn_count)
-        child = create(world, own_id, plan, data, None, tags, None)
-        if world.map is not None:
-            world.map.check_child(child, self)
+    def adopt(self, child: Actor) -> None:
         child.parent = self.id
-        child.founder = self.founder if world.journal.origin.generation else self.id
+        child.founder = self.founder if self.world.journal.origin.generation else self.id
         self.spawn_count += 1
-        return child
 
     def make_task(self) -> Task:
         self.task_count += 1
@@ -297,7 +332,7 @@ class Actor(Resident):
 
     def _enter(self, now: float) -> Exception | None:
         try:
-            self.machine.start(now)
+            self.machine.start(self.spawn_state, now)
             self.end_turn()
         except Exception as error:
             return error
@@ -348,13 +383,40 @@ class Actor(Resident):
 
     # Carrying on in another world.
 
+    def take_over(
+        self,
+        machine: Instance,
+        tags: tuple[Key, ...],
+        spawn_data: object,
+        spawn_state: tuple[Node, ...],
+    ) -> None:
+        """Carry on with a machine of another chart. Its view and its rest are then out of date."""
+        self.world.note_new_data(self.instance.me.data, machine.me.data)
+        for stranded in self.machine.switch_to(machine):
+            stranded.refuse(ActorStopped(f"A reload took the event away from {self}."))
+        self.instance, self.spawn_data, self.spawn_state = machine, spawn_data, spawn_state
+        self.become(machine.plan, tags)
+        self.has_public = bool(machine.plan.public)
+        names = names_of(machine.plan)
+        for waiter, goal in list((self.waiting or {}).items()):
+            if goal is not None and (node := names.nodes.get(key_name(goal.key))):
+                self.add_waiter(waiter, node)
+            elif goal is not None:
+                waiter.resolve(ChartError(f"A reload took the state {label(goal.key)} away."))
+
     def set_past(
-        self, on_error: OnError | None, spawn_data: object, restarts: Iterable[float], children: int
+        self,
+        on_error: OnError | None,
+        spawn_data: object,
+        spawn_state: tuple[Node, ...],
+        restarts: Iterable[float],
+        children: int,
     ) -> None:
         self.on_error = on_error or self.world.options.on_error
         self.own_on_error, self.spawn_count = on_error is not None, children
         if isinstance(self.on_error, Restart):
-            self.spawn_data, self.restart_times = spawn_data, tuple(restarts)
+            self.spawn_data, self.spawn_state = spawn_data, spawn_state
+            self.restart_times = tuple(restarts)
 
     def copy(self, world: WorldState, copier: Copier, stream: Stream) -> Actor:
         twin = Actor(world, self.id, self.plan, self.name, self.tags, self.on_error, stream)
@@ -364,50 +426,8 @@ class Actor(Resident):
         if self.spawn_data is not None:
             twin.spawn_data = copier.copy(self.spawn_data)
         twin.own_on_error, twin.restart_times = self.own_on_error, self.restart_times
-        twin.spawn_count = self.spawn_count
+        twin.spawn_count, twin.spawn_state = self.spawn_count, self.spawn_state
         return twin
-
-
-def create(
-    world: WorldState,
-    actor_id: ActorId,
-    plan: Plan,
-    data: object,
-    name: str | None,
-    tags: Iterable[Key],
-    on_error: OnError | None,
-) -> Actor:
-    """An actor that is checked and ready to start, but not yet in its world."""
-    data = plan.make_data(data)
-    if world.holds(data) and find_mutable(data):
-        raise ValueError(
-            f"Another actor has this {type(data).__name__} as its data, and sharing it would "
-            "let task order decide the outcome. Pass a new one, or copy.deepcopy(data)."
-        )
-    stream = Stream.seeded(world.options.seed, actor_id)
-    actor = Actor(world, actor_id, plan, name, check_tags(tags), on_error, stream)
-    if isinstance(actor.on_error, Restart):
-        actor.spawn_data = _copy_for_restart(data)
-    actor.instance.reset(data)
-    actor.check_data()  # so that bad data fails the call that spawns
-    return actor
-
-
-def stand_in(
-    world: WorldState,
-    actor_id: ActorId,
-    plan: Plan,
-    name: str | None,
-    tags: Iterable[Key],
-    reason: StopReason | None = None,
-) -> Actor:
-    """An actor that never runs: it runs elsewhere or, with `reason`, it has stopped."""
-    actor = Actor(world, actor_id, plan, name, check_tags(tags), "stop", Stream(1))
-    actor.instance.reset(None)
-    if reason is not None:
-        actor.machine.drop(reason)
-        actor.stopped = True
-    return actor
 
 
 def _copy_for_restart(data: object) -> object:

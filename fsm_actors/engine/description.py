@@ -10,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from ..machine.snapshot import capture, names_of
+from ..machine.names import names_of
+from ..machine.snapshot import capture
 from ..storage.digest import DIGEST_VERSION, combine, hash_part
 from .collector import collector_paused
 from .inbox import Command
@@ -122,6 +123,8 @@ def _describe_policy(actor: Actor) -> dict[str, object]:
         part["own_on_error"] = True  # One that differs from the world's is plainly its own.
     if isinstance(actor.on_error, Restart):
         part |= {"spawn_data": actor.spawn_data, "restart_times": list(actor.restart_times)}
+        if actor.spawn_state:
+            part["spawn_state"] = [names_of(actor.plan).of[node] for node in actor.spawn_state]
     return part
 
 

@@ -24,12 +24,13 @@ from ..chart.chart import Chart, freeze
 from ..chart.events import TaskFailed
 from ..chart.ids import ActorId
 from ..errors import WorldClosed
-from .actor import Actor, create
+from .actor import Actor
 from .generations import next_generation
 from .inbox import Command, Input
 from .link import Link
 from .scheduler import Batch, Delivery, Tick
 from .space import Plane
+from .spawning import create
 from .state import WorldState
 from .tasks import Task
 from .time import GameTime, last_idle_tick
@@ -64,7 +65,7 @@ class Engine(WorldState):
     ) -> None:
         time = GameTime(options.tick_rate, tick)
         super().__init__(options, time, make_views(Plane(options.wrap), time))
-        self.link = Link(self)
+        self.link = self._link = Link(self)
         self.phase = Phase.OPEN
         self.spawned = spawned  # from outside
         self.busy = False  # in a tick or a round
@@ -107,6 +108,12 @@ class Engine(WorldState):
                 self.scheduler.run_tick(batch, job)
         finally:
             self.in_turn = False
+
+    def handle_input_now(self) -> None:
+        """A round with no driver, for a world that has none yet."""
+        for jobs in self.handle_input():
+            for batch, job in jobs.items():
+                self.perform(batch, job)
 
     def _begin(self) -> None:
         self.busy = True
@@ -208,23 +215,34 @@ class Engine(WorldState):
         name: str | None,
         tags: Iterable[Key],
         on_error: OnError | None,
+        state: object,
         check: Callable[[Input], None],
     ) -> Input:
         """The input that will start a new actor. If `check` refuses it, nothing has changed."""
-        actor = create(self, ActorId(self.spawned + 1), freeze(chart), data, name, tags, on_error)
+        actor = create(
+            self, ActorId(self.spawned + 1), freeze(chart), data, name, tags, on_error, state
+        )
         check(item := Input(actor, Command.START))
         self.spawned += 1
         self.add(actor)
         return item
+
+    def renew_params(self, params: Mapping[str, Any]) -> None:
+        """With values of reloaded classes."""
+        self.options.params.update(params)
+        self._link.read_params()
 
     def accepts_input(self, actor: Actor) -> bool:
         return not (actor.stopped or actor.stop_requested or self.closing)
 
     def fail_tasks(self, why: str) -> None:
         """For a world that carries on from another, whose tasks stayed behind."""
+        to_start = {request.task for request in self.task_requests}  # by states that are new
         for actor in self.actors.values():
             for task in actor.instance.tasks or ():
                 assert isinstance(task, Task)
+                if task in to_start:
+                    continue
                 failure = TaskFailed(RuntimeError(f"The task was still running when {why}."))
                 self.inbox.accept(Input(actor, event=failure, task=task))
 

@@ -42,6 +42,7 @@ def fork(
     tick = origin.time.tick
     world = Engine(options, tick, origin.spawned)
     world.plans.update(origin.plans)
+    world.successors.update(origin.successors)
     world.counts.update(origin.counts)
     world.mail.post(origin.mail.waiting())
     world.mail.new_watches.extend(origin.mail.new_watches)

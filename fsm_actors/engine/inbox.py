@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -19,13 +19,23 @@ class Command(enum.Enum):
     START = enum.auto()
     STOP = enum.auto()
     EVENT = enum.auto()
+    # After a change of chart. These are not recorded, as a replay comes to them by itself.
+    ENTER = enum.auto()  # the states that are given as the event
+    LOOK_AGAIN = enum.auto()
+
+
+@attrs.frozen
+class Assignment:
+    """What `ref.set` sends. It waits its turn like an event, but no row sees it."""
+
+    fields: dict[str, object]
 
 
 @attrs.define(eq=False, weakref_slot=False)
 class Input:
     actor: Actor
     command: Command = Command.EVENT
-    event: object = None
+    event: Any = None
     ask: Ask | None = None
     task: Task | None = None  # the one whose result this is
     origin: Origin = IN_A_TICK
@@ -35,6 +45,10 @@ class Input:
             self.actor.start(now)
         elif self.command is Command.STOP:
             self.actor.stop("stopped", now)
+        elif self.command is Command.ENTER:
+            self.actor.enter_new_states(self.event)
+        elif type(self.event) is Assignment and not self.actor.stopped:
+            self.actor.assign(self.event.fields, self.ask, now)
         elif self.task is None:
             self.actor.receive(self.event, None, self.ask, now)
         else:

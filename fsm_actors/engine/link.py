@@ -15,6 +15,7 @@ from .inbox import Command, Input
 from .journal import Origin
 from .map_link import MapLink
 from .public import check_point
+from .spawning import make_child
 from .state import TaskRequest, WorldState
 
 if TYPE_CHECKING:
@@ -27,12 +28,15 @@ if TYPE_CHECKING:
 
 class Link:
     def __init__(self, world: WorldState) -> None:
-        self.params = read_only(world.options.params)
         self.map = None if world.map is None else MapLink(world.map, world.views)
         self._world = world
         self._views = world.views
         self._outbox = world.mail.outbox
         self._last_checked: object = ""  # the latest event found to be immutable
+        self.read_params()
+
+    def read_params(self) -> None:
+        self.params = read_only(self._world.options.params)
 
     def send(self, caller: Actor, to: Address, event: object) -> None:
         if type(to) is not ActorId:
@@ -42,8 +46,10 @@ class Link:
             self._last_checked = event
         self._outbox += (caller.id, to, event)
 
-    def spawn(self, caller: Actor, plan: Plan, data: object, tags: Iterable[Key]) -> ActorId:
-        world, child = self._world, caller.make_child(plan, data, tags)
+    def spawn(
+        self, caller: Actor, plan: Plan, data: object, tags: Iterable[Key], state: object
+    ) -> ActorId:
+        world, child = self._world, make_child(caller, plan, data, tags, state)
         cause, generation = world.journal.origin
         world.add(child)
         world.newborn.append(Input(child, Command.START, origin=Origin(cause, generation + 1)))

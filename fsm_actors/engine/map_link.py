@@ -27,7 +27,7 @@ class MapLink:
 
     def cell(self, caller: Resident) -> Any:
         state = self._state
-        if caller not in state.cells:
+        if caller not in state.cells and not state.has_place(caller):
             fields = state.base.fields
             raise ChartError(
                 f"Chart {caller.plan.name!r} gives its actors no place on the map. "

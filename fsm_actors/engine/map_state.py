@@ -165,6 +165,13 @@ class MapState:
             lambda cell: (a for a in self.residents.get(cell, ()) if a.shown and a is not parent),
         )
 
+    def check_assigned(self, actor: Resident) -> None:
+        """For `ref.set`. Whether the cell is full is settled later, as for any move."""
+        if (held := self.cells.get(actor)) is not None:
+            cell = self.cell_in(actor.machine.data)
+            if cell != held and (obstacle := self.obstacle(actor, cell, ())):
+                raise ValueError(f"The {actor} cannot be put at {cell!r}, which {obstacle}.")
+
     def book(self, actor: Resident) -> None:
         """Check a spawn from outside, and let later ones know. It holds no cell until it starts."""
         booked = self._booked
@@ -299,7 +306,7 @@ class MapState:
 
     def _put(self, actor: Resident, values: Iterable[object]) -> None:
         actor.put_at(self.base.fields, values)
-        if actor.machine.has_immediate_rows:
+        if actor.machine.minds_its_data:
             self._tell(actor.id, None)
 
     def _tell(self, actor: ActorId, event: object) -> None:

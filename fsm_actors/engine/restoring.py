@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import itertools
 import types
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..chart.ids import ActorId
-from ..machine.snapshot import names_of
+from ..errors import ChartError
+from ..machine.names import Match, exact_match, names_of
 from ..storage.errors import SaveError
 from ..storage.machines import reinstate_saved
-from .actor import Actor, create, stand_in
+from .actor import Actor
 from .copier import Copier
+from .inbox import Command, Input
 from .map_description import restore_resident
 from .options import OnError, Restart, check_on_error
-from .public import VALUES, Shown
+from .public import VALUES, Shown, public_fields
+from .spawning import create, stand_in
 
 if TYPE_CHECKING:
     from ..chart.events import Key, StopReason
-    from ..chart.plan import Plan
+    from ..chart.plan import Node, Plan
     from .state import WorldState
 
 Saved = dict[str, Any]
@@ -30,21 +34,29 @@ def restore_rank(saved: Saved) -> bool:
 
 
 def restore_actor(
-    world: WorldState, plan: Plan, saved: Saved, worlds_policy: OnError | None = None
+    world: WorldState,
+    plan: Plan,
+    saved: Saved,
+    worlds_policy: OnError | None = None,
+    match: Match | None = None,
 ) -> Actor:
-    """All of its description but its watchers. `worlds_policy` is that of the world it left."""
+    """All of its description but its watchers. `worlds_policy` is that of the world it left.
+
+    With a `match`, its chart may have changed. States that are new are left to the next round.
+    """
     if "reason" in saved:
         tags = saved.get("tags", ())
         actor = add_departed(world, saved["id"], plan, saved["name"], tags, saved["reason"])
     else:
-        actor = _restore_running(world, plan, saved, worlds_policy or world.options.on_error)
+        policy = worlds_policy or world.options.on_error
+        actor = _restore_running(world, plan, saved, policy, match or exact_match(plan))
     if world.map is not None:
         restore_resident(world.map, actor, saved)
     world.mail.post((actor.id, piece["to"], piece["event"]) for piece in saved.get("mail", ()))
     world.mail.new_watches.extend((actor.id, who) for who in saved.get("new_watches", ()))
     if saved["shown"]:
         present = world.views.pending[actor]
-        shown = present if saved["shown"] is True else _read_shown(actor, saved["shown"], present)
+        shown = present if saved["shown"] is True else read_shown(plan, saved["shown"], present)
         world.views.show({actor: shown})
     return actor
 
@@ -68,7 +80,9 @@ def read_on_error(saved: Any) -> OnError:
     return Restart(**saved) if isinstance(saved, dict) else check_on_error(saved)
 
 
-def _restore_running(world: WorldState, plan: Plan, saved: Saved, worlds_policy: OnError) -> Actor:
+def _restore_running(
+    world: WorldState, plan: Plan, saved: Saved, worlds_policy: OnError, match: Match
+) -> Actor:
     if saved["id"] in world.actors or saved["name"] in world.directory.by_name:
         raise SaveError("another actor has the same id or name.")
     tags, policy = saved.get("tags", ()), read_on_error(saved["on_error"])
@@ -81,11 +95,13 @@ def _restore_running(world: WorldState, plan: Plan, saved: Saved, worlds_policy:
     actor.set_past(
         policy if is_own else None,
         saved["spawn_data"] if restarts else None,
+        read_spawn_state(plan, saved),
         saved.get("restart_times", ()),
         int(saved["spawn_count"]),
     )
     world.add(actor)
-    reinstate_saved(actor.instance, saved, world.time.now)
+    if new_states := reinstate_saved(actor.instance, saved, world.time.now, match):
+        world.inbox.accept(Input(actor, Command.ENTER, new_states))
     if tasks := saved.get("tasks"):
         actor.machine.set_tasks({actor.make_task(): names_of(plan).node(key) for key in tasks})
     world.scheduler.add(actor)
@@ -93,10 +109,18 @@ def _restore_running(world: WorldState, plan: Plan, saved: Saved, worlds_policy:
     return actor
 
 
-def _read_shown(actor: Actor, saved: Saved, present: Shown | None) -> Shown:
-    names = actor.public.names
-    # A field that has become public since shows its present value.
-    values = dict(zip(names, present[VALUES] if present else [0] * len(names), strict=True))
-    config = names_of(actor.plan).configuration(saved["states"])
-    public = types.SimpleNamespace(**values | saved["public"])
-    return config.mask, saved["animation"], *actor.public.read(public)
+def read_spawn_state(plan: Plan, saved: Saved) -> tuple[Node, ...]:
+    return tuple(map(names_of(plan).node, saved.get("spawn_state", ())))
+
+
+def read_shown(plan: Plan, saved: Saved, present: Shown | None) -> Shown:
+    """What the chart has changed since, a new public field or a lost state, shows as it now is."""
+    public, names = public_fields(plan.public), names_of(plan)
+    values = dict(
+        zip(plan.public, present[VALUES] if present else itertools.repeat(0), strict=False)
+    )
+    try:
+        mask = names.configuration(saved["states"]).mask
+    except ChartError:
+        mask = present[0] if present else names.configuration([]).mask
+    return mask, saved["animation"], *public.read(types.SimpleNamespace(**values | saved["public"]))

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ..machine.host import WorldLink
     from .actor import Actor
     from .options import Options
+    from .successors import Successor
     from .tasks import Task
     from .time import GameTime
     from .views import Views
@@ -46,6 +47,7 @@ class WorldState:
         self.actors = self.directory.by_id  # from their spawn until they stop
         self.plans: dict[str, Plan] = {}  # of every chart that has had an actor
         self._ambiguous: set[str] = set()  # the names among them that two charts have had
+        self.successors: dict[str, Successor] = {}  # of the charts that were reloaded
         self.scheduler = Scheduler(
             None if options.turns else options.actors_per_task, options.order
         )

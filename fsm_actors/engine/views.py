@@ -31,12 +31,13 @@ class Visible:
         self, actor_id: ActorId, plan: Plan, name: str | None, tags: tuple[Key, ...]
     ) -> None:
         self.id = actor_id
-        self.plan = plan
         self.name = name
-        self.tags = tags
-        self.public = public_fields(plan.public)
+        self.become(plan, tags)
         self.shown: Shown | None = None  # as last published
         self.cached_view: View | None = None
+
+    def become(self, plan: Plan, tags: tuple[Key, ...]) -> None:
+        self.plan, self.tags, self.public = plan, tags, public_fields(plan.public)
 
     def __str__(self) -> str:
         name = "" if self.name is None else f" {self.name!r}"

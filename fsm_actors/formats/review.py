@@ -68,7 +68,7 @@ def _reachable(plan: Plan, live: dict[Node, list[Row]]) -> int:
             if not node.bit & reached:
                 reached |= node.bit
                 waiting += [
-                    (choice.targets, row_domain(node, choice.targets, row.reenter))
+                    (choice.targets, row_domain(row, choice.targets))
                     for row in live[node]
                     for choice in _possible(row)
                     if choice.targets
@@ -175,7 +175,7 @@ def _leaves(row: Row) -> bool:
 
 
 def _delay(row: Row) -> tuple[float, float]:
-    delay = 0.0 if row.timer is None else row.source.delays[row.timer]
+    delay = 0.0 if row.after is None else row.after
     if callable(delay):
         return 0, math.inf
     return delay if isinstance(delay, tuple) else (delay, delay)

@@ -69,12 +69,19 @@ class Context(Generic[Data_co]):
     @property
     def state(self) -> Key:
         """This state's key."""
-        return self._machine.visit.node.key
+        node = self._machine.visit.node
+        if node.scope is None:
+            return node.key
+        return node.aliases.get(self._machine.hook_scope(), node.key)  # type: ignore[arg-type]
 
     @property
     def previous(self) -> Key | None:
         """The leaf that was left to come here, or has just been left; `None` at the start."""
-        return self._machine.visit.previous
+        machine = self._machine
+        previous = machine.visit.previous
+        if previous is None or not machine.plan.has_includes or not (scope := machine.hook_scope()):
+            return previous
+        return machine.plan.find(previous).aliases.get(scope)
 
     @property
     def event(self) -> Any:
@@ -116,13 +123,14 @@ class Context(Generic[Data_co]):
     def in_state(self, key: Key) -> bool:
         """Whether that state is active, at any depth and in any region."""
         machine = self._machine
-        return machine.is_active(machine.plan.find_real(key))
+        scope = machine.hook_scope() if machine.plan.has_includes else None
+        return machine.is_active(machine.plan.find_real(key, scope))
 
     def change_state(self, key: Key) -> None:
         """Go to `key` once the running hook or transition is complete. The last call wins."""
         machine = self._running("change_state")
-        target = machine.plan.find(key)
-        if machine.hook in ("exit", "when", "weight"):
+        target = machine.plan.find_in(machine.hook_scope(), key)
+        if machine.hook in ("exit", "when", "weight", "suspend", "rate", "every"):
             raise ChartError(
                 f"me.change_state({label(key)}) cannot be called from `{machine.hook}`. "
                 "Call it from `enter`, `update` or `do`, or raise an event."
@@ -192,10 +200,15 @@ class Context(Generic[Data_co]):
             machine.host.report(DeadLetter, value)
 
     def spawn(
-        self, chart: Chart[ChildData], data: ChildData | None = None, *, tags: Iterable[Key] = ()
+        self,
+        chart: Chart[ChildData],
+        data: ChildData | None = None,
+        *,
+        tags: Iterable[Key] = (),
+        state: Key | tuple[Key, ...] | None = None,
     ) -> ActorId:
-        """Make an actor, which starts after this tick and does not end with its parent."""
-        return self._world("spawn").spawn(self._machine.host, freeze(chart), data, tags)
+        """Make an actor, which starts after this tick, in `state` if given, and lives on alone."""
+        return self._world("spawn").spawn(self._machine.host, freeze(chart), data, tags, state)
 
     def watch(self, who: ActorId | str) -> None:
         """Get one `Down` event when that actor has stopped."""

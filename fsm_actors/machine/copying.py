@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from .context import Context
-from .instance import Instance, Letter, Scheduled, Visit, no_update
+from .instance import Instance, Letter, Scheduled, Suspension, Visit, no_update
+from .postponing import add_letter, postponed_letters
 
 # `me` refuses ordinary assignment, and this way round that is the quickest.
 _set_machine, _set_data = (vars(Context)[slot].__set__ for slot in ("_machine", "data"))
@@ -32,24 +34,11 @@ def copy_into(twin: Instance, original: Instance, copier: Copier) -> None:
     twin.now, twin.config, twin.serial = original.now, original.config, original.serial
     twin.alive, twin.animation, twin.poll_at = original.alive, original.animation, original.poll_at
     twin.visits = visits = original.visits.copy()
+    aside: dict[Visit, Visit] = {}
     for node in original.config.nodes:
-        old = visits[node.index]
-        visits[node.index] = new = Visit(
-            node,
-            old.serial,
-            old.entered_at,
-            old.previous,
-            old.way_back,
-            None,
-            no_update,
-            old.deadlines,
-            old.finished,
-        )
-        if old.behavior is not None:
-            new.behavior = behavior = copy(old.behavior)
-            if old.update is not no_update:
-                new.update = behavior.update
-                twin.updating += (new,)
+        visits[node.index] = new = _copy_visit(visits[node.index], copy, aside)
+        if new.update is not no_update:
+            twin.updating += (new,)
 
     if original.history is not None:
         twin.history = original.history.copy()
@@ -58,16 +47,40 @@ def copy_into(twin: Instance, original: Instance, copier: Copier) -> None:
     if original.scheduled:
         twin.scheduled = [Scheduled(s.due, copy(s.key), copy(s.event)) for s in original.scheduled]
     if original.postponed:
-        twin.postponed = [
-            Letter(
+        for letter, holder in postponed_letters(original):
+            only_for = letter.only_for
+            waiting = Letter(
                 copy(letter.event),
                 letter.sender,
                 letter.asker and letter.asker.unheard(),
-                letter.only_for and visits[letter.only_for.node.index],
-                letter.holder and visits[letter.holder.node.index],
-                letter.serial,
-                letter.reacted,
+                only_for and aside.get(only_for, visits[only_for.node.index]),
+                reacted=letter.reacted,
             )
-            for letter in original.postponed
-            if not (letter.only_for and letter.only_for.ended)
-        ]
+            add_letter(twin, waiting, aside.get(holder, visits[holder.node.index]))
+
+
+def _copy_visit(old: Visit, copy: Callable[[Any], Any], aside: dict[Visit, Visit]) -> Visit:
+    """Those that are set aside under it go into `aside`, by their originals."""
+    new = Visit(
+        old.node,
+        old.serial,
+        old.entered_at,
+        old.previous,
+        old.way_back,
+        None,
+        no_update,
+        old.deadlines,
+        old.finished,
+        old.clocks,
+    )
+    if old.behavior is not None:
+        new.behavior = behavior = copy(old.behavior)
+        if old.update is not no_update:
+            new.update = behavior.update
+    if (suspension := old.suspension) is not None:
+        new.suspension = Suspension(suspension.domain, suspension.holder)
+        for visit in suspension.visits:
+            aside[visit] = twin = _copy_visit(visit, copy, aside)
+            twin.held = copy(visit.held)
+            new.suspension.visits.append(twin)
+    return new

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from . import failures, steps
 from .lanes import plan_lane
+from .leaving import find_aside
+from .postponing import postponed_letters
 from .state_machine import StateMachine
 
 if TYPE_CHECKING:
@@ -26,9 +28,12 @@ class HostedMachine(StateMachine[Any]):
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
 
-    def start(self, now: float = 0.0) -> None:
+    def start(self, state: Any = None, now: float = 0.0) -> None:
         self._instance.now = now
-        steps.start(self._instance)
+        steps.start(self._instance, state or ())
+
+    def enter_new_states(self, nodes: tuple[Node, ...]) -> None:
+        steps.enter_new_states(self._instance, nodes)
 
     def send(
         self,
@@ -42,10 +47,11 @@ class HostedMachine(StateMachine[Any]):
         steps.handle(machine, event, sender, asker)
 
     @property
-    def has_immediate_rows(self) -> bool:
-        return bool(self._instance.config.immediate)
+    def minds_its_data(self) -> bool:
+        """Whether it has immediate rows, or rates to ask."""
+        return self._instance.config.eager
 
-    def try_immediate_rows(self, now: float) -> None:
+    def look_again(self, now: float) -> None:
         self._instance.now = now
         steps.settle(self._instance)
 
@@ -94,8 +100,34 @@ class HostedMachine(StateMachine[Any]):
         tasks = self._instance.tasks
         return bool(tasks and tasks.pop(task, None))
 
+    def hold_result(self, task: Task, result: object) -> bool:
+        """True if the state that it belongs to is set aside, and so gets it when resumed."""
+        machine = self._instance
+        owner = machine.tasks and machine.tasks.get(task)
+        visit = owner and not machine.is_active(owner) and find_aside(machine, owner)
+        if visit and result is not None:
+            visit.held = (*(visit.held or ()), result)
+        return bool(visit)
+
     def set_tasks(self, owners: dict[Task, Node]) -> None:
         self._instance.tasks = owners or None
+
+    def switch_to(self, new: Instance) -> list[Asker]:
+        """Run on as `new`, made from a snapshot of this. Returns the askers that it has lost."""
+        old, self._instance = self._instance, new
+        # States and tasks may have kept `me` or `me.random`.
+        old.me.__init__(new, new.me.data)  # type: ignore[misc]
+        old.stream.state = new.stream.state
+        new.me, new.stream, new.random, new.tasks = old.me, old.stream, old.random, old.tasks
+        before, after = ([letter for letter, _ in postponed_letters(each)] for each in (old, new))
+        if len(before) != len(after):
+            return [letter.asker for letter in before if letter.asker is not None]
+        for letter, twin in zip(before, after, strict=True):
+            twin.asker = letter.asker
+        return []
+
+    def move_tasks(self, owners: list[Node]) -> None:
+        self.set_tasks(dict(zip(self._instance.tasks or (), owners, strict=True)))
 
     def mirror(self, mask: int) -> None:
         """Show the states of a machine that runs elsewhere."""

@@ -9,7 +9,7 @@ import bisect
 import math
 from collections import deque
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
@@ -28,11 +28,19 @@ if TYPE_CHECKING:
     from .randomness import Stream, StreamRandom
 
 # Deadlines are a hair early, so that float error never makes a timer miss its tick.
-_EARLY = 1 - 1e-12
+EARLY = 1 - 1e-12
 
 
 def no_update(me: Context[Any], dt: float) -> None:
     """The update of a visit that has none, or has ended."""
+
+
+class Clock(NamedTuple):
+    """When a row with `rate` or `every` next falls due."""
+
+    due: float
+    error: float  # what `due` lacks by rounding, so that a million periods add up to no drift
+    setting: float  # the rate or the period that it was worked out from
 
 
 @attrs.define(eq=False, weakref_slot=False)
@@ -46,9 +54,22 @@ class Visit:
     way_back: tuple[Node, ...] = ()  # where PREVIOUS leads
     behavior: State[Any] | None = None
     update: Callable[[Context[Any], float], None] = no_update
-    deadlines: tuple[float, ...] = ()  # one for each of the node's delays
+    deadlines: tuple[float, ...] = ()  # one for each of the node's timers
     finished: bool = False
+    clocks: tuple[Clock, ...] = ()  # and for each of its clocks
+    suspension: Suspension | None = None  # the states that this one has interrupted
+    # While it is set aside, the events that came for it alone: its `Finished`, its tasks' results.
+    held: tuple[object, ...] | None = None
     ended: bool = False
+
+
+@attrs.define(eq=False, weakref_slot=False)
+class Suspension:
+    """Visits that are set aside. Their times count from the moment at which they are resumed."""
+
+    domain: Node  # the innermost state that stayed active
+    holder: Node | None  # the state whose visit holds it; None once it is resumed or given up
+    visits: list[Visit] = attrs.Factory(list)  # outer first
 
 
 @attrs.define(eq=False, weakref_slot=False)
@@ -59,9 +80,16 @@ class Letter:
     sender: ActorId | None = None
     asker: Asker | None = None
     only_for: Visit | None = None
-    holder: Visit | None = None
     serial: int = 0
     reacted: bool = False
+
+
+@attrs.define(eq=False, weakref_slot=False)
+class Run:
+    """Postponed events of one kind that came in a row, so a long queue can be moved as a whole."""
+
+    letters: deque[Letter]
+    holder: Visit | None = None
 
 
 @attrs.define(eq=False, weakref_slot=False)
@@ -72,6 +100,7 @@ class Scheduled:
 
 
 _NO_VISIT: Any = None
+_STATE_HOOKS = frozenset({"enter", "update", "exit", "suspend", "resume"})
 
 
 @attrs.define(eq=False, repr=False, weakref_slot=False)
@@ -108,13 +137,18 @@ class Instance(_EveryTick):
     cooldowns: dict[int, float] | None = None
     scheduled: list[Scheduled] | None = None
     raised: deque[Letter] | None = None
-    postponed: list[Letter] | None = None
-    released: deque[Letter] | None = None
+    postponed: list[Run] | None = None
+    released: deque[Run] | None = None
+    backlog: int = 0  # the letters in `postponed`
+    newest: Letter | None = None  # of all that have ever waited there, or in `released`
     tasks: dict[Task, Node] | None = None
 
     # The step in progress.
     visit: Visit = _NO_VISIT  # the one that `me` stands for
     home: Visit = _NO_VISIT  # the one that it must stand for when a lane runs
+    scope: Node | None = None  # of the row that is running
+    moment: tuple[float, float] | None = None  # at which that row fell due, as in a `Clock`
+    loose: list[Suspension] | None = None  # that no visit holds just now
     answers: list[object] | None = None  # of conditions that a lane has asked, the first last
     task_owner: Node | None = None  # in a `do`
     event: object = None
@@ -141,7 +175,7 @@ class Instance(_EveryTick):
         return self.serial
 
     def deadline(self, delay: float) -> float:
-        return (self.now + delay) * _EARLY
+        return (self.now + delay) * EARLY
 
     def opens_at(self, row: Row) -> float:
         """When the row's `after` and `cooldown` will both have passed."""
@@ -154,6 +188,10 @@ class Instance(_EveryTick):
 
     def is_active(self, node: Node) -> bool:
         return self.visits[node.index] is not None
+
+    def hook_scope(self) -> Node | None:
+        """The state that the running hook's own chart was included as."""
+        return self.visit.node.scope if self.hook in _STATE_HOOKS else self.scope
 
     def play(self, animation: str) -> None:
         if not isinstance(animation, str):
@@ -175,7 +213,11 @@ class Instance(_EveryTick):
         self.raise_event(Finished(visit.node.key), visit)
         parent = visit.node.ancestors[0]
         regions = (self.visits[child.index] for child in parent.children)
-        if parent.parallel and all(region and region.finished for region in regions):
+        if (
+            visit.held is None
+            and parent.parallel
+            and all(region and region.finished for region in regions)
+        ):
             self.finish(self.visits[parent.index])
 
     def schedule(self, event: object, delay: float, key: Hashable) -> None:
@@ -197,6 +239,10 @@ class Instance(_EveryTick):
 
     def take_postponed(self) -> list[Letter]:
         """Remove the events that are still waiting, oldest first."""
-        letters = [*(self.postponed or ()), *(self.released or ())]
-        self.postponed = self.released = None
-        return sorted(letters, key=lambda letter: letter.serial)
+        return [letter for run in self.take_runs() for letter in run.letters]
+
+    def take_runs(self) -> list[Run]:
+        runs = [*(self.postponed or ()), *(self.released or ())]
+        self.postponed = self.released = self.newest = None
+        self.backlog = 0
+        return sorted(runs, key=lambda run: run.letters[0].serial)

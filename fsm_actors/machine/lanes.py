@@ -12,11 +12,15 @@ import math
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from .timers import first_due
+
 if TYPE_CHECKING:
+    from ..chart.plan import Node
     from .context import Context
     from .instance import Instance, Visit
 
     Condition: TypeAlias = Callable[[Context[Any]], object]
+    Asked: TypeAlias = tuple[Condition, Visit, Node | None]  # with its row's owner and scope
     # The machine, its `me`, its update, its conditions as one, and what its host does afterwards.
     Lane: TypeAlias = tuple[
         Instance,
@@ -35,26 +39,29 @@ def plan_lane(
     if len(machine.updating) > 1:
         return None
     until = machine.scheduled[0].due if machine.scheduled else math.inf
-    asked: list[tuple[Condition, Visit]] = []
+    if config.clocked:
+        until = min(until, first_due(machine))
+    asked: list[Asked] = []
     for row, owner, _ in config.eventless:
         if row.gated and (opens := machine.opens_at(row)) > now:
             until = min(until, opens)
         elif row.when is None:
             return None
         else:
-            asked.append((row.when, machine.visits[owner]))
+            asked.append((row.when, machine.visits[owner], row.scope))
     if not asked and not machine.updating:
         return None
     home = machine.visit = machine.home = machine.updating[0] if machine.updating else asked[0][1]
     ask = None
     if asked:
-        ask = asked[0][0] if len(asked) == 1 and asked[0][1] is home else _in_turn(machine, asked)
+        is_simple = len(asked) == 1 and asked[0][1] is home and not machine.plan.has_includes
+        ask = asked[0][0] if is_simple else _in_turn(machine, asked)
     return (machine, machine.me, home.update if machine.updating else None, ask, afterwards), until
 
 
-def _in_turn(machine: Instance, asked: list[tuple[Condition, Visit]]) -> Condition:
+def _in_turn(machine: Instance, asked: list[Asked]) -> Condition:
     def ask(me: Context[Any]) -> object:
-        for earlier, (when, machine.visit) in enumerate(asked):
+        for earlier, (when, machine.visit, machine.scope) in enumerate(asked):
             if (held := when(me) or False) is not False or machine.pending:
                 machine.answers = [held, *[False] * earlier]
                 return held

@@ -6,7 +6,7 @@ from typing import Any
 from ..chart.events import Key
 from ..chart.routes import resolve
 from .context import Context, machine_behind
-from .instance import Letter
+from .instance import Letter, Run
 
 
 def announce(me: Context[Any], event: object) -> None:
@@ -20,7 +20,8 @@ def send_to_self(me: Context[Any], event: object) -> None:
     machine = machine_behind(me)
     if machine.released is None:
         machine.released = deque()
-    machine.released.append(Letter(event, serial=machine.next_serial()))
+    machine.newest = Letter(event, serial=machine.next_serial())
+    machine.released.append(Run(deque([machine.newest])))
     machine.pending = True
 
 
@@ -42,7 +43,11 @@ def _keys_under(me: Context[Any], label: str | None) -> list[tuple[object, ...]]
 
 
 def end_as_finished(me: Context[Any]) -> None:
-    machine_behind(me).stop_soon("finished")
+    machine = machine_behind(me)
+    if (scope := machine.hook_scope()) is None:
+        machine.stop_soon("finished")
+    else:
+        machine.finish(machine.visits[scope.index])
 
 
 def has_finished(me: Context[Any]) -> bool:
@@ -51,11 +56,15 @@ def has_finished(me: Context[Any]) -> bool:
 
 def remembers(me: Context[Any], history: Key) -> bool:
     machine = machine_behind(me)
-    return machine.plan.find(history) in (machine.history or ())
+    return machine.plan.find_in(machine.hook_scope(), history) in (machine.history or ())
 
 
 def states_above(me: Context[Any], targets: tuple[Key, ...]) -> list[Key]:
     """The ancestors of `targets`, with each history state replaced by where it leads."""
     machine = machine_behind(me)
-    nodes = resolve(tuple(map(machine.plan.find, targets)), machine.history)
-    return [ancestor.key for node in nodes for ancestor in node.ancestors[:-1]]
+    scope = machine.hook_scope()
+    nodes = resolve(tuple(machine.plan.find_in(scope, key) for key in targets), machine.history)
+    above = (ancestor for node in nodes for ancestor in node.ancestors[:-1])
+    return [
+        n.key if scope is None else n.aliases[scope] for n in above if scope in (None, *n.aliases)
+    ]

@@ -8,7 +8,6 @@ otherwise the earlier region's. No condition is asked twice in one search.
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -17,13 +16,14 @@ import attrs
 from ..chart.configuration import remember
 from ..chart.routes import resolve, row_domain
 from ..errors import ChartError, check_number, refuse_coroutine
+from .timers import spend_timer
 
 if TYPE_CHECKING:
     from ..chart.configuration import Candidate
     from ..chart.declarations import Animation
     from ..chart.plan import Choice, Node, Row
     from ..chart.routes import Route
-    from .instance import Instance, Visit
+    from .instance import Instance, Suspension, Visit
 
 
 @attrs.define(eq=False, weakref_slot=False)
@@ -36,6 +36,7 @@ class Move:
     domain: Node | None = None  # None if it stays
     animation: Animation | None = None
     already_there: bool = False  # an ANY row whose target is active
+    resumed: Suspension | None = None
     first_leaf: int = 0
     route: Route | None = None  # set when it fires
 
@@ -43,13 +44,15 @@ class Move:
 def select(machine: Instance, candidates: Sequence[Candidate], event: object) -> list[Move] | None:
     moves = None
     served = 0
+    content = None  # a chart whose ANY row has found it where it should be
     machine.hook = "when"
     for row, owner, leaves in candidates:
-        if served and not leaves & ~served:
+        if (served and not leaves & ~served) or (content is row.source and row.wildcard):
             continue
         if row.gated and machine.now < machine.opens_at(row):
             continue
         machine.visit = machine.visits[owner]
+        machine.scope = row.scope
         when = row.when
         if when is not None:
             if event is not None:
@@ -66,7 +69,8 @@ def select(machine: Instance, candidates: Sequence[Candidate], event: object) ->
         if move.already_there and event is None:
             if row.plain_timer:
                 spend_timer(machine, row)
-            break
+            content = row.source
+            continue
         waiting = leaves & ~served
         move.first_leaf = waiting & -waiting
         served |= leaves
@@ -74,24 +78,6 @@ def select(machine: Instance, candidates: Sequence[Candidate], event: object) ->
     if moves and len(moves) > 1:
         return _without_conflicts(moves)
     return moves
-
-
-def spend_timer(machine: Instance, row: Row) -> None:
-    """Keep a plain timer off for the rest of its visit."""
-    visit = machine.visits[row.source.index]
-    visit.deadlines = tuple(
-        math.inf if timer == row.timer else due for timer, due in enumerate(visit.deadlines)
-    )
-    plan_polling(machine)
-
-
-def plan_polling(machine: Instance) -> None:
-    earliest = math.inf
-    for row in machine.config.timed:
-        if (opens := machine.opens_at(row)) < earliest:
-            earliest = opens
-    machine.poll_at = earliest
-    machine.changed = True
 
 
 def earliest_timers_first(machine: Instance, candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -115,22 +101,48 @@ def _aim(machine: Instance, row: Row) -> Move | None:
     visit = machine.visit
     if not row.choices:
         return Move(row, visit, animation=row.animation)
-    stays_if_there = row.source.parent is None and not row.reenter
+    stays_if_there = row.wildcard and not row.reenter
     # Without an event, a draw would be repeated until it left the state it had chosen before.
     if stays_if_there and not row.on:
         for choice in row.choices:
-            if _is_there(machine, choice.targets or visit.way_back):
+            if not choice.resumes and _is_there(machine, _targets(machine, row, choice)):
                 return Move(row, visit, already_there=True)
     chosen = row.choices[0] if row.choices[0].weight is None else _draw(machine, row)
-    if chosen is None or not (targets := chosen.targets or visit.way_back):
+    if chosen is None or not (targets := chosen.targets or _targets(machine, row, chosen)):
         return None
+    if chosen.resumes and (resumed := _suspension_for(machine, row)):
+        return Move(row, visit, targets, resumed.domain, chosen.animation, resumed=resumed)
     if stays_if_there and _is_there(machine, targets):
         return Move(row, visit, already_there=True)
     real = targets if machine.history is None else resolve(targets, machine.history)
-    domain = row.domains.get(real) or remember(
-        row.domains, real, row_domain(row.source, real, row.reenter)
-    )
+    domain = row.domains.get(real) or remember(row.domains, real, row_domain(row, real))
     return Move(row, visit, targets, domain if domain.children else None, chosen.animation)
+
+
+def _targets(machine: Instance, row: Row, choice: Choice) -> tuple[Node, ...]:
+    if choice.targets:
+        return choice.targets
+    if choice.resumes:
+        suspension = _suspension_for(machine, row)
+        nodes = [visit.node for visit in suspension.visits] if suspension else []
+        mask = sum(node.bit for node in nodes)
+        return tuple(node for node in nodes if not node.below & mask)
+    visit = machine.visits[row.source.ancestors[0].index] if row.is_exit else machine.visit
+    # An included chart has no way back out of itself.
+    if row.scope is not None and not all(node.bit & row.scope.below for node in visit.way_back):
+        return ()
+    return visit.way_back
+
+
+def _suspension_for(machine: Instance, row: Row) -> Suspension | None:
+    """That of the source or its nearest ancestor, or else, and first for ANY, one inside."""
+    source = row.source
+    around = [source, *source.ancestors]
+    inside = [node for node in reversed(machine.config.nodes) if node.bit & source.below]
+    for node in inside + around if row.wildcard else around + inside:
+        if (suspension := machine.visits[node.index].suspension) is not None:
+            return suspension
+    return None
 
 
 def _is_there(machine: Instance, targets: tuple[Node, ...]) -> bool:
@@ -146,7 +158,7 @@ def _draw(machine: Instance, row: Row) -> Choice | None:
         weight = choice.weight
         if callable(weight):
             weight = check_number(weight(machine.me), "A weight", error=ChartError)
-        if weight and (choice.targets or machine.visit.way_back):
+        if weight and _targets(machine, row, choice):
             odds.append((choice, weight))
     machine.hook = "when"
     return machine.stream.pick(odds) if odds else None

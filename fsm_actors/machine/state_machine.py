@@ -76,11 +76,12 @@ class StateMachine(Generic[Data]):
         """The seed it was given, or the one it chose."""
         return self._solo.seed
 
-    def start(self) -> None:
-        """Enter the initial state."""
+    def start(self, state: Key | tuple[Key, ...] | None = None) -> None:
+        """Enter the initial state, or `state`."""
+        nodes = () if state is None else self._instance.plan.find_together(state)
         if self._instance.alive or self._instance.reason:
             raise RuntimeError(f"{self!r} can be started only once. Make a new StateMachine.")
-        self._solo.run(steps.start)
+        self._solo.run(steps.start, nodes)
 
     def update(self, dt: float) -> None:
         """Run one tick of `dt` seconds. Does nothing once the machine has ended."""

@@ -11,12 +11,16 @@ from collections import deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ..chart.routes import request_domain, resolve
+from ..chart.declarations import MAX_POSTPONED
+from ..chart.routes import Route, request_domain, resolve
 from ..errors import ChartError, label
-from .instance import Instance, Letter, Visit
+from .instance import EARLY, Instance, Letter, Run, Visit
+from .leaving import give_up, leave
+from .postponing import hold_the_rest, postpone
 from .records import Cause, Unhandled
 from .search import Move, earliest_timers_first, select
-from .transition import act, close_gate, leave, take
+from .timers import clock_of, review_rates, wind
+from .transition import act, close_gate, enter, take, take_stock
 
 if TYPE_CHECKING:
     from ..chart.configuration import Candidate, Dispatch
@@ -26,16 +30,29 @@ if TYPE_CHECKING:
     from .host import Asker
 
 MAX_STEPS = 1000
-MAX_POSTPONED = 1000
+MAX_FIRINGS = 100_000  # of rows with `rate` or `every`, in one tick
 _TRAIL = 60
 
 
-def start(machine: Instance) -> None:
+def start(machine: Instance, states: tuple[Node, ...] = ()) -> None:
     root = machine.plan.nodes[0]
     machine.alive = True
     machine.visits[0] = visit = Visit(root, machine.next_serial(), machine.now)
-    machine.released = deque(machine.take_postponed()) or None
-    take(machine, [Move(None, visit, root.initial, root)], Cause.START)
+    machine.released = deque(machine.take_runs()) or None
+    take(machine, [Move(None, visit, states or root.initial, root)], Cause.START)
+    settle(machine)
+
+
+def enter_new_states(machine: Instance, nodes: tuple[Node, ...]) -> None:
+    """Those that a changed chart has gained among the active ones. They have stand-in visits."""
+    leaf = next((node for node in nodes if not node.children), nodes[-1])
+    entered = sum(node.bit for node in nodes)
+    machine.host.moved(Route((), nodes, 0, entered, (), None, leaf), Cause.START)
+    machine.in_transition = True
+    for node in nodes:
+        enter(machine, Visit(node, machine.next_serial(), machine.now), None)
+    take_stock(machine)
+    machine.in_transition = False
     settle(machine)
 
 
@@ -44,7 +61,7 @@ def handle(
 ) -> None:
     machine.sender, machine.asker = sender, asker
     _deliver(machine, event, None)
-    if machine.pending or machine.changed or asker is not None or machine.config.immediate:
+    if machine.pending or machine.changed or asker is not None or machine.config.eager:
         settle(machine)
     else:
         machine.hook = machine.event = machine.sender = None
@@ -108,7 +125,9 @@ def stop(machine: Instance, reason: StopReason) -> None:
     machine.updating = ()
     machine.poll_at = math.inf
     for visit in reversed([visit for visit in machine.visits if visit]):
-        leave(machine, visit.node)
+        leave(machine, visit)
+    while machine.loose:
+        give_up(machine, machine.loose[-1])
     for task in machine.tasks or ():
         task.cancel()
     machine.tasks = machine.scheduled = machine.raised = machine.request = machine.hook = None
@@ -134,19 +153,24 @@ def settle(machine: Instance, events: bool = True) -> None:
             return
         elif machine.raised:
             letter = machine.raised.popleft()
-            if letter.only_for is None or not letter.only_for.ended:
+            if (owner := letter.only_for) is None or not (owner.ended or owner.held is not None):
                 _deliver(machine, letter.event, letter)
+            elif owner.held is not None:
+                owner.held += (letter.event,)
         elif machine.released:
-            letter = machine.released[0]
+            letter = machine.released[0].letters[0]
             if machine.asker is not None or letter.asker is not None:
                 _close_letter(machine)
-            if not _offer_again(machine, machine.released.popleft()):
+            if not _offer_again(machine, machine.released):
                 continue
             if letter.serial <= older:
                 steps = 0  # a backlog is not a cycle
         elif machine.reason is None:
             machine.pending = False
-            break
+            if machine.config.varying:
+                review_rates(machine)
+            if not machine.pending:
+                break
         steps += 1
         if steps > MAX_STEPS - _TRAIL:
             trail = [*(trail or ()), _describe_step(machine)][-_TRAIL:]
@@ -186,12 +210,17 @@ def _deliver(machine: Instance, event: object, raised: Letter | None) -> None:
     reacted = False
     for candidate in dispatch.reactions:
         row = candidate[0]
+        owner = machine.config.first_leaf
+        if row.scope is not None:
+            if not machine.is_active(row.source):
+                continue  # An earlier reaction has left its chart.
+            owner = machine.config.owner_of(row)
         if row.gated or row.when is not None:
-            if not select(machine, (candidate,), event):
+            if not select(machine, ((row, owner, candidate[2]),), event):
                 continue
             close_gate(machine, row)
         reacted = True
-        act(machine, row, machine.visits[machine.config.first_leaf], row.source, row.animation)
+        act(machine, row, machine.visits[owner], row.source, row.animation)
         if machine.pending and (machine.request or machine.reason):
             settle(machine, events=False)
             if not machine.alive:
@@ -212,34 +241,31 @@ def _offer(machine: Instance, dispatch: Dispatch, letter: Letter | None, reacted
             asker = machine.asker if machine.asker and not machine.asker.replied else None
             letter = Letter(event, machine.sender, asker)
         letter.reacted = reacted
-        _postpone(machine, letter, dispatch.holder)
+        postpone(machine, letter, machine.visits[dispatch.holder.index])
         return False
     elif not reacted and (letter is None or letter.only_for is None):
         machine.host.report(Unhandled, event)
     return True
 
 
-def _postpone(machine: Instance, letter: Letter, holder: Node) -> None:
-    if machine.postponed is None:
-        machine.postponed = []
-    letter.holder = machine.visits[holder.index]
-    if len(machine.postponed) >= MAX_POSTPONED:
-        machine.hook, machine.visit = "postpone", letter.holder
-        raise ChartError(
-            f"{label(holder.key)} has postponed {MAX_POSTPONED:,} events, which is the limit. "
-            "Leave the state sooner, or handle the event in it."
-        )
-    letter.serial = letter.serial or machine.next_serial()
-    machine.postponed.append(letter)
-    if letter.asker is not None:
-        machine.asker = None
-
-
-def _offer_again(machine: Instance, letter: Letter) -> bool:
+def _offer_again(machine: Instance, released: deque[Run]) -> bool:
+    """The oldest of them."""
+    run = released[0]
+    letter = run.letters.popleft()
+    if not run.letters:
+        released.popleft()
     if letter.only_for is not None and letter.only_for.ended:
         return False
     machine.event, machine.sender, machine.asker = letter.event, letter.sender, letter.asker
-    return _offer(machine, machine.config.dispatch(letter.event), letter, letter.reacted)
+    dispatch = machine.config.dispatch(letter.event)
+    if _offer(machine, dispatch, letter, letter.reacted):
+        return True
+    # With no row to try, the rest of its run would be postponed too. A chart with the usual limit
+    # still has its immediate rows tried after each, which may draw random numbers.
+    may_skip = not machine.config.immediate or machine.plan.max_postponed > MAX_POSTPONED
+    if run.letters and not dispatch.rows and may_skip:
+        hold_the_rest(machine, run)
+    return False
 
 
 def _deliver_scheduled(machine: Instance) -> None:
@@ -255,7 +281,11 @@ def _deliver_scheduled(machine: Instance) -> None:
 
 
 def _poll(machine: Instance, began: int) -> None:
-    late = _ring_timers(machine, began) if machine.config.staying_timers else ()
+    if clocked := bool(machine.config.clocked):
+        _fire_clocks(machine)
+        if not machine.alive:
+            return
+    late = _ring_timers(machine, began, clocked) if machine.config.staying_timers else ()
     if not machine.alive or not (machine.config.polled or late):
         return
     candidates: Sequence[Candidate] = machine.config.polled
@@ -270,6 +300,28 @@ def _poll(machine: Instance, began: int) -> None:
         _ring(machine, candidate, visit)
 
 
+def _fire_clocks(machine: Instance) -> None:
+    """In the order in which they fell due, also those of the states that they enter."""
+    for _ in range(MAX_FIRINGS):
+        if not machine.alive or not machine.config.clocked:
+            return
+        candidate = min(machine.config.clocked, key=lambda each: clock_of(machine, each[0]).due)
+        due, error, _ = clock_of(machine, row := candidate[0])
+        if due * EARLY > machine.now:
+            return
+        machine.moment = due, error
+        try:
+            wind(machine, row)
+            _take_and_settle(machine, select(machine, (candidate,), None))
+        finally:
+            machine.moment = None
+    machine.hook, machine.in_transition = None, True  # It could only go on like this.
+    raise ChartError(
+        f"In chart {machine.plan.name!r}, rows with `rate` or `every` fell due over "
+        f"{MAX_FIRINGS:,} times in one tick, lastly the {row.place}. Slow it, or tick more often."
+    )
+
+
 def _still_to_poll(machine: Instance, rows: Sequence[Candidate], began: int) -> list[Candidate]:
     """A state entered in this tick waits for the next; after a change_state, so do its parents."""
     waiting = 0
@@ -279,11 +331,11 @@ def _still_to_poll(machine: Instance, rows: Sequence[Candidate], began: int) -> 
     return [candidate for candidate in rows if not candidate[0].source.bit & waiting]
 
 
-def _ring_timers(machine: Instance, began: int) -> list[tuple[Candidate, Visit]]:
+def _ring_timers(machine: Instance, began: int, clocked: bool) -> list[tuple[Candidate, Visit]]:
     """Fire the expired timers that stay. Return those that expired after one that leaves."""
     early, late = [], []
     config, opens_at = machine.config, machine.opens_at
-    if len(config.timed) == 1:  # nothing to put in order, and it is what made the tick poll
+    if len(config.timed) == 1 and not clocked:  # It is what made the tick poll.
         visit = machine.visits[config.timed[0].source.index]
         if visit.serial <= began:
             _ring(machine, config.staying_timers[0], visit)
@@ -303,9 +355,9 @@ def _ring_timers(machine: Instance, began: int) -> list[tuple[Candidate, Visit]]
 
 
 def _ring(machine: Instance, candidate: Candidate, visit: Visit) -> None:
-    if not visit.ended:
+    if machine.visits[visit.node.index] is visit:
         row = candidate[0]
-        owner = machine.visits[row.source.index or machine.config.first_leaf]
+        owner = machine.visits[machine.config.owner_of(row)]
         _take_and_settle(machine, [Move(row, owner, animation=row.animation)])
 
 

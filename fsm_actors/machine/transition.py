@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections import deque
 from typing import TYPE_CHECKING
 
+from ..chart.events import Finished
 from ..chart.routes import Route, find_route, record_history, resolve
 from ..chart.state import has_update
-from ..errors import ChartError, check_number, refuse_coroutine
-from .instance import Instance, Visit, no_update
+from ..errors import refuse_coroutine
+from .instance import Instance, Suspension, Visit, no_update
+from .leaving import attach, detach, give_up, leave, set_aside
 from .records import Cause
-from .search import Move, plan_polling, spend_timer
+from .search import Move
+from .timers import plan_polling, shift_times, spend_timer, start_timers
 from .tracing import trace, tracers
 
 if TYPE_CHECKING:
-    from ..chart.declarations import Animation, Delay
+    from ..chart.declarations import Animation
     from ..chart.plan import Node, Row
 
 # Looking a member up on its enum is slow in Python 3.11.
@@ -45,9 +47,8 @@ def take(machine: Instance, moves: list[Move], cause: object = None) -> None:
     ways_back: dict[Node, tuple[Node, ...]] = {}
     if moving:
         for move in reversed(moves):
-            for node in move.route.exits if move.route else ():
-                ways_back[node] = visits[node.index].way_back
-                leave(machine, node)
+            if move.route is not None:
+                _depart(machine, move, move.route, ways_back)
 
     for move in moves:
         if (row := move.row) is None:
@@ -75,12 +76,12 @@ def act(
     if (do := row.do) is not None:
         machine.hook = "do"
         machine.visit = visit
-        machine.task_owner = task_owner
+        machine.scope, machine.task_owner = row.scope, task_owner
         result = do(machine.me, machine.event) if row.on else do(machine.me)
         if result is not None:
             refuse_coroutine(result, "`do`", "Use me.start_task.")
     if animation is not None:
-        _animate(machine, animation, visit)
+        _animate(machine, animation, visit, row.scope)
 
 
 def close_gate(machine: Instance, row: Row) -> None:
@@ -94,41 +95,28 @@ def close_gate(machine: Instance, row: Row) -> None:
         spend_timer(machine, row)
 
 
-def leave(machine: Instance, node: Node) -> None:
-    visit = machine.visits[node.index]
-    try:
-        if visit.behavior is not None:
-            machine.hook, machine.visit = "exit", visit
-            visit.behavior.exit(machine.me)
-    finally:
-        visit.ended = True
-        visit.update = no_update
-        machine.visits[node.index] = None  # type: ignore[call-overload]
-        if machine.tasks:
-            for task in [task for task, owner in machine.tasks.items() if owner is node]:
-                del machine.tasks[task]
-                task.cancel()
-    if node.final:
-        _unfinish(machine, node)
-    if node.postpone and machine.postponed:
-        letters = machine.take_postponed()
-        machine.postponed = [e for e in letters if e.holder and not e.holder.ended]
-        machine.released = deque(e for e in letters if not e.holder or e.holder.ended)
-        machine.pending = True
-
-
-def set_timers(machine: Instance, visit: Visit) -> None:
-    machine.hook = "after"
-    for delay in visit.node.delays:
-        visit.deadlines += (machine.deadline(draw_delay(machine, delay)),)
-
-
-def draw_delay(machine: Instance, delay: Delay) -> float:
-    if isinstance(delay, tuple):
-        return delay[0] + (delay[1] - delay[0]) * machine.stream.random()
-    if callable(delay):
-        return check_number(delay(machine.me), "after", infinite=True, error=ChartError)
-    return delay
+def _depart(
+    machine: Instance, move: Move, route: Route, ways_back: dict[Node, tuple[Node, ...]]
+) -> None:
+    if move.row is not None and move.row.suspend:
+        ways_back |= {node: machine.visits[node.index].way_back for node in route.exits}
+        assert move.domain is not None
+        return set_aside(machine, route, move.domain, move.targets[0])
+    if (resumed := move.resumed) is not None:
+        assert resumed.holder is not None
+        detach(machine, machine.visits[resumed.holder.index], None)
+    for node in route.exits:
+        visit = machine.visits[node.index]
+        ways_back[node] = visit.way_back
+        # A state that is only entered again, as by a second stun, still leads back.
+        if (
+            visit.suspension is not None
+            and resumed is None
+            and node.bit & route.enter_mask
+            and not visit.suspension.domain.bit & route.exit_mask
+        ):
+            detach(machine, visit, node)
+        leave(machine, visit)
 
 
 def _arrive(
@@ -138,22 +126,28 @@ def _arrive(
     ways_back: dict[Node, tuple[Node, ...]],
     cause: object,
 ) -> None:
-    machine.config = config = machine.plan.configuration(mask)
+    machine.config = machine.plan.configuration(mask)
     machine.poll_at = math.inf
     for move in moves:
         if (route := move.route) is not None:
             machine.host.moved(route, cause if cause is not None else _cause_of(move))
             for node in route.enters:
                 machine.serial = serial = machine.serial + 1
+                if move.resumed is not None and _resume(machine, node, move, move.resumed):
+                    continue
                 way_back = ways_back.get(node, route.left)
-                _enter(
-                    machine, Visit(node, serial, machine.now, route.source, way_back), move, route
-                )
+                enter(machine, Visit(node, serial, machine.now, route.source, way_back), move)
+            if move.resumed is not None:
+                give_up(machine, move.resumed)  # It is empty by now.
+    take_stock(machine)
 
-    visits = machine.visits
-    if config.nodes[0].delays and not visits[0].deadlines:
-        machine.visit = visits[config.first_leaf]
-        set_timers(machine, visits[0])
+
+def take_stock(machine: Instance) -> None:
+    """Once all the states have been entered."""
+    config, visits = machine.config, machine.visits
+    for node in config.late_timers:
+        if not (visit := visits[node.index]).deadlines and not visit.clocks:
+            start_timers(machine, visit)
     updating: tuple[Visit, ...] = ()
     for node in config.nodes:
         if node.behavior is not None and visits[node.index].update is not no_update:
@@ -163,22 +157,19 @@ def _arrive(
 
 
 def _cause_of(move: Move) -> Cause:
-    return _TIMER if move.row and move.row.plain_timer else _CONDITION
+    row = move.row
+    return _TIMER if row and (row.plain_timer or row.clock is not None) else _CONDITION
 
 
-def _enter(machine: Instance, visit: Visit, move: Move, route: Route) -> None:
+def enter(machine: Instance, visit: Visit, move: Move | None) -> None:
     node = visit.node
     machine.visits[node.index] = visit
+    if machine.loose:
+        attach(machine, visit)
     if tracers:
         trace(machine.plan, node)
-    # The row's animation stands in for those of all the states on the way to its target.
-    override = move.animation if node.bit & route.target.line else None
-    played = override is not None and (
-        node is not route.target or _animate(machine, override, move.visit)
-    )
-    if node.animation is not None and not played:
-        _animate(machine, node.animation, visit)
-
+    if node.animation is not None or (move is not None and move.animation is not None):
+        _animate_entry(machine, visit, move)
     machine.visit = visit
     if node.behavior is not None:
         machine.hook = "enter"
@@ -188,25 +179,56 @@ def _enter(machine: Instance, visit: Visit, move: Move, route: Route) -> None:
             visit.update = behavior.update
         behavior.enter(machine.me)
         visit.behavior = behavior  # only now is an `exit` owed
-    if node.delays:
-        set_timers(machine, visit)
+    if (node.timers or node.clocks) and node.includes is None:
+        start_timers(machine, visit)
     if node.final:
-        parent = node.ancestors[0]
-        if parent.parent is None:
-            machine.stop_soon("finished")
-        else:
-            machine.finish(machine.visits[parent.index])
+        _finish_parent(machine, node)
 
 
-def _unfinish(machine: Instance, final: Node) -> None:
-    for depth, ancestor in enumerate(final.ancestors):
-        if depth and not ancestor.parallel:
-            break
-        machine.visits[ancestor.index].finished = False
+def _resume(machine: Instance, node: Node, move: Move, suspension: Suspension) -> bool:
+    """False for a state that the chart has gained since."""
+    visit = next((visit for visit in suspension.visits if visit.node is node), None)
+    if visit is None:
+        return False
+    suspension.visits.remove(visit)
+    machine.visits[node.index] = visit
+    held, visit.held, visit.serial = visit.held, None, machine.serial
+    shift_times(machine, visit, 1)
+    for event in held or ():
+        machine.raise_event(event, visit if isinstance(event, Finished) else None)
+    _animate_entry(machine, visit, move)
+    if (behavior := visit.behavior) is not None:
+        cls: type = type(behavior)
+        if has_update(cls):
+            visit.update = behavior.update
+        machine.hook, machine.visit = "resume", visit
+        behavior.resume(machine.me)
+    if node.final:
+        _finish_parent(machine, node)
+    return True
 
 
-def _animate(machine: Instance, animation: Animation, visit: Visit) -> bool:
-    machine.hook, machine.visit = "animation", visit
+def _finish_parent(machine: Instance, final: Node) -> None:
+    parent = final.ancestors[0]
+    if parent.parent is None:
+        machine.stop_soon("finished")
+    else:
+        machine.finish(machine.visits[parent.index])
+
+
+def _animate_entry(machine: Instance, visit: Visit, move: Move | None) -> None:
+    node = visit.node
+    # The row's animation stands in for those of all the states on the way to its target.
+    if move and move.route and move.animation is not None and node.bit & move.route.target.line:
+        scope = None if move.row is None else move.row.scope
+        if node is not move.route.target or _animate(machine, move.animation, move.visit, scope):
+            return
+    if node.animation is not None:
+        _animate(machine, node.animation, visit, node.scope)
+
+
+def _animate(machine: Instance, animation: Animation, visit: Visit, scope: Node | None) -> bool:
+    machine.hook, machine.visit, machine.scope = "animation", visit, scope
     name = animation if isinstance(animation, str) else animation(machine.me)
     if name is not None:
         machine.play(name)

@@ -22,7 +22,7 @@ from .ticker import Ticker
 if TYPE_CHECKING:
     from ..chart.plan import Node
     from ..engine.actor import Actor
-    from ..engine.engine import Engine
+    from ..engine.engine import Engine, Work
     from ..storage.files import FilePath
 
 
@@ -39,6 +39,7 @@ class TrioDriver(Driver):
         self._stepping = trio.StrictFIFOLock()
         self._thread = threading.get_ident()
         engine.after_tick.append(LagWatch(engine, self.clock))
+        self.start_requested()  # by states that a restore has entered
 
     def check_caller(self, what: str) -> None:
         if threading.get_ident() != self._thread:
@@ -96,6 +97,9 @@ class TrioDriver(Driver):
         self.ticker.settle_now()
         if self.engine.errors:
             raise self.engine.closed_error("The world has closed.")
+
+    def finish_now(self, work: Work) -> None:
+        self.ticker.finish_now(work)
 
     async def settle(self) -> None:
         await self._settle(self.clock.due())

@@ -97,21 +97,20 @@ class Ticker:
 
     def settle_now(self) -> None:
         """Do in the caller's task what this one would do next, until the world is settled."""
-        engine = self._engine
-
-        def finish(work: Work) -> None:
-            for jobs in work:
-                self._start_tasks(jobs)
-                for batch, job in jobs.items():
-                    engine.perform(batch, job)
-                    self.tasks.follow_up(batch)
-
+        engine, finish = self._engine, self.finish_now
         finish(iter([self.tasks.take_back()]))
         finish(self._work)
         while not engine.errors and (
             engine.inbox.pending or engine.time.tick < self._driver.ticks_done()
         ):
             finish(self._round() if self._input_is_next(self._clock.target()) else self._tick())
+
+    def finish_now(self, work: Work) -> None:
+        for jobs in work:
+            self._start_tasks(jobs)
+            for batch, job in jobs.items():
+                self._engine.perform(batch, job)
+                self.tasks.follow_up(batch)
         self.nudge()
 
     # When input is handled.

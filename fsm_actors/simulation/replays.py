@@ -16,7 +16,7 @@ import attrs
 import trio
 
 from ..chart.chart import Chart
-from ..engine.inbox import Command, Input
+from ..engine.inbox import Assignment, Command, Input
 from ..engine.restoring import read_on_error
 from ..engine.tasks import Task
 from ..engine.waiters import Ask
@@ -67,7 +67,10 @@ class Divergence:
 
 @attrs.frozen(kw_only=True)
 class ReplayResult:
-    """Where a replay ended. `cut_off` says that the recording has no ending, as after a kill."""
+    """Where a replay ended. `cut_off` says that the recording has no ending, as after a kill.
+
+    `stopped` says why it could go no further, if it came to a reload and had no charts for that.
+    """
 
     seed: int
     ticks: int
@@ -75,21 +78,30 @@ class ReplayResult:
     divergence: Divergence | None
     digests_checked: int
     cut_off: bool
+    stopped: str | None = None
 
 
 class Replay:
     """A paused `world`, and the recorded input that it has yet to be given. Made by `open_replay`.
 
-    `last_tick` is where the recording ends. `divergence` is `None` for as long as the two match.
+    `last_tick` is where the recording ends. `divergence` is `None` for as long as the two match,
+    and `stopped` unless it has come to a reload for which it has no charts.
     """
 
     def __init__(
-        self, world: World, place: str, catalog: Catalog, header: Document, entries: list[Document]
+        self,
+        world: World,
+        place: str,
+        catalogs: list[Catalog],
+        header: Document,
+        entries: list[Document],
     ) -> None:
         self.world = world
         self.last_tick: int = entries[-1]["tick"] if entries else world.tick
         self.divergence: Divergence | None = None
-        self._place, self._catalog, self._header = place, catalog, header
+        self.stopped: str | None = None
+        self._place, self._header = place, header
+        self._catalog, *self._reloads = catalogs
         self._entries = deque(entries)
         self._cut_off = not (entries and entries[-1].get("end"))
         self._checked, self._last_match = 0, world.tick
@@ -97,7 +109,7 @@ class Replay:
     async def advance(self, until: int | None = None) -> None:
         """Run to that tick and the input that followed it, or to the end, or to a divergence."""
         limit = math.inf if until is None else check_count(until, "until", least=0)
-        while self._entries and self.divergence is None:
+        while self._entries and self.divergence is None and self.stopped is None:
             entry = self._entries[0]
             if (ticks := min(entry["tick"], limit) - self.world.tick) > 0:
                 await self.world.step(int(ticks))
@@ -108,6 +120,8 @@ class Replay:
                 for item in entry.get("input", ()):
                     self._give(item)
             with trio.CancelScope(shield=True):
+                if "reload" in entry:
+                    await self._reload(entry)
                 await self.world.settle()
             if "digest" in entry:
                 self._compare(entry)
@@ -121,23 +135,41 @@ class Replay:
             divergence=self.divergence,
             digests_checked=self._checked,
             cut_off=self._cut_off,
+            stopped=self.stopped,
         )
+
+    async def _reload(self, entry: Document) -> None:
+        given = self._reloads.pop(0).charts if self._reloads else {}
+        if missing := [name for name in entry["reload"] if name not in given]:
+            self.stopped = (
+                f"At tick {entry['tick']} the run reloaded {', '.join(map(repr, missing))}. To go "
+                "on, give the replay those charts as they were then, in `reloads`."
+            )
+            return
+        charts = {name: given[name] for name in entry["reload"]}
+        migrate = (lambda _: entry["migrated"]) if "migrated" in entry else None
+        await self.world.reload(charts.values(), migrate=migrate)
+        self._catalog = self._catalog.with_charts(charts)
 
     def _give(self, tree: Document) -> None:
         driver = driver_of(self.world)
         engine = driver.engine
-        item = self._catalog.revive(tree, tree.get("spawn"))
+        actor = engine.actors.get(self._catalog.revive(tree["actor"]))
+        item = self._catalog.revive(tree, tree.get("spawn") or (actor.plan.name if actor else None))
         if "spawn" in item:
             # Whoever has that name should have stopped by now.
             if holder := engine.directory.by_name.get(item["name"]):
                 return self._diverge(self.world.tick, (str(holder),))
             chart, policy = self._catalog.chart(item["spawn"]), read_on_error(item["on_error"])
             own = None if policy == engine.options.on_error else policy
-            driver.spawn(chart, item["data"], item["name"], item["tags"], own, replayed=True)
-        elif (actor := engine.actors.get(item["actor"])) is None:
+            state = item.get("state")
+            driver.spawn(chart, item["data"], item["name"], item["tags"], own, state, replayed=True)
+        elif actor is None:
             return  # it had stopped by the time the input was handled
         elif "stop" in item:
             driver.accept(Input(actor, Command.STOP))
+        elif "set" in item:
+            driver.accept(Input(actor, Command.EVENT, Assignment(item["set"]), Ask(None)))
         elif "task" in item:
             for task in actor.instance.tasks or ():
                 if isinstance(task, Task) and task.number == item["task"]:
@@ -174,29 +206,34 @@ async def open_replay(
     classes: Iterable[type] = (),
     observer: Callable[[Record], object] | None = None,
     space: Space | None = None,
+    reloads: Iterable[ReplaySource] = (),
 ) -> AsyncIterator[Replay]:
     """Step through a recording: `await it.advance(tick)`, then look at `it.world`.
 
     `source` is the scenario, or a list of the charts. No task is started, and no exit hook runs
     at the end. `params` is needed only for those that have no form as text, and `space` for a
-    map that is not the scenario's.
+    map that is not the scenario's. `reloads` has a source for each reload in the recording.
     """
     header, entries = _read_recording(path)
-    if isinstance(source, Iterable) and not isinstance(source, str):
-        catalog = Catalog(source, classes)
-    else:
-        scenario = load_scenario(source)
-        params, seed = read_origin(scenario, path, header, params or {})
-        declared = options_of(scenario, params, seed)
+    catalogs, classes = [], list(classes)
+    for each in source, *reloads:
+        if isinstance(each, Iterable) and not isinstance(each, str):
+            catalogs.append(Catalog(each, classes))
+            continue
+        scenario = load_scenario(each)
+        values, seed = read_origin(scenario, path, header, params or {})
+        declared = options_of(scenario, values, seed)
         space = declared["space"] = space or declared.get("space")
-        charts, found = await find_charts_on_trio(scenario, params, declared | {"seed": seed})
-        catalog = Catalog(charts, [*classes, *found])
+        charts, found = await find_charts_on_trio(scenario, values, declared | {"seed": seed})
+        catalogs.append(Catalog(charts, [*classes, *found]))
     options = {"actors_per_task": DEFAULT_ACTORS_PER_TASK, "observer": observer, "space": space}
-    driver = resume(functools.partial(TrioDriver, runs_tasks=False), path, header, catalog, options)
+    driver = resume(
+        functools.partial(TrioDriver, runs_tasks=False), path, header, catalogs[0], options
+    )
     async with running(driver) as world:
         try:
             await world.settle()
-            yield Replay(world, os.fspath(path), catalog, header, entries)
+            yield Replay(world, os.fspath(path), catalogs, header, entries)
         finally:
             driver.abandon()
 
@@ -210,12 +247,13 @@ def replay(
     classes: Iterable[type] = (),
     observer: Callable[[Record], object] | None = None,
     space: Space | None = None,
+    reloads: Iterable[ReplaySource] = (),
 ) -> ReplayResult:
     """Play a recording flat out, up to the tick `until`. See `open_replay` for the rest."""
 
     async def play() -> ReplayResult:
         async with open_replay(
-            source, path, params, classes=classes, observer=observer, space=space
+            source, path, params, classes=classes, observer=observer, space=space, reloads=reloads
         ) as playing:
             await playing.advance(until)
             return playing.result()

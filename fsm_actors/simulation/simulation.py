@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 from ..asyncio.handles import World as AsyncioWorld
@@ -16,7 +16,7 @@ from ..engine.options import check_params
 from ..errors import ScenarioError, check_count, suggest
 from ..machine.records import Record, in_turn
 from ..runtime.lifetime import open_world
-from ..storage.files import FilePath
+from ..storage.files import FilePath, Migrate
 from ..world.driver import Driver
 from ..world.opening import prepare
 from ..world.ref import ActorRef, actor_of
@@ -32,7 +32,9 @@ from .tables import Row
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from ..chart.chart import Chart
     from ..engine.actor import Actor
+    from ..engine.reloading import ReloadReport
 
 # A Simulation has no clock, and takes these from its own arguments or from the scenario.
 _NOT_OPTIONS = ("paused", "restore", "params")
@@ -128,6 +130,18 @@ class Simulation:
         actor = self._find(who, "Simulation.ask")
         self._driver.checked_input(actor, event)
         return self._driver.ask_now(actor, event)
+
+    def set(self, who: ActorRef[Any] | ActorId | str, /, **fields: Any) -> None:
+        """Assign fields of that actor's data now, as `ref.set` does."""
+        actor = self._find(who, "Simulation.set")
+        self._driver.ask_now(actor, self._driver.checked_assignment(actor, fields))
+
+    def reload(
+        self, charts: Iterable[Chart[Any]], *, migrate: Migrate | None = None, dry_run: bool = False
+    ) -> ReloadReport:
+        """Give all actors the chart of the same name from `charts`, as `world.reload` does."""
+        with self._driver.uninterrupted():
+            return self._driver.reload(charts, migrate, dry_run)
 
     def close(self) -> None:
         """Handle the accepted input and run the exit hooks. May be repeated."""

@@ -39,13 +39,16 @@ class KnownClasses:
         for thing in reachable([*self._charts.values(), *self._extra, *vars(events).values()]):
             if isinstance(thing, type):
                 self._by_name[thing.__name__].append(thing)
-        self.find = functools.cache(self._find)
+        self._found = functools.cache(self._find)
+
+    def find(self, stored: str, chart: str | None, any_kind: bool = False) -> type:
+        """`any_kind` is for a class that is itself the value, so that no instance is made."""
+        return self._found(stored, chart, any_kind)
 
     def find_exception(self, name: str) -> type | None:
         return next((c for c in self._by_name.get(name, ()) if issubclass(c, Exception)), None)
 
-    def _find(self, stored: str, chart: str | None, any_kind: bool = False) -> type:
-        """`any_kind` is for a class that is itself the value, so that no instance is made."""
+    def _find(self, stored: str, chart: str | None, any_kind: bool) -> type:
         module, _, full_name = stored.rpartition(":")
         name = full_name.rpartition(".")[2]
         found = self._by_name.get(name, [])
@@ -58,7 +61,9 @@ class KnownClasses:
             lambda cls: _home(cls.__module__) == _home(module),
             _is_plain,
             lambda cls: own is not None and cls is own.data_class,
+            lambda cls: own is not None and any(cls is part for part in _parts_of(own)),
             lambda cls: own is not None and any(cls is thing for thing in reachable([own])),
+            _is_current,
             lambda cls: not any(_supersedes(other, cls) for other in self._by_name[name]),
             lambda cls: cls in self._extra,
         ):
@@ -86,6 +91,11 @@ def reachable(roots: Iterable[object]) -> Iterator[object]:
 def _home(module: str) -> str:
     """The library's own classes may move within it from one release to the next."""
     return _PACKAGE if module.startswith(f"{_PACKAGE}.") else module
+
+
+def _is_current(cls: type) -> bool:
+    """False for one that a reload of its module has left behind."""
+    return getattr(sys.modules.get(cls.__module__), cls.__qualname__, None) is cls
 
 
 def _supersedes(cls: type, other: type) -> bool:
@@ -138,8 +148,9 @@ def _parts_of(chart: Chart[Any]) -> list[object]:
     parts: list[object] = [declared.data_class]
     for state in declared.states.values():
         parts += [state.key, state.behavior, state.animation, *state.postpone]
+        parts += [key for _, key in state.aliases]
     for row in declared.rows:
-        parts += [*row.on, row.when, row.do, row.after, row.animation]
+        parts += [*row.on, row.when, row.do, row.after, row.rate, row.every, row.animation]
     return parts
 
 

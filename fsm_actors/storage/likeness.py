@@ -44,16 +44,17 @@ def _plans_are_alike(first: Plan, second: Plan) -> bool:
 
 
 def _parts_of(plan: Plan) -> list[object]:
-    parts: list[object] = [plan.data_class, plan.public]
+    parts: list[object] = [plan.data_class, plan.public, plan.max_postponed]
     for node in plan.nodes:
         parts += [node.key, node.parent, node.behavior, node.animation, node.final, node.parallel]
-        parts += [node.history, node.postpone, node.initial, node.delays]
+        parts += [node.history, node.postpone, node.initial, node.scope]
         for row in node.rows:
-            parts += [row.number, row.on, row.when, row.do, row.animation, row.timer, row.cooldown]
+            parts += [row.number, row.on, row.when, row.do, row.animation, row.after, row.cooldown]
+            parts += [row.rate, row.every, row.suspend, row.id, row.scope, row.wildcard]
             parts += [
                 row.immediate,
                 row.reenter,
-                [(c.targets, c.weight, c.animation) for c in row.choices],
+                [(c.targets, c.weight, c.animation, c.resumes) for c in row.choices],
             ]
     return parts
 

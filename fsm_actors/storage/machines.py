@@ -1,17 +1,19 @@
 """Saving a `StateMachine` that runs alone, and changing what a save holds."""
 
-import ast
+import logging
 import os
-import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from ..chart.chart import Chart
-from ..chart.events import Key
+from ..chart.plan import Node, Plan
 from ..errors import ChartError
+from ..machine import steps
+from ..machine.fitting import reinstate
 from ..machine.instance import Instance
+from ..machine.names import Entry, Match, names_of
 from ..machine.records import Record
-from ..machine.snapshot import capture, key_name, reinstate
+from ..machine.snapshot import capture
 from ..machine.state_machine import StateMachine, solo_of
 from .classes import KnownClasses
 from .errors import SaveError, reading
@@ -21,10 +23,7 @@ from .revive import Reviver
 
 Data = TypeVar("Data")
 
-# In the name of a row: "from ['a', 'b'] on Damage to ['c']".
-_LIST_OF_STATES = re.compile(
-    r"""\b(from|to) (\[(?:(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?:, )?)*\])"""
-)
+logger = logging.getLogger("fsm_actors")
 
 
 def save_machine(machine: StateMachine[Any], path: FilePath) -> None:
@@ -36,7 +35,8 @@ def save_machine(machine: StateMachine[Any], path: FilePath) -> None:
     instance = solo.instance
     timing = {"seed": solo.seed, "tick": solo.tick, "time": solo.timing}
     saved = encode_owned(repr(machine), capture(instance, instance.now))
-    write_save(path, "machine save", encode_owned("the machine", timing), [saved])
+    head = encode_owned("the machine", timing) | {"charts": tables_of([instance.plan])}
+    write_save(path, "machine save", head, [saved])
 
 
 def load_machine(
@@ -58,50 +58,30 @@ def load_machine(
         machine = StateMachine(chart, saved["data"], seed=seed, observer=observer)
         solo = solo_of(machine)
         solo.set_timing(document["tick"], document["time"])
-        reinstate_saved(solo.instance, saved, solo.instance.now)
+        match = match_in(document, solo.instance.plan)
+        new_states = reinstate_saved(solo.instance, saved, solo.instance.now, match)
+    for doubt in match.doubts:
+        logger.warning("%s: %s", os.fspath(path), doubt)
+    if new_states:
+        solo.run(steps.enter_new_states, new_states)
     return machine
 
 
-def reinstate_saved(machine: Instance, saved: Document, now: float) -> None:
+def tables_of(plans: Iterable[Plan]) -> Document:
+    """What a file says of its charts, so that their rows can be found again when they change."""
+    tables = {plan.name: [list(row) for row in names_of(plan).table.values()] for plan in plans}
+    return dict(sorted(tables.items()))
+
+
+def match_in(document: Document, plan: Plan) -> Match:
+    table = document.get("charts", {}).get(plan.name)
+    return Match(names_of(plan), None if table is None else [Entry(*row) for row in table])
+
+
+def reinstate_saved(
+    machine: Instance, saved: Document, now: float, match: Match
+) -> tuple[Node, ...]:
     try:
-        reinstate(machine, saved, now)
+        return reinstate(machine, saved, now, match)
     except ChartError as error:
         raise SaveError(f"{error} To adapt the file to the chart, pass migrate=.") from None
-
-
-def rename_state(save: Document, chart: str, old: Key, new: Key) -> None:
-    """For a `migrate` function: rename a state wherever the actors of that chart mention it."""
-    before, after = key_name(old), key_name(new)
-
-    def name(key: str | None) -> str | None:
-        return after if key == before else key
-
-    def in_list(found: re.Match[str]) -> str:
-        keys = [after if key == before else key for key in ast.literal_eval(found[2])]
-        return f"{found[1]} {sorted(keys) if found[1] == 'from' else keys}"
-
-    def rows(timers: dict[str, object]) -> dict[str, object]:
-        return {_LIST_OF_STATES.sub(in_list, row): due for row, due in timers.items()}
-
-    for actor in save["actors"]:
-        if actor["chart"] != chart:
-            continue
-        states = actor.get("states", {})
-        visits = states.get("$dict") or list(states.items())  # the first, if a key starts with $
-        if visits:
-            actor["states"] = {"$dict": [[name(key), visit] for key, visit in visits]}
-            if not any(key.startswith("$") for key, _ in actor["states"]["$dict"]):
-                actor["states"] = dict(actor["states"]["$dict"])
-        for _, visit in visits:
-            visit["previous"] = name(visit["previous"])
-            visit["way_back"] = [name(key) for key in visit["way_back"]]
-            visit["timers"] = rows(visit["timers"])
-        for part in ("timers", "cooldowns"):
-            if part in actor:
-                actor[part] = rows(actor[part])
-        for entry in actor.get("postponed", ()):
-            entry["by"] = name(entry["by"])
-        for names in (*actor.get("history", ()), actor.get("tasks", [])):
-            names[:] = map(name, names)
-        if isinstance(shown := actor.get("shown"), dict):
-            shown["states"] = [name(key) for key in shown["states"]]

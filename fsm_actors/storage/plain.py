@@ -50,6 +50,14 @@ def is_plain(value: object) -> bool:
     return True
 
 
+def is_opaque(value: object) -> bool:
+    """Whether no value of its class is plain."""
+    cls: type = type(value)
+    if value is None or cls in _WRITERS or cls in (str, int, float, bool, ActorId):
+        return False
+    return not isinstance(value, Enum) and _writer_for(cls) is _REFUSE
+
+
 def encode_owned(owner: str, fields: Mapping[str, object]) -> dict[str, Any]:
     """For a file. `owner` is named in the error if a value is not plain."""
     return Encoder().owned(owner, fields)
@@ -371,6 +379,7 @@ class Encoder:
 
 Writer = Callable[[Encoder, Any, int], Any]
 _WRITERS, _writer_for = Encoder.common_writers(), Encoder.writer_for
+_REFUSE = _writer_for(object)
 
 
 @functools.lru_cache(maxsize=1024)

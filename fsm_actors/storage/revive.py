@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Container
-from typing import Any, TypeGuard
+from typing import Any, Protocol, TypeGuard
 
 import attrs
 
@@ -14,7 +14,6 @@ from ..chart.ids import ActorId
 from ..chart.view import VIEW_FIELDS, view_class
 from ..errors import suggest
 from .arrays import make_array, make_scalar
-from .classes import KnownClasses
 from .enums import find_member
 from .errors import MIGRATE, SaveError
 from .layout import HASH_CACHE, Layout, is_immutable, layout_of
@@ -38,10 +37,16 @@ _NESTED = frozenset({list, dict})
 _BESIDE_A_TAG = ("$same", "$more")
 
 
+class Classes(Protocol):
+    def find(self, stored: str, chart: str | None, any_kind: bool = False) -> type: ...
+
+    def find_exception(self, name: str) -> type | None: ...
+
+
 class Reviver:
     """Decodes the values of one actor, which may share objects among themselves."""
 
-    def __init__(self, classes: KnownClasses, chart: str | None = None) -> None:
+    def __init__(self, classes: Classes, chart: str | None = None) -> None:
         self._classes = classes
         self._chart = chart
         self._shared: dict[int, tuple[object, object]] = {}  # by mark, a tree and its value

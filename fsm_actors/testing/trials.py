@@ -15,7 +15,9 @@ import attrs
 from ..chart.chart import Chart
 from ..errors import NeedsWorld, refuse_coroutine
 from ..machine import steps
+from ..machine.postponing import postponed_letters
 from ..machine.state_machine import StateMachine, solo_of
+from ..machine.timers import clock_of
 from ..storage.layout import field_names
 
 # Seconds for which to wait on a state that nothing says will ever change.
@@ -98,7 +100,10 @@ class Trial:
         facts: list[object] = [
             *((name, repr(value)) for name, value in fields.items()),
             tuple(due > instance.now for due in self._deadlines()),
-            ("postponed", frozenset(repr(letter.event) for letter in instance.postponed or ())),
+            (
+                "postponed",
+                frozenset(repr(letter.event) for letter, _ in postponed_letters(instance)),
+            ),
             ("history", frozenset((instance.history or {}).items())),
             ("back", self.machine.alive and instance.visits[leaves[0].index].way_back),
             ("flags", tuple(value for value in fields.values() if isinstance(value, bool))),
@@ -110,6 +115,7 @@ class Trial:
         if not instance.alive:
             return []
         gates = [instance.opens_at(r) for n in instance.config.nodes for r in n.rows if r.gated]
+        gates += [clock_of(instance, row).due for row, _, _ in instance.config.clocked]
         return gates + [entry.due for entry in (instance.scheduled or ())[:1]]
 
     def _ticks_to_next_timer(self) -> int:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import trio
 
 from ..errors import label
+from ..machine.postponing import postponed_letters
 from ..runtime.driver import TrioDriver
 from ..world.world import World, driver_of
 
@@ -98,7 +99,7 @@ class _Watchdog(trio.abc.Instrument):
             for node in (actor.waiting or {}).values():
                 goal = "to stop" if node is None else f"to reach {label(node.key)}"
                 lines.append(f"Waiting for {here}, {goal}.")
-            for letter in actor.instance.postponed or ():
+            for letter, _ in postponed_letters(actor.instance):
                 if letter.asker is not None:
                     lines.append(f"Waiting for {here}, to stop postponing {letter.event!r}.")
         self.report += lines

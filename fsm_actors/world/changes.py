@@ -173,6 +173,8 @@ class _Differ:
                 self._views[actor] = new
                 if old is None:
                     added[who] = _whole(new)
+                elif old._fields != new._fields:  # A reload has changed what is public.
+                    changed[who] = dict.fromkeys(old._fields) | _whole(new)
                 elif old != new:
                     fields = zip(new._fields, old, new, strict=True)
                     changed[who] = {name: readable(now) for name, was, now in fields if was != now}

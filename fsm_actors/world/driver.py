@@ -7,6 +7,7 @@ no rule of the world. `runtime/driver.py` runs one on Trio, and `sync.py` in pla
 from __future__ import annotations
 
 import abc
+import logging
 import random
 import time
 from collections.abc import Iterable
@@ -15,20 +16,25 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from ..chart.chart import Chart, freeze
 from ..chart.ids import derive
 from ..engine.census import Census, count_matching, take_census
+from ..engine.copier import detached
 from ..engine.description import Described, describe_world, digest
 from ..engine.engine import Engine, Phase, Work
 from ..engine.immutable import check_mail
-from ..engine.inbox import Command, Input
+from ..engine.inbox import Assignment, Command, Input
+from ..engine.reloading import Reload, ReloadReport
+from ..errors import ChartError, ReloadError
 from ..storage.likeness import check_alike
 from .recording import Recording, encode_input
-from .saving import write_world
+from .saving import Catalog, write_world
 
 if TYPE_CHECKING:
     from ..chart.events import Key
-    from ..chart.plan import Node
+    from ..chart.plan import Node, Plan
     from ..engine.actor import Actor
     from ..engine.options import OnError
-    from ..storage.files import FilePath
+    from ..storage.files import FilePath, Migrate
+
+logger = logging.getLogger("fsm_actors")
 
 
 class Driver(abc.ABC):
@@ -88,22 +94,31 @@ class Driver(abc.ABC):
         name: str | None,
         tags: Iterable[Key],
         on_error: OnError | None,
+        state: object = None,
         replayed: bool = False,
     ) -> Actor:
         """A `replayed` spawn was accepted once, when the map may have been in mid-tick."""
-        state = None if replayed else self.engine.map
+        places = None if replayed else self.engine.map
 
         def check(item: Input) -> None:
             self.check_recordable(item)
-            if state is not None:
-                state.book(item.actor)
+            if places is not None:
+                places.book(item.actor)
 
-        if self._names_charts and (known := self.charts.get(freeze(chart).name)):
+        name_is_fixed = self._names_charts and freeze(chart).name not in self.engine.successors
+        if name_is_fixed and (known := self.charts.get(chart.name)):
             check_alike(freeze(known), freeze(chart))
-        item = self.engine.spawn(chart, data, name, tags, on_error, check)
+        item = self.engine.spawn(chart, data, name, tags, on_error, state, check)
         self.charts.setdefault(chart.name, chart)
         self.accept(item)
         return item.actor
+
+    def checked_assignment(self, actor: Actor, fields: dict[str, object]) -> Assignment:
+        if not self.takes_calls(actor):
+            raise actor.stopped_error()
+        assignment = Assignment({name: detached(value) for name, value in fields.items()})
+        self.check_recordable(Input(actor, event=assignment))
+        return assignment
 
     def stop(self, actor: Actor) -> None:
         if self.takes_calls(actor):
@@ -204,6 +219,29 @@ class Driver(abc.ABC):
     def digest(self) -> str:
         return digest(describe_world(self.engine, self.actors_elsewhere()))
 
+    def reload(
+        self, charts: Iterable[Chart[Any]], migrate: Migrate | None, dry_run: bool
+    ) -> ReloadReport:
+        self.check_can_move_on("world.reload")
+        catalog = Catalog([charts] if isinstance(charts, Chart) else charts, ())
+        plans = _freeze_all(catalog.charts)
+        self.settle_now()
+        self.current_tick()
+        reload = Reload(self.engine, plans, catalog.classes, migrate)
+        if not dry_run:
+            if self.recording is not None:
+                self.recording.note_reload(list(plans), migrate and reload.document)
+            self.charts.update(catalog.charts)
+            reload.apply()
+            self.finish_now(self.engine.handle_input())
+            for warning in reload.report().warnings:
+                logger.warning("%s", warning)
+        return reload.report()
+
+    @abc.abstractmethod
+    def finish_now(self, work: Work) -> None:
+        """Perform all its jobs here, in a settled world."""
+
     # Files.
 
     def name_charts(self) -> None:
@@ -253,3 +291,15 @@ class Driver(abc.ABC):
         """Before the exit hooks run."""
         if self.recording is not None:
             self.recording.close()
+
+
+def _freeze_all(charts: dict[str, Chart[Any]]) -> dict[str, Plan]:
+    plans, problems = {}, []
+    for name, chart in charts.items():
+        try:
+            plans[name] = freeze(chart)
+        except ChartError as error:
+            problems.append(str(error))
+    if problems:
+        raise ReloadError("\n".join(["Nothing was reloaded.", *problems]))
+    return plans

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..engine.description import describe_on_error, describe_world, fingerprint
-from ..engine.inbox import Command, Input
+from ..engine.inbox import Assignment, Command, Input
 from ..storage.digest import DIGEST_VERSION, combine
 from ..storage.files import Document, FilePath, header_of, to_json
 from ..storage.plain import encode_owned
@@ -40,6 +40,10 @@ def encode_input(item: Input) -> Document:
             "tags": list(actor.tags),
             "on_error": describe_on_error(actor.on_error),
         }
+        if actor.spawn_state:
+            fields["state"] = tuple(node.key for node in actor.spawn_state)
+    elif type(item.event) is Assignment:
+        fields["set"] = item.event.fields
     elif item.command is Command.STOP:
         fields["stop"] = True
     elif item.task is not None:
@@ -83,7 +87,7 @@ class Recording:
         self._digest_at = 0.0
         self._world_failed = False
         self._failure: OSError | None = None
-        head, actors = encode_world(engine, metadata)
+        head, actors = encode_world(engine, metadata, {a.plan for a in engine.actors.values()})
         header = header_of(KIND) | {"digests": DIGEST_VERSION}
         # It begins with the world as it stands, so that a restored one replays without its save.
         first_line = to_json(header | head | {"actors": list(actors)})
@@ -97,6 +101,11 @@ class Recording:
     def note_input(self, batch: list[Input]) -> None:
         inputs = [encode_input(item) for item in batch]
         self._write(to_json({"tick": self._engine.time.tick, "input": inputs}))
+
+    def note_reload(self, charts: list[str], migrated: Document | None) -> None:
+        """What a migration gave is kept, so that a replay needs only the charts."""
+        entry = {"tick": self._engine.time.tick, "reload": charts}
+        self._write(to_json(entry if migrated is None else entry | {"migrated": migrated}))
 
     def _note_tick(self) -> None:
         engine = self._engine

@@ -62,7 +62,7 @@ class ActorRef(Generic[Data_co]):
 
     @property
     def data(self) -> Data_co:
-        """Its own data, to read. To change it, send an event."""
+        """Its own data, to read. To change it, send an event or use `set`."""
         data: Data_co = self._use("ref.data").machine.data
         return data
 
@@ -86,6 +86,14 @@ class ActorRef(Generic[Data_co]):
         await self._check_cancelled("ref.ask")
         self._input(event, "ref.ask")
         return await self._driver.ask(self._actor, event)
+
+    async def set(self, /, **fields: Any) -> None:
+        """Assign fields of its data, in turn with its other input, and wait until that is done.
+
+        Immediate rows are then tried. A bad name or value raises here, and changes nothing.
+        """
+        await self._check_cancelled("ref.set")
+        await self._driver.ask(self._actor, self._driver.checked_assignment(self._actor, fields))
 
     def stop(self) -> None:
         """Stop it once it has handled the events already accepted. May be repeated."""

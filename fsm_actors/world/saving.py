@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import logging
+from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..chart.chart import Chart, freeze
@@ -17,14 +18,18 @@ from ..storage.classes import KnownClasses
 from ..storage.errors import SaveError, reading
 from ..storage.files import Document, FilePath, write_save
 from ..storage.likeness import check_all_alike
+from ..storage.machines import match_in, tables_of
 from ..storage.plain import encode_owned
 from ..storage.revive import Reviver
 
 if TYPE_CHECKING:
     from ..chart.ids import ActorId
     from ..chart.plan import Plan
+    from ..machine.names import Match
 
 KIND = "world save"
+
+logger = logging.getLogger("fsm_actors")
 
 
 @collector_paused()
@@ -32,19 +37,22 @@ def write_world(
     engine: Engine,
     metadata: Document,
     path: FilePath,
-    plans: Iterable[Plan],
+    plans: Collection[Plan],
     actors: Iterable[Described] | None,
 ) -> None:
     """`plans` are those in use. `actors` is for those that run elsewhere."""
     check_all_alike(plans)
-    write_save(path, KIND, *encode_world(engine, metadata, actors))
+    write_save(path, KIND, *encode_world(engine, metadata, plans, actors))
 
 
 def encode_world(
-    engine: Engine, metadata: Document, actors: Iterable[Described] | None = None
+    engine: Engine,
+    metadata: Document,
+    plans: Iterable[Plan],
+    actors: Iterable[Described] | None = None,
 ) -> tuple[Document, Iterator[Document]]:
     parts = (encode_owned(*part) for part in describe_world(engine, actors))
-    return {"metadata": metadata, "world": next(parts)}, parts
+    return {"metadata": metadata, "world": next(parts), "charts": tables_of(plans)}, parts
 
 
 class Catalog:
@@ -57,7 +65,11 @@ class Catalog:
                 raise TypeError(f"charts holds {chart!r}. Pass a list of Chart objects.")
             if self.charts.setdefault(chart.name, chart) is not chart:
                 raise ValueError(f"charts holds two charts named {chart.name!r}. Pass only one.")
-        self._classes = KnownClasses(self.charts.values(), classes)
+        self._extra = list(classes)
+        self.classes = KnownClasses(self.charts.values(), self._extra)
+
+    def with_charts(self, charts: dict[str, Chart[Any]]) -> Catalog:
+        return Catalog((self.charts | charts).values(), self._extra)
 
     def chart(self, name: str) -> Chart[Any]:
         if name not in self.charts:
@@ -69,7 +81,7 @@ class Catalog:
         return self.charts[name]
 
     def revive(self, tree: object, chart: str | None = None) -> Any:
-        return Reviver(self._classes, chart).revive(tree)
+        return Reviver(self.classes, chart).revive(tree)
 
 
 @collector_paused()
@@ -94,11 +106,15 @@ def restore_world(place: str, document: Document, catalog: Catalog, options: Doc
     params = saved["params"] | check_params(options.get("params"))
     engine = Engine(make_options(**saved | options | {"params": params}), tick, spawned)
     with reading(place):
-        _populate(engine, document["actors"], catalog, saved["on_error"])
+        doubts = _populate(engine, document, catalog, saved["on_error"])
         if engine.map is not None:
             restore_map(engine.map, saved_map)
             if saved_map["fingerprint"] is None:
                 check_residents(engine.map)
+    for doubt in doubts:
+        logger.warning("%s: %s", place, doubt)
+    if engine.inbox.pending:
+        engine.handle_input_now()
     return engine
 
 
@@ -113,16 +129,21 @@ def _read_options(saved: Document) -> Document:
     }
 
 
-def _populate(engine: Engine, trees: list[Document], catalog: Catalog, on_error: OnError) -> None:
+def _populate(engine: Engine, document: Document, catalog: Catalog, on_error: OnError) -> list[str]:
+    """Returns what could not be fitted to the charts with certainty."""
+    matches: dict[Plan, Match] = {}
     watchers: list[tuple[ActorId, ActorId]] = []
-    for tree in sorted(trees, key=restore_rank):
+    for tree in sorted(document["actors"], key=restore_rank):
         with reading(f"actor {tree['id']['$id']}"):
             chart = catalog.chart(tree["chart"])  # first, as its classes are found through it
             saved = catalog.revive(tree, chart.name)
-            actor = restore_actor(engine, freeze(chart), saved, on_error)
+            if (plan := freeze(chart)) not in matches:
+                matches[plan] = match_in(document, plan)
+            actor = restore_actor(engine, plan, saved, on_error, matches[plan])
             watchers += [(watcher, actor.id) for watcher in saved.get("watchers", ())]
     # A migration may have removed actors.
     present = {*engine.actors, *(actor.id for actor in engine.departed)}
     for watcher, target in watchers:
         if watcher in present:
             engine.mail.watches.link(watcher, target)
+    return [doubt for match in matches.values() for doubt in match.doubts]

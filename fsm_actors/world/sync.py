@@ -80,6 +80,10 @@ class SyncDriver(Driver):
                 while self.engine.inbox.pending:
                     self._run(self.handle_input())
 
+    def finish_now(self, work: Work) -> None:
+        with self.uninterrupted():
+            self._run(work)
+
     def step_now(self, ticks: int) -> None:
         engine, time = self.engine, self.engine.time
         with self.uninterrupted():

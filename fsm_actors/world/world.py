@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     from ..chart.view import View
     from ..engine.actor import Actor
     from ..engine.engine import Engine
-    from ..storage.files import FilePath
+    from ..engine.reloading import ReloadReport
+    from ..storage.files import FilePath, Migrate
     from .driver import Driver
 
 Data = TypeVar("Data")
@@ -78,8 +79,12 @@ class World:
         name: str | None = None,
         tags: Iterable[Key] = (),
         on_error: OnError | None = None,
+        state: Key | tuple[Key, ...] | None = None,
     ) -> ActorRef[Data]:
-        """Make an actor, which starts promptly. `on_error` defaults to the world's."""
+        """Make an actor, which starts promptly: in `state`, if given.
+
+        `on_error` defaults to the world's.
+        """
         engine = self._use("world.spawn")
         self._check_not_sealed()
         if name is not None and not isinstance(name, str):
@@ -87,7 +92,7 @@ class World:
         if name is not None and (holder := engine.directory.find(name)):
             raise ValueError(f"The name is taken by {holder}. Choose another, or stop that actor.")
         policy = None if on_error is None else check_on_error(on_error)
-        return ActorRef(self._driver, self._driver.spawn(chart, data, name, tags, policy))
+        return ActorRef(self._driver, self._driver.spawn(chart, data, name, tags, policy, state))
 
     def __getitem__(self, who: ActorId | str) -> ActorRef[Any]:
         """The actor with that id or name. `KeyError` if it has stopped, or never was."""
@@ -277,6 +282,20 @@ class World:
         """
         driver = await self._enter("world.save")
         await (driver.save_and_close(path) if close else driver.save(path))
+
+    async def reload(
+        self, charts: Iterable[Chart[Any]], *, migrate: Migrate | None = None, dry_run: bool = False
+    ) -> ReloadReport:
+        """Between two ticks, give all actors the chart of the same name from `charts`.
+
+        Refs, mail and tasks live on, and only states that are new are entered. If any actor does
+        not fit, `ReloadError` says why, and nothing has changed. `migrate` may first adapt them, as
+        for a restore. With `dry_run` it only reports.
+        """
+        driver = await self._enter("world.reload")
+        report = driver.reload(charts, migrate, dry_run)
+        await driver.let_others_run()
+        return report
 
     @overload
     def subscribe(self, *, buffer: int = ...) -> ReceiveChannel[Record]: ...

@@ -1,0 +1,251 @@
+"""Gives running actors new charts, for all of them or for none.
+
+Each is described as for a save, and a new machine is made from that as for a restore. Only when all
+have one do the actors take them over, so that refs, tasks and those who wait are not disturbed.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from ..chart.differences import differences
+from ..chart.plan import Node, Plan
+from ..errors import ChartError, ReloadError
+from ..machine.fitting import reinstate
+from ..machine.instance import Instance
+from ..machine.names import names_of
+from ..storage.errors import SaveError, reading
+from ..storage.machines import match_in, tables_of
+from ..storage.renewing import Renewal
+from ..storage.sharing import bind_references
+from .actor import Actor
+from .description import describe_actor
+from .inbox import Command, Input
+from .options import check_tags
+from .public import Shown, public_fields
+from .restoring import read_shown, read_spawn_state
+from .successors import Successor
+
+if TYPE_CHECKING:
+    from ..chart.ids import ActorId
+    from ..machine.names import Match
+    from ..storage.classes import KnownClasses
+    from .engine import Engine
+    from .watches import Message
+
+Document = dict[str, Any]
+
+_MOST_NAMED = 3  # actors, for each problem
+
+
+@attrs.frozen(kw_only=True)
+class ReloadReport:
+    """What a reload did or, with `dry_run`, would do. As text it is a line for each thing.
+
+    `actors` counts those that were given each chart. `changes` names the states and rows that
+    differ, and `warnings` the rows that could not be told apart.
+    """
+
+    actors: Mapping[str, int]
+    changes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    def __str__(self) -> str:
+        counts = ", ".join(f"{name} ({count:,})" for name, count in self.actors.items())
+        return "\n".join([f"Reloaded {counts or 'nothing'}.", *self.changes, *self.warnings])
+
+
+@attrs.frozen
+class _Refit:
+    actor: Actor
+    machine: Instance
+    saved: Document
+    shown: Shown | None
+    new_states: tuple[Node, ...]
+    spawn_state: tuple[Node, ...]
+
+
+class Reload:
+    """Making one changes nothing, and raises `ReloadError` with all that stands in the way."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        plans: Mapping[str, Plan],
+        classes: KnownClasses,
+        migrate: Callable[[Document], Document | None] | None,
+    ) -> None:
+        self._engine, self._plans, self._classes = engine, plans, classes
+        self._renewal = Renewal(classes)
+        self._problems: dict[str, list[str]] = {}  # each with those who have it
+        self._matches: dict[Plan, Match] = {}
+        self._fields: dict[ActorId, Document] = {}
+        self._refits: list[_Refit] = []
+        self._mail: list[Message] = []
+        self.document = self._describe()
+        self._is_migrated = migrate is not None
+        if migrate is not None and not self._problems:
+            for tree in self.document["actors"]:
+                bind_references(tree)
+            self.document = migrate(self.document) or self.document
+        self._params = self._renew_params()
+        if not self._problems:
+            self._refit_all()
+        if self._problems:
+            raise ReloadError("\n".join(self._explain()))
+        self._changes = {
+            name: list(differences(engine.plans[name], plan))
+            for name, plan in plans.items()
+            if name in engine.plans
+        }
+
+    def report(self) -> ReloadReport:
+        counts = Counter(refit.machine.plan.name for refit in self._refits)
+        changes = self._changes.items()
+        return ReloadReport(
+            actors={name: counts[name] for name in self._plans},
+            changes=tuple(f"{name}: {line}" for name, lines in changes for line in lines),
+            warnings=tuple(doubt for match in self._matches.values() for doubt in match.doubts),
+        )
+
+    def apply(self) -> None:
+        """The inbox then has a round's worth of input, for entering the states that are new."""
+        engine = self._engine
+        kept = [piece for piece in engine.mail.waiting() if piece[0] not in self._fields]
+        engine.mail.outbox.clear()
+        engine.mail.post(kept + self._mail)
+        engine.renew_params(self._params)
+        for name, plan in self._plans.items():
+            engine.plans[name] = plan
+            engine.successors[name] = Successor(plan, self._classes)
+        for refit in self._refits:
+            actor, saved = refit.actor, refit.saved
+            tags = check_tags(saved.get("tags", ()))
+            actor.take_over(refit.machine, tags, saved.get("spawn_data"), refit.spawn_state)
+            actor.machine.move_tasks([names_of(actor.plan).node(n) for n in saved.get("tasks", ())])
+            if refit.shown is not None:
+                engine.views.show({actor: refit.shown})
+            actor.end_turn()
+            if refit.new_states:
+                engine.inbox.accept(Input(actor, Command.ENTER, refit.new_states))
+            elif actor.machine.minds_its_data and (
+                self._is_migrated or self._changes.get(actor.plan.name)
+            ):
+                engine.inbox.accept(Input(actor, Command.LOOK_AGAIN))
+
+    # The old.
+
+    def _describe(self) -> Document:
+        """The part of a save that is concerned: those actors, and those with mail for them."""
+        engine, encode = self._engine, self._renewal.encode
+        sent: dict[ActorId | None, list[Document]] = {}
+        for sender, to, event in engine.mail.waiting():
+            sent.setdefault(sender, []).append({"to": to, "event": event})
+        trees, old_plans = [], dict[Plan, None]()
+        for actor in sorted([*engine.actors.values(), *engine.departed], key=lambda a: a.id):
+            mail, is_reloaded = sent.get(actor.id, []), self._is_reloaded(actor)
+            if not is_reloaded and not any(self._chart_at(piece["to"]) for piece in mail):
+                continue
+            if is_reloaded:
+                old_plans[actor.plan] = None
+            fields = (
+                describe_actor(actor) if is_reloaded else {"id": actor.id, "chart": actor.plan.name}
+            )
+            try:
+                tree = encode(str(actor), fields)
+                trees.append(tree | {"mail": [encode(str(actor), piece) for piece in mail]})
+            except TypeError as error:
+                self._problems.setdefault(str(error), [])
+            self._fields[actor.id] = fields
+        return {"charts": tables_of(old_plans), "actors": trees}
+
+    def _is_reloaded(self, actor: Actor) -> bool:
+        return actor.plan.name in self._plans and not actor.stopped
+
+    def _chart_at(self, address: Any) -> str | None:
+        """The name of that actor's chart, if it is being reloaded."""
+        actor = self._engine.directory.find(address)
+        return actor.plan.name if actor is not None and self._is_reloaded(actor) else None
+
+    # The new.
+
+    def _renew_params(self) -> Document:
+        renewal, params = self._renewal, self._engine.options.params
+        try:
+            before = renewal.renewed
+            renewed = renewal.revive(
+                renewal.encode("params", params), next(iter(self._plans), None)
+            )
+        except SaveError as error:
+            self._problems[f"params: {error}"] = []
+            return {}
+        return renewed if renewal.renewed > before else {}
+
+    def _refit_all(self) -> None:
+        trees = {self._renewal.revive(tree["id"], None): tree for tree in self.document["actors"]}
+        if trees.keys() != self._fields.keys():
+            raise ReloadError(
+                "In a reload, migrate cannot add or remove actors. Stop them instead."
+            )
+        for who, tree in trees.items():
+            actor = self._engine.actors.get(who)
+            try:
+                with reading("it"):
+                    for piece in tree.get("mail", ()):
+                        to = self._renewal.revive(piece["to"], None)
+                        event = self._renewal.revive(piece, self._chart_at(to))["event"]
+                        self._mail.append((who, to, event))
+                    if actor is not None and self._is_reloaded(actor):
+                        self._refits.append(self._refit(actor, tree))
+            except Exception as error:  # A new `after` or `rate` may raise anything.
+                self._problems.setdefault(_cause(error), []).append(str(actor or f"actor {who}"))
+
+    def _refit(self, actor: Actor, tree: Document) -> _Refit:
+        engine, renewal, plan = self._engine, self._renewal, self._plans[actor.plan.name]
+        before = renewal.renewed
+        saved = renewal.revive({k: part for k, part in tree.items() if k != "mail"}, plan.name)
+        if renewal.renewed == before and not self._is_migrated:
+            saved = self._fields[actor.id]  # the very objects, which others may hold too
+        if (match := self._matches.get(actor.plan)) is None:
+            tables = self.document if self._is_migrated else {"charts": tables_of([actor.plan])}
+            match = self._matches[actor.plan] = match_in(tables, plan)
+        machine = Instance(plan, actor, engine.link, actor.instance.stream.copy())
+        machine.reset(plan.make_data(saved["data"]))
+        public = public_fields(plan.public)
+        present = public.read(machine.me.data)
+        new_states = reinstate(machine, saved, engine.time.now, match)
+        self._check_ties(actor, machine, saved)
+        shown = (machine.config.mask, machine.animation, *present) if saved["shown"] else None
+        if isinstance(saved["shown"], dict):
+            shown = read_shown(plan, saved["shown"], shown)
+        return _Refit(actor, machine, saved, shown, new_states, read_spawn_state(plan, saved))
+
+    def _check_ties(self, actor: Actor, machine: Instance, saved: Document) -> None:
+        tasks = [names_of(machine.plan).node(name) for name in saved.get("tasks", ())]
+        if len(tasks) != len(actor.instance.tasks or ()):
+            raise ChartError("In a reload, migrate cannot add or remove tasks.")
+        if (state := self._engine.map) is not None:
+            is_placed = all(field in machine.plan.public for field in state.base.fields)
+            if is_placed != state.has_place(actor):
+                raise ChartError(
+                    f"A reload cannot put an actor on the map, or take it off. Leave "
+                    f"{state.base.fields} as they were in `public`."
+                )
+
+    def _explain(self) -> Iterator[str]:
+        yield "Nothing was reloaded."
+        for problem, owners in self._problems.items():
+            more = f" and {len(owners) - _MOST_NAMED:,} more" if len(owners) > _MOST_NAMED else ""
+            yield f"{', '.join(owners[:_MOST_NAMED])}{more}: {problem}" if owners else problem
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, SaveError):
+        error = error.__cause__ if isinstance(error.__cause__, ChartError) else error
+    if isinstance(error, ChartError):
+        return f"{error} To adapt the actors to the chart, pass migrate=."
+    return str(error).removeprefix("it: ") if isinstance(error, SaveError) else repr(error)

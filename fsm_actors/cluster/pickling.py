@@ -87,7 +87,7 @@ def _fill_slots(thing: object, state: dict[str, object]) -> None:
 
 def _read_only(array: Any) -> object:
     twin = array.copy("K")  # which owns its memory, so that nothing else can write there
-    twin.flags.writeable = False
+    twin.setflags(write=False)
     return twin
 
 

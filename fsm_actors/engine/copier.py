@@ -97,7 +97,7 @@ class Copier:
             if self.twins.setdefault(key, twin) is not twin:  # A cycle through it made one.
                 return self.twins[key]
         if (own := getattr(value, "__dict__", None)) is value:
-            twin.__dict__ = twin
+            object.__setattr__(twin, "__dict__", twin)
         elif own:
             vars(twin).update({name: self.copy(item) for name, item in own.items()})
         for name, item in layout.read_slots(value).items():
@@ -119,7 +119,7 @@ class Copier:
             offset = value.ctypes.data - owner.ctypes.data
             twin = type(value)(value.shape, value.dtype, self.copy(owner), offset, value.strides)
         if not value.flags.writeable:
-            twin.flags.writeable = False
+            twin.setflags(write=False)
         return twin
 
 

@@ -26,7 +26,7 @@ def describe_map(state: MapState) -> Saved:
         "fingerprint": state.base.fingerprint,
         "doors": [list(door) for door in doors],
         "layers": {
-            name: state.layers[name].astype(_STORED_AS).tobytes() for name in sorted(state.layers)
+            name: state.layers[name].astype(_STORED_AS, order="C") for name in sorted(state.layers)
         },
     }
 
@@ -58,7 +58,7 @@ def restore_map(state: MapState, saved: Saved) -> None:
     for name, stored in saved.get("layers", {}).items():
         if name not in state.layers:
             raise SaveError(f"it has the layer {name!r}, which this map has not.")
-        values = np.frombuffer(stored, _STORED_AS)
+        values = np.ravel(stored)
         if values.size != state.layers[name].size:
             raise SaveError(f"its layer {name!r} is of another size than this map.")
         state.layers[name].flat[:] = values

@@ -28,7 +28,7 @@ from .enums import describe_member
 from .errors import NotPlain
 from .layout import NOT_STATE, Layout, layout_of
 from .sharing import Extents, mark_of, put_mark
-from .standard import FORMS, Form
+from .standard import Form, form_of
 
 MAPPINGS = {cls.__name__: cls for cls in (dict, defaultdict, OrderedDict, Counter)}
 FACTORIES = {cls.__name__: cls for cls in (int, float, bool, str, list, set, dict, deque, Counter)}
@@ -354,7 +354,7 @@ class Encoder:
     @staticmethod
     @functools.lru_cache(maxsize=1024)
     def writer_for(cls: Any) -> Writer:
-        if form := next((form for form in FORMS if form.cls is cls), None):
+        if form := form_of(cls):
             return lambda encoder, value, depth: Encoder._standard(encoder, value, depth, form)
         if issubclass(cls, type):
             return Encoder._class

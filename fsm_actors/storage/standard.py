@@ -3,20 +3,20 @@
 import datetime
 import ipaddress
 import re
+import sys
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, NamedTuple
 from uuid import UUID
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from .errors import NotPlain, SaveError
 
 
 class Form(NamedTuple):
     tag: str
-    cls: type
+    cls: type | None
     split: Callable[[Any], object]
     join: Callable[[Any], object]
 
@@ -43,19 +43,22 @@ def _with_zone(cls: Any) -> Form:
     )
 
 
-def _key_of(zone: ZoneInfo) -> str:
+def _key_of(zone: Any) -> object:
     if zone.key is None:
         raise NotPlain("is a ZoneInfo with no key, by which to find it again")
     return zone.key
 
 
-def _find_zone(key: str) -> ZoneInfo:
+def _find_zone(key: str) -> object:
+    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError  # which is slow to import
+
     try:
         return ZoneInfo(key)
     except ZoneInfoNotFoundError:
         raise SaveError(f"the time zone {key!r} is not known here. Install tzdata.") from None
 
 
+_ZONE = Form("$ZoneInfo", None, _key_of, _find_zone)
 FORMS = (
     Form("$int", int, hex, lambda text: int(text, 16)),
     Form("$bytes", bytes, bytes.hex, bytes.fromhex),
@@ -76,7 +79,7 @@ FORMS = (
         lambda zone: list(zone.__getinitargs__()),  # the offset, and a name only if it has one
         lambda parts: datetime.timezone(*parts),
     ),
-    Form("$ZoneInfo", ZoneInfo, _key_of, _find_zone),
+    _ZONE,
     # Under one tag and with forward slashes, so that it loads on any system.
     Form("$Path", type(Path()), Path.as_posix, Path),
     _as_text(PurePosixPath),
@@ -85,3 +88,9 @@ FORMS = (
     *map(_as_text, (ipaddress.IPv4Address, ipaddress.IPv4Network, ipaddress.IPv4Interface)),
     *map(_as_text, (ipaddress.IPv6Address, ipaddress.IPv6Network, ipaddress.IPv6Interface)),
 )
+
+
+def form_of(cls: type) -> Form | None:
+    if cls is getattr(sys.modules.get("zoneinfo"), "ZoneInfo", None):
+        return _ZONE
+    return next((form for form in FORMS if form.cls is cls), None)

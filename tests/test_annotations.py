@@ -74,7 +74,10 @@ def setup(world: World, miners: Weight = 1, sacks: Sized = ()) -> None:
 def metrics(world: World, miners: int) -> dict[str, Sized]:
     return {"dug": sum(ref.data.dug for ref in world.actors())}
 
-scenario = Scenario(setup, world_metrics=metrics)
+def options(miners: int) -> dict[str, Sized]:
+    return {"tick_rate": 10}
+
+scenario = Scenario(setup, world_options=options, world_metrics=metrics)
 run(scenario, {"miners": 2, "sacks": "ab"}, seed=0, ticks=2, save="mine.json")
 alone = run(scenario, {"sacks": "ab"}, ticks=1, resume="mine.json")
 (row,) = sweep(scenario, {"miners": 2, "sacks": "ab"}, seeds=1, ticks=3, workers=1).rows

@@ -166,7 +166,7 @@ def options_of(scenario: Scenario, params: Values, seed: int) -> dict[str, Any]:
     """`world_options` gets `seed` too if it asks for it, so that a map can be drawn from it."""
     declared = scenario.world_options
     if callable(declared):
-        asked = inspect.signature(declared).parameters.get("seed")
+        asked = signature_of(declared).parameters.get("seed")
         if asked is not None and asked.default is asked.empty:
             params = {"seed": seed, **params}
         declared = with_parameters(declared, params)()

@@ -8,5 +8,17 @@ from ..chart.events import Blocked, Taken  # noqa: E402
 from .grid import Grid  # noqa: E402
 from .network import Network  # noqa: E402
 from .space import Layer, Space  # noqa: E402
+from .tiled.level import Level, MapObject  # noqa: E402
+from .tiled.loading import load_map  # noqa: E402
 
-__all__ = ["Blocked", "Grid", "Layer", "Network", "Space", "Taken"]
+__all__ = [
+    "Blocked",
+    "Grid",
+    "Layer",
+    "Level",
+    "MapObject",
+    "Network",
+    "Space",
+    "Taken",
+    "load_map",
+]

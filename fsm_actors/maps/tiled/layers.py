@@ -1,0 +1,137 @@
+"""Reads a map's tree of layers into a flat list, from the bottom up."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from ..grid import check_size
+from .fields import Fields, as_flag, quote, within
+from .files import Files
+from .limits import deeper
+from .objects import ObjectReader, Placed
+from .properties import read_properties
+from .shapes import Point
+from .tile_data import unpack
+from .tilesets import Tilesets
+
+_LEAST_CHUNK = 16 * 16  # tiles that a chunk is charged for, as each takes time of its own
+
+
+@attrs.frozen(eq=False)
+class Chunk:
+    """A rectangle of gids, indexed `[x, y]`. A layer of a finite map is one chunk."""
+
+    x: int
+    y: int
+    gids: NDArray[np.uint32]
+
+
+@attrs.frozen(eq=False)
+class MapLayer:
+    """A group is a layer too, with nothing of its own, and comes before those inside it."""
+
+    path: tuple[str, ...]  # the names of its groups, and then its own
+    group: MapLayer | None
+    properties: dict[str, Any]
+    chunks: list[Chunk] = attrs.Factory(list)
+    objects: list[Placed] = attrs.Factory(list)
+
+
+class TiledMap:
+    def __init__(self, root: Fields, files: Files) -> None:
+        if (orientation := root.text("orientation", "orthogonal")) != "orthogonal":
+            raise ValueError(
+                f"its orientation is {quote(orientation)}. Only orthogonal maps can be loaded, "
+                "since a Grid has square cells in rows."
+            )
+        with within("'infinite'"):
+            self._infinite = as_flag(root.get("infinite", False))
+        if not self._infinite:
+            self.size = root.whole("width", None, least=1), root.whole("height", None, least=1)
+            check_size(*self.size)
+        self._cell_size = root.whole("tilewidth", None, 1), root.whole("tileheight", None, 1)
+        self.budget = files.budget
+        self.properties = read_properties(root, "")
+        self.tilesets = Tilesets(root.children("tilesets"), "", files, {})
+        self._objects = ObjectReader(files, self.tilesets, self._cell_size)
+        self.layers: list[MapLayer] = []
+        self._read_layers(root, None, (0, 0), 0)
+        self.origin = 0, 0
+        if self._infinite:
+            self._fit_to_contents()
+
+    def pieces(self, layer: MapLayer) -> Iterator[tuple[tuple[slice, slice], NDArray[np.uint32]]]:
+        """Each chunk's place in the grid and its gids, without what lies beyond the edges."""
+        for chunk in layer.chunks:
+            x, y = chunk.x - self.origin[0], chunk.y - self.origin[1]
+            left, right = max(x, 0), min(x + chunk.gids.shape[0], self.size[0])
+            top, bottom = max(y, 0), min(y + chunk.gids.shape[1], self.size[1])
+            if left < right and top < bottom:
+                gids = chunk.gids[left - x : right - x, top - y : bottom - y]
+                yield (slice(left, right), slice(top, bottom)), gids
+
+    def _read_layers(self, parent: Fields, group: MapLayer | None, base: Point, depth: int) -> None:
+        entries = parent.children("layers")
+        self.budget.layers.spend(len(entries))
+        for entry in entries:
+            name = entry.text("name")
+            with within(f"layer {quote(name)}"):
+                kind = entry.text("type", None)
+                if kind == "imagelayer":
+                    continue
+                path = (*group.path, name) if group else (name,)
+                layer = MapLayer(path, group, read_properties(entry, ""))
+                self.layers.append(layer)
+                offset = base[0] + entry.number("offsetx"), base[1] + entry.number("offsety")
+                if kind == "tilelayer":
+                    layer.chunks.extend(self._read_chunks(entry, offset))
+                elif kind == "objectgroup":
+                    self.budget.objects.spend(len(objects := entry.children("objects")))
+                    layer.objects.extend(self._objects.read(each, offset) for each in objects)
+                elif kind != "group":
+                    raise ValueError(f"its type, {quote(kind)}, is unknown.")
+            if kind == "group":
+                self._read_layers(entry, layer, offset, deeper(depth))
+
+    def _read_chunks(self, layer: Fields, offset: Point) -> Iterator[Chunk]:
+        # Tiles that are drawn off the grid count for the cells that they mostly cover.
+        x = layer.whole("x") + round(offset[0] / self._cell_size[0])
+        y = layer.whole("y") + round(offset[1] / self._cell_size[1])
+        chunks = layer.children("chunks")
+        places = [(chunk, x + chunk.whole("x"), y + chunk.whole("y")) for chunk in chunks]
+        if not chunks and (layer.get("data", "") or not self._infinite):
+            places = [(layer, x, y)]
+        sizes = [(c.whole("width", None, 0), c.whole("height", None, 0)) for c, _, _ in places]
+        self.budget.tiles.spend(sum(max(width * height, _LEAST_CHUNK) for width, height in sizes))
+        packing = layer.text("encoding"), layer.text("compression")
+        for (chunk, left, top), (width, height) in zip(places, sizes, strict=True):
+            check_size(width, height)
+            gids = unpack(chunk.get("data"), *packing, width * height)
+            if gids.any():
+                yield Chunk(left, top, gids.reshape(height, width).T)
+
+    def _fit_to_contents(self) -> None:
+        """The least rectangle with every tile and object, however the editor cut its chunks."""
+        corners: list[Point] = []
+        for layer in self.layers:
+            for chunk in layer.chunks:
+                xs, ys = (np.flatnonzero(chunk.gids.any(axis)).tolist() for axis in (1, 0))
+                corners.append((chunk.x + xs[0], chunk.y + ys[0]))
+                corners.append((chunk.x + xs[-1] + 1, chunk.y + ys[-1] + 1))
+            for figure in (placed.figure for placed in layer.objects):
+                corners += figure.outline()
+                # What may be spawned at or walked to needs its whole cell, even from an edge.
+                stops = figure.outline() if figure.shape == "polyline" else [figure.position()]
+                corners += [(math.floor(x) + 1, math.floor(y) + 1) for x, y in stops]
+        xs, ys = zip(*corners or [(0, 0), (1, 1)], strict=True)
+        left, top = math.floor(min(xs)), math.floor(min(ys))
+        right, bottom = math.ceil(max(xs)), math.ceil(max(ys))
+        self.origin, self.size = (left, top), (right - left, bottom - top)
+        with within(f"its tiles and objects reach from {left, top} to {right - 1, bottom - 1}"):
+            check_size(*self.size)

@@ -1,0 +1,87 @@
+"""What `load_map` gives. Objects and properties are plain values, fit for mail and saves."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Iterator, Mapping
+from math import floor
+from operator import itemgetter
+from typing import Any, Literal, TypeAlias
+
+import attrs
+
+from ..grid import Grid
+
+Shape: TypeAlias = Literal[
+    "rectangle", "ellipse", "capsule", "point", "polygon", "polyline", "text", "tile"
+]
+
+
+@attrs.frozen(eq=False, repr=False)
+class Properties(Mapping[str, Any]):
+    """A mapping that cannot change, unlike a dict, and can be saved, unlike a proxy of one."""
+
+    pairs: tuple[tuple[str, Any], ...] = ()  # sorted by name
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Properties:
+        return cls(tuple(sorted(values.items())))
+
+    def __getitem__(self, name: str) -> Any:
+        index = bisect.bisect_left(self.pairs, str(name), key=itemgetter(0))
+        if index == len(self.pairs) or self.pairs[index][0] != name:
+            raise KeyError(name)
+        return self.pairs[index][1]
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, _ in self.pairs)
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __hash__(self) -> int:
+        return hash(self.pairs)
+
+    def __repr__(self) -> str:
+        return repr(dict(self.pairs))
+
+
+@attrs.frozen(kw_only=True)
+class MapObject:
+    """An object of a Tiled map, measured in cells. It is immutable, `properties` included.
+
+    `x` and `y` are its middle, or the start of a polyline. `type` is its class in Tiled, and
+    `layer` the name of its layer. `width` and `height` are from before its `rotation`, which is in
+    degrees clockwise. `points` are the corners of a polygon or polyline, as they lie on the grid.
+    """
+
+    id: int
+    name: str
+    type: str
+    layer: str
+    x: float
+    y: float
+    width: float
+    height: float
+    rotation: float
+    shape: Shape
+    points: tuple[tuple[float, float], ...]
+    properties: Mapping[str, Any]
+
+    @property
+    def cell(self) -> tuple[int, int]:
+        """The cell that `x` and `y` lie in."""
+        return floor(self.x), floor(self.y)
+
+
+@attrs.frozen(kw_only=True)
+class Level:
+    """A Tiled map: its `grid`, its `objects` from the bottom layer up, and its own `properties`.
+
+    `origin` is Tiled's coordinates for the cell (0, 0). Only an infinite map has another.
+    """
+
+    grid: Grid
+    objects: tuple[MapObject, ...]
+    properties: Mapping[str, Any]
+    origin: tuple[int, int]

@@ -1,0 +1,134 @@
+"""Where an object lies on the grid, and which cells it covers."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import TypeAlias
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from .level import Shape
+from .limits import Allowance
+
+Point: TypeAlias = tuple[float, float]
+
+_ARC_STEPS = 12  # straight pieces for a quarter of an ellipse
+
+
+@attrs.frozen
+class Figure:
+    """A shape in pixels, measured from the pivot that it turns about."""
+
+    shape: Shape
+    pivot: Point
+    rotation: float
+    corner: Point  # the top left of its box
+    size: Point
+    points: tuple[Point, ...]  # of a polygon or polyline
+    cell_size: Point
+
+    def shifted(self, dx: int, dy: int) -> Figure:
+        (x, y), (width, height) = self.pivot, self.cell_size
+        return attrs.evolve(self, pivot=(x + dx * width, y + dy * height))
+
+    def on_grid(self, point: Point) -> Point:
+        angle = math.radians(self.rotation)
+        cos, sin = math.cos(angle), math.sin(angle)
+        x = (self.pivot[0] + point[0] * cos - point[1] * sin) / self.cell_size[0]
+        y = (self.pivot[1] + point[0] * sin + point[1] * cos) / self.cell_size[1]
+        # A quarter turn is inexact, which must not tip a point on a cell's edge into the next.
+        return round(x, 9) + 0.0, round(y, 9) + 0.0
+
+    def position(self) -> Point:
+        if self.shape == "polyline":
+            return self.on_grid(self.points[0])
+        if self.shape == "polygon" and (inside := self._inside_polygon()):
+            return self.on_grid(inside)
+        return self._in_box(0.5, 0.5)
+
+    def outline(self) -> list[Point]:
+        if self.points:
+            return [self.on_grid(point) for point in self.points]
+        return [self._in_box(*corner) for corner in ((0, 0), (1, 0), (1, 1), (0, 1))]
+
+    def block(self, walls: NDArray[np.bool_], allowance: Allowance) -> None:
+        """Marks the cells whose middles it covers. What is too thin for that counts as a line."""
+        if self.shape == "polyline":
+            _draw_line(walls, self.outline(), allowance)
+            return
+        is_round = self.shape in ("ellipse", "capsule") and all(self.size)
+        _fill(walls, self._round_outline() if is_round else self.outline(), allowance)
+        length, breadth = max(self.size), min(self.size)
+        if breadth < max(self.cell_size) and (not self.points or self._is_box()):
+            # Ends stop half a cell short, so that a slight overhang blocks nothing.
+            end = min(self.cell_size) / 2 / max(length, min(self.cell_size))
+            lies_flat = self.size[0] == length
+            ends = [(at, 0.5) if lies_flat else (0.5, at) for at in (end, 1 - end)]
+            _draw_line(walls, [self._in_box(*at) for at in ends], allowance)
+        else:
+            _draw_line(walls, [self.position()] * 2, allowance)
+
+    def _is_box(self) -> bool:
+        """Whether a polygon fills at least half of its box, which can then stand in for it."""
+        edges = itertools.pairwise((*self.points, self.points[0]))
+        double_area = abs(sum(x0 * y1 - x1 * y0 for (x0, y0), (x1, y1) in edges))
+        return double_area >= self.size[0] * self.size[1]
+
+    def _in_box(self, across: float, down: float) -> Point:
+        (left, top), (width, height) = self.corner, self.size
+        return self.on_grid((left + across * width, top + down * height))
+
+    def _inside_polygon(self) -> Point | None:
+        """The middle of its widest stretch half-way down. The middle of an L's box is outside."""
+        y = self.corner[1] + self.size[1] / 2
+        crossings = sorted(
+            x0 + (y - y0) / (y1 - y0) * (x1 - x0)
+            for (x0, y0), (x1, y1) in itertools.pairwise((*self.points, self.points[0]))
+            if (y0 <= y) != (y1 <= y)
+        )
+        if not crossings:
+            return None
+        stretches = zip(crossings[::2], crossings[1::2], strict=True)
+        left, right = max(stretches, key=lambda stretch: stretch[1] - stretch[0])
+        return (left + right) / 2, y
+
+    def _round_outline(self) -> list[Point]:
+        """A box with round corners. In an ellipse they are so large that they meet."""
+        rx = ry = 0.5
+        if self.shape == "capsule":
+            rx, ry = (min(self.size) / 2 / side for side in self.size)
+        centres = (1 - rx, 1 - ry), (rx, 1 - ry), (rx, ry), (1 - rx, ry)
+        return [
+            self._in_box(x + rx * math.cos(angle), y + ry * math.sin(angle))
+            for quarter, (x, y) in enumerate(centres)
+            for angle in (math.pi / 2 * (quarter + n / _ARC_STEPS) for n in range(_ARC_STEPS + 1))
+        ]
+
+
+def _fill(walls: NDArray[np.bool_], outline: list[Point], allowance: Allowance) -> None:
+    """A cell is inside if an odd number of edges pass to the left of its middle."""
+    starts = np.array(outline) - 0.5  # which puts the cells' middles on whole numbers
+    low, high = (np.ceil(at).clip(0, walls.shape) for at in (starts.min(0), starts.max(0)))
+    (left, top), (right, bottom) = map(int, low), map(int, high)
+    width, height = right - left, bottom - top
+    allowance.spend(height * (width + len(outline)))
+    (x0, y0), (x1, y1) = starts.T, np.roll(starts, 1, axis=0).T
+    ys = np.arange(top, bottom)[:, None]
+    row, edge = np.nonzero((y0 <= ys) != (y1 <= ys))
+    xs = x0[edge] + (top + row - y0[edge]) / (y1 - y0)[edge] * (x1 - x0)[edge]
+    flips = np.zeros((width + 1, height), np.bool_)
+    np.logical_xor.at(flips, ((np.ceil(xs) - left).clip(0, width).astype(int), row), True)
+    walls[left:right, top:bottom] |= np.logical_xor.accumulate(flips)[:-1]
+
+
+def _draw_line(walls: NDArray[np.bool_], points: list[Point], allowance: Allowance) -> None:
+    """Its cells touch at least at corners, which is enough, since no path cuts a corner."""
+    for start, end in itertools.pairwise(points):
+        steps = math.ceil(2 * math.dist(start, end)) + 1
+        allowance.spend(max(4 * steps, 256))  # a step takes more memory than a filled cell
+        cells = np.floor(np.linspace(start, end, steps))
+        xs, ys = cells[((cells >= 0) & (cells < walls.shape)).all(axis=1)].astype(int).T
+        walls[xs, ys] = True

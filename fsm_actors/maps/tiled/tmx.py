@@ -1,0 +1,119 @@
+"""Rewrites Tiled's XML in the shape of its JSON. Values stay text, and are checked later."""
+
+from typing import Any
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+from .limits import Budget, deeper
+
+_LAYERS = {"layer": "tilelayer", "objectgroup": "objectgroup", "group": "group"}
+
+Tree = dict[str, Any]
+
+
+def from_xml(data: bytes, budget: Budget) -> Tree:
+    root = _parse(data)
+    tilesets = [_tileset(child) for child in root.findall("tileset")]
+    if root.tag == "map":
+        tree = _common(root) | {"tilesets": tilesets, "layers": _layers(root, budget, 0)}
+    elif root.tag == "template":
+        objects = [_object(child, budget) for child in root.findall("object")]
+        tree = {"tileset": next(iter(tilesets), None), "object": next(iter(objects), None)}
+    else:
+        tree = _tileset(root)
+    return tree | {"type": root.tag}
+
+
+def _parse(data: bytes) -> Element:
+    def check_doctype(name: str, system: object, public: object, has_declarations: int) -> None:
+        # Early versions of Tiled wrote a bare <!DOCTYPE>. The address in it is never opened.
+        if has_declarations:
+            raise ValueError(
+                "its <!DOCTYPE> has declarations, whose entities could grow without bound. "
+                "Remove them: Tiled writes none."
+            )
+
+    builder, parser = TreeBuilder(), expat.ParserCreate()
+    parser.buffer_text = True
+    parser.StartDoctypeDeclHandler = check_doctype
+    parser.StartElementHandler = builder.start
+    parser.EndElementHandler = builder.end
+    parser.CharacterDataHandler = builder.data
+    try:
+        parser.Parse(data, True)
+    except (expat.ExpatError, LookupError) as error:
+        raise ValueError(f"it is not valid XML: {error}.") from None
+    return builder.close()
+
+
+def _common(element: Element) -> Tree:
+    return {**element.attrib, "properties": _properties(element, 0)}
+
+
+def _properties(owner: Element, depth: int) -> list[Tree]:
+    groups = owner.findall("properties")
+    return [_property(child, depth) for group in groups for child in group.findall("property")]
+
+
+def _property(element: Element, depth: int) -> Tree:
+    tree: Tree = {"value": element.text or "", **element.attrib}  # several lines go in the text
+    if element.get("type") == "class":
+        return tree | {"value": None, "properties": _properties(element, deeper(depth))}
+    if element.get("type") == "list":
+        tree["value"] = [_property(item, deeper(depth)) for item in element.findall("item")]
+    return tree
+
+
+def _tileset(element: Element) -> Tree:
+    offset = element.find("tileoffset")
+    return {
+        **element.attrib,
+        "tileoffset": None if offset is None else offset.attrib,
+        "tiles": [_tile(child) for child in element.findall("tile")],
+    }
+
+
+def _tile(element: Element) -> Tree:
+    tree = _common(element)
+    if (image := element.find("image")) is not None:
+        tree |= {"imagewidth": image.get("width"), "imageheight": image.get("height")}
+    if (shapes := element.find("objectgroup")) is not None:
+        tree["objectgroup"] = {"objects": [shape.attrib for shape in shapes.findall("object")]}
+    return tree
+
+
+def _layers(parent: Element, budget: Budget, depth: int) -> list[Tree]:
+    layers = []
+    for element in parent:
+        if element.tag not in _LAYERS:
+            continue
+        layer = _common(element) | {"type": _LAYERS[element.tag]}
+        if element.tag == "group":
+            layer["layers"] = _layers(element, budget, deeper(depth))
+        elif element.tag == "objectgroup":
+            layer["objects"] = [_object(child, budget) for child in element.findall("object")]
+        elif (data := element.find("data")) is not None:
+            layer |= {"encoding": data.get("encoding"), "compression": data.get("compression")}
+            layer["data"] = _tiles(data, layer)
+            layer["chunks"] = [c.attrib | {"data": _tiles(c, layer)} for c in data.findall("chunk")]
+        layers.append(layer)
+    return layers
+
+
+def _tiles(element: Element, layer: Tree) -> str:
+    if layer["encoding"]:
+        return (element.text or "").strip()
+    return ",".join(tile.get("gid", "0") for tile in element.findall("tile"))
+
+
+def _object(element: Element, budget: Budget) -> Tree:
+    tree = _common(element)
+    for child in element:
+        if child.tag in ("polygon", "polyline"):
+            points = child.get("points", "")
+            budget.parts.spend(points.count(" "))
+            pairs = (point.partition(",") for point in points.split())
+            tree[child.tag] = [{"x": x, "y": y} for x, _, y in pairs]
+        elif child.tag in ("ellipse", "capsule", "point", "text"):
+            tree[child.tag] = True
+    return tree

@@ -129,9 +129,9 @@ class TiledMap:
                 # What may be spawned at or walked to needs its whole cell, even from an edge.
                 stops = figure.outline() if figure.shape == "polyline" else [figure.position()]
                 corners += [(math.floor(x) + 1, math.floor(y) + 1) for x, y in stops]
-        xs, ys = zip(*corners or [(0, 0), (1, 1)], strict=True)
-        left, top = math.floor(min(xs)), math.floor(min(ys))
-        right, bottom = math.ceil(max(xs)), math.ceil(max(ys))
+        axes = list(zip(*corners or [(0, 0), (1, 1)], strict=True))
+        left, top = (math.floor(min(axis)) for axis in axes)
+        right, bottom = (math.ceil(max(axis)) for axis in axes)
         self.origin, self.size = (left, top), (right - left, bottom - top)
         with within(f"its tiles and objects reach from {left, top} to {right - 1, bottom - 1}"):
             check_size(*self.size)

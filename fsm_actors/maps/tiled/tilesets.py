@@ -81,7 +81,7 @@ class Tilesets:
 
     def described(self) -> dict[int, Tile]:
         """By gid, the tiles that their tilesets say something about."""
-        tiles = {}
+        tiles: dict[int, Tile] = {}
         spans = itertools.pairwise([*self._first_gids, GID_MASK + 1])
         for (first, end), tileset in zip(spans, self._tilesets, strict=True):
             parts = sum(1 + len(tile.properties) for tile in tileset.tiles.values())

@@ -414,14 +414,15 @@ def test_objects_can_be_spawned_mailed_and_saved(load, tmp_path):
     chart.add_transition(ANY, on=MapObject, do=lambda me, event: setattr(me.data, "post", event))
     chart.add_transition(ANY, on="where", do=lambda me, _: me.reply((me.cell, me.data.post)))
 
-    with Simulation(lambda world: None, space=level.grid, params={"all": level.objects}) as sim:
-        guard = sim.world.spawn(chart, Guard(post.x, post.y), name="guard")
-        sim.send(guard, post)
-        sim.step()
-        assert sim.ask(guard, "where") == ((1, 1), post)
+    def setup(world, posts=level.objects):
+        world.spawn(chart, Guard(posts[0].x, posts[0].y), name="guard")
+
+    with Simulation(setup, space=level.grid) as sim:
+        sim.send("guard", post)
+        assert sim.ask("guard", "where") == ((1, 1), post)
         sim.save(tmp_path / "save.json")
-    with Simulation.restore(tmp_path / "save.json", [chart], space=level.grid) as sim:
-        assert sim.ask(sim.world["guard"], "where") == ((1, 1), post)
+    with Simulation(setup, resume=tmp_path / "save.json", space=level.grid) as sim:
+        assert sim.ask("guard", "where") == ((1, 1), post)
     assert {pickle.loads(pickle.dumps(post))} == {post}
 
 
@@ -464,6 +465,7 @@ WRONG = {
     "zstd data is damaged": walls_with("A" * 16, **BASE64, compression="zstd"),
     "gzip data is cut short": walls_with(packed(GIDS, "gzip")[:-8], **BASE64, compression="gzip"),
     "layer 'Things': object 4: 'x' is 'nan'": tmx(things('<object id="4" x="nan"/>')),
+    "object 0: 'x' is missing": tmj(json_things({"x": None})),
     "tile 5 is in no tileset": tmx(things('<object gid="5"/>')),
     "template 'a.tx': there is no such file": tmx(things('<object template="a.tx"/>')),
     "not a Tiled template, but a map": tmx(things('<object template="level.tmx"/>')),
@@ -482,6 +484,10 @@ WRONG = {
     "over 10,000 layers": tmx("<group/>" * 10_001),
     "over 100,000 objects": tmx(things("<object/>" * 100_001)),
     "over 2,000,000 elements": tmx("<a/>" * 2_000_000),
+    "shapes of its walls": tmx(
+        things(f'<object><polygon points="{"0,0 9,32000 " * 2000}"/></object>', name="Walls"),
+        height=2048,
+    ),
     "cells under the shapes": tmx(
         things('<object><polyline points="0,0 4000000000,0"/></object>', name="Walls")
     ),

@@ -36,10 +36,12 @@ class Files:
             raise ValueError(f"it cannot be read: {error.strerror}.") from None
 
     def read(self, name: str, kind: str) -> Fields:
-        path = self._folder / name
-        with path.open("rb") as file:
-            data = file.read(self.budget.bytes.left + 1)
-        self.budget.bytes.spend(len(data))
+        blocks = []
+        with (self._folder / name).open("rb") as file:
+            while block := file.read(2**20):
+                self.budget.bytes.spend(len(block))
+                blocks.append(block)
+        data = b"".join(blocks)
         # By content, as both formats go by several suffixes.
         start = data.lstrip(_BEFORE_THE_START)[:1]
         if start == b"<":

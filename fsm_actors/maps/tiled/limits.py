@@ -6,13 +6,13 @@ MAX_NUMBER = 2**32  # in pixels or tiles; Tiled itself counts in 32 bits
 
 class Allowance:
     def __init__(self, most: int, what: str) -> None:
-        self.left = most
+        self._left = most
         self._refusal = f"the map has over {most:,} {what}, which is the limit."
 
     def spend(self, amount: int) -> None:
         """Call it before the work, so that a refusal is quick."""
-        self.left -= amount
-        if self.left < 0:
+        self._left -= amount
+        if self._left < 0:
             raise ValueError(self._refusal)
 
 

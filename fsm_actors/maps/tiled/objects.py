@@ -70,7 +70,9 @@ class ObjectReader:
         with within(f"object {id}"):
             template = self._template(follow(entry.text("template"), ""))
             draft = _overlay(entry, template, self._tilesets, "")
-            pivot = entry.number("x") + offset[0], entry.number("y") + offset[1]
+            # A position that is left out is 0, but one that is null has been lost.
+            x, y = (entry.number(key, None) if key in entry.raw else 0 for key in "xy")
+            pivot = x + offset[0], y + offset[1]
             tile = draft.tile[1] if draft.tile else Tile()
             properties = tile.properties | draft.properties
             self._files.budget.parts.spend(len(properties) + len(draft.points))

@@ -117,7 +117,9 @@ def _fill(walls: NDArray[np.bool_], outline: list[Point], allowance: Allowance) 
     allowance.spend(height * (width + len(outline)))
     (x0, y0), (x1, y1) = starts.T, np.roll(starts, 1, axis=0).T
     ys = np.arange(top, bottom)[:, None]
-    row, edge = np.nonzero((y0 <= ys) != (y1 <= ys))
+    crosses = (y0 <= ys) != (y1 <= ys)
+    allowance.spend(16 * int(crosses.sum()))  # a crossing takes far more memory than a cell
+    row, edge = np.nonzero(crosses)
     xs = x0[edge] + (top + row - y0[edge]) / (y1 - y0)[edge] * (x1 - x0)[edge]
     flips = np.zeros((width + 1, height), np.bool_)
     np.logical_xor.at(flips, ((np.ceil(xs) - left).clip(0, width).astype(int), row), True)

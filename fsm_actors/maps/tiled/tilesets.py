@@ -65,6 +65,7 @@ class Tilesets:
                 by_first_gid[first_gid] = tileset
         self._first_gids = sorted(by_first_gid)
         self._tilesets = [by_first_gid[gid] for gid in self._first_gids]
+        self._starts = np.array(self._first_gids, np.uint32)
         self._files, self._cache = files, cache
 
     def for_template(self, entries: list[Fields], name: str) -> Tilesets:
@@ -97,8 +98,9 @@ class Tilesets:
     def check_present(self, gids: NDArray[np.uint32]) -> None:
         """Refuses tiles whose properties cannot be known, for want of their tileset's file."""
         if self.missing:
-            for gid in np.unique(gids[gids >= self._first_gids[0]]).tolist():
-                self.find(gid)
+            for count in np.unique(self._starts.searchsorted(gids, "right")).tolist():
+                if count:  # of the tilesets that start at or before the tile
+                    self.find(self._first_gids[count - 1])
 
 
 def _read_file(name: str, files: Files) -> Tileset:

@@ -91,7 +91,7 @@ class Inspector:
         if name in self._worlds:
             subject = await self._subject(name)
             try:
-                frame |= subject.frame(query.get("roster"), query.get("actor"))
+                frame |= subject.frame(query)
             except ValueError as error:
                 raise HTTPException(400, str(error)) from None
             if self._read_only:

@@ -5,7 +5,7 @@ import functools
 import hashlib
 from importlib import resources
 
-_SCRIPTS = ("common.js", "map.js", "graphs.js", "actor.js", "main.js")
+_SCRIPTS = ("common.js", "ground.js", "map.js", "graphs.js", "actor.js", "main.js")
 
 
 @functools.cache

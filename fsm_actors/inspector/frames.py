@@ -17,27 +17,35 @@ if TYPE_CHECKING:
     from ..engine.actor import Actor
 
 
-def crowd(actors: list[Actor]) -> dict[str, Any]:
-    """Packed as float32 triples of x, y and an index into `states`, since there may be many."""
+def sort_by_state(actors: list[Actor]) -> tuple[list[tuple[str, str]], list[int]]:
+    """The charts and states that they are in, and for each actor an index into those."""
     states: dict[tuple[str, str], int] = {}
-    kinds: dict[Configuration, tuple[int, bool]] = {}
-    values: list[float] = []
+    known: dict[Configuration, int] = {}
+    kinds = []
     for actor in actors:
         machine = actor.instance
-        if (kind := kinds.get(machine.config)) is None:
-            plan, leaf = machine.plan, machine.config.state
-            state = plan.name, "(starting)" if leaf is None else readable(leaf)
-            placed = "x" in plan.public and "y" in plan.public
-            kind = kinds[machine.config] = states.setdefault(state, len(states)), placed
-        if kind[1]:
+        if (kind := known.get(machine.config)) is None:
+            leaf = machine.config.state
+            state = machine.plan.name, "(starting)" if leaf is None else readable(leaf)
+            kind = known[machine.config] = states.setdefault(state, len(states))
+        kinds.append(kind)
+    return list(states), kinds
+
+
+def crowd(actors: list[Actor], kinds: list[int]) -> dict[str, Any]:
+    """Packed as float32 triples of x, y and kind, since there may be many."""
+    values: list[float] = []
+    for actor, kind in zip(actors, kinds, strict=True):
+        machine = actor.instance
+        if "x" in (public := machine.plan.public) and "y" in public:
             data = machine.me.data
-            values += (data.x, data.y, kind[0])
+            values += (data.x, data.y, kind)
         else:
-            values += (math.nan, math.nan, kind[0])
+            values += (math.nan, math.nan, kind)
     packed = array("f", values)
     if sys.byteorder == "big":
         packed.byteswap()
-    return {"states": list(states), "crowd": base64.b64encode(packed).decode()}
+    return {"crowd": base64.b64encode(packed).decode()}
 
 
 def portrait(actor: Actor) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 import time
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -13,12 +14,13 @@ from ..errors import check_count
 from ..storage.readable import readable
 from ..world.world import World, driver_of
 from .events import make_event
-from .frames import crowd, portrait
+from .frames import crowd, portrait, sort_by_state
 from .probe import Breakpoint, Probe
 
 if TYPE_CHECKING:
     from ..engine.actor import Actor
     from ..machine.records import Changed
+    from .map_feed import MapFeed
 
 
 class Subject:
@@ -34,19 +36,31 @@ class Subject:
         self._hit: dict[str, Any] | None = None
         self._roster: list[ActorId] = []
         self._roster_key = ""
+        self._feed: MapFeed | None = None
 
     async def ready(self) -> None:
         """Wait until it has a world to show."""
 
-    def frame(self, roster_key: str | None, chosen: str | None) -> dict[str, Any]:
-        began = time.perf_counter()
+    def frame(self, asked: Mapping[str, str]) -> dict[str, Any]:
+        """`asked` is the page's query: what it has chosen, and the keys of what it has."""
         probe, engine = self._attach(), driver_of(self.world).engine
+        if engine.map is not None and self._feed is None:
+            from .map_feed import MapFeed  # which needs NumPy
+
+            self._feed = MapFeed(engine.map)
+        began = time.perf_counter()  # The page paces itself by this, so it is only what recurs.
         self.last_seen = time.monotonic()
         actors = list(engine.actors.values())
         if (roster := list(engine.actors)) != self._roster or not self._roster_key:
             self._roster, self._roster_key = roster, secrets.token_hex(8)
-        frame = crowd(actors) | self._clock()
-        frame |= {
+        states, kinds = sort_by_state(actors)
+        if engine.map is None or self._feed is None:
+            frame = crowd(actors, kinds)
+        else:
+            frame = self._feed.crowd(engine.map, actors, kinds)
+            frame["map"] = self._feed.news(engine.map, asked)
+        frame |= self._clock() | {
+            "states": states,
             "statistics": attrs.asdict(self.world.statistics()),
             "tick_rate": self.world.tick_rate,
             "wrap": engine.options.wrap,
@@ -59,9 +73,9 @@ class Subject:
                 for at, index in self._breakpoints.items()
             ],
         }
-        if roster_key != self._roster_key:
+        if asked.get("roster") != self._roster_key:
             frame["roster"] = [[str(actor.id), actor.name] for actor in actors]
-        if chosen and (actor := probe.find(_parse_id(chosen))):
+        if (chosen := asked.get("actor")) and (actor := probe.find(_parse_id(chosen))):
             history = {"history": probe.history(actor.id), "since": probe.since}
             frame["actor"] = portrait(actor) | history
         return frame | {"cost": time.perf_counter() - began}

@@ -29,6 +29,7 @@ class Meter:
         self.transitions = Transitions()  # counts only if the world has it as its observer
         self._leaves: dict[str, dict[str, str]] = {}  # by chart and column
         self.values: dict[str, None] = {}  # the columns of world_metrics
+        self._totals: list[str] = []  # the columns of the map's layers
         self.counts: set[str] = set()  # all the columns that count something
 
     def world_row(self, world: World) -> Row:
@@ -36,9 +37,11 @@ class Meter:
         counts = self.count_states(world) | dict(sorted(self.transitions.counts.items()))
         self.counts.update(counts)
         head = {"tick": world.tick, "time": world.now, "actors": world.count()}
-        own = self._own_values(self._of_world, world, "world_metrics", head | counts)
+        totals = _layer_totals(world)
+        self._totals = list(totals)
+        own = self._own_values(self._of_world, world, "world_metrics", head | totals | counts)
         self.values |= dict.fromkeys(own)
-        return head | own | counts
+        return head | own | totals | counts
 
     def actor_rows(self, world: World) -> list[Row]:
         rows = []
@@ -91,11 +94,12 @@ class Meter:
         twin.transitions.counts.update(self.transitions.counts)
         twin._plans, twin._leaves = self._plans.copy(), copy.deepcopy(self._leaves)
         twin.values, twin.counts = self.values.copy(), self.counts.copy()
+        twin._totals = self._totals
         return twin
 
     def panels(self) -> dict[str, dict[str, str]]:
         """What to plot: under each heading, the label of each column."""
-        own = {name: {name: ""} for name in self.values}
+        own = {name: {name: ""} for name in [*self.values, *self._totals]}
         return own | {f"{chart}, by state": leaves for chart, leaves in self._leaves.items()}
 
     def _own_values(
@@ -114,6 +118,15 @@ class Meter:
             )
         row: Row = frozen_value(values)
         return row
+
+
+def _layer_totals(world: World) -> Row:
+    if (state := driver_of(world).engine.map) is None:
+        return {}
+    import numpy as np  # which a world with no map does without
+
+    with np.errstate(invalid="ignore", over="ignore"):  # A layer may hold infinities.
+        return {f"total({name})": float(values.sum()) for name, values in state.layers.items()}
 
 
 def _actor_head(world: World, ref: ActorRef[Any]) -> Row:

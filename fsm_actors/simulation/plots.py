@@ -17,7 +17,9 @@ from .tables import Row
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+    from matplotlib.figure import Figure, SubFigure
+
+    from .scenes import Scene
 
 _PICTURE_ENDINGS = (".png", ".svg", ".pdf")
 # Student's t at 97.5%, for 1 to 7 degrees of freedom, where the series below is too rough.
@@ -52,7 +54,11 @@ def is_number(value: object) -> bool:
 
 
 def plot_over_time(
-    title: str, rows: list[Row], panels: Mapping[str, Mapping[str, str]], path: FilePath | None
+    title: str,
+    rows: list[Row],
+    panels: Mapping[str, Mapping[str, str]],
+    scene: Scene | None,
+    path: FilePath | None,
 ) -> Figure:
     """`panels` gives, under each heading, the columns to draw and their labels."""
     drawn = {
@@ -66,13 +72,18 @@ def plot_over_time(
         if any(row.get(column) != rows[0].get(column) for row in rows for column in columns)
     }
     drawn = changing or drawn
-    figure, axes = _grid(title, len(drawn), "tick")
+    colors: dict[str, str] = {}
+    if scene is None:
+        figure, axes = _grid(title, len(drawn), "tick")
+    else:
+        figure, axes, colors = _beside_map(title, len(drawn), scene)
     for panel, (heading, columns) in zip(axes, drawn.items(), strict=False):
         for column in columns:
             values = [row[column] if is_number(row.get(column)) else math.nan for row in rows]
             label = as_text(panels[heading][column])
             marker = "o" if len(rows) == 1 else None
-            panel.plot([row["tick"] for row in rows], values, label=label, marker=marker)
+            ticks = [row["tick"] for row in rows]
+            panel.plot(ticks, values, label=label, marker=marker, color=colors.get(column))
         panel.set_title(as_text(heading), loc="left", fontsize="medium")
         if columns != [heading]:
             panel.legend(
@@ -132,12 +143,39 @@ def _grid(title: str, count: int, x_label: str) -> tuple[Figure, list[Axes]]:
     across = 1 if count == 1 else 2 if count in (2, 4) else 3
     down = math.ceil(count / across)
     figure = new_figure(title, (max(7, 3.8 * across), 0.6 + 2.8 * down))
+    return figure, _add_panels(figure, count, across, x_label)
+
+
+def _beside_map(title: str, count: int, scene: Scene) -> tuple[Figure, list[Axes], dict[str, str]]:
+    """Also gives the colors that columns have on the map."""
+    import_extra("matplotlib", "simulation", "Plotting")
+    from .map_picture import PALETTE, MapPicture
+
+    picture, across = MapPicture([scene]), math.ceil(count / 3)
+    (width, height), curves_width = picture.size, 4.8 * across
+    figure = new_figure(title, (width + curves_width, max(height, 0.6 + 2.2 * min(count, 3))))
+    if not count:
+        picture.draw(figure)
+        return figure, [], {}
+    columns = figure.add_gridspec(1, 2, width_ratios=(width, curves_width))
+    axes = _add_panels(figure.add_subfigure(columns[1]), count, across, "tick")
+    picture.draw(figure.add_subfigure(columns[0]))
+    colors = picture.column_colors()
+    # No other curve should look like one of the map's groups.
+    spare = ["#6b7280", "#c98a1b", *PALETTE[len(scene.members) :], "#8c564b", "#bcbd22"]
+    for panel in axes:
+        panel.set_prop_cycle(color=spare)
+    return figure, axes, colors
+
+
+def _add_panels(figure: Figure | SubFigure, count: int, across: int, x_label: str) -> list[Axes]:
+    down = math.ceil(count / across)
     axes = [figure.add_subplot(down, across, place + 1) for place in range(count)]
     for panel in axes:
         panel.set_xlabel(as_text(x_label))
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(alpha=0.25)
-    return figure, axes
+    return axes
 
 
 def _finish(figure: Figure, path: FilePath | None) -> Figure:

@@ -36,6 +36,7 @@ from .scenarios import (
     set_up,
     with_parameters,
 )
+from .scenes import Scene, take_scene
 from .signals import run_interruptible
 from .starting import find_charts_on_trio, plan_start
 from .tables import Row, table_format
@@ -73,10 +74,12 @@ class RunResult:
     actor_rows: list[Row] = attrs.field(repr=False)  # empty if they went to a file
     profile: list[Row] = attrs.field(repr=False)  # chart, state, turns, seconds; slowest first
     _panels: dict[str, dict[str, str]] = attrs.field(repr=False)
+    _scene: Scene | None = attrs.field(default=None, repr=False, eq=False)
 
     def plot(self, path: FilePath | None = None) -> Figure:
-        """The scenario's values and the counts by state over time, less those that never change."""
-        return plot_over_time(f"{self.scenario}, seed {self.seed}", self.rows, self._panels, path)
+        """The metrics that change, over time, and the map as it was at the end, if there is one."""
+        title = f"{self.scenario}, seed {self.seed}"
+        return plot_over_time(title, self.rows, self._panels, self._scene, path)
 
 
 def run(
@@ -236,6 +239,7 @@ class Run:
             actor_rows=sampler.actor_rows,
             profile=_profile_rows(profile) if profile else [],
             panels=meter.panels(),
+            scene=take_scene(world) if self.measured else None,
         )
 
     def _show(self, world: World, done: int) -> None:

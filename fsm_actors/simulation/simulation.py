@@ -26,6 +26,7 @@ from .metrics import Meter
 from .plots import plot_over_time
 from .sampling import Sampler
 from .scenarios import Scenario, ScenarioLike, Values, load_scenario, parameters_of, set_up
+from .scenes import Scene, take_scene
 from .starting import find_charts, plan_start, run_metadata, world_params
 from .tables import Row
 
@@ -136,6 +137,7 @@ class Simulation:
             self._settle("Simulation.close")
             try:
                 self._sampler.sample(self._world, last=True)
+                self._last_scene = take_scene(self._world)
             finally:
                 driver.close()
 
@@ -163,9 +165,10 @@ class Simulation:
         return self._meter.actor_table(self._world, tag)
 
     def plot(self, path: FilePath | None = None) -> Figure:
-        """The scenario's values and the counts by state over time, less those that never change."""
+        """The metrics that change, over time, and the map as it is now, if there is one."""
         rows, title = self.rows, f"{self._meter.scenario.name}, seed {self._world.seed}"
-        return plot_over_time(title, rows, self._meter.panels(), path)
+        scene = self._last_scene or take_scene(self._world)
+        return plot_over_time(title, rows, self._meter.panels(), scene, path)
 
     # Forks.
 
@@ -213,6 +216,7 @@ class Simulation:
         self._world = World(driver)
         self._sampler = sampler
         self._meter = sampler.meter
+        self._last_scene: Scene | None = None  # once closed, from before the actors stopped
         if sampler.every:
             sampler.meter.transitions.meet(driver.engine.actors.values())
 

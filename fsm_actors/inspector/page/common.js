@@ -24,6 +24,13 @@ function definitions(pairs) {
     element("div", "", element("dt", "", name), element("dd", "", value)));
 }
 
+function unpack(text, Numbers = Float32Array) {
+  const letters = atob(text);
+  const bytes = new Uint8Array(letters.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = letters.charCodeAt(i);
+  return new Numbers(bytes.buffer);
+}
+
 const PALETTE = ["#6cb6ff", "#ffb454", "#5fd4a2", "#ff6b72", "#c79bff", "#f2e86d", "#58d6e6", "#ff9ad5"];
 const colors = new Map();
 

@@ -36,13 +36,6 @@ function command(name, details) {
   request("command", { method: "POST", body }).catch((error) => complain(error.message));
 }
 
-function unpack(text) {
-  const letters = atob(text);
-  const bytes = new Uint8Array(letters.length);
-  for (let i = 0; i < bytes.length; i++) bytes[i] = letters.charCodeAt(i);
-  return new Float32Array(bytes.buffer);
-}
-
 function showControls() {
   const can = (name) => frame.commands.includes(name);
   $("play").textContent = frame.paused ? "Resume" : "Pause";
@@ -81,7 +74,10 @@ function showCrowd() {
   const totals = states.map(() => 0);
   for (let i = 2; i < crowd.length; i += 3) totals[crowd[i]]++;
   const counts = new Map(states.map((state, i) => [state, totals[i]]));
-  map.draw(crowd, states, frame.wrap, roster.findIndex(([id]) => id === chosen));
+  map.takeGround(frame.map);
+  const radii = frame.map && unpack(frame.radii);
+  map.draw({ crowd, states, radii, cover: frame.cover, wrap: frame.wrap, chosen: roster.findIndex(([id]) => id === chosen) });
+  showGroundBar(map.ground, frame.map?.pointed);
 
   const severalCharts = new Set([...colors.keys()].map((key) => JSON.parse(key)[0])).size > 1;
   fill($("legend"), [...colors].map(([key, color]) => [key, color, counts.get(key) ?? 0]), (rows) =>
@@ -99,7 +95,7 @@ function showCrowd() {
 }
 
 async function refresh() {
-  const asked = { world, actor: chosen, roster: frame?.roster_key };
+  const asked = { world, actor: chosen, roster: frame?.roster_key, ...map.wishes() };
   const query = new URLSearchParams(Object.entries(asked).filter(([, value]) => value));
   const number = ++asks;
   const fresh = await (await request(`frame?${query}`)).json();
@@ -123,12 +119,14 @@ async function refresh() {
 function turnTo(name) {
   [world, chosen, trends] = [name, null, new Trends()];
   colors.clear();
+  map.ground = null;
   map.reset();
 }
 
 // A busy world lets a request advance only between its ticks, so several are kept under way.
+// The first for a world goes alone, since its answer holds the whole map.
 function poll() {
-  if (underWay < MOST_UNDER_WAY) {
+  if (underWay < (frame && frame.world === world ? MOST_UNDER_WAY : 1)) {
     const began = performance.now();
     underWay++;
     refresh()
@@ -148,6 +146,7 @@ $("play").onclick = () => command(frame.paused ? "resume" : "pause");
 $("step").onclick = () => command("step");
 $("speed").onchange = () => command("speed", { speed: Number($("speed").value) });
 $("worlds").onchange = () => turnTo($("worlds").value);
+$("layer").onchange = () => map.ground.show(Number($("layer").value));
 $("scrub").oninput = () => (scrubbing = true);
 $("scrub").onchange = () => {
   scrubbing = false;

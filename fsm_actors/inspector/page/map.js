@@ -1,4 +1,4 @@
-// The actors in space. Those without a position stand in rows at the bottom.
+// The actors in space, over the world's map if it has one. Those without a position stand in rows at the bottom.
 
 class ActorMap {
   constructor(canvas, onPick) {
@@ -7,11 +7,13 @@ class ActorMap {
     let dragged = 0;
     canvas.onpointerdown = () => (dragged = 0);
     canvas.onpointermove = (event) => {
+      this.pointer = [event.offsetX, event.offsetY];
       if (!event.buttons) return;
       dragged += Math.abs(event.movementX) + Math.abs(event.movementY);
       this.pan = [this.pan[0] + event.movementX, this.pan[1] + event.movementY];
       this.redraw();
     };
+    canvas.onpointerleave = () => (this.pointer = null);
     canvas.onclick = (event) => dragged < 5 && onPick(this.nearest(event.offsetX, event.offsetY));
     canvas.ondblclick = () => this.reset();
     canvas.onwheel = (event) => {
@@ -30,8 +32,27 @@ class ActorMap {
     this.points = [];
   }
 
+  takeGround(news) {
+    if (!news) this.ground = null;
+    else if (news.ground && news.ground.key !== this.ground?.key) {
+      this.ground = new (news.ground.nodes ? NetworkGround : GridGround)(news.ground);
+    }
+    this.ground?.take(news);
+  }
+
+  pointedCell() {
+    if (!this.ground || !this.pointer) return null;
+    const { left, top, scale } = this.view;
+    return this.ground.cellAt((this.pointer[0] - left) / scale, (this.pointer[1] - top) / scale, scale);
+  }
+
+  // Its part of the request for a frame.
+  wishes() {
+    return { ...this.ground?.known, cell: this.pointedCell()?.toString() };
+  }
+
   nearest(x, y) {
-    let [best, least] = [-1, 24];
+    let [best, least] = [-1, Math.max(24, this.ground ? this.view.scale / 2 : 0)];
     for (let i = 0; i < this.points.length / 2; i++) {
       const distance = Math.hypot(this.points[2 * i] - x, this.points[2 * i + 1] - y);
       if (distance < least) [best, least] = [i, distance];
@@ -60,19 +81,25 @@ class ActorMap {
     const unplaced = this.measure(crowd, wrap);
     const [left, top, right, bottom] = this.bounds;
     const [wide, high] = [width - 2 * margin, height - 2 * margin];
-    const share = unplaced === count ? 0.9 : 0.2;
+    const onlyRows = unplaced === count && !this.ground;
+    const share = onlyRows ? 0.9 : 0.2;
     const cell = Math.min(22, Math.sqrt((wide * high * share) / (unplaced || 1)));
     const columns = Math.max(1, Math.floor(wide / cell));
     const room = high - Math.ceil(unplaced / columns) * cell;
     const scale = Math.min(wide / (right - left || 1), room / (bottom - top || 1));
     const fold = (value, axis) => (wrap ? ((value % wrap[axis]) + wrap[axis]) % wrap[axis] : value);
+    this.view = {
+      left: (margin + wide / 2 - ((left + right) / 2) * scale) * this.zoom + this.pan[0],
+      top: (margin + room / 2 - ((top + bottom) / 2) * scale) * this.zoom + this.pan[1],
+      scale: scale * this.zoom,
+    };
     this.points = new Float32Array(2 * count);
     for (let i = 0, seat = 0; i < count; i++) {
       let x = wide / 2 + (fold(crowd[3 * i], 0) - (left + right) / 2) * scale;
       let y = room / 2 + (fold(crowd[3 * i + 1], 1) - (top + bottom) / 2) * scale;
       if (!Number.isFinite(x + y)) {
         x = ((seat % columns) + 0.5) * cell;
-        y = (unplaced === count ? 0 : room) + (Math.floor(seat++ / columns) + 0.5) * cell;
+        y = (onlyRows ? 0 : room) + (Math.floor(seat++ / columns) + 0.5) * cell;
       }
       this.points[2 * i] = (margin + x) * this.zoom + this.pan[0];
       this.points[2 * i + 1] = (margin + y) * this.zoom + this.pan[1];
@@ -80,36 +107,66 @@ class ActorMap {
   }
 
   redraw() {
-    if (this.latest) this.draw(...this.latest);
+    if (this.latest) this.draw(this.latest);
   }
 
-  draw(crowd, states, wrap, chosen) {
-    this.latest = [crowd, states, wrap, chosen];
+  // Where actors fill a grid, the commonest state is dimmed, as the background to the others.
+  // It takes a clear majority to change that, or the picture would flicker.
+  chooseBackground(states, members, count) {
+    const sizes = members.map((indices) => indices.length);
+    const most = Math.max(...sizes);
+    if (!states.includes(this.background) || most > 0.6 * count) this.background = states[sizes.indexOf(most)];
+    return this.background;
+  }
+
+  draw(scene) {
+    const { crowd, states, radii, cover, wrap, chosen } = (this.latest = scene);
     const { pen, width, height } = surface(this.canvas);
-    this.place(crowd, wrap, width, height);
-    const [count, points] = [crowd.length / 3, this.points];
-    const radius = Math.max(1.2, Math.min(6, 0.2 * this.zoom * Math.sqrt((width * height) / count)));
+    this.place(crowd, this.ground?.size ?? wrap, width, height);
+    const { ground, points, view } = this;
+    ground?.draw(pen, view);
+
+    const count = crowd.length / 3;
+    const usual = Math.max(1.2, Math.min(6, 0.2 * this.zoom * Math.sqrt((width * height) / count)));
+    const onGround = (i) => ground && radii && Number.isFinite(crowd[3 * i]);
+    const radiusOf = (i) => (onGround(i) ? Math.max(radii[i] * view.scale, usual / 2) : usual);
+    // Actors that fill a grid are drawn as tiles, unless those would hide a layer.
+    const tiled = cover >= 0.5 && ground?.shown === -1;
     const members = states.map(() => []);
     for (let i = 0; i < count; i++) members[crowd[3 * i + 2]].push(i);
+    const background = tiled && cover >= 1 && this.chooseBackground(states, members, count);
     members.forEach((indices, state) => {
       pen.fillStyle = colorOf(states[state]);
+      pen.globalAlpha = states[state] === background ? 0.15 : 1;
       for (const i of indices) {
-        const [x, y] = [points[2 * i], points[2 * i + 1]];
-        // Too small to tell from a disc, and much quicker.
-        if (radius < 2.5) pen.fillRect(x - radius, y - radius, 2 * radius, 2 * radius);
-        else {
-          pen.beginPath();
-          pen.arc(x, y, radius, 0, 2 * Math.PI);
-          pen.fill();
-        }
+        if (tiled && onGround(i)) drawTile(pen, points[2 * i], points[2 * i + 1], view.scale);
+        else drawDot(pen, points[2 * i], points[2 * i + 1], radiusOf(i));
       }
     });
+
+    Object.assign(pen, { globalAlpha: 1, strokeStyle: "#fff", lineWidth: 1 });
+    const pointed = this.pointedCell();
+    if (pointed !== null) ground.outline(pen, pointed, view);
     if (chosen >= 0) {
-      pen.strokeStyle = "#fff";
       pen.lineWidth = 2;
       pen.beginPath();
-      pen.arc(points[2 * chosen], points[2 * chosen + 1], radius + 5, 0, 2 * Math.PI);
+      pen.arc(points[2 * chosen], points[2 * chosen + 1], radiusOf(chosen) + 5, 0, 2 * Math.PI);
       pen.stroke();
     }
   }
+}
+
+function drawDot(pen, x, y, radius) {
+  // Too small to tell from a disc, and much quicker.
+  if (radius < 2.5) return pen.fillRect(x - radius, y - radius, 2 * radius, 2 * radius);
+  pen.beginPath();
+  pen.arc(x, y, radius, 0, 2 * Math.PI);
+  pen.fill();
+}
+
+// On whole pixels, so that no seams show between neighbors.
+function drawTile(pen, x, y, side) {
+  const snap = (at) => Math.round(at * devicePixelRatio + 0.01) / devicePixelRatio;
+  const [left, top] = [snap(x - side / 2), snap(y - side / 2)];
+  pen.fillRect(left, top, snap(x + side / 2) - left, snap(y + side / 2) - top);
 }

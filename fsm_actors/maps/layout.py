@@ -1,0 +1,67 @@
+"""Where to draw the nodes of a network that has no positions.
+
+The aim is that nodes lie as far apart as there are edges between them. Each is measured only
+against its neighbors and a sample of all nodes, the *pivots*, so the work grows in step with the
+network. Pivot MDS gives the rough shape, and stress majorization then evens it out. Spring layouts,
+such as those of networkx, compare all pairs of nodes, which is too slow for thousands.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..extras import import_extra
+
+Points = NDArray[np.complex128]  # x + iy, which keeps the arithmetic short
+
+_PAIRS = 100_000  # of a node and a pivot
+_FEWEST_PIVOTS = 20
+_MOST_ROUNDS = 100
+_WORK = 6_000_000  # pairs, over all rounds
+
+
+def lay_out(count: int, edges: NDArray[np.intp]) -> Points:
+    """For nodes numbered from 0, with a row of two numbers for each edge. Always the same."""
+    random = np.random.RandomState(0)
+    pivots = random.permutation(count)[: max(_FEWEST_PIVOTS, _PAIRS // count)]
+    hops = _hops(count, edges, pivots)
+    # Twins, such as the leaves of one branch, would otherwise stay on one spot.
+    points = _rough_shape(hops, pivots) + random.normal(0, 0.1, (count, 2)) @ np.array([1, 1j])
+
+    # A pivot pulls for all the nodes that it stands for, but only for itself on those near it.
+    weights = np.minimum(count / len(pivots), hops**2) / np.maximum(hops, 1) ** 2
+    weights[hops == 1] = 0  # The edges see to those.
+    ends, others = np.concatenate([edges, edges[:, ::-1]]).T
+    totals = weights.sum(axis=1) + np.bincount(ends, minlength=count) + 1e-9
+    for _ in range(min(_MOST_ROUNDS, 1 + _WORK // (hops.size + len(ends)))):
+        pulls = (weights * _correction(points[:, None] - points[pivots], hops)).sum(axis=1)
+        np.add.at(pulls, ends, _correction(points[ends] - points[others], 1))
+        points += 0.9 * pulls / totals  # A whole step would swing to and fro.
+    return points
+
+
+def _hops(count: int, edges: NDArray[np.intp], pivots: NDArray[np.intp]) -> NDArray[np.float64]:
+    """From each node to each pivot. Parts that nothing joins are kept just clear of each other."""
+    sparse = import_extra("scipy.sparse", "maps", "A picture of a network")
+    graphs = import_extra("scipy.sparse.csgraph", "maps", "A picture of a network")
+    links = sparse.csr_matrix((np.ones(len(edges)), tuple(edges.T)), (count, count))
+    hops = graphs.dijkstra(links, directed=False, indices=pivots, unweighted=True).T
+    joined = np.isfinite(hops)
+    return np.where(joined, hops, 0.6 * hops[joined].max() + 1.5)
+
+
+def _rough_shape(hops: NDArray[np.float64], pivots: NDArray[np.intp]) -> Points:
+    if len(pivots) < 3:
+        return np.arange(len(hops), dtype=np.complex128)
+    centred = hops**2 - (hops**2).mean(axis=0)
+    centred -= centred.mean(axis=1, keepdims=True)
+    strengths, axes = np.linalg.eigh(centred.T @ centred)
+    axes = axes[:, -2:] / np.maximum(strengths[-2:], 1e-9) ** 0.25
+    points: Points = centred @ axes @ np.array([1j, 1])
+    return points * hops.mean() / (np.abs(points[:, None] - points[pivots]).mean() or 1)
+
+
+def _correction(offsets: Points, wanted: NDArray[np.float64] | float) -> Points:
+    """The moves that would give those offsets the lengths wanted."""
+    return offsets * (wanted / (np.abs(offsets) + 1e-9) - 1)

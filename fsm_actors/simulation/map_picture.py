@@ -1,0 +1,271 @@
+"""Draws a map and its actors with Matplotlib: for one scene, or for each frame of an animation.
+
+Import it only once Matplotlib is known to be installed, and the world to have a map.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import EllipseCollection, LineCollection, PolyCollection
+from matplotlib.colors import LinearSegmentedColormap, Normalize, to_hex, to_rgba
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from ..maps.sketch import NetworkSketch, block_side, shading_range, shrink
+from .plots import as_text
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure, SubFigure
+    from numpy.typing import NDArray
+
+    from ..maps.sketch import Numbers
+    from ..maps.space import Values
+    from .scenes import Group, Scene
+
+# The ground is pale and warm, so the actors' colors are strong and mostly cool.
+PALETTE = ("#2f6db5", "#d1495b", "#1b998b", "#7b52ab", "#22262e", "#e377c2", "#5bb8e8", "#6b8e23")
+_OTHERS, _FLOOR, _WALL, _DOOR, _LINE = "#8a8f98", "#faf9f5", "#565d6b", "#a85a1e", "#9aa1ad"
+_LAYER_COLORS = LinearSegmentedColormap.from_list("layer", [_FLOOR, "#f3dd9c", "#dfa73e"])
+_COST_COLORS = LinearSegmentedColormap.from_list("cost", [_FLOOR, "#9db38a"])
+_MOST_PANELS = 6
+_WALL_BLOCKS = 1024
+_CORNERS = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
+
+
+class Shading(NamedTuple):
+    """What colors the ground of one panel."""
+
+    label: str
+    layer: str | None  # None for the terrain's costs
+    scale: ScalarMappable
+
+
+class MapPicture:
+    """A panel for each layer and for the terrain. All `scenes` share its colors and scales."""
+
+    def __init__(self, scenes: Sequence[Scene]) -> None:
+        self._scenes, self._sketch = scenes, scenes[0].sketch
+        self._costs = None if self._sketch.costs is None else shrink(self._sketch.costs)
+        self._shadings = self._choose_shadings()[:_MOST_PANELS]
+        self._panels: list[Axes] = []
+        self._changing: list[Artist] = []
+
+        crowds: Counter[Group] = Counter()
+        for scene in scenes:
+            crowds.update({group: len(rows) for group, rows in scene.members.items()})
+        self._largest_first = sorted(crowds, key=lambda group: (-crowds[group], group))
+        self._colors = dict(zip(sorted(self._largest_first[: len(PALETTE)]), PALETTE, strict=False))
+        # Actors that fill the map are drawn as tiles, unless those would hide a layer.
+        covers = [self._sketch.cover(scene.located) for scene in scenes if scene.members] or [0]
+        self._tiled = min(covers) > 0 and max(covers) >= 0.5 and not self._shadings
+        # Where they fill all of it, the commonest kind is the background to the others.
+        full = self._tiled and min(covers) >= 1 and len(crowds) > 1
+        self._background = self._largest_first[0] if full else None
+
+        count, (width, height) = len(self._shadings) or 1, self._sketch.size
+        self._across = 1 if count == 1 or (width > 2 * height and count < 4) else 2 + (count > 4)
+        self._down = math.ceil(count / self._across)
+        longest = 5.2 if count == 1 else 5.6 if self._across == 1 else 3.8
+        self._inches_per_unit = longest / max(width, height)
+
+    @property
+    def size(self) -> tuple[float, float]:
+        """The inches that it needs."""
+        width, height = (side * self._inches_per_unit for side in self._sketch.size)
+        beside = 1.5 if self._shadings else 0.7
+        below = 0.7 + 0.22 * math.ceil(len(self._legend()) / 3)
+        return max(5.5, self._across * (width + beside)), self._down * (height + 0.45) + below
+
+    def column_colors(self) -> dict[str, str]:
+        """For the curves that count just one of the groups, so that they can match it."""
+        columns = self._scenes[-1].columns
+        shared = Counter(columns.values())
+        return {columns[g]: c for g, c in self._colors.items() if shared[columns.get(g, "")] == 1}
+
+    def draw(self, figure: Figure | SubFigure) -> None:
+        """What stays the same, and then the last scene."""
+        width, height = self._sketch.size
+        for place in range(len(self._shadings) or 1):
+            panel = figure.add_subplot(self._down, self._across, place + 1, facecolor=_FLOOR)
+            panel.set(xlim=(0, width), ylim=(height, 0), aspect="equal", autoscale_on=False)
+            if isinstance(self._sketch, NetworkSketch):
+                self._draw_network(panel, self._sketch)
+            else:
+                self._draw_grid(panel)
+            self._panels.append(panel)
+        for panel, shading in zip(self._panels, self._shadings, strict=False):
+            bar = figure.colorbar(shading.scale, cax=panel.inset_axes((1.03, 0, 0.035, 1)))
+            bar.set_label(as_text(shading.label))
+            bar.ax.tick_params(labelsize="small")
+            bar.ax.spines[:].set_visible(False)
+        if legend := self._legend():
+            figure.legend(
+                handles=legend, loc="outside lower center", ncols=3, fontsize="small", frameon=False
+            )
+        self.show(self._scenes[-1])
+
+    def show(self, scene: Scene) -> None:
+        """In place of the one that is drawn."""
+        while self._changing:
+            self._changing.pop().remove()
+        spots = self._sketch.spots(scene.located)
+        for place, panel in enumerate(self._panels):
+            shades = self._shades(scene, self._shadings[place]) if self._shadings else None
+            if isinstance(self._sketch, NetworkSketch):
+                self._show_nodes(panel, self._sketch, scene, shades)
+            else:
+                self._show_cells(panel, scene, shades)
+            self._show_actors(panel, scene, spots)
+        self._panels[0].set_title(f"tick {scene.tick}", fontsize="medium")
+
+    # Colors.
+
+    def _choose_shadings(self) -> list[Shading]:
+        def scale(arrays: list[NDArray[np.float32]], colors: Any) -> ScalarMappable:
+            low, high = min(a.min() for a in arrays), max(a.max() for a in arrays)
+            return ScalarMappable(Normalize(*shading_range(float(low), float(high))), colors)
+
+        shadings = [
+            Shading(name, name, scale([s.layers[name] for s in self._scenes], _LAYER_COLORS))
+            for name in self._scenes[0].layers
+        ]
+        if self._costs is not None:
+            shadings.insert(0, Shading("terrain cost", None, scale([self._costs], _COST_COLORS)))
+        return shadings
+
+    def _shades(self, scene: Scene, shading: Shading) -> NDArray[Any]:
+        values = self._costs if shading.layer is None else scene.layers[shading.layer]
+        assert values is not None
+        return np.asarray(shading.scale.to_rgba(values))
+
+    def _color(self, group: Group) -> str:
+        color = self._colors.get(group, _OTHERS)
+        if group == self._background:
+            return to_hex(tuple(0.88 + 0.12 * np.array(to_rgba(color))))
+        return color
+
+    def _legend(self) -> list[Line2D]:
+        def entry(label: object, marker: str, fill: str, edge: str = "none") -> Line2D:
+            return Line2D([], [], ls="", marker=marker, mfc=fill, mec=edge, label=as_text(label))
+
+        actor = "s" if self._tiled else "o"
+        entries = [entry(group, actor, self._color(group)) for group in self._colors]
+        if len(self._largest_first) > len(self._colors):
+            entries.append(entry("other actors", actor, _OTHERS))
+        cell = "o" if isinstance(self._sketch, NetworkSketch) else "s"
+        if self._sketch.walls.any():
+            entries.append(entry("wall", cell, _WALL))
+        if any(len(scene.doors.closed) for scene in self._scenes):
+            entries.append(entry("closed", cell, _DOOR))
+        if any(len(scene.doors.opened) for scene in self._scenes):
+            entries.append(entry("opened", cell, _FLOOR, _DOOR))
+        return entries
+
+    # Grids.
+
+    def _draw_grid(self, panel: Axes) -> None:
+        for axis in (panel.xaxis, panel.yaxis):
+            axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        panel.tick_params(labelsize="small", color=_LINE)
+        panel.spines[:].set_color(_LINE)
+        if self._sketch.walls.any():
+            walls = shrink(self._sketch.walls, _WALL_BLOCKS)
+            pixels = np.full((*walls.shape, 4), to_rgba(_WALL), np.float32)
+            pixels[..., 3] = walls
+            self._image(panel, pixels, block_side(self._sketch.walls.shape, _WALL_BLOCKS), 2)
+
+    def _show_cells(self, panel: Axes, scene: Scene, shades: NDArray[Any] | None) -> None:
+        if shades is not None:
+            side = block_side(self._sketch.walls.shape)
+            self._changing.append(self._image(panel, shades, side, 1))
+        for cells, fill in ((scene.doors.closed, _DOOR), (scene.doors.opened, _FLOOR)):
+            squares: Any = self._sketch.middles(cells)[:, None] + _CORNERS
+            doors = PolyCollection(squares, fc=fill, ec=_DOOR, lw=self._line_width(), zorder=3)
+            self._changing.append(panel.add_collection(doors, autolim=False))
+
+    def _image(self, panel: Axes, pixels: NDArray[Any], side: int, order: int) -> Artist:
+        """`pixels` are indexed [x, y], and each is `side` cells wide."""
+        extent = (0, side * pixels.shape[0], side * pixels.shape[1], 0)
+        # Without smoothing, a wall thinner than a pixel could vanish.
+        sharp = side * self._inches_per_unit * panel.figure.dpi >= 1.5
+        return panel.imshow(
+            pixels.swapaxes(0, 1),
+            extent=extent,
+            origin="upper",
+            interpolation="nearest" if sharp else "hanning",
+            zorder=order,
+        )
+
+    # Networks.
+
+    def _draw_network(self, panel: Axes, sketch: NetworkSketch) -> None:
+        panel.set_axis_off()
+        lines: Any = sketch.points[sketch.edges]
+        faint = min(1, max(0.15, 30 / math.sqrt(len(lines) or 1)))
+        style: dict[str, Any] = {"color": _LINE, "alpha": faint, "zorder": 1}
+        panel.add_collection(LineCollection(lines, lw=self._line_width(), **style), autolim=False)
+        if sketch.directed:
+            along = lines[:, 1] - lines[:, 0]
+            along /= np.linalg.norm(along, axis=1, keepdims=True) + 1e-9
+            length = np.clip(0.5, 0.04 / self._inches_per_unit, 0.11 / self._inches_per_unit)
+            tips = lines[:, 1] - 0.5 * along
+            backs, aside = tips - length * along, 0.4 * length * along[:, ::-1] * (1, -1)
+            heads: Any = np.stack([tips, backs + aside, backs - aside], axis=1)
+            panel.add_collection(PolyCollection(heads, lw=0, **style), autolim=False)
+        for label, (x, y) in zip(sketch.labels, sketch.points, strict=False):
+            box = {"fc": "white", "ec": "none", "alpha": 0.7, "pad": 0.5}
+            text = panel.text(x, y + 0.62, as_text(label), ha="center", va="top", size=8, bbox=box)
+            text.set(in_layout=False, zorder=1.5)
+
+    def _show_nodes(
+        self, panel: Axes, sketch: NetworkSketch, scene: Scene, shades: NDArray[Any] | None
+    ) -> None:
+        count = len(sketch.points)
+        fills = np.tile(to_rgba(_FLOOR), (count, 1)) if shades is None else shades.copy()
+        rims = np.tile(to_rgba(_LINE), (count, 1))
+        walls = sketch.walls.copy()
+        walls[scene.doors.opened] = False
+        fills[walls] = to_rgba(_WALL)
+        fills[scene.doors.closed] = rims[scene.doors.opened] = to_rgba(_DOOR)
+        self._discs(panel, sketch.points, np.full(count, 0.5), fills, rims, 2)
+
+    # Actors.
+
+    def _show_actors(self, panel: Axes, scene: Scene, spots: Values) -> None:
+        colors = np.zeros((len(spots), 4))
+        order: Numbers = np.empty(0, np.intp)  # the largest crowds first, so that they hide nobody
+        for group in self._largest_first:
+            if (rows := scene.members.get(group)) is not None:
+                colors[rows] = to_rgba(self._color(group))
+                order = np.concatenate([order, rows])
+        order = order[~np.isnan(spots[order, 0])]
+        spots, colors = spots[order], colors[order]
+        if self._tiled:
+            pixels = np.zeros((*self._sketch.walls.shape, 4), np.float32)
+            pixels[tuple(spots[:, :2].astype(np.intp).T)] = colors
+            self._changing.append(self._image(panel, pixels, 1, 4))
+        elif len(spots):
+            # On a large map they outgrow their cells, as far as their number leaves room.
+            least = min(0.03, max(0.008, 0.5 / math.sqrt(len(spots)))) / self._inches_per_unit
+            radii = np.maximum(spots[:, 2], least)
+            self._discs(panel, spots[:, :2], radii, colors, "none", 4)
+
+    def _discs(
+        self, panel: Axes, points: Values, radii: Values, fills: Any, rims: Any, order: int
+    ) -> None:
+        discs = EllipseCollection(
+            2 * radii, 2 * radii, 0, units="xy", offsets=points, offset_transform=panel.transData
+        )
+        discs.set(facecolor=fills, edgecolor=rims, linewidth=self._line_width(), zorder=order)
+        self._changing.append(panel.add_collection(discs, autolim=False))
+
+    def _line_width(self) -> float:
+        return min(1, max(0.3, 6 * self._inches_per_unit))

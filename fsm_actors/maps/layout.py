@@ -2,8 +2,9 @@
 
 The aim is that nodes lie as far apart as there are edges between them. Each is measured only
 against its neighbors and a sample of all nodes, the *pivots*, so the work grows in step with the
-network. Pivot MDS gives the rough shape, and stress majorization then evens it out. Spring layouts,
-such as those of networkx, compare all pairs of nodes, which is too slow for thousands.
+network. Pivot MDS gives the rough shape, stress majorization evens it out, and nodes that crowd each
+other are then pushed apart. The spring layout of networkx compares all pairs of nodes, which is too
+slow for thousands.
 """
 
 from __future__ import annotations
@@ -19,10 +20,13 @@ _PAIRS = 100_000  # of a node and a pivot
 _FEWEST_PIVOTS = 20
 _MOST_ROUNDS = 100
 _WORK = 6_000_000  # pairs, over all rounds
+_SPREADING_WORK = 150_000  # nodes, over all rounds
 
 
 def lay_out(count: int, edges: NDArray[np.intp]) -> Points:
     """For nodes numbered from 0, with a row of two numbers for each edge. Always the same."""
+    if count < 3:
+        return np.arange(count, dtype=np.complex128)
     random = np.random.RandomState(0)
     pivots = random.permutation(count)[: max(_FEWEST_PIVOTS, _PAIRS // count)]
     hops = _hops(count, edges, pivots)
@@ -38,6 +42,17 @@ def lay_out(count: int, edges: NDArray[np.intp]) -> Points:
         pulls = (weights * _correction(points[:, None] - points[pivots], hops)).sum(axis=1)
         np.add.at(pulls, ends, _correction(points[ends] - points[others], 1))
         points += 0.9 * pulls / totals  # A whole step would swing to and fro.
+    return _spread(points + random.normal(0, 0.01, (count, 2)) @ np.array([1, 1j]))
+
+
+def _spread(points: Points) -> Points:
+    spatial = import_extra("scipy.spatial", "maps", "A picture of a network")
+    gap = min(0.7, 1.6 * points.std() / len(points) ** 0.5)
+    for _ in range(min(_MOST_ROUNDS, _SPREADING_WORK // len(points))):
+        plane = np.column_stack([points.real, points.imag])
+        nearest = spatial.KDTree(plane).query(plane, k=range(2, min(len(points), 5) + 1))[1]
+        offsets = points[:, None] - points[nearest]
+        points = points + 0.4 * (_correction(offsets, gap) * (abs(offsets) < gap)).sum(axis=1)
     return points
 
 
@@ -52,8 +67,6 @@ def _hops(count: int, edges: NDArray[np.intp], pivots: NDArray[np.intp]) -> NDAr
 
 
 def _rough_shape(hops: NDArray[np.float64], pivots: NDArray[np.intp]) -> Points:
-    if len(pivots) < 3:
-        return np.arange(len(hops), dtype=np.complex128)
     centred = hops**2 - (hops**2).mean(axis=0)
     centred -= centred.mean(axis=1, keepdims=True)
     strengths, axes = np.linalg.eigh(centred.T @ centred)

@@ -62,7 +62,9 @@ class MapPicture:
         for scene in scenes:
             crowds.update({group: len(rows) for group, rows in scene.members.items()})
         self._largest_first = sorted(crowds, key=lambda group: (-crowds[group], group))
-        self._colors = dict(zip(sorted(self._largest_first[: len(PALETTE)]), PALETTE, strict=False))
+        ranks = {group: rank for scene in scenes for group, rank in scene.ranks.items()}
+        named = sorted(self._largest_first[: len(PALETTE)], key=lambda g: (g.kind, ranks[g]))
+        self._colors = dict(zip(named, PALETTE, strict=False))
         # Actors that fill the map are drawn as tiles, unless those would hide a layer.
         covers = [self._sketch.cover(scene.located) for scene in scenes if scene.members] or [0]
         self._tiled = min(covers) > 0 and max(covers) >= 0.5 and not self._shadings
@@ -73,14 +75,14 @@ class MapPicture:
         count, (width, height) = len(self._shadings) or 1, self._sketch.size
         self._across = 1 if count == 1 or (width > 2 * height and count < 4) else 2 + (count > 4)
         self._down = math.ceil(count / self._across)
-        longest = 5.2 if count == 1 else 5.6 if self._across == 1 else 3.8
+        longest = 5.2 if count == 1 and width <= 2 * height else 7 if self._across == 1 else 3.8
         self._inches_per_unit = longest / max(width, height)
 
     @property
     def size(self) -> tuple[float, float]:
         """The inches that it needs."""
         width, height = (side * self._inches_per_unit for side in self._sketch.size)
-        beside = 1.5 if self._shadings else 0.7
+        beside = 1.4 if self._shadings else 0.7
         below = 0.7 + 0.22 * math.ceil(len(self._legend()) / 3)
         return max(5.5, self._across * (width + beside)), self._down * (height + 0.45) + below
 

@@ -71,7 +71,8 @@ def plot_over_time(
         for heading, columns in drawn.items()
         if any(row.get(column) != rows[0].get(column) for row in rows for column in columns)
     }
-    drawn = changing or drawn
+    if changing or scene is not None:
+        drawn = changing
     colors: dict[str, str] = {}
     if scene is None:
         figure, axes = _grid(title, len(drawn), "tick")
@@ -160,12 +161,11 @@ def _beside_map(title: str, count: int, scene: Scene) -> tuple[Figure, list[Axes
     columns = figure.add_gridspec(1, 2, width_ratios=(width, curves_width))
     axes = _add_panels(figure.add_subfigure(columns[1]), count, across, "tick")
     picture.draw(figure.add_subfigure(columns[0]))
-    colors = picture.column_colors()
     # No other curve should look like one of the map's groups.
     spare = ["#6b7280", "#c98a1b", *PALETTE[len(scene.members) :], "#8c564b", "#bcbd22"]
     for panel in axes:
         panel.set_prop_cycle(color=spare)
-    return figure, axes, colors
+    return figure, axes, picture.column_colors()
 
 
 def _add_panels(figure: Figure | SubFigure, count: int, across: int, x_label: str) -> list[Axes]:

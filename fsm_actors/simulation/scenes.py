@@ -44,6 +44,7 @@ class Scene:
     located: Values  # a row for each actor
     members: dict[Group, Numbers]  # which of those rows
     columns: dict[Group, str]  # of the metrics, that count a group's state
+    ranks: dict[Group, int]  # of its state, in the order of its chart
 
 
 def take_scene(world: World) -> Scene | None:
@@ -60,6 +61,7 @@ def take_scene(world: World) -> Scene | None:
     members = defaultdict(list)
     for row, actor in enumerate(actors):
         members[group_of(actor)].append(row)
+    samples = {group: actors[rows[0]] for group, rows in members.items()}
     sketch = sketch_of(state.base)
     return Scene(
         engine.time.tick,
@@ -68,5 +70,6 @@ def take_scene(world: World) -> Scene | None:
         {name: shrink(values) for name, values in state.layers.items()},
         sketch.locate([state.place_of(actor.machine.data) for actor in actors]),
         {group: np.array(rows) for group, rows in members.items()},
-        {group: f"{actors[rows[0]].plan.name}.{group.state}" for group, rows in members.items()},
+        {group: f"{actor.plan.name}.{group.state}" for group, actor in samples.items()},
+        {group: actor.instance.config.nodes[-1].index for group, actor in samples.items()},
     )

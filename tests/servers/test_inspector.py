@@ -4,6 +4,7 @@ import enum
 import json
 import subprocess
 import sys
+import types
 
 import attrs
 import httpx
@@ -13,8 +14,9 @@ from walkers import Walker, listeners, walker
 import fsm_actors.asyncio
 from fsm_actors import ANY, ActorId, Chart, Damage, load_chart, open_world
 from fsm_actors.chart.chart import freeze
-from fsm_actors.inspector import Inspector, probe, serve_inspector
+from fsm_actors.inspector import Inspector, map_feed, probe, serve_inspector
 from fsm_actors.inspector.events import make_event
+from fsm_actors.maps import Grid, Layer
 
 pytestmark = pytest.mark.world(idle_seconds=30)  # Some wait for real sockets.
 
@@ -227,3 +229,32 @@ def test_without_the_extra_the_command_names_it(tmp_path):
     assert done.returncode == 1
     assert done.stderr.startswith("Error: The inspector needs the")
     assert "'inspector' extra" in done.stderr
+
+
+def keys_of(parts):
+    return {name: part["key"] for name, part in parts.items()}
+
+
+async def test_a_large_map_is_sent_once_and_its_layer_small_and_seldom(monkeypatch):
+    clock = types.SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(map_feed, "time", clock)
+    heat = Layer({(2047, 5): 1}, lambda values, dt: values + 1)
+    space = Grid(2048, 2048, blocked=[(9, 9)], layers={"heat": heat})
+    async with open_world(space=space, paused=True) as world, page_of(Inspector(world)) as page:
+        first = (await page.frame())["map"]
+        assert (first["shading"]["shape"], first["shading"]["side"]) == ([512, 512], 4)
+        assert len(json.dumps(first)) < 1_100_000
+        await world.step()
+        news = (await page.frame(**keys_of(first), cell=2047 * 2048 + 5))["map"]
+        assert list(news) == ["pointed"]
+        assert news["pointed"]["name"] == "(2047, 5)"
+        assert news["pointed"]["values"] == [["heat", "2"]]
+        clock.monotonic = lambda: 0.6
+        assert list((await page.frame(**keys_of(first)))["map"]) == ["shading"]
+
+
+@pytest.mark.parametrize("number", ["-1", "4", "x", "²", "9" * 30])
+async def test_a_cell_or_layer_that_the_map_lacks_is_left_out(number):
+    space = Grid(2, 2, layers={"heat": 1})
+    async with open_world(space=space, paused=True) as world, page_of(Inspector(world)) as page:
+        assert list((await page.frame(cell=number, shown=number))["map"]) == ["ground", "doors"]

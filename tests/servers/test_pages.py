@@ -14,7 +14,10 @@ from playwright.sync_api import expect, sync_playwright
 from processes import PATIENCE, eventually, game_server, inspected
 from walkers import MARKUP
 
+from fsm_actors.simulation import run
+
 WALKERS = Path(__file__).parent / "walkers.py"
+CELLAR = WALKERS.with_name("cellar.py")
 CHROMIUM = (
     os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
 )
@@ -28,6 +31,14 @@ PIXELS = """(canvas, color) => {
   const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
   return data.filter((_, i) => i % 4 == 0 && color.every((c, k) => data[i + k] == c)).length;
 }"""
+# Where a point of the world's map is on the canvas, and the color there.
+AT = """([x, y]) => {
+  const { left, top, scale } = map.view;
+  const position = { x: left + x * scale, y: top + y * scale };
+  const { data } = map.canvas.getContext("2d").getImageData(position.x, position.y, 1, 1);
+  return { position, color: [...data.slice(0, 3)] };
+}"""
+FLOOR, WALL, DOOR, GOLD, MUD, BLUE = "10151e", "46516a", "c9803a", "806c2c", "3a6246", "6cb6ff"
 REMEMBER_HEROES = """() => {
   window.seen = "";
   new MutationObserver(() => (seen += heroes.textContent)).observe(heroes, { childList: true });
@@ -170,3 +181,47 @@ def test_watching_a_demo_does_not_change_it_and_a_replay_jumps_both_ways(page, t
         page.click("#step")
         expect(figure(page, "tick")).to_have_text("45")
         assert ending(command) == digest("replay", "demo", recording, "--until", 45)
+
+
+def shows(page, colors):
+    """Waits until those points of the map have those colors."""
+    expect(page.locator("#ground")).to_be_visible()
+    eventually(lambda: all(bytes(page.evaluate(AT, p)["color"]).hex() == c for p, c in colors))
+
+
+def test_a_replay_shows_walls_doors_and_layers_as_they_were(page, tmp_path):
+    recording = tmp_path / "cellar.jsonl"
+    run(CELLAR, seed=1, ticks=30, record=recording)
+    door, purse, hoard, mud = [3.5, 2.5], [1.05, 1.05], [4.5, 1.5], [1.5, 2.5]
+    with inspected("replay", CELLAR, recording) as command:
+        page.goto(command.address)
+        shows(page, [([3.5, 1.5], WALL), ([1.5, 1.5], BLUE), (hoard, GOLD)])
+        page.hover("#map", position=page.evaluate(AT, [1.2, 1.9])["position"])
+        for tick, gold, colors in [(30, "0", (DOOR, FLOOR)), (0, "7", (FLOOR, GOLD))]:
+            page.fill("#goal", str(tick))
+            page.press("#goal", "Enter")
+            shows(page, list(zip((door, purse), colors, strict=True)))
+            expect(page.locator("#pointed dd")).to_have_text(["(1, 1)", gold, "0", "1"])
+        expect(page.locator("#pointed dt")).to_have_text(["cell", "gold", MARKUP, "terrain cost"])
+
+        page.select_option("#layer", label=MARKUP)
+        shows(page, [([2.5, 1.5], GOLD), (hoard, FLOOR)])
+        expect(page.locator("#marks li")).to_have_text(["00.25", "wall"])
+        page.select_option("#layer", label="terrain cost")
+        shows(page, [(mud, MUD)])
+        page.select_option("#layer", label="No layer")
+        shows(page, [(mud, FLOOR), (hoard, FLOOR)])
+        assert page.locator("img").count() == 0
+
+
+def test_actors_that_share_a_node_can_each_be_clicked(page):
+    with inspected("run", CELLAR, "--set", "network=true", "--ticks", 25) as command:
+        page.goto(command.address)
+        expect(page.locator("#status")).to_contain_text("The run has ended")
+        shows(page, [(page.evaluate("[...map.ground.nodes.slice(4)]"), DOOR)])
+        for index, name in enumerate(["ann", "bob"]):
+            x, y = page.evaluate("[...map.points]")[2 * index :][:2]
+            page.click("#map", position={"x": x, "y": y})
+            expect(page.locator("#title")).to_have_text(name)
+        expect(page.locator("#pointed dd")).to_have_text([MARKUP, "0"])
+        assert page.locator("img").count() == 0

@@ -41,6 +41,11 @@ function colorOf(state) {
   return colors.get(state);
 }
 
+function traceCircle(pen, x, y, radius) {
+  pen.beginPath();
+  pen.arc(x, y, radius, 0, 2 * Math.PI);
+}
+
 // A cleared canvas, to be drawn on in CSS pixels.
 function surface(canvas) {
   const { clientWidth: width, clientHeight: height } = canvas;

@@ -126,8 +126,7 @@ class NetworkGround extends Ground {
   }
 
   outline(pen, node, view) {
-    pen.beginPath();
-    pen.arc(...this.point(node, view), view.scale / 2, 0, 2 * Math.PI);
+    traceCircle(pen, ...this.point(node, view), view.scale / 2);
     pen.stroke();
   }
 
@@ -178,8 +177,9 @@ class NetworkGround extends Ground {
       else if (this.isWall(node) && !opened.has(node)) pen.fillStyle = GROUND.wall;
       else pen.fillStyle = shading ? `rgb(${shading.ramp[shading.shades[node]]})` : GROUND.floor;
       pen.strokeStyle = opened.has(node) ? GROUND.door : GROUND.line;
-      this.outline(pen, node, view);
+      traceCircle(pen, ...this.point(node, view), view.scale / 2);
       pen.fill();
+      pen.stroke();
     }
     pen.fillStyle = GROUND.label;
     pen.textAlign = "center";
@@ -195,8 +195,8 @@ function showGroundBar(ground, pointed) {
   $("ground").hidden = !ground;
   if (!ground) return;
   $("layer").hidden = !ground.names.length;
-  fill($("layer"), [ground.key, ground.names], ([, names]) =>
-    [...names.map((name, index) => new Option(name, index)), new Option("No layer", -1)]);
+  fill($("layer"), [ground.names, ground.shown], ([names, shown]) =>
+    [...names.entries(), [-1, "No layer"]].map(([index, name]) => new Option(name, index, false, index === shown)));
 
   const swatch = (className, background, borderColor = "transparent") => {
     const made = element("i", className);

@@ -75,9 +75,9 @@ function showCrowd() {
   for (let i = 2; i < crowd.length; i += 3) totals[crowd[i]]++;
   const counts = new Map(states.map((state, i) => [state, totals[i]]));
   map.takeGround(frame.map);
+  showGroundBar(map.ground, frame.map?.pointed);
   const radii = frame.map && unpack(frame.radii);
   map.draw({ crowd, states, radii, cover: frame.cover, wrap: frame.wrap, chosen: roster.findIndex(([id]) => id === chosen) });
-  showGroundBar(map.ground, frame.map?.pointed);
 
   const severalCharts = new Set([...colors.keys()].map((key) => JSON.parse(key)[0])).size > 1;
   fill($("legend"), [...colors].map(([key, color]) => [key, color, counts.get(key) ?? 0]), (rows) =>
@@ -146,7 +146,7 @@ $("play").onclick = () => command(frame.paused ? "resume" : "pause");
 $("step").onclick = () => command("step");
 $("speed").onchange = () => command("speed", { speed: Number($("speed").value) });
 $("worlds").onchange = () => turnTo($("worlds").value);
-$("layer").onchange = () => map.ground.show(Number($("layer").value));
+$("layer").onchange = () => map.ground?.show(Number($("layer").value));
 $("scrub").oninput = () => (scrubbing = true);
 $("scrub").onchange = () => {
   scrubbing = false;

@@ -149,8 +149,7 @@ class ActorMap {
     if (pointed !== null) ground.outline(pen, pointed, view);
     if (chosen >= 0) {
       pen.lineWidth = 2;
-      pen.beginPath();
-      pen.arc(points[2 * chosen], points[2 * chosen + 1], radiusOf(chosen) + 5, 0, 2 * Math.PI);
+      traceCircle(pen, points[2 * chosen], points[2 * chosen + 1], radiusOf(chosen) + 5);
       pen.stroke();
     }
   }
@@ -159,8 +158,7 @@ class ActorMap {
 function drawDot(pen, x, y, radius) {
   // Too small to tell from a disc, and much quicker.
   if (radius < 2.5) return pen.fillRect(x - radius, y - radius, 2 * radius, 2 * radius);
-  pen.beginPath();
-  pen.arc(x, y, radius, 0, 2 * Math.PI);
+  traceCircle(pen, x, y, radius);
   pen.fill();
 }
 

@@ -2,9 +2,9 @@
 
 The aim is that nodes lie as far apart as there are edges between them. Each is measured only
 against its neighbors and a sample of all nodes, the *pivots*, so the work grows in step with the
-network. Pivot MDS gives the rough shape, stress majorization evens it out, and nodes that crowd each
-other are then pushed apart. The spring layout of networkx compares all pairs of nodes, which is too
-slow for thousands.
+network. Pivot MDS gives the rough shape, stress majorization evens it out, and nodes that crowd
+each other are then pushed apart. The spring layout of networkx compares all pairs of nodes, which
+is too slow for thousands.
 """
 
 from __future__ import annotations
@@ -61,9 +61,10 @@ def _hops(count: int, edges: NDArray[np.intp], pivots: NDArray[np.intp]) -> NDAr
     sparse = import_extra("scipy.sparse", "maps", "A picture of a network")
     graphs = import_extra("scipy.sparse.csgraph", "maps", "A picture of a network")
     links = sparse.csr_matrix((np.ones(len(edges)), tuple(edges.T)), (count, count))
-    hops = graphs.dijkstra(links, directed=False, indices=pivots, unweighted=True).T
+    hops = graphs.dijkstra(links, directed=False, indices=pivots, unweighted=True).T.copy()
     joined = np.isfinite(hops)
-    return np.where(joined, hops, 0.6 * hops[joined].max() + 1.5)
+    hops[~joined] = 0.6 * hops[joined].max() + 1.5
+    return np.asarray(hops)
 
 
 def _rough_shape(hops: NDArray[np.float64], pivots: NDArray[np.intp]) -> Points:
@@ -72,7 +73,7 @@ def _rough_shape(hops: NDArray[np.float64], pivots: NDArray[np.intp]) -> Points:
     strengths, axes = np.linalg.eigh(centred.T @ centred)
     axes = axes[:, -2:] / np.maximum(strengths[-2:], 1e-9) ** 0.25
     points: Points = centred @ axes @ np.array([1j, 1])
-    return points * hops.mean() / (np.abs(points[:, None] - points[pivots]).mean() or 1)
+    return points * float(hops.mean() / (np.abs(points[:, None] - points[pivots]).mean() or 1))
 
 
 def _correction(offsets: Points, wanted: NDArray[np.float64] | float) -> Points:

@@ -95,7 +95,8 @@ class Sketch(abc.ABC):
         reach = (1 - radius) * np.where(ring, 1, np.sqrt((seat + 0.5) / count))
         angle = np.where(ring, 2 * math.pi / count, _GOLDEN_ANGLE) * seat
         radius[count == 1], reach[count == 1] = 0.85, 0
-        spots = self.room * np.column_stack([-reach * np.cos(angle), reach * np.sin(angle), radius])
+        spots: Values = np.column_stack([-reach * np.cos(angle), reach * np.sin(angle), radius])
+        spots *= self.room
         spots[:, :2] += self.middles(cells)
         return spots
 
@@ -114,7 +115,7 @@ class GridSketch(Sketch):
         return self._width, self._height
 
     def middles(self, cells: Numbers) -> Values:
-        return np.column_stack(np.divmod(cells, self._height)) + 0.5
+        return np.column_stack([cells // self._height + 0.5, cells % self._height + 0.5])
 
     def cell(self, number: int) -> tuple[int, int]:
         return divmod(number, self._height)

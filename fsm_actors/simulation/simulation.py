@@ -50,6 +50,8 @@ class Simulation:
     Under `on_error="raise"`, a hook's error closes the world and comes out of the call that ran it.
     """
 
+    _last_scene: Scene | None = None  # once closed, from before the actors stopped
+
     def __init__(
         self,
         scenario: ScenarioLike,
@@ -216,7 +218,6 @@ class Simulation:
         self._world = World(driver)
         self._sampler = sampler
         self._meter = sampler.meter
-        self._last_scene: Scene | None = None  # once closed, from before the actors stopped
         if sampler.every:
             sampler.meter.transitions.meet(driver.engine.actors.values())
 

@@ -32,7 +32,7 @@ class Mole:
     node: object = None
 
 
-def dig(me):
+def dig(me, event):
     me.set_blocked((2, 0), False)
     me.set_blocked((1, 1), True)
 

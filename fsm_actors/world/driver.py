@@ -87,7 +87,7 @@ class Driver(abc.ABC):
         data: object,
         name: str | None,
         tags: Iterable[Key],
-        on_error: OnError,
+        on_error: OnError | None,
         replayed: bool = False,
     ) -> Actor:
         """A `replayed` spawn was accepted once, when the map may have been in mid-tick."""

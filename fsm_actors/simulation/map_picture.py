@@ -212,8 +212,8 @@ class MapPicture:
         panel.set_axis_off()
         lines: Any = sketch.points[sketch.edges]
         faint = min(1, max(0.15, 30 / math.sqrt(len(lines) or 1)))
-        style: dict[str, Any] = {"color": _LINE, "alpha": faint, "zorder": 1}
-        panel.add_collection(LineCollection(lines, lw=self._line_width(), **style), autolim=False)
+        style: dict[str, Any] = {"color": _LINE, "alpha": faint}
+        panel.add_collection(LineCollection(lines, lw=self._line_width(), zorder=1, **style))
         if sketch.directed:
             along = lines[:, 1] - lines[:, 0]
             along /= np.linalg.norm(along, axis=1, keepdims=True) + 1e-9
@@ -221,11 +221,11 @@ class MapPicture:
             tips = lines[:, 1] - 0.5 * along
             backs, aside = tips - length * along, 0.4 * length * along[:, ::-1] * (1, -1)
             heads: Any = np.stack([tips, backs + aside, backs - aside], axis=1)
-            panel.add_collection(PolyCollection(heads, lw=0, **style), autolim=False)
+            panel.add_collection(PolyCollection(heads, lw=0, zorder=1.7, **style))
         for label, (x, y) in zip(sketch.labels, sketch.points, strict=False):
             box = {"fc": "white", "ec": "none", "alpha": 0.7, "pad": 0.5}
             text = panel.text(x, y + 0.62, as_text(label), ha="center", va="top", size=8, bbox=box)
-            text.set(in_layout=False, zorder=1.5)
+            text.set(in_layout=False, zorder=1.5)  # over the edges, but under their arrowheads
 
     def _show_nodes(
         self, panel: Axes, sketch: NetworkSketch, scene: Scene, shades: NDArray[Any] | None

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import attrs
 
+from ..chart.annotations import signature_of
 from ..errors import ScenarioError, suggest
 from ..storage.files import Migrate
 from ..world.world import World
@@ -112,20 +113,31 @@ def run_source(path: Path, source: str) -> types.ModuleType:
 
 def own_modules(scenario: Scenario) -> list[str]:
     """The name of the module that defines `setup`, and unless it is installed, those beside it."""
+    name, folder = home_of(scenario)
+    return [name, *modules_in(folder)]
+
+
+def home_of(scenario: Scenario) -> tuple[str, Path | None]:
+    """The module that defines `setup`, and unless it is installed, its folder."""
     setup = scenario.setup
     while isinstance(setup, functools.partial):
         setup = setup.func
     name = getattr(setup, "__module__", "__main__")
     # A notebook has no file, and imports from the working folder.
     folder = Path(getattr(sys.modules.get(name), "__file__", None) or "notebook").resolve().parent
-    if {"site-packages", "dist-packages"} & {*folder.parts}:
-        return [name]
-    return [name, *(other for other in sys.modules.copy() if _lies_in(folder, other))]
+    return name, None if {"site-packages", "dist-packages"} & {*folder.parts} else folder
+
+
+def modules_in(folder: Path | None) -> list[str]:
+    return [name for name in sys.modules.copy() if folder and _lies_in(folder, name)]
 
 
 def _lies_in(folder: Path, name: str) -> bool:
     top = name.partition(".")[0]
-    file = Path(getattr(sys.modules.get(name), "__file__", None) or "")
+    text = getattr(sys.modules.get(name), "__file__", None) or ""
+    if not os.path.normcase(text).startswith(os.path.normcase(folder)):
+        return False  # quickly, as a sweep asks about every module after every run
+    file = Path(text)
     beside = file == folder / f"{top}.py" or file.is_relative_to(folder / top)
     return beside and file.suffix == ".py" and top != __name__.partition(".")[0]
 
@@ -143,7 +155,7 @@ def parameters_of(scenario: Scenario) -> Parameters:
 
 
 def with_parameters(function: Callable[..., Result], params: Values) -> Callable[..., Result]:
-    taken = inspect.signature(function).parameters
+    taken = signature_of(function).parameters
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values())
     return functools.partial(
         function, **{n: v for n, v in params.items() if takes_all or n in taken}

@@ -24,6 +24,13 @@ function definitions(pairs) {
     element("div", "", element("dt", "", name), element("dd", "", value)));
 }
 
+function unpack(text, Numbers = Float32Array) {
+  const letters = atob(text);
+  const bytes = new Uint8Array(letters.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = letters.charCodeAt(i);
+  return new Numbers(bytes.buffer);
+}
+
 const PALETTE = ["#6cb6ff", "#ffb454", "#5fd4a2", "#ff6b72", "#c79bff", "#f2e86d", "#58d6e6", "#ff9ad5"];
 const colors = new Map();
 
@@ -32,6 +39,11 @@ function colorOf(state) {
     colors.set(state, PALETTE[colors.size] ?? `hsl(${(colors.size * 137.5) % 360} 55% 62%)`);
   }
   return colors.get(state);
+}
+
+function traceCircle(pen, x, y, radius) {
+  pen.beginPath();
+  pen.arc(x, y, radius, 0, 2 * Math.PI);
 }
 
 // A cleared canvas, to be drawn on in CSS pixels.

@@ -2,10 +2,10 @@
 
 alive (parallel)
 ├── body
-│   ├── fighting, which `resume` remembers
-│   │   ├── calm: stalk, swipe
+│   ├── fighting
+│   │   ├── calm: the `melee` chart, which the minions share
 │   │   └── enraged: prowl, slam (cannot be interrupted; has a cooldown)
-│   └── stunned
+│   └── stunned, which suspends the fighting
 └── escort: alone, guarded (takes half damage)
 """
 
@@ -14,6 +14,7 @@ import trio
 
 from fsm_actors import (
     ANY,
+    RESUME,
     ActorId,
     Changed,
     Chart,
@@ -38,8 +39,14 @@ class Boss:
     minions: list[ActorId] = attrs.Factory(list)
 
 
+melee = Chart("melee")
+melee.add_state("stalk", animation="Walk")
+melee.add_state("swipe", animation="Swipe")
+melee.add_transition("stalk", rate=0.7, to="swipe")
+melee.add_transition("swipe", after=0.5, to="stalk")
+
 minion = Chart("minion")
-minion.add_state("serving")
+minion.include(melee, "serving")
 minion.add_state("slain", final=True)
 minion.add_transition("serving", on=(Damage, Death), to="slain")
 
@@ -59,6 +66,10 @@ def take_hit(me: Context[Boss], hit: Damage) -> None:
     me.data.hp -= hit.amount / 2 if me.in_state("guarded") else hit.amount
 
 
+def recover(me: Context[Boss]) -> None:
+    me.data.hp += 0.1
+
+
 boss = Chart("boss", Boss, public=("hp",))
 boss.add_state("alive", parallel=True)
 boss.add_state("dead", animation="Death", final=True)
@@ -67,16 +78,12 @@ boss.add_transition(ANY, when=lambda me: me.data.hp <= 0, to="dead", immediate=T
 
 boss.add_state("body", parent="alive")
 boss.add_state("fighting", parent="body")
-boss.add_state("resume", parent="fighting", history="shallow")
 boss.add_state("stunned", parent="body", animation="Stagger")
-boss.add_transition("fighting", on=Stun, to="stunned")
-boss.add_transition("stunned", after=2, to="resume")
+boss.add_transition("fighting", on=Stun, to="stunned", suspend=True)
+boss.add_transition("stunned", after=2, to=RESUME)
 
-boss.add_state("calm", parent="fighting")
-boss.add_state("stalk", parent="calm", animation="Walk")
-boss.add_state("swipe", parent="calm", animation="Swipe")
-boss.add_transition("stalk", after=(1, 2), to="swipe")
-boss.add_transition("swipe", after=0.5, to="stalk")
+boss.include(melee, "calm", parent="fighting")
+boss.add_transition("calm", every=0.25, do=recover)
 boss.add_transition(
     "calm", when=lambda me: me.data.hp <= 50, to="enraged", animation="Roar", immediate=True
 )
@@ -84,7 +91,7 @@ boss.add_transition(
 boss.add_state("enraged", parent="fighting")
 boss.add_state("prowl", parent="enraged", animation="Run")
 boss.add_state("slam", parent="enraged", animation="Slam", postpone=Stun)
-boss.add_transition("prowl", after=0.5, cooldown=5, to="slam")
+boss.add_transition("prowl", after=0.5, cooldown=5, to="slam", id="slam")
 boss.add_transition("slam", after=1.5, to="prowl")
 
 boss.add_state("escort", parent="alive")
@@ -96,7 +103,7 @@ boss.add_transition("guarded", when=lambda me: not me.data.minions, to="alone", 
 
 
 def narrate(record: Record) -> None:
-    if isinstance(record, Changed):
+    if isinstance(record, Changed) and record.actor == 1:
         print(f"{record.tick / 60:5.2f} s  {record.source or 'start'} -> {record.target}")
 
 

@@ -3,52 +3,34 @@
     fsm-actors sweep examples/sir.py --set r0=1,1.5,2,3 --plot sir.png
 
 With r0 = 2, theory says that 79.7% are infected in the end. Nobody has an `update`, so people
-cost nothing until a timer or a cough wakes them. Of two coughs in one tick, the first infects.
+cost nothing until a row falls due or a cough wakes them. Rates keep true time, so the tick rate
+changes only how long a cough takes to arrive, and not how many there are.
 """
-
-import attrs
 
 from fsm_actors import Chart, Context, World
 
-TICKS_PER_DAY = 50
+TICKS_PER_DAY = 10
 
 
-@attrs.define
-class Person:
-    population: int
-    contacts_per_day: float
-    days_ill: float
+def cough(me: Context[None]) -> None:
+    me.send(f"person {me.random.randrange(me.params['people'])}", "cough")
 
 
-def cough(me: Context[Person]) -> None:
-    me.send(f"person {me.random.randrange(me.data.population)}", "cough")
-
-
-person = Chart("person", Person)
+person = Chart[None]("person")
 person.add_state("susceptible")
 person.add_state("infected")
 person.add_state("recovered")
 person.add_transition("susceptible", on="cough", to="infected")
-person.add_transition(
-    "infected", after=lambda me: me.random.expovariate(1 / me.data.days_ill), to="recovered"
-)
-# Re-entering this child draws the next wait, while the parent's timer runs on.
-person.add_state("contagious", parent="infected")
-person.add_transition(
-    "contagious",
-    after=lambda me: me.random.expovariate(me.data.contacts_per_day),
-    do=cough,
-    to="contagious",
-)
+person.add_transition("infected", rate=lambda me: me.params["r0"] / me.params["days_ill"], do=cough)
+person.add_transition("infected", rate=lambda me: 1 / me.params["days_ill"], to="recovered")
 
 
 def setup(
     world: World, people: int = 2000, infected: int = 20, r0: float = 2, days_ill: float = 5
 ) -> None:
     for number in range(people):
-        ref = world.spawn(person, Person(people, r0 / days_ill, days_ill), name=f"person {number}")
-        if number < infected:
-            ref.send_nowait("cough")
+        state = "infected" if number < infected else "susceptible"
+        world.spawn(person, name=f"person {number}", state=state)
 
 
 def world_metrics(world: World, people: int) -> dict[str, float]:

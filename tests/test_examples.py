@@ -142,11 +142,11 @@ async def test_the_boss_is_guarded_until_its_minions_fall_and_takes_them_along(a
     await ref.send(Damage(10))
     await world.broadcast(Damage(), tag="minion")
     await ref.wait_for("alone")
-    assert (ref.data.hp, world.actors("minion")) == (95, [])
+    assert (ref.data.hp, world.actors("minion")) == (pytest.approx(100 + 16 * 0.1 - 5), [])
 
     await ref.wait_for("guarded")
     assert len(world.actors("minion")) == 2
-    await ref.send(Damage(190))
+    await ref.send(Damage(200))
     await world.wait_ticks(1)
     assert (ref.state, world.actors()) == ("dead", [])
 

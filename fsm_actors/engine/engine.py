@@ -95,6 +95,7 @@ class Engine(WorldState):
         self._begin()
         yield self._input_jobs(self.inbox.take())
         yield from self._start_children()
+        self.forget_departed()
         self._finish()
 
     def perform(self, batch: Batch, job: Job) -> None:

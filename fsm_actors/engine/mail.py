@@ -27,6 +27,9 @@ class Mail:
         self.outbox: list[Any] = []
         self.new_watches: list[Request] = []
         self.watches = Watches()
+        # Who is named in those two lists, as far as they have been read.
+        self._mentioned: set[object] = set()
+        self._read = (0, 0)
 
     def waiting(self) -> Iterator[Message]:
         return _in_threes(self.outbox)
@@ -35,8 +38,29 @@ class Mail:
         for message in messages:
             self.outbox += message
 
-    def clear(self) -> None:
+    def mentions(self, actor: ActorId, name: str | None) -> bool:
+        """Whether it has sent mail that still waits, or has a part in a new watch."""
+        letters, watches = self._read
+        self._mentioned.update(self.outbox[letters::3], *self.new_watches[watches:])
+        self._read = len(self.outbox), len(self.new_watches)
+        return actor in self._mentioned or (name is not None and name in self._mentioned)
+
+    def take(self) -> list[Message]:
+        """Empty the outbox, for the caller to post again."""
+        messages = list(self.waiting())
+        self._empty_outbox()
+        return messages
+
+    def _empty_outbox(self) -> None:
         self.outbox.clear()
+        self._forget_mentions()
+
+    def _forget_mentions(self) -> None:
+        self._mentioned.clear()
+        self._read = (0, 0)
+
+    def clear(self) -> None:
+        self._empty_outbox()
         self.new_watches.clear()
 
     def update_watches(
@@ -44,6 +68,7 @@ class Mail:
     ) -> None:
         self.post(self.watches.update(self.new_watches, departures, find_running))
         self.new_watches.clear()
+        self._forget_mentions()
 
     def collect(
         self, tick: int, find: Callable[[Address], Any]
@@ -62,7 +87,7 @@ class Mail:
             put(actor)
             put(sender)
             put(event)
-        self.outbox.clear()
+        self._empty_outbox()
         rank = functools.cache(lambda sender: derive(b"mail", self._seed, tick, sender or 0))
         return {batch: _in_order(bag, rank) for batch, bag in bags.items()}, lost
 

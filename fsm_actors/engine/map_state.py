@@ -121,6 +121,10 @@ class MapState:
             else:
                 residents[cell] = [actor]
 
+    def take_off(self, actor: Resident) -> None:
+        self.place(actor, None)
+        self.moves.pop(actor, None)
+
     def obstacle(self, actor: Visible, cell: Any, others: Iterable[Visible]) -> str | None:
         """Why it cannot enter a cell that holds `others`, which are read only if they matter."""
         if self.space.is_blocked(cell):
@@ -221,8 +225,7 @@ class MapState:
         strolls: dict[Resident, Any] = {}  # of those that have assigned their own place
         for actor, shown in cast("dict[Resident, object]", self._views.pending).items():
             if shown is None:
-                self.place(actor, None)
-                moves.pop(actor, None)
+                self.take_off(actor)
             elif actor not in moves and (held := cells.get(actor)) is not None:
                 try:
                     if (cell := self.cell_in(actor.machine.data)) != held:

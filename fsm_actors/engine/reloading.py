@@ -115,8 +115,7 @@ class Reload:
     def apply(self) -> None:
         """The inbox then has a round's worth of input, for entering the states that are new."""
         engine = self._engine
-        kept = [piece for piece in engine.mail.waiting() if piece[0] not in self._fields]
-        engine.mail.outbox.clear()
+        kept = [piece for piece in engine.mail.take() if piece[0] not in self._fields]
         engine.mail.post(kept + self._mail)
         engine.renew_params(self._params)
         for name, plan in self._plans.items():

@@ -10,6 +10,7 @@ from ..chart.ids import ActorId
 from ..machine.records import DeadLetter
 from ..storage.likeness import warn_unless_alike
 from .calendar import Calendar
+from .departures import Departures
 from .directory import Address, Directory
 from .inbox import Inbox, Input
 from .journal import Journal
@@ -64,7 +65,7 @@ class WorldState:
         self.journal = Journal(options.observer)
         self.wakeups: Calendar[Waiter] = Calendar()
         self.newborn: list[Input] = []
-        self.departed: list[Actor] = []  # stopped since the last tick began
+        self.departed: Departures[Actor] = Departures()
         self.task_requests: list[TaskRequest] = []
         self.errors: list[tuple[int, Exception]] = []  # that end the world, each with its actor
 
@@ -89,6 +90,16 @@ class WorldState:
     def note_new_data(self, old: object, new: object) -> None:
         self._held_data.pop(id(old), None)
         self._held_data[id(new)] = None
+
+    def forget_departed(self) -> None:
+        def is_needed(actor: Actor) -> bool:
+            has_changes = self.map is not None and actor in self.map.changes
+            return has_changes or self.mail.mentions(actor.id, actor.name)
+
+        for actor in self.departed.forget(is_needed):
+            del self.views.pending[actor]
+            if self.map is not None:
+                self.map.take_off(actor)
 
     def departures(self) -> list[Departure]:
         return [(a.id, a.name, a.instance.reason or "stopped") for a in self.departed]

@@ -230,6 +230,8 @@ async def open_replay(
     driver = resume(
         functools.partial(TrioDriver, runs_tasks=False), path, header, catalogs[0], options
     )
+    if header["version"] == 1:
+        driver.engine.departed.keep_all()
     async with running(driver) as world:
         try:
             await world.settle()

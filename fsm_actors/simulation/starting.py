@@ -41,16 +41,19 @@ def plan_start(
     """`given` are options that override the scenario's, unless they are None."""
     if resume is None:
         params, seed = parameters_of(scenario).complete(params), choose_seed(given.get("seed"))
-        options = options_of(scenario, params, seed)
+        options, kept = options_of(scenario, params, seed), set[str]()
         if options.get("seed") is None:
             options["seed"] = seed
     else:
-        params, seed = read_origin(scenario, resume, read_save(resume, KIND), params)
+        document, named = read_save(resume, KIND), set(params)
+        params, seed = read_origin(scenario, resume, document, params)
+        # For one with no form as text, the save's own value is better than the default.
+        kept = set(document["world"].get("params", ())) - named
         options = options_of(scenario, params, seed)
         options |= {"seed": None, "restore": resume, "migrate": scenario.migrate_save}
     options = {"actors_per_task": DEFAULT_ACTORS_PER_TASK} | options
     options |= {name: value for name, value in given.items() if value is not None}
-    options["params"] = world_params(scenario, params)
+    options["params"] = {n: v for n, v in world_params(scenario, params).items() if n not in kept}
     options["metadata"] = {**options.get("metadata", {}), **run_metadata(scenario, params)}
     return Start(dict(params), options, seed)
 

@@ -130,7 +130,7 @@ def _neighbours(thing: Any) -> list[object]:
         return [type(thing)]
     if isinstance(thing, _CONTAINERS):
         items = thing.values() if isinstance(thing, dict) else thing
-        sample = itertools.islice(items, _MOST_ITEMS)
+        sample = list(itertools.islice(items, _MOST_ITEMS))  # Looking at them may change it.
         return [
             item for item in sample if callable(item) or isinstance(item, (Chart, *_CONTAINERS))
         ]

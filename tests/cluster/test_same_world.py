@@ -337,7 +337,7 @@ def test_an_imported_chart_spawns_another_of_its_module(client, monkeypatch):
 
     options = {"scenario": setup, "seed": 1, "ticks": 250, "every": 50}
     alone = run(**options)
-    assert alone.states["minion.serving"] == 6
+    assert sum(n for state, n in alone.states.items() if state.startswith("minion.")) == 6
     assert outcome(run(**options, scheduler=client)) == outcome(alone)
 
 

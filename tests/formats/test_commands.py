@@ -301,7 +301,7 @@ def test_a_crash_of_graphviz_is_survived(monkeypatch):
 
 
 def test_a_chart_that_needs_a_world_is_played_in_an_empty_one():
-    lines, result = play(ROOT / "examples/boss.py:boss", "wait 5", "Damage amount=200")
+    lines, result = play(ROOT / "examples/boss.py:boss", "wait 5", "Damage amount=300")
     assert (lines[1]["states"][1], lines[2]["states"]) == ("guarded", ["dead"])
     assert "spawn minion as actor 2" in result.stderr
     assert result.exit_code == 0

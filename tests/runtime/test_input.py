@@ -350,3 +350,22 @@ async def test_a_reply_that_nobody_waits_for_is_a_counted_dead_letter(paused_wor
     paused_world.spawn(chart)
     await paused_world.step(2)
     assert paused_world.statistics().dead_letters == 1
+
+
+async def test_a_paused_world_forgets_stopped_actors_that_nobody_can_miss(paused_world):
+    chart = scripted()
+    listener = paused_world.spawn(chart, name="listener")
+    await paused_world.step()
+    held = []
+    for number in range(600):
+        ref = paused_world.spawn(chart)
+        if number == 0:
+            await ref.send(Call(lambda me: me.send("listener", Note("last words"))))
+        ref.stop()
+        await ref.wait_stopped()
+        held.append(
+            len(list(paused_world._engine.departed)) + len(paused_world._engine.views.pending)
+        )
+    assert held[300] == held[-1]
+    await paused_world.step()
+    assert listener.data.log == ["last words"]

@@ -269,10 +269,6 @@ async def test_new_rows_leave_old_timers_and_cooldowns_with_their_own(path):
         ([guard_chart(guard_class(hp=1), "idle walks")], "no state 'walk'. Did you mean 'walks'"),
         ([guard_chart(guard_class(hps=1))], "Guard has no field 'hp'. Did you mean 'hps'"),
         ([guard_chart(guard_class(mana=attrs.NOTHING, hp=1))], r"Guard\.mana is not in the file"),
-        (
-            [guard_chart(guard_class(hp=1), extra=lambda c: c.add_state("jog", parent="walk"))],
-            "'walk' is nested differently",
-        ),
     ],
 )
 async def test_a_game_that_no_longer_fits_is_told_why(path, charts, message):

@@ -10,7 +10,16 @@ import pytest
 import trio
 from support import Body, Call, Note, Traced, chart_of, fail, hooks, scripted
 
-from fsm_actors import ANY, ActorStopped, NoReply, Played, StateMachine, WorldClosed, open_world
+from fsm_actors import (
+    ANY,
+    ActorStopped,
+    Damage,
+    NoReply,
+    Played,
+    StateMachine,
+    WorldClosed,
+    open_world,
+)
 from fsm_actors.demo import arena
 from fsm_actors.simulation import Scenario, Simulation, replay, run
 from fsm_actors.world.ref import actor_of
@@ -264,3 +273,12 @@ def test_a_lone_machine_has_no_params():
     machine.start()
     machine.send(Call(lambda me: me.data.log.append(me.params.get("speed", 3))))
     assert machine.data.log == [3]
+
+
+def test_a_resume_keeps_a_parameter_that_has_no_form_as_text(tmp_path):
+    def setup(world, hit=Damage(1)):  # noqa: B008
+        pass
+
+    first = Simulation(setup, {"hit": Damage(7)})
+    first.save(tmp_path / "save.json")
+    assert Simulation(setup, resume=tmp_path / "save.json").world.params["hit"] == Damage(7)

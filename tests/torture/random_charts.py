@@ -154,6 +154,9 @@ class RandomChart:
         row["to"] = rng.choice([None, weighted, *rng.sample(targets, 3)])
         if row["to"] is not None:
             row["reenter"] = rng.choice([None, None, True, False])
+        self.try_row(source, **row)
+
+    def try_row(self, source, **row):
         trial = self.chart.copy("random")
         trial.add_transition(source, **row)
         try:

@@ -219,7 +219,7 @@ def mesa_hunt(size: int, sheep: int, wolves: int, regrowth: int, ticks: int) -> 
 def mesa_segregate(size: int, density: float, wants: float, generations: int) -> Sample:
     def alike(agent: Any) -> float:
         kinds = [other.type for other in agent.cell.neighborhood.agents]
-        return kinds.count(agent.type) / len(kinds) if kinds else 1
+        return kinds.count(agent.type) / (len(kinds) or 1)
 
     model = Schelling(size, size, density, homophily=wants, seed=1)
     model.datacollector.collect = lambda model: None

@@ -87,7 +87,7 @@ def model(
     size: tuple[float, ...],
     limit: float,
 ) -> Iterator[Line]:
-    # Mesa's agents act one after another and ours at once, so the outcomes agree only roughly.
+    # Each side draws its own chance, so the outcomes of one seed agree only roughly.
     times = race({"ours": partial(mine, *size), "Mesa": partial(theirs, *size)}, ROUNDS, 0.25)
     yield versus(what, times, "ours", "Mesa", limit)
 

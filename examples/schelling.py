@@ -2,24 +2,14 @@
 
     fsm-actors run examples/schelling.py --seed 1 --plot schelling.png
 
-Several households may want one empty lot in the same tick. One actor, the agent, owns the list of
-empty lots and hands each out once. A generation is three ticks: to look, to be answered, to move.
+A generation is a second, and has two ticks: all look around, and then the unhappy move. With
+`--set turns=false` two may choose the same lot, and one of them stays where it is for now.
 """
 
 import attrs
 
-from fsm_actors import ANY, Chart, Context, World
-
-GENERATION = 3
-NEIGHBOURHOOD = 1.5  # the eight lots around
-
-
-@attrs.frozen
-class Lot:
-    """To the agent: the lot that a household gives up. From the agent: its new one."""
-
-    x: int
-    y: int
+from fsm_actors import Chart, Context, State, World
+from fsm_actors.maps import Grid
 
 
 @attrs.define
@@ -27,80 +17,50 @@ class Household:
     x: int
     y: int
     colour: str
-    wants: float  # the share of neighbours that must be alike
-    alike: float = 1.0
-    looked_at: float | None = None
+    alike: float = 0  # the share of its neighbours
 
 
-@attrs.define
-class Agent:
-    empty: list[Lot]
+class LookAround(State[Household]):
+    def update(self, me: Context[Household], dt: float) -> None:
+        if me.now % 1 == 0.5:
+            colours = [other.colour for other in me.neighbors()]
+            me.data.alike = colours.count(me.data.colour) / (len(colours) or 1)
 
 
-def look_around(me: Context[Household]) -> None:
-    colours = [view.colour for view in me.nearby(NEIGHBOURHOOD)]
-    me.data.alike = colours.count(me.data.colour) / len(colours) if colours else 1.0
-    me.data.looked_at = me.now
-    if me.data.alike < me.data.wants:
-        me.send("agent", Lot(me.data.x, me.data.y))
-        me.change_state("moving")
-
-
-def notice_change(me: Context[Household], _: str) -> None:
-    if me.data.looked_at != me.now:
-        look_around(me)
-
-
-def move_in(me: Context[Household], lot: Lot) -> None:
-    """Only those whose neighbourhood has changed look again. The rest sleep on."""
-    for view in me.nearby(NEIGHBOURHOOD) + me.nearby(NEIGHBOURHOOD, at=(lot.x, lot.y)):
-        me.send(view.id, "changed")
-    me.send(me.id, "changed")
-    me.data.x, me.data.y = lot.x, lot.y
-
-
-def swap(me: Context[Agent], old: Lot) -> None:
-    empty = me.data.empty
-    index = me.random.randrange(len(empty))
-    me.reply(empty[index])
-    empty[index] = old
+def move_out(me: Context[Household]) -> None:
+    lot, size = me.cell, me.params["size"]
+    while lot == me.cell or me.occupants(lot):
+        lot = me.random.randrange(size), me.random.randrange(size)
+    me.move_to(lot)
 
 
 household = Chart("household", Household, public=("x", "y", "colour"))
-household.add_state("settled")
-household.add_state("moving")
-household.add_transition(ANY, after=1, do=look_around)
-household.add_transition(ANY, on="changed", do=notice_change)
-household.add_transition("moving", on=Lot, do=move_in, to="settled")
-
-agent = Chart("agent", Agent)
-agent.add_state("open")
-agent.add_transition("open", on=Lot, do=swap)
+household.add_state("housed", LookAround)
+household.add_state("happy", parent="housed")
+household.add_state("unhappy", parent="housed")
+household.add_transition("happy", when=lambda me: me.data.alike < me.params["wants"], to="unhappy")
+household.add_transition("unhappy", when=lambda me: me.data.alike >= me.params["wants"], to="happy")
+household.add_transition("unhappy", when=lambda me: me.now % 1 == 0, do=move_out)
 
 
-def setup(world: World, size: int = 40, density: float = 0.85, wants: float = 0.4) -> None:
-    lots = [Lot(x, y) for x in range(size) for y in range(size)]
-    world.random.shuffle(lots)
-    count = min(round(density * len(lots)), len(lots) - 1)
-    world.spawn(agent, Agent(lots[count:]), name="agent")
-    for number, lot in enumerate(lots[:count]):
-        colour = ("blue", "orange")[number % 2]
-        world.spawn(household, Household(lot.x, lot.y, colour, wants), tags=[colour])
+def setup(
+    world: World, size: int = 40, density: float = 0.85, wants: float = 0.4, turns: bool = True
+) -> None:
+    lots = [lot for lot in world.space.open_cells() if world.random.random() < density]
+    for x, y in lots[: size * size - 1]:  # One stays empty, to move to.
+        colour = world.random.choice(["blue", "orange"])
+        world.spawn(household, Household(x, y, colour), tags=[colour])
+
+
+def world_options(size: int, turns: bool) -> dict[str, object]:
+    return {"space": Grid(size, size, capacity=1), "turns": turns, "tick_rate": 2}
 
 
 def world_metrics(world: World) -> dict[str, float | None]:
-    homes = [ref.data for ref in world.actors() if ref.name != "agent"]
-    if world.tick == 0 or not homes:  # nobody has looked around yet
-        return {"alike": None, "unhappy": None}
-    return {
-        "alike": sum(home.alike for home in homes) / len(homes),
-        "unhappy": sum(home.alike < home.wants for home in homes),
-    }
+    shares = [ref.data.alike for ref in world.actors()]
+    # At tick 0 nobody has looked around yet.
+    return {"alike": sum(shares) / len(shares) if shares and world.tick else None}
 
 
-def world_options(size: int) -> dict[str, object]:
-    return {"tick_rate": 1, "wrap": (size, size)}
-
-
-metrics_every = GENERATION
-default_ticks = 20 * GENERATION
+metrics_every = 2
+default_ticks = 60

@@ -1,105 +1,78 @@
-"""Wolves eat sheep, and sheep eat grass, on a torus. One tick is one generation.
+"""Wolves eat sheep, and sheep eat grass, on a torus.
 
     fsm-actors run examples/wolf_sheep.py --seed 1 --plot wolf_sheep.png
 
-Several animals may go for one meal in the same tick. The meal settles it: it answers the first
-`Bite` that it handles, and after that it is in a state that takes no more.
+A generation is a second, and has two ticks: sheep graze by day, and wolves hunt by night. With
+`--set turns=false` several animals may go for one meal, and only one of them gets it.
 """
 
 import attrs
+import numpy as np
 
-from fsm_actors import ANY, Chart, Context, State, World
+from fsm_actors import Chart, Context, Down, World
+from fsm_actors.maps import Grid, Layer, Taken
 
-STEPS = [(1, 0), (-1, 0), (0, 1), (0, -1)]
-
-
-@attrs.frozen
-class Bite:
-    pass
-
-
-@attrs.frozen
-class Meal:
-    pass
-
-
-@attrs.frozen
-class Species:
-    name: str
-    eats: str
-    fears: str | None
-    gain: float  # energy from a meal
-    fertility: float  # chance of young in a tick
+SHEEP_GAIN = 4  # energy from a meal
+FERTILITY = {"sheep": 0.04, "wolf": 0.05}  # the chance of young in a generation
 
 
 @attrs.define
 class Animal:
     x: int
     y: int
+    species: str
     energy: float
-    species: Species
 
 
-@attrs.define
-class Patch:
-    x: int
-    y: int
-    regrowth: int
-    first_growth: int  # ticks until it is first grown
+def graze(me: Context[Animal]) -> None:
+    safe = [cell for cell in me.cells() if not me.occupants(cell, "wolf")] or [me.cell]
+    grown = [cell for cell in safe if me.layer("grass", cell) > me.params["regrowth"]]
+    me.move_to(cell := me.random.choice(grown or safe))
+    me.take("grass", None if grown else 0, at=cell)  # Either way, `Taken` follows.
 
 
-class Roam(State[Animal]):
-    """Steps to a neighbouring cell: a sheep to one with no wolf, and either to one with food."""
-
-    def update(self, me: Context[Animal], dt: float) -> None:
-        animal, species = me.data, me.data.species
-        steps = STEPS
-        if species.fears and (threats := me.nearby(1, species.fears)):
-            unsafe = [me.offset(threat) for threat in threats]
-            steps = [step for step in STEPS if step not in unsafe] or [(0, 0)]
-        meals = [
-            view
-            for view in me.nearby(1, species.eats)
-            if view.state != "bare" and me.offset(view) in steps
-        ]
-        if meals:
-            meal = me.random.choice(meals)
-            me.send(meal.id, Bite())
-            animal.x, animal.y = meal.x, meal.y
-        else:
-            dx, dy = me.random.choice(steps)
-            animal.x, animal.y = animal.x + dx, animal.y + dy
-        animal.energy -= 1
-        if me.random.random() < species.fertility:
-            animal.energy /= 2
-            me.spawn(CHARTS[species.name], attrs.evolve(animal), tags=[species.name])
+def hunt(me: Context[Animal]) -> None:
+    if flocks := [flock for cell in me.cells() if (flock := me.occupants(cell, "sheep"))]:
+        me.move_to(prey := me.random.choice(me.random.choice(flocks)))
+        me.send(prey.id, "bite")
+        me.watch(prey.id)  # `Down` follows, whichever wolf gets the meat.
+    else:
+        me.move_to(me.random.choice(me.cells()))
+        me.send(me.id, "no luck")  # It arrives after the move, so young are born in the new cell.
 
 
-def feed(me: Context[Animal], _: Meal) -> None:
-    me.data.energy += me.data.species.gain
+def eat_grass(me: Context[Animal], grass: Taken) -> None:
+    me.data.energy += SHEEP_GAIN if grass.amount else 0
+    grow_older(me, grass)
 
 
-wolf = Chart("wolf", Animal, public=("x", "y"))
-wolf.add_state("roam", Roam)
-wolf.add_state("dead", final=True)
-wolf.add_transition(ANY, on=Meal, do=feed)
-wolf.add_transition("roam", when=lambda me: me.data.energy < 0, to="dead", immediate=True)
+def eat_meat(me: Context[Animal], _: str) -> None:
+    me.data.energy += me.params["wolf_gain"]
 
-sheep = wolf.copy("sheep")
-sheep.add_transition("roam", on=Bite, do=lambda me, _: me.reply(Meal()), to="dead")
 
-CHARTS = {"wolf": wolf, "sheep": sheep}
+def grow_older(me: Context[Animal], _: object) -> None:
+    animal = me.data
+    animal.energy -= 1
+    if animal.energy < 0:
+        me.change_state("dead")
+    elif me.random.random() < FERTILITY[animal.species]:
+        animal.energy /= 2
+        me.spawn(CHARTS[animal.species], attrs.evolve(animal), tags=[animal.species])
 
-grass = Chart("grass", Patch, public=("x", "y"))
-grass.add_state("bare")
-grass.add_state("grown")
-grass.add_transition(
-    "bare",
-    after=lambda me: me.data.regrowth if me.previous else me.data.first_growth,
-    to="grown",
-    immediate=True,  # so that with nothing to wait for it starts out grown
-)
-grass.add_transition("grown", on=Bite, do=lambda me, _: me.reply(Meal()), to="bare")
+
+sheep = Chart("sheep", Animal, public=("x", "y"))
+sheep.add_state("alive")
+sheep.add_state("dead", final=True)
+wolf = sheep.copy("wolf")
+CHARTS = {"sheep": sheep, "wolf": wolf}
+
+sheep.add_transition("alive", when=lambda me: me.now % 1 == 0.5, do=graze)
+sheep.add_transition("alive", on=Taken, do=eat_grass)
+sheep.add_transition("alive", on="bite", do=lambda me, _: me.reply("meat"), to="dead")
+
+wolf.add_transition("alive", when=lambda me: me.now % 1 == 0, do=hunt)
+wolf.add_transition("alive", on="meat", do=eat_meat)
+wolf.add_transition("alive", on=(Down, "no luck"), do=grow_older)
 
 
 def setup(
@@ -107,27 +80,28 @@ def setup(
     size: int = 40,
     wolves: int = 30,
     sheep: int = 200,
-    regrowth: int = 10,
+    regrowth: int = 10,  # the generations for which a grazed cell stays bare
     wolf_gain: float = 14,
+    turns: bool = True,
 ) -> None:
-    rng = world.random
-    for x in range(size):
-        for y in range(size):
-            first_growth = rng.choice([0, rng.randrange(regrowth)])
-            world.spawn(grass, Patch(x, y, regrowth, first_growth), tags=["grass"])
-    herds = {
-        Species("sheep", "grass", "wolf", gain=4, fertility=0.04): sheep,
-        Species("wolf", "sheep", None, gain=wolf_gain, fertility=0.05): wolves,
-    }
-    for species, count in herds.items():
-        for _ in range(count):
-            energy = rng.uniform(0, 2 * species.gain)
-            animal = Animal(rng.randrange(size), rng.randrange(size), energy, species)
-            world.spawn(CHARTS[species.name], animal, tags=[species.name])
+    for species, count, gain in ("sheep", sheep, SHEEP_GAIN), ("wolf", wolves, wolf_gain):
+        for x, y in world.random.choices(world.space.open_cells(), k=count):
+            animal = Animal(x, y, species, energy=world.random.uniform(0, 2 * gain))
+            world.spawn(CHARTS[species], animal, tags=[species])
 
 
-def world_options(size: int) -> dict[str, object]:
-    return {"tick_rate": 1, "wrap": (size, size)}
+def world_options(size: int, regrowth: int, turns: bool, seed: int) -> dict[str, object]:
+    """The layer is the age of the grass. Half of it starts out grown, and the rest at any age."""
+    rng, grown = np.random.default_rng(abs(seed)), regrowth + 1
+    ages = grown - rng.integers(2, size=(size, size)) * rng.integers(regrowth, size=(size, size))
+    grass = Layer(ages, lambda ages, dt: np.minimum(ages + dt, grown))
+    grid = Grid(size, size, wrap=True, diagonal=False, layers={"grass": grass})
+    return {"space": grid, "turns": turns, "tick_rate": 2}
 
 
-default_ticks = 500
+def world_metrics(world: World, regrowth: int) -> dict[str, int]:
+    return {"grass": int((world.layer("grass") > regrowth).sum())}
+
+
+metrics_every = 2
+default_ticks = 1000

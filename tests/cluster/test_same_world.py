@@ -13,7 +13,7 @@ from fsm_actors.world.world import driver_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BAZAAR = Path(__file__).with_name("bazaar.py")
-WOLF_SHEEP = EXAMPLES / "wolf_sheep.py"
+PASTURE = Path(__file__).with_name("pasture.py")
 
 
 def outcome(result):
@@ -24,10 +24,10 @@ def outcome(result):
 @pytest.mark.parametrize("workers", [1, 2, 3])
 @pytest.mark.parametrize(
     ("scenario", "params", "ticks"),
-    [(arena.__file__, {"actors": 60}, 420), (WOLF_SHEEP, {"size": 24}, 30)],
-    ids=["demo", "wolf-sheep"],
+    [(arena.__file__, {"actors": 60}, 420), (PASTURE, {"size": 24}, 30)],
+    ids=["demo", "pasture"],
 )
-def test_the_demo_and_wolf_sheep(client, scenario, params, ticks, workers):
+def test_the_demo_and_a_pasture(client, scenario, params, ticks, workers):
     alone = run(scenario, params, seed=3, ticks=ticks)
     sharded = run(scenario, params, seed=3, ticks=ticks, scheduler=client, workers=workers)
     assert outcome(sharded) == outcome(alone)
@@ -38,7 +38,9 @@ def test_the_demo_and_wolf_sheep(client, scenario, params, ticks, workers):
     ("name", "params", "ticks"),
     [
         ("flocking", {"birds": 100}, 30),
-        ("schelling", {"size": 16}, 15),
+        ("life", {"size": 16}, 15),
+        ("virus", {"computers": 60, "turns": False}, 15),
+        ("boltzmann", {"turns": False}, 15),
         ("sir", {"people": 200, "days_ill": 0.2}, None),
     ],
 )

@@ -11,11 +11,11 @@ import pytest
 from fsm_actors import Chart, State
 from fsm_actors.simulation import Scenario, ScenarioError, run, sweep
 
-WOLF_SHEEP = (Path(__file__).parents[2] / "examples" / "wolf_sheep.py").read_text("utf-8")
+PASTURE = Path(__file__).with_name("pasture.py").read_text("utf-8")
 
 # In a worker, whoever first gets to tick 12 takes the file away, and its process with it.
 FATAL_WOLVES = (
-    WOLF_SHEEP.replace("        steps = STEPS\n", "        steps = STEPS\n        tempt_fate(me)\n")
+    PASTURE.replace("        steps = STEPS\n", "        steps = STEPS\n        tempt_fate(me)\n")
     + """
 import os, pathlib
 FUSE = pathlib.Path(__file__).with_name("fuse")
@@ -57,7 +57,7 @@ def test_a_sweep_has_the_same_rows_with_a_killed_worker(client, write):
 
 def test_a_sweep_runs_in_one_place(client, write):
     with pytest.raises(ValueError, match="workers and scheduler each say where"):
-        sweep(write(WOLF_SHEEP), workers=2, scheduler=client)
+        sweep(write(PASTURE), workers=2, scheduler=client)
 
 
 @attrs.define

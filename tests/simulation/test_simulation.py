@@ -22,7 +22,7 @@ def holding(chart, **options):
     return Simulation(lambda world: world.spawn(chart, name="it"), seed=1, **options)
 
 
-@pytest.mark.parametrize("name", ["demo", "sir", "flocking", "schelling", "wolf_sheep"])
+@pytest.mark.parametrize("name", ["demo", "sir", "flocking", "schelling", "wolf_sheep", "virus"])
 def test_it_has_the_digest_and_rows_of_a_run(name):
     scenario = arena if name == "demo" else EXAMPLES / f"{name}.py"
     result = run(scenario, seed=3, ticks=13)

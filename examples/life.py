@@ -1,0 +1,44 @@
+"""Conway's Game of Life, on a torus. One tick is one generation.
+
+    fsm-actors run examples/life.py --seed 1 --animation life.gif
+
+All cells change at once, by what they saw as the generation began. That is just what a tick does,
+so there is no `turns` here: with turns it would be another automaton.
+"""
+
+import attrs
+
+from fsm_actors import Chart, Context, World
+from fsm_actors.maps import Grid
+
+
+@attrs.define
+class Cell:
+    x: int
+    y: int
+
+
+def company(me: Context[Cell]) -> int:
+    return [other.state for other in me.neighbors()].count("alive")
+
+
+cell = Chart("cell", Cell, public=("x", "y"))
+cell.add_state("dead")
+cell.add_state("alive")
+cell.add_transition("dead", on="spark", to="alive")
+cell.add_transition("dead", when=lambda me: company(me) == 3, to="alive")
+cell.add_transition("alive", when=lambda me: company(me) not in (2, 3), to="dead")
+
+
+def setup(world: World, size: int = 50, density: float = 0.2) -> None:
+    for x, y in world.space.open_cells():
+        ref = world.spawn(cell, Cell(x, y))
+        if world.random.random() < density:
+            ref.send_nowait("spark")
+
+
+def world_options(size: int) -> dict[str, object]:
+    return {"space": Grid(size, size, wrap=True), "tick_rate": 1}
+
+
+default_ticks = 100

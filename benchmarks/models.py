@@ -82,7 +82,7 @@ def our_wolves(clock: Clock, seed: int, turns: bool) -> Statistics:
         grass = wolf_sheep.world_metrics(world, regrowth=10)["grass"]
         return world.count(tag="sheep"), world.count(tag="wolf"), grass
 
-    return means(HERDS, map(census, clock.ours(wolf_sheep, 80, seed, turns=turns)))
+    return means(HERDS, map(census, clock.ours(wolf_sheep, 80, seed, wolf_gain=14, turns=turns)))
 
 
 def mesa_wolves(clock: Clock, seed: int) -> Statistics:

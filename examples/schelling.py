@@ -48,7 +48,7 @@ def setup(
 ) -> None:
     lots = [lot for lot in world.space.open_cells() if world.random.random() < density]
     for x, y in lots[: size * size - 1]:  # One stays empty, to move to.
-        colour = world.random.choice(["blue", "orange"])
+        colour = world.random.choice(["blue", "red"])
         world.spawn(household, Household(x, y, colour), tags=[colour])
 
 

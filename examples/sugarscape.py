@@ -91,4 +91,4 @@ def world_metrics(world: World) -> dict[str, float]:
     }
 
 
-default_ticks = 200
+default_ticks = 100

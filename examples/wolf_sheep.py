@@ -81,7 +81,7 @@ def setup(
     wolves: int = 30,
     sheep: int = 200,
     regrowth: int = 10,  # the generations for which a grazed cell stays bare
-    wolf_gain: float = 14,
+    wolf_gain: float = 8,
     turns: bool = True,
 ) -> None:
     for species, count, gain in ("sheep", sheep, SHEEP_GAIN), ("wolf", wolves, wolf_gain):

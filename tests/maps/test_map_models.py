@@ -125,7 +125,7 @@ def test_with_turns_every_coin_is_in_a_purse_and_the_gini_nears_two_thirds():
         sim.step()
         assert sum(ref.data.coins for ref in sim.world.actors()) == 100
     assert fmean(row["gini"] for row in sim.rows[40:]) == pytest.approx(2 / 3, abs=0.03)
-    assert fmean(row["broke"] for row in sim.rows[40:]) == pytest.approx(50, abs=3)
+    assert fmean(row["person.broke"] for row in sim.rows[40:]) == pytest.approx(50, abs=3)
 
 
 def test_with_ticks_the_coins_in_the_mail_make_the_gini_look_higher():

@@ -1,7 +1,9 @@
 """`fsm-actors sweep`."""
 
+import contextlib
 import json
 import math
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from ..simulation.parameters import split_values
 from ..simulation.plots import check_picture, is_number, mean_and_margin
 from ..simulation.runs import check_writable
 from ..simulation.scenarios import load_scenario, parameters_of
+from ..simulation.signals import Signalled, endings_raised
 from ..simulation.tables import Row, finite
 from .problems import explained
 from .running import (
@@ -74,7 +77,7 @@ def sweep(
             check_picture(plot)
             check_writable(Path(plot))
         try:
-            with progress_bar("runs") as update:
+            with endings_raised(), progress_bar("runs") as update:
                 result = sweeps.sweep(
                     scenario,
                     grid,
@@ -83,11 +86,13 @@ def sweep(
                     progress=update,
                     **options,
                 )
-        except KeyboardInterrupt:
-            click.echo(f"Interrupted. The same command carries on; {out} has any rows.", err=True)
-            raise SystemExit(130) from None
-        if plot is not None and len(result.failed) < len(result.rows):
-            result.plot(plot)
+        except KeyboardInterrupt as interrupt:
+            with contextlib.suppress(OSError):  # The terminal may have gone.
+                click.echo(
+                    f"Interrupted. The same command carries on; {out} has any rows.", err=True
+                )
+            number = interrupt.number if isinstance(interrupt, Signalled) else signal.SIGINT
+            raise SystemExit(128 + number) from None  # as a shell reports a signal
 
     if as_json:
         click.echo(json.dumps(finite({"rows": result.rows, "resumed": result.resumed})))
@@ -100,6 +105,12 @@ def sweep(
         click.echo(
             f"\nThe run with --seed {row['seed']}{setting} failed:\n{row['error']}", err=True
         )
+    if plot is not None and len(result.failed) < len(result.rows):
+        with explained():
+            try:
+                result.plot(plot)
+            except OSError as error:  # A failed write names no file.
+                raise OSError(error.errno, error.strerror, plot) from None
     if result.failed:
         raise click.ClickException(f"{len(result.failed)} of {len(result.rows)} runs failed.")
 

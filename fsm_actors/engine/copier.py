@@ -1,4 +1,4 @@
-"""Deep copies of users' values, for forks.
+"""Deep copies of users' values, for forks, restarts and records.
 
 It differs from `copy.deepcopy` in two ways. It is several times quicker on ordinary objects. And
 what is immutable all the way down is not copied, so `me.data.kind is WOLF` holds in a fork too.
@@ -18,17 +18,27 @@ from enum import Enum
 from typing import Any, cast
 
 from ..chart.chart import Chart
-from ..storage.plain import field_names, is_frozen
-from .immutable import ATOMS
+from ..storage.arrays import is_array_class, is_constant_array, owner_of
+from ..storage.layout import field_names, is_frozen, layout_of
+from ..storage.plain import is_plain
+from .immutable import ATOMS, find_mutable
 
 # What attrs and dataclasses give a class with slots, which does no more than list them.
 _PLAIN_GETSTATE = {"slots_getstate", "_dataclass_getstate"}
 _COPY_ITEM = "if type(item) not in ATOMS: same &= item is (item := copier.copy(item))"
 
 
+def detached(value: object) -> object:
+    """A copy, if `value` is plain and could change before it is handed over after the tick."""
+    if type(value) in ATOMS or find_mutable(value) is None or not is_plain(value):
+        return value
+    return Copier().copy(value)
+
+
 class Copier:
     def __init__(self) -> None:
         self.twins: dict[int, Any] = {}  # by the id() of the original; `copy.deepcopy`'s memo too
+        self._made: list[object] = []  # originals made on the way, kept so that no id is reused
 
     def copy(self, value: Any) -> Any:
         cls: type = type(value)
@@ -68,6 +78,48 @@ class Copier:
         twin.clear()
         for name, item in value.items():
             twin[self.copy(name)] = self.copy(item)
+        for name, item in getattr(value, "__dict__", {}).items():
+            setattr(twin, name, self.copy(item))
+        return twin
+
+    def copy_derived(self, value: Any, key: int) -> Any:
+        """An instance of a subclass of a built-in type, by the parts that a save has."""
+        cls: Any = type(value)
+        layout = layout_of(cls)
+        assert layout is not None
+        base: Any = layout.base
+        self._made.append(contents := layout.contents(value))
+        if layout.is_filled_later:
+            twin = self.twins[key] = base.__new__(cls)
+            layout.fill(twin, self.copy(contents))
+        else:
+            twin = base.__new__(cls, self.copy(contents))
+            if self.twins.setdefault(key, twin) is not twin:  # A cycle through it made one.
+                return self.twins[key]
+        if (own := getattr(value, "__dict__", None)) is value:
+            twin.__dict__ = twin
+        elif own:
+            vars(twin).update({name: self.copy(item) for name, item in own.items()})
+        for name, item in layout.read_slots(value).items():
+            layout.slots[name].__set__(twin, self.copy(item))
+        for name in layout.fields:
+            slot = getattr(cls, name, None)
+            if isinstance(slot, types.MemberDescriptorType) and hasattr(value, name):
+                slot.__set__(twin, self.copy(slot.__get__(value)))
+        return twin
+
+    def copy_array(self, value: Any, key: int) -> Any:
+        """`copy.deepcopy` would make it writeable, and part a view from what it shows."""
+        if is_constant_array(value):
+            return value
+        owner = owner_of(value)
+        if owner is value or not owner.flags.forc or value.dtype.hasobject or not value.size:
+            twin = copy.deepcopy(value, self.twins)
+        else:
+            offset = value.ctypes.data - owner.ctypes.data
+            twin = type(value)(value.shape, value.dtype, self.copy(owner), offset, value.strides)
+        if not value.flags.writeable:
+            twin.flags.writeable = False
         return twin
 
 
@@ -79,10 +131,16 @@ def _method_for(cls: Any) -> Callable[[Copier, Any, int], Any]:
         return Copier.copy_collection
     if cls in (dict, defaultdict, OrderedDict, Counter):
         return Copier.copy_mapping
-    if _has_own_protocol(cls):
+    if is_array_class(cls):
+        return Copier.copy_array
+    layout = layout_of(cls)
+    base = object if layout is None else Counter if issubclass(cls, Counter) else layout.base
+    if _has_own_protocol(cls, base):
         return Copier.copy_by_protocol
     if cls is frozenset or (issubclass(cls, tuple) and not cls.__dictoffset__):
         return Copier.copy_tuple
+    if base is not object and base is not cls:
+        return Copier.copy_derived
     if cls.__new__ is not object.__new__:
         return Copier.copy_by_protocol
     return _object_copier(cls)
@@ -127,14 +185,16 @@ def _object_copier(cls: Any) -> Callable[[Copier, Any, int], Any]:
     return cast("Callable[[Copier, Any, int], Any]", scope["copy"])
 
 
-def _has_own_protocol(cls: Any) -> bool:
-    if cls is frozenset:
-        return False
+def _has_own_protocol(cls: Any, base: Any) -> bool:
     getstate = cls.__getstate__
     return (
         hasattr(cls, "__deepcopy__")
-        or cls.__reduce_ex__ is not object.__reduce_ex__
-        or cls.__reduce__ is not object.__reduce__
+        or cls.__reduce_ex__ is not base.__reduce_ex__
+        or cls.__reduce__ is not base.__reduce__
         or (getstate is not object.__getstate__ and getstate.__name__ not in _PLAIN_GETSTATE)
-        or (getstate is object.__getstate__ and hasattr(cls, "__setstate__"))
+        or (getstate is object.__getstate__ and _setstate(cls) is not _setstate(base))
     )
+
+
+def _setstate(cls: type) -> object:
+    return getattr(cls, "__setstate__", None)

@@ -8,6 +8,7 @@ import logging
 import math
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,14 @@ import trio
 
 from ..errors import WorldClosed, check_count, check_number
 from ..runtime.lifetime import open_world
+from ..runtime.save_check import SaveCheck
 from ..storage.files import FilePath
-from ..world.world import World
+from ..world.saving import Catalog
+from ..world.world import World, driver_of
 
 logger = logging.getLogger("fsm_actors")
 
-_LONGEST_FILE_NAME = 200
+_LONGEST_NAME = 200
 _RETRY_SECONDS = 10.0
 _DECIDED_BY_A_SAVE = ("seed", "tick_rate", "wrap", "turns")
 
@@ -56,6 +59,7 @@ async def open_worlds(
         check_number(linger, "linger", infinite=True),
         math.inf if limit is None else check_count(limit, "limit", least=1),
         options,
+        None if saves is None else Catalog(options["charts"], options.get("classes", ())),
     )
     errors: list[BaseException] = []
     async with trio.open_nursery() as nursery:
@@ -77,6 +81,7 @@ class _Settings:
     linger: float
     limit: float
     options: dict[str, Any]
+    catalog: Catalog | None  # what a save will be loaded with
 
 
 class Worlds(Mapping[str, World]):
@@ -138,9 +143,8 @@ class Worlds(Mapping[str, World]):
     async def _close_all(self) -> list[Exception]:
         self._closed = True
         keepers = list(self._keepers.values())
-        for keeper in keepers:
-            keeper.last_chance = True
-            keeper.opening.cancel()
+        for keeper in keepers:  # All at once, since a second Ctrl-C would end the waiting.
+            keeper.close_for_good()
         return [error for keeper in keepers if (error := await keeper.close())]
 
 
@@ -152,9 +156,9 @@ class _Keeper:
         self._path = settings.saves and settings.saves / _file_name(name)
         self.world: World | None = None  # unless it is opening or closing
         self.steady = trio.Event()  # set once that is over
-        self.opening = trio.CancelScope()
+        self._opening = trio.CancelScope()
         self.opening_error: Exception | None = None
-        self.last_chance = False
+        self._last_chance = False
         self._saving_error: Exception | None = None
         self._resumed = False
         self._users = 0
@@ -171,6 +175,11 @@ class _Keeper:
             self._users -= 1
             self._close_if_unused(self._settings.linger)
 
+    def close_for_good(self) -> None:
+        self._last_chance = True
+        self._opening.cancel()
+        self._stay.cancel()
+
     async def close(self) -> Exception | None:
         self._stay.cancel()
         await self._attempt_over.wait()
@@ -181,11 +190,14 @@ class _Keeper:
         try:
             with trio.CancelScope(shield=True):
                 async with open_world(**self._options()) as world:
-                    with self.opening:
-                        await self._fill(world)
-                    opened = not self.opening.cancelled_caught
+                    check = SaveCheck(
+                        driver_of(world), f"World {self._name!r}", self._settings.catalog
+                    )
+                    with self._opening:
+                        await self._fill(world, check)
+                    opened = not self._opening.cancelled_caught
                     if opened:
-                        await self._keep(world)
+                        await self._keep(world, check)
         except Exception as error:
             self.opening_error = None if opened else error
             logger.error("World %r failed.", self._name, exc_info=error)
@@ -201,31 +213,37 @@ class _Keeper:
             return self._settings.options
         return self._settings.options | dict.fromkeys(_DECIDED_BY_A_SAVE) | {"restore": self._path}
 
-    async def _fill(self, world: World) -> None:
+    async def _fill(self, world: World, check: SaveCheck) -> None:
         if self._settings.setup is not None and not self._resumed:
             result = self._settings.setup(world, self._name)
             if inspect.isawaitable(result):
                 await result
             with trio.CancelScope(shield=True):
                 await world.settle()
+            if self._path is not None:
+                check.require()
         logger.info("World %r %s.", self._name, "resumed" if self._resumed else "opened")
 
-    async def _keep(self, world: World) -> None:
+    async def _keep(self, world: World, check: SaveCheck) -> None:
         while True:
             self.world = world
             self.steady.set()
             with self._stay:
+                while self._path is not None:
+                    await trio.sleep(check.pause)
+                    await check.warn()
                 await trio.sleep_forever()
             self.world, self.steady, self._saving_error = None, trio.Event(), None
             try:
                 if self._path is not None:
+                    check.warn_of_missing_charts()
                     await world.save(self._path, close=True)
             except WorldClosed:
                 return  # Its user closed it, or it has just failed.
             except Exception as error:
                 self._saving_error = error
                 logger.error("World %r could not be saved.", self._name, exc_info=error)
-            if self._saving_error is None or self.last_chance:
+            if self._saving_error is None or self._last_chance:
                 logger.info("World %r closed at tick %d.", self._name, world.tick)
                 return
             self._attempt_over.set()
@@ -239,7 +257,12 @@ class _Keeper:
 
 def _file_name(name: str) -> str:
     """Distinct for each name, also where case is ignored, and never a path or a device."""
-    stem = re.sub(rb"[^a-z0-9_-]", lambda m: b"%%%02x" % m[0][0], name.encode()).decode()
-    if len(stem) > _LONGEST_FILE_NAME:
-        raise ValueError(f"The name {name[:20]!r}... is too long for a file. Use a shorter one.")
+    if len(name) > _LONGEST_NAME:
+        raise ValueError(
+            f"The name {name[:20]!r}... is too long. Use {_LONGEST_NAME} characters or fewer."
+        )
+    encoded = name.encode(errors="surrogatepass")
+    stem = re.sub(rb"[^a-z0-9_-]", lambda m: b"%%%02x" % m[0][0], encoded).decode()
+    if len(stem) > _LONGEST_NAME:  # A Chinese character takes nine. No other stem has a dot.
+        stem = f"{stem[:90]}.{blake2b(encoded, digest_size=16).hexdigest()}"
     return f"world-{stem}.json"

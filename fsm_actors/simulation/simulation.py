@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 from ..asyncio.handles import World as AsyncioWorld
@@ -16,7 +16,7 @@ from ..engine.options import check_params
 from ..errors import ScenarioError, check_count, suggest
 from ..machine.records import Record, in_turn
 from ..runtime.lifetime import open_world
-from ..storage.files import FilePath
+from ..storage.files import FilePath, Migrate
 from ..world.driver import Driver
 from ..world.opening import prepare
 from ..world.ref import ActorRef, actor_of
@@ -26,13 +26,16 @@ from .metrics import Meter
 from .plots import plot_over_time
 from .sampling import Sampler
 from .scenarios import Scenario, ScenarioLike, Values, load_scenario, parameters_of, set_up
+from .scenes import Scene, take_scene
 from .starting import find_charts, plan_start, run_metadata, world_params
 from .tables import Row
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from ..chart.chart import Chart
     from ..engine.actor import Actor
+    from ..engine.reloading import ReloadReport
 
 # A Simulation has no clock, and takes these from its own arguments or from the scenario.
 _NOT_OPTIONS = ("paused", "restore", "params")
@@ -48,6 +51,8 @@ class Simulation:
 
     Under `on_error="raise"`, a hook's error closes the world and comes out of the call that ran it.
     """
+
+    _last_scene: Scene | None = None  # once closed, from before the actors stopped
 
     def __init__(
         self,
@@ -129,6 +134,18 @@ class Simulation:
         self._driver.checked_input(actor, event)
         return self._driver.ask_now(actor, event)
 
+    def set(self, who: ActorRef[Any] | ActorId | str, /, **fields: Any) -> None:
+        """Assign fields of that actor's data now, as `ref.set` does."""
+        actor = self._find(who, "Simulation.set")
+        self._driver.ask_now(actor, self._driver.checked_assignment(actor, fields))
+
+    def reload(
+        self, charts: Iterable[Chart[Any]], *, migrate: Migrate | None = None, dry_run: bool = False
+    ) -> ReloadReport:
+        """Give all actors the chart of the same name from `charts`, as `world.reload` does."""
+        with self._driver.uninterrupted():
+            return self._driver.reload(charts, migrate, dry_run)
+
     def close(self) -> None:
         """Handle the accepted input and run the exit hooks. May be repeated."""
         driver = self._driver
@@ -136,6 +153,7 @@ class Simulation:
             self._settle("Simulation.close")
             try:
                 self._sampler.sample(self._world, last=True)
+                self._last_scene = take_scene(self._world)
             finally:
                 driver.close()
 
@@ -163,9 +181,10 @@ class Simulation:
         return self._meter.actor_table(self._world, tag)
 
     def plot(self, path: FilePath | None = None) -> Figure:
-        """The scenario's values and the counts by state over time, less those that never change."""
+        """The metrics that change, over time, and the map as it is now, if there is one."""
         rows, title = self.rows, f"{self._meter.scenario.name}, seed {self._world.seed}"
-        return plot_over_time(title, rows, self._meter.panels(), path)
+        scene = self._last_scene or take_scene(self._world)
+        return plot_over_time(title, rows, self._meter.panels(), scene, path)
 
     # Forks.
 

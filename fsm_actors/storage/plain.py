@@ -28,7 +28,7 @@ from .enums import describe_member
 from .errors import NotPlain
 from .layout import NOT_STATE, Layout, layout_of
 from .sharing import Extents, mark_of, put_mark
-from .standard import FORMS, Form
+from .standard import Form, form_of
 
 MAPPINGS = {cls.__name__: cls for cls in (dict, defaultdict, OrderedDict, Counter)}
 FACTORIES = {cls.__name__: cls for cls in (int, float, bool, str, list, set, dict, deque, Counter)}
@@ -48,6 +48,14 @@ def is_plain(value: object) -> bool:
     except NotPlain:
         return False
     return True
+
+
+def is_opaque(value: object) -> bool:
+    """Whether no value of its class is plain."""
+    cls: type = type(value)
+    if value is None or cls in _WRITERS or cls in (str, int, float, bool, ActorId):
+        return False
+    return not isinstance(value, Enum) and _writer_for(cls) is _REFUSE
 
 
 def encode_owned(owner: str, fields: Mapping[str, object]) -> dict[str, Any]:
@@ -354,7 +362,7 @@ class Encoder:
     @staticmethod
     @functools.lru_cache(maxsize=1024)
     def writer_for(cls: Any) -> Writer:
-        if form := next((form for form in FORMS if form.cls is cls), None):
+        if form := form_of(cls):
             return lambda encoder, value, depth: Encoder._standard(encoder, value, depth, form)
         if issubclass(cls, type):
             return Encoder._class
@@ -371,6 +379,7 @@ class Encoder:
 
 Writer = Callable[[Encoder, Any, int], Any]
 _WRITERS, _writer_for = Encoder.common_writers(), Encoder.writer_for
+_REFUSE = _writer_for(object)
 
 
 @functools.lru_cache(maxsize=1024)

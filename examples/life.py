@@ -25,16 +25,13 @@ def company(me: Context[Cell]) -> int:
 cell = Chart("cell", Cell, public=("x", "y"))
 cell.add_state("dead")
 cell.add_state("alive")
-cell.add_transition("dead", on="spark", to="alive")
 cell.add_transition("dead", when=lambda me: company(me) == 3, to="alive")
 cell.add_transition("alive", when=lambda me: company(me) not in (2, 3), to="dead")
 
 
 def setup(world: World, size: int = 50, density: float = 0.2) -> None:
     for x, y in world.space.open_cells():
-        ref = world.spawn(cell, Cell(x, y))
-        if world.random.random() < density:
-            ref.send_nowait("spark")
+        world.spawn(cell, Cell(x, y), state="alive" if world.random.random() < density else "dead")
 
 
 def world_options(size: int) -> dict[str, object]:

@@ -50,9 +50,9 @@ def setup(
     resistance: float = 0.5,  # the chance that a recovery is for good
     turns: bool = True,
 ) -> None:
-    refs = [world.spawn(computer, Computer(node)) for node in world.space.nodes]
-    for ref in world.random.sample(refs, infected):
-        ref.send_nowait("virus")
+    cases = world.random.sample(world.space.nodes, infected)
+    for node in world.space.nodes:
+        world.spawn(computer, Computer(node), state="infected" if node in cases else "susceptible")
 
 
 def world_options(computers: int, links: float, turns: bool, seed: int) -> dict[str, object]:

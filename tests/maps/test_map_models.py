@@ -170,10 +170,11 @@ def test_a_sure_virus_leaves_resistant_all_that_it_can_reach_and_no_others(turns
 
 def test_a_glider_moves_one_cell_in_four_generations_also_round_the_torus():
     glider = {(1, 0), (2, 1), (0, 2), (1, 2), (2, 2)}
-    sim = Simulation(life, {"size": 6, "density": 0}, seed=1)
-    cells = dict(zip(places(sim.world.actors()), sim.world.actors(), strict=True))
-    for place in glider:
-        sim.send(cells[place], "spark")
+    sim = Simulation(lambda world: None, seed=1, **life.world_options(size=6))
+    cells = {
+        at: sim.world.spawn(life.cell, life.Cell(*at), state="alive" if at in glider else "dead")
+        for at in sim.world.space.open_cells()
+    }
     for shift in range(1, 7):
         sim.step(4)
         alive = {place for place, ref in cells.items() if ref.state == "alive"}

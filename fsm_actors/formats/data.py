@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from ..chart.annotations import annotations_of
+from ..chart.annotations import annotations_of, signature_of
 from ..errors import ChartError
 from ..storage.layout import field_names
 from .problems import quote
@@ -42,15 +42,46 @@ def fields_of(cls: type) -> tuple[list[str], bool]:
     return [name for name in names if not name.startswith("_")], declared is not None
 
 
-def make_class(chart: str, values: dict[str, Any]) -> type:
+def required_by(make: Callable[..., Any]) -> list[str]:
+    """The fields that a class, or another factory of data, has no default for."""
+    try:
+        parameters = signature_of(make, follow_wrapped=False).parameters.values()
+    except ValueError:  # Some built-ins publish no signature.
+        return []
+    named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    return [parameter.name for parameter in named if parameter.default is parameter.empty]
+
+
+def values_of(sample: object) -> dict[str, Any]:
+    if isinstance(sample, dict):
+        return dict(sample)
+    cls: type = type(sample)
+    names = field_names(cls) or getattr(sample, "__dict__", ())
+    return {name: getattr(sample, name) for name in names if hasattr(sample, name)}
+
+
+def members_of(cls: type) -> dict[str, Any]:
+    """Its methods, properties and constants, which code that was written for it may use."""
+    return {
+        name: member
+        for base in reversed(cls.__mro__)
+        for name, member in vars(base).items()
+        if not name.startswith("__") and not inspect.ismemberdescriptor(member)
+    }
+
+
+def make_class(chart: str, values: dict[str, Any], members: dict[str, Any]) -> type:
     words = "".join(c if c.isascii() and c.isalnum() else " " for c in chart).title().split()
     fields = {
-        name: attrs.field(factory=functools.partial(copy.deepcopy, value))
-        if isinstance(value, list | dict)
-        else attrs.field(default=value)
+        name: attrs.field(default=value)
+        if isinstance(value, str | int | float | None)
+        else attrs.field(factory=functools.partial(copy.deepcopy, value))
         for name, value in values.items()
     }
-    return attrs.make_class("".join([*words, "Data"]).lstrip("0123456789"), fields, slots=True)
+    cls = attrs.make_class("".join([*words, "Data"]).lstrip("0123456789"), fields, slots=True)
+    for name in members.keys() - fields.keys():
+        setattr(cls, name, members[name])
+    return cls
 
 
 def with_defaults(cls: type, values: dict[str, Any]) -> Callable[..., Any]:

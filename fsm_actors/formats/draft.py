@@ -6,11 +6,15 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import attrs
+
 from ..chart.chart import Chart, chart_from
 from ..chart.compiler import find_problems
 from ..chart.declarations import (
     ANY,
+    MAX_POSTPONED,
     PREVIOUS,
+    RESUME,
     Definition,
     Marker,
     Outcome,
@@ -19,6 +23,7 @@ from ..chart.declarations import (
     as_public,
 )
 from ..chart.events import Key
+from ..chart.including import include, prefixed
 from ..chart.state import State, check_behavior
 from ..errors import ChartError
 from ..machine.context import Context
@@ -26,6 +31,9 @@ from . import data, limits
 from .expressions.compiler import Expression, Role, Setting, captioned, in_turn
 from .expressions.names import Code, Names, accepts
 from .problems import Problems, hint, quote
+from .stand_ins import Unbound, state_beside
+
+_TARGETS = {"PREVIOUS": PREVIOUS, "RESUME": RESUME}
 
 
 class Scripted(State[Any]):
@@ -47,6 +55,15 @@ def scripted(captions: Iterable[str], **hooks: Sequence[Code]) -> type[Scripted]
     return type("Scripted", (Scripted,), members) if methods else None
 
 
+@attrs.frozen
+class Includable:
+    """A chart that is ready to be nested in a draft."""
+
+    definition: Definition
+    size: int = 0  # in rows, as the limit counts them
+    mentions: tuple[tuple[str, str], ...] = ()  # states that it asks about and leaves to its host
+
+
 class Draft:
     """Declare the data first, since it decides what the names in expressions mean."""
 
@@ -62,16 +79,26 @@ class Draft:
         self.language: Callable[[str, Names, Setting], Expression] = Expression
         self.data_class = data_class
         self.data_is_dict = False  # for fields whose names no class could have
-        self._values: dict[str, Any] = {}
+        self.values: dict[str, Any] = {}
+        self.max_postponed: float = MAX_POSTPONED
+        self.characters = limits.Tally(limits.ALL_EXPRESSIONS, "characters of expressions")
+        self._members: dict[str, Any] = {}
+        self._included: list[Definition] = []
+        self._stand_ins: dict[Key | None, StateDeclaration] = {}  # a state of each, by its parent
         self._public: list[tuple[str, str]] = []
         self._rows: list[RowDeclaration] = []
         self._size = 0
-        self._characters = 0
         self._mentions: list[tuple[str, str]] = []
         self._compiled: dict[tuple[str, Role, Setting], Code] = {}
         if data_class is not None:
             fields, names.all_fields_known = data.fields_of(data_class)
             names.fields.update(dict.fromkeys(fields))
+
+    def for_included(self, place: str, name: str) -> Draft:
+        """A draft of another chart in the same file. The data remains this one's."""
+        draft = Draft(name, self.problems, self.names, None)
+        draft.initial_place, draft.characters = place, self.characters
+        return draft
 
     def advise(self, place: str, text: str) -> None:
         """Warn of what is well read and may well be meant: `check` says it, a program does not."""
@@ -82,13 +109,23 @@ class Draft:
         """From now on, a name that is not declared is not taken for a field."""
         self.names.all_fields_known |= self.data_class is None
 
+    def open_data(self) -> None:
+        """From now on, it is taken for one again."""
+        self.names.all_fields_known &= self.data_class is not None
+
+    def add_members(self, members: dict[str, Any]) -> None:
+        """Methods and properties for the class that is made from the data."""
+        self._members = members | self._members
+        for name in members:
+            self.names.fields.setdefault(name)
+
     def add_field(self, place: str, name: str, value: object) -> None:
-        limits.check(len(self._values) + 1, limits.FIELDS, "fields")
+        limits.check(len(self.values) + 1, limits.FIELDS, "fields")
         self.close_data()
         with self.problems.at(place):
             if not self.data_is_dict:
                 data.check_field(name)
-            if name in self._values:
+            if name in self.values:
                 raise ChartError(f"the field {name!r} is given twice. Keep one.")
             if (cls := self.data_class) and not _takes(cls, name):
                 fix = hint(name, self.names.fields)
@@ -97,7 +134,7 @@ class Draft:
                 self.advise(
                     place, f"{name} starts as text. Write a number like 1200.5, without quotes."
                 )
-            self._values[name] = self.names.fields[name] = value
+            self.values[name] = self.names.fields[name] = value
 
     def add_public(self, place: str, name: str) -> None:
         limits.check(len(self._public) + 1, limits.FIELDS, "public fields")
@@ -107,8 +144,7 @@ class Draft:
         """Compiled `text`. A mistake is noted, and what is returned then is never run."""
         key = (text.strip(), role, setting)
         if key not in self._compiled:
-            self._characters += min(len(text), limits.EXPRESSION_LENGTH)
-            limits.check(self._characters, limits.ALL_EXPRESSIONS, "characters of expressions")
+            self.characters.add(min(len(text), limits.EXPRESSION_LENGTH))
             with self.problems.at(place):
                 expression = self.language(key[0], self.names, setting)
                 self._compiled[key] = expression.compile(role)
@@ -122,17 +158,14 @@ class Draft:
         return captioned(code, text.strip())
 
     def amount(self, place: str, text: str, unset: float) -> Callable[..., Any]:
-        """A computed weight or delay. In a rehearsal it is `unset` until it can be computed."""
+        """A computed weight, time or rate. In a rehearsal it is `unset` while a name is."""
         code = self.code(place, text, "value", "hook")
         if self.names.rehearsal is None:
             return captioned(code, text)
         return captioned(lambda me, dt: unset if (n := code(me, dt)) is None else n, text)
 
     def add_state(self, place: str, key: str, **options: Any) -> None:
-        limits.check(len(self.states) + 1, limits.STATES, "states")
-        if key in self.states:
-            first = self.states[key].place
-            self.problems.add(place, f"the state {quote(key)} is already at {first}. Rename one.")
+        if not self._is_free(place, key):
             return
         self._spend(len(options.get("initial") or ()) ** 2 + len(options.get("postpone") or ()))
         # A faulty state still exists, so that the rows which name it are not blamed too.
@@ -142,6 +175,51 @@ class Draft:
             if state.behavior is not None:
                 check_behavior(state.behavior)
             self.states[key] = state
+
+    def _is_free(self, place: str, key: str) -> bool:
+        limits.check(len(self.states) + 1, limits.STATES, "states")
+        if key in self.states:
+            first = self.states[key].place
+            self.problems.add(place, f"the state {quote(key)} is already at {first}. Rename one.")
+        return key not in self.states
+
+    def add_include(self, place: str, key: str, parent: str | None, chart: Includable) -> None:
+        if not self._is_free(place, key):
+            return
+        self._spend(chart.size)
+        longest = max(len(prefixed(key, inner)) for inner in chart.definition.states)
+        limits.check(longest, limits.NAME_LENGTH, "characters in a name, with its prefixes")
+        empty = Definition(place=place, name=self.name)
+        nested = include(empty, chart.definition, place, key, parent, {})
+        for state in nested.states.values():
+            if self._is_free(place, str(state.key)):
+                self.states[str(state.key)] = state
+            if state.behavior is Unbound:
+                self._stand_ins[state.parent] = state
+        self._rows += nested.rows
+        self._mentions += chart.mentions
+        self._included.append(nested)
+
+    def add_exit(self, place: str, at: str, final: str, to: list[Outcome]) -> None:
+        """Lead on from a final state of the chart that is included as `at`."""
+        self._guess_state(key := prefixed(at, final), final=True)
+        state = self.states.get(key)
+        if state is None or not state.final or state.parent != at:
+            finals = [
+                k[len(at) + 1 :] for k, s in self.states.items() if s.final and s.parent == at
+            ]
+            raise ChartError(
+                f"{quote(final)} is not a final state at the top of the included chart. "
+                + (hint(final, finals) if finals else "It has none.")
+            )
+        self.add_row(place, key, to=to, immediate=True, is_exit=True)
+
+    def _guess_state(self, key: str, final: bool = False) -> None:
+        """Take it on trust that a chart which is not at hand has that state."""
+        for dot in re.finditer(r"\.", key) if key not in self.states else ():
+            if (known := self._stand_ins.get(key[: dot.start()])) and self._is_free("", key):
+                self.states[key], row = state_beside(known, key, final)
+                return self._rows.append(row)
 
     def add_row(self, place: str, source: object, **options: Any) -> None:
         with self.problems.at(place):
@@ -167,21 +245,39 @@ class Draft:
     def outcome(self, keys: Sequence[str], weight: Any = None, animation: Any = None) -> Outcome:
         if not keys or len(set(keys)) < len(keys):
             raise ChartError("a choice needs a target. Name each of its states once.")
-        back = list(keys) == ["PREVIOUS"] and "PREVIOUS" not in self.states
-        return Outcome(PREVIOUS if back else tuple(keys), weight, animation)
+        marker = _TARGETS.get(keys[0]) if len(keys) == 1 and keys[0] not in self.states else None
+        return Outcome(marker or tuple(keys), weight, animation)
 
     def finish(self) -> Chart[Any]:
         """The chart, or a `ChartError` with every problem that was found."""
+        definition = self._define()
+        for place, key in self._mentions:
+            self._all_exist(place, [key])
+        if self.problems.errors:
+            raise self.problems.as_error()
+        return chart_from(definition)
+
+    def includable(self) -> Includable:
+        """In place of `finish`, for a chart that another in its file includes."""
+        definition = self._define()
+        unknown = dict.fromkeys(each for each in self._mentions if each[1] not in self.states)
+        return Includable(definition, self._size, tuple(unknown))
+
+    def _define(self) -> Definition:
         self._spend(len(self.initial) ** 2)
+        for key in self._named_states() if self._stand_ins else ():
+            self._guess_state(key)
+        public = [*self._checked_public(), *(f for each in self._included for f in each.public)]
         definition = Definition(
             place=self.initial_place,
             name=self.name,
             data_class=self._make_data_class(),
-            public=tuple(self._checked_public()),
+            public=tuple(dict.fromkeys(public)),
             initial=self.initial if self._all_exist(self.initial_place, self.initial) else (),
+            max_postponed=max([self.max_postponed, *(d.max_postponed for d in self._included)]),
         )
         for place, key in self._mentions:
-            if self._all_exist(place, [key]) and self.states[key].history:
+            if key in self.states and self.states[key].history:
                 self.problems.add(
                     place, f"the history state {key!r} is never active. Name another."
                 )
@@ -191,17 +287,19 @@ class Draft:
                 state if sound else StateDeclaration(place=state.place, key=key)
             )
         for row in self._rows:
-            targets = [key for outcome in row.to for key in _listed(outcome.target)]
-            if self._all_exist(row.place, [*_listed(row.source), *targets]):
+            if self._all_exist(row.place, _states_of(row)):
                 definition.rows.append(row)
         if self.states:
             for problem in find_problems(definition):
                 self.problems.add(problem.place, problem.text)
         elif not self.problems.errors:
-            self.problems.add(self.problems.file, "there are no states. Add at least one.")
-        if self.problems.errors:
-            raise self.problems.as_error()
-        return chart_from(definition)
+            self.problems.add(self.initial_place, "there are no states. Add at least one.")
+        return definition
+
+    def _named_states(self) -> list[str]:
+        keys = [*self.initial, *(key for _, key in self._mentions)]
+        keys += [str(key) for state in self.states.values() for key in state.initial]
+        return keys + [key for row in self._rows for key in _states_of(row)]
 
     def _all_exist(self, place: str, keys: Iterable[Key]) -> bool:
         unknown = [str(key) for key in keys if key not in self.states]
@@ -222,15 +320,19 @@ class Draft:
         return fields
 
     def _make_data_class(self) -> Any:
-        if not self._values:
+        if not self.values:
             return self.data_class
         if self.data_class is None and not self.data_is_dict:
-            return data.make_class(self.name, self._values)
-        return data.with_defaults(self.data_class or dict, self._values)
+            return data.make_class(self.name, self.values, self._members)
+        return data.with_defaults(self.data_class or dict, self.values)
 
 
 def _listed(keys: tuple[Key, ...] | Marker) -> tuple[Any, ...]:
     return () if isinstance(keys, Marker) else keys
+
+
+def _states_of(row: RowDeclaration) -> list[Any]:
+    return [*_listed(row.source), *(key for outcome in row.to for key in _listed(outcome.target))]
 
 
 def _takes(cls: type, field: str) -> bool:

@@ -9,6 +9,7 @@ NESTING = 2 * MAX_DEPTH + 20  # a level of states takes two levels of a document
 DATA_NESTING = 50
 STATES = 10_000
 ROWS = 25_000  # counted once for each source, event and target
+INCLUDES = 10  # one inside another
 FIELDS = 1_000
 NAME_LENGTH = 500
 EXPRESSION_LENGTH = 2_000
@@ -28,6 +29,21 @@ class TooMuch(Exception):
 def check(amount: int, limit: int, what: str) -> None:
     if amount > limit:
         raise TooMuch(f"over the limit of {limit:,} {what}. Split or simplify the chart.")
+
+
+class Tally:
+    """A running total that several charts of one file add to."""
+
+    def __init__(self, limit: int, what: str) -> None:
+        self.total, self.limit, self.what = 0, limit, what
+
+    def add(self, amount: int) -> None:
+        self.total += amount
+        check(self.total, self.limit, self.what)
+
+
+def check_includes(depth: int) -> None:
+    check(depth, INCLUDES, "includes, one inside another")
 
 
 def check_rows(amount: int) -> None:

@@ -9,9 +9,9 @@ from typing import TypeAlias
 from ..errors import ChartError
 from .problems import quote
 
-_DIGITS = r"(?:\d+(?:[.,]\d+)*|[.,]\d+)(?:e[-+]?\d{1,3})?"
-_QUANTITY = re.compile(rf"([-+]?{_DIGITS}) ?([a-z]+|%)?")
-_RANGE = re.compile(rf"({_DIGITS}) ?([a-z]*?) ?(?:\.{{2,3}}|-|to) ?({_DIGITS}) ?([a-z]*)")
+DIGITS = r"(?:\d+(?:[.,]\d+)*|[.,]\d+)(?:e[-+]?\d{1,3})?"
+QUANTITY = re.compile(rf"([-+]?{DIGITS}) ?([a-z]+|%)?")
+RANGE = re.compile(rf"({DIGITS}) ?([a-z]*?) ?(?:\.{{2,3}}|-|to) ?({DIGITS}) ?([a-z]*)")
 _PAIR = re.compile(r"[\[(] ?([^,;]+?) ?(?:, |;) ?([^,;]+?) ?[\])]")
 _DASHES = dict.fromkeys(map(ord, "\u2212\u2013\u2014"), "-")
 _LONGEST = 60
@@ -39,7 +39,7 @@ def flag(text: str) -> bool:
 
 def number(text: str, comma: Comma = False) -> float | None:
     """The signed number that `text` is, if it is one."""
-    found = _QUANTITY.fullmatch(_plain(text))
+    found = QUANTITY.fullmatch(plain(text))
     if not found or found[2]:
         return None
     value = _decimal(found[1], comma)
@@ -48,7 +48,7 @@ def number(text: str, comma: Comma = False) -> float | None:
 
 def duration(text: str, comma: Comma = False, unit: str = "s") -> float | None:
     """The seconds in `2`, `2s` or `500 ms`; None if `text` is not of that form."""
-    found = _QUANTITY.fullmatch(_plain(text))
+    found = QUANTITY.fullmatch(plain(text))
     if not found:
         return None
     unit = found[2] or unit
@@ -61,10 +61,10 @@ def delay(text: str, comma: Comma = False, unit: str = "s") -> float | tuple[flo
     """A duration, or a range such as `3..5` or `300-500ms`."""
     if (seconds := duration(text, comma, unit)) is not None:
         return seconds
-    if found := _RANGE.fullmatch(_plain(text)):
+    if found := RANGE.fullmatch(plain(text)):
         unit = found[4] or found[2] or unit
         ends = found[1] + found[2], found[3]
-    elif found := _PAIR.fullmatch(_plain(text)):
+    elif found := _PAIR.fullmatch(plain(text)):
         ends = found[1], found[2]
     else:
         return None
@@ -77,7 +77,7 @@ def delay(text: str, comma: Comma = False, unit: str = "s") -> float | tuple[flo
 
 
 def cooldown(text: str, comma: Comma = False, unit: str = "s") -> float:
-    if _plain(text) in ("once", "inf", ".inf"):
+    if plain(text) in ("once", "inf", ".inf"):
         return math.inf
     if (seconds := duration(text, comma, unit)) is None:
         raise ChartError(f"the cooldown {quote(text)} is not a time. Write 2s, 500ms or once.")
@@ -86,7 +86,7 @@ def cooldown(text: str, comma: Comma = False, unit: str = "s") -> float:
 
 def weight(text: str, comma: Comma = False) -> float | None:
     """`70` or `70%`; None if `text` is not of that form."""
-    found = _QUANTITY.fullmatch(_plain(text))
+    found = QUANTITY.fullmatch(plain(text))
     if not found or found[2] not in (None, "%"):
         return None
     return _amount(_decimal(found[1], comma), text)
@@ -94,8 +94,8 @@ def weight(text: str, comma: Comma = False) -> float | None:
 
 def check_same_scale(weights: list[str]) -> None:
     """Beside `50%`, a bare `0.5` may be a half or half a percent."""
-    percent = [text for text in weights if _plain(text).endswith("%")]
-    bare = [text for text in weights if _QUANTITY.fullmatch(_plain(text)) and text not in percent]
+    percent = [text for text in weights if plain(text).endswith("%")]
+    bare = [text for text in weights if QUANTITY.fullmatch(plain(text)) and text not in percent]
     if percent and (bare := [text for text in bare if text.strip("0., ")]):
         raise ChartError(
             f"one choice has the weights {quote(percent[0])} and {quote(bare[0])}, which is "
@@ -103,7 +103,7 @@ def check_same_scale(weights: list[str]) -> None:
         )
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     if len(text) > _LONGEST:
         return ""
     return " ".join(unicodedata.normalize("NFKC", text).translate(_DASHES).lower().split())

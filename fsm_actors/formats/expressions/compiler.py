@@ -96,7 +96,7 @@ class Expression:
 
     def knows(self, name: str) -> bool:
         own = name in CONSTANTS or name in OF_ME or name in ("event", "dt")
-        return own or name in self.names.fields or name in self.names.bound
+        return own or self.names.has(name)
 
     def guarded(self, code: Code, role: Role, tree: ast.AST) -> Code:
         text, rehearsal = self.text, self.names.rehearsal

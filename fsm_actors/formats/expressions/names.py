@@ -48,6 +48,9 @@ class Names:
     fields: dict[str, object] = attrs.Factory(dict)  # with their starting values, if known
     all_fields_known: bool = False
 
+    def has(self, name: str) -> bool:
+        return name in self.fields or name in self.bound
+
     def stand_in(self, name: str, role: str) -> Rehearsal:
         """Deal with a name that is not bound: an error, unless this is a rehearsal."""
         if self.rehearsal is None:

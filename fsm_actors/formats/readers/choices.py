@@ -1,7 +1,7 @@
 """Finds the weighted rows of a table that look like one choice, and would not be read as one.
 
-Rows are one choice if they differ only in To, Weight and Animation. A cell that was left blank to
-mean "as above" splits the choice, and each part would then fire by itself.
+Rows are one choice if they differ only in To, Weight, Animation and Id. A cell that was left blank
+to mean "as above" splits the choice, and each part would then fire by itself.
 """
 
 import math
@@ -10,10 +10,12 @@ from typing import Any
 
 import attrs
 
-from ..problems import Problems
+from ...errors import ChartError
+from ..problems import Problems, quote
 from .cells import Cell
 
 _LONGEST_RUN = 20
+_WAITS = {"on", "after", "every", "rate"}
 
 
 @attrs.define
@@ -23,6 +25,7 @@ class Choice:
     weight: Cell | None = None
     animation: str | None = None
     amount: Any = None  # the weight as a number, or as code
+    id: str | None = None
 
 
 @attrs.define
@@ -38,12 +41,12 @@ class Row:
         return {
             column: "".join(value.__name__.split()) if callable(value) else value
             for column, value in self.options.items()
-            if (column, value) != ("immediate", False)
+            if (column, value) not in (("immediate", False), ("suspend", False))
         }
 
     @property
     def triggers(self) -> dict[str, object]:
-        return {key: value for key, value in self.shared.items() if key in ("on", "when", "after")}
+        return {key: value for key, value in self.shared.items() if key in ("when", *_WAITS)}
 
     @property
     def total(self) -> float:
@@ -53,6 +56,16 @@ class Row:
     @property
     def in_percent(self) -> bool:
         return any(c.weight and "%" in c.weight.text + c.weight.unit for c in self.choices)
+
+    def only_id(self) -> str | None:
+        """That of a weighted choice, which any of its rows may give."""
+        first, *others = dict.fromkeys(c.id for c in self.choices if c.id) or [None]
+        if others:
+            raise ChartError(
+                f"one weighted choice has the ids {quote(first)} and {quote(others[0])}. Keep one; "
+                "or, if the column only numbers the rows, start its name with #."
+            )
+        return first
 
 
 def check_choices(rows: list[Row], problems: Problems) -> None:
@@ -116,4 +129,4 @@ def _one_never_fires(first: Row, second: Row) -> bool:
     if not (first.total > 0 and second.total > 0) or "cooldown" in first.shared | second.shared:
         return False
     one, other = first.triggers, second.triggers
-    return one == other or (not (one and other) and bool({"on", "after"} & {*one, *other}))
+    return one == other or (not (one and other) and bool(_WAITS & {*one, *other}))

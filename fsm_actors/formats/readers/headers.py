@@ -8,6 +8,7 @@ import attrs
 
 from ..problems import Problems, Unreadable, quote
 from ..quantities import SECONDS_IN
+from ..rates import UNIT
 from .cells import Cell, Line
 from .grids import Grid
 
@@ -38,6 +39,12 @@ _FURTHER_SYNONYMS = {
 }
 _MEANINGS = {word: column for column, words in _SYNONYMS.items() for word in words}
 _FURTHER = {word: column for column, words in _FURTHER_SYNONYMS.items() for word in words.split()}
+# These have no say in a table's shape, since a matrix may well have an event called Suspend.
+_ONLY_IN_ROWS = re.compile(
+    r"(rate|every|period|interval|suspend|id|row id)(?:[\s_]*[(\[] ?(.+?) ?[)\]]|[\s_]*(/.+)"
+    r"|[\s_]+(?:in )?(.+))?"
+)
+_COLUMN_OF = {"period": "every", "interval": "every", "row id": "id"}
 # These are hardly ever events.
 _ONLY_TO = re.compile(r"(?:new|dest|destination|end|result|resulting)state|de?st|destination")
 _ONLY_ON = re.compile(r"(?:on)?event(?:s|name)?")
@@ -46,8 +53,9 @@ _CORNERS = (*_SYNONYMS["from"], "states", *_MATRIX_CORNERS)
 _SEARCHED = 100  # rows
 
 NOTHING = ("-", "\u2013", "\u2014")
-COLUMNS = tuple(column.title() for column in _SYNONYMS)
-_DIRECTIVE = re.compile(r"(final|data|public)\s*:(.*)", re.IGNORECASE | re.DOTALL)
+COLUMNS = (*(column.title() for column in _SYNONYMS), "Rate", "Every", "Suspend", "Id")
+SUSPENDING = re.compile(r"\( ?suspend ?\)", re.IGNORECASE)  # after the target in a matrix's cell
+_DIRECTIVE = re.compile(r"(final|data|public|include)\s*:(.*)", re.IGNORECASE | re.DOTALL)
 
 
 @attrs.frozen
@@ -65,6 +73,20 @@ def meaning(cell: Cell) -> tuple[str | None, str | None]:
         return "notes", None
     word, unit = _word_and_unit(cell)
     return _MEANINGS.get(word) or _FURTHER.get(word), unit
+
+
+def column_of(cell: Cell) -> tuple[str | None, str | None]:
+    """Like `meaning`, in a table that is known to have a row per transition."""
+    text = unicodedata.normalize("NFKC", cell.text[:100]).casefold().rstrip("?:*")
+    if not (found := _ONLY_IN_ROWS.fullmatch(" ".join(text.split()))):
+        return meaning(cell)
+    column, unit = _COLUMN_OF.get(found[1], found[1]), found[2] or found[3] or found[4]
+    if unit is None:
+        return column, None
+    if column == "rate":
+        unit = re.sub(r"^(?:1|events) ?(?=/|per)", "", unit.replace("_", " "))
+        return (column, unit) if UNIT.match(unit) else meaning(cell)
+    return (column, unit) if column == "every" and unit in SECONDS_IN else meaning(cell)
 
 
 def _word_and_unit(cell: Cell) -> tuple[str, str | None]:
@@ -89,7 +111,10 @@ def directive_in(line: Line) -> tuple[str, Line] | None:
             values = {at: other for at, other in line.items() if other != cell}
             if rest := found[2].strip():
                 values = {index: Cell(rest, cell.place), **values}
-            return found[1].lower(), values
+            kind = found[1].lower()
+            # A title or a note may begin with "Include:" too.
+            if kind != "include" or (cell is first and any("=" in v.text for v in values.values())):
+                return kind, values
     return None
 
 
@@ -212,9 +237,12 @@ def _foreign_columns(matrix: Table, share: float = 0.5) -> list[Cell]:
     """The headers of the columns in which more than `share` of the cells name no state."""
     column = matrix.states_column
     states = {"previous", *(line[column].text.casefold() for line in matrix.body if column in line)}
+    columns = _event_columns(matrix)
+    if suspending := [t for texts in columns.values() for t in texts if SUSPENDING.search(t)]:
+        states |= {"resume", *map(str.casefold, suspending)}
     return [
         matrix.header[index]
-        for index, texts in _event_columns(matrix).items()
+        for index, texts in columns.items()
         if sum(t.casefold() not in states and "/" not in t for t in texts) > share * len(texts)
     ]
 

@@ -4,35 +4,49 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
-from ...chart.declarations import Outcome
+from ...chart.declarations import Outcome, as_max_postponed
 from ...chart.events import Pattern
 from ...errors import ChartError
-from .. import quantities
+from .. import quantities, rates
 from ..draft import Draft, scripted
 from ..expressions.compiler import Setting, captioned, in_turn
 from ..problems import hint, quote
 from ..text import as_name, tidy
+from .definitions import Definitions
 from .documents import DocumentReader, Value
 
-_HOOKS: dict[str, Setting] = {"enter": "hook", "update": "update", "exit": "hook"}
-CHART_KEYS = ("$schema", "chart", "data", "public", "initial", "states", "transitions")
+_HOOKS: dict[str, Setting] = {
+    "enter": "hook",
+    "update": "update",
+    "exit": "hook",
+    "suspend": "hook",
+    "resume": "hook",
+}
+INCLUDED_KEYS = ("data", "public", "initial", "max_postponed", "states", "transitions")
+CHART_KEYS = ("$schema", "chart", *INCLUDED_KEYS, "charts")
+_INCLUDE_KEYS = ("include", "exits", "parent")
 STATE_KEYS = (
     *("behavior", "animation", "final", "parent", "initial", "parallel", "history", "postpone"),
     *_HOOKS,
-    "states",
+    *("states", "include", "exits"),
 )
 ROW_KEYS = (
     *("from", "to", "on", "when", "after", "do", "animation", "cooldown", "immediate"),
-    "reenter",
+    *("reenter", "rate", "every", "suspend", "id"),
 )
 CHOICE_KEYS = ("to", "weight", "animation")
 
 
 def read(document: Value, draft: Draft) -> None:
-    _Reader(draft).chart(document)
+    _Reader(draft).file(document)
 
 
 class _Reader(DocumentReader):
+    def __init__(self, draft: Draft, definitions: Definitions | None = None) -> None:
+        super().__init__(draft)
+        self.definitions = definitions or Definitions(draft, self.read_included)
+        self.exits: list[tuple[str, Value]] = []  # of each state that includes a chart
+
     def keys(self, value: Value, what: str, allowed: Collection[str]) -> dict[str, Value]:
         """The entries that have a value, under their proper keys."""
         found: dict[str, Value] = {}
@@ -58,19 +72,34 @@ class _Reader(DocumentReader):
                     options[key] = reader(entries[key])
         return options
 
-    def chart(self, document: Value) -> None:
-        draft, top = self.draft, self.keys(document, "the chart", CHART_KEYS)
+    def file(self, document: Value) -> None:
+        top = self.keys(document, "the chart", CHART_KEYS)
         given = self.convert(
-            top,
-            {"chart": Value.name, "initial": _names, "public": _names, "data": self.data},
+            top, {"chart": Value.name, "data": self.data, "charts": self.definitions.add}
         )
-        draft.name = given.get("chart", draft.name)
+        self.draft.name = given.get("chart", self.draft.name)
+        self.definitions.declare_data(document)
+        self.chart(top)
+
+    def read_included(self, chart: Value, draft: Draft) -> None:
+        entries = self.keys(chart, f"the chart {quote(draft.name)}", INCLUDED_KEYS)
+        _Reader(draft, self.definitions).chart(entries)
+
+    def chart(self, top: dict[str, Value]) -> None:
+        draft = self.draft
+        given = self.convert(top, {"initial": _names, "public": _names, "max_postponed": _limit})
+        draft.max_postponed = given.get("max_postponed", draft.max_postponed)
         if "initial" in given:
             draft.initial, draft.initial_place = given["initial"], self.place(top["initial"])
         for field in given.get("public", ()):
             draft.add_public(self.place(top["public"]), field)
         if "states" in top:
             self.states(top["states"], None)
+        for key, exits in self.exits:
+            with self.at(exits):
+                for final, to in exits.entries("exits").items():
+                    with self.at(to):
+                        draft.add_exit(self.place(to), key, as_name(final), self.outcomes(to))
         for row in top["transitions"].items() if "transitions" in top else ():
             self.row(row)
 
@@ -106,11 +135,17 @@ class _Reader(DocumentReader):
                 "parallel": _flag,
                 "history": lambda kind: kind.name().lower(),
                 "postpone": self.events,
+                "include": Value.name,
             },
         )
         if parent is not None and options.setdefault("parent", parent) != parent:
             text = f"{quote(key)} is already inside {quote(parent)}. Remove `parent`."
             self.problems.add(self.place(value), text)
+        if "include" in options:
+            return self.include(key, self.place(value), entries, options)
+        if "exits" in entries and "include" not in entries:
+            text = "`exits` leads out of an included chart. Add `include`, or write transitions."
+            self.problems.add(self.place(entries["exits"]), text)
         hooks = {hook: self.texts(entries[hook]) for hook in _HOOKS if hook in entries}
         if hooks and "behavior" in entries:
             text = f"a behavior has its own `{next(iter(hooks))}`. Use one or the other."
@@ -126,6 +161,20 @@ class _Reader(DocumentReader):
         self.draft.add_state(self.place(value), key, **options)
         if "states" in entries:
             self.states(entries["states"], key)
+
+    def include(
+        self, key: str, place: str, entries: dict[str, Value], options: dict[str, Any]
+    ) -> None:
+        for other in (each for each in entries if each not in _INCLUDE_KEYS):
+            self.problems.add(
+                self.place(entries[other]),
+                f"a state that includes a chart has no `{other}` of its own. "
+                "Put that in the included chart, or on a state around this one.",
+            )
+        chart = self.definitions.includable(self.place(entries["include"]), options["include"])
+        self.draft.add_include(place, key, options.get("parent"), chart)
+        if "exits" in entries:
+            self.exits.append((key, entries["exits"]))
 
     def behavior(self, value: Value) -> Any:
         name, names = value.name(), self.draft.names
@@ -155,6 +204,10 @@ class _Reader(DocumentReader):
                 "cooldown": _cooldown,
                 "immediate": _flag,
                 "reenter": _flag,
+                "rate": self.rate,
+                "every": self.period,
+                "suspend": _flag,
+                "id": Value.name,
             },
         )
         if "from" in options:
@@ -193,10 +246,18 @@ class _Reader(DocumentReader):
             if len(ends) != 2 or None in ends:
                 raise ChartError("a range of times is [low, high]. Write two times.")
             return ends
-        fixed = quantities.delay(value.text())
-        if fixed is None:
-            return self.draft.amount(self.place(value), value.text(), math.inf)
-        return fixed
+        return self.or_computed(quantities.delay(value.text()), value, math.inf)
+
+    def period(self, value: Value) -> Any:
+        if isinstance(value.content, list):
+            return self.delay(value)
+        return self.or_computed(rates.period(value.text(), self.draft.names.has), value, math.inf)
+
+    def rate(self, value: Value) -> Any:
+        return self.or_computed(rates.rate(value.text(), self.draft.names.has), value, 0)
+
+    def or_computed(self, fixed: object, value: Value, unset: float) -> Any:
+        return self.draft.amount(self.place(value), value.text(), unset) if fixed is None else fixed
 
     def outcomes(self, value: Value) -> list[Outcome]:
         if isinstance(value.content, dict):
@@ -217,8 +278,7 @@ class _Reader(DocumentReader):
     def weight(self, value: Value) -> Any:
         if not value.text().strip():
             raise ChartError("a weight is empty. Write a number, a percentage or an expression.")
-        fixed = quantities.weight(value.text())
-        return self.draft.amount(self.place(value), value.text(), 0) if fixed is None else fixed
+        return self.or_computed(quantities.weight(value.text()), value, 0)
 
 
 def _names(value: Value) -> tuple[str, ...]:
@@ -227,6 +287,16 @@ def _names(value: Value) -> tuple[str, ...]:
 
 def _flag(value: Value) -> bool:
     return quantities.flag(value.text())
+
+
+def _limit(value: Value) -> float:
+    if value.content in (math.inf, "unlimited"):
+        return math.inf
+    if not isinstance(limit := quantities.number(value.text()), int) or limit < 1:
+        raise ChartError(
+            f"max_postponed is {quote(value.text())}. Use a whole number above 0, or unlimited."
+        )
+    return as_max_postponed(limit)
 
 
 def _cooldown(value: Value) -> float:

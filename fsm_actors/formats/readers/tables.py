@@ -1,6 +1,5 @@
 """Charts from tables: a row per transition, or a matrix of states and events."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +11,8 @@ from ...chart.events import Pattern
 from ...errors import ChartError
 from .. import limits, quantities
 from ..draft import Draft
-from ..expressions.syntax import CONSTANTS, parse_expression
+from ..expressions.syntax import CONSTANTS
+from ..includes import BoundCharts, side_by_side
 from ..problems import hint, quote
 from ..text import as_name
 from .amounts import Amounts
@@ -22,8 +22,10 @@ from .grids import Grid
 from .headers import (
     COLUMNS,
     NOTHING,
+    SUSPENDING,
     Table,
     check_matrix,
+    column_of,
     directive_in,
     find_table,
     first_cell,
@@ -31,6 +33,7 @@ from .headers import (
 )
 
 _MARKERS = ("*", "ANY", "PREVIOUS")
+_BETWEEN = r"[,;|\n]"  # the names in one cell
 _DITTO = ('"', "''", "\u201d", "\u3003", "^", "ditto")
 
 
@@ -43,9 +46,12 @@ class _Reader:
         self.table = table
         self.draft = draft
         self.problems = draft.problems
-        self.amounts = Amounts(table, draft.problems)
+        self.amounts = Amounts(table, draft)
         self.states: dict[str, Cell] = {}  # by folded name, with the cell that first has it
         self.finals: dict[str, str] = {}
+        self.includes: dict[str, Cell] = {}  # by state, with the chart's name
+        self.bound = BoundCharts(draft)
+        self.markers: tuple[str, ...] = _MARKERS
         self.rows: list[Row] = []
 
     def read(self) -> None:
@@ -59,6 +65,8 @@ class _Reader:
             for cell in dict.fromkeys(values[at] for at in values if at not in notes):
                 with self.problems.at(cell.place):
                     self.directive(kind, cell)
+        starts = (self.bound.starts(cell.place, cell.text) for cell in self.includes.values())
+        self.bound.declare_data(side_by_side(starts))
         self.table = attrs.evolve(self.table, body=list(self.without_headings()))
         if self.table.states_column is None:
             self.read_rows()
@@ -70,7 +78,7 @@ class _Reader:
         """A lone cell that nothing else mentions would otherwise be a state, even the first."""
         body = self.table.body
         lone = [len({*line.values()}) == 1 for line in body]
-        mentioned = set(self.finals)
+        mentioned = {*self.finals, *self.includes}
         for line, is_lone in zip(body, lone, strict=True):
             for cell in () if is_lone else line.values():
                 mentioned.update([cell.text, *map(str.strip, re.split("[,;|/]", cell.text))])
@@ -91,6 +99,13 @@ class _Reader:
             raise ChartError(cell.fault)
         if kind == "final":
             self.finals.update(dict.fromkeys(_split(cell.text), cell.place))
+        elif kind == "include":
+            state, equals, chart = cell.text.partition("=")
+            if not equals or as_name(state) in self.includes:
+                raise ChartError(
+                    f"{quote(cell.text)} is no new state with its chart. Write Fight = combat."
+                )
+            self.includes[as_name(state)] = Cell(as_name(chart), cell.place)
         elif kind == "public":
             for name in _split(cell.text):
                 self.draft.add_public(cell.place, name)
@@ -127,7 +142,8 @@ class _Reader:
         return cells if sound else {}
 
     def note_state(self, name: str, place: str) -> str:
-        if name not in _MARKERS:
+        is_included = any(name[: dot.start()] in self.includes for dot in re.finditer(r"\.", name))
+        if name not in self.markers and not is_included:
             first = self.states.setdefault(_folded(name), Cell(name, place))
             if first.text != name:
                 self.problems.add(
@@ -142,7 +158,7 @@ class _Reader:
         columns: dict[int, str] = {}
         units = {}
         for index, cell in self.table.header.items():
-            column, unit = meaning(cell)
+            column, unit = column_of(cell)
             if column is None:
                 fix = f"{hint(cell.text, COLUMNS)} To have it ignored, start its name with #."
                 self.problems.add(cell.place, f"unknown column {quote(cell.text)}. {fix}")
@@ -150,7 +166,7 @@ class _Reader:
                 self.problems.add(cell.place, f"a second {column.title()} column. Keep one.")
             elif column != "notes":
                 columns[index] = column
-                units[column] = unit or "s"
+                units[column] = unit or ("" if column == "rate" else "s")
         for column in ("from", "to"):
             if column not in columns.values():
                 place = first_cell(self.table.header).place
@@ -168,6 +184,14 @@ class _Reader:
             if [cell.text for cell in line.values()] != header
         ]
         targets = {cells["to"].text for cells in rows if "to" in cells}
+        # Any name in To is a state, so RESUME is one too unless the table shows otherwise.
+        sources = (re.split(_BETWEEN, cells["from"].text) for cells in rows if "from" in cells)
+        states = {*self.finals, *(name.strip() for names in sources for name in names)}
+        if "suspend" in columns.values() and "RESUME" not in states:
+            self.markers += ("RESUME",)
+        elif "RESUME" in targets - states:
+            place = first_cell(self.table.header).place
+            self.draft.advise(place, "RESUME was read as a state. To resume, add a Suspend column.")
         alike: dict[object, Row] = {}
         for cells in filter(None, rows):
             place = next(iter(cells.values())).place
@@ -197,21 +221,25 @@ class _Reader:
             "animation": lambda c: as_name(c.text),
             "on": lambda c: tuple(map(draft.names.pattern, _split(c.text))),
             "when": lambda c: draft.function(c.place, c.text, "condition", on_event),
-            "after": lambda c: self.delay(c, units["after"]),
+            "after": lambda c: amounts.delay(c, units["after"]),
+            "every": lambda c: amounts.period(c, units["every"]),
+            "rate": lambda c: amounts.rate(c, units["rate"]),
             "do": lambda c: draft.function(c.place, c.text, "action", on_event),
             "cooldown": lambda c: quantities.cooldown(
                 c.text, amounts.comma(c), amounts.unit(c, units["cooldown"])
             ),
-            "weight": self.weight,
+            "weight": amounts.weight,
             "immediate": lambda c: quantities.flag(c.text),
             "reenter": lambda c: quantities.flag(c.text),
+            "suspend": lambda c: quantities.flag(c.text),
+            "id": lambda c: as_name(c.text),
         }
         options = {}
         for column, cell in cells.items():
             if column in readers:
                 with self.problems.at(cell.place):
                     options[column] = readers[column](cell)
-        if len(cells) == 1:
+        if cells.keys() <= {"from", "id"}:
             return  # it only names a state
         choice = Choice(
             cells.get("to", source).place,
@@ -219,6 +247,7 @@ class _Reader:
             cells.get("weight"),
             options.pop("animation", None),
             options.pop("weight", None),
+            options.pop("id", None),
         )
         if len(self.problems.errors) > errors:
             return
@@ -227,33 +256,6 @@ class _Reader:
         if first is row:
             self.rows.append(row)
         first.choices.append(choice)
-
-    def delay(self, cell: Cell, unit: str) -> Any:
-        fixed = quantities.delay(cell.text, self.amounts.comma(cell), self.amounts.unit(cell, unit))
-        if fixed is not None:
-            return fixed
-        if quantities.SECONDS_IN.get(unit) != 1:
-            raise ChartError(f"an expression gives seconds, not {unit}. Remove the column's unit.")
-        return self.computed(cell, math.inf, "a time. Write 2.5, 500ms, 3..5")
-
-    def weight(self, cell: Cell) -> Any:
-        fixed = quantities.weight(cell.text, self.amounts.comma(cell))
-        return self.computed(cell, 0, "a weight. Write 70, 70%") if fixed is None else fixed
-
-    def computed(self, cell: Cell, unset: float, kind: str) -> Any:
-        """An expression in a column of numbers, where most text is a slip or a mangled number."""
-        names = self.draft.names
-        words = re.findall(r"[^\W\d]\w*", cell.text)
-        if not any(w in names.fields or w in names.bound or f"{w}(" in cell.text for w in words):
-            text = (
-                f"{quote(cell.text)} is not {kind}, an expression of declared data, "
-                f"or a call of a bound name: name().{names.unseen_fields()}"
-            )
-            # A rehearsal has not seen the program's data class, which may have these fields.
-            if not names.rehearsal or names.all_fields_known or not _may_be_code(cell.text):
-                raise ChartError(text)
-            self.problems.warn(cell.place, text, explains_errors=True)
-        return self.draft.amount(cell.place, cell.text, unset)
 
     def read_matrix(self, column: int) -> None:
         check_matrix(self.table, self.problems)
@@ -279,10 +281,14 @@ class _Reader:
                 with self.problems.at(cell.place):
                     if state is None:
                         raise ChartError("the row has no state. Name it in the first column.")
-                    choice = self.matrix_choice(cell)
-                    self.rows.append(
-                        Row(cell.place, (state.text,), {"on": events[index]}, [choice])
-                    )
+                    self.rows.append(self.matrix_row(cell, state.text, events[index]))
+
+    def matrix_row(self, cell: Cell, state: str, events: tuple[Pattern, ...]) -> Row:
+        choice, options = self.matrix_choice(cell), dict[str, Any](on=events)
+        target = choice.target or ""
+        if _folded(target) not in self.states and SUSPENDING.search(target):
+            choice.target, options["suspend"] = as_name(SUSPENDING.sub("", target)), True
+        return Row(cell.place, (state,), options, [choice])
 
     def matrix_choice(self, cell: Cell) -> Choice:
         # The name of a state or an animation may have a slash of its own.
@@ -297,12 +303,21 @@ class _Reader:
         )
 
     def declare(self) -> None:
+        for state, chart in self.includes.items():
+            self.note_state(state, chart.place)
+            if state in self.finals:
+                text = f"{quote(state)} includes a chart, so it cannot be final. Remove it here."
+                self.problems.add(self.finals[state], text)
         names = [cell.text for cell in self.states.values()]
         for name, place in self.finals.items():
             if name not in names:
                 self.problems.add(place, f"unknown final state {quote(name)}. {hint(name, names)}")
         self.check_lookalikes()
         for cell in self.states.values():
+            if included := self.includes.get(cell.text):
+                includable = self.bound.includable(included.place, included.text)
+                self.draft.add_include(included.place, cell.text, None, includable)
+                continue
             # The start has no row, so it plays what every row into the first state plays.
             animation = self.shared_animation(cell.text) if cell.text == names[0] else None
             final = cell.text in self.finals
@@ -343,9 +358,8 @@ class _Reader:
         if not weights:
             for choice in row.choices:
                 to = [draft.outcome([choice.target])] if choice.target else None
-                draft.add_row(
-                    choice.place, source, to=to, animation=choice.animation, **row.options
-                )
+                own = {"to": to, "animation": choice.animation, "id": choice.id}
+                draft.add_row(choice.place, source, **own, **row.options)
             return
         quantities.check_same_scale([weight.text for weight in weights])
         outcomes = []
@@ -357,7 +371,7 @@ class _Reader:
                 text = f"this row is part of a weighted choice, but has no {missing}. Fill it in."
                 self.problems.add(choice.place, text)
         if outcomes:
-            draft.add_row(row.place, source, to=outcomes, **row.options)
+            draft.add_row(row.place, source, to=outcomes, id=row.only_id(), **row.options)
 
 
 def _folded(name: str) -> str:
@@ -365,19 +379,8 @@ def _folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
 
 
-def _may_be_code(text: str) -> bool:
-    """Unlike `NA`, or the `3-may` that a spreadsheet makes of 3-5."""
-    if not text.islower() or re.search(r"\d[-/][^\W\d]|[^\W\d][-/]\d", text):
-        return False
-    try:
-        parse_expression(text)
-    except ChartError:
-        return False
-    return True
-
-
 def _split(text: str) -> list[str]:
-    names = [as_name(name) for name in re.split(r"[,;|\n]", text) if name.strip()]
+    names = [as_name(name) for name in re.split(_BETWEEN, text) if name.strip()]
     if not names:
         raise ChartError(f"{quote(text)} has no name in it. Write one, or empty the cell.")
     return list(dict.fromkeys(names))

@@ -22,7 +22,7 @@ from .documents import Value
 from .statecharts import Part, Step, Transition, event_with
 from .xstate_logic import Logic, assigned_by, type_of
 
-_OWN_KEYS = ("chart", "transitions", "data", "public")
+_OWN_KEYS = ("chart", "transitions", "data", "public", "charts", "max_postponed")
 _BEHAVIOR = ("on", "always", "after", "onDone", "entry", "exit", "invoke")
 _STATE_KEYS = ("id", "type", "initial", "states", "history", "target", "output", *_BEHAVIOR)
 # Flags that XState 5 no longer needs, and that its editor once wrote into every file.

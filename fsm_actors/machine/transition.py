@@ -40,7 +40,7 @@ def take(machine: Instance, moves: list[Move], cause: object = None) -> None:
             moving = machine.in_transition = True
         # A timer whose visit is about to end needs no closing.
         if row is not None and row.gated:
-            ends = domain is not None and domain.below & row.source.bit
+            ends = domain is not None and domain.below & row.source.bit and not row.suspend
             if row.cooldown is not None or not ends:
                 close_gate(machine, row)
 

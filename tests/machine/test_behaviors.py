@@ -174,6 +174,18 @@ def test_going_elsewhere_exits_what_was_set_aside_latest_first(ending):
     assert drain(machine).removesuffix(" +dead") == "-frozen -stunned -cast -act"
 
 
+@pytest.mark.parametrize(("cooldown", "breaks"), [(None, [1]), (4, [1, 5, 9])])
+def test_a_timer_that_suspends_fires_once_a_visit_or_again_after_its_cooldown(cooldown, breaks):
+    chart = chart_of("work rest")
+    chart.add_transition("work", after=1, to="rest", suspend=True, cooldown=cooldown)
+    chart.add_transition("rest", after=1, to=RESUME)
+    machine, resting = started(chart), []
+    for second in range(1, 11):
+        machine.update(1)
+        resting += [second] * (machine.state == "rest")
+    assert resting == breaks
+
+
 def test_each_region_resumes_its_own():
     chart = chart_of("p| p/arms p/legs arms/aim arms/numb legs/walk legs/lame")
     for source, target in ("aim", "numb"), ("walk", "lame"):

@@ -1,6 +1,7 @@
 """The world of a chart that is being played: nobody else is there, and nothing leaves it."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any
 
 import attrs
 
@@ -8,7 +9,7 @@ from ..chart.events import Key
 from ..chart.ids import ActorId
 from ..chart.plan import Plan
 from ..chart.view import View
-from ..diagrams.captions import value_text
+from ..diagrams.captions import key_text, value_text
 from ..machine.params import NO_PARAMS
 
 
@@ -29,10 +30,12 @@ class EmptyWorld:
         self.show(f"send {event!r} to {to}")
 
     def spawn(
-        self, caller: object, plan: Plan, data: object, tags: Iterable[Key], state: object
+        self, caller: object, plan: Plan, data: object, tags: Iterable[Key], state: Any
     ) -> ActorId:
         self.actors += 1
-        self.show(f"spawn {plan.name} as actor {self.actors}")
+        keys = [] if state is None else [key_text(n.key) for n in plan.find_together(state)]
+        where = f" in {', '.join(keys)}" if keys else ""
+        self.show(f"spawn {plan.name}{where} as actor {self.actors}")
         return ActorId(self.actors)
 
     def watch(self, caller: object, who: ActorId | str) -> None:

@@ -119,7 +119,8 @@ def _narrate(player: Player) -> None:
     for action in player.rehearsal.skipped:
         click.echo(f"  action (not run): {action}")
     fields = [f"{key}={json.dumps(v, ensure_ascii=False)}" for key, v in player.data().items()]
-    click.echo(" ".join([f"[{', '.join(player.states())}]", *fields]))
+    aside = f"; suspended: {', '.join(keys)}" if (keys := player.suspended()) else ""
+    click.echo(" ".join([f"[{', '.join(player.states())}{aside}]", *fields]))
 
 
 def _name(event: object) -> str:

@@ -16,6 +16,7 @@ from ..formats.event_names import events_of, worth_offering
 from ..formats.expressions.operations import write
 from ..formats.text import tidy
 from ..machine import steps
+from ..machine.leaving import suspensions_under
 from ..machine.records import Record
 from ..machine.state_machine import StateMachine, solo_of
 from ..storage.layout import field_names
@@ -25,7 +26,7 @@ from .empty_world import EmptyWorld
 
 TICK_RATE = 60
 _LONGEST_WAIT = 1e9
-_ACTING = ("action", "behavior", "actor")
+_ACTING = ("action", "behavior", "actor", "chart")
 _FIELD = re.compile(r"""\s+(\w+)\s*=\s*("(?:[^"\\]|\\.)*"|'[^']*'|\[.*?\]|\{.*?\}|\S*)""")
 
 
@@ -50,6 +51,10 @@ class Player:
     def states(self) -> list[str]:
         active = self.machine.active
         return [key_text(key) for key in active if not self.plan.by_key[key].children]
+
+    def suspended(self) -> list[str]:
+        aside = suspensions_under(self._solo.instance.visits)
+        return [key_text(v.node.key) for each in aside for v in each.visits if not v.node.children]
 
     def data(self) -> dict[str, Any]:
         data = as_json(self.machine.data)

@@ -53,7 +53,8 @@ def to_dot(graph: Graph, active: Collection[Key] = ()) -> str:
             lines.append(edge(source, target, *style))
     for arrow in graph.with_single_loops():
         label = [f"label=<{_text(arrow.lines, ' ')}>"] if arrow.lines else []
-        lines.append(edge(arrow.source, arrow.target, *label))
+        style = ["style=dashed"] if arrow.is_interruption else []
+        lines.append(edge(arrow.source, arrow.target, *label, *style))
     return "\n".join([*lines, "}", ""])
 
 

@@ -20,7 +20,7 @@ _MOST_LINES = 6
 
 @attrs.frozen
 class Box:
-    """A state, or a stand-in for `ANY` or `PREVIOUS`. `id` is safe in any syntax."""
+    """A state, or a stand-in for `ANY`, `PREVIOUS` or `RESUME`. `id` is safe in any syntax."""
 
     id: str
     key: Key | None
@@ -41,6 +41,7 @@ class Arrow:
     source: str
     target: str
     lines: tuple[str, ...]
+    is_interruption: bool = False  # It suspends or resumes.
 
 
 @attrs.frozen
@@ -64,26 +65,36 @@ def graph_of(chart: Chart[Any]) -> Graph:
     plan = preview(chart)
     root = plan.nodes[0]
     arrows = [arrow for node in plan.nodes for row in node.rows for arrow in _arrows(row)]
-    markers = []
-    if root.rows:
-        markers.append(Box("any", None, "any state", "marker", _staying_rows(root)))
-    if any(arrow.target == "previous" for arrow in arrows):
-        markers.append(Box("previous", None, "previous state", "marker"))
-    children = (*map(_box, root.children), *markers)
+    children = _children(root, {arrow.target for arrow in arrows})
     title = _printable(plan.name)
     return Graph(Box("root", None, title, "state", (), children, _ids(root.initial)), tuple(arrows))
 
 
 def _ids(nodes: tuple[Node, ...]) -> tuple[str, ...]:
-    return tuple(f"s{node.index}" if node.index else "any" for node in nodes)
+    return tuple(f"s{node.index}" for node in nodes)
 
 
-def _box(node: Node) -> Box:
-    title = _printable(key_text(node.key))
+def _marker_id(kind: str, parent: Node) -> str:
+    return f"{kind}{parent.index or ''}"
+
+
+def _children(node: Node, targets: set[str]) -> tuple[Box, ...]:
+    boxes = [_box(child, targets) for child in (*node.children, *node.histories)]
+    if wildcards := [row for row in node.rows if row.wildcard]:
+        boxes.append(Box(_marker_id("any", node), None, "any state", "marker", _staying(wildcards)))
+    for kind, title in (("previous", "previous state"), ("resume", "suspended state")):
+        if (name := _marker_id(kind, node)) in targets:
+            boxes.append(Box(name, None, title, "marker"))
+    return tuple(boxes)
+
+
+def _box(node: Node, targets: set[str]) -> Box:
+    # The frame around an included chart shows the prefix of its keys.
+    title = _printable(key_text(node.key if node.scope is None else node.aliases[node.scope]))
     kind: Any = "final" if node.final else "parallel" if node.parallel else "state"
     if node.history:
         kind, title = "history", f"{title} ({'H*' if node.history == 'deep' else 'H'})"
-    details = []
+    details = [] if node.includes is None else [f"includes {node.includes}"]
     if node.animation is not None:
         details.append(f"plays {value_text(node.animation)}")
     if node.behavior is not None:
@@ -95,14 +106,14 @@ def _box(node: Node) -> Box:
         node.key,
         title,
         kind,
-        (*_wrapped(details), *_staying_rows(node)),
-        tuple(map(_box, (*node.children, *node.histories))),
+        (*_wrapped(details), *_staying([row for row in node.rows if not row.wildcard])),
+        _children(node, targets),
         () if node.parallel else _ids(node.initial),
     )
 
 
-def _staying_rows(node: Node) -> tuple[str, ...]:
-    rows = [row for row in node.rows if not row.choices]
+def _staying(rows: list[Row]) -> tuple[str, ...]:
+    rows = [row for row in rows if not row.choices]
     return _wrapped([" ".join([trigger_text(r), *_effects(r, r.animation)]) for r in rows])
 
 
@@ -113,10 +124,24 @@ def _effects(row: Row, animation: object) -> list[str]:
 
 
 def _arrows(row: Row) -> Iterator[Arrow]:
+    source = _marker_id("any", row.source) if row.wildcard else _ids((row.source,))[0]
     for choice in row.choices:
-        lines = [trigger_text(row), _odds(row, choice), *_effects(row, choice.animation)]
-        for target in _ids(choice.targets) if choice.targets else ("previous",):
-            yield Arrow(_ids((row.source,))[0], target, _wrapped(lines))
+        lines = [
+            "" if row.is_exit else trigger_text(row),
+            "(suspend)" if row.suspend else "(resume)" if choice.resumes else "",
+            _odds(row, choice),
+            *_effects(row, choice.animation),
+        ]
+        for target in _ids(choice.targets) if choice.targets else (_marker_for(row, choice),):
+            yield Arrow(source, target, _wrapped(lines), row.suspend or choice.resumes)
+
+
+def _marker_for(row: Row, choice: Choice) -> str:
+    """Each chart has one box for `PREVIOUS`. One for `RESUME` stands beside the row's source."""
+    if not choice.resumes:
+        return _marker_id("previous", row.scope or row.source.plan.nodes[0])
+    around = [node for node in row.source.ancestors if not node.parallel]
+    return _marker_id("resume", row.source if row.wildcard else around[0])
 
 
 def _odds(row: Row, choice: Choice) -> str:

@@ -89,6 +89,8 @@ class Draft:
         self._rows: list[RowDeclaration] = []
         self._size = 0
         self._mentions: list[tuple[str, str]] = []
+        # Those of each included chart, once however often it is included.
+        self._left_to_me: dict[int, tuple[tuple[str, str], ...]] = {}
         self._compiled: dict[tuple[str, Role, Setting], Code] = {}
         if data_class is not None:
             fields, names.all_fields_known = data.fields_of(data_class)
@@ -197,7 +199,7 @@ class Draft:
             if state.behavior is Unbound:
                 self._stand_ins[state.parent] = state
         self._rows += nested.rows
-        self._mentions += chart.mentions
+        self._left_to_me[id(chart.mentions)] = chart.mentions
         self._included.append(nested)
 
     def add_exit(self, place: str, at: str, final: str, to: list[Outcome]) -> None:
@@ -265,6 +267,7 @@ class Draft:
 
     def _define(self) -> Definition:
         self._spend(len(self.initial) ** 2)
+        self._mentions += dict.fromkeys(m for each in self._left_to_me.values() for m in each)
         for key in self._named_states() if self._stand_ins else ():
             self._guess_state(key)
         public = [*self._checked_public(), *(f for each in self._included for f in each.public)]

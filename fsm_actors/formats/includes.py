@@ -24,6 +24,7 @@ class Start:
     place: str
     chart: str
     value: object
+    shown: str = attrs.field(init=False, default=attrs.Factory(lambda s: repr(s.value), True))
 
 
 # By field. It has several if charts that are included side by side disagree.
@@ -117,6 +118,6 @@ def side_by_side(charts: Iterable[Mapping[str, list[Start]]]) -> Starts:
         for field, given in starts.items():
             known = merged.setdefault(field, [])
             for start in given:
-                if len(known) < 2 and all(repr(start.value) != repr(k.value) for k in known):
+                if len(known) < 2 and all(start.shown != k.shown for k in known):
                     known.append(start)
     return merged

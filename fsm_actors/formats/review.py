@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..chart.chart import Chart, definition_of, preview
@@ -15,19 +17,25 @@ from ..chart.routes import row_domain
 from ..diagrams.captions import key_text, trigger_text, value_text
 from ..errors import label
 from .draft import Scripted
+from .stand_ins import is_in_stand_in
 
 # Each row is compared with at most this many before it, so that no chart takes long.
 _COMPARED = 200
 
 
 def review(chart: Chart[Any]) -> list[str]:
-    """Warnings of unreachable states, dead ends and shadowed rows, each after its place."""
+    """Warnings of unreachable states, dead ends and rows that are no use, each after its place."""
     plan, declared = preview(chart), definition_of(chart)
     shadows = {row: earlier for node in plan.nodes for row, earlier in _shadowed(node)}
-    live = {node: [row for row in node.rows if row not in shadows] for node in plan.nodes}
+    rows = [row for node in plan.nodes for row in node.rows if row not in shadows and row.rate != 0]
+    never_resumed, nothing_to_resume = _unpaired(plan, rows)
+    live: dict[Node, list[Row]] = defaultdict(list)
+    for row in rows:
+        if row not in nothing_to_resume or len(row.choices) > 1:
+            live[row.source].append(row)
     reachable, leavable = _reachable(plan, live), _leavable(plan, live)
     warnings = []
-    for node in plan.nodes[1:]:
+    for node in itertools.filterfalse(is_in_stand_in, plan.nodes[1:]):
         start = f"{declared.states[node.key].place}: the state {label(node.key)}"
         if not node.bit & reachable:
             if node.ancestors[0].bit & reachable and not node.history:
@@ -39,15 +47,71 @@ def review(chart: Chart[Any]) -> list[str]:
             warnings.append(
                 f"{start} is a dead end: no row leads out of it. Add one, or make it final."
             )
+        elif _ends_an_included_chart(node) and not node.bit & leavable:
+            warnings.append(
+                f"{start} is a dead end: it ends the chart that {label(node.ancestors[0].key)} "
+                "includes, and no row leads on. Name it in `exits`."
+            )
     for row, earlier in shadows.items():
-        source = label(row.source.key) if row.source.parent else "any state"
-        trigger = f" ({text})" if (text := trigger_text(row)) else ""
         warnings.append(
-            f"{declared.rows[row.number].place}: this row from {source}{trigger} is shadowed: the "
-            f"one at {declared.rows[earlier.number].place} always comes first. "
+            f"{_this_row(row)} is shadowed: the one at {earlier.place} always comes first. "
             "Remove one, or tell them apart with a condition or weights."
         )
-    return warnings
+    warnings += [
+        f"{_this_row(row)} is never resumed: no row leads from its target to RESUME. "
+        "Add one, or remove `suspend`."
+        for row in never_resumed
+    ]
+    warnings += [
+        f"{_this_row(row)} has nothing to resume: no row that leads there has `suspend`. "
+        "Add that, or name a state in place of RESUME."
+        for row in nothing_to_resume
+    ]
+    return list(dict.fromkeys(warnings))  # A chart may be included many times.
+
+
+def _this_row(row: Row) -> str:
+    node = row.source
+    key = node.key if row.scope is None else node.aliases.get(row.scope)
+    trigger = f" ({text})" if (text := trigger_text(row)) else ""
+    return f"{row.place}: this row from {'any state' if row.wildcard else label(key)}{trigger}"
+
+
+def _ends_an_included_chart(node: Node) -> bool:
+    """A region may well stay finished, while the others go on."""
+    is_end = node.final and node.ancestors[0].includes is not None
+    return is_end and not any(ancestor.parallel for ancestor in node.ancestors)
+
+
+def _unpaired(plan: Plan, rows: list[Row]) -> tuple[list[Row], dict[Row, None]]:
+    """The rows that suspend what none resumes, and those that resume what none suspends."""
+    suspending = {row: _may_hold(row) for row in rows if row.suspend}
+    resuming = {
+        row: row.source.line | row.source.below
+        for row in rows
+        if any(choice.resumes for choice in _possible(row))
+    }
+    # A chart that is not at hand may resume.
+    in_reach = _union(node.line for node in plan.nodes if is_in_stand_in(node))
+    holders, in_reach = _union(suspending.values()), in_reach | _union(resuming.values())
+    return (
+        [row for row, states in suspending.items() if not states & in_reach],
+        dict.fromkeys(row for row, states in resuming.items() if not states & holders),
+    )
+
+
+def _may_hold(row: Row) -> int:
+    """The states on the way to its targets, one of which keeps what the row sets aside."""
+    if not all(choice.targets for choice in row.choices):
+        return ~0
+    ways = (c.targets[0].line & row_domain(row, c.targets).below for c in row.choices if c.targets)
+    # A history state stands for any of its siblings.
+    histories = (t for choice in row.choices for t in choice.targets or () if t.history)
+    return _union(ways) | _union(target.ancestors[0].below for target in histories)
+
+
+def _union(masks: Iterable[int]) -> int:
+    return functools.reduce(operator.or_, masks, 0)
 
 
 def _possible(row: Row) -> list[Choice]:
@@ -88,12 +152,14 @@ def _leavable(plan: Plan, live: dict[Node, list[Row]]) -> int:
     for node in plan.nodes:
         if node.behavior is not None and not _is_scripted(node.behavior):
             leavable |= node.bit | node.below  # Python may call change_state
-        for choice in (choice for row in live[node] for choice in _possible(row)):
+        # An included chart's ANY rows are off in its final states.
+        ends = _union(child.bit for child in node.children if child.final)
+        for row, choice in [(each, c) for each in live[node] for c in _possible(each)]:
+            left = (node.bit | node.below) & ~(ends if row.wildcard else 0)
             if choice.targets is None:
-                leavable |= node.bit | node.below
+                leavable |= left
                 continue
             wanted = sum(target.bit for target in choice.targets)
-            left = node.bit | node.below
             for ancestor in node.ancestors:
                 if ancestor.parallel and wanted & ~ancestor.below:
                     left |= ancestor.below  # leaving one region leaves them all
@@ -107,12 +173,16 @@ def _is_scripted(behavior: object) -> bool:
 
 def _shadowed(node: Node) -> Iterator[tuple[Row, Row]]:
     """Each row of `node` that can never fire, with one that is the reason."""
+    if node.children and is_in_stand_in(node.children[0]):
+        rows = [row for row in node.rows if not row.wildcard]
+    else:
+        rows = node.rows
     certain: dict[str, list[Row]] = defaultdict(list)
-    for row in filter(_is_certain, node.rows):
+    for row in filter(_is_certain, rows):
         for topic in {*map(_topic, row.on)} or {""}:
             certain[topic].append(row)
-    for row in node.rows:
-        if row.source.parent is None and row.on and not row.choices:
+    for row in rows:
+        if row.wildcard and row.on and not row.choices:
             continue  # a reaction always runs
         topics = [_topic(row.on[0]), "*"] if row.on else [""]
         if row.on and isinstance(row.on[0], type):
@@ -132,10 +202,10 @@ def _topic(pattern: Pattern) -> str:
 
 def _is_certain(row: Row) -> bool:
     """Whether it is taken whenever its event, time and condition allow."""
-    if row.cooldown is not None:
+    if row.cooldown is not None or row.rate is not None:
         return False
     if not row.choices:
-        return row.source.parent is not None and not row.plain_timer
+        return not (row.wildcard or row.plain_timer or row.every)
     return any(c.targets and not callable(c.weight) for c in _possible(row))
 
 
@@ -143,7 +213,13 @@ def _hides(first: Row, row: Row) -> bool:
     condition = _condition(first)
     if condition and (condition != _condition(row) or "random(" in condition):
         return False
+    if first.wildcard != row.wildcard:
+        return False  # The included chart's own rows are off once it has ended.
     soonest, latest = _delay(row)[0], _delay(first)[1]
+    if first.clock is not None or row.clock is not None:
+        # These hold up no other row, so the only way to lose is for the visit to end too soon.
+        is_sooner = latest < soonest or (first.immediate and not latest)
+        return is_sooner and not (first.on or condition) and _leaves(first)
     is_before = first.number < row.number
     if first.on:
         covered = bool(row.on) and all(any(covers(a, b) for a in first.on) for b in row.on)
@@ -169,13 +245,13 @@ def _condition(row: Row) -> str:
 
 def _leaves(row: Row) -> bool:
     """Whether firing is sure to end the visit to its source."""
-    if row.source.parent is None or row.reenter is False or not row.choices:
+    if row.wildcard or row.suspend or row.reenter is False or not row.choices:
         return False
     return all(not t.bit & row.source.below for c in _possible(row) for t in c.targets or ())
 
 
 def _delay(row: Row) -> tuple[float, float]:
-    delay = 0.0 if row.after is None else row.after
+    delay = row.every or row.after or 0.0
     if callable(delay):
         return 0, math.inf
     return delay if isinstance(delay, tuple) else (delay, delay)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import math
 import operator
 import random
 import secrets
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from ..chart.ids import derive
 
 if TYPE_CHECKING:
-    from ..chart.plan import Choice
+    from ..chart.plan import Choice, Row
 
 _MULTIPLIER = 0xDA942042E4DD58B5
 _MASK = (1 << 128) - 1
@@ -59,6 +60,10 @@ class Stream:
         bounds = list(itertools.accumulate([weight / largest for _, weight in odds]))
         point = self.random() * bounds.pop()
         return odds[bisect.bisect(bounds, point)][0]
+
+    def wait(self, row: Row, rate: float) -> float:
+        """The time until a row with that rate, which is above 0, falls due."""
+        return -math.log(1 - self.random()) / rate
 
     def getrandbits(self, count: int) -> int:
         if count < 0:

@@ -75,7 +75,7 @@ def ask_setting(machine: Instance, visit: Visit, row: Row) -> float:
 def next_clock(machine: Instance, row: Row, setting: float) -> Clock:
     wait = setting
     if row.every is None:
-        wait = -math.log(1 - machine.stream.random()) / setting if setting else math.inf
+        wait = machine.stream.wait(row, setting) if setting else math.inf
     start, error = machine.moment or (machine.now, 0.0)
     due = start + (wait := wait + error)
     return Clock(due, start - due + wait if due < math.inf else 0.0, setting)
@@ -95,8 +95,13 @@ def wind(machine: Instance, row: Row, setting: float | None = None) -> None:
     visit = machine.visits[row.source.index]
     if setting is None:
         setting = ask_setting(machine, visit, row)
+    set_clock(machine, row, next_clock(machine, row, setting))
+
+
+def set_clock(machine: Instance, row: Row, clock: Clock) -> None:
+    visit = machine.visits[row.source.index]
     clocks = list(visit.clocks)
-    clocks[row.clock or 0] = next_clock(machine, row, setting)
+    clocks[row.clock or 0] = clock
     visit.clocks = tuple(clocks)
     plan_polling(machine)
 

@@ -63,12 +63,18 @@ class ChartCoverage:
 
 
 def _describe(row: Row) -> str:
-    words = [f"row {row.number + 1} from {label(row.source.key) if row.source.parent else 'ANY'}"]
+    source = label(row.source.key)
+    if row.wildcard:
+        source = "ANY" if row.scope is None else f"ANY in {source}"
+    words = [f"row {row.number + 1 if row.id is None else repr(row.id)} from {source}"]
+    if row.clock is not None:
+        words.append("at its rate" if row.every is None else "at its period")
     if row.on:
         words.append("on " + ", ".join(getattr(on, "__name__", label(on)) for on in row.on))
     if row.choices:
         targets = (
-            " + ".join(label(node.key) for node in choice.targets or ()) or "PREVIOUS"
+            " + ".join(label(node.key) for node in choice.targets or ())
+            or ("RESUME" if choice.resumes else "PREVIOUS")
             for choice in row.choices
         )
         words.append("to " + " or ".join(targets))

@@ -11,13 +11,13 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..chart.chart import Chart
+from ..chart.chart import Chart, definition_of
 from ..chart.events import check_event
 from ..errors import check_count, check_number
 from ..extras import import_extra
 from ..machine.state_machine import StateMachine
 from .pasteable import write_test
-from .trials import Subject, Trial, Wait, WaitForChange
+from .trials import Subject, Trial, Wait, WaitForChange, WaitForLast
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -62,6 +62,8 @@ def explore(
         check_event(event)
 
     moves = [*samples, WaitForChange(), Wait(1)]
+    if any(row.rate or row.every for row in definition_of(chart).rows):
+        moves.append(WaitForLast())
     found, frontier = _breadth_first(subject, moves, seed, max_examples * _COST_PER_EXAMPLE)
     if found is None:
         choices = [kind if isinstance(kind, st.SearchStrategy) else st.just(kind) for kind in kinds]

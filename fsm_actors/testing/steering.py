@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from ..chart.chart import Chart, chart_from, definition_of
-from ..chart.declarations import as_initial
+from ..chart.declarations import PREVIOUS, RESUME, Marker, as_initial
 from ..chart.events import Key
 from ..chart.keys import KeyMap
-from ..chart.plan import Choice, Node
+from ..chart.plan import Choice, Node, Row
 from ..errors import ChartError, label, suggest
 from ..machine.randomness import Stream
 from ..machine.state_machine import StateMachine, instance_of
+from ..machine.timers import clock_of, set_clock
 from ..world.ref import ActorRef, actor_of
 
 Data = TypeVar("Data")
@@ -31,46 +32,81 @@ def starting_in(chart: Chart[Data], key: Key | tuple[Key, ...]) -> Chart[Data]:
     return twin
 
 
-def force_draw(who: StateMachine[Any] | ActorRef[Any], *keys: Key) -> None:
+def force_draw(who: StateMachine[Any] | ActorRef[Any], *keys: Key | Marker) -> None:
     """Make the next weighted draws that could choose these states choose them, in this order.
 
-    The generator moves on as it would have, so all other chance stays as it was.
+    `PREVIOUS` and `RESUME` can be chosen too. A row with a `rate` and one target draws its wait,
+    which is forced to be 0. The generator moves on as it would have, so all other chance stays.
     """
     machine = instance_of(who if isinstance(who, StateMachine) else actor_of(who).machine)
-    drawable = KeyMap(
-        (node.key, node)
+    drawable: KeyMap[Node | Marker] = KeyMap(
+        (_key_of(target), target)
         for source in machine.plan.nodes
         for row in source.rows
         for choice in row.choices
-        if choice.weight is not None
-        for node in choice.targets or ()
+        if choice.weight is not None or row.rate
+        for target in _targets_of(choice)
     )
-    for key in keys:
+    for key in map(_key_of, keys):
         if key not in drawable:
             raise ChartError(
-                f"No weighted row of chart {machine.plan.name!r} leads to {label(key)}. "
-                + suggest(key, drawable)
+                f"No weighted row of chart {machine.plan.name!r} leads to {label(key)}, "
+                f"and none with a rate. {suggest(key, drawable)}"
             )
     if not isinstance(machine.stream, _RiggedStream):
         machine.draw_from(_RiggedStream(machine.stream.state))
     assert isinstance(machine.stream, _RiggedStream)
-    machine.stream.forced += [drawable[key] for key in keys]
+    machine.stream.forced += [drawable[_key_of(key)] for key in keys]
+    # The active rows have drawn their waits already.
+    for row, _, _ in machine.config.clocked if machine.alive else ():
+        if (clock := clock_of(machine, row)).setting and machine.stream.hurries(row):
+            set_clock(machine, row, clock._replace(due=machine.now, error=0.0))
+            if isinstance(who, ActorRef):
+                actor_of(who).end_turn()
+            break
+
+
+def _targets_of(choice: Choice) -> tuple[Node | Marker, ...]:
+    return choice.targets or (RESUME if choice.resumes else PREVIOUS,)
+
+
+def _key_of(target: Any) -> Any:
+    return target.key if isinstance(target, Node) else target
 
 
 class _RiggedStream(Stream):
     def __init__(self, state: int) -> None:
         super().__init__(state)
-        self.forced: list[Node] = []
+        self.forced: list[Node | Marker] = []
+        self.hurried: Row | None = None  # and yet to fire
 
     def copy(self) -> Stream:
         twin = _RiggedStream(self.state)
-        twin.forced += self.forced
+        twin.forced, twin.hurried = list(self.forced), self.hurried
         return twin
 
     def pick(self, odds: Sequence[tuple[Choice, float]]) -> Choice:
         fair = super().pick(odds)
         for choice, _ in odds:
-            if self.forced and self.forced[0] in (choice.targets or ()):
-                del self.forced[0]
+            if self._takes(choice):
                 return choice
         return fair
+
+    def wait(self, row: Row, rate: float) -> float:
+        fair = super().wait(row, rate)
+        if row is self.hurried:  # It draws again as it fires, for a visit that is about to end.
+            self.hurried = None
+            return fair
+        return 0.0 if self.hurries(row) else fair
+
+    def hurries(self, row: Row) -> bool:
+        """Whether the next forced draw is that row's wait, which uses it up."""
+        if row.rate and any(c.weight is None and self._takes(c) for c in row.choices):
+            self.hurried = row
+            return True
+        return False
+
+    def _takes(self, choice: Choice) -> bool:
+        if is_next := bool(self.forced) and self.forced[0] in _targets_of(choice):
+            del self.forced[0]
+        return is_next

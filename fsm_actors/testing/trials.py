@@ -15,6 +15,7 @@ import attrs
 from ..chart.chart import Chart
 from ..errors import NeedsWorld, refuse_coroutine
 from ..machine import steps
+from ..machine.leaving import suspensions_under
 from ..machine.postponing import postponed_letters
 from ..machine.state_machine import StateMachine, solo_of
 from ..machine.timers import clock_of
@@ -22,6 +23,7 @@ from ..storage.layout import field_names
 
 # Seconds for which to wait on a state that nothing says will ever change.
 _LONGEST_BLIND_WAIT = 10
+_BUSIEST_WAIT = 3000  # ticks that are run, and not slept through, in one `WaitForLast`
 
 
 @attrs.frozen
@@ -31,6 +33,10 @@ class Wait:
 
 class WaitForChange:
     """Waits until the state changes or a timer runs out, and is then noted as a plain `Wait`."""
+
+
+class WaitForLast:
+    """Waits for the latest deadline, past the quicker rows with `rate` or `every`."""
 
 
 @attrs.frozen
@@ -79,9 +85,11 @@ class Trial:
             return
         self.drew_in = None
         if isinstance(move, Wait):
-            self._wait(move.ticks, until_change=False)
+            self._wait(move.ticks)
         elif isinstance(move, WaitForChange):
-            self._wait(self._ticks_to_next_timer(), until_change=True)
+            self._wait(self._ticks_to(min), until_change=True)
+        elif isinstance(move, WaitForLast):
+            self._wait(self._ticks_to(max), effort=_BUSIEST_WAIT)
         else:
             self.moves.append(move)
             self.cost += 3
@@ -108,6 +116,10 @@ class Trial:
             ("back", self.machine.alive and instance.visits[leaves[0].index].way_back),
             ("flags", tuple(value for value in fields.values() if isinstance(value, bool))),
         ]
+        if aside := [v.node.index for s in suspensions_under(instance.visits) for v in s.visits]:
+            facts.append(("aside", frozenset(aside)))
+        if instance.alive and (clocked := [row for row, _, _ in instance.config.clocked]):
+            facts.append(("next", min(clocked, key=lambda row: clock_of(instance, row).due)))
         return {(instance.config.mask, fact) for fact in facts}
 
     def _deadlines(self) -> list[float]:
@@ -118,15 +130,15 @@ class Trial:
         gates += [clock_of(instance, row).due for row, _, _ in instance.config.clocked]
         return gates + [entry.due for entry in (instance.scheduled or ())[:1]]
 
-    def _ticks_to_next_timer(self) -> int:
+    def _ticks_to(self, choose: Callable[..., float]) -> int:
         now = self._solo.instance.now
         waits = [due - now for due in self._deadlines() if now < due < math.inf]
-        return math.ceil(min(waits, default=_LONGEST_BLIND_WAIT) * self.subject.tick_rate)
+        return math.ceil(choose(waits, default=_LONGEST_BLIND_WAIT) * self.subject.tick_rate)
 
-    def _wait(self, ticks: int, until_change: bool) -> None:
+    def _wait(self, ticks: int, until_change: bool = False, effort: float = math.inf) -> None:
         machine, instance, rate = self.machine, self._solo.instance, self.subject.tick_rate
-        config, done = instance.config, 0
-        while done < ticks and machine.alive and not self.failed:
+        config, done, most = instance.config, 0, self.cost + effort
+        while done < ticks and self.cost < most and machine.alive and not self.failed:
             self._run(machine.update, 1 / rate)
             done += 1
             self.cost += 1

@@ -88,6 +88,16 @@ def test_errors_fail_the_check_and_warnings_only_when_strict():
         ("after: 1..3", "after: 2", False),
         ("after: 1", "when: hp > 1", False),
         ("immediate: true", "after: 2", True),
+        ("immediate: true", "rate: 2", True),
+        ("rate: 1", "rate: 1", False),
+        ("rate: 100", "after: 2", False),
+        ("after: 1", "rate: 0.1", False),
+        ("after: 1", "every: 2", True),
+        ("after: 3", "every: 2..4", False),
+        ("every: 1", "after: 2", True),
+        ("every: 1", "every: 2", True),
+        ("every: 1", "when: hp > 1", False),
+        ("every: 1, when: hp > 1", "every: 2, when: hp > 1", False),
     ],
 )
 def test_shadowed_rows(first, second, shadowed):
@@ -122,6 +132,66 @@ transitions:
         "the state 'island' is unreachable",
         "the state 'unlucky' is unreachable",
     ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (["a, every: 1, to: b, suspend: true", "b, rate: 1, to: RESUME"], []),
+        (["a, after: 1, to: b, suspend: true", "a, after: 2, to: a", "'*', on: x, to: RESUME"], []),
+        (["a, on: x, to: b, suspend: true", "b, on: x, to: a"], ["is never resumed"]),
+        (["a, on: x, to: b", "b, on: x, to: RESUME"], ["'b' is a dead end", "nothing to resume"]),
+        (["a, rate: 0, to: b"], ["'a' is a dead end", "'b' is unreachable"]),
+    ],
+)
+def test_check_follows_rates_and_suspensions(rows, expected):
+    listed = "".join(f"\n- {{from: {row}}}" for row in rows)
+    warnings = review(load("c.yaml", f"states: [a, b]\ntransitions:{listed}"))
+    assert all(part in warning for part, warning in zip(expected, warnings, strict=True))
+
+
+INCLUDING = """
+charts:
+  combat:
+    states: {chase: , lost: {final: true}}
+    transitions:
+      - {from: "*", on: gone, to: lost}
+      - {from: "*", on: gone, to: chase}
+      - {from: "*", on: hit, do: emit(1)}
+      - {from: "*", on: hit, do: emit(2)}
+states: {one: {include: combat, exits: {lost: two}}, two: {include: combat}, stunned: }
+transitions:
+  - {from: one, rate: 1/min, to: stunned, suspend: true}
+  - {from: one, on: stun, to: stunned, suspend: true}
+  - {from: stunned, every: 1..2s, to: RESUME}
+"""
+
+
+def test_check_says_a_fault_of_an_included_chart_once_and_finds_a_missing_exit():
+    assert [warning.split(": ")[:2] for warning in review(load("c.yaml", INCLUDING))] == [
+        ["c.yaml:4", "the state 'two.lost' is a dead end"],
+        ["c.yaml:7", "this row from any state (gone) is shadowed"],
+    ]
+
+
+def test_play_shows_what_is_suspended():
+    output = command("play", write("c.yaml", INCLUDING), "--seed", 1, typed="stun\nwait 2\n").output
+    assert "[stunned; suspended: one.chase]\n  stunned -> one.chase\n[one.chase]" in output
+
+
+def test_a_diagram_frames_an_included_chart_and_marks_interruptions():
+    chart = load("c.yaml", INCLUDING)
+    text = picture(chart, "mermaid").decode()
+    frame = text[text.index('state "one (includes combat)" as s1 {') : text.index("}")]
+    assert 'state "chase" as s2' in frame
+    assert 'state "any state" as any1' in frame
+    for arrow in (
+        "any1 --> s3 : gone",
+        "s1 --> s7 : rate 0.0166667/s<br>(suspend)",
+        "s7 --> resume : every 1..2s<br>(resume)",
+    ):
+        assert arrow in text
+    assert picture(chart, "dot").decode().count("style=dashed") == 3
 
 
 def test_play_prints_a_line_for_every_line_even_after_the_end():

@@ -60,6 +60,7 @@ def test_the_reader_the_schema_and_the_python_api_have_the_same_keys():
     parts = SCHEMA["definitions"]
     for described, keys in [
         (SCHEMA, native.CHART_KEYS),
+        (parts["included"], native.INCLUDED_KEYS),
         (parts["state"], native.STATE_KEYS),
         (parts["transition"], native.ROW_KEYS),
         (parts["choice"], native.CHOICE_KEYS),
@@ -78,6 +79,9 @@ def test_the_reader_the_schema_and_the_python_api_have_the_same_keys():
         {"from": "a", "too": "a"},
         {"from": "a", "to": {"a": -1}},
         {"from": "a", "to": "a", "after": [1, 2, 3]},
+        {"from": "a", "to": "a", "rate": -1},
+        {"from": "a", "to": "a", "rate": [1, 2]},
+        {"from": "a", "to": "a", "id": ""},
     ],
 )
 def test_the_schema_and_the_reader_refuse_the_same_rows(row):
@@ -86,14 +90,30 @@ def test_the_schema_and_the_reader_refuse_the_same_rows(row):
     assert errors("c.json", document).startswith("c.json:")
 
 
-def test_nesting_regions_history_postponing_and_cooldowns():
+def test_nesting_regions_postponing_and_cooldowns():
     run = Run(load_chart(SAMPLES / "boss.yaml"))
-    assert run.feed(0.5, Damage(10)) == ["stalk", "furious"]
-    assert (run.data.x, run.data.rage) == (pytest.approx(1), 50)
+    assert run.feed(0.05, Damage(10)) == ["prowl", "furious"]
+    assert (run.data.x, run.data.rage) == (pytest.approx(0.1), 50)
     run.change_state("slam")
     assert run.feed("Stun", 0.79) == ["slam", "furious"]
     assert run.feed(0.01) == ["stunned", "furious"]
-    assert run.feed(2, "Stun") == ["stalk", "furious"]
+    assert run.feed(2, "Stun") == ["prowl", "furious"]
+
+
+def test_the_boss_heals_by_the_second_but_not_while_it_is_stunned():
+    run = Run(load_chart(SAMPLES / "boss.yaml"))
+    before = run.feed(Damage(5), 1.9)
+    assert (run.feed("Stun", 2), run.data.hp) == (before, 16)
+    run.feed(0.1)
+    assert run.data.hp == 17
+
+
+def test_history():
+    text = """
+states: {work: {states: {a: , b: , back: {history: shallow}}}, rest: }
+transitions: [{from: a, on: go, to: b}, {from: work, on: off, to: rest}, {from: rest, to: back}]
+"""
+    assert Run(load("c.yaml", text)).feed("go", "off", 0.01) == ["b"]
 
 
 def test_previous_several_targets_reentry_and_computed_values():

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import strategies as st
 from support import Body, Note, chart_of, fail
 
-from fsm_actors import ANY, Damage, State, StateMachine
+from fsm_actors import ANY, RESUME, Damage, State, StateMachine
 from fsm_actors.testing import explore
 
 Button = enum.Enum("Button", list("ABCDEFGH"))
@@ -159,3 +159,35 @@ def test_an_async_invariant_is_refused():
 
     with pytest.raises(TypeError, match="nothing would await it"):
         explore(chart_of("a"), ["poke"], invariant=holds)
+
+
+def test_a_slow_rate_is_reached_past_a_quick_period_in_another_region():
+    chart = chart_of("all| all/eyes eyes/open eyes/shut all/body body/well body/sick body/dead")
+    chart.add_transition("open", every=0.5, to="shut")
+    chart.add_transition("shut", every=0.5, to="open")
+    chart.add_transition("well", rate=1 / 600, to="sick")
+    chart.add_transition("sick", on="bleed", to="dead")
+    message = found(chart, ["bleed"], invariant=lambda m: "dead" not in m.active, max_examples=20)
+    with pytest.raises(AssertionError):
+        run_pasted(message, chart=chart)
+
+
+def test_the_rarer_of_two_rates_is_reached():
+    chart = chart_of("sick well dead")
+    chart.add_transition("sick", rate=1, to="well")
+    chart.add_transition("sick", rate=0.1, to="dead")
+    assert "in 'dead'" in found(chart, invariant=lambda m: m.state != "dead", max_examples=1)
+
+
+def test_each_state_that_can_be_suspended_is_resumed():
+    class Fragile(State):
+        def resume(self, me):
+            raise ValueError("resumed")
+
+    chart = chart_of("up up/a up/b down down/c down/d down/e", None, b={"behavior": Fragile})
+    chart.add_transition("a", on="A", to="b")
+    chart.add_transition("up", on="B", to="down", suspend=True)
+    chart.add_transition("c", on="C", to="d")
+    chart.add_transition("d", on="D", to="e")
+    chart.add_transition("e", every=30, to=RESUME)
+    assert "resumed" in found(chart, [*"ABCDEFGH"], invariant=lambda m: True, max_examples=5)

@@ -3,7 +3,7 @@
 import pytest
 from support import Call, chart_of, scripted, started
 
-from fsm_actors import ANY, ChartError, Damage
+from fsm_actors import ANY, RESUME, ChartError, Damage
 from fsm_actors.testing import ChartCoverage, force_draw, starting_in
 
 
@@ -84,6 +84,53 @@ async def test_a_draw_can_be_forced_on_an_actor(paused_world):
     await ref.wait_for("run")
     with pytest.raises(ChartError, match=r"No weighted row .* Did you mean 'run'"):
         force_draw(ref, "rnu")
+
+
+def patient():
+    chart = chart_of("well sick dead. faint")
+    chart.add_transition("well", rate=1e-9, to="sick")
+    chart.add_transition("sick", after=1, to="well")
+    chart.add_transition("sick", rate=1e-9, to="dead", id="fatal")
+    chart.add_transition("well", every=100, to="faint", suspend=True)
+    chart.add_transition("faint", on="salts", to={RESUME: 1, "dead": 1e9})
+    return chart
+
+
+def test_a_row_with_a_rate_and_a_draw_for_resume_can_be_forced():
+    machine, states = started(patient()), []
+    force_draw(machine, "sick", "sick")
+    for _ in range(6):
+        machine.update(1)
+        states.append(machine.state)
+    assert states == ["sick", "well", "sick", "well", "well", "well"]
+    machine.update(100)
+    force_draw(machine, RESUME)
+    machine.send("salts")
+    assert machine.state == "well"
+
+
+@pytest.mark.parametrize("ticks_before", [0, 5])
+async def test_a_forced_rate_wakes_its_actor(paused_world, ticks_before):
+    ref = paused_world.spawn(patient())
+    await paused_world.step(ticks_before)
+    force_draw(ref, "sick", "dead")
+    await paused_world.step(2)
+    assert ref.state == "dead"
+
+
+def test_coverage_tells_clocks_resumes_and_included_rows_apart():
+    inner, chart = chart_of("a"), patient()
+    inner.add_transition(ANY, on="x")
+    chart.include(inner, "dream")
+    with ChartCoverage() as coverage:
+        started(chart).update(100)
+    assert [part for part in coverage.missed()["test"] if part.startswith("row")] == [
+        "row 1 from 'well' at its rate to 'sick'",
+        "row 2 from 'sick' to 'well'",
+        "row 'fatal' from 'sick' at its rate to 'dead'",
+        "row 5 from 'faint' on 'salts' to RESUME or 'dead'",
+        "row 6 from ANY in 'dream' on 'x'",
+    ]
 
 
 def test_starting_in_skips_the_initial_state_and_leaves_the_chart_alone(recorder):

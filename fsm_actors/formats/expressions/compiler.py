@@ -22,6 +22,7 @@ from ..problems import hint, quote
 from .map_functions import MAP_ACTIONS, MAP_QUERIES
 from .names import Code, Names, Unset, accepts, is_async
 from .operations import BINARY, COMPARISONS, FUNCTIONS, read, unshared, write
+from .spawning import spawner
 from .syntax import CONSTANTS, parse_expression, parse_statements
 
 Role: TypeAlias = Literal["condition", "action", "value"]
@@ -291,9 +292,13 @@ class Expression:
 
     def call(self, node: ast.Call, name: str, role: Role) -> Code:
         names = self.names
-        arguments = [self.value(argument) for argument in node.args]
-        keywords = {self.public(k.arg or "_", k): self.value(k.value) for k in node.keywords}
         effects = _effects(names) | MAP_ACTIONS
+        given = node.args
+        may_spawn = name == "spawn" and name not in names.bound and role == "action"
+        if may_spawn and (spawn := spawner(node, names)):
+            effects[name], given = spawn, []
+        arguments = [self.value(argument) for argument in given]
+        keywords = {self.public(k.arg or "_", k): self.value(k.value) for k in node.keywords}
         function = names.bound.get(self.public(name, node)) or (FUNCTIONS | MAP_QUERIES).get(name)
         if names.rehearsal and name not in names.bound and name in MAP_ACTIONS | MAP_QUERIES:
             # A rehearsal has no map, and the program may yet bind the name to its own code.

@@ -118,8 +118,6 @@ class Trial:
         ]
         if aside := [v.node.index for s in suspensions_under(instance.visits) for v in s.visits]:
             facts.append(("aside", frozenset(aside)))
-        if instance.alive and (clocked := [row for row, _, _ in instance.config.clocked]):
-            facts.append(("next", min(clocked, key=lambda row: clock_of(instance, row).due)))
         return {(instance.config.mask, fact) for fact in facts}
 
     def _deadlines(self) -> list[float]:

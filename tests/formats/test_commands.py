@@ -185,8 +185,8 @@ def test_a_diagram_frames_an_included_chart_and_marks_interruptions():
     frame = text[text.index('state "one (includes combat)" as s1 {') : text.index("}")]
     assert 'state "chase" as s2' in frame
     assert 'state "any state" as any1' in frame
+    assert "any1 --> s3 : gone" in frame
     for arrow in (
-        "any1 --> s3 : gone",
         "s1 --> s7 : rate 0.0166667/s<br>(suspend)",
         "s7 --> resume : every 1..2s<br>(resume)",
     ):

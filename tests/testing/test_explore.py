@@ -167,7 +167,7 @@ def test_a_slow_rate_is_reached_past_a_quick_period_in_another_region():
     chart.add_transition("shut", every=0.5, to="open")
     chart.add_transition("well", rate=1 / 600, to="sick")
     chart.add_transition("sick", on="bleed", to="dead")
-    message = found(chart, ["bleed"], invariant=lambda m: "dead" not in m.active, max_examples=20)
+    message = found(chart, ["bleed"], invariant=lambda m: "dead" not in m.active, max_examples=3)
     with pytest.raises(AssertionError):
         run_pasted(message, chart=chart)
 

@@ -173,8 +173,9 @@ def test_check_tells_of_a_chart_that_nothing_includes():
     assert "c.yaml:2: no state includes the chart 'x'" in warnings
 
 
-def test_a_table_includes_a_bound_chart():
-    text = "From,On,To,Immediate\npatrol,see,fight\nfight.lost,,patrol,x\nInclude:,fight = combat"
+@pytest.mark.parametrize("row", ["Include:,fight = combat", "fight = combat,,,Include:"])
+def test_a_table_includes_a_bound_chart(row):
+    text = f"From,On,To,Immediate\npatrol,see,fight\nfight.lost,,patrol,x\n{row}"
     run = Run(load("c.csv", text, bind={"combat": python_combat(Fighter)}))
     assert (run.feed("see", Damage(1)), run.data.hp) == (["fight.chase"], 9)
     assert run.feed("gone") == ["patrol"]

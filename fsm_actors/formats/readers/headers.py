@@ -113,7 +113,8 @@ def directive_in(line: Line) -> tuple[str, Line] | None:
                 values = {index: Cell(rest, cell.place), **values}
             kind = found[1].lower()
             # A title or a note may begin with "Include:" too.
-            if kind != "include" or (cell is first and any("=" in v.text for v in values.values())):
+            pairs = ["=" in value.text for value in values.values()]
+            if kind != "include" or (any(pairs) and (cell is first or all(pairs))):
                 return kind, values
     return None
 

@@ -8,7 +8,7 @@ from .chart.state import State
 from .chart.view import View
 from .engine.options import Restart
 from .engine.reloading import ReloadReport
-from .errors import ActorStopped, ChartError, NoReply, ReloadError, WorldClosed
+from .errors import ActorStopped, ChartError, NoReply, ReloadError, WorldBusy, WorldClosed
 from .formats.load import load_chart
 from .machine.context import Context
 from .machine.records import (
@@ -73,6 +73,7 @@ __all__ = [
     "Unhandled",
     "View",
     "World",
+    "WorldBusy",
     "WorldClosed",
     "Worlds",
     "load_chart",

@@ -28,6 +28,14 @@ class WorldClosed(RuntimeError):
     """A world was used after its `open_world` block ended."""
 
 
+class WorldBusy(RuntimeError):
+    """Another process has that world open. `owner` is the `address` that it gave, if any."""
+
+    def __init__(self, message: str, owner: str | None = None) -> None:
+        super().__init__(message)
+        self.owner = owner
+
+
 class ScenarioError(ValueError):
     """A scenario, or a parameter given to it, is wrong."""
 

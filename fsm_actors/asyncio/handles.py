@@ -281,6 +281,10 @@ class World:
         """Wait until all accepted input is handled and all ticks due by now are done."""
         await call_trio(self._inner.settle)
 
+    async def flush(self) -> None:
+        """Settle, and wait until all that has happened is committed to the store, if it has one."""
+        await call_trio(self._inner.flush)
+
     def statistics(self) -> Statistics:
         """The world's counters."""
         return self._inner.statistics()
@@ -315,3 +319,7 @@ class World:
 
 def trio_world_of(world: World) -> TrioWorld:
     return world._inner  # noqa: SLF001
+
+
+def trio_ref_of(ref: ActorRef[Data]) -> TrioRef[Data]:
+    return ref._inner  # noqa: SLF001

@@ -6,12 +6,12 @@ import asyncio
 import contextlib
 import inspect
 from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager
 from typing import Any, ParamSpec, TypeVar
 
 import trio
 
 from ..runtime import lifetime
-from ..world.world import World as TrioWorld
 from .bridge import call_trio, wait_out
 from .handles import World
 
@@ -39,14 +39,22 @@ async def open_world(**options: Any) -> AsyncIterator[World]:
     As in an `asyncio.TaskGroup`, a hook that ends the world cancels the block, and comes out of
     it in an `ExceptionGroup`.
     """
+    async with holding(lambda: lifetime.open_world(**options)) as world:
+        yield World(world)
+
+
+@contextlib.asynccontextmanager
+async def holding(
+    open_it: Callable[[], AbstractAsyncContextManager[Result]],
+) -> AsyncIterator[Result]:
     block = _Block()
-    holder = asyncio.create_task(call_trio(block.hold, options), name="fsm_actors world")
+    holder = asyncio.create_task(call_trio(block.hold, open_it), name="fsm_actors world")
     own: BaseException | None = None
     try:
         either: list[asyncio.Future[Any]] = [block.opened, holder]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not holder.done():
-            yield World(block.opened.result())
+            yield block.opened.result()
     except BaseException as error:
         own = error
     block.leave(own)
@@ -60,7 +68,7 @@ async def open_world(**options: Any) -> AsyncIterator[World]:
 
 class _Block:
     def __init__(self) -> None:
-        self.opened: asyncio.Future[TrioWorld] = asyncio.get_running_loop().create_future()
+        self.opened: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self._task = asyncio.current_task()
         self._cancelling = self._task.cancelling() if self._task else 0
         self._left = trio.Event()
@@ -80,9 +88,9 @@ class _Block:
             task.uncancel()
             task.cancel()
 
-    async def hold(self, options: dict[str, Any]) -> None:
-        async with lifetime.open_world(**options) as world:
-            self.opened.set_result(world)
+    async def hold(self, open_it: Callable[[], AbstractAsyncContextManager[object]]) -> None:
+        async with open_it() as opened:
+            self.opened.set_result(opened)
             try:
                 await self._left.wait()
             finally:

@@ -12,7 +12,7 @@ from .ids import ActorId
 
 Key: TypeAlias = str | Enum
 Pattern: TypeAlias = type | str | Enum
-StopReason: TypeAlias = Literal["finished", "stopped", "crashed", "closed"]
+StopReason: TypeAlias = Literal["finished", "stopped", "crashed", "closed", "moved"]
 
 
 @attrs.frozen

@@ -132,6 +132,9 @@ class ClusterDriver(TrioDriver):
     def actors_elsewhere(self) -> list[Described] | None:
         return None if self.coordinator is None else self.coordinator.describe()
 
+    def saves_in_slices(self) -> bool:
+        return False
+
     async def save_and_close(self, path: FilePath) -> None:
         if self.coordinator is None:
             return await super().save_and_close(path)

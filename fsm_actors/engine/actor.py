@@ -111,6 +111,11 @@ class Actor(Resident):
         if (error := self._enter(now)) is not None:
             self.crash(error)
 
+    def arrive(self, mail: Iterable[tuple[ActorId | None, object]], now: float) -> None:
+        self.report(Spawned, self.plan.name, self.name, None)
+        for sender, event in (*mail, (None, None)):
+            self.receive(event, sender, None, now)
+
     def receive(self, event: object, sender: ActorId | None, ask: Asker | None, now: float) -> None:
         """No `event` says that its data was changed for it, so an immediate row may hold."""
         if self.stopped:
@@ -233,6 +238,7 @@ class Actor(Resident):
 
     def report(self, kind: type[Record], *fields: object) -> None:
         if kind is Unhandled:
+            self.world.counts["unhandled"] += 1
             log_failure(self, fields[0], "no row took it")
         elif kind is DeadLetter:
             self.world.counts["dead_letters"] += 1
@@ -318,13 +324,13 @@ class Actor(Resident):
             self.reset(Copier().copy(self.spawn_data))
             failure, event = self._enter(self.instance.now), None
 
-    def drop(self) -> None:
-        """End without a hook or a record, because it carries on elsewhere."""
-        self.machine.drop("closed")
+    def drop(self, reason: StopReason = "closed") -> None:
+        """End without a hook, because it carries on elsewhere."""
+        self.machine.drop(reason)
         for letter in self.instance.take_postponed():
             if letter.asker is not None:
                 letter.asker.refuse(self.stopped_error())
-        self._retire(quietly=True)
+        self._retire(quietly=reason == "closed")
 
     def reset(self, data: object) -> None:
         self.world.note_new_data(self.instance.me.data, data)

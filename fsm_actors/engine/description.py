@@ -14,7 +14,6 @@ from ..machine.names import names_of
 from ..machine.snapshot import capture
 from ..storage.digest import DIGEST_VERSION, combine, hash_part
 from .collector import collector_paused
-from .inbox import Command
 from .map_description import describe_map, describe_resident
 from .options import OnError, Restart
 from .public import VALUES
@@ -95,7 +94,6 @@ def describe_actor(actor: Actor) -> dict[str, Any]:
 
 def describe_settings(engine: Engine) -> dict[str, Any]:
     options = engine.options
-    unstarted = sum(item.command is Command.START for item in engine.inbox.pending)
     optional = {
         "params": options.params,
         "turns": options.turns,
@@ -107,7 +105,7 @@ def describe_settings(engine: Engine) -> dict[str, Any]:
         "wrap": options.wrap and list(options.wrap),
         "on_error": describe_on_error(options.on_error),
         "tick": engine.time.tick,
-        "spawned": engine.spawned - unstarted,
+        "spawned": engine.spawned - engine.inbox.count_spawns(),
     } | {name: part for name, part in optional.items() if part}
 
 

@@ -28,6 +28,7 @@ from .actor import Actor
 from .generations import next_generation
 from .inbox import Command, Input
 from .link import Link
+from .options import check_params
 from .scheduler import Batch, Delivery, Tick
 from .space import Plane
 from .spawning import create
@@ -228,18 +229,25 @@ class Engine(WorldState):
         self.add(actor)
         return item
 
+    def take_id(self) -> ActorId:
+        """For an actor that comes from another world."""
+        self.spawned += 1
+        return ActorId(self.spawned)
+
     def renew_params(self, params: Mapping[str, Any]) -> None:
-        """With values of reloaded classes."""
-        self.options.params.update(params)
+        """Replaces those that it names."""
+        merged = check_params(self.options.params | dict(params))
+        self.options.params.clear()
+        self.options.params.update(merged)
         self._link.read_params()
 
     def accepts_input(self, actor: Actor) -> bool:
         return not (actor.stopped or actor.stop_requested or self.closing)
 
-    def fail_tasks(self, why: str) -> None:
-        """For a world that carries on from another, whose tasks stayed behind."""
+    def fail_tasks(self, why: str, actors: Iterable[Actor] | None = None) -> None:
+        """For a world, or some actors, whose tasks stayed behind in another."""
         to_start = {request.task for request in self.task_requests}  # by states that are new
-        for actor in self.actors.values():
+        for actor in self.actors.values() if actors is None else actors:
             for task in actor.instance.tasks or ():
                 assert isinstance(task, Task)
                 if task in to_start:

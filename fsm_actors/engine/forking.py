@@ -6,7 +6,7 @@ is described or encoded on the way, so data that could not be saved can still be
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -31,8 +31,24 @@ def fork(
     observer: Callable[[Record], object] | None,
 ) -> Engine:
     """With `seed`, every actor gets a new generator. `params` are all that the fork has."""
-    assert not origin.busy
     assert not origin.inbox.pending
+    *_, world = fork_in_steps(origin, seed, params, observer)
+    assert world is not None
+    return world
+
+
+def fork_in_steps(
+    origin: Engine,
+    seed: int | None,
+    params: Mapping[str, Any],
+    observer: Callable[[Record], object] | None,
+) -> Iterator[Engine | None]:
+    """Yields None after each actor, and last the fork. Input that still waits is left out.
+
+    Between the steps the origin may accept input, but must not move on.
+    """
+    assert not origin.busy
+    running = [actor for actor in origin.actors.values() if actor.instance.alive]
     options = attrs.evolve(
         origin.options,
         seed=origin.options.seed if seed is None else choose_seed(seed),
@@ -40,7 +56,7 @@ def fork(
         observer=observer,
     )
     tick = origin.time.tick
-    world = Engine(options, tick, origin.spawned)
+    world = Engine(options, tick, origin.spawned - origin.inbox.count_spawns())
     world.plans.update(origin.plans)
     world.successors.update(origin.successors)
     world.counts.update(origin.counts)
@@ -60,7 +76,7 @@ def fork(
             shown[twin] = actor.shown
     copier, pending = Copier(), origin.views.pending
     twins: dict[Any, Any] = {}
-    for actor in origin.actors.values():
+    for actor in running:
         if seed is None:
             stream = actor.instance.stream.copy()
         else:
@@ -78,9 +94,10 @@ def fork(
             shown[twin] = actor.shown
         if actor in pending:
             world.views.pending[twin] = pending[actor]
+        yield None
     world.scheduler.add_copies(twins)
     world.views.show(shown)
     if world.map is not None and origin.map is not None:
         world.map.copy_from(origin.map, twins | departed)
     world.fail_tasks("the world was forked")
-    return world
+    yield world

@@ -19,7 +19,9 @@ class Command(enum.Enum):
     START = enum.auto()
     STOP = enum.auto()
     EVENT = enum.auto()
-    # After a change of chart. These are not recorded, as a replay comes to them by itself.
+    # These follow a change of chart or of world. A replay comes to them by itself.
+    ARRIVE = enum.auto()  # with the senders and events that were on their way to it
+    LEAVE = enum.auto()
     ENTER = enum.auto()  # the states that are given as the event
     LOOK_AGAIN = enum.auto()
 
@@ -41,13 +43,23 @@ class Input:
     origin: Origin = IN_A_TICK
 
     def deliver(self, now: float) -> None:
-        if self.command is Command.START:
+        if self.command is Command.EVENT:
+            self._deliver_event(now)
+        elif self.command is Command.START:
             self.actor.start(now)
         elif self.command is Command.STOP:
             self.actor.stop("stopped", now)
+        elif self.command is Command.ARRIVE:
+            self.actor.arrive(self.event, now)
+        elif self.command is Command.LEAVE:
+            self.actor.drop("moved")
         elif self.command is Command.ENTER:
             self.actor.enter_new_states(self.event)
-        elif type(self.event) is Assignment and not self.actor.stopped:
+        else:
+            self.actor.receive(None, None, None, now)
+
+    def _deliver_event(self, now: float) -> None:
+        if type(self.event) is Assignment and not self.actor.stopped:
             self.actor.assign(self.event.fields, self.ask, now)
         elif self.task is None:
             self.actor.receive(self.event, None, self.ask, now)
@@ -57,7 +69,7 @@ class Input:
 
 class Inbox:
     def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+        self._capacity = self._room = capacity
         self._events: dict[Actor, int] = {}  # how many each has, until their round is over
         self._in_hand: list[Input] = []
         self.pending: list[Input] = []
@@ -65,7 +77,14 @@ class Inbox:
         self.done = 0
 
     def has_room(self, actor: Actor) -> bool:
-        return self._events.get(actor, 0) < self._capacity
+        return self._events.get(actor, 0) < self._room
+
+    def push_back(self, is_on: bool) -> None:
+        """While it is on, every mailbox counts as full."""
+        self._room = 0 if is_on else self._capacity
+
+    def count_spawns(self) -> int:
+        return sum(item.command is Command.START for item in self.pending)
 
     def deepest_mailbox(self) -> int:
         return max(self._events.values(), default=0)

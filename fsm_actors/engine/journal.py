@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from ..machine.records import Record
+from ..machine.records import Record, check_observer
 
 
 class Origin(NamedTuple):
@@ -34,6 +34,9 @@ class Journal:
         self.listening = observer is not None
         self.flushing = False
         self.origin = IN_A_TICK
+
+    def observe(self, observer: Callable[[Record], object] | None) -> None:
+        self._observer = check_observer(observer)
 
     def subscribe(self, subscriber: Subscriber) -> None:
         self.subscribers[subscriber] = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from ..chart.ids import ActorId
 from ..machine.records import DeadLetter
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from .waiters import Waiter
     from .watches import Departure
 
+Count: TypeAlias = Literal["dead_letters", "unhandled", "crashes", "restarts"]
+
 
 class TaskRequest(NamedTuple):
     actor: Actor
@@ -53,7 +55,7 @@ class WorldState:
             None if options.turns else options.actors_per_task, options.order
         )
         self.inbox = Inbox(options.mailbox)
-        self.counts: Counter[Literal["dead_letters", "crashes", "restarts"]] = Counter()
+        self.counts: Counter[Count] = Counter()
         self._held_data: dict[int, None] = {}  # by id(), of each actor; smaller than a set
 
         # What a turn does to anything but its own actor waits in one of these.

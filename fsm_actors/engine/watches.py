@@ -26,6 +26,9 @@ class Watches:
         self.watchers.setdefault(target, set()).add(watcher)
         self._watched.setdefault(watcher, set()).add(target)
 
+    def targets_of(self, watcher: ActorId) -> list[ActorId]:
+        return sorted(self._watched.get(watcher, ()))
+
     def links(self) -> Iterator[tuple[ActorId, ActorId]]:
         """Each watcher with each of its targets."""
         return ((watcher, target) for target, some in self.watchers.items() for watcher in some)

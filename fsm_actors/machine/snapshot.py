@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .instance import Instance, Visit
+from .instance import EARLY, Instance, Visit
 from .leaving import suspensions_under
 from .names import Names, key_name, names_of
 from .postponing import postponed_letters
@@ -97,3 +97,26 @@ def _visit(visit: Visit, names: Names) -> dict[str, object]:
     if visit.held:
         fields["held"] = list(visit.held)
     return fields
+
+
+def shift(saved: dict[str, Any], by: float) -> None:
+    """Move a snapshot's times on by that many seconds."""
+    # What is due comes early by enough to cover the rounding of the larger of the two times.
+    slack = abs(by) * (1 - EARLY)
+    saved["started_at"] += by
+    for visit in saved["states"].values():
+        visit["entered_at"] += by
+    for owner in (saved, *saved["states"].values()):
+        _shift_waits(owner, by - slack)
+    for suspension in saved.get("suspended", ()):
+        for visit in suspension["states"].values():
+            _shift_waits(visit, -slack)  # Its times count from when it was set aside.
+    for entry in saved.get("scheduled", ()):
+        entry["due"] += by - slack
+
+
+def _shift_waits(owner: dict[str, Any], by: float) -> None:
+    for part in owner.keys() & {"timers", "cooldowns"}:
+        owner[part] = {name: due + by for name, due in owner[part].items()}
+    for clock in owner.get("clocks", {}).values():
+        clock[0] += by

@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
-import logging
 import math
-import re
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from hashlib import blake2b
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import attrs
 import trio
 
-from ..errors import WorldClosed, check_count, check_number
-from ..runtime.lifetime import open_world
-from ..runtime.save_check import SaveCheck
-from ..storage.files import FilePath
+from ..chart.chart import Chart
+from ..engine.reloading import ReloadReport
+from ..errors import ReloadError, WorldClosed, check_count, check_number
+from ..storage.files import FilePath, Migrate
+from ..world.driver import freeze_all
+from ..world.ref import ActorRef, actor_of
 from ..world.saving import Catalog
-from ..world.world import World, driver_of
+from ..world.world import World
+from .homes import FolderHome, Home
+from .keeper import Keeper
+from .metrics import Collector
+from .moves import move
+from .settings import NO_CHARTS, Settings, catalog_in, check_options
+from .store import Store
+from .stored import StoredHome
 
-logger = logging.getLogger("fsm_actors")
+if TYPE_CHECKING:
+    from ..runtime.driver import TrioDriver
 
-_LONGEST_NAME = 200
-_RETRY_SECONDS = 10.0
-_DECIDED_BY_A_SAVE = ("seed", "tick_rate", "wrap", "turns")
+Data = TypeVar("Data")
 
 
 @contextlib.asynccontextmanager
@@ -36,35 +40,53 @@ async def open_worlds(
     saves: FilePath | None = None,
     linger: float = 30.0,
     limit: int | None = None,
+    store: FilePath | None = None,
+    address: str | None = None,
+    world_options: Callable[[str], Mapping[str, Any]] | None = None,
+    accept_divergence: bool = False,
     **options: Any,
 ) -> AsyncIterator[Worlds]:
     """Keep worlds by name, such as a server's rooms. `options` are those of `open_world`.
 
-    `setup(world, name)`, which may be async, fills a new world. One that nobody has used for
-    `linger` seconds is closed, and at most `limit` are open at once. With `saves`, a folder, each
-    is saved as it closes and resumed when next used; pass `charts` for that. A world that fails
-    is logged, and ends alone. Leaving the block closes them all, also when cancelled.
+    `setup(world, name)`, which may be async, fills a new world, and `world_options(name)` gives
+    the options that differ between worlds, such as `space`. One that nobody has used for `linger`
+    seconds is closed, and at most `limit` are open at once. A world that fails is logged, and ends
+    alone. Leaving the block closes them all, also when cancelled.
+
+    With `store`, an SQLite file or a `postgresql://` address, a kill takes back nothing that a
+    world has told. Other processes that want a world of this one's are told its `address`. A
+    recovery that changed code leads astray is an error, unless you `accept_divergence`.
+
+    With `saves`, a folder, a world is only saved as it closes. Given both, a world that the store
+    lacks is imported from the folder. Either needs `charts`.
     """
-    inspect.signature(open_world).bind(**options)
-    for name in options.keys() & {"restore", "record"}:
-        raise TypeError(f"{name} names one file, which all the worlds would share. Use saves.")
-    options |= {name: tuple(options[name]) for name in options.keys() & {"charts", "classes"}}
-    if saves is not None:
-        if not options.get("charts"):
-            raise TypeError("A saved world cannot resume without its charts. Pass charts=[...].")
-        Path(saves).mkdir(parents=True, exist_ok=True)
-    settings = _Settings(
-        setup,
-        None if saves is None else Path(saves),
-        check_number(linger, "linger", infinite=True),
-        math.inf if limit is None else check_count(limit, "limit", least=1),
-        options,
-        None if saves is None else Catalog(options["charts"], options.get("classes", ())),
+    options = check_options(options)
+    if saves is not None or store is not None:
+        if not options.get("charts") and world_options is None:
+            raise TypeError(NO_CHARTS)
+        catalog_in(options)  # for its errors
+    if not isinstance(address, str | None):
+        raise TypeError(f"address is {address!r}. Use a string, such as this server's URL.")
+    settings = Settings(
+        setup=setup,
+        saves=None if saves is None else Path(saves),
+        store=None if store is None else Store(store, address),
+        linger=check_number(linger, "linger", infinite=True),
+        limit=math.inf if limit is None else check_count(limit, "limit", least=1),
+        options=options,
+        world_options=world_options,
+        accept_divergence=accept_divergence,
     )
+    if settings.saves is not None and store is None:
+        settings.saves.mkdir(parents=True, exist_ok=True)
+    elif settings.saves is not None and not settings.saves.is_dir():
+        raise FileNotFoundError(f"There is no folder {settings.saves} to import worlds from.")
     errors: list[BaseException] = []
-    async with trio.open_nursery() as nursery:
+    async with trio.open_nursery() as nursery, contextlib.AsyncExitStack() as stack:
         worlds = Worlds(nursery, settings)
         try:
+            if settings.store is not None:
+                await stack.enter_async_context(settings.store.running(nursery))
             yield worlds
         except BaseException as error:  # held back, or the nursery would wrap it
             errors.append(error)
@@ -74,23 +96,14 @@ async def open_worlds(
         raise errors[0] if len(errors) == 1 else BaseExceptionGroup("Saving failed", errors)
 
 
-@attrs.frozen
-class _Settings:
-    setup: Callable[[World, str], object] | None
-    saves: Path | None
-    linger: float
-    limit: float
-    options: dict[str, Any]
-    catalog: Catalog | None  # what a save will be loaded with
-
-
 class Worlds(Mapping[str, World]):
     """Made by `open_worlds`. As a mapping, it holds the worlds that are open now."""
 
-    def __init__(self, nursery: trio.Nursery, settings: _Settings) -> None:
+    def __init__(self, nursery: trio.Nursery, settings: Settings) -> None:
         self._nursery = nursery
         self._settings = settings
-        self._keepers: dict[str, _Keeper] = {}
+        self._keepers: dict[str, Keeper] = {}
+        self._collector: Collector | None = None
         self._closed = False
 
     def __getitem__(self, name: str) -> World:
@@ -108,7 +121,8 @@ class Worlds(Mapping[str, World]):
     async def use(self, name: str) -> AsyncIterator[World]:
         """That world, opened or resumed if need be, and kept open for the length of the block.
 
-        Raises `trio.WouldBlock` at the limit, and whatever kept the world from opening.
+        Raises `WorldBusy` if another process has it, `trio.WouldBlock` at the limit, and whatever
+        kept the world from opening.
         """
         if not isinstance(name, str) or not name:
             raise ValueError(f"name is {name!r}. Use a string that is not empty.")
@@ -124,21 +138,97 @@ class Worlds(Mapping[str, World]):
                     return
 
     async def close(self, name: str) -> None:
-        """Close that world now, if it is open. If its save fails, it carries on."""
+        """Close that world now, if it is open. If its save to a folder fails, it carries on."""
         await trio.lowlevel.checkpoint()
         if (keeper := self._keepers.get(name)) and (error := await keeper.close()):
             raise error
 
-    def _keeper_of(self, name: str) -> _Keeper:
+    async def move(
+        self, ref: ActorRef[Data], to: str, *, fields: Mapping[str, Any] | None = None
+    ) -> ActorRef[Data]:
+        """Carry an actor to the world named `to`, with its states, data, timers and waiting mail.
+
+        `fields` are assigned on the way, such as its new place. No hook runs, and it stops here
+        with the reason `"moved"`. Whenever a process is killed, it ends up in exactly one world.
+        Raises what `use(to)` raises, or `ValueError` if it does not fit there, and then stays.
+        """
+        if not isinstance(ref, ActorRef):
+            raise TypeError(f"{ref!r} is not a ref. Pass world[who].")
+        if self._settings.saves is not None and self._settings.store is None:
+            raise RuntimeError("Two files cannot be saved as one, so a move needs store=.")
+        actor = actor_of(ref)
+        names = [name for name, driver in self._running() if driver.engine is actor.world]
+        if not names or to in names:
+            where = f"in {to!r} already" if names else "in none of these worlds"
+            raise actor.stopped_error() if actor.stopped else ValueError(f"The {actor} is {where}.")
+        with (origin := self._keepers[names[0]]).in_use():
+            async with self.use(to):
+                goal, store = self._keepers[to].home, self._settings.store
+                return await move(actor, origin.home, goal, fields or {}, store)
+
+    async def reload(
+        self, charts: Iterable[Chart[Any]], *, migrate: Migrate | None = None, dry_run: bool = False
+    ) -> ReloadReport:
+        """`world.reload` for all the open worlds or for none. Those opened later follow."""
+        await trio.lowlevel.checkpoint()
+        by_name = Catalog([charts] if isinstance(charts, Chart) else charts, ()).charts
+        drivers = dict(self._running())
+        reports = []
+        for name, driver in drivers.items():
+            try:
+                reports.append(driver.reload(by_name.values(), migrate, dry_run=True))
+            except ReloadError as error:
+                raise ReloadError(f"In world {name!r}: {error}") from None
+        freeze_all(by_name)  # which is all there is to check if no world is open
+        if not dry_run:
+            self._settings.reloaded.update(by_name)
+            for driver in drivers.values():
+                driver.reload(by_name.values(), migrate, dry_run=False)
+        counts = sum((Counter(report.actors) for report in reports), Counter[str]())
+        return ReloadReport(
+            actors={name: counts[name] for name in by_name},
+            changes=tuple({line: None for report in reports for line in report.changes}),
+            warnings=tuple({line: None for report in reports for line in report.warnings}),
+        )
+
+    def collector(self) -> Any:
+        """Metrics for Prometheus: `prometheus_client.REGISTRY.register(worlds.collector())`."""
+        if self._collector is None:
+            self._collector = Collector(self._settings.store)
+            for name, driver in self._running():
+                self._collector.add(name, driver)
+        return self._collector
+
+    def _running(self) -> list[tuple[str, TrioDriver]]:
+        drivers = [(name, keeper.driver) for name, keeper in self._keepers.items()]
+        return [(name, driver) for name, driver in drivers if driver and not driver.engine.closing]
+
+    def _keeper_of(self, name: str) -> Keeper:
         if self._closed:
             raise WorldClosed("worlds.use was called after its `open_worlds` block ended.")
-        if name not in self._keepers:
-            if len(self._keepers) >= self._settings.limit:
-                raise trio.WouldBlock(f"{len(self._keepers)} worlds are open, which is the limit.")
-            keeper = _Keeper(name, self._settings, lambda: self._keepers.pop(name))
-            self._keepers[name] = keeper
-            self._nursery.start_soon(keeper.run, name=f"fsm_actors world {name!r}")
-        return self._keepers[name]
+        if name in self._keepers:
+            return self._keepers[name]
+        if len(self._keepers) >= self._settings.limit:
+            raise trio.WouldBlock(f"{len(self._keepers)} worlds are open, which is the limit.")
+
+        def note(driver: TrioDriver) -> None:
+            if self._collector is not None:
+                self._collector.add(name, driver)
+
+        def forget() -> None:
+            del self._keepers[name]
+            if self._collector is not None:
+                self._collector.remove(name)
+
+        self._keepers[name] = keeper = Keeper(self._home(name), self._settings, note, forget)
+        self._nursery.start_soon(keeper.run, name=f"fsm_actors world {name!r}")
+        return keeper
+
+    def _home(self, name: str) -> Home:
+        settings = self._settings
+        if settings.store is not None:
+            return StoredHome(name, settings.store, settings)
+        return Home(name) if settings.saves is None else FolderHome(name, settings.saves)
 
     async def _close_all(self) -> list[Exception]:
         self._closed = True
@@ -146,123 +236,3 @@ class Worlds(Mapping[str, World]):
         for keeper in keepers:  # All at once, since a second Ctrl-C would end the waiting.
             keeper.close_for_good()
         return [error for keeper in keepers if (error := await keeper.close())]
-
-
-class _Keeper:
-    """The task in which one world's `async with` block runs."""
-
-    def __init__(self, name: str, settings: _Settings, forget: Callable[[], object]) -> None:
-        self._name, self._settings, self._forget = name, settings, forget
-        self._path = settings.saves and settings.saves / _file_name(name)
-        self.world: World | None = None  # unless it is opening or closing
-        self.steady = trio.Event()  # set once that is over
-        self._opening = trio.CancelScope()
-        self.opening_error: Exception | None = None
-        self._last_chance = False
-        self._saving_error: Exception | None = None
-        self._resumed = False
-        self._users = 0
-        self._stay = trio.CancelScope()
-        self._attempt_over = trio.Event()
-
-    @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
-        self._users += 1
-        self._stay.deadline = math.inf
-        try:
-            yield
-        finally:
-            self._users -= 1
-            self._close_if_unused(self._settings.linger)
-
-    def close_for_good(self) -> None:
-        self._last_chance = True
-        self._opening.cancel()
-        self._stay.cancel()
-
-    async def close(self) -> Exception | None:
-        self._stay.cancel()
-        await self._attempt_over.wait()
-        return self._saving_error
-
-    async def run(self) -> None:
-        opened = False
-        try:
-            with trio.CancelScope(shield=True):
-                async with open_world(**self._options()) as world:
-                    check = SaveCheck(
-                        driver_of(world), f"World {self._name!r}", self._settings.catalog
-                    )
-                    with self._opening:
-                        await self._fill(world, check)
-                    opened = not self._opening.cancelled_caught
-                    if opened:
-                        await self._keep(world, check)
-        except Exception as error:
-            self.opening_error = None if opened else error
-            logger.error("World %r failed.", self._name, exc_info=error)
-        finally:
-            self.world = None
-            self._forget()
-            self.steady.set()
-            self._attempt_over.set()
-
-    def _options(self) -> dict[str, Any]:
-        self._resumed = self._path is not None and self._path.exists()
-        if not self._resumed:
-            return self._settings.options
-        return self._settings.options | dict.fromkeys(_DECIDED_BY_A_SAVE) | {"restore": self._path}
-
-    async def _fill(self, world: World, check: SaveCheck) -> None:
-        if self._settings.setup is not None and not self._resumed:
-            result = self._settings.setup(world, self._name)
-            if inspect.isawaitable(result):
-                await result
-            with trio.CancelScope(shield=True):
-                await world.settle()
-            if self._path is not None:
-                check.require()
-        logger.info("World %r %s.", self._name, "resumed" if self._resumed else "opened")
-
-    async def _keep(self, world: World, check: SaveCheck) -> None:
-        while True:
-            self.world = world
-            self.steady.set()
-            with self._stay:
-                while self._path is not None:
-                    await trio.sleep(check.pause)
-                    await check.warn()
-                await trio.sleep_forever()
-            self.world, self.steady, self._saving_error = None, trio.Event(), None
-            try:
-                if self._path is not None:
-                    check.warn_of_missing_charts()
-                    await world.save(self._path, close=True)
-            except WorldClosed:
-                return  # Its user closed it, or it has just failed.
-            except Exception as error:
-                self._saving_error = error
-                logger.error("World %r could not be saved.", self._name, exc_info=error)
-            if self._saving_error is None or self._last_chance:
-                logger.info("World %r closed at tick %d.", self._name, world.tick)
-                return
-            self._attempt_over.set()
-            self._stay, self._attempt_over = trio.CancelScope(), trio.Event()
-            self._close_if_unused(max(self._settings.linger, _RETRY_SECONDS))
-
-    def _close_if_unused(self, seconds: float) -> None:
-        if not self._users:
-            self._stay.deadline = trio.current_time() + seconds
-
-
-def _file_name(name: str) -> str:
-    """Distinct for each name, also where case is ignored, and never a path or a device."""
-    if len(name) > _LONGEST_NAME:
-        raise ValueError(
-            f"The name {name[:20]!r}... is too long. Use {_LONGEST_NAME} characters or fewer."
-        )
-    encoded = name.encode(errors="surrogatepass")
-    stem = re.sub(rb"[^a-z0-9_-]", lambda m: b"%%%02x" % m[0][0], encoded).decode()
-    if len(stem) > _LONGEST_NAME:  # A Chinese character takes nine. No other stem has a dot.
-        stem = f"{stem[:90]}.{blake2b(encoded, digest_size=16).hexdigest()}"
-    return f"world-{stem}.json"

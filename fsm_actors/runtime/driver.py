@@ -5,18 +5,24 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import trio
 
 from ..engine.inbox import Input
 from ..errors import WorldClosed
+from ..storage.atomic import replacing
+from ..storage.files import write_text
 from ..world.driver import Driver
+from ..world.saving import world_text
 from .background import run_task
 from .clock import Clock
 from .lag import LagWatch
 from .parking import Parking
 from .senders import Senders
+from .slices import collect_at_rest, text_of_fork
+from .threads import in_thread
 from .ticker import Ticker
 
 if TYPE_CHECKING:
@@ -24,6 +30,8 @@ if TYPE_CHECKING:
     from ..engine.actor import Actor
     from ..engine.engine import Engine, Work
     from ..storage.files import FilePath
+
+_MOST_SAVED_AT_ONCE = 1000  # actors. A larger world is saved in slices.
 
 
 class TrioDriver(Driver):
@@ -37,6 +45,7 @@ class TrioDriver(Driver):
         self.body = trio.CancelScope()  # around the user's `async with` block
         self._runs_tasks = runs_tasks
         self._stepping = trio.StrictFIFOLock()
+        self._saving = trio.StrictFIFOLock()
         self._thread = threading.get_ident()
         engine.after_tick.append(LagWatch(engine, self.clock))
         self.start_requested()  # by states that a restore has entered
@@ -64,7 +73,17 @@ class TrioDriver(Driver):
         await self.senders.put(item)
 
     async def ask(self, actor: Actor, event: object) -> object:
-        return await self.senders.put(Input(actor, event=event, ask=self.parking.new_ask(event)))
+        ask = self.parking.new_ask(event)
+        try:
+            reply = await self.senders.put(Input(actor, event=event, ask=ask))
+        except Exception:
+            # "No reply" and "it crashed" also tell that the event was handled.
+            if self.log is not None and ask.answered and not self.engine.errors:
+                await self.log.flush()
+            raise
+        if self.log is not None:
+            await self.log.flush()
+        return reply
 
     async def wait_for(self, actor: Actor, goal: Node | None) -> None:
         waiter = self.parking.new_waiter()
@@ -104,10 +123,8 @@ class TrioDriver(Driver):
     async def settle(self) -> None:
         await self._settle(self.clock.due())
 
-    async def save(self, path: FilePath) -> None:
-        # A world that lags may never catch up, so its backlog goes into the save undone.
+    async def catch_up(self) -> None:
         await self._settle(self.clock.due() if self.clock.caught_up else self.clock.committed())
-        self.write(path)
 
     async def _settle(self, tick: int) -> None:
         waiter, settling = self.parking.new_waiter(), self.ticker.settling
@@ -152,6 +169,38 @@ class TrioDriver(Driver):
         if engine.busy or has_input or self.ticks_done() > engine.time.tick:
             raise RuntimeError("world.digest needs a settled world. First `await world.settle()`.")
         return super().digest()
+
+    # Files.
+
+    async def save(self, path: FilePath) -> None:
+        await self.catch_up()
+        await self._write(path, lambda: None)
+
+    async def write_and_abandon(self, path: FilePath) -> None:
+        await self._write(path, self.abandon)
+
+    def saves_in_slices(self) -> bool:
+        return len(self.engine.actors) > _MOST_SAVED_AT_ONCE or self._saving.locked()
+
+    async def _write(self, path: FilePath, afterwards: Callable[[], None]) -> None:
+        if not self.saves_in_slices():
+            self.write(path)
+            return afterwards()
+
+        def write() -> Iterator[None]:
+            with replacing(path) as file:
+                for piece in world_text(self.engine, self.metadata, self.plans_in_use()):
+                    file.write(piece)
+                    yield
+            afterwards()
+
+        with trio.CancelScope(shield=True):
+            async with self._saving:  # so that an earlier save cannot replace a later one
+                if self.paused:
+                    await collect_at_rest(self, write())
+                else:
+                    text = await text_of_fork(self)
+                    await in_thread(lambda: write_text(path, text))
 
     # The clock.
 

@@ -17,6 +17,8 @@ from ..storage.likeness import check_all_alike
 from ..storage.plain import encode_owned
 
 if TYPE_CHECKING:
+    from ..engine.inbox import Input
+    from ..storage.files import Document
     from ..world.driver import Driver
     from ..world.saving import Catalog
 
@@ -35,6 +37,7 @@ class SaveCheck:
         self._last_at = time.perf_counter()
         self._checked: object = None
         self._reported: set[str] = set()
+        self._vetted: set[object] = set()
 
     def require(self) -> None:
         """For a world that has just been set up, where stopping loses nothing."""
@@ -42,7 +45,7 @@ class SaveCheck:
             if not isinstance(problem, SaveError):
                 problem.add_note(f"{self._title} is to be saved, so this was checked after setup.")
                 raise problem
-            self._report(problem)  # The save can be made, and will load once the code is mended.
+            self.report(problem)  # The save can be made, and will load once the code is mended.
 
     @property
     def is_due(self) -> bool:
@@ -57,19 +60,30 @@ class SaveCheck:
         problems = self._problems()
         while some := list(itertools.islice(problems, _ACTORS_AT_A_TIME)):
             for problem in filter(None, some):
-                self._report(problem)
+                self.report(problem)
             await trio.lowlevel.checkpoint()
 
     def warn_of_missing_charts(self) -> None:
         """The part of the check that is quick enough to come just before a save."""
         if self._catalog is not None:
-            for name in sorted({group.plan.name for group in self._driver.census()}):
+            for name in sorted({plan.name for plan in self._driver.plans_in_use()}):
                 try:
                     self._catalog.chart(name)
                 except SaveError as error:
-                    self._report(error)
+                    self.report(error)
 
-    def _report(self, problem: Exception) -> None:
+    def vet(self, item: Input, tree: Document) -> None:
+        """Warns of logged input that a recovery could not read. One of each kind is tried."""
+        kind = item.actor.plan.name, item.command, type(item.event)
+        if self._catalog is not None and kind not in self._vetted:
+            self._vetted.add(kind)
+            try:
+                with reading(f"input for {item.actor}"):
+                    self._catalog.revive(tree, self._catalog.chart(kind[0]).name)
+            except SaveError as error:
+                self.report(error)
+
+    def report(self, problem: Exception) -> None:
         # A crowd with one problem, each under its own id, is worth one warning.
         if (kind := re.sub(r"\b\d\w*", "", str(problem))) not in self._reported:
             self._reported.add(kind)
@@ -82,7 +96,7 @@ class SaveCheck:
         if driver.engine.closing:
             return
         try:
-            check_all_alike({group.plan for group in driver.census()})
+            check_all_alike(driver.plans_in_use())
         except ValueError as error:
             yield error
         for owner, fields in describe_world(driver.engine, driver.actors_elsewhere()):

@@ -8,6 +8,7 @@ it sleeps until the first tick that anyone needs.
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -33,6 +34,7 @@ class Ticker:
         self.tasks.start(driver.engine.actors.values())  # those that were restored
         self.settling: dict[Waiter, tuple[int, int]] = {}  # with the input and the tick to reach
         self._work: Work = iter(())
+        self.chores: deque[Work] = deque()  # with no jobs, for which the world must stand still
         self._wakeup: trio.Event | None = None  # while it rests
         self._input_waits_for = 0  # the tick after which the pending input is handled
         self._delayed_tick = 0
@@ -56,7 +58,9 @@ class Ticker:
             clock.drop_excess()
             target = clock.due() if engine.closing else clock.target()
             engine.skip_idle_ticks(target)
-            if self._input_is_next(target):
+            if self.chores:
+                await self._drive(self.chores.popleft())
+            elif self._input_is_next(target):
                 await self._let_sends_return()
                 if engine.inbox.pending and self._may_go_on():
                     await self._drive(self._round())
@@ -181,4 +185,6 @@ class Ticker:
             driver.senders.admit()
             for waiter in self.settling:
                 waiter.resolve(engine.closed_error())
+            for chore in self.chores:
+                next(chore, None)  # It finds the world closed, and says so.
             driver.parking.wake_ready()

@@ -16,10 +16,6 @@ import attrs
 import trio
 
 from ..chart.chart import Chart
-from ..engine.inbox import Assignment, Command, Input
-from ..engine.restoring import read_on_error
-from ..engine.tasks import Task
-from ..engine.waiters import Ask
 from ..errors import check_count
 from ..machine.records import Record
 from ..runtime.driver import TrioDriver
@@ -28,7 +24,7 @@ from ..storage.digest import KNOWN_DIGESTS
 from ..storage.errors import SaveError, reading
 from ..storage.files import Document, FilePath, check_header, read_lines
 from ..world.opening import resume
-from ..world.recording import KIND, take_fingerprints
+from ..world.recording import KIND, decode_input, give_again, take_fingerprints
 from ..world.saving import Catalog
 from ..world.world import World, driver_of
 from .runs import digest_if_plain
@@ -153,30 +149,11 @@ class Replay:
 
     def _give(self, tree: Document) -> None:
         driver = driver_of(self.world)
-        engine = driver.engine
-        actor = engine.actors.get(self._catalog.revive(tree["actor"]))
-        item = self._catalog.revive(tree, tree.get("spawn") or (actor.plan.name if actor else None))
-        if "spawn" in item:
-            # Whoever has that name should have stopped by now.
-            if holder := engine.directory.by_name.get(item["name"]):
-                return self._diverge(self.world.tick, (str(holder),))
-            chart, policy = self._catalog.chart(item["spawn"]), read_on_error(item["on_error"])
-            own = None if policy == engine.options.on_error else policy
-            state = item.get("state")
-            driver.spawn(chart, item["data"], item["name"], item["tags"], own, state, replayed=True)
-        elif actor is None:
-            return  # it had stopped by the time the input was handled
-        elif "stop" in item:
-            driver.accept(Input(actor, Command.STOP))
-        elif "set" in item:
-            driver.accept(Input(actor, Command.EVENT, Assignment(item["set"]), Ask(None)))
-        elif "task" in item:
-            for task in actor.instance.tasks or ():
-                if isinstance(task, Task) and task.number == item["task"]:
-                    driver.accept(Input(actor, Command.EVENT, item["event"], task=task))
-        else:
-            ask = Ask(item["event"]) if item["ask"] else None  # though nobody waits for it
-            driver.accept(Input(actor, Command.EVENT, item["event"], ask))
+        item = decode_input(driver.engine, self._catalog, tree)
+        # Whoever has that name should have stopped by now.
+        if "spawn" in item and (holder := driver.engine.directory.by_name.get(item["name"])):
+            return self._diverge(self.world.tick, (str(holder),))
+        give_again(driver, self._catalog, item)
 
     def _compare(self, entry: Document) -> None:
         engine = driver_of(self.world).engine

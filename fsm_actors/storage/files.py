@@ -6,7 +6,7 @@ import json
 import logging
 import os
 import platform
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -32,25 +32,37 @@ def header_of(kind: str) -> Document:
 
 
 def write_save(path: FilePath, kind: str, head: Document, actors: Iterable[Document]) -> None:
+    write_text(path, save_text(kind, head, actors))
+
+
+def write_text(path: FilePath, pieces: Iterable[str]) -> None:
+    with replacing(path) as file:
+        for piece in pieces:
+            file.write(piece)
+
+
+def save_text(kind: str, head: Document, actors: Iterable[Document]) -> Iterator[str]:
     """An actor to a line, so that the file can be read, searched and compared."""
     start = to_json(header_of(kind) | head)
     checksum = blake2b(start.encode(), digest_size=16)
-    with replacing(path) as file:
-        file.write(f'{start[:-1]},"actors":[')
-        separator = "\n"
-        for actor in actors:
-            line = to_json(actor)
-            checksum.update(line.encode())
-            file.write(separator + line)
-            separator = ",\n"
-        file.write(f'\n],"checksum":"{checksum.hexdigest()}"}}\n')
+    yield f'{start[:-1]},"actors":['
+    separator = "\n"
+    for actor in actors:
+        line = to_json(actor)
+        checksum.update(line.encode())
+        yield separator + line
+        separator = ",\n"
+    yield f'\n],"checksum":"{checksum.hexdigest()}"}}\n'
 
 
 def read_save(path: FilePath, kind: str, migrate: Migrate | None = None) -> Document:
-    content = Path(path).read_bytes()
-    with reading(os.fspath(path)):
+    return parse_save(Path(path).read_bytes(), os.fspath(path), kind, migrate)
+
+
+def parse_save(content: bytes, place: str, kind: str, migrate: Migrate | None) -> Document:
+    with reading(place):
         try:
-            document = _parse(content, path)
+            document = _parse(content, place)
         except json.JSONDecodeError as error:
             with contextlib.suppress(json.JSONDecodeError):
                 check_header(json.loads(error.doc.partition("\n")[0]), kind)

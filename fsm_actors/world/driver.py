@@ -7,15 +7,17 @@ no rule of the world. `runtime/driver.py` runs one on Trio, and `sync.py` in pla
 from __future__ import annotations
 
 import abc
+import contextlib
 import logging
 import random
 import time
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from ..chart.chart import Chart, freeze
 from ..chart.ids import derive
 from ..engine.census import Census, count_matching, take_census
+from ..engine.collector import collector_paused
 from ..engine.copier import detached
 from ..engine.description import Described, describe_world, digest
 from ..engine.engine import Engine, Phase, Work
@@ -23,9 +25,10 @@ from ..engine.immutable import check_mail
 from ..engine.inbox import Assignment, Command, Input
 from ..engine.reloading import Reload, ReloadReport
 from ..errors import ChartError, ReloadError
+from ..storage.files import write_text
 from ..storage.likeness import check_alike
 from .recording import Recording, encode_input
-from .saving import Catalog, write_world
+from .saving import Catalog, world_text
 
 if TYPE_CHECKING:
     from ..chart.events import Key
@@ -37,6 +40,27 @@ if TYPE_CHECKING:
 logger = logging.getLogger("fsm_actors")
 
 
+class Log(Protocol):
+    """Keeps a world's input and progress in a store."""
+
+    @property
+    def length(self) -> int: ...
+
+    def note_input(self, batch: list[Input]) -> None:
+        """Just before its round."""
+
+    def note_step(self, seconds: float) -> None:
+        """Just after a tick or a round, which took that long."""
+
+    def note_reload(self) -> None:
+        """Just before it."""
+
+    def end(self) -> None: ...
+
+    async def flush(self) -> None:
+        """Wait until all that has happened is committed. `WorldClosed` if it never will be."""
+
+
 class Driver(abc.ABC):
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
@@ -44,7 +68,9 @@ class Driver(abc.ABC):
         self.random = random.Random(derive(b"outside", engine.options.seed, engine.time.tick))
         self.charts: dict[str, Chart[Any]] = {}  # those that outside code has named
         self.recording: Recording | None = None
+        self.log: Log | None = None
         self.tick_time = 0.0
+        self.tick_timers: list[Callable[[float], None]] = []  # each is given every `tick_time`
         self._names_charts = False
 
     def __reduce__(self) -> NoReturn:
@@ -150,11 +176,18 @@ class Driver(abc.ABC):
         began = time.perf_counter()
         yield from self.engine.tick()
         self.tick_time = time.perf_counter() - began
+        for timer in self.tick_timers:
+            timer(self.tick_time)
 
     def handle_input(self) -> Work:
         if self.recording is not None:
             self.recording.note_input(self.engine.inbox.pending)
+        if (log := self.log) is not None:
+            log.note_input(self.engine.inbox.pending)
+        began = time.perf_counter()
         yield from self.engine.handle_input()
+        if log is not None:
+            log.note_step(time.perf_counter() - began)
 
     @abc.abstractmethod
     def settle_now(self) -> None:
@@ -162,6 +195,10 @@ class Driver(abc.ABC):
 
     @abc.abstractmethod
     async def settle(self) -> None: ...
+
+    async def catch_up(self) -> None:
+        """Like `settle`, but a world that lags, and may never catch up, keeps its backlog."""
+        await self.settle()
 
     @abc.abstractmethod
     async def step(self, ticks: int) -> None: ...
@@ -224,13 +261,15 @@ class Driver(abc.ABC):
     ) -> ReloadReport:
         self.check_can_move_on("world.reload")
         catalog = Catalog([charts] if isinstance(charts, Chart) else charts, ())
-        plans = _freeze_all(catalog.charts)
+        plans = freeze_all(catalog.charts)
         self.settle_now()
         self.current_tick()
         reload = Reload(self.engine, plans, catalog.classes, migrate)
         if not dry_run:
             if self.recording is not None:
                 self.recording.note_reload(list(plans), migrate and reload.document)
+            if self.log is not None:
+                self.log.note_reload()
             self.charts.update(catalog.charts)
             reload.apply()
             self.finish_now(self.engine.handle_input())
@@ -252,20 +291,39 @@ class Driver(abc.ABC):
         self.name_charts()
         self.recording = Recording(self.engine, self.metadata, path)
 
+    def keep_log(self, log: Log) -> None:
+        self.name_charts()
+        self.log = log
+        self.tick_timers.append(log.note_step)
+
     def check_recordable(self, item: Input) -> None:
-        if self.recording is not None:
+        if self.recording is not None or self.log is not None:
             encode_input(item)
 
+    def plans_in_use(self) -> set[Plan]:
+        return {group.plan for group in self.census()}
+
+    @collector_paused()
     def write(self, path: FilePath) -> None:
         self.check_open("world.save")
-        plans = {group.plan for group in self.census()}
-        write_world(self.engine, self.metadata, path, plans, self.actors_elsewhere())
+        plans, actors = self.plans_in_use(), self.actors_elsewhere()
+        write_text(path, world_text(self.engine, self.metadata, plans, actors))
 
     async def save(self, path: FilePath) -> None:
-        await self.settle()
+        await self.catch_up()
         self.write(path)
 
     async def save_and_close(self, path: FilePath) -> None:
+        async with self.sealed():
+            await self.write_and_abandon(path)
+
+    async def write_and_abandon(self, path: FilePath) -> None:
+        self.write(path)
+        self.abandon()
+
+    @contextlib.asynccontextmanager
+    async def sealed(self) -> AsyncIterator[None]:
+        """Paused, settled and shut against calls. Unless the block closes it, it then goes on."""
         was_running = not self.paused
         self.pause()
         self.engine.seal(True)
@@ -274,8 +332,7 @@ class Driver(abc.ABC):
             # Senders that were waiting for room are still let in.
             while any(item.task is None for item in self.engine.inbox.pending):
                 await self.settle()
-            self.write(path)
-            self.abandon()
+            yield
         finally:
             self.engine.seal(False)
             if was_running and not self.engine.closing:
@@ -291,9 +348,11 @@ class Driver(abc.ABC):
         """Before the exit hooks run."""
         if self.recording is not None:
             self.recording.close()
+        if self.log is not None:
+            self.log.end()
 
 
-def _freeze_all(charts: dict[str, Chart[Any]]) -> dict[str, Plan]:
+def freeze_all(charts: dict[str, Chart[Any]]) -> dict[str, Plan]:
     plans, problems = {}, []
     for name, chart in charts.items():
         try:

@@ -32,8 +32,7 @@ def prepare(
     metadata: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> AnyDriver:
-    options["wrap"] = check_wrap(options.get("wrap"))
-    options = {k: v for k, v in options.items() if v is not None or k not in _FROM_A_SAVE}
+    options = engine_options(options)
     if restore is None:
         driver = make_driver(Engine(make_options(**options)))
     else:
@@ -41,12 +40,21 @@ def prepare(
             document = read_save(restore, KIND, migrate)
         driver = resume(make_driver, restore, document, Catalog(charts, classes), options)
         driver.engine.fail_tasks("the world was saved")
-    driver.metadata.update(json.loads(to_json(dict(metadata or {}))))
+    add_metadata(driver, metadata)
     if record is not None:
         if restore is not None and os.path.realpath(record) == os.path.realpath(restore):
             raise ValueError("record would overwrite the save. Choose another file.")
         driver.record(record)
     return driver
+
+
+def engine_options(options: Document) -> Document:
+    options = options | {"wrap": check_wrap(options.get("wrap"))}
+    return {k: v for k, v in options.items() if v is not None or k not in _FROM_A_SAVE}
+
+
+def add_metadata(driver: Driver, metadata: Mapping[str, Any] | None) -> None:
+    driver.metadata.update(json.loads(to_json(dict(metadata or {}))))
 
 
 def resume(

@@ -16,7 +16,7 @@ from ..engine.restoring import read_on_error, restore_actor, restore_rank
 from ..errors import check_number, suggest
 from ..storage.classes import KnownClasses
 from ..storage.errors import SaveError, reading
-from ..storage.files import Document, FilePath, write_save
+from ..storage.files import Document, save_text
 from ..storage.likeness import check_all_alike
 from ..storage.machines import match_in, tables_of
 from ..storage.plain import encode_owned
@@ -32,17 +32,15 @@ KIND = "world save"
 logger = logging.getLogger("fsm_actors")
 
 
-@collector_paused()
-def write_world(
+def world_text(
     engine: Engine,
     metadata: Document,
-    path: FilePath,
     plans: Collection[Plan],
-    actors: Iterable[Described] | None,
-) -> None:
-    """`plans` are those in use. `actors` is for those that run elsewhere."""
+    actors: Iterable[Described] | None = None,
+) -> Iterator[str]:
+    """A save, an actor at a time. `plans` are those in use, `actors` those that run elsewhere."""
     check_all_alike(plans)
-    write_save(path, KIND, *encode_world(engine, metadata, plans, actors))
+    return save_text(KIND, *encode_world(engine, metadata, plans, actors))
 
 
 def encode_world(

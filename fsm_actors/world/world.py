@@ -22,6 +22,7 @@ from ..engine.public import check_point
 from ..errors import ActorStopped, WorldClosed, check_count, check_number, suggest
 from ..machine.records import Lagged, Record
 from .changes import Changes, follow_changes
+from .committed import Committed
 from .ref import ActorRef
 from .subscription import Subscription
 
@@ -248,6 +249,13 @@ class World:
         driver = await self._enter("world.settle")
         await driver.settle()
 
+    async def flush(self) -> None:
+        """Settle, and wait until all that has happened is committed to the store, if it has one."""
+        driver = await self._enter("world.flush")
+        await driver.catch_up()
+        if driver.log is not None:
+            await driver.log.flush()
+
     # Looking on.
 
     def statistics(self) -> Statistics:
@@ -322,7 +330,7 @@ class World:
         it missed merged into one.
         """
         self._use("world.changes")
-        return follow_changes(self._driver, every)
+        return Committed(follow_changes(self._driver, every), self._driver)
 
     def _check_not_sealed(self) -> None:
         if self._engine.phase is Phase.SEALED:

@@ -339,7 +339,7 @@ def test_an_imported_chart_spawns_another_of_its_module(client, monkeypatch):
 
     options = {"scenario": setup, "seed": 1, "ticks": 250, "every": 50}
     alone = run(**options)
-    assert sum(n for state, n in alone.states.items() if state.startswith("minion.")) == 6
+    assert sum(n for state, n in alone.states.items() if state.startswith("minion.")) == 12
     assert outcome(run(**options, scheduler=client)) == outcome(alone)
 
 

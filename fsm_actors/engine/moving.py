@@ -1,0 +1,98 @@
+"""Takes an actor out of one world and into another, as the description that a save would hold.
+
+`pack` changes nothing, and neither does `check_arrival`. `arrive` and `leave` each put input in the
+inbox, and the caller has it handled in a round of its own.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..chart.events import Down
+from ..chart.ids import ActorId
+from ..machine.snapshot import shift
+from ..storage.classes import KnownClasses
+from ..storage.files import to_json
+from ..storage.likeness import check_alike
+from ..storage.renewing import Renewal
+from .assigning import assign
+from .description import describe_actor
+from .inbox import Command, Input
+from .restoring import Saved, read_on_error, restore_actor
+from .spawning import create
+
+if TYPE_CHECKING:
+    from ..chart.plan import Plan
+    from .actor import Actor
+    from .engine import Engine
+
+# Above these bits, an id from another world has that world's mark. No actor has such an id.
+_ID_BITS = 96
+_NO_CLASSES = KnownClasses(())
+
+
+def pack(actor: Actor, origin: Engine, goal: Engine, marks: tuple[int, int]) -> Saved:
+    """A copy of its description, in the ids and times of `goal`. `marks` are the two worlds'."""
+
+    def translate(tree: dict[str, Any]) -> dict[str, Any]:
+        if "$id" not in tree:
+            return tree
+        mark, number = divmod(int(tree["$id"], 0), 1 << _ID_BITS)
+        if not mark and number == actor.id:
+            return {"$id": str(goal.spawned + 1)}
+        mark = mark or marks[0]
+        return {"$id": str(ActorId(number if mark == marks[1] else mark << _ID_BITS | number))}
+
+    fields = describe_actor(actor) | {"shown": False, "arriving": _mail_for(actor, origin)}
+    for of_the_map in ("cell", "move", "map_changes"):
+        fields.pop(of_the_map, None)
+    if actor.own_on_error:
+        fields["own_on_error"] = True
+    renewal = Renewal(_NO_CLASSES)
+    tree = json.loads(to_json(renewal.encode(str(actor), fields)), object_hook=translate)
+    saved: Saved = renewal.revive(tree, None)
+    shift(saved, by := goal.time.now - origin.time.now)
+    if "restart_times" in saved:
+        saved["restart_times"] = [time + by for time in saved["restart_times"]]
+    return saved
+
+
+def _mail_for(actor: Actor, origin: Engine) -> list[tuple[ActorId | None, object]]:
+    mail, find = origin.mail, origin.directory.find
+    letters = [(sender, event) for sender, to, event in mail.waiting() if find(to) is actor]
+    letters.sort(key=lambda letter: letter[0] or 0)
+    # It could never hear of their end, so it hears now that they are out of reach.
+    new = [who for watcher, who in mail.new_watches if watcher == actor.id]
+    watched = [target.id if (target := find(who)) else who for who in new]
+    lost = dict.fromkeys([*mail.watches.targets_of(actor.id), *watched])
+    return letters + [(None, Down(who, "missing")) for who in lost if who != actor.id]
+
+
+def check_arrival(goal: Engine, plan: Plan, saved: Saved, fields: Mapping[str, object]) -> None:
+    """Assigns `fields` in the description, and raises if that actor could not then be spawned."""
+    check_alike(goal.plans.get(plan.name, plan), plan)
+    if saved["name"] is not None and (holder := goal.directory.find(saved["name"])):
+        raise ValueError(f"In that world the name is taken by {holder}.")
+    # Or a restart would put it at its first place, which is on another map.
+    for part in saved.keys() & {"data", "spawn_data"}:
+        assign(saved[part], fields, lambda: None)
+    trial = create(goal, saved["id"], plan, saved["data"], None, saved.get("tags", ()), "stop")
+    if goal.map is not None:
+        goal.map.check_spawn(trial, goal.map.running_in)
+
+
+def arrive(goal: Engine, plan: Plan, saved: Saved) -> Actor:
+    # Without `own_on_error`, it takes on the policy of its new world.
+    usual = None if saved.get("own_on_error") else read_on_error(saved["on_error"])
+    actor = restore_actor(goal, plan, saved | {"id": goal.take_id()}, usual)
+    goal.inbox.accept(Input(actor, Command.ARRIVE, saved["arriving"]))
+    goal.fail_tasks("its actor moved to another world", [actor])
+    return actor
+
+
+def leave(origin: Engine, actor: Actor) -> None:
+    find = origin.directory.find
+    origin.mail.post([piece for piece in origin.mail.take() if find(piece[1]) is not actor])
+    origin.inbox.accept(Input(actor, Command.LEAVE))

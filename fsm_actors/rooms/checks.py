@@ -1,0 +1,89 @@
+"""Hashes of actors, which go into a log so that a recovery notices if its replay differs.
+
+Hashing all of a large world at each commit would cost more than running it. So each check covers
+the actors that were asked something, and as many others as a small share of the time allows: first
+those that had input, and then the rest in turn. A difference that lasts is soon caught.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from ..chart.ids import ActorId
+from ..machine.snapshot import capture
+from ..storage.digest import DIGEST_VERSION, hash_part
+from ..storage.files import Document
+
+if TYPE_CHECKING:
+    from ..engine.actor import Actor
+    from ..engine.engine import Engine
+    from ..engine.inbox import Input
+
+_SHARE = 0.03  # of the time
+_LONGEST_SECONDS = 0.01  # for one check
+_LEAST_ACTORS = 2  # of those with input, and of the rest
+
+
+class Checker:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._asked: dict[Actor, None] = {}
+        self._with_input: dict[Actor, None] = {}
+        self._lap: list[Actor] = []
+        self._spare = _LONGEST_SECONDS
+        self._last_at = time.perf_counter()
+
+    def note_input(self, batch: Iterable[Input]) -> None:
+        for item in batch:
+            (self._with_input if item.ask is None else self._asked)[item.actor] = None
+
+    def take(self) -> Document:
+        """Between two steps of the world."""
+        began = time.perf_counter()
+        spare = min(self._spare + (began - self._last_at) * _SHARE, _LONGEST_SECONDS)
+        hashes: dict[str, str | None] = {}
+
+        def add(actor: Actor) -> None:
+            if actor.instance.alive and (who := str(actor.id)) not in hashes:
+                hashes[who] = _hash(actor, DIGEST_VERSION)
+
+        for actor in self._asked:
+            add(actor)
+        for actors, share in ((self._with_input, 0.5), (self._in_turn(), 1)):
+            for count, actor in enumerate(actors, 1):
+                add(actor)
+                if count >= _LEAST_ACTORS and time.perf_counter() > began + spare * share:
+                    break
+        self._asked, self._with_input = {}, {}
+        self._last_at = time.perf_counter()
+        self._spare = max(0.0, spare - (self._last_at - began))
+        return {"count": _count(self._engine), "digests": DIGEST_VERSION, "actors": hashes}
+
+    def _in_turn(self) -> Iterator[Actor]:
+        for _ in range(len(self._engine.actors)):
+            self._lap = self._lap or list(self._engine.actors.values())
+            yield self._lap.pop()
+
+
+def find_difference(engine: Engine, check: Document) -> str | None:
+    for who, expected in check["actors"].items():
+        if (actor := engine.actors.get(ActorId(int(who, 0)))) is None:
+            return f"actor {who} is missing"
+        if expected is not None and _hash(actor, check["digests"]) != expected:
+            return f"the {actor} differs"
+    if _count(engine) != check["count"]:
+        return f"there are {_count(engine):,} actors in place of {check['count']:,}"
+    return None
+
+
+def _count(engine: Engine) -> int:
+    return len(engine.actors) - engine.inbox.count_spawns()
+
+
+def _hash(actor: Actor, version: int) -> str | None:
+    try:
+        return hash_part("", capture(actor.instance, actor.world.time.now), version)[:5].hex()
+    except Exception:  # It cannot be saved, and `SaveCheck` says why.
+        return None

@@ -1,0 +1,54 @@
+"""Moves an actor between two open worlds. Their logs say so in one commit, or not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..engine import moving
+from ..engine.copier import detached
+from ..engine.engine import Phase
+from ..errors import WorldClosed
+from ..storage.plain import encode_owned
+from ..world.ref import ActorRef
+from .stored import StoredHome
+
+if TYPE_CHECKING:
+    from ..engine.actor import Actor
+    from .homes import Home
+    from .store import Store
+
+
+async def move(
+    actor: Actor, origin: Home, goal: Home, fields: Mapping[str, object], store: Store | None
+) -> ActorRef[Any]:
+    logs = [home.log for home in (origin, goal) if isinstance(home, StoredHome) and home.log]
+    while any(log.is_held for log in logs):
+        for log in logs:
+            await log.flush()
+
+    # From here to the commit nothing is awaited, so no other task sees the actor in both or none.
+    for driver in (origin.driver, goal.driver):
+        driver.check_can_move_on("worlds.move")
+        driver.settle_now()
+        driver.current_tick()
+    old, new = origin.driver.engine, goal.driver.engine
+    if not origin.driver.takes_calls(actor):
+        raise actor.stopped_error()
+    if new.phase is not Phase.OPEN:
+        raise WorldClosed(f"{goal.title} is closing.")
+    saved = moving.pack(actor, old, new, (origin.mark, goal.mark))
+    moving.check_arrival(new, actor.plan, saved, {k: detached(v) for k, v in fields.items()})
+    tree = logs and encode_owned(str(actor), saved)
+
+    twin = moving.arrive(new, actor.plan, saved)
+    goal.driver.finish_now(new.handle_input())
+    if new.errors:
+        raise new.closed_error(f"The {actor} stays, as its arrival ended {goal.title}.")
+    moving.leave(old, actor)
+    origin.driver.finish_now(old.handle_input())
+    if store is not None:
+        left = encode_owned(str(actor), {"left": actor.id})
+        store.submit(logs[0].cut_with(left), logs[1].cut_with({"arrived": tree}))
+        await logs[1].commit()
+    return ActorRef(goal.driver, twin)

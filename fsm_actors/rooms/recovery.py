@@ -1,0 +1,134 @@
+"""Rebuilds a stored world from its snapshot, and replays its log up to the last commit."""
+
+from __future__ import annotations
+
+import json
+import logging
+import zlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..chart.chart import freeze
+from ..engine import moving
+from ..engine.collector import collector_paused
+from ..engine.engine import Engine, Work
+from ..engine.options import check_params
+from ..runtime.slices import collect
+from ..storage.errors import SaveError, reading
+from ..storage.files import Document, parse_save
+from ..world.opening import engine_options, resume
+from ..world.recording import decode_input, give_again
+from ..world.saving import KIND, Catalog
+from ..world.sync import SyncDriver
+from .checks import find_difference
+from .homes import DECIDED_BY_A_SAVE
+from .settings import Options, catalog_in
+
+if TYPE_CHECKING:
+    from ..world.driver import Driver
+    from .database import Row
+
+_NOT_THE_ENGINES = ("paused", "charts", "classes", "migrate", "metadata")
+
+logger = logging.getLogger("fsm_actors")
+
+
+async def recover(place: str, rows: list[Row], options: Options, accept_divergence: bool) -> Driver:
+    """The driver that it was replayed on. Its observer has seen nothing of that."""
+    snapshot, *log = rows
+    numbers = [row.number - snapshot.number for row in log]
+    if not snapshot.snapshot or numbers != list(range(len(log))):
+        raise SaveError(f"{place}: it is damaged; rows of its log are missing.")
+    with reading(place):
+        try:
+            content = zlib.decompress(snapshot.body)
+        except zlib.error as error:
+            raise SaveError(f"its snapshot is damaged. {error}") from None
+    with collector_paused():
+        document = parse_save(content, place, KIND, options.get("migrate"))
+    given = {name: value for name, value in options.items() if name not in _NOT_THE_ENGINES}
+    # The log ran under the saved parameters.
+    later = {"observer": None, "params": None} if log else {}
+    catalog = catalog_in(options)
+    driver = resume(
+        lambda engine: SyncDriver(engine, on_task=lambda _: None),
+        place,
+        document,
+        catalog,
+        engine_options(given | DECIDED_BY_A_SAVE | later),
+    )
+    if log:
+        await collect(_Replay(place, driver, catalog, accept_divergence).run(log))
+        driver.engine.journal.observe(options.get("observer"))
+        driver.engine.renew_params(check_params(options.get("params")))
+    return driver
+
+
+class _Replay:
+    def __init__(self, place: str, driver: SyncDriver, catalog: Catalog, is_lenient: bool) -> None:
+        self._place, self._driver, self._catalog = place, driver, catalog
+        self._engine: Engine = driver.engine
+        self._is_lenient = is_lenient
+        self._has_diverged = False
+
+    def run(self, log: list[Row]) -> Iterator[None]:
+        """Yields between the steps."""
+        engine = self._engine
+        for row in log:
+            with reading(f"{self._place}, row {row.number}"):
+                entries = json.loads(row.body)
+            for entry in entries:
+                engine.skip_idle_ticks(entry["tick"])
+                while engine.time.tick < entry["tick"]:
+                    self._perform(engine.tick())
+                    yield
+                    engine.skip_idle_ticks(entry["tick"])
+                with reading(f"{self._place}, at tick {entry['tick']}"):
+                    self._give(entry)
+                if "check" not in entry and len(entry) > 1:
+                    self._perform(engine.handle_input())
+                yield
+
+    def _give(self, entry: Document) -> None:
+        engine, catalog = self._engine, self._catalog
+        for tree in entry.get("input", ()):
+            item = decode_input(engine, catalog, tree)
+            give_again(self._driver, catalog, self._with_free_name(item))
+        if tree := entry.get("arrived"):
+            chart = catalog.chart(tree["chart"])
+            saved = self._with_free_name(catalog.revive(tree, chart.name))
+            moving.arrive(engine, freeze(chart), saved)
+        if "left" in entry and (actor := engine.actors.get(catalog.revive(entry["left"]))):
+            moving.leave(engine, actor)
+        is_checked = "check" in entry and not self._has_diverged
+        if is_checked and (difference := find_difference(engine, entry["check"])):
+            self._diverge(difference)
+
+    def _with_free_name(self, fields: dict[str, Any]) -> dict[str, Any]:
+        name = fields.get("name")
+        if name is None or (holder := self._engine.directory.find(name)) is None:
+            return fields
+        self._diverge(f"the {holder} has not stopped")
+        return fields | {"name": None}
+
+    def _perform(self, work: Work) -> None:
+        for jobs in work:
+            for batch, job in jobs.items():
+                self._driver.perform(batch, job)
+        for error in self._engine.failures():
+            raise SaveError(
+                f"{self._place}: as its log was replayed, a hook raised {error!r}, which it did "
+                "not at the time. Mend the hook, or open the world once with the earlier code."
+            ) from error
+
+    def _diverge(self, difference: str) -> None:
+        problem = f"The replay of its log is not what happened: {difference}."
+        if not self._is_lenient:
+            raise SaveError(
+                f"{problem} Has the code changed since the world was killed? Open and close it "
+                "once with the earlier code or, to carry on with what this code makes of the same "
+                "input, pass accept_divergence=True."
+            )
+        if not self._has_diverged:
+            logger.warning("%s, at tick %d: %s", self._place, self._engine.time.tick, problem)
+        self._has_diverged = True

@@ -13,19 +13,19 @@ from ..engine import moving
 from ..engine.collector import collector_paused
 from ..engine.engine import Engine, Work
 from ..engine.options import check_params
-from ..runtime.slices import collect
+from ..runtime.slices import Slicer
+from ..runtime.threads import in_thread
 from ..storage.errors import SaveError, reading
-from ..storage.files import Document, parse_save
-from ..world.opening import engine_options, resume
+from ..storage.files import Document, check_header, migrated
+from ..world.opening import engine_options
 from ..world.recording import decode_input, give_again
-from ..world.saving import KIND, Catalog
+from ..world.saving import KIND, Catalog, restore_in_steps
 from ..world.sync import SyncDriver
 from .checks import find_difference
 from .homes import DECIDED_BY_A_SAVE
 from .settings import Options, catalog_in
 
 if TYPE_CHECKING:
-    from ..world.driver import Driver
     from .database import Row
 
 _NOT_THE_ENGINES = ("paused", "charts", "classes", "migrate", "metadata")
@@ -33,41 +33,47 @@ _NOT_THE_ENGINES = ("paused", "charts", "classes", "migrate", "metadata")
 logger = logging.getLogger("fsm_actors")
 
 
-async def recover(place: str, rows: list[Row], options: Options, accept_divergence: bool) -> Driver:
-    """The driver that it was replayed on. Its observer has seen nothing of that."""
+async def recover(
+    place: str, rows: list[Row], options: Options, accept_divergence: bool
+) -> tuple[Engine, Document]:
+    """The world and its metadata. Its observer has seen nothing of the replay."""
     snapshot, *log = rows
     numbers = [row.number - snapshot.number for row in log]
     if not snapshot.snapshot or numbers != list(range(len(log))):
         raise SaveError(f"{place}: it is damaged; rows of its log are missing.")
-    with reading(place):
-        try:
-            content = zlib.decompress(snapshot.body)
-        except zlib.error as error:
-            raise SaveError(f"its snapshot is damaged. {error}") from None
-    with collector_paused():
-        document = parse_save(content, place, KIND, options.get("migrate"))
     given = {name: value for name, value in options.items() if name not in _NOT_THE_ENGINES}
     # The log ran under the saved parameters.
     later = {"observer": None, "params": None} if log else {}
-    catalog = catalog_in(options)
-    driver = resume(
-        lambda engine: SyncDriver(engine, on_task=lambda _: None),
-        place,
-        document,
-        catalog,
-        engine_options(given | DECIDED_BY_A_SAVE | later),
-    )
+    given, catalog = engine_options(given | DECIDED_BY_A_SAVE | later), catalog_in(options)
+    with collector_paused():
+        with reading(place):
+            document = await _read(snapshot.body)
+        document = migrated(document, options.get("migrate"))
+        engine = (await Slicer().collect(restore_in_steps(place, document, catalog, given)))[-1]
+    assert engine is not None
     if log:
-        await collect(_Replay(place, driver, catalog, accept_divergence).run(log))
-        driver.engine.journal.observe(options.get("observer"))
-        driver.engine.renew_params(check_params(options.get("params")))
-    return driver
+        await Slicer().collect(_Replay(place, engine, catalog, accept_divergence).run(log))
+        engine.journal.observe(options.get("observer"))
+        engine.renew_params(check_params(options.get("params")))
+    return engine, document["metadata"]
+
+
+async def _read(snapshot: bytes) -> Document:
+    """It is a save, with an actor to a line. Its compression has checked that it is whole."""
+    try:
+        head, *actors, _ = (await in_thread(lambda: zlib.decompress(snapshot))).splitlines()
+    except zlib.error as error:
+        raise SaveError(f"its snapshot is damaged. {error}") from None
+    document: Document = json.loads(head + b"]}")
+    check_header(document, KIND)
+    trees = (json.loads(line.removesuffix(b",")) for line in actors)
+    return document | {"actors": await Slicer().collect(trees)}
 
 
 class _Replay:
-    def __init__(self, place: str, driver: SyncDriver, catalog: Catalog, is_lenient: bool) -> None:
-        self._place, self._driver, self._catalog = place, driver, catalog
-        self._engine: Engine = driver.engine
+    def __init__(self, place: str, engine: Engine, catalog: Catalog, is_lenient: bool) -> None:
+        self._place, self._engine, self._catalog = place, engine, catalog
+        self._driver = SyncDriver(engine, on_task=lambda _: None)  # The log has their results.
         self._is_lenient = is_lenient
         self._has_diverged = False
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import time
 import zlib
 from hashlib import blake2b
 from typing import TYPE_CHECKING
@@ -16,7 +15,7 @@ import trio
 
 from ..errors import WorldBusy, WorldClosed
 from ..runtime.driver import TrioDriver
-from ..runtime.slices import text_of_fork
+from ..runtime.slices import Slicer
 from ..runtime.threads import in_thread
 from ..world.opening import add_metadata
 from .homes import FolderHome, SavingHome, check_name
@@ -51,10 +50,10 @@ class StoredHome(SavingHome):
         self._lease, rows = await self._store.claim(self.name)
         if rows:
             place = f"{self.title} in {self._store.title}"
-            replayed = await recover(place, rows, options, self._settings.accept_divergence)
-            self.driver = TrioDriver(replayed.engine, options.get("paused", False))
-            self.driver.charts.update(replayed.charts)
-            self.driver.metadata.update(replayed.metadata)
+            engine, metadata = await recover(place, rows, options, self._settings.accept_divergence)
+            self.driver = TrioDriver(engine, options.get("paused", False))
+            self.driver.charts.update({chart.name: chart for chart in options["charts"]})
+            self.driver.metadata.update(metadata)
             add_metadata(self.driver, options.get("metadata"))
             self.driver.engine.fail_tasks("the world was closed or killed")
             self.is_resumed, self._next_row = True, rows[-1].number + (not rows[-1].snapshot)
@@ -81,9 +80,13 @@ class StoredHome(SavingHome):
         # One that has a log can go on with it. Nothing of any other is stored before it is whole.
         has_a_log = self.log is not None
         log = self.log or self._start_log()
+        was_running = not self.driver.paused
+        self.driver.halt()  # Nobody plays yet, so no game time need pass.
         if (error := await self._snapshot(log, may_fail=has_a_log)) is not None:
             self.check.report(error)
         await log.flush()
+        if was_running:
+            self.driver.resume()
 
     async def maintain(self) -> None:
         log = self.log
@@ -123,15 +126,15 @@ class StoredHome(SavingHome):
 
     async def _snapshot(self, log: Log, may_fail: bool = True) -> Exception | None:
         marks: list[Mark] = []
-        began = time.thread_time()
+        slicer = Slicer()
         try:
-            text = await text_of_fork(self.driver, lambda: marks.append(log.mark()))
+            text = await slicer.save_text(self.driver, lambda: marks.append(log.mark()))
         except Exception as error:  # A property of the data may raise anything.
             if isinstance(error, WorldClosed) or not may_fail:
                 raise
             log.add_snapshot(marks[0], None)
             return error
-        self._snapshot_seconds = time.thread_time() - began
+        self._snapshot_seconds = slicer.seconds
         log.add_snapshot(marks[0], await in_thread(lambda: _compress(text)))
         return None
 

@@ -21,7 +21,7 @@ from .clock import Clock
 from .lag import LagWatch
 from .parking import Parking
 from .senders import Senders
-from .slices import collect_at_rest, text_of_fork
+from .slices import Slicer
 from .threads import in_thread
 from .ticker import Ticker
 
@@ -197,9 +197,9 @@ class TrioDriver(Driver):
         with trio.CancelScope(shield=True):
             async with self._saving:  # so that an earlier save cannot replace a later one
                 if self.paused:
-                    await collect_at_rest(self, write())
+                    await Slicer().collect_at_rest(self, write())
                 else:
-                    text = await text_of_fork(self)
+                    text = await Slicer().save_text(self)
                     await in_thread(lambda: write_text(path, text))
 
     # The clock.

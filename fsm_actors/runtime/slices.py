@@ -1,4 +1,4 @@
-"""Saves a large world a slice at a time, so that the other tasks on its loop keep running."""
+"""Does long work on a world a slice at a time, so that the other tasks on its loop keep running."""
 
 from __future__ import annotations
 
@@ -19,56 +19,67 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 
-_SLICE_SECONDS = 0.001
+_SHORTEST_SECONDS = 0.001
+_LONGEST_SECONDS = 0.008
 
 
-def sliced(steps: Iterable[Item], into: list[Item]) -> Iterator[None]:
-    """Collects what `steps` gives, and yields whenever a slice of time is used up."""
-    deadline = time.perf_counter() + _SLICE_SECONDS
-    for item in steps:
-        into.append(item)
-        if time.perf_counter() > deadline:
-            yield
-            deadline = time.perf_counter() + _SLICE_SECONDS
+class Slicer:
+    def __init__(self) -> None:
+        self.seconds = 0.0  # that its slices have taken
 
+    async def collect(self, steps: Iterable[Item]) -> list[Item]:
+        items: list[Item] = []
+        for _ in self._slices(steps, items):
+            await trio.lowlevel.checkpoint()
+        return items
 
-async def collect(steps: Iterable[Item]) -> list[Item]:
-    items: list[Item] = []
-    for _ in sliced(steps, items):
-        await trio.lowlevel.checkpoint()
-    return items
+    async def collect_at_rest(self, driver: TrioDriver, steps: Iterable[Item]) -> list[Item]:
+        """In the clock's task, with no tick and no round meanwhile. It returns before the next."""
+        engine, waiter, items = driver.engine, driver.parking.new_waiter(), list[Item]()
 
+        def chore() -> Work:
+            try:
+                if engine.closing:
+                    raise engine.closed_error()
+                for _ in self._slices(steps, items):
+                    yield {}
+            except Exception as error:
+                waiter.resolve(error)
+            waiter.resolve()
 
-async def collect_at_rest(driver: TrioDriver, steps: Iterable[Item]) -> list[Item]:
-    """In the clock's task, with no tick and no round meanwhile. It returns before the next."""
-    engine, waiter, items = driver.engine, driver.parking.new_waiter(), list[Item]()
+        driver.ticker.chores.append(chore())
+        await driver.parking.wait(waiter)
+        return items
 
-    def chore() -> Work:
-        try:
-            if engine.closing:
-                raise engine.closed_error()
-            for _ in sliced(steps, items):
-                yield {}
-        except Exception as error:
-            waiter.resolve(error)
-        waiter.resolve()
+    async def save_text(
+        self, driver: TrioDriver, on_start: Callable[[], None] = lambda: None
+    ) -> list[str]:
+        """Of the world as `on_start` finds it. One that runs stands still only to be forked."""
+        engine, head = driver.engine, list[Any]()
 
-    driver.ticker.chores.append(chore())
-    await driver.parking.wait(waiter)
-    return items
-
-
-async def text_of_fork(driver: TrioDriver, on_start: Callable[[], None] | None = None) -> list[str]:
-    """A save. The world stands still only while it is forked, which begins with `on_start`."""
-    head: list[Any] = []
-
-    def fork() -> Iterator[Engine | None]:
-        if on_start is not None:
+        def start(steps: Callable[[], Iterator[Item]]) -> Iterator[Item]:
             on_start()
-        head.extend([copy.deepcopy(driver.metadata), driver.plans_in_use()])
-        yield from fork_in_steps(driver.engine, None, driver.engine.options.params, None)
+            head.extend([copy.deepcopy(driver.metadata), driver.plans_in_use()])
+            yield from steps()
 
-    with collector_paused():
-        twin = (await collect_at_rest(driver, fork()))[-1]
-        assert twin is not None
-        return await collect(world_text(twin, *head))
+        def fork() -> Iterator[Engine | None]:
+            return fork_in_steps(engine, None, engine.options.params, None)
+
+        if driver.paused:
+            return await self.collect_at_rest(driver, start(lambda: world_text(engine, *head)))
+        with collector_paused():
+            twin = (await self.collect_at_rest(driver, start(fork)))[-1]
+            assert twin is not None
+            return await self.collect(world_text(twin, *head))
+
+    def _slices(self, steps: Iterable[Item], into: list[Item]) -> Iterator[None]:
+        began, length = time.perf_counter(), _SHORTEST_SECONDS
+        for item in steps:
+            into.append(item)
+            if (now := time.perf_counter()) > began + length:
+                self.seconds += now - began
+                yield
+                # As long as the others took, or on a busy loop it would never be done.
+                began = time.perf_counter()
+                length = min(max(began - now, _SHORTEST_SECONDS), _LONGEST_SECONDS)
+        self.seconds += time.perf_counter() - began

@@ -56,13 +56,10 @@ def save_text(kind: str, head: Document, actors: Iterable[Document]) -> Iterator
 
 
 def read_save(path: FilePath, kind: str, migrate: Migrate | None = None) -> Document:
-    return parse_save(Path(path).read_bytes(), os.fspath(path), kind, migrate)
-
-
-def parse_save(content: bytes, place: str, kind: str, migrate: Migrate | None) -> Document:
-    with reading(place):
+    content = Path(path).read_bytes()
+    with reading(os.fspath(path)):
         try:
-            document = _parse(content, place)
+            document = _parse(content, path)
         except json.JSONDecodeError as error:
             with contextlib.suppress(json.JSONDecodeError):
                 check_header(json.loads(error.doc.partition("\n")[0]), kind)
@@ -71,13 +68,24 @@ def parse_save(content: bytes, place: str, kind: str, migrate: Migrate | None) -
                 "or is not a save."
             ) from None
         check_header(document, kind)
-        may_be_edited = document["checksum"] is None or migrate is not None
+        is_edited = document["checksum"] is None
         _verify(document)
-        if may_be_edited:
-            for part in (document.get("world"), *document["actors"]):
-                bind_references(part)
-    migrated = migrate(document) if migrate else None
-    return document if migrated is None else migrated
+        if is_edited and migrate is None:
+            _bind_references(document)
+    return migrated(document, migrate)
+
+
+def migrated(document: Document, migrate: Migrate | None) -> Document:
+    if migrate is None:
+        return document
+    with reading("the save"):
+        _bind_references(document)
+    return document if (result := migrate(document)) is None else result
+
+
+def _bind_references(document: Document) -> None:
+    for part in (document.get("world"), *document["actors"]):
+        bind_references(part)
 
 
 def _parse(content: bytes, path: FilePath) -> Any:

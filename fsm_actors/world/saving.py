@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..chart.chart import Chart, freeze
@@ -85,6 +85,15 @@ class Catalog:
 @collector_paused()
 def restore_world(place: str, document: Document, catalog: Catalog, options: Document) -> Engine:
     """`options` are those of `make_options`. Its `params` replace the saved ones that they name."""
+    *_, engine = restore_in_steps(place, document, catalog, options)
+    assert engine is not None
+    return engine
+
+
+def restore_in_steps(
+    place: str, document: Document, catalog: Catalog, options: Document
+) -> Iterator[Engine | None]:
+    """Yields None after each actor, and last the world."""
     with reading(place):
         settings = catalog.revive(document["world"])
         saved = _read_options(settings)
@@ -104,7 +113,7 @@ def restore_world(place: str, document: Document, catalog: Catalog, options: Doc
     params = saved["params"] | check_params(options.get("params"))
     engine = Engine(make_options(**saved | options | {"params": params}), tick, spawned)
     with reading(place):
-        doubts = _populate(engine, document, catalog, saved["on_error"])
+        doubts = yield from _populate(engine, document, catalog, saved["on_error"])
         if engine.map is not None:
             restore_map(engine.map, saved_map)
             if saved_map["fingerprint"] is None:
@@ -113,7 +122,7 @@ def restore_world(place: str, document: Document, catalog: Catalog, options: Doc
         logger.warning("%s: %s", place, doubt)
     if engine.inbox.pending:
         engine.handle_input_now()
-    return engine
+    yield engine
 
 
 def _read_options(saved: Document) -> Document:
@@ -127,7 +136,9 @@ def _read_options(saved: Document) -> Document:
     }
 
 
-def _populate(engine: Engine, document: Document, catalog: Catalog, on_error: OnError) -> list[str]:
+def _populate(
+    engine: Engine, document: Document, catalog: Catalog, on_error: OnError
+) -> Generator[None, None, list[str]]:
     """Returns what could not be fitted to the charts with certainty."""
     matches: dict[Plan, Match] = {}
     watchers: list[tuple[ActorId, ActorId]] = []
@@ -139,6 +150,7 @@ def _populate(engine: Engine, document: Document, catalog: Catalog, on_error: On
                 matches[plan] = match_in(document, plan)
             actor = restore_actor(engine, plan, saved, on_error, matches[plan])
             watchers += [(watcher, actor.id) for watcher in saved.get("watchers", ())]
+        yield
     # A migration may have removed actors.
     present = {*engine.actors, *(actor.id for actor in engine.departed)}
     for watcher, target in watchers:

@@ -1,3 +1,6 @@
+import itertools
+from pathlib import Path
+
 import attrs
 import pytest
 import trio
@@ -234,3 +237,25 @@ async def test_a_move_needs_both_worlds_in_one_process_and_one_store(store, tmp_
     async with rooms(saves=tmp_path) as worlds, worlds.use("a") as world:
         with pytest.raises(RuntimeError, match="needs store="):
             await worlds.move(world["host of a"], to="b")
+
+
+@pytest.mark.parametrize("movers", ["ann", "bob", "ann bob", "bob ann"])
+async def test_the_manuals_way_to_hand_over_an_item_holds_whoever_moves_whenever(movers):
+    page = (Path(__file__).parents[2] / "docs" / "stores.md").read_text("utf-8")
+    code = page.split("```python\n")[2].partition("async def main")[0]
+    exec(code, names := {"attrs": attrs, "Chart": Chart})
+    trader, bag, owners = names["trader"], names["Bag"], set()
+    for moments in itertools.product(range(-1, 3), repeat=len(movers.split())):
+        async with rooms() as worlds, worlds.use("a") as a, worlds.use("b") as b:
+            refs = {"bob": a.spawn(trader)}
+            refs["ann"] = a.spawn(trader, bag(["sword"], receiver=refs["bob"].id))
+            for tick in range(-1, 5):
+                if tick == 0:
+                    await refs["ann"].send("give")
+                for name, moment in zip(movers.split(), moments, strict=True):
+                    if moment == tick:
+                        refs[name] = await worlds.move(refs[name], to="b")
+                await a.step(), await b.step()
+            [owner] = [name for name, ref in refs.items() for _ in ref.data.items]
+            owners.add(owner)
+    assert owners == {"ann", "bob"}

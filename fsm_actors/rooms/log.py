@@ -120,7 +120,8 @@ class Log:
             raise self._engine.closed_error(_NOT_COMMITTED)
         if not (self._engine.busy or self._has_ended) and self._engine.time.tick > self._tick:
             self._add_step(None)  # for the idle ticks that were skipped
-        await self.commit(self._done)
+        # In the middle of a step, the caller may have seen a part of it.
+        await self.commit(self._done + self._engine.busy)
 
     # From its room.
 
@@ -128,7 +129,7 @@ class Log:
         """Wait until the steps up to that one are committed, or else all that have ended well."""
         goal = self._done if step is None else step
         while self._committed < goal:
-            if self.is_lost or (self._has_ended and self.is_held):
+            if self.is_lost or (self._has_ended and (self.is_held or goal > self._done)):
                 raise self._engine.closed_error(_NOT_COMMITTED)
             if self._cut < goal:
                 self._is_wanted = True

@@ -7,6 +7,7 @@ import argparse
 import collections
 import contextlib
 import functools
+import logging
 import mmap
 import os
 import random
@@ -179,6 +180,8 @@ def instrument(busy):
 
 def kill_repeatedly(store, kills, seed):
     import psycopg  # noqa: F401 - once, before the forks
+
+    logging.disable(logging.WARNING)  # of a busy machine
 
     dice, witness, busy = random.Random(seed), Witness(), mmap.mmap(-1, 4)
     activities, hit = instrument(busy), collections.Counter()

@@ -25,6 +25,7 @@ from fsm_actors import (
 from fsm_actors.maps import Grid
 from fsm_actors.rooms import locks, stored
 from fsm_actors.rooms.database import Database
+from fsm_actors.world.world import driver_of
 
 
 def setup(world, name):
@@ -485,3 +486,15 @@ async def test_a_large_save_lets_others_run(tmp_path, monkeypatch, autojump_cloc
         assert turns > 15
     async with open_world(restore=tmp_path / "save", charts=[purse], paused=True) as world:
         assert world.digest() == digest
+
+
+async def test_a_flush_in_the_middle_of_a_step_covers_the_idle_ticks_before_it(store):
+    async with killed_after(store, setup=lambda world, name: None) as world:
+        await world.step(50)
+        driver = driver_of(world)
+        world.spawn(purse)
+        while not driver.engine.busy and world.count(state="awake") == 0:
+            await trio.lowlevel.checkpoint()
+        await driver.log.flush()  # as a feed does
+    async with kept_in(store) as worlds, worlds.use("a") as world:
+        assert world.tick == 50

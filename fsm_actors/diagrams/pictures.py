@@ -10,7 +10,7 @@ from ..chart.events import Key
 from ..errors import ChartError
 from ..extras import import_extra
 from .dot import to_dot
-from .graph import graph_of
+from .graph import Graph, graph_of
 from .mermaid import to_mermaid
 
 FORMATS = ("mermaid", "markdown", "dot", "svg", "png")
@@ -38,6 +38,11 @@ def picture(chart: Chart[Any], kind: str, active: Collection[Key] = ()) -> bytes
         return f"```mermaid\n{to_mermaid(graph, active)}```\n".encode()
     if kind == "dot":
         return to_dot(graph, active).encode()
+    return lay_out(chart, graph, kind, active)
+
+
+def lay_out(chart: Chart[Any], graph: Graph, kind: str, active: Collection[Key] = ()) -> bytes:
+    """A graph of the chart, as SVG or PNG."""
     if len(graph.arrows) > _MOST_ARROWS:
         raise _not_laid_out(chart, f"it has over {_MOST_ARROWS:,} arrows")
     import_extra("pygraphviz", "draw", "Drawing SVG or PNG")

@@ -107,6 +107,8 @@ class Actor(Resident):
     # Turns.
 
     def start(self, now: float) -> None:
+        if self.world.witness_for is not None:
+            self.instance.report_to(self.world.witness_for(self))
         self.report(Spawned, self.plan.name, self.name, self.parent)
         if (error := self._enter(now)) is not None:
             self.crash(error)
@@ -142,9 +144,11 @@ class Actor(Resident):
         try:
             if new := self.world.successors.get(self.plan.name):
                 fields = {name: new.renew(value) for name, value in fields.items()}
-            assign(self.instance.me.data, fields, self._check_assigned)
+            before = assign(self.instance.me.data, fields, self._check_assigned)
         except Exception as error:
             return ask.fail(error)
+        if self.instance.witness is not None:
+            self.instance.witness.assign(before)
         self.receive(None, None, None, now)
         ask.resolve()
 
@@ -378,6 +382,8 @@ class Actor(Resident):
             waiter.resolve(None if self.has_reached(goal) else self.stopped_error())
         if self.batch is not None and not quietly:  # With no batch, it never started.
             self.report(Stopped, self.instance.reason)
+        if self.instance.witness is not None:
+            self.instance.witness.stop()
         self.world.remove(self)
         self.world.departed.append(self)
 

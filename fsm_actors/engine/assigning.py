@@ -8,8 +8,10 @@ from typing import Any
 from ..errors import suggest
 
 
-def assign(data: Any, fields: Mapping[str, object], check: Callable[[], object]) -> None:
-    """If an assignment or `check` raises, the data is as it was."""
+def assign(
+    data: Any, fields: Mapping[str, object], check: Callable[[], object]
+) -> dict[str, object]:
+    """Returns the old values. If an assignment or `check` raises, the data is as it was."""
     if isinstance(data, MutableMapping):
         known, get, put = list(data), data.__getitem__, data.__setitem__
     else:
@@ -29,3 +31,4 @@ def assign(data: Any, fields: Mapping[str, object], check: Callable[[], object])
         for name, old in reversed(before.items()):
             put(name, old)
         raise
+    return before

@@ -71,6 +71,8 @@ class Engine(WorldState):
         self.busy = False  # in a tick or a round
         self.in_turn = False  # so a hook may be running
         self.after_tick: list[Callable[[], None]] = []  # but not after a skipped one
+        self.before_round: list[Callable[[], None]] = []  # with its input still in `inbox.pending`
+        self.after_round: list[Callable[[], None]] = []
 
     # Moving on.
 
@@ -92,11 +94,17 @@ class Engine(WorldState):
 
     def handle_input(self) -> Work:
         """A round. It takes no game time, and others see none of it before the next tick."""
+        if self.before_round:
+            for callback in tuple(self.before_round):
+                callback()
         self._begin()
         yield self._input_jobs(self.inbox.take())
         yield from self._start_children()
         self.forget_departed()
         self._finish()
+        if self.after_round:
+            for callback in tuple(self.after_round):
+                callback()
 
     def perform(self, batch: Batch, job: Job) -> None:
         self.in_turn = True

@@ -15,6 +15,7 @@ from ..machine.randomness import Stream, choose_seed
 from .collector import collector_paused
 from .copier import Copier
 from .engine import Engine
+from .inbox import Command
 from .options import check_params
 from .restoring import add_departed
 
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from .views import Updates
 
 
-@collector_paused()
 def fork(
     origin: Engine,
     seed: int | None,
@@ -31,8 +31,27 @@ def fork(
     observer: Callable[[Record], object] | None,
 ) -> Engine:
     """With `seed`, every actor gets a new generator. `params` are all that the fork has."""
-    assert not origin.busy
     assert not origin.inbox.pending
+    world = copy_world(origin, seed, params, observer, Copier())
+    world.fail_tasks("the world was forked")
+    return world
+
+
+def can_copy(engine: Engine) -> bool:
+    """Of the input that waits, only a spawn has already left its mark on the world."""
+    return not engine.busy and all(i.command is not Command.START for i in engine.inbox.pending)
+
+
+@collector_paused()
+def copy_world(
+    origin: Engine,
+    seed: int | None,
+    params: Mapping[str, Any],
+    observer: Callable[[Record], object] | None,
+    copier: Copier,
+) -> Engine:
+    """Without the input that waits. Its actors still wait for their tasks, which nothing runs."""
+    assert can_copy(origin)
     options = attrs.evolve(
         origin.options,
         seed=origin.options.seed if seed is None else choose_seed(seed),
@@ -58,7 +77,7 @@ def fork(
         )
         if actor.shown is not None:
             shown[twin] = actor.shown
-    copier, pending = Copier(), origin.views.pending
+    pending = origin.views.pending
     twins: dict[Any, Any] = {}
     for actor in origin.actors.values():
         if seed is None:
@@ -82,5 +101,4 @@ def fork(
     world.views.show(shown)
     if world.map is not None and origin.map is not None:
         world.map.copy_from(origin.map, twins | departed)
-    world.fail_tasks("the world was forked")
     return world

@@ -75,10 +75,14 @@ class MapLink:
 
     def path(self, caller: Resident, to: Any) -> tuple[Any, ...] | None:
         start, goal = self.cell(caller), self._cell_of(to)
+        if caller.instance.witness is not None:
+            caller.instance.witness.head_for(goal)
         return None if goal is None else self._state.space_leaving(start).path(start, goal)
 
     def step_towards(self, caller: Resident, to: Any) -> Any:
         start, goal = self.cell(caller), self._cell_of(to)
+        if caller.instance.witness is not None:
+            caller.instance.witness.head_for(goal)
         step = None if goal is None else self._state.space_leaving(start).next_step(start, goal)
         if step is not None:
             self.move_to(caller, step)

@@ -25,6 +25,7 @@ from .scheduler import Schedulable
 
 if TYPE_CHECKING:
     from ..chart.events import StopReason
+    from ..machine.instance import Instance
     from ..maps.space import Space, Values
     from .mail import Mail
     from .time import GameTime
@@ -40,6 +41,7 @@ class Resident(Schedulable):
 
     __slots__ = ("parent", "stopped")
 
+    instance: Instance
     parent: ActorId | None
     stopped: bool
 

@@ -20,7 +20,7 @@ from .scheduler import Scheduler
 
 if TYPE_CHECKING:
     from ..chart.plan import Plan
-    from ..machine.host import WorldLink
+    from ..machine.host import Witness, WorldLink
     from .actor import Actor
     from .options import Options
     from .successors import Successor
@@ -53,6 +53,7 @@ class WorldState:
             None if options.turns else options.actors_per_task, options.order
         )
         self.inbox = Inbox(options.mailbox)
+        self.witness_for: Callable[[Actor], Witness] | None = None  # each actor that starts
         self.counts: Counter[Literal["dead_letters", "crashes", "restarts"]] = Counter()
         self._held_data: dict[int, None] = {}  # by id(), of each actor; smaller than a set
 

@@ -135,6 +135,8 @@ class Context(Generic[Data_co]):
                 f"me.change_state({label(key)}) cannot be called from `{machine.hook}`. "
                 "Call it from `enter`, `update` or `do`, or raise an event."
             )
+        if machine.witness is not None:
+            machine.witness.request()
         machine.request = target
         machine.pending = True
 

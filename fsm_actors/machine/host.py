@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 if TYPE_CHECKING:
+    from ..chart.configuration import Dispatch
     from ..chart.events import Key
     from ..chart.ids import ActorId
-    from ..chart.plan import Plan
+    from ..chart.plan import Plan, Row
     from ..chart.routes import Route
     from ..chart.view import View
     from .records import Record
@@ -51,6 +52,40 @@ class Asker(Protocol):
 
     def unheard(self) -> Asker:
         """One for a copy of the machine, whose answer goes nowhere."""
+
+
+class Witness(Protocol):
+    """Is told why one machine does what it does, as it happens. Only an inspected machine has one.
+
+    It may read the machine, and must change nothing.
+    """
+
+    def hear(self, how: Literal["sent", "raised", "released"]) -> None:
+        """The machine's `event` is about to be offered to its rows."""
+
+    def begin(self, rows: Sequence[Row | None]) -> None:
+        """These fire, as one step. None stands for the start, or for a `change_state`."""
+
+    def end(self, routes: Sequence[Route | None], cause: object) -> None:
+        """That step is complete. A row that stays has no route."""
+
+    def request(self) -> None:
+        """A hook is calling `me.change_state`."""
+
+    def refuse(self, dispatch: Dispatch) -> None:
+        """Nothing took the event."""
+
+    def assign(self, before: Mapping[str, object]) -> None:
+        """`ref.set` has changed these fields."""
+
+    def look(self, radius: float) -> None: ...
+
+    def head_for(self, cell: object) -> None: ...
+
+    def fail(self, error: Exception) -> None:
+        """Before any exit hook has run."""
+
+    def stop(self) -> None: ...
 
 
 class Task(Protocol):

@@ -72,6 +72,8 @@ class HostedMachine(StateMachine[Any]):
         if machine.event is None:
             machine.event = event
         failures.annotate(machine, error)
+        if machine.witness is not None:
+            machine.witness.fail(error)
         if machine.asker is not None:
             machine.asker.fail(error)
         failures.abort(machine, error)
@@ -119,6 +121,7 @@ class HostedMachine(StateMachine[Any]):
         old.me.__init__(new, new.me.data)  # type: ignore[misc]
         old.stream.state = new.stream.state
         new.me, new.stream, new.random, new.tasks = old.me, old.stream, old.random, old.tasks
+        new.witness = old.witness
         before, after = ([letter for letter, _ in postponed_letters(each)] for each in (old, new))
         if len(before) != len(after):
             return [letter.asker for letter in before if letter.asker is not None]

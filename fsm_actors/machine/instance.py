@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ..chart.plan import Node, Plan, Row
     from ..chart.routes import History
     from ..chart.state import State
-    from .host import Asker, Host, Task, WorldLink
+    from .host import Asker, Host, Task, Witness, WorldLink
     from .randomness import Stream, StreamRandom
 
 # Deadlines are a hair early, so that float error never makes a timer miss its tick.
@@ -142,6 +142,7 @@ class Instance(_EveryTick):
     backlog: int = 0  # the letters in `postponed`
     newest: Letter | None = None  # of all that have ever waited there, or in `released`
     tasks: dict[Task, Node] | None = None
+    witness: Witness | None = None
 
     # The step in progress.
     visit: Visit = _NO_VISIT  # the one that `me` stands for
@@ -169,6 +170,9 @@ class Instance(_EveryTick):
 
     def draw_from(self, stream: Stream) -> None:
         self.stream, self.random = stream, None
+
+    def report_to(self, witness: Witness | None) -> None:
+        self.witness = witness
 
     def next_serial(self) -> int:
         self.serial += 1

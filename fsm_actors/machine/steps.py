@@ -206,6 +206,8 @@ def _take_request(machine: Instance, target: Node) -> None:
 
 def _deliver(machine: Instance, event: object, raised: Letter | None) -> None:
     machine.event = event
+    if (witness := machine.witness) is not None:
+        witness.hear("sent" if raised is None else "raised")
     dispatch = machine.config.dispatches.get(type(event)) or machine.config.dispatch(event)
     reacted = False
     for candidate in dispatch.reactions:
@@ -220,7 +222,12 @@ def _deliver(machine: Instance, event: object, raised: Letter | None) -> None:
                 continue
             close_gate(machine, row)
         reacted = True
-        act(machine, row, machine.visits[owner], row.source, row.animation)
+        if witness is None:
+            act(machine, row, machine.visits[owner], row.source, row.animation)
+        else:
+            witness.begin([row])
+            act(machine, row, machine.visits[owner], row.source, row.animation)
+            witness.end([None], event)
         if machine.pending and (machine.request or machine.reason):
             settle(machine, events=False)
             if not machine.alive:
@@ -244,6 +251,8 @@ def _offer(machine: Instance, dispatch: Dispatch, letter: Letter | None, reacted
         postpone(machine, letter, machine.visits[dispatch.holder.index])
         return False
     elif not reacted and (letter is None or letter.only_for is None):
+        if machine.witness is not None:
+            machine.witness.refuse(dispatch)
         machine.host.report(Unhandled, event)
     return True
 
@@ -257,6 +266,8 @@ def _offer_again(machine: Instance, released: deque[Run]) -> bool:
     if letter.only_for is not None and letter.only_for.ended:
         return False
     machine.event, machine.sender, machine.asker = letter.event, letter.sender, letter.asker
+    if machine.witness is not None:
+        machine.witness.hear("released")
     dispatch = machine.config.dispatch(letter.event)
     if _offer(machine, dispatch, letter, letter.reacted):
         return True

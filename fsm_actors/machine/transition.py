@@ -28,6 +28,8 @@ def take(machine: Instance, moves: list[Move], cause: object = None) -> None:
     """Fire `moves` as one step. They are in document order, and no two exit the same state."""
     config, history, visits = machine.config, machine.history, machine.visits
     mask, moving = config.mask, False
+    if machine.witness is not None:
+        machine.witness.begin([move.row for move in moves])
     for move in moves:
         row = move.row
         if (domain := move.domain) is not None:
@@ -65,6 +67,8 @@ def take(machine: Instance, moves: list[Move], cause: object = None) -> None:
     if moving:
         _arrive(machine, moves, mask, ways_back, cause)
         machine.in_transition = False
+    if machine.witness is not None:
+        machine.witness.end([move.route for move in moves], cause)
 
 
 def act(

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import time
 from collections.abc import AsyncIterator, Callable
 
 import click
@@ -35,8 +34,7 @@ def carry_out(job: Run, inspect: bool) -> Outcome:
 
 @contextlib.asynccontextmanager
 async def _accompany(world: World, interrupt: trio.CancelScope) -> AsyncIterator[None]:
-    from ..inspector.probe import PATIENCE
-    from ..inspector.serving import serve_subject
+    from ..inspector.serving import serve_subject, show_crash
     from ..inspector.subject import Subject
 
     async def wait_until(condition: Callable[[], bool]) -> None:
@@ -48,10 +46,17 @@ async def _accompany(world: World, interrupt: trio.CancelScope) -> AsyncIterator
     async with serve_subject(subject) as address:
         click.echo(f"Inspector: {address}\nThe run starts when you open it.", err=True)
         await wait_until(lambda: subject.last_seen is not None)
-        yield
+        try:
+            yield
+        except (Exception, trio.Cancelled) as error:
+            if subject.crash is None and isinstance(error, Exception):  # of a metric, say
+                world.pause()
+                subject.fail(error)
+            await show_crash(subject, lambda: interrupt.cancel_called)
+            raise
         subject.commands = ()
         subject.notice = "The run has ended. Close this page, or press Ctrl-C, for its summary."
-        await wait_until(lambda: time.monotonic() > (subject.last_seen or 0) + PATIENCE)
+        await wait_until(lambda: not subject.is_watched)
 
 
 async def inspect_replay(
@@ -67,6 +72,8 @@ async def inspect_replay(
             click.echo(f"Inspector: {address}\nCtrl-C ends it.", err=True)
             with interrupt:
                 await trio.sleep_forever()
-        result = await playback.finish()
+        outcome = await playback.finish()
         nursery.cancel_scope.cancel()
-    return result
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome

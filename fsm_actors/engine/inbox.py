@@ -64,6 +64,10 @@ class Inbox:
         self.accepted = 0
         self.done = 0
 
+    @property
+    def in_round(self) -> bool:
+        return bool(self._in_hand)
+
     def has_room(self, actor: Actor) -> bool:
         return self._events.get(actor, 0) < self._capacity
 

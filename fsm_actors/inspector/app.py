@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import json
 import logging
@@ -21,6 +22,7 @@ from ..asyncio.handles import trio_world_of
 from ..errors import ActorStopped, WorldClosed
 from ..storage.files import to_json
 from ..world.world import World
+from . import probe
 from .access import Gate
 from .document import document
 from .subject import Subject
@@ -44,7 +46,7 @@ class Inspector:
     `worlds` is a world, or a mapping of them by name that may change, such as a `Worlds`. Open
     the mount's path with `/?token=` and `inspector.token`, which is random unless given. It
     answers only to loopback names and those in `hosts`, where a proxy's public name belongs too.
-    `read_only=False` lets the page pause, step and send events.
+    `read_only=False` lets the page pause, step, send events and edit data.
     """
 
     def __init__(
@@ -65,6 +67,7 @@ class Inspector:
             [
                 Route("/", self._page),
                 Route("/frame", _explained(self._frame)),
+                Route("/wait", _explained(self._wait)),
                 Route("/command", _explained(self._command), methods=["POST"]),
             ]
         )
@@ -88,48 +91,61 @@ class Inspector:
         query = request.query_params
         name = query.get("world", next(iter(self._worlds), ""))
         frame: dict[str, Any] = {"worlds": list(self._worlds), "world": name}
-        if name in self._worlds:
-            subject = await self._subject(name)
+        if (subject := self._subject(name, query.get("key"))) is not None:
             try:
-                frame |= subject.frame(query)
+                frame |= await subject.frame(query)
             except ValueError as error:
                 raise HTTPException(400, str(error)) from None
             if self._read_only:
                 frame["commands"] = []
-        return Response(to_json(frame), headers=_HEADERS, media_type="application/json")
+        return _as_json(frame)
+
+    async def _wait(self, request: Request) -> Response:
+        """Keeps a hidden tab attached. A browser slows its timers, but not its requests."""
+        query = request.query_params
+        if (subject := self._subject(query.get("world", ""), query.get("key"))) is None:
+            raise HTTPException(404, "No world is open.")
+        subject.attend(query.get("page", ""))
+        await (trio.sleep if trio.lowlevel.in_trio_task() else asyncio.sleep)(probe.PATIENCE / 5)
+        return _as_json(subject.news())
 
     async def _command(self, request: Request) -> Response:
         if self._read_only:
             raise HTTPException(403, "This inspector is read-only. Pass read_only=False.")
         order = await _read_order(request)
         name = order.get("world", next(iter(self._worlds), ""))
-        if not isinstance(name, str) or name not in self._worlds:
+        if not isinstance(name, str) or (subject := self._subject(name, None)) is None:
             raise HTTPException(404, f"No world named {name!r} is open.")
-        subject = await self._subject(name)
         if order.get("command") not in subject.commands:
             raise HTTPException(400, f"The commands here are: {', '.join(subject.commands)}.")
         try:
             if trio.lowlevel.in_trio_task():
-                await subject.obey(order)
+                outcome = await subject.obey(order)
             else:
-                await call_trio(subject.obey, order)
+                outcome = await call_trio(subject.obey, order)
         except (ValueError, TypeError, ActorStopped, trio.WouldBlock) as error:
             raise HTTPException(400, str(error)) from None
         logger.info("The inspector's command %r was carried out in %r.", order["command"], name)
-        return Response(status_code=204, headers=_HEADERS)
+        return PlainTextResponse(outcome, 200 if outcome else 204, _HEADERS)
 
-    async def _subject(self, name: str) -> Subject:
-        current = set(self._worlds.values())
-        for gone in self._subjects.keys() - current:
-            self._subjects.pop(gone).detach()
-        world = self._worlds[name]
+    def _subject(self, name: str, key: str | None) -> Subject | None:
+        """A page that has the `key` of a crashed world keeps it, though its name has moved on."""
+        crashed = next((s for s in self._subjects.values() if s.key == key and s.crash), None)
+        for gone in self._subjects.keys() - set(self._worlds.values()):
+            subject = self._subjects[gone]
+            if subject is not crashed and not (subject.crash and subject.is_watched):
+                self._subjects.pop(gone).detach()
+        if crashed is not None or (world := self._worlds.get(name)) is None:
+            return crashed
         if world not in self._subjects:
             self._subjects[world] = Subject(
                 world if isinstance(world, World) else trio_world_of(world)
             )
-        subject = self._subjects[world]
-        await subject.ready()
-        return subject
+        return self._subjects[world]
+
+
+def _as_json(content: dict[str, Any]) -> Response:
+    return Response(to_json(content), headers=_HEADERS, media_type="application/json")
 
 
 def subjects_of(inspector: Inspector) -> dict[AnyWorld, Subject]:

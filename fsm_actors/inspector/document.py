@@ -5,13 +5,13 @@ import functools
 import hashlib
 from importlib import resources
 
-_SCRIPTS = ("common.js", "ground.js", "map.js", "graphs.js", "actor.js", "main.js")
+_SCRIPTS = ("common", "ground", "map", "graphs", "history", "chart", "actor", "timeline", "main")
 
 
 @functools.cache
 def document() -> tuple[str, str]:
     """The page, and a content security policy that lets nothing else load or run."""
-    style, script = _read("style.css"), "\n".join(map(_read, _SCRIPTS))
+    style, script = _read("style.css"), "\n".join(_read(f"{name}.js") for name in _SCRIPTS)
     page = _read("index.html").replace("<style></style>", f"<style>{style}</style>")
     page = page.replace("<script></script>", f"<script>{script}</script>")
     policy = (

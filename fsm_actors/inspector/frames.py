@@ -3,68 +3,184 @@
 from __future__ import annotations
 
 import base64
+import itertools
 import math
 import sys
 from array import array
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from ..chart.ids import ActorId
+from ..diagrams.captions import key_text
 from ..storage.readable import readable
-from .events import blank_fields, sendable_events
-from .outline import outline
+from .diagram import chart_part
+from .portrait import describe_state, name_of, state_text
+from .reasons import describe_entry, link_to
 
 if TYPE_CHECKING:
     from ..chart.configuration import Configuration
+    from ..chart.plan import Node
     from ..engine.actor import Actor
+    from .history import Diary, History
+    from .map_feed import MapFeed
+
+Part = dict[str, Any]
+
+_MOST_LISTED = 40
 
 
-def sort_by_state(actors: list[Actor]) -> tuple[list[tuple[str, str]], list[int]]:
-    """The charts and states that they are in, and for each actor an index into those."""
-    states: dict[tuple[str, str], int] = {}
-    known: dict[Configuration, int] = {}
-    kinds = []
-    for actor in actors:
-        machine = actor.instance
-        if (kind := known.get(machine.config)) is None:
-            leaf = machine.config.state
-            state = machine.plan.name, "(starting)" if leaf is None else readable(leaf)
-            kind = known[machine.config] = states.setdefault(state, len(states))
-        kinds.append(kind)
-    return list(states), kinds
+class Painter:
+    """For one world, at any of its ticks."""
 
+    def __init__(self) -> None:
+        # Each state's place here is its color, which so outlasts a reload of the page.
+        self._states: dict[tuple[str, str, str], int] = {}
+        self._feed: MapFeed | None = None
 
-def crowd(actors: list[Actor], kinds: list[int]) -> dict[str, Any]:
-    """Packed as float32 triples of x, y and kind, since there may be many."""
-    values: list[float] = []
-    for actor, kind in zip(actors, kinds, strict=True):
-        machine = actor.instance
-        if "x" in (public := machine.plan.public) and "y" in public:
-            data = machine.me.data
-            values += (data.x, data.y, kind)
+    def prepare(self, history: History) -> None:
+        if history.engine.map is not None and self._feed is None:
+            from .map_feed import MapFeed  # which needs NumPy
+
+            self._feed = MapFeed(history.engine.map)
+
+    def paint(self, history: History, latest: History, asked: Mapping[str, str]) -> Part:
+        """`asked` is the page's query: what it has chosen, and the keys of what it has."""
+        actors, places = history.running(), history.engine.map
+        kinds, leaves = self._sort_by_state(actors)
+        if places is None or self._feed is None:
+            frame = _crowd(actors, kinds)
         else:
-            values += (math.nan, math.nan, kind)
-    packed = array("f", values)
+            frame = self._feed.crowd(places, actors, kinds)
+            frame["map"] = self._feed.news(places, asked)
+        key = f"{hash(tuple(actor.id for actor in actors)):x}"
+        frame |= {"states": list(self._states), "kinds": leaves, "roster_key": key}
+        if asked.get("roster") != key:
+            frame["roster"] = [str(actor.id) for actor in actors]
+        if "find" in asked:
+            frame["found"] = _found(history, asked["find"])
+        if (diary := look_up(history, asked.get("actor", ""))) is not None:
+            frame["actor"] = _portrait(diary, history, latest) | self._whereabouts(diary, history)
+            chart = chart_part(diary.actor.plan).content
+            frame["actor"]["chart_key"] = chart["key"]
+            if asked.get("chart") != chart["key"]:
+                frame["chart"] = chart
+        return frame
+
+    def _sort_by_state(self, actors: list[Actor]) -> tuple[list[int], list[list[int]]]:
+        """Each actor's kind, and for each kind its state in every region."""
+        known: dict[Configuration, int] = {}
+        kinds = [known.setdefault(actor.instance.config, len(known)) for actor in actors]
+        states = self._states
+        return kinds, [
+            [states.setdefault(_state(leaf), len(states)) for leaf in config.leaves]
+            for config in known
+        ]
+
+    def _whereabouts(self, diary: Diary, history: History) -> Part:
+        radius = diary.radius if math.isfinite(diary.radius) else 0
+        if history.engine.map is not None and self._feed is not None:
+            return self._feed.whereabouts(history.engine.map, diary.actor, diary.goal, radius)
+        x, y = _position(diary.actor)
+        return {"spot": [x, y], "radius": radius} if math.isfinite(x + y) else {}
+
+
+def _state(leaf: Node) -> tuple[str, str, str]:
+    """Its chart, its name, and its region."""
+    line = [leaf, *leaf.ancestors]
+    region = next((node for node in line if node.parent and node.parent.parallel), None)
+    return leaf.plan.name, key_text(leaf.key), "" if region is None else key_text(region.key)
+
+
+def _position(actor: Actor) -> tuple[float, float]:
+    machine = actor.instance
+    if "x" in (public := machine.plan.public) and "y" in public:
+        try:
+            return float(machine.me.data.x), float(machine.me.data.y)
+        except (TypeError, ValueError, AttributeError):  # which may be what it crashed of
+            pass
+    return math.nan, math.nan
+
+
+def _crowd(actors: list[Actor], kinds: list[int]) -> Part:
+    """Packed as float32 triples of x, y and kind, since there may be many."""
+    packed = array("f")
+    for actor, kind in zip(actors, kinds, strict=True):
+        packed.extend((*_position(actor), kind))
     if sys.byteorder == "big":
         packed.byteswap()
     return {"crowd": base64.b64encode(packed).decode()}
 
 
-def portrait(actor: Actor) -> dict[str, Any]:
-    machine = actor.instance
-    data, events = machine.me.data, sendable_events(machine.plan)
-    return {
+def _portrait(diary: Diary, history: History, latest: History) -> Part:
+    actor, entries = diary.actor, diary.entries()
+    crash = next((entry for entry in entries if entry.kind == "crashed"), None)
+    has_crashed = crash is not None and actor.instance.reason == "crashed"
+    state = crash.detail.state if crash and has_crashed else describe_state(actor)
+    # Seen from the past, what is still to come is listed too, if nothing is missing in between.
+    tick, later = history.engine.time.tick, latest is not history and latest.find(actor.id)
+    coming = [entry for entry in later.entries() if entry.tick > tick] if later else []
+    if later and later.moves and later.moves[0].tick > tick:
+        coming = []
+    return state | {
         "id": str(actor.id),
-        "name": actor.name,
+        "name": name_of(actor),
+        "chart": actor.plan.name,
         "tags": readable(actor.tags),
-        "alive": not actor.stopped,
-        "animation": machine.animation,
-        "active": [node.index for node in machine.config.nodes[1:]],
-        "data": readable(_attributes(data)),
-        "chart": machine.plan.name,
-        "outline": outline(machine.plan.nodes[0]),
-        "events": {name: blank_fields(event) for name, event in events.items()},
+        "ended": actor.instance.reason if actor.stopped else None,
+        "since": history.since,
+        "history": [
+            *(describe_entry(entry, actor.plan, latest) | {"coming": True} for entry in coming),
+            *(describe_entry(entry, actor.plan, history) for entry in entries),
+        ],
+        "data": [
+            field | {"actor": link_to(field.get("actor"), history)} for field in state["data"]
+        ],
+        "waiting": [
+            line | {"sender": link_to(line.get("sender"), history)} for line in state["waiting"]
+        ],
     }
 
 
-def _attributes(data: object) -> object:
-    """An ordinary object's own text would say only its class and address."""
-    return getattr(data, "__dict__", None) or data
+def parse_id(text: object) -> ActorId | None:
+    try:
+        return ActorId(int(str(text), 0))
+    except ValueError:
+        return None
+
+
+def look_up(history: History, text: str) -> Diary | None:
+    """By id, or by name: of a running actor, or else of the last to have stopped."""
+    if not text:
+        return None
+    if (who := parse_id(text)) is not None and (diary := history.find(who)):
+        return diary
+    if (actor := history.engine.directory.by_name.get(text)) is not None:
+        return history.find(actor.id)
+    gone = [*history.survivors.values(), *reversed(history.stopped.values())]
+    return next((diary for diary in gone if diary.actor.name == text), None)
+
+
+def _found(history: History, text: str) -> Part:
+    stopped = [
+        _listed(diary.actor) | {"tick": diary.moves[-1].tick}
+        for actor in _matching((d.actor for d in reversed(history.stopped.values())), text)
+        if (diary := history.stopped[actor.id])
+    ]
+    running = list(map(_listed, _matching(history.running(), text)))
+    exact = look_up(history, text)
+    return {"running": running, "stopped": stopped, "exact": exact and str(exact.actor.id)}
+
+
+def _matching(actors: Iterable[Actor], text: str) -> Iterator[Actor]:
+    words = text.casefold().split()
+
+    def fits(actor: Actor) -> bool:
+        tags = " ".join(map(key_text, actor.tags))
+        about = f"{name_of(actor)} {actor.id} {actor.plan.name} {state_text(actor)} {tags}"
+        return all(word in about.casefold() for word in words)
+
+    return itertools.islice(filter(fits, actors) if words else actors, _MOST_LISTED)
+
+
+def _listed(actor: Actor) -> Part:
+    return {"id": str(actor.id), "name": name_of(actor), "state": state_text(actor)}

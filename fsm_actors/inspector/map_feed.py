@@ -22,16 +22,18 @@ from ..maps.sketch import NetworkSketch, block_side, shading_range, shrink, sket
 if TYPE_CHECKING:
     from ..engine.actor import Actor
     from ..engine.map_state import MapState
+    from ..maps.space import Space
 
 Part = dict[str, Any]
 
 _WALL_BLOCKS = 2048  # along a side, which a canvas can always hold
+_USUAL_SIGHT, _FURTHEST_SIGHT = 8, 16  # in cells
 _CELLS_PER_SECOND = 500_000  # of a shading, at a byte each
 _SHARE_OF_TIME = 0.05  # that making one may take
 
 
 class MapFeed:
-    """For one map. A replay that goes back has a new world, so each call is given the state."""
+    """For one map. Each tick of the past is in another world, so each call is given the state."""
 
     def __init__(self, state: MapState) -> None:
         self._sketch = sketch_of(state.base)
@@ -40,6 +42,8 @@ class MapFeed:
         self._ground = self._describe_ground()
         self._doors: tuple[object, Part] = None, {}  # with what it was made from
         self._shadings: dict[int, tuple[float, Part]] = {}  # with when it may next be made
+        self._shaded = id(state)  # what they were made from
+        self._sight: tuple[object, list[int]] = None, []  # with what it was made from
 
     def news(self, state: MapState, asked: Mapping[str, str]) -> Part:
         parts = {"ground": self._ground, "doors": self._describe_doors(state)}
@@ -51,7 +55,7 @@ class MapFeed:
         return news
 
     def crowd(self, state: MapState, actors: list[Actor], kinds: list[int]) -> Part:
-        """As `frames.crowd` packs them, with each one's radius, and how much they cover."""
+        """As `frames.py` packs them, with each one's radius, and how much they cover."""
         one_of_each = {actor.plan: actor for actor in actors}
         plans = {plan for plan, actor in one_of_each.items() if state.has_place(actor)}
         places = [state.place_of(a.instance.me.data) if a.plan in plans else None for a in actors]
@@ -62,6 +66,27 @@ class MapFeed:
             "radii": _pack(spots[:, 2], "<f4"),
             "cover": self._sketch.cover(located),
         }
+
+    def whereabouts(self, state: MapState, actor: Actor, goal: Any, radius: float) -> Part:
+        """Where it is, its way to `goal`, and the cells that it can see."""
+        sketch = self._sketch
+        try:
+            place = state.place_of(actor.instance.me.data)
+            x, y, _ = sketch.spots(sketch.locate([place]))[0].tolist()
+        except (AttributeError, TypeError, ValueError):
+            return {}
+        if not state.has_place(actor) or math.isnan(x):
+            return {}
+        cell = state.space.cell_at(place)
+        way = None if goal is None else state.space_leaving(cell).path(cell, goal)
+        path = sketch.middles(np.array([sketch.number(step) for step in way or ()], np.intp))
+        is_grid = not isinstance(sketch, NetworkSketch)
+        reach = min(radius or _USUAL_SIGHT, _FURTHEST_SIGHT) if is_grid else 1
+        if self._sight[0] != (made_from := (state.space, cell, reach)):
+            near = _disc(state.space, cell, reach) if is_grid else state.space.around(cell)
+            seen = {cell, *(other for other in near if state.space.can_see(cell, other))}
+            self._sight = made_from, sorted(map(sketch.number, seen))
+        return {"spot": [x, y], "path": path.tolist(), "sight": self._sight[1]}
 
     def _describe_ground(self) -> Part:
         sketch, walls = self._sketch, self._sketch.walls
@@ -92,8 +117,9 @@ class MapFeed:
     def _shading(self, state: MapState, shown: int) -> Part:
         began = time.monotonic()
         due, latest = self._shadings.get(shown, (-math.inf, {}))
-        if began < due:
+        if began < due and (self._shaded == id(state) or due == math.inf):
             return latest
+        self._shaded = id(state)
         values = self._values(state, shown)
         small = shrink(values).astype(np.float64)
         # The scale only grows, so that a shade keeps its meaning.
@@ -123,6 +149,12 @@ class MapFeed:
             for shown, name in enumerate(self._names)
         ]
         return {"cell": cell, "name": self._sketch.name(cell), "note": note, "values": values}
+
+
+def _disc(grid: Space, centre: tuple[int, int], radius: float) -> list[Any]:
+    (x, y), steps = centre, range(-int(radius), int(radius) + 1)
+    places = ((x + dx, y + dy) for dx in steps for dy in steps if math.hypot(dx, dy) <= radius)
+    return [cell for cell in map(grid.cell_at, places) if cell in grid]
 
 
 def _number(text: str, count: int) -> int | None:

@@ -1,120 +1,124 @@
-"""A recording under inspection. It goes back in time by starting again from the beginning."""
+"""A recording under inspection.
+
+The replay itself only moves forward, as far as a page has asked to see. All before that is its
+past, which is shown from forks like that of a live world.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Callable
-from typing import Any
 
+import attrs
 import trio
 
-from ..errors import check_count, check_number
 from ..simulation.replays import Replay, ReplayResult
-from .subject import Subject
+from ..simulation.runs import digest_if_plain
+from ..world.sync import SyncDriver
+from ..world.world import World
+from .probe import Probe
+from .subject import Sight, Subject
 
 Opener = Callable[[], contextlib.AbstractAsyncContextManager[Replay]]
 
 _TICKS_PER_LOOK = 30
+_SECONDS_PER_REQUEST = 0.1
 
 
 class Playback(Subject):
+    is_replay = True
+
     def __init__(self, opener: Opener, start_at: int = 0) -> None:
         self._opener = opener
-        self._playing = False
-        self._speed = 1.0
-        self._goal: int | None = start_at  # of a step or a jump
-        self._jumping = True
-        self._news = trio.Event()
-        self._opened = trio.Event()
-        self._resting = trio.Event()
+        self._goal = self._shown_tick = start_at
+        self._playing: int | None = None  # the tick after which a pause counts
+        self._shown: Sight | None = None
+        self._failure: Exception | None = None
+        self._news, self._resting = trio.Event(), trio.Event()
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        async with self._opener() as self.replay:
-            super().__init__(self.replay.world)
-            self.commands = ("pause", "resume", "step", "speed", "break", "jump")
-            self._first_tick = self.world.tick
-            self._opened.set()
-            task_status.started()
-            await self._play()
-        while True:
+        is_open = False
+        try:
             async with self._opener() as self.replay:
-                self.world, self.notice = self.replay.world, ""
-                self._attach()  # now, so that the way to the goal is in the history
-                self._opened.set()
+                super().__init__(self.replay.world)
+                self.commands = ("break",)
+                self._attach()  # now, so that the way to the first goal is in the history
+                self._reached = self._set_out_at = self.world.tick
+                is_open = True
+                task_status.started()
                 await self._play()
+        except Exception as error:
+            if not is_open:
+                raise
+            self._failure, self._reached = error, self._driver.engine.time.tick
+            if self.crash is None:
+                self.fail(error)
+            self.commands = ("break",)
+            self._resting.set()
 
-    async def ready(self) -> None:
-        while not self._opened.is_set():
-            await self._opened.wait()
-
-    async def finish(self) -> ReplayResult:
-        """Stop where it is."""
-        await self.ready()
-        self._playing, self._goal, self._resting = False, None, trio.Event()
-        self._news.set()
-        await self._resting.wait()
-        return self.replay.result()
-
-    async def obey(self, order: dict[str, Any]) -> None:
-        if order["command"] == "jump":
-            self._goal = check_count(order.get("tick"), "tick", least=0)
-            self._jumping, self._playing, self._hit = True, False, None
-        else:
-            await super().obey(order)
-        self._news.set()
+    async def finish(self) -> ReplayResult | Exception:
+        """Stop. Gives the result at the tick that was last shown, or what ended the replay."""
+        await self._head_for(0, None)
+        if self._failure is not None:
+            return self._failure
+        result = self.replay.result()
+        if self._shown is None or (engine := self._shown.history.engine) is self._driver.engine:
+            return result
+        digest = digest_if_plain(World(SyncDriver(engine)))
+        return attrs.evolve(result, ticks=engine.time.tick, digest=digest)
 
     async def _play(self) -> None:
-        """Returns when the goal lies behind."""
-        replay, due = self.replay, -math.inf
-        await replay.advance(self._first_tick)
+        replay = self.replay
+        await replay.advance(self._reached)
         while True:
-            tick = self.world.tick
-            end = replay.last_tick if replay.divergence is None else tick
-            self.notice = str(replay.divergence or "")
-            if self._goal is not None:
-                goal = min(max(self._goal, self._first_tick), end)
-                if goal < tick:
-                    self._opened = trio.Event()
-                    return
-                if goal > tick:
-                    await replay.advance(min(goal, tick + _TICKS_PER_LOOK))
-                else:
-                    self._goal, self._jumping = None, False
-            elif self._playing and tick < end:
-                period = 1 / (self.world.tick_rate * self._speed)
-                due = max(due, trio.current_time() - 0.1) + period
-                await replay.advance(tick + 1)
-                await self._wait_for_news(due)
+            self.notice = str(replay.divergence or replay.stopped or "")
+            if self._reached < (goal := min(self._goal, self._last_tick())) and not self._is_held():
+                stride = 1 if self._pauses and self._playing is not None else _TICKS_PER_LOOK
+                await replay.advance(min(goal, self._reached + stride))
+                self._reached = self.world.tick
             else:
-                self._playing = False
+                self._set_out_at = self._reached
                 self._resting.set()
-                await self._wait_for_news(math.inf)
-                due = trio.current_time()
+                await self._news.wait()
+                self._news = trio.Event()
 
-    async def _wait_for_news(self, deadline: float) -> None:
-        with trio.move_on_at(deadline):
-            await self._news.wait()
-            self._news = trio.Event()
+    def _is_held(self) -> bool:
+        """By a pause that it has met in playing."""
+        hit, playing = self._hit, self._playing
+        return hit is not None and playing is not None and playing < hit["tick"] == self._reached
 
-    def _clock(self) -> dict[str, Any]:
-        span = [self._first_tick, self.replay.last_tick]
-        return {"paused": not self._playing, "speed": self._speed, "span": span}
+    async def _head_for(self, goal: int, playing: int | None) -> None:
+        self._goal, self._playing = goal, playing
+        if self._failure is None and (goal > self._reached or not self._resting.is_set()):
+            if self._resting.is_set():
+                self._resting = trio.Event()
+            self._news.set()
+            await self._resting.wait()
 
-    def _pause(self) -> None:
-        self._playing = False
+    def _last_tick(self) -> int:
+        is_stuck = self._failure or self.replay.divergence or self.replay.stopped
+        return self._driver.engine.time.tick if is_stuck else self.replay.last_tick
 
-    _halt = _pause
+    async def _go_to(
+        self, attached: Probe, page: str, at: int | None, playing: int | None
+    ) -> Sight:
+        self._shown_tick = at = self._shown_tick if at is None else at
+        # Playing from the past, it first looks for pauses on the way to where the replay is.
+        cursor = attached.take_cursor(page)
+        is_behind = playing is not None and cursor is not None and cursor.tick < self._reached
+        is_past = bool(attached.past.forks) and (at < self._reached or is_behind)
+        with trio.move_on_after(_SECONDS_PER_REQUEST):
+            await self._head_for(0 if is_past else at, playing)
+        if is_past:
+            attached.keep_cursor(page, cursor)
+            sight = self._go_back(attached, page, min(at, self._reached), playing)
+        elif self._resting.is_set():
+            sight = Sight(attached.history, hit=self._hit if self._is_held() else None)
+        else:
+            goal = min(at, self._last_tick())
+            sight = Sight(attached.history, (self._set_out_at, self._reached, goal))
+        self._shown = sight
+        return sight
 
-    def _resume(self) -> None:
-        self._playing = True
-
-    async def _step(self) -> None:
-        self._goal = (self.world.tick if self._goal is None else self._goal) + 1
-
-    def _set_speed(self, speed: Any) -> None:
-        self._speed = check_number(speed, "speed", positive=True)
-
-    def _check_breakpoints(self, *change: Any) -> None:
-        if not self._jumping:
-            super()._check_breakpoints(*change)
+    def _halt(self) -> None:
+        """It goes a tick at a time, and looks for itself."""

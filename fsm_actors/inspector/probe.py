@@ -1,106 +1,124 @@
-"""Listens to a world while a browser is attached: recent history, and states to pause at."""
+"""All that is attached to a world while a browser is: its history, and its past."""
 
 from __future__ import annotations
 
-import reprlib
 import time
-from collections import deque
+import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import attrs
-
-from ..chart.ids import ActorId
-from ..machine.records import Cause, Changed, Crashed, Record, Stopped, Unhandled
-from ..storage.readable import readable
+from .history import Diary, History
+from .past import Cursor, Past
 
 if TYPE_CHECKING:
-    from ..chart.events import Key
-    from ..engine.actor import Actor
+    from ..chart.ids import ActorId
     from ..engine.engine import Engine
 
 PATIENCE = 5.0  # seconds without a request, after which the browser counts as gone
-_RECORDS_PER_ACTOR = 20
-_STOPPED_KEPT = 200
+_MOST_CURSORS = 4
 
-_brief = reprlib.Repr()
-_brief.maxother = _brief.maxstring = 200
+# By the id() of the engine, which is what keeps its probe alive. Inspectors of one world share it.
+_probes: weakref.WeakValueDictionary[int, Probe] = weakref.WeakValueDictionary()
 
 
-@attrs.frozen
-class Breakpoint:
-    chart: str
-    state: Key
-    actor: ActorId | None  # None for any
+def probe_of(engine: Engine, is_replay: bool) -> Probe:
+    if (probe := _probes.get(id(engine))) is None:
+        probe = _probes[id(engine)] = Probe(engine, is_replay)
+    return probe
 
 
 class Probe:
-    def __init__(self, engine: Engine, on_change: Callable[[Actor, Changed], None]) -> None:
-        self._engine = engine
-        self._on_change = on_change
-        self._histories: dict[ActorId, deque[Record]] = {}
-        # An actor has left the world by the time that its last records come.
-        self._actors = dict(engine.actors)
-        self._stopped: deque[ActorId] = deque()
-        self.since = engine.time.tick
+    def __init__(self, engine: Engine, is_replay: bool) -> None:
+        """That of a replay stays, browser or none, and keeps the whole past."""
+        self._engine, self._is_replay = engine, is_replay
+        self._cursors: dict[str, tuple[Cursor, float]] = {}  # by page, with when it expires
+        self.history = History(engine, on_close=self._leave_unless_crashed)
+        self.past = Past(self.history, whole=is_replay)
+        self.listeners: dict[Callable[[History], None], None] = {}  # after each tick and round
         self.attached = True
         self.touch()
-        engine.journal.subscribe(self)
-        engine.after_tick.append(self._leave_if_unwatched)
+        for callbacks, callback in self._hooks():
+            callbacks.append(callback)
 
     def touch(self) -> None:
         self._expires = time.monotonic() + PATIENCE
 
-    def find(self, who: ActorId) -> Actor | None:
-        """Also one that stopped lately."""
-        return self._engine.actors.get(who) or self._actors.get(who)
-
-    def history(self, who: ActorId) -> list[dict[str, Any]]:
-        """The latest first."""
-        return [_describe(record) for record in reversed(self._histories.get(who, ()))]
-
-    def offer(self, record: Record) -> None:
-        who = record.actor
-        if who is None or not isinstance(record, Changed | Unhandled | Crashed | Stopped):
-            return
-        if (actor := self.find(who)) is None:
-            return
-        if who not in self._histories:
-            self._actors[who] = actor
-            self._histories[who] = deque(maxlen=_RECORDS_PER_ACTOR)
-        self._histories[who].append(record)
-        if isinstance(record, Changed):
-            self._on_change(actor, record)
-        elif isinstance(record, Stopped):
-            self._stopped.append(who)
-            if len(self._stopped) > _STOPPED_KEPT:
-                oldest = self._stopped.popleft()
-                del self._actors[oldest], self._histories[oldest]
-
     def end(self) -> None:
         if self.attached:
             self.attached = False
-            self._engine.journal.unsubscribe(self)
-            self._engine.after_tick.remove(self._leave_if_unwatched)
-            self._histories.clear()
-            self._actors.clear()
+            del _probes[id(self._engine)]
+            for callbacks, callback in self._hooks():
+                callbacks.remove(callback)
+            self.history.close()
+            self.past.forks.clear()
+            self._cursors.clear()
 
-    def _leave_if_unwatched(self) -> None:
-        if time.monotonic() > self._expires:
+    def find(self, who: ActorId) -> Diary | None:
+        """In the present, or in a past that is being shown."""
+        histories = [self.history, *(cursor.history for cursor, _ in self._cursors.values())]
+        return next((diary for history in histories if (diary := history.find(who))), None)
+
+    def cursor(self, page: str, goal: int, may_skip: bool) -> Cursor:
+        """That page's own, on its way to a tick of the past."""
+        cursor = self.take_cursor(page)
+        if cursor is None:
+            fork = next(fork for fork in reversed(self.past.forks) if fork.tick <= goal)
+            cursor = Cursor(self.past, fork)
+        cursor.aim_at(goal, may_skip)
+        self.keep_cursor(page, cursor)
+        return cursor
+
+    def take_cursor(self, page: str) -> Cursor | None:
+        return self._cursors.pop(page, (None, 0))[0]
+
+    def keep_cursor(self, page: str, cursor: Cursor | None) -> None:
+        if cursor is not None:
+            self._cursors[page] = cursor, time.monotonic() + PATIENCE
+            if len(self._cursors) > _MOST_CURSORS:
+                del self._cursors[next(iter(self._cursors))]
+
+    def _hooks(self) -> list[tuple[list[Callable[[], None]], Callable[[], None]]]:
+        engine = self._engine
+        return [
+            (engine.after_tick, self._after_tick),
+            (engine.before_round, self._before_round),
+            (engine.after_round, self._after_round),
+        ]
+
+    def _after_tick(self) -> None:
+        if self._is_watched():
+            self.past.after_tick()
+            self._tell_listeners()
+
+    def _before_round(self) -> None:
+        if self._is_watched():
+            self.past.before_round()
+
+    def _after_round(self) -> None:
+        if self._is_watched():
+            self.past.after_round()
+            self._tell_listeners()
+
+    def _tell_listeners(self) -> None:
+        if self.history.entered:
+            for listener in self.listeners:
+                listener(self.history)
+            self.history.entered.clear()
+
+    def _is_watched(self) -> bool:
+        now, forks = time.monotonic(), self.past.forks
+        if now > self._expires and not self._is_replay:
             self.end()
+        # One that is older than all the forks would keep the input since then alive.
+        self._cursors = {
+            page: (cursor, expires)
+            for page, (cursor, expires) in self._cursors.items()
+            if expires > now and forks and cursor.tick >= forks[0].tick
+        }
+        ticks = [cursor.tick for cursor, _ in self._cursors.values()]
+        self.past.keep_from = min(ticks, default=float("inf"))
+        return self.attached
 
-
-def _describe(record: Record) -> dict[str, Any]:
-    entry: dict[str, Any] = {"tick": record.tick}
-    match record:
-        case Changed(source, target, cause):
-            why = cause.value if isinstance(cause, Cause) else _brief.repr(cause)
-            entry |= {"source": readable(source), "target": readable(target), "cause": why}
-        case Unhandled(event):
-            entry |= {"note": "unhandled", "cause": _brief.repr(event)}
-        case Crashed(error):
-            lines = [_brief.repr(error), *getattr(error, "__notes__", ())]
-            entry |= {"note": "crashed", "cause": "\n".join(lines)}
-        case Stopped(reason):
-            entry |= {"note": "stopped", "cause": reason}
-    return entry
+    def _leave_unless_crashed(self) -> None:
+        if not self._engine.errors and not self._is_replay:
+            self.end()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import socket
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
 import trio
@@ -17,6 +17,9 @@ from .app import Inspector, subjects_of
 from .subject import Subject
 
 _STALL_MILLISECONDS = 5000
+_SECONDS_PER_LOOK = 0.05
+
+logger = logging.getLogger("fsm_actors")
 
 
 @contextlib.asynccontextmanager
@@ -25,10 +28,30 @@ async def serve_inspector(
 ) -> AsyncIterator[str]:
     """Serve the inspector on 127.0.0.1 for the length of a Trio block, and give its address.
 
-    The address includes the token. Port 0 is any free one.
+    The address includes the token. Port 0 is any free one. If a world crashes while a page shows
+    it, the block is not left until that page is closed.
     """
-    async with _serving(Inspector(worlds, read_only=read_only), port) as address:
-        yield address
+    inspector = Inspector(worlds, read_only=read_only)
+    async with _serving(inspector, port) as address:
+        try:
+            yield address
+        except (Exception, trio.Cancelled):
+            for subject in list(subjects_of(inspector).values()):
+                await show_crash(subject)
+            raise
+
+
+async def show_crash(subject: Subject, should_end: Callable[[], bool] = lambda: False) -> None:
+    """If its world has crashed, wait for as long as a page shows that."""
+    if (crash := subject.crash) is not None and subject.is_watched:
+        logger.warning(
+            "The world crashed in tick %d. The inspector shows it until you close the page, or "
+            "press Ctrl-C.",
+            crash["tick"],
+        )
+        with trio.CancelScope(shield=True):  # A crash cancels the world's block.
+            while subject.is_watched and not should_end():
+                await trio.sleep(_SECONDS_PER_LOOK)
 
 
 def serve_subject(subject: Subject) -> contextlib.AbstractAsyncContextManager[str]:

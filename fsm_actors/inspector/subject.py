@@ -1,170 +1,268 @@
-"""A world under inspection: what the page sees of it, and what the page's buttons do."""
+"""A world under inspection: what the page sees of it, and what the page's buttons do.
+
+Which tick is shown is each page's own affair. It asks for a frame `at` a tick of the past, and gets
+it from a cursor of its own, or is told how far that has got. So going back is no command, and
+neither the world nor another page notices it.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import secrets
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
+import trio
 
-from ..chart.ids import ActorId
-from ..errors import check_count
-from ..storage.readable import readable
+from ..errors import WorldClosed
+from ..machine.postponing import postponed_letters
+from ..world.sync import SyncDriver
 from ..world.world import World, driver_of
-from .events import make_event
-from .frames import crowd, portrait, sort_by_state
-from .probe import Breakpoint, Probe
+from . import probe
+from .events import make_event, make_value
+from .frames import Painter, Part, parse_id
+from .pauses import Pauses
+from .portrait import name_of
+from .reasons import headline
+from .tracebacks import traceback_text
+from .values import brief
 
 if TYPE_CHECKING:
-    from ..engine.actor import Actor
-    from ..machine.records import Changed
-    from .map_feed import MapFeed
+    from .history import Diary, History
+
+_SLICE = 0.015  # seconds for which one request may keep a running world waiting
+_SLICE_AT_REST = 0.1
+_SECONDS_FOR_AN_OUTCOME = 1
+_ASTRAY = (
+    "The world did something else here. Its hooks must depend on something outside it, such as "
+    "the time or a global."
+)
+
+
+class Sight(NamedTuple):
+    """Where a page has got to."""
+
+    history: History
+    progress: tuple[int, int, int] | None = None  # from, at and to, if it is not there yet
+    hit: Part | None = None
+    notice: str = ""
 
 
 class Subject:
     """One that runs by its own clock."""
 
+    is_replay = False
+
     def __init__(self, world: World) -> None:
         self.world = world
-        self.commands: tuple[str, ...] = ("pause", "resume", "step", "speed", "send", "break")
+        self.key = secrets.token_hex(8)  # A room that opens again has the same name.
+        self.commands: tuple[str, ...] = (
+            "pause",
+            "resume",
+            "step",
+            "speed",
+            "send",
+            "set",
+            "break",
+        )
         self.notice = ""
         self.last_seen: float | None = None
-        self._probe: Probe | None = None
-        self._breakpoints: dict[Breakpoint, int] = {}  # with the state's index
-        self._hit: dict[str, Any] | None = None
-        self._roster: list[ActorId] = []
-        self._roster_key = ""
-        self._feed: MapFeed | None = None
+        self._driver = driver_of(world)
+        self._probe: probe.Probe | None = None
+        self._pauses = Pauses()
+        self._hit: Part | None = None
+        self._painter = Painter()
+        self._crash: Part | None = None
 
-    async def ready(self) -> None:
-        """Wait until it has a world to show."""
+    # Who is looking.
 
-    def frame(self, asked: Mapping[str, str]) -> dict[str, Any]:
-        """`asked` is the page's query: what it has chosen, and the keys of what it has."""
-        probe, engine = self._attach(), driver_of(self.world).engine
-        if engine.map is not None and self._feed is None:
-            from .map_feed import MapFeed  # which needs NumPy
+    @property
+    def is_watched(self) -> bool:
+        return self.last_seen is not None and time.monotonic() < self.last_seen + probe.PATIENCE
 
-            self._feed = MapFeed(engine.map)
-        began = time.perf_counter()  # The page paces itself by this, so it is only what recurs.
+    def attend(self, page: str = "") -> probe.Probe:
+        """Note that a page is open."""
+        attached = self._attach()
+        attached.keep_cursor(page, attached.take_cursor(page))
         self.last_seen = time.monotonic()
-        actors = list(engine.actors.values())
-        if (roster := list(engine.actors)) != self._roster or not self._roster_key:
-            self._roster, self._roster_key = roster, secrets.token_hex(8)
-        states, kinds = sort_by_state(actors)
-        if engine.map is None or self._feed is None:
-            frame = crowd(actors, kinds)
-        else:
-            frame = self._feed.crowd(engine.map, actors, kinds)
-            frame["map"] = self._feed.news(engine.map, asked)
-        frame |= self._clock() | {
-            "states": states,
-            "statistics": attrs.asdict(self.world.statistics()),
-            "tick_rate": self.world.tick_rate,
-            "wrap": engine.options.wrap,
-            "commands": self.commands,
-            "notice": self.notice,
-            "hit": self._hit,
-            "roster_key": self._roster_key,
-            "breakpoints": [
-                {"chart": at.chart, "state": index, "actor": readable(at.actor)}
-                for at, index in self._breakpoints.items()
-            ],
-        }
-        if asked.get("roster") != self._roster_key:
-            frame["roster"] = [[str(actor.id), actor.name] for actor in actors]
-        if (chosen := asked.get("actor")) and (actor := probe.find(_parse_id(chosen))):
-            history = {"history": probe.history(actor.id), "since": probe.since}
-            frame["actor"] = portrait(actor) | history
-        return frame | {"cost": time.perf_counter() - began}
-
-    async def obey(self, order: dict[str, Any]) -> None:
-        self._attach()
-        match order["command"]:
-            case "pause":
-                self._pause()
-            case "resume":
-                self._hit = None
-                self._resume()
-            case "step":
-                self._hit = None
-                self._pause()
-                await self._step()
-            case "speed":
-                self._set_speed(order.get("speed"))
-            case "send":
-                actor = self._actor(order)
-                event = make_event(actor.plan, order.get("event"), order.get("fields", {}))
-                self.world[actor.id].send_nowait(event)
-            case "break":
-                self._set_breakpoint(order)
+        return attached
 
     def detach(self) -> None:
         if self._probe is not None:
-            self._probe.end()
+            self._probe.listeners.pop(self._check_pauses, None)
+            if not self._probe.listeners:
+                self._probe.end()
 
-    def _clock(self) -> dict[str, Any]:
-        return {"paused": self.world.paused, "speed": self.world.speed}
-
-    def _pause(self) -> None:
-        self.world.pause()
-
-    def _resume(self) -> None:
-        self.world.resume()
-
-    async def _step(self) -> None:
-        await self.world.step()
-
-    def _set_speed(self, speed: Any) -> None:
-        self.world.speed = speed
-
-    def _halt(self) -> None:
-        driver_of(self.world).halt()
-
-    def _attach(self) -> Probe:
-        driver_of(self.world).check_open("The inspector")
-        if self._probe is None or not self._probe.attached:
-            self._probe = Probe(driver_of(self.world).engine, self._check_breakpoints)
+    def _attach(self) -> probe.Probe:
+        is_attached = self._probe is not None and self._probe.attached
+        if not (is_attached and self.crash):
+            self._driver.check_open("The inspector")
+        if self._probe is None or not is_attached:
+            self._probe = probe.probe_of(self._driver.engine, self.is_replay)
+        self._probe.listeners[self._check_pauses] = None
         self._probe.touch()
         return self._probe
 
-    def _actor(self, order: dict[str, Any]) -> Actor:
-        actor = self._attach().find(_parse_id(order.get("actor")))
-        if actor is None or (actor.stopped and order["command"] == "send"):
-            raise ValueError(f"Actor {order['actor']} is not running.")
-        return actor
+    # Crashes.
 
-    def _set_breakpoint(self, order: dict[str, Any]) -> None:
-        actor = self._actor(order)
-        plan, index = actor.plan, check_count(order.get("state"), "state", least=1)
-        if index >= len(plan.nodes):
-            raise ValueError(f"Chart {plan.name!r} has no state number {index}.")
-        key = plan.find_real(plan.nodes[index].key).key
-        for who in (actor.id, None):
-            self._breakpoints.pop(Breakpoint(plan.name, key, who), None)
-        if order.get("on", True):
-            who = None if order.get("anyone") else actor.id
-            self._breakpoints[Breakpoint(plan.name, key, who)] = index
+    @property
+    def crash(self) -> Part | None:
+        if self._crash is None and (errors := self._driver.engine.errors):
+            who, error = min(errors, key=lambda each: each[0])
+            self.fail(error, str(who) if who else None)
+        return self._crash
 
-    def _check_breakpoints(self, actor: Actor, change: Changed) -> None:
-        if self._hit is not None and self._hit["tick"] == change.tick:
-            return
-        for at in self._breakpoints:
-            concerned = at.actor in (None, actor.id) and at.chart == actor.plan.name
-            if (
-                concerned
-                and at.state in change.entered
-                and not driver_of(self.world).engine.closing
-            ):
-                state = readable(at.state)
-                self._hit = {"actor": str(actor.id), "state": state, "tick": change.tick}
-                return self._halt()
+    def fail(self, error: Exception, actor: str | None = None) -> None:
+        tick = self._driver.engine.time.tick
+        self._crash = {"tick": tick, "actor": actor, "traceback": traceback_text(error)}
+        self.commands = ()
+
+    # Frames.
+
+    def news(self) -> Part:
+        """What a page that is out of sight still needs to know."""
+        return {"hit": self._hit, "crash": self.crash}
+
+    async def frame(self, asked: Mapping[str, str]) -> Part:
+        """`at` is the tick to show. While it plays, a pause counts from the tick `playing` on."""
+        attached = self.attend(page := asked.get("page", ""))
+        self._painter.prepare(attached.history)
+        at, playing = _tick_in(asked, "at"), _tick_in(asked, "playing")
+        began = time.perf_counter()  # The page paces itself by this, so it is only what recurs.
+        sight = await self._go_to(attached, page, at, playing)
+        engine, forks = sight.history.engine, attached.past.forks
+        frame: Part = {
+            "key": self.key,
+            "crash": self.crash,
+            "commands": self.commands,
+            "pauses": self._pauses.describe(),
+            "hit": sight.hit,
+            "notice": sight.notice or self.notice,
+            "replay": self.is_replay,
+            "paused": self.world.paused,
+            "speed": self.world.speed,
+            "tick_rate": engine.time.rate,
+            "wrap": engine.options.wrap,
+            "span": [forks[0].tick, self._last_tick()] if forks else None,
+            "no_past": attached.past.problem,
+            "progress": sight.progress,
+        }
+        if sight.progress is None:
+            is_past = sight.history is not attached.history
+            world = World(SyncDriver(engine)) if is_past else self.world
+            frame |= self._painter.paint(sight.history, attached.history, asked)
+            frame |= {"past": is_past, "statistics": attrs.asdict(world.statistics())}
+        return frame | {"cost": time.perf_counter() - began}
+
+    def _last_tick(self) -> int:
+        return self._driver.current_tick()
+
+    async def _go_to(
+        self, attached: probe.Probe, page: str, at: int | None, playing: int | None
+    ) -> Sight:
+        if at is None or not attached.past.forks:
+            attached.take_cursor(page)
+            return Sight(attached.history, hit=self._hit)
+        return self._go_back(attached, page, min(at, self._last_tick()), playing)
+
+    def _go_back(self, attached: probe.Probe, page: str, at: int, playing: int | None) -> Sight:
+        goal, hits = max(at, attached.past.forks[0].tick), []
+
+        def should_stop(history: History) -> bool:
+            is_playing = playing is not None and history.engine.time.tick > playing
+            if is_playing and (hit := self._pauses.hit(history)):
+                hits.append(hit)
+            return bool(hits)
+
+        cursor = attached.cursor(page, goal, may_skip=playing is None)
+        seconds = _SLICE_AT_REST if self.world.paused else _SLICE
+        if not cursor.advance(goal, seconds, should_stop):
+            return Sight(cursor.history, (cursor.began, cursor.tick, goal))
+        return Sight(cursor.history, None, next(iter(hits), None), _ASTRAY if cursor.astray else "")
+
+    def _check_pauses(self, history: History) -> None:
+        is_new = self._hit is None or self._hit["tick"] != history.engine.time.tick
+        if is_new and not history.engine.closing and (hit := self._pauses.hit(history)):
+            self._hit = hit
+            self._halt()
+
+    def _halt(self) -> None:
+        self._driver.halt()
+
+    # Commands.
+
+    async def obey(self, order: dict[str, Any]) -> str:
+        """Returns what came of it, if the page cannot see that by itself."""
+        self.attend()
+        match order["command"]:
+            case "pause":
+                self.world.pause()
+            case "resume":
+                self._hit = None
+                self.world.resume()
+            case "step":
+                self._hit = None
+                self.world.pause()
+                with contextlib.suppress(WorldClosed):  # The next frame shows the crash.
+                    await self.world.step()
+            case "speed":
+                self.world.speed = order.get("speed")  # type: ignore[assignment]
+            case "send":
+                return await self._send(order)
+            case "set":
+                return await self._set(order)
+            case "break" if "pause" in order:
+                self._pauses.change(
+                    order["pause"], order.get("on", True), bool(order.get("anyone"))
+                )
+            case "break":
+                actor = self._diary(order, may_have_stopped=True).actor
+                self._pauses.add(actor, order.get("state"), bool(order.get("anyone")))
+        return ""
+
+    def _diary(self, order: dict[str, Any], may_have_stopped: bool = False) -> Diary:
+        if (who := parse_id(order.get("actor"))) is None:
+            raise ValueError(f"{order.get('actor')!r} is not an actor's id.")
+        diary = self._attach().find(who)
+        if diary is None or not (may_have_stopped or who in self._driver.engine.actors):
+            raise ValueError(f"Actor {who} is not running.")
+        return diary
+
+    async def _send(self, order: dict[str, Any]) -> str:
+        actor, history = self._diary(order).actor, self._attach().history
+        event = make_event(actor.plan, order.get("event"), order.get("fields", {}))
+        before = history.serial
+        self.world[actor.id].send_nowait(event)
+        with trio.move_on_after(_SECONDS_FOR_AN_OUTCOME), contextlib.suppress(WorldClosed):
+            await self.world.settle()
+        diary = history.find(actor.id)
+        outcome = [
+            headline(entry)
+            for entry in reversed(diary.entries() if diary else [])
+            if entry.serial > before and entry.heard is not None and entry.heard.event is event
+        ]
+        if any(letter.event is event for letter, _ in postponed_letters(actor.instance)):
+            outcome.append("postponed")
+        return f"Sent {brief(event)} to {name_of(actor)}: {', '.join(outcome) or 'it is waiting'}."
+
+    async def _set(self, order: dict[str, Any]) -> str:
+        actor, field = self._diary(order).actor, str(order.get("field"))
+        value = make_value(actor.instance.me.data, field, order.get("text"))
+        try:
+            await self.world[actor.id].set(**{field: value})
+        except WorldClosed:
+            raise
+        except Exception as error:  # A validator may raise anything.
+            reason = error.args[0] if error.args else "The data does not allow it."
+            raise ValueError(f"{field} was not changed. {reason}") from None
+        return f"Set {field} of {name_of(actor)} to {brief(value)}."
 
 
-def _parse_id(text: object) -> ActorId:
-    try:
-        return ActorId(int(str(text), 0))
-    except ValueError:
-        raise ValueError(f"{text!r} is not an actor's id.") from None
+def _tick_in(asked: Mapping[str, str], name: str) -> int | None:
+    if (text := asked.get(name)) is None:
+        return None
+    if not text.isdecimal() or len(text) > 18:
+        raise ValueError(f"{name} is {text!r}. Use a tick.")
+    return int(text)

@@ -1,82 +1,125 @@
-// The chosen actor: its chart, its history, its data, and the form that sends it events.
+// The list of actors, and the chosen one: what it waits for, its data, and the forms that change it.
 
 class ActorPanel {
-  constructor(command) {
-    this.command = command;
-    $("event").oninput = () => {
-      const known = Object.hasOwn(this.actor.events, $("event").value);
-      $("fields").value = JSON.stringify(known ? this.actor.events[$("event").value] : {});
+  history = new HistoryList();
+  chart = new ChartPanel();
+  drafts = new Map(); // the fields that were typed for each event
+  blank = "";
+
+  constructor() {
+    $("close").onclick = () => choose(null);
+    $("who").oninput = refreshSoon;
+    $("find").onsubmit = (event) => {
+      event.preventDefault();
+      this.wanted = $("who").value.trim();
+      refreshSoon();
     };
+    $("event").oninput = () => this.offerFields();
+    $("fields").oninput = () => this.drafts.set($("event").value, $("fields").value);
     $("send").onsubmit = (event) => {
       event.preventDefault();
       let fields;
       try {
         fields = JSON.parse($("fields").value || "{}");
       } catch {
-        return complain('The fields must be JSON, such as {"amount": 3}.');
+        return say('The fields must be JSON, such as {"amount": 3}.', true);
       }
-      command("send", { actor: this.actor.id, event: $("event").value, fields });
+      command("send", { actor: chosen, event: $("event").value, fields });
+    };
+    $("edit").onsubmit = async (event) => {
+      event.preventDefault();
+      const done = await command("set", { actor: chosen, field: $("editing").textContent, text: $("value").value });
+      if (done) $("edit").hidden = true;
     };
   }
 
-  show(frame) {
-    const actor = (this.actor = frame.actor);
-    $("actor").hidden = !actor;
-    $("nobody").hidden = Boolean(actor);
-    if (!actor) return;
-    $("title").textContent = actor.name ?? `${actor.chart} ${actor.id}`;
-    const facts = [actor.name && `${actor.chart} ${actor.id}`, ...actor.tags, actor.animation && `playing ${actor.animation}`];
-    $("about").textContent = [...facts, !actor.alive && "stopped"].filter(Boolean).join(" · ");
-    $("since").textContent = `since tick ${actor.since}`;
-    $("send").hidden = !frame.commands.includes("send") || !actor.alive;
-    $("scope").hidden = !frame.commands.includes("break");
-    fill($("events"), Object.keys(actor.events), (names) => names.map((name) => new Option(name)));
-    fill($("history"), actor.history, (entries) => entries.map(historyRow));
-    fill($("data"), dataPairs(actor.data), definitions);
-    fill($("chart"), actor.outline, (root) => [this.box(root)]);
-
-    const stops = frame.breakpoints
-      .filter((at) => at.chart === actor.chart && [null, actor.id].includes(at.actor))
-      .map((at) => at.state);
-    for (const box of $("chart").querySelectorAll(".state")) {
-      box.classList.toggle("active", actor.active.includes(box.index));
-      box.dot.setAttribute("aria-pressed", stops.includes(box.index));
-      box.dot.hidden = $("scope").hidden || !box.canBeEntered;
-    }
+  // Its part of the request for a frame.
+  wishes() {
+    const find = $("who").value.trim();
+    return { chart: this.chart.chart?.key, find: find || !this.actor ? find : null };
   }
 
-  box(state) {
-    const dot = element("button", "dot");
-    dot.title = `Pause on entering ${state.name}`;
-    dot.onclick = () =>
-      this.command("break", {
-        actor: this.actor.id,
-        state: state.index,
-        anyone: $("anyone").checked,
-        on: dot.getAttribute("aria-pressed") !== "true",
+  // Never in place of what was typed, unless that is kept for the event that it was typed for.
+  offerFields() {
+    const [name, { events }, typed] = [$("event").value, this.chart.chart, $("fields").value];
+    if (!Object.hasOwn(events, name)) return;
+    const isKept = [...this.drafts].some(([other, text]) => text === typed && other !== name && Object.hasOwn(events, other));
+    if (typed && typed !== this.blank && !isKept) return void this.drafts.set(name, typed);
+    this.blank = Object.keys(events[name]).length ? JSON.stringify(events[name]) : "";
+    $("fields").value = this.drafts.get(name) ?? this.blank;
+  }
+
+  show(frame, asked) {
+    if (frame.chart) this.chart.take(frame.chart);
+    if (frame.found && asked.find === this.wanted) this.pickFound(frame.found);
+    const { actor } = frame;
+    if (actor?.id !== this.actor?.id) $("edit").hidden = true;
+    this.actor = actor;
+    $("lists").hidden = !frame.found;
+    $("actor").hidden = !actor || Boolean(frame.found);
+    $("plan").hidden = !actor;
+    showPauses(frame);
+    if (frame.found) this.showLists(frame);
+    if (actor && actor.chart_key === this.chart.chart?.key) this.showActor(frame);
+  }
+
+  pickFound({ running, stopped, exact }) {
+    const [wanted, all] = [this.wanted, [...running, ...stopped]];
+    this.wanted = undefined;
+    if (!all.length) say(`No actor is known as ${wanted}, running or lately stopped.`, true);
+    else if (wanted) choose(exact ?? all[0].id);
+  }
+
+  showLists({ found, actor, statistics }) {
+    const missing = `The chosen actor is not there at tick ${statistics.tick}.`;
+    $("nobody").textContent = actor ? "" : chosen ? missing : "Click an actor to see why it does what it does.";
+    for (const kind of ["running", "stopped"]) {
+      fillList($(kind), found[kind], ({ id, name, state, tick }) => {
+        const about = element("small", "", tick === undefined ? state : `${state}, tick ${tick}`);
+        return element("li", "", button("", `Show ${name}`, () => choose(id), name, about));
       });
-    const box = element(
-      "div",
-      `state ${state.kind} ${state.children.length ? "parent" : ""}`,
-      element("div", "name", element("span", "", state.name), element("small", "", state.kind), dot),
-      ...state.rows.map((row) => element("div", "row", `${row.trigger} `, element("span", "", row.effect))),
-    );
-    if (state.children.length) {
-      box.append(element("div", "children", ...state.children.map((child) => this.box(child))));
     }
-    const canBeEntered = state.index > 0 && !state.kind.endsWith("history");
-    return Object.assign(box, { index: state.index, dot, canBeEntered });
   }
-}
 
-function historyRow({ tick, source, target, note, cause }) {
-  const what = note ?? `${source ?? ""} → ${target}`;
-  return element("tr", "", ...[tick, what, cause].map((text) => element("td", "", text)));
-}
+  showActor(frame) {
+    const { actor } = frame;
+    const can = (name) => frame.commands.includes(name) && !actor.ended && !frame.past;
+    const facts = [!actor.name.startsWith(`${actor.chart} `) && actor.chart, ...actor.tags, actor.animation && `playing ${actor.animation}`];
+    const ended = { crashed: "crashed", closed: null }[actor.ended];
+    Object.assign($("title"), { textContent: actor.name, title: `id ${actor.id}` });
+    $("state").textContent = actor.state;
+    $("about").textContent = [ended === undefined ? actor.ended && "stopped" : ended, ...facts].filter(Boolean).join(" · ");
+    this.history.show(actor);
+    this.chart.show(frame, this.history.lit?.causes ?? []);
+    this.showWaiting(actor.waiting);
+    this.showData(actor.data, can("set"));
+    $("send").hidden = !can("send");
+    fill($("events"), Object.keys(this.chart.chart.events), (names) => names.map((name) => new Option(name)));
+  }
 
-function dataPairs(data) {
-  const short = (_, value) => (typeof value === "number" ? Number(value.toFixed(3)) || value : value);
-  const isRecord = data !== null && typeof data === "object" && !Array.isArray(data);
-  const pairs = isRecord ? Object.entries(data) : [["value", data]];
-  return pairs.map(([name, value]) => [name, JSON.stringify(value, short)]);
+  showWaiting(lines) {
+    $("waits").hidden = !lines.length;
+    fillList($("waiting"), lines.map(({ left, ...line }) => line), ({ kind, text, sender }) => {
+      const what = element("span", "", text, ...(sender ? [" from ", actorLink(sender)] : []));
+      return element("li", "", element("small", "", kind), what, element("span", "left"));
+    });
+    lines.forEach(({ left }, i) => ($("waiting").children[i].lastChild.textContent = left));
+  }
+
+  showData(fields, canSet) {
+    $("editable").hidden = !canSet || !fields.length;
+    if (!canSet) $("edit").hidden = true;
+    fill($("data"), fields.map(({ name }) => [name, ""]), definitions);
+    fields.forEach(({ name, text, exact, actor }, i) => {
+      const value = $("data").children[i].lastChild;
+      const isEditable = canSet && exact !== undefined;
+      const edit = () => {
+        [$("editing").textContent, $("value").value, $("edit").hidden] = [name, exact, false];
+        $("value").select();
+      };
+      value.classList.toggle("editable", isEditable);
+      value.parentNode.onclick = isEditable ? edit : null;
+      fill(value, [text, actor], () => [actor ? actorLink(actor) : text]);
+    });
+  }
 }

@@ -19,6 +19,36 @@ function fill(parent, value, build) {
   }
 }
 
+// For a list that changes often: an item that stays keeps its element, so a click on it is not lost.
+function fillList(parent, items, build) {
+  const old = new Map([...parent.children].map((child) => [child.itemKey, child]));
+  const children = items.map((item) => {
+    const itemKey = JSON.stringify(item);
+    const child = old.get(itemKey) ?? Object.assign(build(item), { itemKey });
+    old.delete(itemKey);
+    return child;
+  });
+  for (const child of [...parent.children]) if (!children.includes(child)) child.remove();
+  children.forEach((child, i) => parent.children[i] === child || parent.insertBefore(child, parent.children[i] ?? null));
+}
+
+function button(className, title, action, ...children) {
+  const onclick = (event) => {
+    event.stopPropagation();
+    action();
+  };
+  return Object.assign(element("button", className, ...children), { type: "button", title, onclick });
+}
+
+const actorLink = ({ id, name }) => button("link", `Show ${name}`, () => choose(id), name);
+
+function say(text, isProblem = false) {
+  const [shown, other] = isProblem ? [$("problem"), $("outcome")] : [$("outcome"), $("problem")];
+  [shown.textContent, shown.hidden, other.hidden] = [text, false, true];
+  clearTimeout(say.timer);
+  say.timer = setTimeout(() => (shown.hidden = true), 6000);
+}
+
 function definitions(pairs) {
   return pairs.map(([name, value]) =>
     element("div", "", element("dt", "", name), element("dd", "", value)));
@@ -32,13 +62,10 @@ function unpack(text, Numbers = Float32Array) {
 }
 
 const PALETTE = ["#6cb6ff", "#ffb454", "#5fd4a2", "#ff6b72", "#c79bff", "#f2e86d", "#58d6e6", "#ff9ad5"];
-const colors = new Map();
 
+// The server numbers the states. An actor that has yet to start has none.
 function colorOf(state) {
-  if (!colors.has(state)) {
-    colors.set(state, PALETTE[colors.size] ?? `hsl(${(colors.size * 137.5) % 360} 55% 62%)`);
-  }
-  return colors.get(state);
+  return state === undefined ? "#8d9ab1" : (PALETTE[state] ?? `hsl(${(state * 137.5) % 360} 55% 62%)`);
 }
 
 function traceCircle(pen, x, y, radius) {

@@ -6,9 +6,13 @@ class Trends {
   samples = [];
 
   add(sample) {
-    // A replay may have jumped back.
-    while (this.samples.length && this.samples.at(-1).tick >= sample.tick) this.samples.pop();
-    this.samples.push(sample);
+    this.shownTick = sample.tick;
+    const before = this.samples.findLastIndex(({ tick }) => tick <= sample.tick);
+    const known = this.samples[before];
+    // A tick of the past is not timed again.
+    const timing = sample.isPast ? { work: known?.work ?? 0, lag: known?.lag ?? 0 } : {};
+    if (known?.tick === sample.tick) this.samples[before] = { ...sample, ...timing };
+    else this.samples.splice(before + 1, 0, { ...sample, ...timing });
     if (this.samples.length > MOST_SAMPLES) this.thin();
   }
 
@@ -41,20 +45,26 @@ class Trends {
       pen.beginPath();
       this.samples.forEach((sample, i) => pen.lineTo(x(sample.tick), y(values[i])));
     };
-    return { pen, trace, floor: () => [last, first].forEach((tick) => pen.lineTo(x(tick), y(0))) };
+    const floor = () => [last, first].forEach((tick) => pen.lineTo(x(tick), y(0)));
+    const markTick = () => {
+      pen.fillStyle = "#fff";
+      if (this.shownTick < last) pen.fillRect(x(this.shownTick), y(highest), 1, y(0) - y(highest));
+    };
+    return { pen, trace, floor, markTick };
   }
 
   drawCounts(canvas) {
-    const tops = this.samples.map((sample) => sample.total);
-    const { pen, trace, floor } = this.axes(canvas, 2 * Math.ceil(Math.max(1, ...tops) / 2));
-    for (const [state, color] of [...colors].reverse()) {
-      if (!this.samples.some((sample) => sample.counts.has(state))) continue;
+    const tops = this.samples.map(({ counts }) => counts.reduce((sum, count) => sum + count, 0));
+    const { pen, trace, floor, markTick } = this.axes(canvas, 2 * Math.ceil(Math.max(1, ...tops) / 2));
+    for (let state = Math.max(...this.samples.map(({ counts }) => counts.length)) - 1; state >= 0; state--) {
+      if (!this.samples.some(({ counts }) => counts[state])) continue;
       trace(tops);
       floor();
-      pen.fillStyle = color;
+      pen.fillStyle = colorOf(state);
       pen.fill();
-      this.samples.forEach((sample, i) => (tops[i] -= sample.counts.get(state) ?? 0));
+      this.samples.forEach((sample, i) => (tops[i] -= sample.counts[state] ?? 0));
     }
+    markTick();
   }
 
   drawTiming(canvas) {

@@ -74,6 +74,11 @@ class GridGround extends Ground {
     pen.strokeRect(...this.box(cell, view));
   }
 
+  shade(pen, cell, view) {
+    const [left, top, side] = this.box(cell, view);
+    drawTile(pen, left + side / 2, top + side / 2, side);
+  }
+
   draw(pen, view) {
     const { left, top, scale } = view;
     const whole = [left, top, this.size[0] * scale, this.size[1] * scale];
@@ -128,6 +133,10 @@ class NetworkGround extends Ground {
   outline(pen, node, view) {
     traceCircle(pen, ...this.point(node, view), view.scale / 2);
     pen.stroke();
+  }
+
+  shade(pen, node, view) {
+    drawDot(pen, ...this.point(node, view), view.scale * 0.8);
   }
 
   draw(pen, view) {

@@ -1,5 +1,7 @@
 // The actors in space, over the world's map if it has one. Those without a position stand in rows at the bottom.
 
+const MARKS = { sight: "#ffffff1c", path: "#ffe14d", trail: "#aab5c9" };
+
 class ActorMap {
   constructor(canvas, onPick) {
     this.canvas = canvas;
@@ -120,11 +122,12 @@ class ActorMap {
   }
 
   draw(scene) {
-    const { crowd, states, radii, cover, wrap, chosen } = (this.latest = scene);
+    const { crowd, states, radii, cover, wrap, chosen, actor, trail } = (this.latest = scene);
     const { pen, width, height } = surface(this.canvas);
     this.place(crowd, this.ground?.size ?? wrap, width, height);
     const { ground, points, view } = this;
     ground?.draw(pen, view);
+    if (actor?.spot) this.drawWhereabouts(pen, actor, trail, ground?.size ?? wrap);
 
     const count = crowd.length / 3;
     const usual = Math.max(1.2, Math.min(6, 0.2 * this.zoom * Math.sqrt((width * height) / count)));
@@ -132,12 +135,14 @@ class ActorMap {
     const radiusOf = (i) => (onGround(i) ? Math.max(radii[i] * view.scale, usual / 2) : usual);
     // Actors that fill a grid are drawn as tiles, unless those would hide a layer.
     const tiled = cover >= 0.5 && ground?.shown === -1;
-    const members = states.map(() => []);
-    for (let i = 0; i < count; i++) members[crowd[3 * i + 2]].push(i);
-    const background = tiled && cover >= 1 && this.chooseBackground(states, members, count);
+    // Several kinds may have one color.
+    const shown = [...new Set(states)];
+    const [members, groups] = [shown.map(() => []), states.map((state) => shown.indexOf(state))];
+    for (let i = 0; i < count; i++) members[groups[crowd[3 * i + 2]]].push(i);
+    const background = tiled && cover >= 1 ? this.chooseBackground(shown, members, count) : null;
     members.forEach((indices, state) => {
-      pen.fillStyle = colorOf(states[state]);
-      pen.globalAlpha = states[state] === background ? 0.15 : 1;
+      pen.fillStyle = colorOf(shown[state]);
+      pen.globalAlpha = shown[state] === background ? 0.15 : 1;
       for (const i of indices) {
         if (tiled && onGround(i)) drawTile(pen, points[2 * i], points[2 * i + 1], view.scale);
         else drawDot(pen, points[2 * i], points[2 * i + 1], radiusOf(i));
@@ -151,8 +156,48 @@ class ActorMap {
       pen.lineWidth = 2;
       traceCircle(pen, points[2 * chosen], points[2 * chosen + 1], radiusOf(chosen) + 5);
       pen.stroke();
+    } else if (actor?.spot) {
+      drawCross(pen, ...this.onCanvas(actor.spot));
     }
   }
+
+  onCanvas([x, y]) {
+    const { left, top, scale } = this.view;
+    return [left + x * scale, top + y * scale];
+  }
+
+  // What the chosen actor can see, where it has been, and where it is going.
+  drawWhereabouts(pen, { spot, sight, radius, path }, trail, size) {
+    pen.fillStyle = MARKS.sight;
+    for (const cell of sight ?? []) this.ground?.shade(pen, cell, this.view);
+    if (radius) {
+      traceCircle(pen, ...this.onCanvas(spot), radius * this.view.scale);
+      pen.fill();
+    }
+    // A step over the edge of a torus is left out.
+    const wraps = (a, b) => size && !this.ground?.nodes && [0, 1].some((axis) => Math.abs(a[axis] - b[axis]) > size[axis] / 2);
+    for (const [points, strokeStyle, dashes] of [[trail, MARKS.trail, [2, 3]], [path ?? [], MARKS.path, []]]) {
+      Object.assign(pen, { strokeStyle, lineWidth: 2, lineJoin: "round" });
+      pen.setLineDash(dashes);
+      pen.beginPath();
+      points.forEach((point, i) => pen[i && wraps(point, points[i - 1]) ? "moveTo" : "lineTo"](...this.onCanvas(point)));
+      pen.stroke();
+    }
+    if (path?.length) {
+      traceCircle(pen, ...this.onCanvas(path.at(-1)), 3);
+      pen.stroke();
+    }
+  }
+}
+
+function drawCross(pen, x, y) {
+  pen.lineWidth = 2.5;
+  pen.beginPath();
+  for (const side of [-6, 6]) {
+    pen.moveTo(x - 6, y - side);
+    pen.lineTo(x + 6, y + side);
+  }
+  pen.stroke();
 }
 
 function drawDot(pen, x, y, radius) {

@@ -1,0 +1,100 @@
+"""A chart as the page is sent it: its outline, its events, and its arrows where Graphviz is there.
+
+The diagram has only names and triggers, so that it can be read in a narrow panel. It is laid out
+in another process, which a thread waits for, so the world does not.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import secrets
+import textwrap
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..diagrams.captions import key_text, trigger_text
+from ..diagrams.graph import Arrow, Box, Graph
+from ..diagrams.pictures import lay_out
+from ..errors import ChartError
+from .events import blank_fields, sendable_events
+from .outline import outline, row_id
+
+if TYPE_CHECKING:
+    from ..chart.plan import Node, Plan, Row
+
+_WIDTH = 16
+_MOST_ARROWS = 200
+
+
+class ChartPart:
+    def __init__(self, plan: Plan) -> None:
+        rows = [row for node in plan.nodes for row in node.rows]
+        events = sendable_events(plan)
+        self.content: dict[str, Any] = {
+            "key": secrets.token_hex(8),
+            "outline": outline(plan.nodes[0]),
+            "events": {name: blank_fields(event) for name, event in events.items()},
+            # As Graphviz titles an edge.
+            "arrows": {row_id(row): ["->".join(ends) for ends in _ends(row)] for row in rows},
+        }
+        graph = _graph(plan, rows)
+        if importlib.util.find_spec("pygraphviz") is None:
+            self.content["note"] = "With the 'draw' extra, the chart is drawn with its arrows."
+        elif len(graph.arrows) > _MOST_ARROWS:
+            self.content["note"] = f"With over {_MOST_ARROWS} arrows, the chart is not drawn."
+        else:
+            self.content["note"] = "Drawing the chart\N{HORIZONTAL ELLIPSIS}"
+            threading.Thread(target=self._draw, args=(plan, graph), daemon=True).start()
+
+    def _draw(self, plan: Plan, graph: Graph) -> None:
+        try:
+            drawn = {"svg": lay_out(plan.chart, graph, "svg").decode(), "note": ""}
+        except (ChartError, ImportError, OSError) as error:
+            drawn = {"note": str(error)}
+        self.content = self.content | drawn | {"key": secrets.token_hex(8)}
+
+
+@functools.lru_cache(maxsize=64)
+def chart_part(plan: Plan) -> ChartPart:
+    return ChartPart(plan)
+
+
+def _graph(plan: Plan, rows: list[Row]) -> Graph:
+    """With one arrow between two boxes, however many rows it stands for."""
+    labels: dict[tuple[str, str], list[str]] = {}
+    for row in rows:
+        text = _printable("" if row.is_exit else trigger_text(row))
+        for ends in _ends(row):
+            labels.setdefault(ends, []).extend(textwrap.wrap(text, _WIDTH, max_lines=3))
+    used = {end for ends in labels for end in ends}
+    arrows = tuple(Arrow(*ends, tuple(lines)) for ends, lines in labels.items())
+    return Graph(_box(plan.nodes[0], used), arrows)
+
+
+def _box(node: Node, used: set[str]) -> Box:
+    children = [_box(child, used) for child in (*node.children, *node.histories)]
+    for marker in ("any", "previous", "resume"):
+        if (name := f"{marker}{node.index}") in used:
+            children.append(Box(name, None, marker, "marker"))
+    key = node.key if node.scope is None else node.aliases[node.scope]
+    title = _printable(key_text(key) if node.parent else node.plan.name)
+    kind: Any = "history" if node.history else "final" if node.final else "state"
+    initial = () if node.parallel else tuple(f"s{child.index}" for child in node.initial)
+    kind = "parallel" if node.parallel else kind
+    return Box(f"s{node.index}", node.key, title, kind, (), tuple(children), initial)
+
+
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _ends(row: Row) -> Iterator[tuple[str, str]]:
+    source = f"any{row.source.index}" if row.wildcard else f"s{row.source.index}"
+    chart = 0 if row.scope is None else row.scope.index
+    for choice in row.choices:
+        if choice.targets is None:
+            yield source, f"{'resume' if choice.resumes else 'previous'}{chart}"
+        for target in choice.targets or ():
+            yield source, f"s{target.index}"

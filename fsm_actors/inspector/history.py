@@ -1,0 +1,348 @@
+"""What each actor has lately done, and why.
+
+Every actor of an inspected world has a `Diary` as its machine's witness. Entries never change, and
+a diary keeps them in tuples, so each fork can cheaply have a copy of the whole `History`.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from types import CodeType
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import attrs
+
+from ..chart.events import Blocked, Down, Taken
+from ..diagrams.captions import value_text
+from ..machine.records import Cause
+from .portrait import describe_state
+from .tracebacks import is_users, traceback_text
+from .values import brief, fields_of
+
+if TYPE_CHECKING:
+    from ..chart.configuration import Dispatch
+    from ..chart.ids import ActorId
+    from ..chart.plan import Node, Row
+    from ..chart.routes import Route
+    from ..engine.actor import Actor
+    from ..engine.engine import Engine
+
+KEPT = 20  # of an actor's transitions, and again of its other entries
+STOPPED_KEPT = 1000
+_LONGEST_COMPARED = 64
+_NUMBERS = (int, float, bool)
+
+Kind = Literal["start", "row", "request", "unhandled", "set", "crashed", "stopped"]
+Via = Literal["mail", "outside", "raised", "scheduled", "postponed", "map", "watch"]
+
+
+class Heard(NamedTuple):
+    """An event, and how it came."""
+
+    event: object
+    via: Via
+    sender: ActorId | None
+
+
+class Request(NamedTuple):
+    """A call of `me.change_state`."""
+
+    hook: str | None
+    node: Node
+    code: CodeType | None  # None in a chart file
+    line: int
+
+
+class Refusal(NamedTuple):
+    """A row that was for the event, and did not take it."""
+
+    row: Row
+    opens_in: float
+    seen: tuple[tuple[str, object], ...]
+
+
+class Crash(NamedTuple):
+    summary: str
+    traceback: str
+    state: dict[str, Any]  # the actor as it was
+
+
+@attrs.define(eq=False, weakref_slot=False)
+class Entry:
+    serial: int
+    tick: int
+    kind: Kind
+    heard: Heard | None = None  # the event that was being handled
+    row: Row | None = None
+    route: Route | None = None
+    seen: tuple[tuple[str, object], ...] = ()  # the fields that the row's condition names
+    changes: tuple[tuple[str, object, object], ...] = ()  # of the data: name, before and after
+    detail: Any = None  # a Request, Refusals, a Crash, who spawned it, or why it stopped
+    count: int = 1  # how many times in a row a timer has done this
+
+
+class Pages(NamedTuple):
+    """All that a diary holds between two steps."""
+
+    moves: tuple[Entry, ...] = ()
+    others: tuple[Entry, ...] = ()  # apart, so that chatter does not push the transitions out
+    radius: float = 0  # the furthest that it has looked
+    goal: object = None  # the cell that it has asked the way to, since its last transition
+
+
+class Diary:
+    __slots__ = (
+        "_asked",
+        "_before",
+        "_heard",
+        "_history",
+        "_request",
+        "_rows",
+        "_way",
+        "actor",
+        "goal",
+        "moves",
+        "others",
+        "radius",
+    )
+
+    def __init__(self, history: History, actor: Actor, pages: Pages) -> None:
+        self.actor = actor
+        self.moves, self.others, self.radius, self.goal = pages
+        self._history = history
+        self._heard: Heard | None = None
+        self._request: tuple[Request, Row | None] | None = None
+        # That of the step in progress, whose hooks may ask again.
+        self._asked: tuple[Request, Row | None] | None = None
+        self._rows: Sequence[Row | None] = ()
+        self._before: dict[str, Any] = {}
+        self._way: object = None  # the goal as that step began
+
+    def pages(self) -> Pages:
+        return Pages(self.moves, self.others, self.radius, self.goal)
+
+    def entries(self) -> list[Entry]:
+        """The latest first."""
+        return sorted(self.moves + self.others, key=lambda entry: -entry.serial)
+
+    # What the machine tells.
+
+    def hear(self, how: Literal["sent", "raised", "released"]) -> None:
+        machine = self.actor.instance
+        in_round = self._history.engine.inbox.in_round
+        event, sender = machine.event, machine.sender
+        via: Via
+        if how == "raised":
+            via, sender = "raised", None
+        elif how == "released":
+            via = "postponed"
+        elif isinstance(event, Down) and not in_round:
+            via = "watch"
+        elif isinstance(event, Blocked | Taken) and sender == self.actor.id:
+            via, sender = "map", None
+        else:
+            via = "mail" if sender is not None else "outside" if in_round else "scheduled"
+        self._heard = Heard(event, via, sender)
+
+    def begin(self, rows: Sequence[Row | None]) -> None:
+        self._rows, self._before = rows, _snapshot(self.actor.instance.me.data)
+        self._asked, self._way = self._request, self.goal
+
+    def end(self, routes: Sequence[Route | None], cause: object) -> None:
+        rows, before = self._rows, self._before
+        self._rows, self._before = (), {}
+        changes = _changes(before, fields_of(self.actor.instance.me.data))
+        for row, route in zip(rows, routes, strict=True):
+            entry = self._entry("row", row, route)
+            entry.changes, changes = changes, ()
+            if row is not None:
+                entry.seen = _seen_by(row, before)
+            elif cause is Cause.START:
+                entry.kind, entry.heard, entry.detail = "start", None, self.actor.parent
+            else:
+                entry.kind = "request"
+                entry.detail, entry.row = self._asked or (None, None)
+            if route is not None:
+                self._history.entered.append((self.actor, route))
+                if self.goal is self._way:
+                    self.goal = None
+            self._add(entry)
+
+    def request(self) -> None:
+        machine, frame = self.actor.instance, inspect.currentframe()
+        caller = frame and frame.f_back and frame.f_back.f_back
+        code = caller.f_code if caller and is_users(caller.f_code.co_filename) else None
+        node = machine.visit.node
+        rows = (row for row in self._rows if row and row.source.bit & node.line)
+        request = Request(machine.hook, node, code, caller.f_lineno if caller else 0)
+        self._request = request, next(rows, None) if machine.hook == "do" else None
+
+    def refuse(self, dispatch: Dispatch) -> None:
+        machine = self.actor.instance
+        fields = fields_of(machine.me.data)
+        entry = self._entry("unhandled")
+        entry.detail = (
+            machine.config,
+            [
+                Refusal(row, machine.opens_at(row) - machine.now, _seen_by(row, fields))
+                for row, _, _ in dispatch.reactions + dispatch.rows
+            ],
+        )
+        self._add(entry)
+
+    def assign(self, before: Mapping[str, object]) -> None:
+        entry = self._entry("set")
+        entry.changes = _changes(before, fields_of(self.actor.instance.me.data))
+        self._add(entry)
+
+    def look(self, radius: float) -> None:
+        if radius > self.radius:
+            self.radius = radius
+
+    def head_for(self, cell: object) -> None:
+        self.goal = cell
+
+    def fail(self, error: Exception) -> None:
+        entry = self._entry("crashed", next(iter(self._rows), None))
+        entry.detail = Crash(brief(error), traceback_text(error), describe_state(self.actor))
+        self._rows, self._before = (), {}
+        self._add(entry)
+
+    def stop(self) -> None:
+        if (reason := self.actor.instance.reason) != "closed":
+            entry = self._entry("stopped")
+            entry.heard, entry.detail = None, reason
+            self._add(entry)
+        self._history.note_stop(self)
+
+    # Keeping it.
+
+    def _entry(self, kind: Kind, row: Row | None = None, route: Route | None = None) -> Entry:
+        history, heard = self._history, self._heard
+        history.serial += 1
+        if heard is not None and heard.event is not self.actor.instance.event:
+            heard = self._heard = None
+        return Entry(history.serial, history.engine.time.started, kind, heard, row, route)
+
+    def _add(self, entry: Entry) -> None:
+        if entry.route is not None or entry.kind in ("crashed", "stopped"):
+            self.moves = (*self.moves[1 - KEPT :], entry)
+            return
+        others = self.others
+        if entry.kind == "row" and entry.heard is None:
+            # A timer that stays is told once for each state that it rings in.
+            since = self.moves[-1].serial if self.moves else 0
+            for place, old in enumerate(others):
+                if old.row is entry.row and old.serial > since and old.heard is None:
+                    entry.count += old.count
+                    others = others[:place] + others[place + 1 :]
+                    break
+        self.others = (*others[1 - KEPT :], entry)
+
+
+class Copy(NamedTuple):
+    """A history as it was between two ticks."""
+
+    since: int
+    serial: int
+    pages: dict[ActorId, Pages]
+    stopped: dict[ActorId, Diary]
+
+
+class History:
+    def __init__(
+        self, engine: Engine, copy: Copy | None = None, on_close: Callable[[], None] | None = None
+    ) -> None:
+        self.engine = engine
+        self.since, self.serial, pages, stopped = copy or Copy(engine.time.tick, 0, {}, {})
+        self.stopped = dict(stopped)  # oldest first
+        self.survivors: dict[ActorId, Diary] = {}  # those that ran until the world closed
+        self.entered: list[tuple[Actor, Route]] = []  # for its owner to read and clear
+        self._on_close = on_close
+        blank = Pages()
+        engine.witness_for = lambda actor: Diary(self, actor, blank)
+        for who, actor in engine.actors.items():
+            actor.instance.report_to(Diary(self, actor, pages.get(who, blank)))
+
+    def close(self) -> None:
+        self.engine.witness_for = None
+        for actor in self.engine.actors.values():
+            actor.instance.report_to(None)
+        # A ref to a stopped actor would otherwise keep all of this.
+        for diary in (*self.stopped.values(), *self.survivors.values()):
+            diary.actor.instance.report_to(None)
+        self.stopped, self.survivors = {}, {}
+
+    def copy(self) -> Copy:
+        pages = {who: diary.pages() for who in self.engine.actors if (diary := self.find(who))}
+        return Copy(self.since, self.serial, pages, self.stopped.copy())
+
+    def running(self) -> list[Actor]:
+        return [*(d.actor for d in self.survivors.values()), *self.engine.actors.values()]
+
+    def find(self, who: ActorId) -> Diary | None:
+        """Also that of an actor that stopped lately."""
+        if (actor := self.engine.actors.get(who)) is None:
+            return self.stopped.get(who) or self.survivors.get(who)
+        witness = actor.instance.witness
+        return witness if isinstance(witness, Diary) else Diary(self, actor, Pages())
+
+    def note_stop(self, diary: Diary) -> None:
+        actor = diary.actor
+        actor.instance.report_to(None)
+        if actor.instance.reason == "closed":
+            self.survivors[actor.id] = diary
+            if self._on_close is not None:
+                self._on_close()
+        else:
+            self.stopped[actor.id] = diary
+            if len(self.stopped) > STOPPED_KEPT:
+                del self.stopped[next(iter(self.stopped))]
+
+
+def _snapshot(data: object) -> dict[str, Any]:
+    """Deep enough to show an item put into a bag."""
+    fields = fields_of(data)
+    for name, value in fields.items():
+        if type(value) in (list, dict, set) and len(value) <= _LONGEST_COMPARED:
+            fields[name] = value.copy()
+    return fields
+
+
+def _changes(
+    before: Mapping[str, object], after: Mapping[str, object]
+) -> tuple[tuple[str, object, object], ...]:
+    return tuple(
+        (name, _kept(old), _kept(new))
+        for name, old in before.items()
+        if (new := after.get(name)) is not old and _differ(old, new)
+    )
+
+
+def _differ(old: object, new: object) -> bool:
+    try:
+        return bool(old != new)
+    except Exception:  # as for NumPy's arrays; no hook may fail because it is watched
+        return True
+
+
+def _kept(value: object) -> object:
+    """Nothing large is kept alive, and nothing that may change."""
+    return value if type(value) in _NUMBERS else brief(value)
+
+
+def _seen_by(row: Row, fields: Mapping[str, object]) -> tuple[tuple[str, object], ...]:
+    if row.when is None:
+        return ()
+    return tuple((name, _kept(fields[name])) for name in _names_in(row) if name in fields)
+
+
+@functools.lru_cache(maxsize=1024)
+def _names_in(row: Row) -> tuple[str, ...]:
+    code = getattr(row.when, "__code__", None)
+    is_python = isinstance(code, CodeType) and is_users(code.co_filename)
+    names = code.co_names if code and is_python else re.findall(r"\w+", value_text(row.when))
+    return tuple(dict.fromkeys(names))

@@ -1,0 +1,85 @@
+// What the chosen actor did, and why. The causes of one entry are lit in its chart.
+
+class HistoryList {
+  // The keys of entries differ between a world and its forks.
+  static nameOf = (entry) => `${entry.tick} ${entry.what}`;
+
+  show(actor) {
+    if (actor.id !== this.actor?.id) {
+      this.picked = this.pointed = null;
+      $("history").scrollTop = 0;
+    }
+    this.actor = actor;
+    $("since").textContent = `since tick ${actor.since}`;
+    fillList($("history"), actor.history.map(({ key, coming, ...entry }) => entry), (entry) => this.item(entry));
+    const { lit } = this;
+    actor.history.forEach((entry, i) => {
+      const { classList } = $("history").children[i];
+      classList.toggle("coming", Boolean(entry.coming));
+      classList.toggle("lit", entry === lit);
+    });
+    this.follow();
+  }
+
+  // Unless the user points at one or has picked one, the latest that is more than routine.
+  get lit() {
+    const { history } = this.actor;
+    const named = (name) => history.find((entry) => HistoryList.nameOf(entry) === name);
+    const done = history.filter((entry) => !entry.coming);
+    return named(this.pointed) ?? named(this.picked) ?? done.find(({ kind }) => !["row", "stopped", "set"].includes(kind));
+  }
+
+  // Keeps the border between the past and what is to come in sight, when that moves.
+  follow() {
+    const list = $("history");
+    const next = [...list.querySelectorAll(".coming")].at(-1);
+    if (next !== this.next && next) scrollWithin(list, next);
+    this.next = next;
+  }
+
+  item(entry) {
+    const { tick, kind, what, count, heard, changes, causes, traceback } = entry;
+    const name = HistoryList.nameOf(entry);
+    const goBack = () => {
+      this.picked = name;
+      timeline.goBefore(tick);
+    };
+    const item = element(
+      "li",
+      kind,
+      button("tick", `Go to tick ${Math.max(0, tick - 1)}, just before this`, goBack, tick),
+      element(
+        "div",
+        "",
+        element("div", "what", element("b", "", what), element("small", "", count > 1 ? ` ${count} times` : ""), ...changes.map((text) => element("span", "change", text))),
+        ...(heard ? [heardLine(heard)] : []),
+        ...causes.map(causeLine),
+        ...(traceback ? [element("pre", "", traceback)] : []),
+      ),
+    );
+    item.onclick = () => getSelection().isCollapsed && goBack();
+    item.onpointermove = () => (this.pointed = name);
+    item.onpointerleave = () => (this.pointed = null);
+    return item;
+  }
+}
+
+function heardLine({ event, via, sender }) {
+  const from = sender ? [" from ", actorLink(sender)] : [];
+  return element("div", "heard", "on ", element("code", "", event), ...from, via && ` ${via}`);
+}
+
+function causeLine({ text, note, place, actor }) {
+  return element(
+    "div",
+    "cause",
+    element("span", "", element("span", "rule", text), " ", actor ? actorLink(actor) : (note ?? "")),
+    element("span", "place", place ?? ""),
+  );
+}
+
+// Unlike scrollIntoView, it leaves the rest of the page where it is.
+function scrollWithin(list, child) {
+  const [outer, inner] = [list.getBoundingClientRect(), child.getBoundingClientRect()];
+  if (inner.top < outer.top || inner.bottom > outer.bottom) list.scrollTop += inner.top - outer.top - outer.height / 3;
+}

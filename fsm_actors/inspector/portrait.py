@@ -1,0 +1,102 @@
+"""An actor as it is at one moment: its states, its data, and all that it is waiting for."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..diagrams.captions import key_text
+from ..machine.leaving import suspensions_under
+from ..machine.postponing import postponed_letters
+from .outline import row_id, row_text
+from .values import brief, describe_data, short_id
+
+if TYPE_CHECKING:
+    from ..chart.plan import Row
+    from ..engine.actor import Actor
+    from ..machine.instance import Visit
+
+Line = dict[str, Any]
+
+_MOST_OF_A_KIND = 8
+
+
+def name_of(actor: Actor) -> str:
+    return actor.name or f"{actor.plan.name} {short_id(actor.id)}"
+
+
+def describe_state(actor: Actor) -> dict[str, Any]:
+    machine = actor.instance
+    aside = [visit for each in suspensions_under(machine.visits) for visit in each.visits]
+    return {
+        "animation": machine.animation,
+        "active": [node.index for node in machine.config.nodes[1:]],
+        "suspended": [visit.node.index for visit in aside],
+        "state": state_text(actor),
+        "data": describe_data(machine.me.data),
+        "waiting": list(_waiting(actor)) if machine.alive else [],
+    }
+
+
+def state_text(actor: Actor) -> str:
+    return " + ".join(key_text(leaf.key) for leaf in actor.instance.config.leaves)
+
+
+def _waiting(actor: Actor) -> Iterator[Line]:
+    machine = actor.instance
+    now = max(machine.now, actor.world.time.now)  # A sleeper's own time is stale.
+    active = [visit for visit in machine.visits if visit is not None]
+    yield from _some("mail", _mail(actor))
+    for visit in active:
+        yield from _timers("timer", visit, now)
+    scheduled = machine.scheduled or ()
+    yield from _some("scheduled", (_line(brief(s.event), s.due - now) for s in scheduled))
+    yield from _some(
+        "postponed",
+        (
+            _line(f"{brief(letter.event)}, until {key_text(holder.node.key)} is left")
+            for letter, holder in postponed_letters(machine)
+        ),
+    )
+    for suspension in suspensions_under(active):
+        leaves = [visit.node for visit in suspension.visits if not visit.node.children]
+        by = "" if suspension.holder is None else f", by {key_text(suspension.holder.key)}"
+        yield _line(" + ".join(key_text(leaf.key) for leaf in leaves) + by) | {"kind": "suspended"}
+        for visit in suspension.visits:
+            yield from _timers("stopped timer", visit, 0)  # Its times count from the resuming.
+            yield from _some("held", (_line(brief(event)) for event in visit.held or ()))
+    rows = {row.number: row for node in machine.plan.nodes for row in node.rows}
+    for number, until in (machine.cooldowns or {}).items():
+        if until > now:
+            yield _line(row_text(rows[number]), until - now, rows[number]) | {"kind": "cooldown"}
+    owners = (machine.tasks or {}).values()
+    yield from _some(
+        "task", (_line(f"of {key_text(n.key)}" if n.parent else "of the actor") for n in owners)
+    )
+
+
+def _mail(actor: Actor) -> Iterator[Line]:
+    for sender, to, event in actor.world.mail.waiting():
+        if event is not None and to in (actor.id, actor.name):
+            yield _line(brief(event)) | {"sender": None if sender == actor.id else sender}
+
+
+def _timers(kind: str, visit: Visit, now: float) -> Iterator[Line]:
+    dues = [*visit.deadlines, *(clock.due for clock in visit.clocks)]
+    for row, due in zip([*visit.node.timers, *visit.node.clocks], dues, strict=False):
+        if now < due < math.inf:
+            yield _line(row_text(row), due - now, row) | {"kind": kind}
+
+
+def _some(kind: str, lines: Iterator[Line]) -> Iterator[Line]:
+    for line in itertools.islice(lines, _MOST_OF_A_KIND):
+        yield line | {"kind": kind}
+    if more := sum(1 for _ in lines):
+        yield _line(f"and {more:,} more") | {"kind": kind}
+
+
+def _line(text: str, left: float | None = None, row: Row | None = None) -> Line:
+    seconds = "" if left is None else "never" if left == math.inf else f"{max(left, 0):.2f} s"
+    return {"text": text, "left": seconds, "row": row and row_id(row)}

@@ -1,0 +1,81 @@
+"""Actors' data and events as text for the page."""
+
+from __future__ import annotations
+
+import functools
+import json
+import math
+import reprlib
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any
+
+from ..chart.ids import ActorId, is_child
+from ..storage.layout import field_names
+from ..storage.readable import readable
+
+_LONGEST_TEXT = 2000
+_MOST_FIELDS = 200
+
+_brief = reprlib.Repr()
+_brief.maxother = _brief.maxstring = 160
+
+
+def fields_of(data: object) -> dict[str, Any]:
+    """Its fields by name. Data that has none, such as a list, gives none."""
+    cls: type = type(data)
+    if (names := _names_in(cls)) is not None:
+        return {name: getattr(data, name, None) for name in names}
+    own = data if isinstance(data, Mapping) else getattr(data, "__dict__", {})
+    return {str(name): value for name, value in own.items()} if len(own) <= _MOST_FIELDS else {}
+
+
+@functools.lru_cache(maxsize=256)
+def _names_in(cls: type) -> tuple[str, ...] | None:
+    return field_names(cls) or getattr(cls, "_fields", None)
+
+
+def brief(value: object) -> str:
+    """As Python writes it, but short."""
+    if type(value) is float:
+        return repr(_rounded(value))
+    if type(value) is ActorId:
+        return short_id(value)
+    return value.name if isinstance(value, Enum) else _brief.repr(value)
+
+
+def short_id(who: ActorId) -> str:
+    return f"\N{HORIZONTAL ELLIPSIS}{str(who)[-4:]}" if is_child(who) else str(who)
+
+
+def describe_data(data: object) -> list[dict[str, Any]]:
+    """Each field's `text` to read, and its `exact` text to edit, unless that is too long."""
+    fields = fields_of(data)
+    if not fields and data is not None:
+        return [{"name": "value", "text": _as_json(data, _rounded)[:_LONGEST_TEXT]}]
+    return [{"name": name} | _describe_value(value) for name, value in fields.items()]
+
+
+def _describe_value(value: object) -> dict[str, Any]:
+    text = _as_json(value, _rounded)
+    if len(text) > _LONGEST_TEXT:
+        return {"text": text[:_LONGEST_TEXT] + "\N{HORIZONTAL ELLIPSIS}"}
+    described = {"text": text, "exact": _as_json(value, _exact)}
+    if type(value) is ActorId:
+        described |= {"text": short_id(value), "actor": value}
+    return described
+
+
+def _as_json(value: object, adapt: Any) -> str:
+    """But with Infinity and NaN, which JSON lacks."""
+    return json.dumps(readable(value, adapt), ensure_ascii=False)
+
+
+def _exact(value: object) -> object:
+    return str(value) if type(value) is ActorId else value
+
+
+def _rounded(value: object) -> object:
+    if type(value) is float and math.isfinite(value):
+        return round(value, 3) or float(f"{value:.3g}")
+    return _exact(value)

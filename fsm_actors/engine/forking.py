@@ -6,7 +6,7 @@ is described or encoded on the way, so data that could not be saved can still be
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -15,7 +15,6 @@ from ..machine.randomness import Stream, choose_seed
 from .collector import collector_paused
 from .copier import Copier
 from .engine import Engine
-from .inbox import Command
 from .options import check_params
 from .restoring import add_departed
 
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from .views import Updates
 
 
+@collector_paused()
 def fork(
     origin: Engine,
     seed: int | None,
@@ -32,26 +32,26 @@ def fork(
 ) -> Engine:
     """With `seed`, every actor gets a new generator. `params` are all that the fork has."""
     assert not origin.inbox.pending
-    world = copy_world(origin, seed, params, observer, Copier())
-    world.fail_tasks("the world was forked")
+    *_, world = fork_in_steps(origin, seed, params, observer)
+    assert world is not None
     return world
 
 
-def can_copy(engine: Engine) -> bool:
-    """Of the input that waits, only a spawn has already left its mark on the world."""
-    return not engine.busy and all(i.command is not Command.START for i in engine.inbox.pending)
-
-
-@collector_paused()
-def copy_world(
+def fork_in_steps(
     origin: Engine,
     seed: int | None,
     params: Mapping[str, Any],
     observer: Callable[[Record], object] | None,
-    copier: Copier,
-) -> Engine:
-    """Without the input that waits. Its actors still wait for their tasks, which nothing runs."""
-    assert can_copy(origin)
+    copier: Copier | None = None,
+    keep_tasks: bool = False,
+) -> Iterator[Engine | None]:
+    """Yields None after each actor, and last the fork. Input that still waits is left out.
+
+    Between the steps the origin may accept input, but must not move on. With `keep_tasks`, the
+    fork's actors still wait for their tasks, whose results the caller must give them.
+    """
+    assert not origin.busy
+    running = [actor for actor in origin.actors.values() if actor.instance.alive]
     options = attrs.evolve(
         origin.options,
         seed=origin.options.seed if seed is None else choose_seed(seed),
@@ -59,7 +59,7 @@ def copy_world(
         observer=observer,
     )
     tick = origin.time.tick
-    world = Engine(options, tick, origin.spawned)
+    world = Engine(options, tick, origin.spawned - origin.inbox.count_spawns())
     world.plans.update(origin.plans)
     world.successors.update(origin.successors)
     world.counts.update(origin.counts)
@@ -77,9 +77,9 @@ def copy_world(
         )
         if actor.shown is not None:
             shown[twin] = actor.shown
-    pending = origin.views.pending
+    copier, pending = copier or Copier(), origin.views.pending
     twins: dict[Any, Any] = {}
-    for actor in origin.actors.values():
+    for actor in running:
         if seed is None:
             stream = actor.instance.stream.copy()
         else:
@@ -97,8 +97,11 @@ def copy_world(
             shown[twin] = actor.shown
         if actor in pending:
             world.views.pending[twin] = pending[actor]
+        yield None
     world.scheduler.add_copies(twins)
     world.views.show(shown)
     if world.map is not None and origin.map is not None:
         world.map.copy_from(origin.map, twins | departed)
-    return world
+    if not keep_tasks:
+        world.fail_tasks("the world was forked")
+    yield world

@@ -19,8 +19,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
+from ..engine.collector import collector_paused
 from ..engine.copier import Copier
-from ..engine.forking import can_copy, copy_world
+from ..engine.forking import fork_in_steps
 from ..engine.inbox import Assignment, Command, Input
 from ..engine.waiters import Ask
 from .history import KEPT, Copy, History
@@ -34,6 +35,7 @@ SPAN = 120  # seconds of game time
 BUDGET = 64 * 2**20  # bytes
 _SECONDS_APART = 2
 _SHARE_OF_TIME = 0.05  # that forking may take
+_MOST_AHEAD = 20  # seconds' worth of that share
 
 # What the library's own objects take, in bytes. Users' values are measured.
 _PER_FORK, _PER_ACTOR, _PER_ENTRY, _PER_INPUT = 20_000, 1800, 300, 200
@@ -59,7 +61,7 @@ class Round:
     serial: int  # of the history, before it
     total: int  # bytes, of all the rounds up to this one
     inputs: tuple[Given, ...] = ()
-    outcome: Fork | None = None  # for one that cannot be repeated, such as a reload
+    outcome: Fork | None = None  # for one that cannot be repeated, such as a reload or a move
     next: Round | None = None
 
 
@@ -74,8 +76,11 @@ class Fork(NamedTuple):
         return self.engine.time.tick
 
 
+@collector_paused()
 def _copy(engine: Engine, copier: Copier) -> Engine:
-    return copy_world(engine, None, engine.options.params, None, copier)
+    *_, twin = fork_in_steps(engine, None, engine.options.params, None, copier, keep_tasks=True)
+    assert twin is not None
+    return twin
 
 
 def _fork(history: History, after: Round, new_entries: int = 0) -> Fork:
@@ -141,8 +146,9 @@ class Past:
         if not self._needs_outcome:
             return self._fork_if_due()
         self._needs_outcome = False
-        if not can_copy(self._engine):
-            return self.forks.clear()
+        if self._due_time > time.perf_counter() + _MOST_AHEAD and not self._whole:
+            self._due_tick = 0
+            return self.forks.clear()  # Such rounds come too often. It begins again later.
         self._take_fork()
         if self.forks:
             self._last.outcome = self.forks[-1]
@@ -161,11 +167,8 @@ class Past:
         is_full = bool(self.forks) and not self._whole
         is_full = is_full and self._last.total - self.forks[-1].after.total > BUDGET / 4
         is_due = engine.time.tick >= self._due_tick and time.perf_counter() >= self._due_time
-        if (is_full or is_due or not (self.forks or self.problem)) and not engine.errors:
-            if can_copy(engine):
-                self._take_fork()
-            elif self._input_size() > BUDGET / 2:
-                self.forks.clear()
+        if (is_full or is_due) and not engine.busy and not engine.errors:
+            self._take_fork()
 
     def _take_fork(self) -> None:
         engine, began = self._engine, time.perf_counter()
@@ -186,7 +189,7 @@ class Past:
         # As far apart as lets the budget last for the span.
         seconds = max(_SECONDS_APART, 0 if self._whole else 1.5 * SPAN * fork.size / BUDGET)
         self._due_tick = fork.tick + seconds * engine.time.rate
-        self._due_time = began + (time.perf_counter() - began) / _SHARE_OF_TIME
+        self._due_time = max(self._due_time, began) + (time.perf_counter() - began) / _SHARE_OF_TIME
 
     def _give_up(self, problem: str) -> None:
         self.forks.clear()

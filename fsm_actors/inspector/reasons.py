@@ -36,6 +36,7 @@ _ENDS = {
     "finished": "in a final state",
     "stopped": "by me.stop or ref.stop",
     "crashed": "by a crash",
+    "moved": "by a move to another world",
 }
 
 

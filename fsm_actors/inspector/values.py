@@ -60,7 +60,7 @@ def _describe_value(value: object) -> dict[str, Any]:
     text = _as_json(value, _rounded)
     if len(text) > _LONGEST_TEXT:
         return {"text": text[:_LONGEST_TEXT] + "\N{HORIZONTAL ELLIPSIS}"}
-    described = {"text": text, "exact": _as_json(value, _exact)}
+    described: dict[str, Any] = {"text": text, "exact": _as_json(value, _exact)}
     if type(value) is ActorId:
         described |= {"text": short_id(value), "actor": value}
     return described

@@ -8,6 +8,7 @@ from .graph import Box, Graph
 
 _INK, _FAINT, _LIT = "#334155", "#64748b", "#fde68a"
 _FONT = 'fontname="Helvetica"'
+_TIGHT = ("  graph [pad=0.08 nodesep=0.12 ranksep=0.16]", "  node [width=0.3 height=0.28]")
 _LOOKS = {
     "state": 'fillcolor="#eff6ff"',
     "final": 'fillcolor="#f1f5f9" peripheries=2',
@@ -16,8 +17,8 @@ _LOOKS = {
 }
 
 
-def to_dot(graph: Graph, active: Collection[Key] = ()) -> str:
-    """The `active` states are lit."""
+def to_dot(graph: Graph, active: Collection[Key] = (), tight: bool = False) -> str:
+    """The `active` states are lit. A `tight` one has little space around its text."""
     groups = {box.id: box for box in graph.root.descendants() if box.children}
     inside = {name: {name, *(b.id for b in box.descendants())} for name, box in groups.items()}
 
@@ -43,6 +44,7 @@ def to_dot(graph: Graph, active: Collection[Key] = ()) -> str:
         f"  graph [labelloc=t label={_label(graph.root)}]",
         f'  node [shape=box style="rounded,filled" color="{_INK}" fontsize=12 {_FONT}]',
         f'  edge [color="{_FAINT}" fontcolor="{_INK}" arrowsize=0.8 fontsize=10 {_FONT}]',
+        *(_TIGHT if tight else ()),
         *_contents(graph.root, active, "  "),
     ]
     lines += [f"  {name} [style=invis]" for name in groups if name not in dotted]

@@ -10,7 +10,7 @@ from ..chart.events import Key
 from ..errors import ChartError
 from ..extras import import_extra
 from .dot import to_dot
-from .graph import Graph, graph_of
+from .graph import graph_of
 from .mermaid import to_mermaid
 
 FORMATS = ("mermaid", "markdown", "dot", "svg", "png")
@@ -38,15 +38,14 @@ def picture(chart: Chart[Any], kind: str, active: Collection[Key] = ()) -> bytes
         return f"```mermaid\n{to_mermaid(graph, active)}```\n".encode()
     if kind == "dot":
         return to_dot(graph, active).encode()
-    return lay_out(chart, graph, kind, active)
-
-
-def lay_out(chart: Chart[Any], graph: Graph, kind: str, active: Collection[Key] = ()) -> bytes:
-    """A graph of the chart, as SVG or PNG."""
     if len(graph.arrows) > _MOST_ARROWS:
         raise _not_laid_out(chart, f"it has over {_MOST_ARROWS:,} arrows")
+    return lay_out(chart, to_dot(graph, active).encode(), kind)
+
+
+def lay_out(chart: Chart[Any], source: bytes, kind: str) -> bytes:
+    """The chart's DOT, as SVG or PNG."""
     import_extra("pygraphviz", "draw", "Drawing SVG or PNG")
-    source = to_dot(graph, active).encode()
     # Graphviz aborts its whole process on a rare nested chart, which its other ranking can draw.
     for other_ranking in ("false", "true"):
         command = [sys.executable, "-P", "-c", _LAY_OUT, kind, other_ranking]

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..diagrams.captions import key_text, trigger_text
+from ..diagrams.dot import to_dot
 from ..diagrams.graph import Arrow, Box, Graph
 from ..diagrams.pictures import lay_out
 from ..errors import ChartError
@@ -49,8 +50,9 @@ class ChartPart:
             threading.Thread(target=self._draw, args=(plan, graph), daemon=True).start()
 
     def _draw(self, plan: Plan, graph: Graph) -> None:
+        source = to_dot(graph, tight=True).encode()
         try:
-            drawn = {"svg": lay_out(plan.chart, graph, "svg").decode(), "note": ""}
+            drawn = {"svg": lay_out(plan.chart, source, "svg").decode(), "note": ""}
         except (ChartError, ImportError, OSError) as error:
             drawn = {"note": str(error)}
         self.content = self.content | drawn | {"key": secrets.token_hex(8)}

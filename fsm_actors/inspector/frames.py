@@ -77,11 +77,13 @@ class Painter:
         ]
 
     def _whereabouts(self, diary: Diary, history: History) -> Part:
-        radius = diary.radius if math.isfinite(diary.radius) else 0
+        actor, radius = diary.actor, diary.radius if math.isfinite(diary.radius) else 0
         if history.engine.map is not None and self._feed is not None:
-            return self._feed.whereabouts(history.engine.map, diary.actor, diary.goal, radius)
-        x, y = _position(diary.actor)
-        return {"spot": [x, y], "radius": radius} if math.isfinite(x + y) else {}
+            found = self._feed.whereabouts(history.engine.map, actor, diary.goal, radius)
+        else:
+            x, y = _position(actor)
+            found = {"spot": [x, y], "radius": float(radius)} if math.isfinite(x + y) else {}
+        return {"spot": found.get("spot")} if actor.id in history.stopped else found
 
 
 def _state(leaf: Node) -> tuple[str, str, str]:
@@ -168,7 +170,12 @@ def _found(history: History, text: str) -> Part:
     ]
     running = list(map(_listed, _matching(history.running(), text)))
     exact = look_up(history, text)
-    return {"running": running, "stopped": stopped, "exact": exact and str(exact.actor.id)}
+    return {
+        "running": running,
+        "stopped": stopped,
+        "exact": exact and str(exact.actor.id),
+        "is_cut": _MOST_LISTED in (len(running), len(stopped)),
+    }
 
 
 def _matching(actors: Iterable[Actor], text: str) -> Iterator[Actor]:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 SPAN = 120  # seconds of game time
 BUDGET = 64 * 2**20  # bytes
-_SECONDS_APART = 2
+_SECONDS_APART = 1
 _SHARE_OF_TIME = 0.05  # that forking may take
 _MOST_AHEAD = 20  # seconds' worth of that share
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..chart.chart import definition_of
 from ..chart.events import matches
-from ..diagrams.captions import key_text, value_text
+from ..diagrams.captions import key_text
 from .outline import file_and_line, row_id, row_text
 from .portrait import name_of
 from .values import brief, short_id
@@ -51,9 +51,7 @@ def headline(entry: Entry) -> str:
     if (route := entry.route) is not None:
         source = "" if route.source is None else key_text(route.source)
         return f"{source} {_ARROW} {key_text(route.target.key)}".lstrip()
-    if entry.row is not None and entry.kind == "row":
-        return "stays" if entry.row.do is None else value_text(entry.row.do)
-    return entry.kind
+    return row_text(entry.row) if entry.row is not None and entry.kind == "row" else entry.kind
 
 
 def describe_entry(entry: Entry, plan: Plan, history: History) -> Words:
@@ -61,7 +59,7 @@ def describe_entry(entry: Entry, plan: Plan, history: History) -> Words:
     words: Words = {
         "key": entry.serial,
         "tick": entry.tick,
-        "kind": "move" if entry.route is not None else entry.kind,
+        "kind": "move" if entry.route else "stay" if entry.kind == "row" else entry.kind,
         "what": headline(entry),
         "count": entry.count,
         "heard": entry.heard and _describe_heard(entry.heard, history),
@@ -123,7 +121,7 @@ def _describe_request(request: Request | None, row: Row | None, plan: Plan) -> W
     if code is not None:
         cause["place"] = f"{os.path.basename(code.co_filename)}:{line}"
         if row is None or code is not getattr(row.do, "__code__", None):
-            cause["note"] = f"from {code.co_qualname}"
+            cause["note"] = f"({code.co_qualname})"
     return cause
 
 
@@ -135,7 +133,7 @@ def _describe_refusals(
     nodes = config.nodes[0].plan.nodes
     takers = [key_text(n.key) for n in nodes[1:] if any(matches(r.on, event) for r in n.rows)]
     where = " + ".join(key_text(leaf.key) for leaf in config.leaves)
-    others = f"there is in {', '.join(takers)}" if takers else "nor in any other state"
+    others = f"(only in {', '.join(takers)})" if takers else "(nor in any other state)"
     return [{"text": f"no row for it in {where}", "note": others}]
 
 

@@ -72,7 +72,8 @@ class ActorPanel {
 
   showLists({ found, actor, statistics }) {
     const missing = `The chosen actor is not there at tick ${statistics.tick}.`;
-    $("nobody").textContent = actor ? "" : chosen ? missing : "Click an actor to see why it does what it does.";
+    const hint = actor ? "" : chosen ? missing : "Click an actor to see why it does what it does.";
+    $("nobody").textContent = `${hint} ${found.is_cut ? "Type to find those not listed." : ""}`.trim();
     for (const kind of ["running", "stopped"]) {
       fillList($(kind), found[kind], ({ id, name, state, tick }) => {
         const about = element("small", "", tick === undefined ? state : `${state}, tick ${tick}`);
@@ -85,10 +86,10 @@ class ActorPanel {
     const { actor } = frame;
     const can = (name) => frame.commands.includes(name) && !actor.ended && !frame.past;
     const facts = [!actor.name.startsWith(`${actor.chart} `) && actor.chart, ...actor.tags, actor.animation && `playing ${actor.animation}`];
-    const ended = { crashed: "crashed", closed: null }[actor.ended];
+    const ended = { crashed: "crashed", moved: "moved", closed: "" }[actor.ended] ?? (actor.ended && "stopped");
     Object.assign($("title"), { textContent: actor.name, title: `id ${actor.id}` });
     $("state").textContent = actor.state;
-    $("about").textContent = [ended === undefined ? actor.ended && "stopped" : ended, ...facts].filter(Boolean).join(" · ");
+    $("about").textContent = [ended, ...facts].filter(Boolean).join(" · ");
     this.history.show(actor);
     this.chart.show(frame, this.history.lit?.causes ?? []);
     this.showWaiting(actor.waiting);

@@ -26,7 +26,7 @@ class HistoryList {
     const { history } = this.actor;
     const named = (name) => history.find((entry) => HistoryList.nameOf(entry) === name);
     const done = history.filter((entry) => !entry.coming);
-    return named(this.pointed) ?? named(this.picked) ?? done.find(({ kind }) => !["row", "stopped", "set"].includes(kind));
+    return named(this.pointed) ?? named(this.picked) ?? done.find(({ kind }) => !["stay", "stopped", "set"].includes(kind));
   }
 
   // Keeps the border between the past and what is to come in sight, when that moves.
@@ -44,19 +44,15 @@ class HistoryList {
       this.picked = name;
       timeline.goBefore(tick);
     };
-    const item = element(
-      "li",
-      kind,
-      button("tick", `Go to tick ${Math.max(0, tick - 1)}, just before this`, goBack, tick),
-      element(
-        "div",
-        "",
-        element("div", "what", element("b", "", what), element("small", "", count > 1 ? ` ${count} times` : ""), ...changes.map((text) => element("span", "change", text))),
-        ...(heard ? [heardLine(heard)] : []),
-        ...causes.map(causeLine),
-        ...(traceback ? [element("pre", "", traceback)] : []),
-      ),
-    );
+    const effects = [count > 1 ? ` (${count} times)` : "", ...changes.flatMap((text) => [" ", element("span", "change", text)])];
+    const event = heard ? [heardLine(heard)] : [];
+    // A row that stays, or an end, needs no line for its cause.
+    const lines = ["stay", "stopped", "set"].includes(kind)
+      ? [causeLine(causes[0], kind === "stay" ? [] : [element("b", "", what), " "], effects), ...event]
+      : [element("div", "", element("b", "", what), ...effects), ...event, ...causes.map((cause) => causeLine(cause))];
+    if (traceback) lines.push(element("pre", "", traceback));
+    const when = button("tick", `Go to tick ${Math.max(0, tick - 1)}, just before this`, goBack, tick);
+    const item = element("li", kind, when, element("div", "", ...lines));
     item.onclick = () => getSelection().isCollapsed && goBack();
     item.onpointermove = () => (this.pointed = name);
     item.onpointerleave = () => (this.pointed = null);
@@ -69,13 +65,9 @@ function heardLine({ event, via, sender }) {
   return element("div", "heard", "on ", element("code", "", event), ...from, via && ` ${via}`);
 }
 
-function causeLine({ text, note, place, actor }) {
-  return element(
-    "div",
-    "cause",
-    element("span", "", element("span", "rule", text), " ", actor ? actorLink(actor) : (note ?? "")),
-    element("span", "place", place ?? ""),
-  );
+function causeLine({ text, note, place, actor }, before = [], after = []) {
+  const words = [...before, element("span", "rule", text), " ", actor ? actorLink(actor) : (note ?? ""), ...after];
+  return element("div", "cause", element("span", "", ...words), element("span", "place", place ?? ""));
 }
 
 // Unlike scrollIntoView, it leaves the rest of the page where it is.

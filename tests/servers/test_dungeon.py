@@ -1,0 +1,179 @@
+"""The example game's rules, with no server."""
+
+import itertools
+import logging
+import random
+from collections import Counter
+
+import dungeon
+import heroes
+import monsters
+import pytest
+from heroes import Move
+from levels import LEVELS, landing, places
+from monsters import Hit, Monster
+from trade import BAG_SIZE, Drop, Loot, Take, loot
+
+from fsm_actors.simulation import Simulation
+from fsm_actors.testing import check_determinism
+
+SECOND = dungeon.TICK_RATE
+BUG = Hit("a bug", by="nobody")
+
+
+@pytest.fixture(autouse=True)
+def no_crash_reports(caplog):
+    caplog.set_level(logging.CRITICAL, "fsm_actors")
+
+
+def empty_cellar(**bags):
+    """With heroes at the entrance, who have picked up those items."""
+
+    def setup(world, level="cellar"):
+        for name in bags:
+            world.spawn(heroes.hero, dungeon.new_hero(name), name=name, tags=["hero"])
+
+    game = Simulation(setup, seed=1, every=0, **dungeon.world_options("cellar"))
+    for name, bag in bags.items():
+        for item in bag:
+            ref = game.world.spawn(loot, Loot(3, 3, item), tags=["loot"])
+            game.step(1)
+            game.send(name, Take(str(ref.id)))
+            game.step(12)
+    return game
+
+
+def offer(game):
+    game.send("ann", Drop("sword", price="gem"))
+    game.step(10)
+    return Take(str(game.world.actors("loot")[0].id))
+
+
+def bags(game):
+    return {ref.name: ref.data.bag for ref in game.world.actors("hero")}
+
+
+def spawn_monster(game, kind, x, y):
+    data = Monster(kind, x, y, home=(x, y), hp=monsters.BREEDS[kind].hp)
+    return game.world.spawn(monsters.guardian, data, tags=["monster"])
+
+
+def test_all_that_is_on_the_maps_can_be_reached_and_the_stairs_lead_somewhere():
+    for name, level in LEVELS.items():
+        [entrance] = places(level, "entrance")
+        assert all(level.grid.path(entrance, thing.cell) for thing in level.objects)
+        [other] = places(level, "stairs").values()
+        assert landing(other, coming_from=name) not in places(LEVELS[other], "stairs")
+
+
+def test_a_trade_swaps_two_items_and_only_one_buyer_gets_it():
+    game = empty_cellar(ann=["sword"], bob=["gem"], cat=["gem"], dan=["potion"])
+    take = offer(game)
+    for name in ("dan", "bob", "cat"):
+        game.send(name, take)
+    game.step(2 * SECOND)
+    after = bags(game)
+    assert (after["ann"], after["dan"]) == (["gem"], ["potion"])
+    assert sorted(after["bob"] + after["cat"]) == ["gem", "sword"]
+    assert game.world.count(tag="loot") == 0
+
+
+def test_a_seller_takes_her_offer_back_for_nothing_and_a_full_bag_takes_nothing():
+    game = empty_cellar(ann=["sword", "gem"], bob=["potion"] * (BAG_SIZE + 1))
+    assert (len(bags(game)["bob"]), game.world.count(tag="loot")) == (BAG_SIZE, 1)
+    game.world.actors("loot")[0].stop()
+    game.send("ann", offer(game))
+    game.step(SECOND)
+    assert bags(game)["ann"] == ["gem", "sword"]
+
+
+MISHAPS = {
+    "dies": lambda game, who: game.send(who, Hit(99, by="ogre")),
+    "restarts": lambda game, who: game.send(who, BUG),
+    "runs out of restarts": lambda game, who: [game.send(who, BUG) for _ in range(4)],
+    "is given up": lambda game, who: game.send(who, "give_up"),
+}
+
+
+@pytest.mark.parametrize("mishap", MISHAPS)
+def test_a_trade_keeps_both_items_whatever_befalls_either_hero_in_whatever_tick(mishap):
+    start = empty_cellar(ann=["sword"], bob=["gem"])
+    start.send("bob", offer(start))
+    outcomes = set()
+    for tick, who in itertools.product(range(30), ["ann", "bob"]):
+        game = start.fork()
+        game.step(tick)
+        MISHAPS[mishap](game, who)
+        game.step(SECOND)
+        while dungeon.items(game.world) is None:  # A fallen seller is offered her pay in vain.
+            game.step()
+        assert dungeon.items(game.world) == {"sword": 1, "gem": 1}, (tick, who)
+        outcomes.add(str(bags(game)))
+    assert len(outcomes) >= 4  # before and after the swap, for each of them
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_bots_that_fight_trade_and_crash_keep_every_treasure(level):
+    game = Simulation(dungeon, {"level": level, "heroes": 4}, seed=2, every=0)
+    chance, counted = random.Random(2), 0
+    treasures = Counter(places(LEVELS[level], "loot").values())
+    del treasures["potion"]
+    for _ in range(200):
+        game.step(chance.randrange(1, 15))
+        if chance.random() < 0.05:
+            game.send(chance.choice(game.world.actors("hero")), chance.choice([BUG, Hit(99, "x")]))
+        if (items := dungeon.items(game.world)) is not None:
+            del items["potion"]
+            assert items == treasures
+            counted += 1
+    assert counted > 100
+    assert game.world.statistics().crashes == game.world.statistics().restarts > 0
+
+
+def test_a_monster_sees_no_hero_through_a_wall_but_chases_one_round_it():
+    game = empty_cellar(ann=[])
+    hidden, hunter = spawn_monster(game, "rat", 2, 10), spawn_monster(game, "rat", 4, 8)
+    game.send("ann", Move(1, 1))
+    game.step(1)
+    game.send("ann", Move())
+    game.step(12)
+    assert (hidden.state, hunter.state) == ("sleep", "fight.alert")
+    game.step(12)
+    game.send("ann", Move(-1, 1))  # into a corner, out of its sight
+    game.step(3 * SECOND)
+    assert not game.world.space.can_see((4, 8), (1, 6))
+    assert (hidden.state, game.world["ann"].data.x, game.world["ann"].data.y) == ("sleep", 1, 6)
+    assert game.world["ann"].data.hp < heroes.FULL_HP
+
+
+def test_a_stun_holds_a_blow_back_and_then_it_lands_when_it_would_have():
+    game = empty_cellar(ann=[])
+    ogre, ann = spawn_monster(game, "ogre", 4, 3), game.world["ann"]
+    while ogre.state != "fight.wind_up":
+        game.step()
+    stunned = game.fork()
+    stunned.send("ann", "bash")
+
+    def ticks_until_hit(game):
+        start = game.world.tick
+        while game.world["ann"].data.hp == heroes.FULL_HP:
+            game.step()
+        return game.world.tick - start
+
+    assert ticks_until_hit(stunned) - ticks_until_hit(game) == pytest.approx(60, abs=1)
+    game.step(5 * SECOND)
+    assert (ann.state, ann.data.slain_by) == ("fallen", "ogre")
+
+
+def test_a_hero_on_the_stairs_asks_to_be_moved_and_one_left_alone_gives_up():
+    game = Simulation(dungeon, {"level": "lair", "heroes": 1, "bots": False}, every=0)
+    hero = game.world["hero1"]
+    game.send(hero, Move(-1, 0))
+    game.step(SECOND)
+    assert (hero.state, hero.data.bound_for) == ("on_stairs", "cellar")
+    game.step(round(heroes.GRACE * SECOND))
+    assert hero.state == "gone"
+
+
+def test_the_rules_are_deterministic():
+    check_determinism(dungeon, ticks=100)

@@ -308,9 +308,20 @@ class World:
         """The records of those kinds, or of all."""
         return Channel(self._inner.subscribe(*kinds, buffer=buffer))
 
-    def changes(self, every: int = 1) -> Channel[Changes]:
-        """Every view, and then what changes in each tick."""
-        return Channel(self._inner.changes(every))
+    def changes(
+        self,
+        every: int = 1,
+        *,
+        viewer: ActorRef[Any] | ActorId | str | None = None,
+        radius: float | None = None,
+        sight: bool = False,
+        private: Iterable[str] = (),
+    ) -> Channel[Changes]:
+        """Every view, or those that `viewer` perceives, and then what changes in each tick."""
+        who = viewer._inner if isinstance(viewer, ActorRef) else viewer  # noqa: SLF001
+        return Channel(
+            self._inner.changes(every, viewer=who, radius=radius, sight=sight, private=private)
+        )
 
 
 def trio_world_of(world: World) -> TrioWorld:

@@ -71,6 +71,7 @@ class Engine(WorldState):
         self.busy = False  # in a tick or a round
         self.in_turn = False  # so a hook may be running
         self.after_tick: list[Callable[[], None]] = []  # but not after a skipped one
+        self.after_round: list[Callable[[], None]] = []
 
     # Moving on.
 
@@ -97,6 +98,8 @@ class Engine(WorldState):
         yield from self._start_children()
         self.forget_departed()
         self._finish()
+        for callback in self.after_round:
+            callback()
 
     def perform(self, batch: Batch, job: Job) -> None:
         self.in_turn = True

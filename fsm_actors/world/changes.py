@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import abc
 import functools
+import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
 
 import attrs
 import trio
@@ -14,13 +16,18 @@ from ..errors import check_count
 from ..machine.records import Played, Record
 from ..storage.files import to_json
 from ..storage.readable import readable
+from .perception import NOTHING, Perception, Picture
 
 if TYPE_CHECKING:
     from ..chart.ids import ActorId
+    from ..engine.actor import Actor
     from ..engine.views import Visible
     from .driver import Driver
 
 Fields: TypeAlias = dict[str, Any]
+Reader = TypeVar("Reader")
+
+_ID = operator.attrgetter("id")
 
 
 @attrs.frozen(slots=False)
@@ -42,28 +49,40 @@ class Changes:
         return to_json(attrs.asdict(self, recurse=False))
 
 
-def follow_changes(driver: Driver, every: int) -> trio.abc.ReceiveChannel[Changes]:
+def follow_changes(
+    driver: Driver, every: int, perception: Perception | None = None
+) -> trio.abc.ReceiveChannel[Changes]:
     every = check_count(every, "every", least=1)
-    for listener in driver.engine.journal.subscribers:
-        if isinstance(listener, _Differ) and listener.every == every:
-            return listener.add_feed()
-    return _Differ(driver, every).add_feed()
+    sources = [s for s in driver.engine.journal.subscribers if isinstance(s, _Source)]
+    sources = [source for source in sources if source.every == every]
+    if perception is None:
+        differ = next((s for s in sources if isinstance(s, _Differ)), None)
+        return (differ or _Differ(driver, every)).add_feed()
+    first = perception.look()  # before anything is set up, as it may fail
+    viewers = next((s for s in sources if isinstance(s, _Viewers)), None)
+    return (viewers or _Viewers(driver, every)).add_feed(perception, first)
 
 
 def _merged(old: Changes, new: Changes) -> Changes:
     """No larger than the world, however many ticks it covers."""
-    added, changed, played = old.added | new.added, dict(old.changed), old.played | new.played
+    added, changed, played = dict(old.added), dict(old.changed), old.played | new.played
+    removed = dict.fromkeys(old.removed)
+    for who, view in new.added.items():
+        if who in removed:  # It is back in sight, and the reader never knew that it had left.
+            del removed[who]
+            changed[who] = view
+        else:
+            added[who] = view
     for who, fields in new.changed.items():
         into = added if who in added else changed
         into[who] = into.get(who, {}) | fields
-    removed = list(old.removed)
     for who in new.removed:
         changed.pop(who, None)
         if added.pop(who, None) is None:
-            removed.append(who)
+            removed[who] = None
         else:  # The reader never knew of it.
             played.pop(who, None)
-    return Changes(new.tick, added, changed, removed, played)
+    return Changes(new.tick, added, changed, list(removed), played)
 
 
 class _Feed(trio.abc.ReceiveChannel[Changes]):
@@ -106,29 +125,17 @@ class _Feed(trio.abc.ReceiveChannel[Changes]):
         await trio.lowlevel.checkpoint()
 
 
-class _Differ:
-    """Compares the views once for all the feeds of one pace. It lasts while there are any."""
+class _Source(abc.ABC, Generic[Reader]):
+    """Serves all the feeds of one kind and pace. It lasts while there are any."""
 
     def __init__(self, driver: Driver, every: int) -> None:
         self.every = every
         self._driver = driver
-        self._engine = engine = driver.engine
-        self._compared = engine.time.tick - every
-        self._feeds: dict[_Feed, None] = {}
-        self._touched = engine.views.track()
+        self._engine = driver.engine
+        self._feeds: dict[_Feed, Reader] = {}
         self._played: dict[ActorId, str] = {}
-        self._views: dict[Visible, Any] = {
-            actor: actor.cached_view or actor.view() for actor in engine.views.members.values()
-        }
-        engine.after_tick.append(self._after_tick)
-        engine.journal.subscribe(self)
-
-    def add_feed(self) -> _Feed:
-        views = sorted(self._views.values(), key=lambda view: view.id)
-        everything = {str(view.id): _whole(view) for view in views}
-        feed = _Feed(Changes(self._driver.current_tick(), everything, {}, [], {}), self._drop)
-        self._feeds[feed] = None
-        return feed
+        self._engine.after_tick.append(self._after_tick)
+        self._engine.journal.subscribe(self)
 
     def offer(self, record: Record) -> None:
         if type(record) is Played and record.actor is not None:
@@ -136,7 +143,6 @@ class _Differ:
 
     def end(self) -> None:
         self._engine.journal.unsubscribe(self)
-        self._engine.views.untrack(self._touched)
         self._engine.after_tick.remove(self._after_tick)
         feeds, self._feeds = self._feeds, {}
         for feed in feeds:
@@ -147,6 +153,33 @@ class _Differ:
             del self._feeds[feed]
             if not self._feeds:
                 self.end()
+
+    @abc.abstractmethod
+    def _after_tick(self) -> None: ...
+
+
+class _Differ(_Source[None]):
+    """Compares the views once for all the feeds that show the whole world."""
+
+    def __init__(self, driver: Driver, every: int) -> None:
+        super().__init__(driver, every)
+        engine = driver.engine
+        self._compared = engine.time.tick - every
+        self._touched = engine.views.track()
+        self._views: dict[Visible, Any] = {
+            actor: actor.cached_view or actor.view() for actor in engine.views.members.values()
+        }
+
+    def add_feed(self) -> _Feed:
+        views = sorted(self._views.values(), key=lambda view: view.id)
+        everything = {str(view.id): _whole(view) for view in views}
+        feed = _Feed(Changes(self._driver.current_tick(), everything, {}, [], {}), self._drop)
+        self._feeds[feed] = None
+        return feed
+
+    def end(self) -> None:
+        self._engine.views.untrack(self._touched)
+        super().end()
 
     def _after_tick(self) -> None:
         tick = self._engine.time.tick
@@ -173,11 +206,8 @@ class _Differ:
                 self._views[actor] = new
                 if old is None:
                     added[who] = _whole(new)
-                elif old._fields != new._fields:  # A reload has changed what is public.
-                    changed[who] = dict.fromkeys(old._fields) | _whole(new)
-                elif old != new:
-                    fields = zip(new._fields, old, new, strict=True)
-                    changed[who] = {name: readable(now) for name, was, now in fields if was != now}
+                elif fields := _difference(old, new):
+                    changed[who] = fields
         played = self._take_played(removed)
         self._touched.clear()
         if added or changed or removed or played:
@@ -199,5 +229,102 @@ class _Differ:
         return played
 
 
+class _Viewers(_Source[tuple[Perception, Picture]]):
+    """Compares what each viewer perceives with what it did before.
+
+    It looks in the ticks that are multiples of `every`. Were it to count from the latest change, a
+    feed's ticks would tell when something had stirred out of sight.
+    """
+
+    def __init__(self, driver: Driver, every: int) -> None:
+        super().__init__(driver, every)
+        self._alarm = Waiter()
+        self._engine.after_round.append(self._look_soon)  # Input may change only private fields.
+
+    def add_feed(self, perception: Perception, first: Picture) -> _Feed:
+        tick = self._driver.current_tick()
+        feed = _Feed(_between(NOTHING, first, perception, tick, {}, {}), self._drop)
+        self._feeds[feed] = perception, first
+        return feed
+
+    def end(self) -> None:
+        self._engine.after_round.remove(self._look_soon)
+        super().end()
+
+    def _look_soon(self) -> None:
+        tick = self._engine.time.tick
+        self._engine.wake_at(tick - tick % self.every + self.every, self._alarm)
+
+    def _after_tick(self) -> None:
+        tick = self._engine.time.tick
+        if tick % self.every and not self._driver.paused:
+            return self._look_soon()
+        played, self._played = self._played, {}
+        shared: _Shared = {}
+        for feed, (perception, old) in list(self._feeds.items()):
+            try:
+                new = perception.look()
+            except Exception as error:
+                error.add_note(f"Raised as a feed read the private fields of {perception.viewer}.")
+                return self._engine.fail(error)
+            self._feeds[feed] = perception, new
+            changes = _between(old, new, perception, tick, played, shared)
+            if changes.changed or changes.added or changes.removed or changes.played:
+                feed.offer(changes, {})
+            if perception.viewer.stopped:
+                feed.end()
+                self._drop(feed)
+
+
+# By the identities of two views, their actor's id as text and how they differ.
+_Shared: TypeAlias = dict[tuple[int, int], tuple[str, Fields, object]]
+
+
+def _between(
+    old: Picture,
+    new: Picture,
+    perception: Perception,
+    tick: int,
+    played: dict[ActorId, str],
+    shared: _Shared,
+) -> Changes:
+    changes = Changes(tick, {}, {}, [], {})
+    # In order of id, as that of the spatial index depends on actors that are out of sight.
+    for actor in sorted(new.views, key=_ID):
+        was, view = old.views.get(actor), new.views[actor]
+        if was is not view:
+            if (key := (id(was), id(view))) not in shared:
+                fields = _whole(view) if was is None else _difference(was, view)
+                shared[key] = str(actor.id), fields, was  # kept, so that no other gets its identity
+            who, fields, _ = shared[key]
+            if fields:
+                (changes.added if was is None else changes.changed)[who] = fields
+        if was is not None and actor.id in played:
+            changes.played[str(actor.id)] = played[actor.id]
+    if new.views and new.private != old.private:
+        who, before = str(perception.viewer.id), old.private
+        into = changes.changed if old.views else changes.added
+        news = {name: now for name, now in new.private.items() if before.get(name, ...) != now}
+        into[who] = into.get(who, {}) | news
+    for actor in sorted(old.views.keys() - new.views.keys(), key=_ID):
+        changes.removed.append(str(actor.id))
+        leaver = cast("Actor", actor)
+        if actor.id in played and leaver.stopped and perception.sees_end_of(leaver):
+            changes.played[str(actor.id)] = played[actor.id]
+    return changes
+
+
 def _whole(view: Any) -> Fields:
     return {name: readable(value) for name, value in zip(view._fields, view, strict=True)}
+
+
+def _difference(old: Any, new: Any) -> Fields:
+    if old._fields != new._fields:  # A reload has changed what is public.
+        return dict.fromkeys(old._fields) | _whole(new)
+    fields = zip(new._fields, old, new, strict=True)
+    # As the reader would see them, since `!=` gives no plain answer for an array.
+    return {
+        name: shown
+        for name, was, now in fields
+        if was is not now and (shown := readable(now)) != readable(was)
+    }

@@ -22,7 +22,8 @@ from ..engine.public import check_point
 from ..errors import ActorStopped, WorldClosed, check_count, check_number, suggest
 from ..machine.records import Lagged, Record
 from .changes import Changes, follow_changes
-from .ref import ActorRef
+from .perception import Perception
+from .ref import ActorRef, actor_of
 from .subscription import Subscription
 
 if TYPE_CHECKING:
@@ -315,14 +316,36 @@ class World:
         size = check_count(buffer, "buffer", least=1)
         return Subscription(journal, kinds or (Record,), size)
 
-    def changes(self, every: int = 1) -> ReceiveChannel[Changes]:
+    def changes(
+        self,
+        every: int = 1,
+        *,
+        viewer: ActorRef[Any] | ActorId | str | None = None,
+        radius: float | None = None,
+        sight: bool = False,
+        private: Iterable[str] = (),
+    ) -> ReceiveChannel[Changes]:
         """A channel of every view, and then of what changes in each tick. Use it in `async with`.
 
         It gives one item in `every` ticks at most. A reader that falls behind gets the ticks that
         it missed merged into one.
+
+        With `viewer`, it holds only that actor and those it perceives: within `radius`, and with
+        `sight`, not behind a wall. The viewer's own view gains the fields of its data that
+        `private` names. The channel ends when the viewer stops.
         """
-        self._use("world.changes")
-        return follow_changes(self._driver, every)
+        engine = self._use("world.changes")
+        if viewer is None:
+            if radius is not None or sight or private:
+                raise TypeError("radius, sight and private describe a viewer. Pass viewer=ref too.")
+            return follow_changes(self._driver, every)
+        actor = actor_of(viewer if isinstance(viewer, ActorRef) else self[viewer])
+        if actor.world is not engine:
+            raise ValueError(f"The viewer, {actor}, is in another world. Use that world's changes.")
+        if actor.stopped:
+            raise actor.stopped_error()
+        perception = Perception(engine, actor, radius, sight, private)
+        return follow_changes(self._driver, every, perception)
 
     def _check_not_sealed(self) -> None:
         if self._engine.phase is Phase.SEALED:

@@ -40,7 +40,8 @@ walker.add_transition(ANY, when=lambda me: me.data.hp <= 0, to="dead", immediate
 
 def listeners(world):
     engine = world._engine
-    return [*engine.views.trackers, *engine.after_tick, *engine.journal.subscribers]
+    hooks = [*engine.after_tick, *engine.after_round]
+    return [*engine.views.trackers, *hooks, *engine.journal.subscribers]
 
 
 def setup(world):

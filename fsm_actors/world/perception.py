@@ -1,0 +1,150 @@
+"""What one actor perceives, as a picture. A feed with a viewer reports how its pictures differ.
+
+Whoever is in neither of two pictures has no part in their difference, so nothing can leak.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..chart.view import VIEW_FIELDS
+from ..engine.public import POSITION, check_point
+from ..errors import check_count, check_number, suggest
+from ..storage.readable import readable
+
+if TYPE_CHECKING:
+    from ..chart.view import View
+    from ..engine.actor import Actor
+    from ..engine.engine import Engine
+    from ..engine.views import Visible
+
+
+class Picture(NamedTuple):
+    views: dict[Visible, View]  # the viewer's too, unless there are none
+    private: dict[str, Any]  # copies, so that a change in place shows
+
+
+NOTHING = Picture({}, {})
+
+
+class Perception:
+    def __init__(
+        self,
+        engine: Engine,
+        viewer: Actor,
+        radius: float | None,
+        sight: bool,
+        private: Iterable[str],
+    ) -> None:
+        self.viewer = viewer
+        self._engine = engine
+        self._on_network = engine.map is not None and engine.map.base.fields == ("node",)
+        self._place = ("node",) if self._on_network else ("x", "y")
+        self._sees_all = radius is None and not sight
+        self._radius = self._check_radius(radius)
+        self._sight = self._check_sight(sight)
+        self._private = self._check_private(private)
+        if not self._sees_all and not self._has_place(viewer):
+            raise ValueError(
+                f"The {viewer} has no place to look from. Declare public={self._place!r} in its "
+                "chart, or leave out radius and sight."
+            )
+
+    def look(self) -> Picture:
+        viewer = self.viewer
+        if viewer.stopped or viewer.shown is None:
+            return NOTHING
+        views: dict[Visible, View] = {viewer: viewer.cached_view or viewer.view()}
+        for actor in self._in_range():
+            if actor.shown is not None:
+                views[actor] = actor.cached_view or actor.view()
+        if self._sight and self._engine.map is not None and len(views) > 1:
+            can_see, eye = self._engine.map.space.can_see, views[viewer]
+            views = {actor: view for actor, view in views.items() if can_see(eye, view)}
+        data = viewer.machine.data
+        return Picture(views, {name: readable(_field(data, name)) for name in self._private})
+
+    def sees_end_of(self, actor: Actor) -> bool:
+        """Whether it perceives the place where an actor has stopped, which no view shows."""
+        viewer, engine = self.viewer, self._engine
+        if actor is viewer or self._sees_all:
+            return True
+        if viewer.shown is None or not (self._has_place(actor) and self._has_place(viewer)):
+            return False
+        try:
+            if engine.map is not None:
+                eye = engine.map.space.cell_at(viewer.cached_view or viewer.view())
+                cell = engine.map.cell_in(actor.machine.data)
+                if self._sight and not engine.map.space.can_see(eye, cell):
+                    return False
+                if self._on_network:
+                    return cell in self._nodes_around(eye)
+            assert actor.public.locate is not None
+            point = check_point(actor.public.locate(actor.machine.data), "Its position")
+        except (AttributeError, TypeError, ValueError):
+            return False  # Such a position may be what it crashed on.
+        centre = viewer.shown[POSITION]
+        assert centre is not None
+        return bool(engine.views.space.near_among([(actor, point)], centre, self._radius))
+
+    def _in_range(self) -> Iterable[Visible]:
+        viewer, views, on_map = self.viewer, self._engine.views, self._engine.map
+        if self._sees_all:
+            return views.members.values()
+        if not self._has_place(viewer):  # A reload took it away.
+            return ()
+        if self._on_network and on_map is not None:
+            nodes = self._nodes_around(on_map.space.cell_at(viewer.cached_view or viewer.view()))
+            return [actor for node in nodes for actor in on_map.residents.get(node, ())]
+        centre = viewer.shown and viewer.shown[POSITION]
+        assert centre is not None
+        return [actor for _, _, actor in views.near(centre, self._radius, None)]
+
+    def _nodes_around(self, node: object) -> tuple[Any, ...]:
+        assert self._engine.map is not None
+        edges = min(self._radius, 1) if self._sight else self._radius
+        return (node, *self._engine.map.space.around(node, int(edges)))
+
+    def _has_place(self, actor: Visible) -> bool:
+        return all(field in actor.public.names for field in self._place)
+
+    def _check_radius(self, radius: float | None) -> float:
+        if radius is None:
+            return math.inf
+        if self._on_network:
+            return check_count(radius, "radius, which on a network counts edges,", least=0)
+        return check_number(radius, "radius", infinite=True)
+
+    def _check_sight(self, sight: bool) -> bool:
+        if not isinstance(sight, bool):
+            raise TypeError(f"sight is {sight!r}. Use True or False, and radius for how far.")
+        if sight and self._engine.map is None:
+            raise ValueError("sight needs a map. Give the world a space, or use radius alone.")
+        return sight
+
+    def _check_private(self, private: Iterable[str]) -> tuple[str, ...]:
+        if isinstance(private, str) or not isinstance(private, Iterable):
+            raise TypeError(f"private is {private!r}. Use a list of names, such as ['bag'].")
+        names, data = tuple(private), self.viewer.machine.data
+        known = list(data) if isinstance(data, Mapping) else [n for n in dir(data) if n[:2] != "__"]
+        for name in names:
+            if not isinstance(name, str) or name not in known:
+                raise AttributeError(
+                    f"private names {name!r}, but the data of {self.viewer} has no such field. "
+                    f"{suggest(name, known)}"
+                )
+            if name in VIEW_FIELDS:
+                raise ValueError(f"private names {name!r}, which every view has. Rename the field.")
+            if name in self.viewer.public.names:
+                raise ValueError(
+                    f"private names {name!r}, which chart {self.viewer.plan.name!r} shows to "
+                    "everyone. Take it out of `public`, or out of `private`."
+                )
+        return names
+
+
+def _field(data: object, name: str) -> object:
+    """None for one that has since been removed."""
+    return data.get(name) if isinstance(data, Mapping) else getattr(data, name, None)

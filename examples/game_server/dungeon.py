@@ -1,9 +1,10 @@
-"""One level of the dungeon, as a scenario. The server fills its worlds with it too.
+"""One level of the dungeon, as a scenario.
 
 fsm-actors run examples/game_server/dungeon.py --set level=lair --inspect
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from bots import Bot, bot
@@ -23,12 +24,18 @@ def world_options(level: str) -> dict[str, Any]:
     return {"space": LEVELS[level].grid, "tick_rate": TICK_RATE, "on_error": Restart()}
 
 
+def inhabitants(level: str) -> Iterator[tuple[Chart[Any], object, list[str]]]:
+    """The chart, data and tags of each actor with which a level begins."""
+    for cell, kind in places(LEVELS[level], "monster").items():
+        yield den, Den(kind, cell), []
+    for cell, item in places(LEVELS[level], "loot").items():
+        yield loot, Loot(*cell, item), ["loot"]
+
+
 def setup(world: World, level: str = FIRST, heroes: int = 2, bots: bool = True) -> None:
     """The heroes are named hero1, hero2 and so on. Without bots, they wait for your events."""
-    for cell, kind in places(LEVELS[level], "monster").items():
-        world.spawn(den, Den(kind, cell))
-    for cell, item in places(LEVELS[level], "loot").items():
-        world.spawn(loot, Loot(*cell, item), tags=["loot"])
+    for chart, data, tags in inhabitants(level):
+        world.spawn(chart, data, tags=tags)
     for name in (f"hero{number + 1}" for number in range(heroes)):
         world.spawn(hero, new_hero(name, level), name=name, tags=["hero"])
         if bots:

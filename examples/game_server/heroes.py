@@ -143,5 +143,6 @@ hero.add_transition("alive", when=lambda me: me.data.hp <= 0, immediate=True, to
 hero.add_transition("fallen", after=RISE, to="alive")
 hero.add_transition(ANY, on=INPUTS, do=count_input)
 hero.add_transition(ANY, on=Move, do=steer)
+hero.add_transition(ANY, on="left", do=lambda me, _: steer(me, Move()))
 hero.add_transition(ANY, on="here", do=keep_playing)
 hero.add_transition(ANY, on="give_up", to="gone")

@@ -1,84 +1,110 @@
-"""A multiplayer game with a world for each room. A signal to end saves the rooms first."""
+"""Serves the dungeon. Each level of each room is a world, kept in a store."""
 
 import argparse
+import contextlib
 import gc
 import logging
 import signal
-from contextlib import AbstractAsyncContextManager
+import socket
+from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import Any
 
 import attrs
-import trio
-from hosting import serve
+import dungeon
+import uvicorn
 from players import Players
-from rules import CHARTS, setup
 from starlette.applications import Starlette
-from starlette.requests import Request
 from starlette.responses import JSONResponse
-from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
-from fsm_actors import Restart, Worlds, open_worlds
+from fsm_actors.asyncio import World, Worlds, open_worlds
 from fsm_actors.inspector import Inspector
 
-ENDINGS = [signal.SIGTERM, signal.SIGINT]
-# Windows has no SIGHUP, and under `nohup` it is to be ignored.
-if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
-    ENDINGS.append(signal.SIGHUP)
+
+def level_in(name: str) -> str:
+    """A world is named for its room and level, as in "lobby/cellar"."""
+    return name.partition("/")[2]
 
 
-def open_rooms(saves: Path) -> AbstractAsyncContextManager[Worlds]:
+async def setup(world: World, name: str) -> None:
+    for chart, data, tags in dungeon.inhabitants(level_in(name)):
+        await world.spawn(chart, data, tags=tags)
+
+
+def world_options(name: str) -> dict[str, Any]:
+    return dungeon.world_options(level_in(name)) | {"params": {"level": level_in(name)}}
+
+
+def open_rooms(store: str | None, address: str) -> contextlib.AbstractAsyncContextManager[Worlds]:
     return open_worlds(
         setup,
-        saves=saves,
-        charts=CHARTS,
-        limit=32,
-        tick_rate=30,
+        store=store,
+        address=address,
+        charts=dungeon.CHARTS,
+        world_options=world_options,
+        limit=64,
         max_lag=1,
         actors_per_task=1000,
-        on_error=Restart(),
     )
 
 
-def make_app(rooms: Worlds, inspector: Inspector) -> Starlette:
-    players = Players(rooms)
+def make_app(store: str | None, address: str) -> Starlette:
+    @contextlib.asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        async with open_rooms(store, address) as worlds:
+            players, inspector = Players(worlds), Inspector(worlds)
 
-    async def statistics(request: Request) -> JSONResponse:
-        by_room = {name: attrs.asdict(world.statistics()) for name, world in rooms.items()}
-        return JSONResponse({"players": len(players.seats), "rooms": by_room})
+            async def statistics(_: object) -> JSONResponse:
+                by_name = {name: attrs.asdict(world.statistics()) for name, world in worlds.items()}
+                return JSONResponse({"players": len(players.seats), "worlds": by_name})
 
-    return Starlette(
-        routes=[
-            WebSocketRoute("/play/{room}", players.serve),
-            Route("/statistics", statistics),
-            Mount("/inspector", inspector),
-            Mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True)),
-        ]
-    )
-
-
-async def main(host: str, port: int, saves: Path) -> None:
-    with trio.open_signal_receiver(*ENDINGS) as signals:
-        async with open_rooms(saves) as rooms, trio.open_nursery() as nursery:
-            inspector = Inspector(rooms)
-            listeners = await trio.open_tcp_listeners(port, host=host)
-            nursery.start_soon(serve, make_app(rooms, inspector), listeners, name="web server")
-            address = f"http://{host}:{listeners[0].socket.getsockname()[1]}"
+            app.router.add_websocket_route("/play/{room}", players.serve)
+            app.add_route("/statistics", statistics)
+            app.mount("/inspector", inspector)
+            app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
             print(f"Play at {address}/")
             print(f"Inspect at {address}/inspector/?token={inspector.token}", flush=True)
-            await anext(signals)
-            nursery.cancel_scope.cancel()
+            yield
+
+    return Starlette(lifespan=lifespan)
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=8000, help="0 is any free one")
-    parser.add_argument("--saves", type=Path, default=Path("rooms"), help="the folder of saves")
-    arguments = parser.parse_args()
+    parser.add_argument("--store", default="dungeon.db", help="an SQLite file, or postgresql://...")
+    parser.add_argument("--no-store", dest="store", action="store_const", const=None)
+    parser.add_argument("--address", help="at which players reach this server, if not host:port")
+    options = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s %(message)s")
     gc.set_threshold(20_000)  # Nearly all that a message allocates is freed without it.
+
     try:
-        trio.run(main, arguments.host, arguments.port, arguments.saves)
-    except* OSError as errors:
-        raise SystemExit(f"Error: {errors.exceptions[0]}") from None
+        listener = socket.create_server((options.host, options.port))
+    except (OSError, OverflowError) as error:
+        raise SystemExit(f"Error: {error}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
+    address = options.address or f"http://{options.host}:{listener.getsockname()[1]}"
+    config = uvicorn.Config(
+        make_app(options.store, address.rstrip("/")),
+        lifespan="on",
+        log_level="warning",
+        timeout_graceful_shutdown=2,
+        ws_max_size=1024,
+        ws_ping_interval=5,
+        ws_ping_timeout=10,
+        ws_per_message_deflate=False,
+    )
+    # Uvicorn closes the rooms on Ctrl-C and SIGTERM. Under `nohup`, SIGHUP is to be ignored.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+    server = uvicorn.Server(config)
+    with contextlib.suppress(KeyboardInterrupt):
+        server.run([listener])
+    raise SystemExit(not server.started)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,75 +1,123 @@
-// Draws the room, in the game's own units. Each animation is a few strokes.
+// Draws the level around the hero. One unit is one cell.
 
-const MARGIN = 2;
+import { sprite } from "./sprites.js";
+
 const TURN = 2 * Math.PI;
-const STRIDES_PER_SECOND = { Walk: 3, Run: 5, Dash: 8 };
+const OTHERS = ["#d9659f", "#e08a3c", "#9b7be8", "#58b868"];
+let lastFrame = 0;
 
-export function draw(canvas, { rules, actors, fading }, now) {
-  const pen = canvas.getContext("2d");
-  const [width, height] = rules.arena;
-  const scale = canvas.width / (width + 2 * MARGIN);
-  pen.reset();
-  pen.setTransform(scale, 0, 0, scale, MARGIN * scale, MARGIN * scale);
-  pen.fillStyle = "#1b2331";
-  for (let x = 0; x < width; x += 4) {
-    for (let y = x % 8; y < height; y += 8) pen.fillRect(x, y, 4, 4);
+export function draw(canvas, { level, rules, actors, fading, you }, now) {
+  const hero = actors.get(you);
+  // Updates come slower than frames, so all that is drawn eases towards the latest.
+  const ease = 1 - Math.exp((lastFrame - now) / 90);
+  lastFrame = now;
+  if (!hero) return;
+  for (const actor of actors.values()) {
+    const [x, y] = actor.at;
+    const jumped = Math.hypot(actor.x - x, actor.y - y) > 4;
+    actor.at = jumped ? [actor.x, actor.y] : [x + ease * (actor.x - x), y + ease * (actor.y - y)];
+    if (Math.abs(actor.x - x) > 0.2) actor.facing = Math.sign(actor.x - x);
   }
-  const layer = (actor) => Boolean(actor.nick) + (actor.id === rules.you);
-  for (const actor of [...fading, ...actors.values()].sort((a, b) => layer(a) - layer(b))) {
-    if (actor.x === undefined) continue;
-    // Updates come slower than frames, so the picture eases towards the latest.
-    const [x, y] = actor.drawnAt ?? [actor.x, actor.y];
-    actor.drawnAt = [x + 0.4 * (actor.x - x), y + 0.4 * (actor.y - y)];
-    if (Math.hypot(actor.x - x, actor.y - y) > 0.02) actor.facing = Math.atan2(actor.y - y, actor.x - x);
+
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((n) => Math.round(n * devicePixelRatio));
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+  const pen = canvas.getContext("2d");
+  const scale = Math.round(Math.max(Math.min(width, height) / 14, 30 * devicePixelRatio));
+  pen.reset();
+  pen.fillStyle = "#0a0810";
+  pen.fillRect(0, 0, width, height);
+  pen.translate(width / 2, height * 0.45);
+  pen.scale(scale, scale);
+  pen.translate(-hero.at[0], -hero.at[1]);
+
+  const whole = [-0.5, -0.5, level.width, level.height];
+  level.lightFrom(hero, rules.sight, ease);
+  pen.imageSmoothingEnabled = false;
+  pen.drawImage(level.stonework, ...whole);
+  const torch = pen.createRadialGradient(...hero.at, 0, ...hero.at, 5 + 0.15 * Math.sin(now / 130));
+  torch.addColorStop(0, "#ffb04a40");
+  torch.addColorStop(1, "#ffb04a00");
+  pen.fillStyle = torch;
+  pen.fillRect(...whole);
+  pen.imageSmoothingEnabled = true;
+  pen.drawImage(level.fog, ...whole);
+  Object.assign(pen, { imageSmoothingEnabled: false, strokeStyle: "#0a0810", lineWidth: 0.1 });
+  pen.strokeRect(...whole);
+
+  const depth = (actor) => (actor.item ? -1 : actor.at[1] + 0.1 * (actor === hero));
+  for (const actor of [...fading, ...actors.values()].sort((a, b) => depth(a) - depth(b))) {
     pen.save();
-    pen.translate(...actor.drawnAt);
-    if (actor.removedAt) pen.globalAlpha = Math.min(1, Math.max(0, 1 - (now - actor.removedAt) / 1000));
-    drawActor(pen, actor, rules, now);
+    pen.translate(...actor.at);
+    if (actor.removedAt) pen.globalAlpha = Math.min(1, Math.max(0, 1 - (now - actor.removedAt) / 400));
+    if (actor.item) drawLoot(pen, actor, now);
+    else drawCreature(pen, actor, actor === hero, rules, now);
     pen.restore();
   }
 }
 
-function disc(pen, color, x, y, radius) {
+function drawLoot(pen, loot, now) {
+  oval(pen, loot.owner ? "#f2c45a70" : "#00000050", 0, 0.32, 0.36, 0.13);
+  pen.drawImage(sprite(loot.item), -0.4, -0.5 + 0.05 * Math.sin(now / 300 + loot.x), 0.8, 0.8);
+  if (loot.price) write(pen, "#f2c45a", `for a ${loot.price}`, 0.76);
+}
+
+function drawCreature(pen, actor, isYou, rules, now) {
+  const { nick, kind, hp, state, animation } = actor;
+  const age = Math.max(0, now - actor.playedAt) / 1000;
+  const size = kind === "ogre" ? 1.7 : 1.05;
+  const top = 0.4 - size;
+  const color = isYou ? "#4f9dde" : OTHERS[parseInt(actor.name?.slice(-2), 16) % OTHERS.length];
+
+  if (state === "fight.wind_up") oval(pen, "#e0484f50", 0, 0, 1.45, 1.45);
+  if (animation === "Bash" && age < 0.35) arc(pen, "#f2c45a", 2.5 * (age / 0.35), 0, TURN);
+  if (animation === "Drink" && age < 0.5) arc(pen, "#7fe08a", 1 - age, 0, TURN);
+  if (animation === "Attack" && age < 0.22) arc(pen, nick ? "#f1ecdf" : "#ff7a70", 1.1, age * 28 - 2, age * 28);
+
+  oval(pen, "#00000055", 0, 0.36, 0.36 * size, 0.13 * size);
+  const stride = Math.min(1, 3 * Math.hypot(actor.x - actor.at[0], actor.y - actor.at[1]));
+  pen.save();
+  pen.scale(actor.facing ?? 1, 1);
+  const picture = sprite(nick ? (hp ? "hero" : "grave") : kind, color, now - actor.hurtAt < 110 ? "#fff" : "");
+  pen.drawImage(picture, -size / 2, top + 0.05 - 0.1 * stride * Math.abs(Math.sin(now / 60)), size, size);
+  pen.restore();
+
+  const full = rules.full_hp[kind ?? "hero"];
+  if (hp > 0 && hp < full) {
+    pen.fillStyle = "#17121f";
+    pen.fillRect(-0.44, top - 0.14, 0.88, 0.16);
+    pen.fillStyle = nick ? "#7fe08a" : "#e0484f";
+    pen.fillRect(-0.4, top - 0.1, (0.8 * hp) / full, 0.08);
+  }
+  if (nick) write(pen, isYou ? "#fff" : "#d9d2ea", nick, top - 0.22);
+  if (state === "fight.alert") write(pen, "#ff7a70", "!", top - 0.2, 30);
+  if (state === "sleep") write(pen, "#b9bfd0", "z Z", top - 0.2 - 0.08 * Math.sin(now / 400));
+  if (state !== "stunned") return;
+  for (const n of [0, 1, 2]) {
+    const angle = now / 200 + (n * TURN) / 3;
+    oval(pen, "#ffe27a", 0.38 * Math.cos(angle), top - 0.32 + 0.1 * Math.sin(angle), 0.075, 0.075);
+  }
+}
+
+function oval(pen, color, x, y, width, height) {
   pen.fillStyle = color;
   pen.beginPath();
-  pen.arc(x, y, radius, 0, TURN);
+  pen.ellipse(x, y, width, height, 0, 0, TURN);
   pen.fill();
 }
 
-function write(pen, color, text, y) {
-  pen.save();
-  pen.scale(0.05, 0.05);
-  Object.assign(pen, { fillStyle: color, font: "600 15px system-ui, sans-serif", textAlign: "center" });
-  pen.fillText(text, 0, y / 0.05);
-  pen.restore();
+function arc(pen, color, radius, from, to) {
+  Object.assign(pen, { strokeStyle: color, lineWidth: 0.12, lineCap: "round" });
+  pen.beginPath();
+  pen.arc(0, 0, radius, from, to);
+  pen.stroke();
 }
 
-function drawActor(pen, actor, rules, now) {
-  const { animation, nick, facing = 0 } = actor;
-  const color = actor.id === rules.you ? "#5fd4a2" : nick ? "#6cb6ff" : "#ff6b72";
-  const age = Math.max(0, now - actor.playedAt) / 1000;
-  if (nick) write(pen, color, nick, -1.8);
-  if (animation === "Death") {
-    disc(pen, "#465067", 0, 0, 0.8);
-    return write(pen, "#dde4f0", "✕", 0.25);
-  }
-  if (animation === "Alert") write(pen, "#f2e86d", "!", -1.7);
-  pen.fillStyle = "#2a3447";
-  pen.fillRect(-1, -1.5, 2, 0.25);
-  pen.fillStyle = color;
-  pen.fillRect(-1, -1.5, (2 * Math.max(0, actor.hp)) / (nick ? rules.hero_hp : rules.enemy_hp), 0.25);
-
-  pen.rotate(facing);
-  if (animation === "Attack") {
-    const swept = Math.min(1, age / 0.25) * TURN;
-    Object.assign(pen, { strokeStyle: `${color}aa`, lineWidth: 0.3, lineCap: "round" });
-    pen.beginPath();
-    pen.arc(0, 0, nick ? rules.reach - 0.5 : 1.3, swept - 2.5, swept);
-    pen.stroke();
-  }
-  if (animation === "Dash") for (const back of [1, 2]) disc(pen, `${color}33`, -0.7 * back, 0, 0.7);
-  const stride = 0.55 * Math.sin((now / 1000) * TURN * (STRIDES_PER_SECOND[animation] ?? 0));
-  for (const side of [-1, 1]) disc(pen, `${color}99`, side * stride, side * 0.7, 0.3);
-  disc(pen, now - actor.hurtAt < 120 ? "#fff" : color, 0, 0, 0.8);
-  for (const side of [-1, 1]) disc(pen, "#0e1219", 0.4, side * 0.28, 0.14);
+function write(pen, color, text, y, size = 16) {
+  pen.save();
+  pen.scale(0.02, 0.02);
+  Object.assign(pen, { font: `600 ${size}px system-ui, sans-serif`, textAlign: "center", lineJoin: "round" });
+  Object.assign(pen, { fillStyle: color, strokeStyle: "#17121f", lineWidth: 4 });
+  pen.strokeText(text, 0, y * 50, 160);
+  pen.fillText(text, 0, y * 50, 160);
+  pen.restore();
 }

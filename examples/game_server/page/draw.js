@@ -26,7 +26,7 @@ export function draw(canvas, { level, rules, actors, fading, you }, now) {
   pen.reset();
   pen.fillStyle = "#0a0810";
   pen.fillRect(0, 0, width, height);
-  pen.translate(width / 2, height * 0.45);
+  pen.translate(width / 2, height * (width < height ? 0.38 : 0.45)); // clear of the controls
   pen.scale(scale, scale);
   pen.translate(-hero.at[0], -hero.at[1]);
 

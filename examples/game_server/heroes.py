@@ -130,9 +130,8 @@ hero.add_state("fallen", parent="playing", animation="Death")
 hero.add_state("gone", final=True)
 
 hero.add_transition("standing", when=lambda me: any(me.data.heading), immediate=True, to="stepping")
-hero.add_transition("stepping", after=step_time, do=lambda me: me.raise_event("landed"))
-hero.add_transition("stepping", on="landed", when=lambda me, _: stairs_here(me), to="on_stairs")
-hero.add_transition("stepping", on="landed", to="standing")
+hero.add_transition("stepping", after=step_time, when=stairs_here, to="on_stairs")
+hero.add_transition("stepping", after=step_time, to="standing")
 hero.add_transition("on_stairs", when=lambda me: not stairs_here(me), to="standing")
 hero.add_transition("on_stairs", after=2, to="standing")  # Nobody came to move her.
 hero.add_transition("alive", on="strike", cooldown=0.35, do=strike)

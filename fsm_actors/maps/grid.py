@@ -19,7 +19,6 @@ from .sight import is_clear
 from .space import Capacity, Layer, PerCell, Space, Values
 
 MAX_CELLS = 2048 * 2048
-_MOST_SIGHTS = 40_000  # about 3 MB
 
 
 class Grid(Space):
@@ -213,25 +212,12 @@ class Grid(Space):
     # Sight.
 
     def can_see(self, a: Any, b: Any) -> bool:
-        start, end = self.cell_at(a), self.cell_at(b)
-        if end < start:  # for a tie round a torus
-            start, end = end, start
-        (x, y), width, height, walls = start, self._width, self._height, self._walls
-        if not (x >= 0 and end[0] < width and 0 <= y < height and 0 <= end[1] < height):
+        (x, y), end = sorted([self.cell_at(a), self.cell_at(b)])  # for a tie round a torus
+        if (x, y) not in self or end not in self:
             return False
-        line = ((x * height + y) * width + end[0]) * height + end[1]
-        if (clear := self._sights.get(line)) is None:
-            if len(self._sights) >= _MOST_SIGHTS:
-                self._sights.clear()
-            dx, dy = self._offset(start, end)
-            clear = is_clear(lambda x, y: walls[x % width * height + y % height], x, y, dx, dy)
-            self._sights[line] = clear
-        return clear
-
-    @functools.cached_property
-    def _sights(self) -> dict[int, bool]:
-        """The lines already followed. With a feed for each player, most are asked about again."""
-        return {}
+        walls, width, height = self._walls, self._width, self._height
+        dx, dy = self._offset((x, y), end)
+        return is_clear(lambda x, y: walls[x % width * height + y % height], x, y, dx, dy)
 
     def _offset(self, start: Cell, end: Cell) -> Cell:
         dx, dy = end[0] - start[0], end[1] - start[1]

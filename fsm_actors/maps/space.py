@@ -30,7 +30,7 @@ PerCell: TypeAlias = ArrayLike | Mapping[Any, float]
 
 _MOST_REMEMBERED = 1_000_000  # cells, in all the neighborhoods that are kept
 _MOST_STEPS = 200_000
-_WORKED_OUT = ("_paths", "_sights", "_steps", "fingerprint")  # from the walls, when first needed
+_WORKED_OUT = ("_paths", "_steps", "fingerprint")  # from the walls, when first needed
 
 
 @attrs.frozen(eq=False)

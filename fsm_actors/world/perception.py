@@ -5,8 +5,10 @@ Whoever is in neither of two pictures has no part in their difference, so nothin
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterable, Mapping
+import weakref
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..chart.view import VIEW_FIELDS
@@ -19,6 +21,12 @@ if TYPE_CHECKING:
     from ..engine.actor import Actor
     from ..engine.engine import Engine
     from ..engine.views import Visible
+    from ..maps.space import Space
+
+# A door that opens or closes makes a new space.
+_SIGHTS: weakref.WeakKeyDictionary[Space, dict[Any, Callable[[Any], bool]]]
+_SIGHTS = weakref.WeakKeyDictionary()
+_MOST_EYES, _MOST_CELLS = 512, 256
 
 
 class Picture(NamedTuple):
@@ -56,13 +64,12 @@ class Perception:
         viewer = self.viewer
         if viewer.stopped or viewer.shown is None:
             return NOTHING
-        views: dict[Visible, View] = {viewer: viewer.cached_view or viewer.view()}
-        for actor in self._in_range():
-            if actor.shown is not None:
-                views[actor] = actor.cached_view or actor.view()
-        if self._sight and self._engine.map is not None and len(views) > 1:
-            can_see, eye = self._engine.map.space.can_see, views[viewer]
-            views = {actor: view for actor, view in views.items() if can_see(eye, view)}
+        seen = self._in_range()
+        if self._sight and (on_map := self._engine.map) is not None and viewer in on_map.cells:
+            cells = on_map.cells
+            in_sight = _sight_from(on_map.space, cells[viewer])
+            seen = [actor for actor in seen if actor in cells and in_sight(cells[actor])]
+        views = {a: a.cached_view or a.view() for a in (viewer, *seen) if a.shown is not None}
         data = viewer.machine.data
         return Picture(views, {name: readable(_field(data, name)) for name in self._private})
 
@@ -143,6 +150,16 @@ class Perception:
                     "everyone. Take it out of `public`, or out of `private`."
                 )
         return names
+
+
+def _sight_from(space: Space, eye: Any) -> Callable[[Any], bool]:
+    """Viewers ask about the same lines again and again, in all the worlds that share a map."""
+    if (sights := _SIGHTS.get(space)) is None or len(sights) > _MOST_EYES:
+        sights = _SIGHTS[space] = {}
+    if eye not in sights:
+        weak = weakref.proxy(space)  # or the entry would keep its own key alive
+        sights[eye] = functools.lru_cache(_MOST_CELLS)(lambda cell: weak.can_see(eye, cell))
+    return sights[eye]
 
 
 def _field(data: object, name: str) -> object:

@@ -124,6 +124,19 @@ async def test_nothing_that_happens_out_of_sight_makes_any_difference(autojump_c
     assert await feed_while({2: "wave", 6: Jump(5, 1), 14: "learn", 19: "wave", 30: "die"}) == quiet
 
 
+async def test_a_door_that_closes_hides_who_is_behind_it():
+    doorman = spy.copy("doorman")
+    doorman.add_transition(ANY, on="shut", do=lambda me, _: me.set_blocked((1, 0), True))
+    async with open_world(space=Grid(3, 1), paused=True) as world:
+        viewer, other = world.spawn(spy), world.spawn(doorman, Spy(2, 0))
+        await world.step()
+        async with world.changes(viewer=viewer, sight=True) as feed:
+            await feed.receive()
+            await other.send("shut")
+            await world.step()
+            assert (await feed.receive()).removed == ["2"]
+
+
 async def test_a_death_is_shown_only_if_it_was_seen(autojump_clock):
     async with open_world(space=HALLS, paused=True) as world:
         viewer, here, behind, far = (world.spawn(spy) for _ in range(4))

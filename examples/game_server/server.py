@@ -85,7 +85,9 @@ def main() -> None:
         listener = socket.create_server((options.host, options.port))
     except (OSError, OverflowError) as error:
         raise SystemExit(f"Error: {error}") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
+    # Connections inherit these. A small buffer shows early that a client has fallen behind.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 32 * 1024)
     address = options.address or f"http://{options.host}:{listener.getsockname()[1]}"
     config = uvicorn.Config(
         make_app(options.store, address.rstrip("/")),

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 EXAMPLES = Path(__file__).parent.parent.parent / "examples"
+RIGGED_GAME = Path(__file__).with_name("rigged_game.py")
 PATIENCE = 30
 
 
@@ -57,8 +58,8 @@ def python(*arguments):
 
 
 @contextlib.contextmanager
-def game_server(saves, port=0):
-    with python(EXAMPLES / "game_server" / "server.py", "--port", port, "--saves", saves) as server:
+def game_server(store, port=0, program=RIGGED_GAME):
+    with python(program, "--port", port, "--store", store) as server:
         server.inspector = server.printed(r"Inspect at (\S+)\n")
         server.port = int(server.printed(r"Play at \S+:(\d+)/"))
         server.address = f"http://127.0.0.1:{server.port}"

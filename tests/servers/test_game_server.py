@@ -1,3 +1,5 @@
+"""The example game's server, in a process of its own."""
+
 import contextlib
 import json
 import signal
@@ -6,42 +8,66 @@ import socket
 import httpx
 import pytest
 import trio
-from processes import EXAMPLES, PATIENCE, eventually, game_server
+from processes import EXAMPLES, PATIENCE, eventually, game_server, python
+from protocol import ELSEWHERE, Goodbye, clean_nick
 from trio_websocket import ConnectionClosed, wrap_client_stream
 from wsproto import ConnectionType, WSConnection
 from wsproto.events import BytesMessage, Ping, Request, TextMessage
 
-from fsm_actors import Damage
-
+SERVER = EXAMPLES / "game_server" / "server.py"
 STRIKE = json.dumps({"type": "strike"})
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with game_server(tmp_path_factory.mktemp("rooms")) as server:
+    with game_server(tmp_path_factory.mktemp("store") / "dungeon.db") as server:
         yield server
+        assert "Traceback" not in server.output
 
 
-def path(room, nick, key=None):
-    return f"/play/{room}?nick={nick}&key={key or f'{nick:_<16}'}"
+def greeting(nick, key=None):
+    return json.dumps({"nick": nick, "key": key or f"{nick:_<16}"})
 
 
 class Player:
     def __init__(self, connection):
-        self.connection, self.you, self.actors = connection, None, {}
+        self.connection, self.you, self.level, self.actors = connection, None, None, {}
 
     @property
     def hero(self):
         return self.actors.get(self.you)
 
-    async def move(self, dx, dy):
-        await self.connection.send_message(json.dumps({"type": "move", "dx": dx, "dy": dy}))
+    def sees(self, field):
+        return {view[field]: view for view in self.actors.values() if field in view}
+
+    async def send(self, **message):
+        await self.connection.send_message(json.dumps(message))
+
+    async def warp(self, x, y):
+        await self.send(cheat=["warp", x, y])
+        await self.until(lambda: (self.hero["x"], self.hero["y"]) == (x, y))
+
+    async def fetch_the_sword(self):
+        await self.warp(2, 4)
+        await self.until(lambda: "sword" in self.sees("item"))
+        await self.send(type="take", loot=self.sees("item")["sword"]["id"])
+        await self.until(lambda: self.hero["bag"] == ["sword"])
+
+    async def take_the_stairs(self):
+        await self.warp(26, 16)
+        await self.send(type="move", dx=1, dy=0)
+        await self.until(lambda: self.level == "The Ogre's Lair" and self.hero)
 
     async def until(self, condition):
         with trio.fail_after(PATIENCE):
             while not condition():
                 message = json.loads(await self.connection.get_message())
-                self.you = message.get("you", self.you)
+                if "level" in message:
+                    self.you, self.level, self.actors = (
+                        message["you"],
+                        message["level"]["title"],
+                        {},
+                    )
                 self.actors |= message.get("added", {})
                 for who, fields in message.get("changed", {}).items():
                     self.actors[who] |= fields
@@ -55,19 +81,32 @@ class Player:
 
 
 @contextlib.asynccontextmanager
-async def connect(server, *who):
+async def connect(server, room, *who):
     stream = await trio.open_tcp_stream("127.0.0.1", server.port)
     async with stream, trio.open_nursery() as nursery:
-        place = (nursery, stream, "127.0.0.1", path(*who))
-        yield Player(await wrap_client_stream(*place, message_queue_size=10_000))
+        place = (nursery, stream, "127.0.0.1", f"/play/{room}")
+        connection = await wrap_client_stream(*place, message_queue_size=10_000)
+        with contextlib.suppress(ConnectionClosed):
+            await connection.send_message(greeting(*who))
+        yield Player(connection)
         nursery.cancel_scope.cancel()
 
 
 @contextlib.asynccontextmanager
 async def join(server, *who):
-    async with connect(server, *who) as player:
-        await player.until(lambda: player.hero)
-        yield player
+    """Tries again while the room is said to be elsewhere, as until a dead owner's lease ends."""
+    with trio.fail_after(PATIENCE) as patience:
+        while True:
+            async with connect(server, *who) as player:
+                try:
+                    await player.until(lambda: player.hero)
+                except ConnectionClosed as closed:
+                    assert closed.reason.code == ELSEWHERE
+                else:
+                    patience.deadline = float("inf")
+                    yield player
+                    return
+            await trio.sleep(0.2)
 
 
 @contextlib.contextmanager
@@ -77,9 +116,10 @@ def deaf_client(server, room):
         raw.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
         raw.connect(("127.0.0.1", server.port))
         protocol = WSConnection(ConnectionType.CLIENT)
-        raw.sendall(protocol.send(Request("127.0.0.1", path(room, "deaf"))))
+        raw.sendall(protocol.send(Request("127.0.0.1", f"/play/{room}")))
         while protocol.connection is None:
             protocol.receive_data(raw.recv(4096))
+        raw.sendall(protocol.send(TextMessage(greeting("deaf"))))
         yield lambda *events: raw.sendall(b"".join(map(protocol.send, events)))
 
 
@@ -87,45 +127,78 @@ def statistics(server):
     return httpx.get(f"{server.address}/statistics", trust_env=False).json()
 
 
-async def test_a_late_player_sees_the_room_and_no_other(server):
-    async with join(server, "late", "ann") as ann, join(server, "apart", "cat") as cat:
-        await ann.move(1, 0)
-        await ann.until(lambda: ann.hero["x"] > 13)
-        await ann.move(0, 0)
-        await ann.until(lambda: ann.hero["inputs"] == 2)
-        async with join(server, "late", "bob") as bob:
-            seen = bob.actors[ann.you]
-            assert (seen["x"], seen["animation"]) == (ann.hero["x"], "Passive")
-            assert sum(view.get("team") == "red" for view in bob.actors.values()) == 6
-        assert [view["nick"] for view in cat.actors.values() if "nick" in view] == ["cat"]
+async def test_a_player_is_sent_her_own_bag_and_only_those_in_sight(server):
+    async with join(server, "fog", "ann") as ann, join(server, "apart", "cat") as cat:
+        await ann.fetch_the_sword()
+        async with join(server, "fog", "bob") as bob:
+            assert "bag" not in bob.sees("nick")["ann"]
+            assert (list(bob.sees("item")), bob.sees("kind")) == (["potion"], {})
+            await ann.warp(2, 10)  # within his radius, but behind a wall
+            await bob.until(lambda: "ann" not in bob.sees("nick"))
+        assert list(cat.sees("nick")) == ["cat"]
+
+
+@pytest.mark.parametrize(
+    "nick",
+    [
+        "\U0001f469\u200d\U0001f469\u200d\U0001f467\u200d\U0001f466",  # a family
+        "\U0001f3f4\U000e0067\U000e0062\U000e0077\U000e006c\U000e0073\U000e007f",  # a flag
+        "\U0001fae8",  # an emoji that Python 3.11 does not know
+        "山田\u3000太郎",
+        "\u0639\u0644\u06cc\u200c\u0631\u0636\u0627",  # Persian, with a non-joiner
+        "\u0647\u200d",  # and with a joiner
+        "श्रीनिवास रामानुजन",
+        "O'Brien <b>",
+    ],
+    ids=range(8),
+)
+def test_ordinary_names_are_taken_as_they_are(nick):
+    assert clean_nick(f" {nick}\u3000") == nick
+
+
+@pytest.mark.parametrize(
+    ("nick", "words"),
+    [
+        *[(blank, "can see") for blank in ["", "\u3164", "\u2800 \u200b", "\ufe0f", "\u200d"]],
+        *[(f"a{control}b", "control") for control in "\n\0\u202e\ud800"],
+        ("x" * 21, "too long"),
+        ("x" + "\u0489" * 90, "too long"),
+    ],
+    ids=range(11),
+)
+def test_other_names_are_refused(nick, words):
+    with pytest.raises(Goodbye) as refusal:
+        clean_nick(nick)
+    assert words in refusal.value.reason
 
 
 @pytest.mark.parametrize(
     "message",
     [
         "",
-        "[]",
         "[" * 1000,
         b"\0",
         '{"type": "move", "dx": NaN, "dy": 0}',
         '{"type": "move", "dx": 2, "dy": 0}',
-        '{"type": "move", "dx": "1", "dy": 0}',
-        '{"type": "Death"}',
+        '{"type": "take", "loot": "\\ud800"}',
+        '{"type": "drop", "item": [], "price": null}',
+        '{"type": "drop", "item": "gem", "price": "<b>"}',
+        '{"type": "give_up"}',
     ],
-    ids=range(8),
+    ids=range(9),
 )
 async def test_bad_input_is_refused_with_a_reason(server, message):
     async with join(server, "strict", "ann") as ann:
         await ann.connection.send_message(message)
-        assert (await ann.refusal()).startswith("Send ")
+        assert (await ann.refusal()).startswith("That is not a move")
         assert ann.hero["inputs"] == 0
 
 
 @pytest.mark.parametrize(
     ("who", "word"),
-    [(("Big", "ann"), "room"), (("a", "x" * 17), "nickname"), (("a", "ann", "short"), "key")],
+    [(("Big", "ann"), "room"), (("a", "x" * 21), "too long"), (("a", "ann", "short"), "key")],
 )
-async def test_bad_names_are_refused(server, who, word):
+async def test_bad_greetings_are_refused(server, who, word):
     async with connect(server, *who) as player:
         assert word in await player.refusal()
 
@@ -137,12 +210,15 @@ async def test_an_oversized_message_ends_its_connection(server):
         assert (bob.connection.closed.code, bob.hero["inputs"]) == (1009, 0)
 
 
-async def test_a_second_connection_takes_the_hero_over(server):
-    async with join(server, "twice", "ann") as old, join(server, "twice", "ann") as new:
-        assert "somewhere else" in await old.refusal()
-        await new.move(0, 1)
-        await new.until(lambda: new.hero["inputs"] == 1)
-        assert new.you == old.you
+async def test_a_second_connection_takes_the_hero_over_in_whichever_level(server):
+    async with join(server, "twice", "ann") as old:
+        await old.take_the_stairs()
+        async with join(server, "twice", "ann") as new:
+            assert "somewhere else" in await old.refusal()
+            assert (new.level, new.you, new.hero["x"]) == (old.level, old.you, 2)
+            await new.send(type="move", dx=-1, dy=0)
+            await new.until(lambda: new.level == "The Cellar" and new.hero)
+            assert (new.hero["x"], new.hero["y"], new.hero["inputs"]) == (25, 16, 2)
 
 
 async def test_a_flood_is_slowed_and_none_of_it_is_lost(server):
@@ -154,68 +230,36 @@ async def test_a_flood_is_slowed_and_none_of_it_is_lost(server):
         assert trio.current_time() - began > 1.4  # 30 at once, then 30 a second
 
 
-async def test_clients_that_stall_or_break_the_protocol_harm_nobody(tmp_path):
-    with game_server(tmp_path) as server:
+async def test_clients_that_stall_or_break_the_protocol_harm_nobody(server):
+    async with join(server, "rude", "ann") as ann:
+        with deaf_client(server, "rude") as send:
+            await ann.until(lambda: "deaf" in ann.sees("nick"))
+            send(*[Ping(b"x" * 125)] * 2000)  # The answers fill its buffers at once.
+            await trio.to_thread.run_sync(eventually, lambda: statistics(server)["players"] == 1)
+        with deaf_client(server, "rude") as send, contextlib.suppress(ConnectionError):
+            send(TextMessage("x" * 2000), BytesMessage(b"x"))
+        await ann.send(type="strike")
+        await ann.until(lambda: ann.hero["inputs"] == 1)
+
+
+async def test_a_kill_takes_back_nothing_that_a_player_saw(tmp_path):
+    with game_server(tmp_path / "dungeon.db") as server:
         async with join(server, "a", "ann") as ann:
-            with deaf_client(server, "a") as send:
-                send(*[Ping(b"x" * 125)] * 1000)  # The answers fill its buffers at once.
-                await trio.to_thread.run_sync(server.printed, "(stopped reading)")
-                eventually(lambda: statistics(server)["players"] == 1)
-            with deaf_client(server, "a") as send:
-                send(TextMessage("x" * 2000))
-                await trio.sleep(0.1)
-                send(BytesMessage(b"x"))
-            await ann.move(1, 0)
-            await ann.until(lambda: ann.hero["inputs"] == 1)
+            await ann.fetch_the_sword()
+            await ann.take_the_stairs()
+            server.end(signal.SIGKILL)
+    with game_server(tmp_path / "dungeon.db") as server:
+        async with join(server, "a", "ann") as again, join(server, "a", "bob") as bob:
+            assert (again.level, again.hero["bag"]) == (ann.level, ["sword"])
+            assert list(bob.sees("item")) == ["potion"]
 
 
-async def test_sigterm_saves_the_rooms_and_the_next_start_resumes_them(tmp_path):
-    with game_server(tmp_path) as server, deaf_client(server, "b") as send:
-        send(*[Ping(b"x" * 125)] * 1000)
-        async with join(server, "a", "ann") as before:
-            await before.move(1, 0)
-            await before.until(lambda: before.hero["x"] > 13)
-            tick = statistics(server)["rooms"]["a"]["tick"]
-            assert server.end(signal.SIGHUP) == 0
-            assert "Traceback" not in server.output
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["world-a.json", "world-b.json"]
-    with game_server(tmp_path) as server:
-        async with join(server, "a", "ann") as after:
-            assert after.actors.keys() == before.actors.keys()
-            assert (after.you, after.hero["inputs"]) == (before.you, 1)
-            assert after.hero["x"] >= before.hero["x"]
-            assert statistics(server)["rooms"]["a"]["tick"] >= tick
-
-
-@pytest.fixture
-def rules(monkeypatch):
-    monkeypatch.syspath_prepend(EXAMPLES / "game_server")
-    return __import__("rules")
-
-
-async def test_heroes_fight_fall_and_rise_and_the_lair_refills(rules, paused_world):
-    world = paused_world
-    rules.setup(world, "a")
-    hero = world.spawn(rules.hero, rules.Hero("ann"), tags=[rules.HERO_TEAM])
-    await world.step()
-    first_brood, states = set(world.actors("red")), set()
-    while first_brood == set(world.actors("red")) or "fallen" not in states:
-        assert world.now < 300
-        foe, me = world.actors("red")[0].data, hero.data
-        await hero.send(rules.Move(foe.x - me.x, foe.y - me.y))
-        if "fallen" in states:
-            await hero.send(rules.Strike())
-        await world.step(10)
-        states.add(hero.state)
-    await hero.send("left")
-    await world.step(round(60 * (rules.GRACE + 1)))
-    assert (hero.alive, world.count(tag="red")) == (False, rules.ENEMIES)
-
-
-async def test_a_crashing_hero_restarts_and_the_room_plays_on(rules, tmp_path):
-    server = __import__("server")
-    async with server.open_rooms(tmp_path) as rooms, rooms.use("a") as world:
-        hero = world.spawn(rules.hero, rules.Hero("ann"))
-        await hero.send(Damage("a bug"))
-        await world.wait_ticks(2)
-        assert (world.statistics().restarts, hero.state, world.count()) == (1, "idle", 8)
+async def test_the_plain_command_closes_its_rooms_on_a_signal(tmp_path):
+    with game_server(tmp_path / "a.db", program=SERVER) as server, deaf_client(server, "b") as send:
+        send(*[Ping(b"x" * 125)] * 2000)
+        async with join(server, "a", "ann"):
+            with python(SERVER, "--port", server.port, "--no-store") as second:
+                assert "in use" in second.printed("Error: (.*)")
+            server.end(signal.SIGHUP)
+        assert "'a/lair' closed" in server.output
+        assert "Traceback" not in server.output

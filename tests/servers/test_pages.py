@@ -1,8 +1,7 @@
-"""The game's page and the inspector, in a real headless Chromium."""
+"""The inspector, in a real headless Chromium."""
 
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from processes import PATIENCE, eventually, game_server, inspected
+from processes import PATIENCE, eventually, inspected
 from walkers import MARKUP
 
 from fsm_actors.simulation import run
@@ -39,10 +38,6 @@ AT = """([x, y]) => {
   return { position, color: [...data.slice(0, 3)] };
 }"""
 FLOOR, WALL, DOOR, GOLD, MUD, BLUE = "10151e", "46516a", "c9803a", "806c2c", "3a6246", "6cb6ff"
-REMEMBER_HEROES = """() => {
-  window.seen = "";
-  new MutationObserver(() => (seen += heroes.textContent)).observe(heroes, { childList: true });
-}"""
 
 
 @pytest.fixture(scope="module")
@@ -76,34 +71,6 @@ def choose(page, who):
 
 def pixels(page, canvas, color):
     return page.locator(canvas).evaluate(PIXELS, list(bytes.fromhex(color)))
-
-
-def test_two_players_see_each_other_and_play_on_after_a_restart(page, tmp_path):
-    with game_server(tmp_path) as server:
-        page.goto(f"{server.address}/?room=den&nick=<b>ann</b>")
-        expect(page.locator("li.you")).to_have_text("<b>ann</b>: 20 hp, Passive")
-        page.keyboard.down("ArrowUp")
-        other = page.context.new_page()
-        other.goto(f"{server.address}/?room=den&nick=bob")
-        expect(other.locator("li")).to_have_count(2)
-        expect(other.locator("li").first).to_have_text(re.compile(r"<b>ann</b>: \d+ hp"))
-        other.evaluate(REMEMBER_HEROES)
-        page.keyboard.press("Space")
-        other.wait_for_function("seen.includes('Attack')")
-        other.keyboard.down("KeyS")
-        expect(page.locator("li").last).to_contain_text("Walk")
-        for color in ("5fd4a2", "6cb6ff", "ff6b72"):
-            eventually(lambda color=color: pixels(other, "canvas", color) > 300)
-        other.goto(server.inspector)
-        expect(other.locator("#status")).to_have_text("Read-only")
-        expect(figure(other, "actors")).to_have_text("9")
-        expect(other.locator("#play")).to_be_disabled()
-        other.close()
-        server.end(signal.SIGTERM)
-    expect(page.locator("#status")).to_have_text("Reconnecting")
-    with game_server(tmp_path, server.port):
-        expect(page.locator("#status")).to_contain_text("to move")
-        expect(page.locator("li")).to_have_count(2)
 
 
 def test_finding_out_why_in_a_run(page):

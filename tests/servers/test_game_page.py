@@ -79,10 +79,8 @@ def test_nobody_joins_before_join_and_mistakes_are_explained(server, visit):
     expect(page.locator("#problem")).to_contain_text("This link does not lead to a room")
     page.goto(f"{server.address}/?room=Great Hall&nick=Ann")
     expect(page.get_by_label("Your name")).to_be_focused()
-    assert (page.get_by_label("Your name").input_value(), page.evaluate("window.socket")) == (
-        "",
-        None,
-    )
+    expect(page.get_by_label("Your name")).to_have_value("")
+    assert page.evaluate("window.socket") is None
     page.keyboard.insert_text("\u3164")
     page.click("text=Join")
     expect(page.locator("#problem")).to_have_text("Type a name that others can see.")
@@ -151,6 +149,7 @@ def test_fog_stairs_death_and_crashes(server, visit):
     cheat(page, "hit", 99, "ogre")
     expect(page.locator("#notice")).to_contain_text("The ogre has slain you")
     expect(page.locator("#bag img")).to_have_count(0)
+    until(page, "hero.hp > 0")
     expect(page.locator("#take")).to_contain_text("Pick up the sword")
     cheat(page, "hit", "a bug", "")
     expect(page.locator("#notice")).to_contain_text("had to start again")

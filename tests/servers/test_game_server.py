@@ -101,7 +101,8 @@ async def join(server, *who):
                 try:
                     await player.until(lambda: player.hero)
                 except ConnectionClosed as closed:
-                    assert closed.reason.code == ELSEWHERE
+                    if closed.reason.code != ELSEWHERE:
+                        raise
                 else:
                     patience.deadline = float("inf")
                     yield player

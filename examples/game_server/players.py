@@ -95,6 +95,8 @@ class Players:
                 raise Goodbye(busy.owner or "", ELSEWHERE) from None
             except asyncio.QueueFull:
                 raise Goodbye("The server has no space for another room.") from None
+            except OSError:
+                raise Goodbye("The server cannot reach its store.", TRY_LATER) from None
             except SaveError:
                 raise Goodbye("This room cannot be loaded. The server's log says why.") from None
             yield levels
@@ -156,7 +158,7 @@ class Player:
                 async with self._on_stairs:
                     self._hero = await self._worlds.move(self._hero, to=to, fields=fields)
                 self._level = next_level
-        self._levels[self._level].count()  # Raises if it is the whole world that has ended.
+        await self._levels[self._level].flush()  # Raises if it is the whole world that has ended.
         raise Goodbye("Your hero hit a bug too often, and has dropped her bag. Join for a new one.")
 
     async def _show_level(self) -> str | None:

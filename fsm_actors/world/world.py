@@ -22,6 +22,7 @@ from ..engine.public import check_point
 from ..errors import ActorStopped, WorldClosed, check_count, check_number, suggest
 from ..machine.records import Lagged, Record
 from .changes import Changes, follow_changes
+from .committed import Committed
 from .perception import Perception
 from .ref import ActorRef, actor_of
 from .subscription import Subscription
@@ -249,6 +250,13 @@ class World:
         driver = await self._enter("world.settle")
         await driver.settle()
 
+    async def flush(self) -> None:
+        """Settle, and wait until all that has happened is committed to the store, if it has one."""
+        driver = await self._enter("world.flush")
+        await driver.catch_up()
+        if driver.log is not None:
+            await driver.log.flush()
+
     # Looking on.
 
     def statistics(self) -> Statistics:
@@ -334,18 +342,19 @@ class World:
         `sight`, not behind a wall. The viewer's own view gains the fields of its data that
         `private` names. The channel ends when the viewer stops.
         """
-        engine = self._use("world.changes")
-        if viewer is None:
-            if radius is not None or sight or private:
-                raise TypeError("radius, sight and private describe a viewer. Pass viewer=ref too.")
-            return follow_changes(self._driver, every)
-        actor = actor_of(viewer if isinstance(viewer, ActorRef) else self[viewer])
-        if actor.world is not engine:
-            raise ValueError(f"The viewer, {actor}, is in another world. Use that world's changes.")
-        if actor.stopped:
-            raise actor.stopped_error()
-        perception = Perception(engine, actor, radius, sight, private)
-        return follow_changes(self._driver, every, perception)
+        engine, perception = self._use("world.changes"), None
+        if viewer is not None:
+            if engine.busy:  # Data read in the middle of a tick is not yet in any store's log.
+                self._driver.settle_now()
+            actor = actor_of(viewer if isinstance(viewer, ActorRef) else self[viewer])
+            if actor.world is not engine:
+                raise ValueError(f"The viewer, {actor}, is in another world. Use that one's feed.")
+            if actor.stopped:
+                raise actor.stopped_error()
+            perception = Perception(engine, actor, radius, sight, private)
+        elif radius is not None or sight or private:
+            raise TypeError("radius, sight and private describe a viewer. Pass viewer=ref too.")
+        return Committed(follow_changes(self._driver, every, perception), self._driver)
 
     def _check_not_sealed(self) -> None:
         if self._engine.phase is Phase.SEALED:

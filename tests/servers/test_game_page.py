@@ -175,3 +175,18 @@ def test_silence_and_a_restart_are_explained_and_play_goes_on(visit, tmp_path):
         expect(page.locator("#notice")).to_be_hidden()
         assert statistics(server)["players"] == 1
         until(page, "`${hero.bag}` == 'sword'")
+
+
+def test_two_servers_send_players_to_the_owner_and_one_takes_over(visit, postgresql):
+    store = postgresql.new_store()
+    with game_server(store) as first, game_server(store) as second:
+        ann = visit(first.address, "Ann")
+        bob = visit(second.address, "Bob")
+        expect(ann.locator("#heroes li")).to_have_count(2)
+        assert (statistics(first)["players"], statistics(second)["players"]) == (2, 0)
+        pick_up(bob, "sword", 2, 4)
+        first.end(signal.SIGKILL)
+        expect(bob.locator("#notice")).to_contain_text("Reconnecting")
+        expect(bob.locator("#notice")).to_be_hidden()
+        assert statistics(second)["players"] == 1
+        until(bob, "`${hero.bag}` == 'sword'")

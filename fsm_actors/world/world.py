@@ -23,7 +23,8 @@ from ..errors import ActorStopped, WorldClosed, check_count, check_number, sugge
 from ..machine.records import Lagged, Record
 from .changes import Changes, follow_changes
 from .committed import Committed
-from .ref import ActorRef
+from .perception import Perception
+from .ref import ActorRef, actor_of
 from .subscription import Subscription
 
 if TYPE_CHECKING:
@@ -323,14 +324,37 @@ class World:
         size = check_count(buffer, "buffer", least=1)
         return Subscription(journal, kinds or (Record,), size)
 
-    def changes(self, every: int = 1) -> ReceiveChannel[Changes]:
+    def changes(
+        self,
+        every: int = 1,
+        *,
+        viewer: ActorRef[Any] | ActorId | str | None = None,
+        radius: float | None = None,
+        sight: bool = False,
+        private: Iterable[str] = (),
+    ) -> ReceiveChannel[Changes]:
         """A channel of every view, and then of what changes in each tick. Use it in `async with`.
 
         It gives one item in `every` ticks at most. A reader that falls behind gets the ticks that
         it missed merged into one.
+
+        With `viewer`, it holds only that actor and those it perceives: within `radius`, and with
+        `sight`, not behind a wall. The viewer's own view gains the fields of its data that
+        `private` names. The channel ends when the viewer stops.
         """
-        self._use("world.changes")
-        return Committed(follow_changes(self._driver, every), self._driver)
+        engine, perception = self._use("world.changes"), None
+        if viewer is not None:
+            if engine.busy:  # Data read in the middle of a tick is not yet in any store's log.
+                self._driver.settle_now()
+            actor = actor_of(viewer if isinstance(viewer, ActorRef) else self[viewer])
+            if actor.world is not engine:
+                raise ValueError(f"The viewer, {actor}, is in another world. Use that one's feed.")
+            if actor.stopped:
+                raise actor.stopped_error()
+            perception = Perception(engine, actor, radius, sight, private)
+        elif radius is not None or sight or private:
+            raise TypeError("radius, sight and private describe a viewer. Pass viewer=ref too.")
+        return Committed(follow_changes(self._driver, every, perception), self._driver)
 
     def _check_not_sealed(self) -> None:
         if self._engine.phase is Phase.SEALED:

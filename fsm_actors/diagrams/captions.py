@@ -42,11 +42,13 @@ def trigger_text(row: Row) -> str:
     # A matrix accepts its header as it is written and as the class is spelled.
     events = {text.casefold(): text for text in map(event_text, row.on)}
     words = [", ".join(events.values()), "at once" if row.immediate else ""]
-    if (delay := row.after) is not None:
+    for word, delay in (("after", row.after), ("every", row.every)):
         if isinstance(delay, tuple):
-            words.append(f"after {delay[0]:g}..{delay[1]:g}s")
-        else:
-            words.append(f"after {value_text(delay)}{'' if callable(delay) else 's'}")
+            words.append(f"{word} {delay[0]:g}..{delay[1]:g}s")
+        elif delay is not None:
+            words.append(f"{word} {value_text(delay)}{'' if callable(delay) else 's'}")
+    if row.rate is not None:
+        words.append(f"rate {value_text(row.rate)}{'' if callable(row.rate) else '/s'}")
     if row.when is not None and (condition := value_text(row.when)):
         words.append(f"[{condition}]")
     if row.cooldown is not None:

@@ -7,11 +7,11 @@ in another process, which a thread waits for, so the world does not.
 from __future__ import annotations
 
 import functools
-import importlib.util
 import secrets
 import textwrap
 import threading
 from collections.abc import Iterator
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from ..diagrams.captions import key_text, trigger_text
@@ -41,7 +41,7 @@ class ChartPart:
             "arrows": {row_id(row): ["->".join(ends) for ends in _ends(row)] for row in rows},
         }
         graph = _graph(plan, rows)
-        if importlib.util.find_spec("pygraphviz") is None:
+        if find_spec("pygraphviz") is None:
             self.content["note"] = "With the 'draw' extra, the chart is drawn with its arrows."
         elif len(graph.arrows) > _MOST_ARROWS:
             self.content["note"] = f"With over {_MOST_ARROWS} arrows, the chart is not drawn."

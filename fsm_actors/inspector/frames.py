@@ -14,6 +14,7 @@ from ..chart.ids import ActorId
 from ..diagrams.captions import key_text
 from ..storage.readable import readable
 from .diagram import chart_part
+from .history import KEPT
 from .portrait import describe_state, name_of, state_text
 from .reasons import describe_entry, link_to
 
@@ -55,7 +56,7 @@ class Painter:
         key = f"{hash(tuple(actor.id for actor in actors)):x}"
         frame |= {"states": list(self._states), "kinds": leaves, "roster_key": key}
         if asked.get("roster") != key:
-            frame["roster"] = [str(actor.id) for actor in actors]
+            frame["roster"] = [[str(actor.id), actor.name] for actor in actors]
         if "find" in asked:
             frame["found"] = _found(history, asked["find"])
         if (diary := look_up(history, asked.get("actor", ""))) is not None:
@@ -121,7 +122,7 @@ def _portrait(diary: Diary, history: History, latest: History) -> Part:
     # Seen from the past, what is still to come is listed too, if nothing is missing in between.
     tick, later = history.engine.time.tick, latest is not history and latest.find(actor.id)
     coming = [entry for entry in later.entries() if entry.tick > tick] if later else []
-    if later and later.moves and later.moves[0].tick > tick:
+    if later and len(later.moves) == KEPT and later.moves[0].tick > tick + 1:
         coming = []
     return state | {
         "id": str(actor.id),

@@ -240,7 +240,12 @@ class Diary:
                     entry.count += old.count
                     others = others[:place] + others[place + 1 :]
                     break
-        self.others = (*others[1 - KEPT :], entry)
+        if len(others) >= KEPT:
+            # The commonest row gives way, so that a blow outlasts a stream of moves.
+            rows = [old.row for old in others]
+            place = rows.index(max(dict.fromkeys(rows), key=rows.count))
+            others = others[:place] + others[place + 1 :]
+        self.others = (*others, entry)
 
 
 class Copy(NamedTuple):

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Part = dict[str, Any]
 
 _WALL_BLOCKS = 2048  # along a side, which a canvas can always hold
-_USUAL_SIGHT, _FURTHEST_SIGHT = 8, 16  # in cells
+_LEAST_SIGHT, _FURTHEST_SIGHT = 8, 16  # in cells
 _CELLS_PER_SECOND = 500_000  # of a shading, at a byte each
 _SHARE_OF_TIME = 0.05  # that making one may take
 
@@ -81,12 +81,13 @@ class MapFeed:
         way = None if goal is None else state.space_leaving(cell).path(cell, goal)
         path = sketch.middles(np.array([sketch.number(step) for step in way or ()], np.intp))
         is_grid = not isinstance(sketch, NetworkSketch)
-        reach = min(radius or _USUAL_SIGHT, _FURTHEST_SIGHT) if is_grid else 1
+        reach = min(max(radius, _LEAST_SIGHT), _FURTHEST_SIGHT) if is_grid else 1
         if self._sight[0] != (made_from := (state.space, cell, reach)):
             near = _disc(state.space, cell, reach) if is_grid else state.space.around(cell)
             seen = {cell, *(other for other in near if state.space.can_see(cell, other))}
             self._sight = made_from, sorted(map(sketch.number, seen))
-        return {"spot": [x, y], "path": path.tolist(), "sight": self._sight[1]}
+        found = {"spot": [x, y], "path": path.tolist(), "sight": self._sight[1]}
+        return found | {"radius": float(radius) if is_grid else 0}
 
     def _describe_ground(self) -> Part:
         sketch, walls = self._sketch, self._sketch.walls

@@ -187,7 +187,7 @@ class Past:
         self.forks.append(fork)
         self._trim()
         # As far apart as lets the budget last for the span.
-        seconds = max(_SECONDS_APART, 0 if self._whole else 1.5 * SPAN * fork.size / BUDGET)
+        seconds = max(_SECONDS_APART, 0 if self._whole else 2 * SPAN * fork.size / BUDGET)
         self._due_tick = fork.tick + seconds * engine.time.rate
         self._due_time = max(self._due_time, began) + (time.perf_counter() - began) / _SHARE_OF_TIME
 
@@ -204,10 +204,11 @@ class Past:
             if forks[1].tick > wanted and self._input_size() <= BUDGET / 2:
                 break
             del forks[0]
-        while self.size > BUDGET and len(forks) > 2:
+        room = BUDGET * 3 / 4  # The rest is for the input until the next fork.
+        while self.size > room and len(forks) > 2:
             gaps = {i: forks[i + 1].tick - forks[i - 1].tick for i in range(1, len(forks) - 1)}
             del forks[min(gaps, key=gaps.__getitem__)]
-        if self.size > BUDGET and len(forks) > 1 and not self._whole:
+        if self.size > room and len(forks) > 1 and not self._whole:
             del forks[0]
 
 

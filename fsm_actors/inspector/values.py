@@ -40,7 +40,7 @@ def brief(value: object) -> str:
     if type(value) is float:
         return repr(_rounded(value))
     if type(value) is ActorId:
-        return short_id(value)
+        return f"actor {short_id(value)}"
     return value.name if isinstance(value, Enum) else _brief.repr(value)
 
 

@@ -5,7 +5,6 @@ import socket
 import sys
 import urllib.parse
 
-import attrs
 import fastapi
 import httpx
 import pytest
@@ -53,14 +52,14 @@ async def test_a_page_that_leaves_in_the_middle_of_a_command_is_no_error(paused_
 @pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="It has no such limit here.")
 async def test_a_page_that_stops_reading_does_not_hold_up_the_shutdown(monkeypatch):
     monkeypatch.setattr(serving, "_STALL_MILLISECONDS", 300)
-    chart = Chart("wordy", attrs.make_class("Wordy", {"text": attrs.field(default="x" * 2**24)}))
+    chart = Chart("wordy")
     chart.add_state("idle")
     async with open_trio_world(paused=True) as world:
-        world.spawn(chart)
+        world.spawn(chart, name="x" * 2**24)
         async with serve_inspector(world) as address:
             url = urllib.parse.urlsplit(address)
             page = await trio.open_tcp_stream(url.hostname, url.port)
-            request = f"GET /frame?actor=1&{url.query} HTTP/1.1\r\nhost: localhost\r\n\r\n"
+            request = f"GET /frame?{url.query} HTTP/1.1\r\nhost: localhost\r\n\r\n"
             await page.send_all(request.encode())
             answer = await page.receive_some(12)
     await page.aclose()

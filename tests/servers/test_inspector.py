@@ -1,49 +1,24 @@
 import asyncio
-import contextlib
 import enum
 import json
+import math
 import subprocess
 import sys
 import types
 
 import attrs
-import httpx
 import pytest
+from inspecting import data_of, page_of, served
 from walkers import Walker, listeners, walker
 
 import fsm_actors.asyncio
 from fsm_actors import ANY, ActorId, Chart, Damage, load_chart, open_world
 from fsm_actors.chart.chart import freeze
-from fsm_actors.inspector import Inspector, map_feed, probe, serve_inspector
-from fsm_actors.inspector.events import make_event
+from fsm_actors.inspector import Inspector, map_feed, probe
+from fsm_actors.inspector.events import make_event, make_value
 from fsm_actors.maps import Grid, Layer
 
 pytestmark = pytest.mark.world(idle_seconds=30)  # Some wait for real sockets.
-
-
-class Page(httpx.AsyncClient):
-    async def frame(self, **query):
-        return (await self.get("/frame", params=query)).raise_for_status().json()
-
-    async def command(self, command, **details):
-        return await self.post("/command", json={"command": command, **details})
-
-
-def page_of(inspector):
-    headers = {"x-inspector-token": inspector.token}
-    return Page(
-        transport=httpx.ASGITransport(inspector), base_url="http://localhost", headers=headers
-    )
-
-
-@contextlib.asynccontextmanager
-async def served(world):
-    async with serve_inspector(world) as address:
-        base, token = address.split("/?token=")
-        async with Page(
-            base_url=base, headers={"x-inspector-token": token}, trust_env=False
-        ) as page:
-            yield page
 
 
 async def test_every_request_needs_the_token_and_the_right_host_and_origin(paused_world):
@@ -126,14 +101,15 @@ async def test_history_gives_causes_and_outlives_the_actor(paused_world):
         await page.command("send", actor="1", event="Damage", fields={"amount": 9})
         await ref.wait_stopped()
         actor = (await page.frame(actor="1"))["actor"]
-    assert [(e["tick"], e.get("target") or e["note"], e["cause"]) for e in actor["history"]] == [
-        (30, "stopped", "finished"),
-        (30, "dead", "condition"),
-        (30, "unhandled", "'dance'"),
-        (30, "idle", "timer"),
-        (0, "walk", "'go'"),
+    assert [(entry["tick"], entry["what"]) for entry in actor["history"]] == [
+        (30, "stopped"),
+        (30, "idle → dead"),
+        (30, "Damage / take_hit"),
+        (30, "unhandled"),
+        (30, "walk → idle"),
+        (0, "idle → walk"),
     ]
-    assert (actor["alive"], actor["data"]["hp"]) == (False, -4)
+    assert (actor["ended"], data_of(actor)["hp"]) == ("finished", "-4")
 
 
 @pytest.mark.parametrize("anyone", [False, True])
@@ -150,7 +126,12 @@ async def test_a_breakpoint_stops_at_the_very_tick_though_more_are_due(mock_cloc
         await world.settle()
         frame = await page.frame()
         actor, tick = ("1", 30) if anyone else ("2", 40)
-        assert frame["hit"] == {"actor": actor, "state": "idle", "tick": tick}
+        assert frame["hit"] == {
+            "actor": actor,
+            "name": f"walker {actor}",
+            "state": "idle",
+            "tick": tick,
+        }
         assert (frame["paused"], world.tick) == (True, tick)
 
 
@@ -167,7 +148,11 @@ async def test_bad_commands_are_explained_and_change_nothing(paused_world):
             ("send", {"actor": "7", "event": "go"}, "not running"),
             ("send", {"event": "go"}, "not an actor's id"),
             ("send", {"actor": "1", "event": "Damage", "fields": {"amount": "x"}}, "takes float"),
-            ("send", {"actor": "1", "event": "Damage", "fields": {"size": 1}}, "size"),
+            ("send", {"actor": "1", "event": "Damage", "fields": {"size": 1}}, "no field 'size'"),
+            ("set", {"actor": "1", "field": "hp", "text": "much"}, "takes float"),
+            ("set", {"actor": "1", "field": "hq", "text": "1"}, "no field 'hq'"),
+            ("set", {"actor": "1", "field": "x", "text": "Infinity"}, "x was not changed"),
+            ("break", {"pause": 3, "on": False}, "has been removed"),
             ("send", {"actor": "1", "event": "Damge", "fields": {"amount": 1}}, "mean 'Damage'"),
         ]:
             response = await page.command(command, **details)
@@ -188,11 +173,11 @@ async def test_the_chart_shows_its_rows_in_words(paused_world):
     chart.add_transition("calm", on=Damage, do=print, cooldown=2, to={"alarm": 3, "calm": 1})
     paused_world.spawn(chart)
     async with page_of(Inspector(paused_world)) as page:
-        calm, _ = (await page.frame(actor="1"))["actor"]["outline"]["children"]
+        calm, _ = (await page.frame(actor="1"))["chart"]["outline"]["children"]
     assert (calm["kind"], calm["children"][0]["name"]) == ("parallel", "legs")
-    assert calm["rows"] == [
-        {"trigger": "after 3 [hp < 2]", "effect": "→ alarm"},
-        {"trigger": "Damage (cooldown 2s)", "effect": "/ print → alarm 3 | calm 1"},
+    assert [(row["trigger"], row["effect"]) for row in calm["rows"]] == [
+        ("after 3 [hp < 2]", "→ alarm"),
+        ("Damage (cooldown 2s)", "/ print → alarm 3 | calm 1"),
     ]
 
 
@@ -218,6 +203,43 @@ def test_typed_fields_become_the_events_own_types():
     assert make_event(plan, "Mode.CALM", {}) is Mode.CALM
     with pytest.raises(ValueError, match=r"Order\.at"):
         make_event(plan, "Order", fields | {"at": [1]})
+    with pytest.raises(ValueError, match=r"^Order needs a value for mode and at\.$"):
+        make_event(plan, "Order", {})
+    with pytest.raises(ValueError, match=r'is "WILD"\. It takes one of CALM\.$'):
+        make_event(plan, "Order", fields | {"mode": "WILD"})
+
+
+@attrs.define
+class Pack:
+    nick: str = ""
+    reach: float = 1.0
+    bag: list[str] = attrs.Factory(list)
+    prices: dict[int, float] = attrs.Factory(dict)
+    home: tuple[int, int] | None = None
+    mode: Mode = Mode.CALM
+    foe: ActorId | None = None
+
+
+@pytest.mark.parametrize(
+    ("data", "field", "text", "value"),
+    [
+        (Pack(), "nick", "007", "007"),
+        (Pack(), "nick", '"a b"', "a b"),
+        (Pack(), "reach", " Infinity ", math.inf),
+        (Pack(), "reach", "-inf", -math.inf),
+        (Pack(), "bag", "['gem']", ["gem"]),
+        (Pack(), "prices", '{"1": 2.5}', {1: 2.5}),
+        (Pack(), "home", "(1, 2)", (1, 2)),
+        (Pack(), "home", "None", None),
+        (Pack(), "mode", "CALM", Mode.CALM),
+        (Pack(), "foe", '"0x10"', ActorId(16)),
+        ({"hp": 3}, "hp", "2.5", 2.5),
+        ({"awake": False}, "awake", "True", True),
+    ],
+)
+def test_a_typed_value_becomes_the_fields_own_type(data, field, text, value):
+    made = make_value(data, field, text)
+    assert (made, type(made)) == (value, type(value))
 
 
 async def test_a_chart_file_gets_events_with_fields(paused_world, tmp_path):
@@ -229,7 +251,7 @@ async def test_a_chart_file_gets_events_with_fields(paused_world, tmp_path):
     (tmp_path / "slime.json").write_text(json.dumps(document))
     ref = paused_world.spawn(load_chart(tmp_path / "slime.json"))
     async with page_of(Inspector(paused_world, read_only=False)) as page:
-        events = (await page.frame(actor="1"))["actor"]["events"]
+        events = (await page.frame(actor="1"))["chart"]["events"]
         await page.command("send", actor="1", event="Damage")
         await page.command("send", actor="1", event="heal", fields={"points": 10})
     await paused_world.settle()

@@ -89,7 +89,7 @@ class ActorPanel {
     const ended = { crashed: "crashed", moved: "moved", closed: "" }[actor.ended] ?? (actor.ended && "stopped");
     Object.assign($("title"), { textContent: actor.name, title: `id ${actor.id}` });
     $("state").textContent = actor.state;
-    $("about").textContent = [ended, ...facts].filter(Boolean).join(" · ");
+    $("about").textContent = [...new Set([ended, ...facts])].filter(Boolean).join(" · ");
     this.history.show(actor);
     this.chart.show(frame, this.history.lit?.causes ?? []);
     this.showWaiting(actor.waiting);

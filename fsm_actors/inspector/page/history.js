@@ -9,11 +9,12 @@ class HistoryList {
       this.picked = this.pointed = null;
       $("history").scrollTop = 0;
     }
-    this.actor = actor;
+    const history = actor.history.filter(({ kind }) => !$("brief").checked || kind !== "stay");
+    this.actor = { id: actor.id, history };
     $("since").textContent = `since tick ${actor.since}`;
-    fillList($("history"), actor.history.map(({ key, coming, ...entry }) => entry), (entry) => this.item(entry));
+    fillList($("history"), history.map(({ key, coming, ...entry }) => entry), (entry) => this.item(entry));
     const { lit } = this;
-    actor.history.forEach((entry, i) => {
+    history.forEach((entry, i) => {
       const { classList } = $("history").children[i];
       classList.toggle("coming", Boolean(entry.coming));
       classList.toggle("lit", entry === lit);
@@ -66,7 +67,7 @@ function heardLine({ event, via, sender }) {
 }
 
 function causeLine({ text, note, place, actor }, before = [], after = []) {
-  const words = [...before, element("span", "rule", text), " ", actor ? actorLink(actor) : (note ?? ""), ...after];
+  const words = [...before, element("span", "rule", text), " ", actor ? actorLink(actor) : element("span", "note", note ?? ""), ...after];
   return element("div", "cause", element("span", "", ...words), element("span", "place", place ?? ""));
 }
 

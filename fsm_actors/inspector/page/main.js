@@ -18,7 +18,7 @@ let trends = new Trends();
 let [lastHit, lastCrash] = ["null", "null"];
 let [underWay, spacing, cost, asks, latestAnswered] = [0, 0, 0, 0, 0];
 let [timer, isUrgent, isWaiting] = [0, false, false];
-const map = new ActorMap($("map"), (index) => choose(roster[index] ?? null));
+const map = new ActorMap($("map"), (index) => choose(roster[index]?.[0] ?? null));
 const timeline = new Timeline();
 const panel = new ActorPanel();
 
@@ -102,7 +102,7 @@ function showCrowd() {
   showGroundBar(map.ground, frame.map?.pointed);
   const radii = frame.map && unpack(frame.radii);
   const scene = { crowd, states: colored, radii, cover: frame.cover, wrap: frame.wrap, actor, trail: followTrail() };
-  map.draw({ ...scene, chosen: roster.indexOf(actor?.id) });
+  map.draw({ ...scene, roster, chosen: roster.findIndex(([id]) => id === actor?.id) });
   showLegend(counts, colored);
   const lines = [(actor?.sight || actor?.radius) && "sight", actor?.path?.length && "path", scene.trail.length > 1 && "trail"];
   fill($("lines"), lines.filter(Boolean), (names) => names.map((name) => element("li", "", element("i", name), name)));

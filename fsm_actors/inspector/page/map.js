@@ -1,5 +1,6 @@
 // The actors in space, over the world's map if it has one. Those without a position stand in rows at the bottom.
 
+const MOST_NAMES = 12;
 const MARKS = { sight: "#ffffff1c", path: "#ffe14d", trail: "#aab5c9" };
 
 class ActorMap {
@@ -122,7 +123,7 @@ class ActorMap {
   }
 
   draw(scene) {
-    const { crowd, states, radii, cover, wrap, chosen, actor, trail } = (this.latest = scene);
+    const { crowd, states, radii, cover, wrap, roster, chosen, actor, trail } = (this.latest = scene);
     const { pen, width, height } = surface(this.canvas);
     this.place(crowd, this.ground?.size ?? wrap, width, height);
     const { ground, points, view } = this;
@@ -150,6 +151,11 @@ class ActorMap {
     });
 
     Object.assign(pen, { globalAlpha: 1, strokeStyle: "#fff", lineWidth: 1 });
+    const named = [...roster.keys()].filter((i) => roster[i][1]);
+    Object.assign(pen, { fillStyle: "#dde4f0", textAlign: "center" });
+    for (const i of named.length <= MOST_NAMES ? named : []) {
+      pen.fillText(roster[i][1].slice(0, 16), points[2 * i], points[2 * i + 1] - radiusOf(i) - 8);
+    }
     const pointed = this.pointedCell();
     if (pointed !== null) ground.outline(pen, pointed, view);
     if (chosen >= 0) {
@@ -172,7 +178,9 @@ class ActorMap {
     for (const cell of sight ?? []) this.ground?.shade(pen, cell, this.view);
     if (radius) {
       traceCircle(pen, ...this.onCanvas(spot), radius * this.view.scale);
-      pen.fill();
+      if (!sight) pen.fill();
+      Object.assign(pen, { strokeStyle: "#ffffff60", lineWidth: 1 });
+      pen.stroke();
     }
     // A step over the edge of a torus is left out.
     const wraps = (a, b) => size && !this.ground?.nodes && [0, 1].some((axis) => Math.abs(a[axis] - b[axis]) > size[axis] / 2);

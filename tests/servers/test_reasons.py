@@ -1,0 +1,159 @@
+"""What the inspector says of why an actor did something, and of what it waits for."""
+
+import contextlib
+import json
+
+import pytest
+import tomb
+from inspecting import data_of, page_of
+from tomb import line_of
+
+from fsm_actors import ANY, Chart, Damage, Restart, load_chart, open_world, open_worlds
+from fsm_actors.inspector import Inspector, diagram
+
+
+@contextlib.asynccontextmanager
+async def inspected_tomb(**options):
+    async with open_world(paused=True, **tomb.world_options, **options) as world:
+        async with page_of(Inspector(world, read_only=False)) as page:
+            await page.frame()
+            tomb.setup(world)
+            await world.settle()
+            yield world, page
+
+
+def causes(entry):
+    return [(c["text"], c.get("note", ""), c.get("place")) for c in entry["causes"]]
+
+
+async def test_a_death_is_traced_to_the_blow_its_sender_and_the_row():
+    async with inspected_tomb() as (world, page):
+        await world.step(30)
+        _, death, blow, bite, hunt, start = (await page.actor("ghoul"))["history"]
+    assert causes(death) == [("at once [hp <= 0] → dead", "with hp = -4", line_of("hp <= 0"))]
+    sender = {"id": "2", "name": "knight"}
+    assert death["heard"] == {"event": "Damage(amount=9)", "via": "", "sender": sender}
+    assert (blow["heard"], blow["changes"]) == (death["heard"], ["hp 5 → -4"])
+    assert causes(bite) == [
+        ("change_state in update of hunt", "(Hunt.update)", line_of('change_state("bite")'))
+    ]
+    assert (causes(hunt), hunt["heard"]) == ([("after 1s → hunt", "", line_of("after=1,"))], None)
+    assert start["what"] == "→ lurk"
+
+
+async def test_an_unhandled_event_says_what_refused_it_and_how_it_came():
+    async with inspected_tomb() as (world, page):
+        for event in ("bribe", "taunt", "taunt", "nap"):
+            await world["ghoul"].send(event)
+        await world.step(11)
+        await world["ghoul"].send("bribe")
+        await world["knight"].set(x=1, y=3)
+        world["knight"].stop()
+        await world.step(20)
+        history = (await page.actor("ghoul"))["history"]
+    refused = [entry for entry in reversed(history) if entry["kind"] == "unhandled"]
+    assert [(e["heard"]["event"], e["heard"]["via"], causes(e)[0][1]) for e in refused] == [
+        ("'bribe'", "from outside", "refused: its condition is false, with hp = 5"),
+        ("'growl'", "raised by itself", "(nor in any other state)"),
+        ("'taunt'", "from outside", "refused: 9.00 s too soon"),
+        ("'bribe'", "from outside", "(only in lurk)"),
+        ("'growl'", "as scheduled", "(nor in any other state)"),
+    ]
+    assert causes(refused[0])[0][::2] == ("bribe [hp < 2] → dead", line_of("hp < 2"))
+
+
+async def test_all_that_an_actor_waits_for_is_listed_with_the_time_left():
+    async with inspected_tomb() as (world, page):
+        await world.step(4)
+        for event in ("taunt", "nap", "stun", "taunt"):
+            await world["ghoul"].send(event)
+        await world.step(5)
+        ghoul = await page.actor("ghoul")
+    assert [(line["kind"], line["text"], line["left"]) for line in ghoul["waiting"]] == [
+        ("timer", "after 2s → resume", "1.50 s"),
+        ("scheduled", "'growl'", "2.50 s"),
+        ("postponed", "'taunt', until stunned is left", ""),
+        ("suspended", "lurk, by stunned", ""),
+        ("stopped timer", "after 1s → hunt", "0.60 s"),
+        ("cooldown", "taunt (cooldown 9s) / me.raise_event('growl')", "8.50 s"),
+    ]
+    assert data_of(ghoul)["patience"] == "Infinity"
+
+
+async def test_a_rare_event_outlasts_a_stream_of_others_and_a_timer_is_told_once(paused_world):
+    chart = Chart("busy")
+    chart.add_state("idle")
+    chart.add_transition("idle", every=1 / 60, do=lambda me: None)
+    chart.add_transition(ANY, on=Damage, animation="Ouch")
+    chart.add_transition(ANY, on="move", animation="Walk")
+    ref = paused_world.spawn(chart)
+    async with page_of(Inspector(paused_world)) as page:
+        await page.frame()
+        for event in [Damage(), *["move"] * 100]:
+            await ref.send(event)
+            await paused_world.step()
+        history = (await page.actor("1"))["history"]
+    assert len(history) == 21
+    assert (history[0]["count"], history[-2]["what"]) == (101, "Damage")
+
+
+async def test_the_rows_of_a_chart_file_are_placed_in_that_file(paused_world, tmp_path):
+    (tmp_path / "slime.yaml").write_text(
+        "chart: slime\ndata: {hp: 0}\nstates: {idle: {}, dead: {}}\ntransitions:\n"
+        "  - {from: idle, when: hp <= 0, to: dead}\n"
+    )
+    paused_world.spawn(load_chart(tmp_path / "slime.yaml"))
+    async with page_of(Inspector(paused_world)) as page:
+        await page.frame()
+        await paused_world.step()
+        ((_, note, place),) = causes((await page.actor("1"))["history"][0])
+    assert (note, "slime.yaml:5" in place) == ("with hp = 0", True)
+
+
+async def test_a_restart_leaves_the_traceback_and_the_data_of_its_crash(caplog):
+    async with inspected_tomb(on_error=Restart()) as (world, page):
+        answer = await page.command("send", actor="1", event="gloat")
+        ghoul = await page.actor("ghoul")
+        await world.step(2)
+        caplog.clear()
+        assert (await page.frame_at(1))["statistics"]["restarts"] == 1
+        assert not caplog.records
+    crash = ghoul["history"][1]
+    assert answer.text.startswith("Sent 'gloat' to ghoul: crashed")
+    assert "me.data.hp /= 0" in crash["traceback"]
+    assert "steps.py" not in crash["traceback"]
+    assert 'bag = ["tooth"]' in crash["changes"][0]
+    assert data_of(ghoul)["bag"] == "[]"
+
+
+async def test_a_page_keeps_a_room_that_has_crashed_though_it_opens_again():
+    def setup(world, name):
+        tomb.setup(world)
+
+    async with open_worlds(setup, paused=True, **tomb.world_options) as rooms:
+        async with page_of(Inspector(rooms)) as page:
+            async with rooms.use("tomb") as world:
+                key = (await page.frame())["key"]
+                await world.step(16)
+                with pytest.raises(ZeroDivisionError):
+                    await world["ghoul"].ask("gloat")
+            async with rooms.use("tomb"):
+                assert (await page.frame())["crash"] is None
+                frame = await page.frame(world="tomb", key=key, actor="1")
+                before = await page.frame_at(12, world="tomb", key=key, actor="1")
+    assert (frame["crash"]["tick"], frame["crash"]["actor"]) == (16, "1")
+    # Its exit hook has emptied the bag since.
+    assert (frame["actor"]["state"], data_of(frame["actor"])["bag"]) == ("bite", '["tooth"]')
+    assert before["actor"]["state"] == "hunt"
+
+
+async def test_without_graphviz_the_chart_is_an_outline(paused_world, monkeypatch):
+    monkeypatch.setattr(diagram, "find_spec", lambda name: None)
+    chart = Chart("plain")
+    chart.add_state("idle")
+    paused_world.spawn(chart)
+    async with page_of(Inspector(paused_world)) as page:
+        part = (await page.frame(actor="1"))["chart"]
+        assert "chart" not in await page.frame(actor="1", chart=part["key"])
+    assert ("svg" in part, "'draw' extra" in part["note"]) == (False, True)
+    assert "idle" in json.dumps(part["outline"])

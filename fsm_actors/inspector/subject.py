@@ -153,7 +153,9 @@ class Subject:
             is_past = sight.history is not attached.history
             world = World(SyncDriver(engine)) if is_past else self.world
             frame |= self._painter.paint(sight.history, attached.history, asked)
-            frame |= {"past": is_past, "statistics": attrs.asdict(world.statistics())}
+            count = len(sight.history.survivors) + len(engine.actors)
+            statistics = attrs.asdict(world.statistics()) | {"actors": count}
+            frame |= {"past": is_past, "statistics": statistics}
         return frame | {"cost": time.perf_counter() - began}
 
     def _last_tick(self) -> int:

@@ -30,14 +30,15 @@ def page_of(inspector):
     )
 
 
+def page_at(address):
+    base, token = address.split("/?token=")
+    return Page(base_url=base, headers={"x-inspector-token": token}, trust_env=False)
+
+
 @contextlib.asynccontextmanager
 async def served(world):
-    async with serve_inspector(world) as address:
-        base, token = address.split("/?token=")
-        async with Page(
-            base_url=base, headers={"x-inspector-token": token}, trust_env=False
-        ) as page:
-            yield page
+    async with serve_inspector(world) as address, page_at(address) as page:
+        yield page
 
 
 def data_of(actor):

@@ -1,18 +1,27 @@
 """The inspector, in a real headless Chromium."""
 
+import contextlib
 import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import threading
+import types
 from pathlib import Path
+from queue import SimpleQueue
 
 import pytest
+import tomb
+import trio
 from playwright.sync_api import expect, sync_playwright
 from processes import PATIENCE, eventually, inspected
+from tomb import line_of
 from walkers import MARKUP
 
+from fsm_actors import open_world
+from fsm_actors.inspector import past, probe, serve_inspector, subject
 from fsm_actors.simulation import run
 
 WALKERS = Path(__file__).parent / "walkers.py"
@@ -37,6 +46,18 @@ AT = """([x, y]) => {
   const { data } = map.canvas.getContext("2d").getImageData(position.x, position.y, 1, 1);
   return { position, color: [...data.slice(0, 3)] };
 }"""
+# As the strictest browser treats a tab in the background: its timers never run.
+HIDE = """() => {
+  const own = window.setTimeout;
+  const turn = (hidden, setTimeout) => {
+    Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+    window.setTimeout = setTimeout;
+    document.dispatchEvent(new Event("visibilitychange"));
+  };
+  window.show = () => turn(false, own);
+  turn(true, () => {});
+}"""
+SEEN = "2a2e36"
 FLOOR, WALL, DOOR, GOLD, MUD, BLUE = "10151e", "46516a", "c9803a", "806c2c", "3a6246", "6cb6ff"
 
 
@@ -50,7 +71,7 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+    with browser.new_context(viewport={"width": 1366, "height": 768}) as context:
         errors, requests = [], []
         context.on("weberror", lambda error: errors.append(error.error))
         context.on("request", lambda request: requests.append(request.url))
@@ -80,6 +101,7 @@ def test_finding_out_why_in_a_run(page):
         expect(page.locator("#title")).to_have_text(MARKUP)
         expect(page.locator("#data")).to_contain_text(json.dumps(MARKUP))
         expect(page.locator("#chart")).to_contain_text(MARKUP)
+        expect(page.locator("#diagram")).to_contain_text(MARKUP)
         assert page.locator("img").count() == 0
 
         x, y = page.evaluate("[...map.points]")[:2]
@@ -88,10 +110,10 @@ def test_finding_out_why_in_a_run(page):
         page.get_by_title("Pause on entering walk").click()
         expect(page.locator(".dot[aria-pressed=true]")).to_have_count(1)
         page.fill("#event", "go")
-        page.click("text=Send")
-        expect(page.locator("#status")).to_contain_text("Actor 1 entered walk")
+        page.click("#send button")
+        expect(page.locator("#status")).to_contain_text("ann entered walk")
         expect(page.locator(".state.active > .name")).to_have_text("walk")
-        expect(page.locator("#history tr").first).to_contain_text("idle → walk'go'")
+        expect(page.locator("#history li").first).to_contain_text("idle → walkon 'go' from outside")
         expect(page.locator("#legend li")).to_have_text(["idle1", "walk1"])
         assert pixels(page, "#map", "6cb6ff") > 50 < pixels(page, "#map", "ffb454")
 
@@ -102,12 +124,12 @@ def test_finding_out_why_in_a_run(page):
         page.fill("#event", "Damage")
         expect(page.locator("#fields")).to_have_value('{"amount":1}')
         page.fill("#fields", '{"amount": "much"}')
-        page.click("text=Send")
+        page.click("#send button")
         expect(page.locator("#problem")).to_contain_text("It takes float")
 
         page.select_option("#speed", "4")
-        page.click("text=Resume")
-        expect(page.locator("#history tr").first).to_contain_text("walk → idletimer")
+        page.click("#play")
+        expect(page.locator("#history li").first).to_contain_text("walk → idleafter 0.5s")
         assert page.evaluate("frame.speed") == 4
         assert pixels(page, "#counts", "6cb6ff") > 0
         assert command.end(signal.SIGINT) == 0
@@ -135,13 +157,13 @@ def test_watching_a_demo_does_not_change_it_and_a_replay_jumps_both_ways(page, t
         data = {}
         for tick in (20, 90, 0, 20):
             page.fill("#goal", str(tick))
-            page.click("text=Jump")
+            page.press("#goal", "Enter")
             expect(figure(page, "tick")).to_have_text(str(tick))
             shown = page.locator("#data").inner_text()
             assert data.setdefault(tick, shown) == shown
         assert len(set(data.values())) == 3
         expect(page.locator("#send")).to_be_hidden()
-        page.click("text=Resume")
+        page.click("#play")
         expect(figure(page, "tick")).to_have_text("90")
         page.locator("#scrub").fill("44")
         expect(figure(page, "tick")).to_have_text("44")
@@ -192,3 +214,189 @@ def test_actors_that_share_a_node_can_each_be_clicked(page):
             expect(page.locator("#title")).to_have_text(name)
         expect(page.locator("#pointed dd")).to_have_text([MARKUP, "0"])
         assert page.locator("img").count() == 0
+
+
+@contextlib.contextmanager
+def open_tomb(page, read_only=False):
+    """A paused world in a thread, with the page on it. `do` runs an async function there."""
+    started = SimpleQueue()
+
+    async def serve():
+        async with open_world(paused=True, seed=1, **tomb.world_options) as world:
+            tomb.setup(world)
+            async with serve_inspector(world, read_only=read_only) as address:
+                started.put((world, address, trio.lowlevel.current_trio_token()))
+                await done.wait()
+
+    done, thread = trio.Event(), threading.Thread(target=trio.run, args=[serve])
+    thread.start()
+    world, address, token = started.get(timeout=PATIENCE)
+
+    def do(function, *arguments):
+        return trio.from_thread.run(function, *arguments, trio_token=token)
+
+    try:
+        page.goto(address)
+        expect(figure(page, "actors")).to_have_text("2")
+        yield types.SimpleNamespace(world=world, do=do)
+    finally:
+        with contextlib.suppress(trio.RunFinishedError):
+            token.run_sync_soon(done.set)
+        thread.join()
+
+
+def press(page, key, tick):
+    page.keyboard.press(key)
+    expect(figure(page, "tick")).to_have_text(str(tick))
+
+
+def test_why_a_monster_died_is_above_the_fold_and_a_click_goes_to_just_before(page):
+    with open_tomb(page, read_only=True) as it:
+        it.do(it.world.step, 30)
+        page.click("#stopped >> text=ghoul")
+        death = page.locator("#history li.lit")
+        expect(death).to_contain_text("bite → deadon Damage(amount=9) from knight")
+        expect(death).to_contain_text(f"with hp = -4{line_of('hp <= 0')}")
+        expect(page.locator(".row.lit")).to_have_text("at once [hp <= 0] → dead")
+        expect(page.locator("#diagram .edge.lit")).to_contain_text("at once")
+        expect(page.locator("#diagram .active")).to_have_text("dead")
+        for part in (death, page.locator(".row.lit"), page.locator("#data")):
+            expect(part).to_be_in_viewport(ratio=1)
+        expect(page.locator("#data")).to_contain_text("patienceInfinity")
+
+        death.locator(".tick").click()
+        expect(page.locator("#status")).to_contain_text("Rewound to tick 22")
+        expect(page.locator("#waiting")).to_have_text("mailDamage(amount=9) from knight")
+        expect(page.locator("#history .coming")).to_have_count(3)
+        press(page, ".", 23)
+        expect(page.locator("#state")).to_have_text("dead")
+        press(page, ",", 22)
+        death.locator("text=knight").click()
+        expect(page.locator("#history li.lit")).to_contain_text("strike → guard")
+        page.go_back()
+        expect(page.locator("#title")).to_have_text("ghoul")
+
+        page.locator("#scrub").fill("11")
+        expect(page.locator("#state")).to_have_text("hunt")
+        expect(page.locator("#lines li")).to_contain_text(["sight", "path"])
+        assert pixels(page, "#map", "ffe14d") > 100
+        shows(page, [([1.2, 1.2], SEEN), ([6.2, 1.2], FLOOR)])
+        page.keyboard.press("Space")  # It plays on, as far as the present.
+        expect(page.locator("#status")).to_have_text("Read-only")
+        expect(figure(page, "tick")).to_have_text("30")
+        assert it.world._engine.time.tick == 30
+
+
+def test_sending_and_editing_say_what_came_of_it_and_the_keys_outlast_a_click(page):
+    def send(event, outcome):
+        page.fill("#event", event)
+        page.click("#send button")
+        expect(page.locator("#outcome:visible, #problem:visible")).to_contain_text(outcome)
+
+    with open_tomb(page) as it:
+        choose(page, "ghoul")
+        page.fill("#fields", '{"amount": 2}')
+        send("Damage", "Sent Damage(amount=2) to ghoul: Damage / take_hit.")
+        press(page, ".", 1)
+        page.fill("#fields", '{"amont": 2}')
+        send("Damage", "Damage has no field 'amont'. Did you mean 'amount'?")
+        send("bribe", "Sent 'bribe' to ghoul: unhandled.")
+        expect(page.locator("#history li").first).to_contain_text("is false, with hp = 3")
+        expect(page.locator(".row.lit")).to_have_text("bribe [hp < 2] → dead")
+        send("stun", "lurk → stunned")
+        send("taunt", "postponed")
+        waiting = ["timer", "postponed", "suspended", "stopped timer"]
+        expect(page.locator("#waiting small")).to_have_text(waiting)
+        expect(page.locator("#waiting .left")).to_have_text(["2.00 s", "", "", "0.90 s"])
+        page.fill("#event", "Damage")
+        expect(page.locator("#fields")).to_have_value('{"amont": 2}')
+
+        page.click("#data >> text=hp")
+        for text, outcome in [("lots", "It takes float"), ("0", "Set hp of ghoul to 0.")]:
+            page.fill("#value", text)
+            page.press("#value", "Enter")
+            expect(page.locator("#outcome:visible, #problem:visible")).to_contain_text(outcome)
+        expect(page.locator("#history")).to_contain_text("set by ref.set, from outside")
+        expect(page.locator("#state")).to_have_text("dead")
+        page.click("#step")
+        expect(figure(page, "tick")).to_have_text("2")
+        page.keyboard.press("Space")
+        eventually(lambda: it.world._engine.time.tick > 3)
+
+
+def test_pauses_are_listed_and_outlast_a_reload_and_a_hidden_tab(page, monkeypatch):
+    def legend():
+        swatches = "items => items.map(i => [i.innerText, i.firstChild.style.color])"
+        return page.locator("#legend li").evaluate_all(swatches)
+
+    with open_tomb(page) as it:
+        choose(page, "knight")
+        regions = ["ghoul lurk1", "knight stand1", "knight guard1"]
+        expect(page.locator("#legend li")).to_have_text(regions)
+        page.click("#legend >> text=guard")
+        expect(page.locator("#legend .hollow")).to_have_text("knight stand1")
+        page.get_by_title("Pause on entering strike").click()
+        expect(page.locator("#pauses li")).to_contain_text("Pause when knight enters strike")
+        page.check("#pauses input")
+        expect(page.locator("#pauses li")).to_contain_text("Pause when any knight enters strike")
+        expect(page.locator(".dot[aria-pressed=true]")).to_have_text("any")
+        it.do(it.world.step, 12)
+        expect(figure(page, "tick")).to_have_text("12")
+        colors = legend()
+        page.reload()
+        expect(page.locator("#title")).to_have_text("knight")
+        expect(page.locator("#pauses input")).to_be_checked()
+        assert legend() == colors
+
+        page.evaluate(HIDE)
+        page.wait_for_function("isWaiting && !underWay")
+        monkeypatch.setattr(probe, "PATIENCE", 1.5)
+        page.wait_for_timeout(2500)
+        it.do(resume, it.world)
+        expect(page).to_have_title("Paused: fsm_actors inspector")
+        assert it.world._engine.time.tick == 17
+        page.evaluate("show()")
+        expect(page.locator("#status")).to_have_text("knight entered strike in tick 17.")
+        page.get_by_title("Remove this pause").click()
+        expect(page.locator(".dot[aria-pressed=true]")).to_have_count(0)
+
+
+async def resume(world):
+    world.resume()
+
+
+def test_a_jump_shows_its_progress(page, monkeypatch):
+    monkeypatch.setattr(past, "_SECONDS_APART", 1000)
+    monkeypatch.setattr(subject, "_SLICE_AT_REST", 0)
+    with open_tomb(page) as it:
+        it.do(it.world.step, 30)
+        expect(page.locator("#last")).to_have_text("30")
+        page.locator("#scrub").fill("20")
+        expect(page.locator("#progress")).to_be_visible()
+        expect(page.locator("#status")).to_have_text("Going to tick 20: at 0")
+        monkeypatch.setattr(subject, "_SLICE_AT_REST", 1)
+        expect(figure(page, "tick")).to_have_text("20")
+        expect(page.locator("#progress")).to_be_hidden()
+        page.reload()
+        expect(figure(page, "tick")).to_have_text("20")
+        press(page, "Escape", 30)
+
+
+def test_a_crash_keeps_the_page_up_with_the_actor_as_it_was(page):
+    with inspected("run", WALKERS) as command:
+        page.goto(command.address)
+        choose(page, "ann")
+        for event, state in [("go", "walk"), ("crash", "crashed")]:
+            page.fill("#event", event)
+            page.click("#send button")
+            expect(page.locator("#history")).to_contain_text(state)
+        expect(page.locator("#traceback")).to_contain_text("lambda me, _: 1 / 0")
+        expect(page.locator("#about")).to_contain_text("crashed")
+        expect(page.locator("#data")).to_contain_text("hp5")
+        expect(page.locator(".row.lit")).to_have_text("crash / 1 / 0")
+        expect(figure(page, "actors")).to_have_text("1")
+        page.locator("#scrub").fill("0")
+        expect(figure(page, "actors")).to_have_text("2")
+        expect(page.locator("#crash")).to_be_hidden()
+        assert command.end(signal.SIGINT) == 1
+        assert "ZeroDivisionError" in command.output

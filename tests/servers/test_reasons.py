@@ -5,11 +5,12 @@ import json
 
 import pytest
 import tomb
-from inspecting import data_of, page_of
+import trio
+from inspecting import data_of, page_at, page_of
 from tomb import line_of
 
 from fsm_actors import ANY, Chart, Damage, Restart, load_chart, open_world, open_worlds
-from fsm_actors.inspector import Inspector, diagram
+from fsm_actors.inspector import Inspector, diagram, probe, serve_inspector
 
 
 @contextlib.asynccontextmanager
@@ -145,6 +146,27 @@ async def test_a_page_keeps_a_room_that_has_crashed_though_it_opens_again():
     # Its exit hook has emptied the bag since.
     assert (frame["actor"]["state"], data_of(frame["actor"])["bag"]) == ("bite", '["tooth"]')
     assert before["actor"]["state"] == "hunt"
+
+
+@pytest.mark.world(idle_seconds=30)
+async def test_serve_inspector_shows_a_crash_for_as_long_as_a_page_asks(nursery, monkeypatch):
+    async def play(task_status):
+        with pytest.raises(ExceptionGroup):
+            async with open_world(paused=True, **tomb.world_options) as world:
+                tomb.setup(world)
+                async with serve_inspector(world) as address:
+                    task_status.started(address)
+                    await trio.sleep_forever()
+        ended.set()
+
+    ended = trio.Event()
+    async with page_at(await nursery.start(play)) as page:
+        await page.command("send", actor="1", event="gloat")
+        await trio.sleep(0.2)
+        assert "ZeroDivisionError" in (await page.frame())["crash"]["traceback"]
+        assert not ended.is_set()
+    monkeypatch.setattr(probe, "PATIENCE", 0)
+    await ended.wait()
 
 
 async def test_without_graphviz_the_chart_is_an_outline(paused_world, monkeypatch):

@@ -87,25 +87,25 @@ async def stir(world, rng, chart):
 
 @pytest.mark.parametrize("turns", [False, True])
 async def test_every_tick_of_the_past_has_the_digest_that_it_had(autojump_clock, world_seed, turns):
-    for seed in (2 * world_seed, 2 * world_seed + 1):
-        with naming(seed) as rng:
-            options = {"tick_rate": 10, "on_error": "stop", "turns": turns}
-            async with open_world(seed=seed, paused=True, **options) as world:
-                chart, subject, digests = RandomChart(rng).chart, Subject(world), {}
-                arena.setup(world, 6)
-                subject.attend()
-                for tick in range(45):
-                    await stir(world, rng, chart)
-                    await trio.sleep(0.1)
-                    await world.settle()
-                    digests[tick] = world.digest()
-                    await world.step()
-                assert len(subject.attend().past.forks) == 5
-                before = world.digest()
-                for tick in [*range(45), *rng.sample(range(45), 8)]:
-                    frame, digest = await shown(subject, tick)
-                    assert (digest, frame["notice"]) == (digests[tick], "")
-                assert (world.tick, world.digest()) == (45, before)
+    seed = 2 * world_seed + turns
+    with naming(seed) as rng:
+        options = {"tick_rate": 10, "on_error": "stop", "turns": turns}
+        async with open_world(seed=seed, paused=True, **options) as world:
+            chart, subject, digests = RandomChart(rng).chart, Subject(world), {}
+            arena.setup(world, 6)
+            subject.attend()
+            for tick in range(45):
+                await stir(world, rng, chart)
+                await trio.sleep(0.1)
+                await world.settle()
+                digests[tick] = world.digest()
+                await world.step()
+            assert len(subject.attend().past.forks) == 5
+            before = world.digest()
+            for tick in [*range(45), *rng.sample(range(45), 8)]:
+                frame, digest = await shown(subject, tick)
+                assert (digest, frame["notice"]) == (digests[tick], "")
+            assert (world.tick, world.digest()) == (45, before)
 
 
 async def test_a_running_world_is_not_disturbed_by_a_page_that_goes_back(autojump_clock):

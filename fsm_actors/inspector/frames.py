@@ -15,7 +15,7 @@ from ..diagrams.captions import key_text
 from ..storage.readable import readable
 from .diagram import chart_part
 from .history import KEPT
-from .portrait import describe_state, name_of, state_text
+from .portrait import describe_mail, describe_state, name_of, state_text
 from .reasons import describe_entry, link_to
 
 if TYPE_CHECKING:
@@ -139,7 +139,8 @@ def _portrait(diary: Diary, history: History, latest: History) -> Part:
             field | {"actor": link_to(field.get("actor"), history)} for field in state["data"]
         ],
         "waiting": [
-            line | {"sender": link_to(line.get("sender"), history)} for line in state["waiting"]
+            line | {"sender": link_to(line.get("sender"), history)}
+            for line in describe_mail(actor) + state["waiting"]
         ],
     }
 

@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 KEPT = 20  # of an actor's transitions, and again of its other entries
 STOPPED_KEPT = 1000
 _LONGEST_COMPARED = 64
-_NUMBERS = (int, float, bool)
 
 Kind = Literal["start", "row", "request", "unhandled", "set", "crashed", "stopped"]
 Via = Literal["mail", "outside", "raised", "scheduled", "postponed", "map", "watch"]
@@ -336,7 +335,7 @@ def _differ(old: object, new: object) -> bool:
 
 def _kept(value: object) -> object:
     """Nothing large is kept alive, and nothing that may change."""
-    return value if type(value) in _NUMBERS else brief(value)
+    return value if type(value) is float else brief(value)
 
 
 def _seen_by(row: Row, fields: Mapping[str, object]) -> tuple[tuple[str, object], ...]:

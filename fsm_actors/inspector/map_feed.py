@@ -155,7 +155,7 @@ class MapFeed:
 def _disc(grid: Space, centre: tuple[int, int], radius: float) -> list[Any]:
     (x, y), steps = centre, range(-int(radius), int(radius) + 1)
     places = ((x + dx, y + dy) for dx in steps for dy in steps if math.hypot(dx, dy) <= radius)
-    return [cell for cell in map(grid.cell_at, places) if cell in grid]
+    return [cell for cell in map(grid.cell_at, places) if not grid.is_blocked(cell)]
 
 
 def _number(text: str, count: int) -> int | None:

@@ -48,7 +48,6 @@ def _waiting(actor: Actor) -> Iterator[Line]:
     machine = actor.instance
     now = max(machine.now, actor.world.time.now)  # A sleeper's own time is stale.
     active = [visit for visit in machine.visits if visit is not None]
-    yield from _some("mail", _mail(actor))
     for visit in active:
         yield from _timers("timer", visit, now)
     scheduled = machine.scheduled or ()
@@ -75,6 +74,11 @@ def _waiting(actor: Actor) -> Iterator[Line]:
     yield from _some(
         "task", (_line(f"of {key_text(n.key)}" if n.parent else "of the actor") for n in owners)
     )
+
+
+def describe_mail(actor: Actor) -> list[Line]:
+    """That which it gets in the next tick."""
+    return [] if actor.stopped else list(_some("mail", _mail(actor)))
 
 
 def _mail(actor: Actor) -> Iterator[Line]:

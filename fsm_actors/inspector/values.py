@@ -6,7 +6,7 @@ import functools
 import json
 import math
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any
 
@@ -39,9 +39,14 @@ def brief(value: object) -> str:
     """As Python writes it, but short."""
     if type(value) is float:
         return repr(_rounded(value))
+    if type(value) is int and abs(value) < 2**64:
+        return repr(value)
     if type(value) is ActorId:
         return f"actor {short_id(value)}"
-    return value.name if isinstance(value, Enum) else _brief.repr(value)
+    try:
+        return value.name if isinstance(value, Enum) else _brief.repr(value)
+    except Exception:  # No hook may fail because it is watched.
+        return f"<{type(value).__name__}>"
 
 
 def short_id(who: ActorId) -> str:
@@ -66,9 +71,12 @@ def _describe_value(value: object) -> dict[str, Any]:
     return described
 
 
-def _as_json(value: object, adapt: Any) -> str:
+def _as_json(value: object, adapt: Callable[[object], object]) -> str:
     """But with Infinity and NaN, which JSON lacks."""
-    return json.dumps(readable(value, adapt), ensure_ascii=False)
+    try:
+        return json.dumps(readable(value, adapt), ensure_ascii=False)
+    except Exception:
+        return brief(value)
 
 
 def _exact(value: object) -> object:

@@ -98,6 +98,26 @@ async def test_a_rare_event_outlasts_a_stream_of_others_and_a_timer_is_told_once
     assert (history[0]["count"], history[-2]["what"]) == (101, "Damage")
 
 
+async def test_data_that_cannot_be_shown_or_compared_does_no_harm(paused_world):
+    class Awkward:
+        def __eq__(self, other=None):
+            raise RuntimeError
+
+        __repr__ = __str__ = __eq__
+
+    chart = Chart("odd")
+    chart.add_state("idle")
+    chart.add_transition(ANY, on="go", do=lambda me, _: me.data.update(a=Awkward(), b=[10**5000]))
+    ref = paused_world.spawn(chart, {"a": Awkward(), "b": []})
+    async with page_of(Inspector(paused_world)) as page:
+        await page.frame()
+        await ref.send("go")
+        await paused_world.settle()
+        actor = await page.actor("1")
+    assert (ref.alive, len(actor["history"][0]["changes"])) == (True, 2)
+    assert "Awkward" in data_of(actor)["a"]
+
+
 async def test_the_rows_of_a_chart_file_are_placed_in_that_file(paused_world, tmp_path):
     (tmp_path / "slime.yaml").write_text(
         "chart: slime\ndata: {hp: 0}\nstates: {idle: {}, dead: {}}\ntransitions:\n"

@@ -69,8 +69,8 @@ function choose(id) {
   refreshSoon();
 }
 
-function turnTo(name) {
-  [world, worldKey, chosen, region, trends] = [name, null, null, null, new Trends()];
+function turnTo(name, actor = null) {
+  [world, worldKey, chosen, region, trends] = [name, null, actor, null, new Trends()];
   [map.ground, timeline.span] = [null, null];
   map.reset();
   timeline.goTo(null);
@@ -171,7 +171,7 @@ async function refresh() {
     turnTo(null);
     throw new Error("No world is open.");
   }
-  if (worldKey !== null && worldKey !== fresh.key) return turnTo(fresh.world); // It has opened anew.
+  if (worldKey !== null && worldKey !== fresh.key) return turnTo(fresh.world, chosen); // It has opened anew.
   [world, worldKey, cost] = [fresh.world, fresh.key, fresh.cost];
   timeline.take(fresh);
   timeline.show(fresh);

@@ -40,8 +40,12 @@ def picture(chart: Chart[Any], kind: str, active: Collection[Key] = ()) -> bytes
         return to_dot(graph, active).encode()
     if len(graph.arrows) > _MOST_ARROWS:
         raise _not_laid_out(chart, f"it has over {_MOST_ARROWS:,} arrows")
+    return lay_out(chart, to_dot(graph, active).encode(), kind)
+
+
+def lay_out(chart: Chart[Any], source: bytes, kind: str) -> bytes:
+    """The chart's DOT, as SVG or PNG."""
     import_extra("pygraphviz", "draw", "Drawing SVG or PNG")
-    source = to_dot(graph, active).encode()
     # Graphviz aborts its whole process on a rare nested chart, which its other ranking can draw.
     for other_ranking in ("false", "true"):
         command = [sys.executable, "-P", "-c", _LAY_OUT, kind, other_ranking]

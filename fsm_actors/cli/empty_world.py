@@ -24,7 +24,7 @@ class EmptyWorld:
     actors: int = 1
 
     params = NO_PARAMS
-    map = None
+    map = wrap = None
 
     def send(self, caller: object, to: ActorId | str, event: object) -> None:
         self.show(f"send {event!r} to {to}")
@@ -50,12 +50,9 @@ class EmptyWorld:
         radius: float,
         tag: Key | None,
         at: Sequence[float] | None,
-        limit: int | None,
+        only_first: bool,
     ) -> list[View]:
         return []
-
-    def offset(self, caller: object, other: View) -> tuple[float, float]:
-        raise LookupError("There is no other actor while a chart is played.")
 
     def start_task(
         self, caller: object, fn: Callable[..., Awaitable[object]], args: tuple[object, ...]

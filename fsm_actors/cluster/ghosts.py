@@ -17,9 +17,9 @@ from .messages import Interest, Need, ViewParts
 if TYPE_CHECKING:
     from ..chart.events import Key
     from ..chart.view import View
-    from ..engine.columns import Hit
     from ..engine.directory import Address
     from ..engine.map_state import MapState
+    from ..engine.nearest import Hit
     from ..engine.public import Point, Shown
     from ..engine.space import Plane
     from ..engine.time import GameTime
@@ -105,9 +105,13 @@ class ShardViews(Views):
                 self._widen()
         return super().view_of(who)
 
-    def near(self, centre: Point, radius: float, tag: Key | None) -> list[Hit]:
-        hits = super().near(centre, radius, tag)  # first, for it checks the arguments
-        return super().near(centre, radius, tag) if self._reach(centre, radius) else hits
+    def near(
+        self, centre: Point, radius: float, tag: Key | None, two_will_do: bool = False
+    ) -> list[Hit]:
+        hits = super().near(centre, radius, tag, two_will_do)  # first, for it checks the arguments
+        if self._reach(centre, radius):
+            return super().near(centre, radius, tag, two_will_do)
+        return hits
 
     def cover(self, centre: Point | None, radius: float) -> None:
         if centre is not None:

@@ -9,9 +9,8 @@ from __future__ import annotations
 
 import logging
 import math
-import operator
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..chart.ids import ActorId
 from ..errors import ActorStopped, ChartError, label
@@ -208,24 +207,14 @@ class Actor(Resident):
 
     def update_view(self) -> None:
         """Say what to show from the next tick boundary on."""
-        machine, pending, shown = self.instance, self.world.views.pending, self.shown
-        mask, animation = machine.config.mask, machine.animation
-        values = self.public.get(machine.me.data) if self.has_public else ()
-        if shown is not None:
-            old_mask, old_animation, old_values, _ = shown
-            # By identity, which is quick, and tells 1 from 1.0.
-            if (
-                mask == old_mask
-                and animation is old_animation
-                and (
-                    not values
-                    or (values[0] is old_values[0] and all(map(operator.is_, values, old_values)))
-                )
-            ):
-                if self in pending:
-                    del pending[self]
-                return
-        pending[self] = (mask, animation, values, self.public.check(values) if values else None)
+        machine, shown, views = self.instance, self.shown, self.world.views
+        new = self.public.look(machine.me.data, machine.config.mask, machine.animation, shown)
+        if new is not shown:
+            views.pending[self] = new
+            if shown is None and views.newcomers.indexes:
+                views.newcomers.note_changes({self: new}, len(views.pending))
+        elif self in views.pending:
+            del views.pending[self]
 
     def _plan_rest(self) -> None:
         time, scheduler = self.world.time, self.world.scheduler
@@ -280,11 +269,14 @@ class Actor(Resident):
 
     # What the map does to it.
 
-    def put_at(self, fields: tuple[str, ...], values: Iterable[object]) -> None:
+    def put_at(self, fields: tuple[str, ...], place: Any) -> None:
         data = self.instance.me.data
         try:
-            for field, value in zip(fields, values, strict=True):
-                setattr(data, field, value)
+            if len(fields) == 1:
+                setattr(data, fields[0], place)
+            else:
+                setattr(data, fields[0], place[0])
+                setattr(data, fields[1], place[1])
             self.update_view()
         except Exception as error:
             self.blame(error)

@@ -163,7 +163,8 @@ class Engine(WorldState):
         if not self.mail.outbox:
             return {}
         bags, lost = self.mail.collect(self.time.started, running.get)
-        self._report_lost(lost)
+        if lost:
+            self._report_lost(lost)
         return bags
 
     def _report_lost(self, messages: Iterable[Message]) -> None:

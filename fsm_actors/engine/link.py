@@ -31,6 +31,7 @@ class Link:
         self.map = None if world.map is None else MapLink(world.map, world.views)
         self._world = world
         self._views = world.views
+        self.wrap = world.options.wrap
         self._outbox = world.mail.outbox
         self._last_checked: object = ""  # the latest event found to be immutable
         self.read_params()
@@ -70,7 +71,7 @@ class Link:
         radius: float,
         tag: Key | None,
         at: Sequence[float] | None,
-        limit: int | None,
+        only_first: bool,
     ) -> list[View]:
         if at is not None:
             centre = check_point(at, "at")
@@ -81,19 +82,13 @@ class Link:
                 f"Chart {caller.plan.name!r} gives its actors no position. "
                 "Declare public=('x', 'y'), or pass at=(x, y) to me.nearby."
             )
-        hits = self._views.near(centre, radius, tag)
-        if caller.instance.witness is not None and at is None:
-            caller.instance.witness.look(radius)
+        hits = self._views.near(centre, radius, tag, only_first)
         if not hits:
             return []
         hits.sort()
-        if limit is not None:
-            del hits[limit + 1 :]
-        views = [actor.cached_view or actor.view() for _, _, actor in hits if actor is not caller]
-        return views if limit is None else views[:limit]
-
-    def offset(self, caller: Actor, other: View) -> tuple[float, float]:
-        return self._views.space.offset(caller.instance.me.data, other)
+        if only_first:
+            del hits[2:]
+        return [actor.cached_view or actor.view() for _, _, actor in hits if actor is not caller]
 
     def start_task(
         self, caller: Actor, fn: Callable[..., Awaitable[object]], args: tuple[object, ...]

@@ -7,7 +7,6 @@ the seed and the tick, so that the order in which actors ran leaves no trace.
 
 from __future__ import annotations
 
-import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -53,7 +52,8 @@ class Mail:
 
     def _empty_outbox(self) -> None:
         self.outbox.clear()
-        self._forget_mentions()
+        if self._mentioned:
+            self._forget_mentions()
 
     def _forget_mentions(self) -> None:
         self._mentioned.clear()
@@ -74,6 +74,10 @@ class Mail:
         self, tick: int, find: Callable[[Address], Any]
     ) -> tuple[dict[Batch, Iterable[Delivery]], list[Message]]:
         """Empty the outbox. Gives each batch's mail for `tick`, and the mail for nobody."""
+        if len(self.outbox) == 3 and (actor := find(self.outbox[1])) is not None:
+            sender, _, event = self.outbox  # as after most turns
+            self._empty_outbox()
+            return {actor.batch: [(actor, sender, event)]}, []
         bags: dict[Batch, list[Any]] = defaultdict(list)
         lost = []
         batch = None
@@ -83,22 +87,27 @@ class Mail:
                 continue
             if actor.batch is not batch:
                 batch = actor.batch
-                put = bags[batch].append
-            put(actor)
-            put(sender)
-            put(event)
+                bag = bags[batch]
+            bag += (actor, sender, event)
         self._empty_outbox()
-        rank = functools.cache(lambda sender: derive(b"mail", self._seed, tick, sender or 0))
-        return {batch: _in_order(bag, rank) for batch, bag in bags.items()}, lost
+        return {batch: self._in_order(bag, tick) for batch, bag in bags.items()}, lost
 
+    def _in_order(self, bag: list[Any], tick: int) -> Iterable[Delivery]:
+        receivers = bag[::3]
+        if len(receivers) == 1 or len(set(receivers)) == len(receivers):
+            return _in_threes(bag)
+        # A rank costs a hash, so it is drawn only where there is a contest.
+        pieces, ranks = Counter(receivers), dict[ActorId | None, int]()
 
-def _in_order(bag: list[Any], rank: Callable[[ActorId | None], int]) -> Iterable[Delivery]:
-    receivers = bag[::3]
-    if len(receivers) == 1 or len(set(receivers)) == len(receivers):
-        return _in_threes(bag)
-    # A rank costs a hash, so it is drawn only where there is a contest.
-    pieces = Counter(receivers)
-    return sorted(_in_threes(bag), key=lambda mail: pieces[mail[0]] > 1 and rank(mail[1]))
+        def place(mail: Delivery) -> int:
+            if pieces[mail[0]] == 1:
+                return 0
+            if (sender := mail[1]) not in ranks:
+                ranks[sender] = derive(b"mail", self._seed, tick, sender or 0)
+            return ranks[sender]
+
+        is_one_senders = len(set(bag[1::3])) == 1
+        return _in_threes(bag) if is_one_senders else sorted(_in_threes(bag), key=place)
 
 
 def _in_threes(flat: list[Any]) -> Iterator[tuple[Any, Any, Any]]:

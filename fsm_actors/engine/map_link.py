@@ -33,7 +33,7 @@ class MapLink:
                 f"Chart {caller.plan.name!r} gives its actors no place on the map. "
                 f"Declare public={fields!r}, or say which cell you mean."
             )
-        return state.space.cell_at(state.place_of(caller.machine.data))
+        return state.space.cell_at(state.place_of(caller.instance.me.data))
 
     def cells(self, caller: Resident, radius: int) -> list[Any]:
         return self._state.space.open_around(self.cell(caller), radius)
@@ -53,18 +53,19 @@ class MapLink:
         if self._views.is_partial:
             on_grid = self._state.base.fields == ("x", "y")
             self._views.cover((centre[0], centre[1], 0.0) if on_grid else None, 1.5 * (radius + 1))
-        residents = self._state.residents
         if tag is not None and type(tag) is not str:
             check_tag(tag)
-        return [
-            actor.cached_view or actor.view()
-            for cell in cells
-            if cell in residents
-            for actor in residents[cell]
-            if actor is not caller
-            and actor.shown is not None
-            and (tag is None or has_key(actor.tags, tag))
-        ]
+        views = []
+        for residents in map(self._state.residents.get, cells):
+            if residents is not None:
+                for actor in residents:
+                    if actor is caller or not (tag is None or has_key(actor.tags, tag)):
+                        continue
+                    if (view := actor.cached_view) is not None:
+                        views.append(view)
+                    elif actor.shown is not None:
+                        views.append(actor.view())
+        return views
 
     def layer(self, caller: Resident, name: str, at: Any) -> float:
         state = self._state
@@ -106,7 +107,7 @@ class MapLink:
     # Asking for changes.
 
     def move_to(self, caller: Resident, cell: Any) -> None:
-        state, data = self._state, caller.machine.data
+        state, data = self._state, caller.instance.me.data
         if caller not in state.cells:
             self.cell(caller)
         # Data that cannot be assigned should fail here, in the hook.

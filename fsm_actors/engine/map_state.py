@@ -21,6 +21,7 @@ from ..chart.events import Blocked, Taken
 from ..chart.ids import ActorId, shuffled
 from ..chart.keys import has_key
 from ..errors import label, suggest
+from .public import POSITION
 from .scheduler import Schedulable
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ class Resident(Schedulable):
     def stop(self, reason: StopReason, now: float) -> None: ...
 
     @abc.abstractmethod
-    def put_at(self, fields: tuple[str, ...], values: Iterable[object]) -> None:
+    def put_at(self, fields: tuple[str, ...], place: Any) -> None:
         """Assign the fields that hold its place, between its turns."""
 
     @abc.abstractmethod
@@ -225,9 +226,13 @@ class MapState:
             return
         moves, cells = self.moves, self.cells
         strolls: dict[Resident, Any] = {}  # of those that have assigned their own place
-        for actor, shown in cast("dict[Resident, object]", self._views.pending).items():
+        for actor, shown in self._views.pending.items():
+            if TYPE_CHECKING:
+                assert isinstance(actor, Resident)
             if shown is None:
                 self.take_off(actor)
+            elif shown[POSITION] and actor.shown and shown[POSITION] == actor.shown[POSITION]:
+                continue
             elif actor not in moves and (held := cells.get(actor)) is not None:
                 try:
                     if (cell := self.cell_in(actor.machine.data)) != held:
@@ -281,14 +286,18 @@ class MapState:
         while line:
             cell, held = wanted[actor := line.popleft()], cells[actor]
             if cell != held:
-                if cell is None or self.obstacle(actor, cell, self.residents.get(cell, ())):
+                if (
+                    cell is None
+                    or self.space.is_blocked(cell)
+                    or (self._capacity and self.crowding(actor, self.residents.get(cell, ())))
+                ):
                     waiting.setdefault(cell, []).append(actor)
                     continue
                 self.place(actor, cell)
                 if held in waiting:
                     line.extendleft(reversed(waiting.pop(held)))
             if actor in moves:
-                self._put(actor, self._values_of(cell))
+                self._put(actor, cell)
         for cell, actors in waiting.items():
             for actor in actors:
                 self._put_back(actor)
@@ -304,14 +313,11 @@ class MapState:
         except (TypeError, ValueError):
             pass  # It is on no node at all.
         place = held if actor.shown is None else self.place_of(actor.view())
-        self._put(actor, self._values_of(place))
+        self._put(actor, place)
 
-    def _values_of(self, place: Any) -> Any:
-        return place if len(self.base.fields) > 1 else (place,)
-
-    def _put(self, actor: Resident, values: Iterable[object]) -> None:
-        actor.put_at(self.base.fields, values)
-        if actor.machine.minds_its_data:
+    def _put(self, actor: Resident, place: Any) -> None:
+        actor.put_at(self.base.fields, place)
+        if actor.instance.config.eager:
             self._tell(actor.id, None)
 
     def _tell(self, actor: ActorId, event: object) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from math import hypot
 from typing import Any, Final, TypeAlias
 
@@ -54,6 +54,7 @@ class PublicFields:
         axes = [names.index(axis) for axis in "xyz" if axis in names]
         self._coordinates = operator.itemgetter(*axes) if placed else None
         self.locate = operator.attrgetter(*(names[axis] for axis in axes)) if placed else None
+        self.look = _compile_look(names, axes if placed else [], self.check)
 
     def read(self, data: object) -> tuple[tuple[Any, ...], Point | None]:
         try:
@@ -74,6 +75,48 @@ class PublicFields:
         for name, value in zip(self.names, values, strict=True):
             if found := find_mutable(value):
                 raise TypeError(f"Public fields must be immutable, but {name}{found}")
+
+
+# What `PublicFields.look` is made from. It gives what that data shows, or `shown` itself if nothing
+# differs: by identity, which is quick, and tells 1 from 1.0. Values that are plainly sound skip
+# `check`. It runs after every turn, and a loop over the fields would take three times as long.
+_LOOK = """
+def look(data, mask, animation, shown):
+    {new} = {read}
+    if shown is not None:
+        old_mask, old_animation, ({old}), _ = shown
+        if {same} mask == old_mask and animation is old_animation:
+            return shown
+        if {sound} True:
+            return mask, animation, ({new}), {point}
+    return mask, animation, ({new}), check(({new}))
+"""
+
+
+def _compile_look(
+    names: tuple[str, ...], axes: list[int], check: Callable[[tuple[Any, ...]], Point | None]
+) -> Callable[[object, int, str | None, Shown | None], Shown]:
+    def each(text: str, numbers: Iterable[int] = range(len(names))) -> str:
+        return "".join(text.format(n=number) for number in numbers)
+
+    # They are identifiers, or their view could not have been made. Source would normalize a "µ".
+    read = [f"data.{name}, " if name.isascii() else f"getattr(data, {name!r}), " for name in names]
+    others = [number for number in range(len(names)) if number not in axes]
+    source = _LOOK.format(
+        new=each("new{n}, ") or "()",
+        old=each("old{n}, "),
+        read="".join(read) or "()",
+        same=each("new{n} is old{n} and "),
+        sound=each(
+            f"type(new{{n}}) in NUMBERS and {-LIMIT / 2} < new{{n}} < {LIMIT / 2} and ", axes
+        )
+        + each("(new{n} is old{n} or type(new{n}) in ATOMS) and ", others),
+        point=f"({each('new{n} + 0.0, ', axes)}{'0.0' * (len(axes) == 2)})" if axes else None,
+    )
+    scope: dict[str, Any] = {"ATOMS": ATOMS, "NUMBERS": {int, float}, "check": check}
+    exec(source, scope)
+    look: Callable[..., Shown] = scope["look"]
+    return look
 
 
 public_fields = functools.cache(PublicFields)

@@ -121,6 +121,7 @@ class Reload:
         for name, plan in self._plans.items():
             engine.plans[name] = plan
             engine.successors[name] = Successor(plan, self._classes)
+        engine.views.forget_indexes()
         for refit in self._refits:
             actor, saved = refit.actor, refit.saved
             tags = check_tags(saved.get("tags", ()))

@@ -202,12 +202,12 @@ class Scheduler:
         if self.profile is not None or self._order is not None:
             order = self._order or (lambda _: 0)
             for actor in sorted([*batch.lanes, *batch.awake], key=lambda actor: order(actor.id)):
-                self.run_turn(actor, tick)
+                self.turn_runner()(actor, tick)
             return
         # Fixed now, since a turn can move an actor from one group to the other.
         awake = tuple(batch.awake) if batch.awake else ()
         if batch.lanes:
-            if batch.lanes_added > 16 and batch.lanes_added > len(batch.lanes) // 8:
+            if batch.lanes_added > 16 and batch.lanes_added > len(batch.lanes) // 2:
                 # Walking through memory in order is much quicker than hopping about in it.
                 batch.lanes = {actor: batch.lanes[actor] for actor in sorted(batch.lanes, key=id)}
                 batch.lanes_added = 0
@@ -227,12 +227,16 @@ class Scheduler:
             with self.profile.turn(actor.plan.name, actor.machine.state):
                 actor.receive(event, sender, None, now)
 
-    def run_turn(self, actor: Schedulable, tick: Tick) -> None:
-        """One actor's share of a tick, which is nothing if it is asleep or has stopped."""
-        if self.profile is None:
-            return _run_turn(actor, tick)
-        with self.profile.turn(actor.plan.name, actor.machine.state):
-            _run_turn(actor, tick)
+    def turn_runner(self) -> Callable[[Schedulable, Tick], None]:
+        """For one actor's share of a tick, which is nothing if it is asleep or has stopped."""
+        if (profile := self.profile) is None:
+            return _run_turn
+
+        def run_timed(actor: Schedulable, tick: Tick) -> None:
+            with profile.turn(actor.plan.name, actor.machine.state):
+                _run_turn(actor, tick)
+
+        return run_timed
 
 
 def _run_turn(actor: Schedulable, tick: Tick) -> None:

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from math import remainder
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from ..chart.configuration import remember
-from ..chart.keys import has_key
 from ..errors import check_number
-from .columns import Columns, Hit, column_width
+from .buckets import Buckets, bucket_width
 from .options import check_tag
-from .public import POSITION, Point
 
 if TYPE_CHECKING:
     from ..chart.events import Key
-    from .directory import Address
-    from .views import Visible
+    from .nearest import Hit
+    from .public import Point, Shown
+    from .views import Updates, Visible
 
 
 class Plane:
@@ -27,49 +25,37 @@ class Plane:
     """
 
     def __init__(self, wrap: Sequence[float] | None) -> None:
-        self._wrap = wrap
-        self._widths: dict[float, float] = {}  # of columns, by radius
+        self.wrap = wrap
+        self._widths: dict[float, float] = {}  # of buckets, by radius
         # Each index with the actors that have changed since it was last used.
-        self._indexes: dict[tuple[Key | None, type, float], tuple[Columns, dict[Visible, Any]]] = {}
+        self.indexes: dict[tuple[Key | None, type, float], tuple[Buckets, Updates]] = {}
 
-    def note_changes(self, changed: Mapping[Visible, object], population: int) -> None:
-        for key, (_, stale) in list(self._indexes.items()):
+    def note_changes(self, changed: Mapping[Visible, Shown | None], population: int) -> None:
+        for key, (_, stale) in list(self.indexes.items()):
             stale.update(changed)
             if len(stale) > 2 * population:
-                del self._indexes[key]  # a new one would be less work
+                del self.indexes[key]  # a new one would be less work
 
     def near(
-        self, everyone: Mapping[Address, Visible], centre: Point, radius: float, tag: Key | None
+        self,
+        everyone: Callable[[], Updates],
+        centre: Point,
+        radius: float,
+        tag: Key | None,
+        two_will_do: bool = False,
     ) -> list[Hit]:
-        """In no order."""
+        """As for `Buckets.near`."""
         try:
-            index, stale = self._indexes[tag, type(tag), self._widths[radius]]
+            index, stale = self.indexes[tag, type(tag), self._widths[radius]]
         except (KeyError, TypeError):
             radius = check_number(radius, "radius", infinite=True)
             if tag is not None:
                 check_tag(tag)
-            width = remember(self._widths, radius, column_width(radius))
-            if (key := (tag, type(tag), width)) not in self._indexes:
-                unplaced = dict.fromkeys(everyone.values())
-                self._indexes[key] = Columns(width, self._wrap), unplaced
-            index, stale = self._indexes[key]
+            width = remember(self._widths, radius, bucket_width(radius))
+            if (key := (tag, type(tag), width)) not in self.indexes:
+                self.indexes[key] = Buckets(width, self.wrap, tag), everyone()
+            index, stale = self.indexes[key]
         if stale:
-            for actor in stale:
-                if tag is None or has_key(actor.tags, tag):
-                    index.place(actor, actor.shown and actor.shown[POSITION])
+            index.update(stale)
             stale.clear()
-        return index.near(centre, radius)
-
-    def near_among(
-        self, places: Iterable[tuple[Visible, Point | None]], centre: Point, radius: float
-    ) -> list[Hit]:
-        """For actors that it has not been told of."""
-        index = Columns(column_width(radius), self._wrap)
-        for actor, point in places:
-            index.place(actor, point)
-        return index.near(centre, radius)
-
-    def offset(self, start: Any, end: Any) -> tuple[float, float]:
-        """The shortest step between two things that have an `x` and a `y`."""
-        dx, dy, wrap = end.x - start.x, end.y - start.y, self._wrap
-        return (remainder(dx, wrap[0]), remainder(dy, wrap[1])) if wrap else (dx, dy)
+        return index.near(centre, radius, two_will_do)

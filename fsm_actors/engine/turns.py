@@ -8,7 +8,7 @@ in one job.
 
 from __future__ import annotations
 
-import heapq
+import bisect
 from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, cast
@@ -31,23 +31,40 @@ class Turns:
     def __init__(self, engine: Engine, batch: Batch) -> None:
         self._engine, self._batch = engine, batch
         self._rank = shuffled(b"turns", engine.options.seed, engine.time.started)
-        self._line: list[tuple[int, Schedulable]] = []  # a heap
+        self._line: list[Schedulable] = []  # in order of rank
         self._seen: set[Schedulable] = set()  # in the line, or too late for it
-        self._present = -1  # the rank of the turn
+        self._present: Schedulable | None = None  # whose turn it is
         self._steps = 0  # records are put in order by these
 
     def run(self, tick: Tick) -> None:
-        engine, batch, line = self._engine, self._batch, self._line
+        engine, batch, views, mail = (
+            self._engine,
+            self._batch,
+            self._engine.views,
+            self._engine.mail,
+        )
         self._deliver(list(tick.mail))
         self._commit()
         engine.time.end_tick()  # so mail is handled at the time at which the turns are taken
         self._seen = {*batch.awake, *batch.lanes}
-        line[:] = sorted([(self._rank(actor.id), actor) for actor in self._seen])
-        while line:
-            self._present, actor = heapq.heappop(line)
-            self._next_step()
-            engine.scheduler.run_turn(actor, tick)
-            self._commit()
+        self._line = sorted(self._seen, key=self._rank_of)
+        run_turn, places = engine.scheduler.turn_runner(), engine.map
+        for actor in self._line:  # which may grow meanwhile
+            self._present = actor
+            if engine.journal.listening:
+                self._next_step()
+            run_turn(actor, tick)
+            if (
+                views.pending
+                or mail.outbox
+                or (places is not None and (places.moves or places.changes))
+                or engine.newborn
+                or mail.new_watches
+            ):
+                self._commit()
+
+    def _rank_of(self, actor: Schedulable) -> int:
+        return self._rank(actor.id)
 
     def _commit(self) -> None:
         engine = self._engine
@@ -56,7 +73,8 @@ class Turns:
             engine.publish()
             if engine.newborn:
                 self._start_children()
-            if not (bags := engine.collect_mail()):
+            has_news = engine.mail.outbox or engine.mail.new_watches or engine.departed
+            if not has_news or not (bags := engine.collect_mail()):
                 return
             mail = list(bags[self._batch])
             if (allowed := allowed - len(mail)) >= 0:
@@ -76,13 +94,14 @@ class Turns:
 
     def _deliver(self, mail: list[Delivery]) -> None:
         batch = self._batch
-        self._next_step()
+        if self._engine.journal.listening:
+            self._next_step()
         self._engine.scheduler.deliver(mail, self._engine.time.now)
         for actor, _, _ in mail:
             if actor not in self._seen and (actor in batch.lanes or actor in batch.awake):
                 self._seen.add(actor)
-                if (rank := self._rank(actor.id)) > self._present:
-                    heapq.heappush(self._line, (rank, actor))
+                if self._present and self._rank_of(actor) > self._rank_of(self._present):
+                    bisect.insort(self._line, actor, key=self._rank_of)
 
     def _break_chain(self, mail: Iterable[Delivery]) -> None:
         ordered = sorted(mail, key=lambda piece: piece[0].id)

@@ -9,17 +9,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, TypeAlias
 
-from ..chart.keys import has_key
-from .public import POSITION, Point, Shown, public_fields
+from .public import Point, Shown, public_fields
+from .space import Plane
 
 if TYPE_CHECKING:
     from ..chart.events import Key
     from ..chart.ids import ActorId
     from ..chart.plan import Plan
     from ..chart.view import View
-    from .columns import Hit
     from .directory import Address
-    from .space import Plane
+    from .nearest import Hit
 
 
 class Visible:
@@ -67,11 +66,13 @@ class Views:
         self.members: dict[Address, Visible] = {}  # by id and by name
         self.pending: Updates = {}
         self.trackers: list[Updates] = []
+        self.newcomers = Plane(space.wrap)  # those not yet on view, whom outside code can find
 
     def publish(self) -> None:
         if self.pending:
             updates, self.pending = self.pending, {}
             self.show(updates)
+            self.newcomers.indexes.clear()
 
     def show(self, updates: Mapping[Visible, Shown | None]) -> None:
         for actor, shown in updates.items():
@@ -85,7 +86,13 @@ class Views:
             actor.cached_view = None
         for tracker in self.trackers:
             tracker.update(updates)
-        self.space.note_changes(updates, len(self.members))
+        if self.space.indexes:
+            self.space.note_changes(updates, len(self.members))
+
+    def forget_indexes(self) -> None:
+        """For when tags have changed."""
+        self.space.indexes.clear()
+        self.newcomers.indexes.clear()
 
     def track(self) -> Updates:
         """A dict that gains all that is published from now on. The caller empties it."""
@@ -105,9 +112,14 @@ class Views:
         actor = self.members.get(who)
         return None if actor is None else actor.cached_view or actor.view()
 
-    def near(self, centre: Point, radius: float, tag: Key | None) -> list[Hit]:
-        """In no order."""
-        return self.space.near(self.members, centre, radius, tag)
+    def near(
+        self, centre: Point, radius: float, tag: Key | None, two_will_do: bool = False
+    ) -> list[Hit]:
+        """In no order. If `two_will_do`, all but the two nearest may be left out."""
+        return self.space.near(self._all_shown, centre, radius, tag, two_will_do)
+
+    def _all_shown(self) -> Updates:
+        return {actor: actor.shown for actor in self.members.values()}
 
     def cover(self, centre: Point | None, radius: float) -> None:
         """Make sure of all who are within `radius` or, with no centre, of everyone."""
@@ -119,12 +131,12 @@ class Views:
         return actor.view(latest) if actor.shown is None else actor.cached_view or actor.view()
 
     def outside_near(self, centre: Point, radius: float, tag: Key | None) -> list[View]:
-        newcomers = (
-            (actor, shown[POSITION])
-            for actor, shown in self.pending.items()
-            if actor.shown is None and shown and (tag is None or has_key(actor.tags, tag))
-        )
-        hits = self.near(centre, radius, tag) + self.space.near_among(newcomers, centre, radius)
+        def unshown() -> Updates:
+            return {actor: shown for actor, shown in self.pending.items() if actor.shown is None}
+
+        hits = self.near(centre, radius, tag)
+        if self.pending:
+            hits += self.newcomers.near(unshown, centre, radius, tag)
         return [view for _, _, actor in sorted(hits) if (view := self.outside_view(actor))]
 
     def _unlist(self, actor: Visible) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
+from math import remainder
 from typing import TYPE_CHECKING, Any, Generic, TypeVarTuple
 
 from ..chart.chart import Chart, freeze
@@ -218,7 +219,9 @@ class Context(Generic[Data_co]):
 
     def view(self, who: ActorId | str) -> View | None:
         """That actor as this tick began, or `None` if it was not running."""
-        return self._world("view").view(who)
+        machine = self._machine
+        world = machine.world if machine.hook is not None else None
+        return (world or self._world("view")).view(who)
 
     def nearby(
         self, radius: float, tag: Key | None = None, at: Sequence[float] | None = None
@@ -226,23 +229,27 @@ class Context(Generic[Data_co]):
         """The other actors within `radius` of this one, or of `at`, by distance and then id."""
         machine = self._machine
         world = machine.world if machine.hook is not None else None
-        return (world or self._world("nearby")).nearby(machine.host, radius, tag, at, None)
+        return (world or self._world("nearby")).nearby(machine.host, radius, tag, at, False)
 
     def nearest(self, radius: float, tag: Key | None = None) -> View | None:
         """The first of `nearby`, or `None`."""
-        found = self._world("nearest").nearby(self._machine.host, radius, tag, None, 1)
+        found = self._world("nearest").nearby(self._machine.host, radius, tag, None, True)
         return found[0] if found else None
 
     def offset(self, other: View) -> tuple[float, float]:
         """The step in x and y from this actor to `other`; on a torus, the shortest."""
         machine = self._machine
         world = machine.world if machine.hook is not None else None
+        wrap = (world or self._world("offset")).wrap
+        data: Any = self.data
         try:
-            return (world or self._world("offset")).offset(machine.host, other)
+            dx, dy = other.x - data.x, other.y - data.y
         except AttributeError:
             if other is not None and not isinstance(other, ActorId | str):
                 raise
-        raise TypeError(f"me.offset was given {other!r}. Pass a view, as me.view(who) gives.")
+            problem = f"me.offset was given {other!r}. Pass a view, as me.view(who) gives."
+            raise TypeError(problem) from None
+        return (remainder(dx, wrap[0]), remainder(dy, wrap[1])) if wrap else (dx, dy)
 
     def start_task(self, fn: Callable[[*Args], Awaitable[object]], *args: *Args) -> None:
         """Run `await fn(*args)` until this state exits, and get what it returns as an event.

@@ -129,6 +129,9 @@ class WorldLink(Protocol):
     @property
     def map(self) -> MapLink | None: ...
 
+    @property
+    def wrap(self) -> Sequence[float] | None: ...
+
     def send(self, caller: Any, to: ActorId | str, event: object) -> None: ...
 
     def spawn(
@@ -145,10 +148,8 @@ class WorldLink(Protocol):
         radius: float,
         tag: Key | None,
         at: Sequence[float] | None,
-        limit: int | None,
+        only_first: bool,
     ) -> list[View]: ...
-
-    def offset(self, caller: Any, other: View) -> tuple[float, float]: ...
 
     def start_task(
         self, caller: Any, fn: Callable[..., Awaitable[object]], args: tuple[object, ...]

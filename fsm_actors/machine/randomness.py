@@ -90,6 +90,16 @@ class StreamRandom(random.Random):
     def random(self) -> float:
         return self._stream.random()
 
+    def _randbelow(self, count: int) -> int:
+        """What `choice`, `randrange` and `shuffle` call. It draws as the inherited one does."""
+        if not 0 < count < 1 << 64:
+            return super()._randbelow(count)  # type: ignore[misc, no-any-return]
+        stream, unused = self._stream, 128 - count.bit_length()
+        while True:
+            stream.state = state = stream.state * _MULTIPLIER & _MASK
+            if (drawn := state >> unused) < count:
+                return drawn
+
     def getrandbits(self, k: int, /) -> int:
         return self._stream.getrandbits(k)
 

@@ -149,7 +149,8 @@ class Grid(Space):
     def cell_at(self, place: Any) -> Cell:
         try:
             x, y = place if type(place) is tuple else _coordinates(place)
-            x, y = floor(x), floor(y)
+            if type(x) is not int or type(y) is not int:
+                x, y = floor(x), floor(y)
         except (AttributeError, OverflowError, TypeError, ValueError):
             raise TypeError(
                 f"{place!r} is not a place on a grid. Use (x, y), or a view with x and y."

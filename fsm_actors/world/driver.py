@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from ..engine.options import OnError
     from ..storage.files import FilePath, Migrate
 
+_MANY_ACTORS = 500
+
 logger = logging.getLogger("fsm_actors")
 
 
@@ -174,7 +176,11 @@ class Driver(abc.ABC):
 
     def tick(self) -> Work:
         began = time.perf_counter()
-        yield from self.engine.tick()
+        if len(self.engine.actors) < _MANY_ACTORS:
+            yield from self.engine.tick()
+        else:
+            with collector_paused():  # Most of what a tick makes is gone by the next.
+                yield from self.engine.tick()
         self.tick_time = time.perf_counter() - began
         for timer in self.tick_timers:
             timer(self.tick_time)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..chart.view import VIEW_FIELDS
+from ..engine.nearest import distance
 from ..engine.public import POSITION, check_point
 from ..errors import check_count, check_number, suggest
 from ..storage.readable import readable
@@ -94,7 +95,7 @@ class Perception:
             return False  # Such a position may be what it crashed on.
         centre = viewer.shown[POSITION]
         assert centre is not None
-        return bool(engine.views.space.near_among([(actor, point)], centre, self._radius))
+        return distance(point, centre, engine.options.wrap) <= self._radius
 
     def _in_range(self) -> Iterable[Visible]:
         viewer, views, on_map = self.viewer, self._engine.views, self._engine.map

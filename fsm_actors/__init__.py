@@ -30,6 +30,7 @@ from .runtime.lifetime import open_world
 from .storage.errors import SaveError
 from .storage.machines import load_machine, save_machine
 from .storage.migrating import rename_state
+from .watching.watcher import watch_charts
 from .world.changes import Changes
 from .world.ref import ActorRef
 from .world.world import Statistics, World
@@ -81,4 +82,5 @@ __all__ = [
     "open_worlds",
     "rename_state",
     "save_machine",
+    "watch_charts",
 ]

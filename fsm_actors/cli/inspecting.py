@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable
 import click
 import trio
 
-from ..simulation.replays import ReplayResult, open_replay
+from ..simulation.replays import Replay, ReplayResult
 from ..simulation.runs import Outcome, Run
 from ..simulation.signals import run_interruptible
 from ..world.world import World
@@ -24,7 +24,7 @@ inspect_option = click.option(
 def carry_out(job: Run, inspect: bool) -> Outcome:
     async def inspected(interrupt: trio.CancelScope) -> Outcome:
         job.realtime = True
-        job.companion = functools.partial(_accompany, interrupt=interrupt)
+        job.companions.append(functools.partial(_accompany, interrupt=interrupt))
         return await job.attempt(interrupt)
 
     job.most_rows = _ROWS_FOR_A_PLOT
@@ -55,12 +55,14 @@ async def _accompany(world: World, interrupt: trio.CancelScope) -> AsyncIterator
 
 
 async def inspect_replay(
-    scenario: str, recording: str, start_at: int, interrupt: trio.CancelScope
+    reopen: Callable[[], contextlib.AbstractAsyncContextManager[Replay]],
+    start_at: int,
+    interrupt: trio.CancelScope,
 ) -> ReplayResult:
     from ..inspector.playback import Playback
     from ..inspector.serving import serve_subject
 
-    playback = Playback(lambda: open_replay(scenario, recording), start_at)
+    playback = Playback(reopen, start_at)
     async with trio.open_nursery() as nursery:
         await nursery.start(playback.run, name="fsm_actors playback")
         async with serve_subject(playback) as address:

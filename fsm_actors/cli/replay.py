@@ -1,5 +1,6 @@
 """`fsm-actors replay`."""
 
+import functools
 import json
 
 import attrs
@@ -19,18 +20,35 @@ _TICKS_PER_LOOK = 60
 @scenario_argument
 @click.argument("recording", type=EXISTING_FILE)
 @click.option("--until", type=click.IntRange(min=0), metavar="TICK", help="Stop after this tick.")
+@click.option(
+    "--reload",
+    "reloads",
+    type=EXISTING_FILE,
+    multiple=True,
+    metavar="SCENARIO",
+    help="The scenario as it was at a recorded reload. Give one for each, in order.",
+)
 @inspect_option
 @json_option
-def replay(scenario: str, recording: str, until: int | None, inspect: bool, as_json: bool) -> None:
+def replay(
+    scenario: str,
+    recording: str,
+    until: int | None,
+    reloads: tuple[str, ...],
+    inspect: bool,
+    as_json: bool,
+) -> None:
     """Play RECORDING flat out with the charts of SCENARIO.
 
-    Exits with status 1 if the replay diverges from the run that was recorded.
+    Exits with status 1 if the replay diverges from the run that was recorded, or stops at a
+    reload for which it has no charts.
     """
+    reopen = functools.partial(open_replay, scenario, recording, reloads=reloads)
 
     async def play(interrupt: trio.CancelScope) -> ReplayResult:
         if inspect:
-            return await inspect_replay(scenario, recording, until or 0, interrupt)
-        async with open_replay(scenario, recording) as playing:
+            return await inspect_replay(reopen, until or 0, interrupt)
+        async with reopen() as playing:
             end = playing.last_tick if until is None else min(until, playing.last_tick)
             stride = max(_TICKS_PER_LOOK, end // 1000)
             with interrupt:
@@ -55,5 +73,7 @@ def replay(scenario: str, recording: str, until: int | None, inspect: bool, as_j
                 "Result": str(result.divergence or verdict),
             }
         )
+    if result.stopped is not None:
+        raise click.ClickException(result.stopped)
     if result.divergence is not None:
         raise SystemExit(1)

@@ -22,6 +22,7 @@ from .running import (
     split_settings,
     wants_rows,
 )
+from .watching import add_watcher
 
 
 @click.command()
@@ -35,10 +36,20 @@ from .running import (
     type=click.IntRange(min=1),
     help="Split the world over this many processes, with the same result. For large worlds.",
 )
+@click.option(
+    "--watch",
+    is_flag=True,
+    help="Run in real time until Ctrl-C, and reload the charts when their files are saved.",
+)
 @scheduler_option
 @run_options
 def run(
-    scenario: str, settings: tuple[str, ...], inspect: bool, as_json: bool, **options: Any
+    scenario: str,
+    settings: tuple[str, ...],
+    inspect: bool,
+    watch: bool,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Run SCENARIO, a Python file with setup(world, ...).
 
@@ -54,6 +65,8 @@ def run(
             show=lambda world, done: update(done, job.length),
             **options,
         )
+        if watch:
+            add_watcher(job, scenario)
         result, failures = carry_out(job, inspect)
     _summarize(job, result, as_json)
     report(failures)

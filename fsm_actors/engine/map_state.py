@@ -24,7 +24,7 @@ from ..errors import label, suggest
 from .scheduler import Schedulable
 
 if TYPE_CHECKING:
-    from ..chart.events import StopReason
+    from ..chart.events import Key, StopReason
     from ..maps.space import Space, Values
     from .mail import Mail
     from .time import GameTime
@@ -210,6 +210,11 @@ class MapState:
         """From now on, whoever asks to change a door or a layer is reported instead."""
         self._on_change = on_change
 
+    def renew_tags(self, renew: Callable[[Key], Iterable[Key]]) -> None:
+        """After a reload, a tag's capacity holds for its new versions too."""
+        if isinstance(given := self.base.capacity, Mapping):
+            self._capacity = {new: most for tag, most in given.items() for new in renew(tag)}
+
     def needs_tick(self) -> bool:
         return bool(self.moves or self.changes or self.updates)
 
@@ -333,7 +338,8 @@ class MapState:
                 on_error(error)
 
     def copy_from(self, origin: MapState, twins: Mapping[Any, Resident]) -> None:
-        self.space, self.doors = origin.space, origin.doors  # Neither is changed in place.
+        # None of these is changed in place.
+        self.space, self.doors, self._capacity = origin.space, origin.doors, origin._capacity
         self.layers = {name: values.copy() for name, values in origin.layers.items()}
         self.cells = {twins[actor]: cell for actor, cell in origin.cells.items()}
         self.residents = {c: [twins[a] for a in some] for c, some in origin.residents.items()}

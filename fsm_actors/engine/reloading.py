@@ -121,6 +121,9 @@ class Reload:
         for name, plan in self._plans.items():
             engine.plans[name] = plan
             engine.successors[name] = Successor(plan, self._classes)
+        if engine.map is not None:
+            successors = engine.successors.values()
+            engine.map.renew_tags(lambda tag: {tag, *(new.renew(tag) for new in successors)})
         for refit in self._refits:
             actor, saved = refit.actor, refit.saved
             tags = check_tags(saved.get("tags", ()))
@@ -201,7 +204,8 @@ class Reload:
                     if actor is not None and self._is_reloaded(actor):
                         self._refits.append(self._refit(actor, tree))
             except Exception as error:  # A new `after` or `rate` may raise anything.
-                self._problems.setdefault(_cause(error), []).append(str(actor or f"actor {who}"))
+                problem = _cause(error, self._is_migrated)
+                self._problems.setdefault(problem, []).append(str(actor or f"actor {who}"))
 
     def _refit(self, actor: Actor, tree: Document) -> _Refit:
         engine, renewal, plan = self._engine, self._renewal, self._plans[actor.plan.name]
@@ -234,6 +238,14 @@ class Reload:
                     f"A reload cannot put an actor on the map, or take it off. Leave "
                     f"{state.base.fields} as they were in `public`."
                 )
+            try:
+                if is_placed:
+                    state.cell_in(machine.me.data)
+            except ValueError as error:
+                raise SaveError(
+                    f"{error} A reload leaves the map as it is, so define an enum of its nodes in "
+                    "a module that is not reloaded."
+                ) from None
 
     def _explain(self) -> Iterator[str]:
         yield "Nothing was reloaded."
@@ -242,9 +254,11 @@ class Reload:
             yield f"{', '.join(owners[:_MOST_NAMED])}{more}: {problem}" if owners else problem
 
 
-def _cause(error: BaseException) -> str:
-    if isinstance(error, SaveError):
-        error = error.__cause__ if isinstance(error.__cause__, ChartError) else error
+def _cause(error: BaseException, is_migrated: bool) -> str:
+    cause = error.__cause__
+    # `reading` takes any error for damage, which only a migration can have done.
+    if isinstance(error, SaveError) and cause is not None:
+        error = cause if isinstance(cause, ChartError) or not is_migrated else error
     if isinstance(error, ChartError):
         return f"{error} To adapt the actors to the chart, pass migrate=."
     return str(error).removeprefix("it: ") if isinstance(error, SaveError) else repr(error)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from ..chart.chart import Chart, notebook_renderers
@@ -13,6 +15,9 @@ if TYPE_CHECKING:
     _Data = TypeVar("_Data")
 
 logger = logging.getLogger("fsm_actors")
+
+_MOST_REMEMBERED = 4096
+_callers: dict[Path, set[str]] = {}  # the modules that led to the loading of each file
 
 
 @overload
@@ -59,10 +64,26 @@ def load_chart(
         raise TypeError(f"data_class is {data_class!r}. Pass a class; names go in bind={{...}}.")
     if bind is not None and not (isinstance(bind, Mapping) and all(type(k) is str for k in bind)):
         raise TypeError(f"bind is {bind!r}. Pass a dict from names to what they stand for.")
+    _note_callers(Path(path).absolute())
     chart, warnings = read_chart(path, Names(dict(bind or {}), None), data_class, encoding, sheet)
     for warning in warnings:
         logger.warning("%s", warning)
     return chart
+
+
+def _note_callers(path: Path) -> None:
+    """So that `watch_charts` knows which modules to run anew when the file is saved."""
+    names = _callers[path] = _callers.pop(path, set())
+    if len(_callers) > _MOST_REMEMBERED:
+        del _callers[next(iter(_callers))]
+    frame = inspect.currentframe()
+    while frame is not None:
+        names.add(frame.f_globals.get("__name__", ""))
+        frame = None if frame.f_code.co_name == "<module>" else frame.f_back
+
+
+def files_loaded_by(module: str) -> list[Path]:
+    return [path for path, names in list(_callers.items()) if module in names]
 
 
 def _pictures(chart: Chart[Any]) -> dict[str, str]:

@@ -70,8 +70,8 @@ class Playback(Subject):
         await replay.advance(self._first_tick)
         while True:
             tick = self.world.tick
-            end = replay.last_tick if replay.divergence is None else tick
-            self.notice = str(replay.divergence or "")
+            self.notice = str(replay.divergence or replay.stopped or "")
+            end = tick if self.notice else replay.last_tick
             if self._goal is not None:
                 goal = min(max(self._goal, self._first_tick), end)
                 if goal < tick:

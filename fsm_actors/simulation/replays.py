@@ -9,7 +9,7 @@ import math
 import os
 import platform
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import attrs
@@ -92,7 +92,8 @@ class Replay:
         self,
         world: World,
         place: str,
-        catalogs: list[Catalog],
+        catalog: Catalog,
+        reloads: Iterable[Callable[[], Awaitable[Catalog]]],
         header: Document,
         entries: list[Document],
     ) -> None:
@@ -101,7 +102,7 @@ class Replay:
         self.divergence: Divergence | None = None
         self.stopped: str | None = None
         self._place, self._header = place, header
-        self._catalog, *self._reloads = catalogs
+        self._catalog, self._reloads = catalog, list(reloads)
         self._entries = deque(entries)
         self._cut_off = not (entries and entries[-1].get("end"))
         self._checked, self._last_match = 0, world.tick
@@ -139,11 +140,12 @@ class Replay:
         )
 
     async def _reload(self, entry: Document) -> None:
-        given = self._reloads.pop(0).charts if self._reloads else {}
+        given = (await self._reloads.pop(0)()).charts if self._reloads else {}
         if missing := [name for name in entry["reload"] if name not in given]:
             self.stopped = (
                 f"At tick {entry['tick']} the run reloaded {', '.join(map(repr, missing))}. To go "
-                "on, give the replay those charts as they were then, in `reloads`."
+                "on, give the replay those charts as they were then: one `--reload SCENARIO`, or "
+                "one item of `reloads`, for each reload in turn."
             )
             return
         charts = {name: given[name] for name in entry["reload"]}
@@ -215,27 +217,30 @@ async def open_replay(
     map that is not the scenario's. `reloads` has a source for each reload in the recording.
     """
     header, entries = _read_recording(path)
-    catalogs, classes = [], list(classes)
-    for each in source, *reloads:
+    classes = list(classes)
+
+    async def load(each: ReplaySource) -> Catalog:
+        nonlocal space
         if isinstance(each, Iterable) and not isinstance(each, str):
-            catalogs.append(Catalog(each, classes))
-            continue
+            return Catalog(each, classes)
         scenario = load_scenario(each)
         values, seed = read_origin(scenario, path, header, params or {})
         declared = options_of(scenario, values, seed)
         space = declared["space"] = space or declared.get("space")
         charts, found = await find_charts_on_trio(scenario, values, declared | {"seed": seed})
-        catalogs.append(Catalog(charts, [*classes, *found]))
+        return Catalog(charts, [*classes, *found])
+
+    catalog = await load(source)
+    # Each is loaded only at its tick, as its modules take the place of those before.
+    later = [functools.partial(load, each) for each in reloads]
     options = {"actors_per_task": DEFAULT_ACTORS_PER_TASK, "observer": observer, "space": space}
-    driver = resume(
-        functools.partial(TrioDriver, runs_tasks=False), path, header, catalogs[0], options
-    )
+    driver = resume(functools.partial(TrioDriver, runs_tasks=False), path, header, catalog, options)
     if header["version"] == 1:
         driver.engine.departed.keep_all()
     async with running(driver) as world:
         try:
             await world.settle()
-            yield Replay(world, os.fspath(path), catalogs, header, entries)
+            yield Replay(world, os.fspath(path), catalog, later, header, entries)
         finally:
             driver.abandon()
 

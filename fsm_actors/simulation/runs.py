@@ -9,7 +9,7 @@ import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import attrs
 import trio
@@ -50,7 +50,7 @@ if TYPE_CHECKING:
 DEFAULT_TICKS = 600
 _SECONDS_PER_LOOK = 0.05
 _IN_ONE_PROCESS = {
-    "companion": "The inspector needs a world in one process.",
+    "companions": "The inspector needs a world in one process.",
     "realtime": "A world on workers runs flat out, and not in real time.",
     "record": "A world on workers cannot be recorded, but its seed repeats it exactly.",
     "profile": "A world on workers cannot be profiled.",
@@ -133,6 +133,9 @@ def run(
     return run_interruptible(job.carry_out, pass_on=True)
 
 
+Companion: TypeAlias = Callable[[World], contextlib.AbstractAsyncContextManager[object]]
+
+
 class Outcome(NamedTuple):
     result: RunResult
     failures: list[Exception]  # of outputs, and of the world as it closed
@@ -164,10 +167,13 @@ class Run:
     # Called between ticks with the ticks run so far: at the start, now and then, and at the end.
     show: Callable[[World, int], None] = lambda world, done: None
     # Entered once the world is set up, and left after the last tick.
-    companion: Callable[[World], contextlib.AbstractAsyncContextManager[object]] | None = None
+    companions: list[Companion] = attrs.Factory(list)
+    endless: bool = False  # unless `ticks` or the scenario's `should_stop` ends it
 
     @property
     def length(self) -> float:
+        if self.endless and self.ticks is None:
+            return math.inf
         ticks = self.scenario.default_ticks if self.ticks is None else self.ticks
         if ticks is None:
             return math.inf if self.scenario.should_stop else DEFAULT_TICKS
@@ -220,7 +226,9 @@ class Run:
         profile = Profile(time.perf_counter) if self.profile else None
         driver_of(world).engine.scheduler.measure(profile)
         first_tick, began = world.tick, time.perf_counter()
-        async with self.companion(world) if self.companion else contextlib.nullcontext():
+        async with contextlib.AsyncExitStack() as stack:
+            for companion in self.companions:
+                await stack.enter_async_context(companion(world))
             with interrupt:
                 await self._advance(world, meter.params, sampler, save_check)
             world.pause()

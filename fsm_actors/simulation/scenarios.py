@@ -93,9 +93,13 @@ def from_source(path: Path, source: str) -> Scenario:
     return _from_module(run_source(path, source), path.stem)
 
 
+def module_name(path: str | os.PathLike[str]) -> str:
+    return f"scenario_{Path(path).stem}"
+
+
 def run_source(path: Path, source: str) -> types.ModuleType:
     """Runs it afresh, with the modules beside it, so that nothing carries over between runs."""
-    module = types.ModuleType(f"scenario_{path.stem}")
+    module = types.ModuleType(module_name(path))
     module.__file__ = str(path)
     folder = path.resolve().parent
     with _loading:

@@ -138,8 +138,10 @@ def _scratch_engine(scenario: Scenario, params: Values, options: Values) -> Engi
 def _found_in(driver: Driver, scenario: Scenario) -> Found:
     actors = [*driver.engine.actors.values(), *driver.engine.departed]
     data_classes = {type(actor.machine.data) for actor in actors}
-    found = list(reachable([scenario.setup, *driver.charts.values(), *data_classes]))
-    charts = {thing.name: thing for thing in found if isinstance(thing, Chart)} | driver.charts
+    roots = [scenario.setup, *driver.charts.values(), *data_classes]
+    found = list(reachable(roots))
+    latest_last = [*found, *reachable(roots, subclasses=False), *driver.charts.values()]
+    charts = {thing.name: thing for thing in latest_last if isinstance(thing, Chart)}
     return Found(list(charts.values()), [thing for thing in found if isinstance(thing, type)])
 
 

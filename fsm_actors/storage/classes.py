@@ -76,8 +76,11 @@ class KnownClasses:
         raise SaveError(f"the charts know of no class named {name!r}. Pass it in classes=[...].")
 
 
-def reachable(roots: Iterable[object]) -> Iterator[object]:
-    """The charts, classes and functions that `roots` lead to."""
+def reachable(roots: Iterable[object], subclasses: bool = True) -> Iterator[object]:
+    """The charts, classes and functions that `roots` lead to.
+
+    `subclasses` can lead to earlier versions of a reloaded module, and to their charts.
+    """
     queue = list(roots)
     seen: dict[int, object] = {}
     while queue:
@@ -85,7 +88,7 @@ def reachable(roots: Iterable[object]) -> Iterator[object]:
         if id(thing) not in seen:
             seen[id(thing)] = thing
             yield thing
-            queue += _neighbours(thing)
+            queue += _neighbours(thing, subclasses)
 
 
 def _home(module: str) -> str:
@@ -121,11 +124,12 @@ def _is_plain(cls: Any) -> bool:
     return issubclass(cls, Enum) or is_named_tuple or field_names(cls) is not None
 
 
-def _neighbours(thing: Any) -> list[object]:
+def _neighbours(thing: Any, subclasses: bool) -> list[object]:
     if isinstance(thing, Chart):
         return _parts_of(thing)
     if isinstance(thing, type):
-        return _around_class(thing) if _is_plain(thing) or issubclass(thing, State) else []
+        is_followed = _is_plain(thing) or issubclass(thing, State)
+        return _around_class(thing, subclasses) if is_followed else []
     if isinstance(thing, Enum):
         return [type(thing)]
     if isinstance(thing, _CONTAINERS):
@@ -154,9 +158,9 @@ def _parts_of(chart: Chart[Any]) -> list[object]:
     return parts
 
 
-def _around_class(cls: type) -> list[object]:
+def _around_class(cls: type, subclasses: bool) -> list[object]:
     found: list[object] = list(cls.__bases__)
-    if cls is not State and cls.__module__ != "enum":
+    if subclasses and cls is not State and cls.__module__ != "enum":
         found += type.__subclasses__(cls)
     found += [v for v in vars(cls).values() if isinstance(v, type) or inspect.isfunction(v)]
     # An annotation that cannot be resolved is only a hint lost.

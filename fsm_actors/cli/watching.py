@@ -1,0 +1,48 @@
+"""`--watch`: reloads a run's charts as their files are saved."""
+
+import contextlib
+import sys
+from collections.abc import AsyncIterator
+
+import attrs
+import click
+import trio
+
+from ..engine.reloading import ReloadReport
+from ..errors import ReloadError
+from ..simulation.runs import Run
+from ..simulation.scenarios import load_scenario, module_name
+from ..simulation.starting import find_charts_on_trio, plan_start
+from ..watching.watcher import Charts, Watcher
+from ..world.world import World
+
+
+def add_watcher(job: Run, path: str) -> None:
+    if job.workers is not None or job.scheduler is not None:
+        raise ValueError("--watch needs a world in one process. Leave out workers and scheduler.")
+    module, seed = module_name(path), job.seed
+
+    async def find(_: object) -> Charts:
+        scenario = attrs.evolve(load_scenario(sys.modules[module]), name=job.scenario.name)
+        params, options, first_seed = plan_start(scenario, job.params, job.resume, {"seed": seed})
+        return (await find_charts_on_trio(scenario, params, options | {"seed": first_seed})).charts
+
+    @contextlib.asynccontextmanager
+    async def accompany(world: World) -> AsyncIterator[None]:
+        def report(outcome: ReloadReport | ReloadError) -> None:
+            color = "red" if isinstance(outcome, ReloadError) else None
+            click.secho(f"Tick {world.tick}: {outcome}", err=True, fg=color)
+
+        nonlocal seed
+        seed = None if job.resume else world.seed
+        names = await watcher.begin()
+        click.echo(f"Watching the files of {', '.join(sorted(names))}. Ctrl-C ends it.", err=True)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(watcher.run, world, None, report)
+            yield
+            nursery.cancel_scope.cancel()
+
+    # The run goes on calling the first versions of the metrics, which must know the new classes.
+    watcher = Watcher([module], find, rebinds_originals=True)
+    job.realtime = job.endless = True
+    job.companions.append(accompany)

@@ -1,0 +1,1 @@
+"""Reloads charts when their files are saved."""

@@ -1,0 +1,179 @@
+"""Runs edited modules anew, in a way that can be taken back.
+
+`importlib.reload` would run an edit among the globals that the living actors' hooks use, and a
+broken one would leave them half changed. So each gets a new module object, and the old one stays as
+it was. Only the modules that an edit reaches are run: the edited one, or the one that loaded an
+edited chart file, and those that import them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import importlib
+import importlib.abc
+import importlib.util
+import linecache
+import sys
+import types
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import attrs
+
+from ..chart.chart import Chart
+from ..formats.load import files_loaded_by
+from .imports import file_of, imports_of, is_installed, locate
+
+Namespace: TypeAlias = dict[str, Any]
+
+# Other values, such as a number, may be the same object by chance.
+_DEFINITIONS = (types.ModuleType, type, types.FunctionType, enum.Enum, Chart)
+
+
+@attrs.frozen
+class Survey:
+    """Some modules, all that they import and load, and those files as they were at one moment."""
+
+    files: dict[str, Path]  # of each module
+    needs: dict[str, set[Path]]  # its own file, those of its imports, and its chart files
+    contents: dict[Path, bytes | None]
+
+    def outdated_since(self, earlier: Survey) -> list[str]:
+        changed = {path for path, now in self.contents.items() if earlier.contents.get(path) != now}
+        names: list[str] = []
+        while more := [n for n in self.files if n not in names and self.needs[n] & changed]:
+            names += more
+            changed |= {self.files[name] for name in more}
+        return names
+
+
+def survey(modules: Sequence[str], chart_files: Iterable[Path]) -> Survey:
+    found = Survey({}, {}, {})
+    waiting = {name: locate(name, modules) for name in modules}
+    while waiting:
+        name, file = waiting.popitem()
+        if file is not None and name not in found.files:
+            source = found.contents[file] = _read(file)
+            imported = imports_of(name, file, source or b"", modules)
+            found.files[name] = file
+            found.needs[name] = {file, *imported.values(), *files_loaded_by(name)}
+            waiting |= imported
+    for path in set(chart_files).union(*found.needs.values()) - found.contents.keys():
+        found.contents[path] = _read(path)
+    return found
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return None
+
+
+class Reimport(importlib.abc.SourceLoader):
+    """Imports from the surveyed text. A `.pyc` would hide an edit of the same size and second."""
+
+    def __init__(self, found: Survey, names: list[str]) -> None:
+        self._found, self._names = found, names
+        self._old = {name: sys.modules[name] for name in names if name in sys.modules}
+        self._successors: dict[int, object] = {}  # by id, of things that `_old` keeps alive
+
+    def run(self) -> None:
+        importlib.invalidate_caches()
+        for name in self._old:
+            del sys.modules[name]
+        sys.meta_path.insert(0, self)
+        try:
+            for name in self._found.files:
+                if name in self._old:
+                    importlib.import_module(name)
+        finally:
+            sys.meta_path.remove(self)
+        for name, old in self._old.items():
+            self._successors[id(old)] = new = sys.modules[name]
+            for key, value in vars(old).items():
+                if issubclass(type(value), _DEFINITIONS) and _is_new_version(value, new, key):
+                    self._successors[id(value)] = vars(new)[key]
+
+    def undo(self) -> None:
+        for name in self._names:
+            parent, _, last = name.rpartition(".")
+            siblings = getattr(sys.modules.get(parent), "__dict__", {})
+            if name in self._old:
+                sys.modules[name] = siblings[last] = self._old[name]
+            elif sys.modules.pop(name, None) is not None:
+                siblings.pop(last, None)
+
+    def rebind(self, namespaces: Iterable[Namespace]) -> list[tuple[Namespace, str, object]]:
+        """Points what they have imported at the new versions. Returns what was replaced."""
+        replaced = [
+            (namespace, key, value)
+            for namespace in namespaces
+            for key, value in list(namespace.items())
+            if id(value) in self._successors
+        ]
+        for namespace, key, value in replaced:
+            namespace[key] = self._successors[id(value)]
+        return replaced
+
+    @contextlib.contextmanager
+    def rebound(self, namespaces: Iterable[Namespace]) -> Iterator[None]:
+        replaced = self.rebind(namespaces)
+        try:
+            yield
+        finally:
+            for namespace, key, value in replaced:
+                namespace[key] = value
+
+    # What `import` calls.
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if name not in self._names:
+            return None
+        return importlib.util.spec_from_file_location(name, self.get_filename(name), loader=self)
+
+    def get_filename(self, fullname: str) -> str:
+        return str(self._found.files[fullname])
+
+    def get_data(self, path: str) -> bytes:
+        source = self._found.contents.get(Path(path))
+        return Path(path).read_bytes() if source is None else source
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        linecache.cache.pop(self.get_filename(module.__name__), None)
+        # The module keeps its loader, and so would keep all the versions before it.
+        usual = SourceFileLoader(module.__name__, str(module.__file__))
+        vars(module)["__loader__"] = vars(module)["__spec__"].loader = usual
+        for name, child in list(sys.modules.items()):
+            parent, _, last = name.rpartition(".")
+            if parent == module.__name__:  # A package holds the modules that were not run anew.
+                setattr(module, last, child)
+        super().exec_module(module)
+
+
+def _is_new_version(old: object, module: types.ModuleType, key: str) -> bool:
+    """Not if the name now stands for something else, such as another function of a library."""
+    new = vars(module).get(key)
+    if isinstance(old, types.ModuleType):
+        return False  # They are paired by their own names.
+    if isinstance(old, Chart):
+        return isinstance(new, Chart) and new.name == old.name
+    return new is not old and _identity(new) == _identity(old)
+
+
+def _identity(thing: object) -> tuple[object, ...]:
+    if isinstance(thing, enum.Enum):
+        return *_identity(type(thing)), thing.name
+    return getattr(thing, "__module__", None), getattr(thing, "__qualname__", None)
+
+
+def users_namespaces() -> list[Namespace]:
+    """Of the main program, and of the modules that are not installed."""
+    return [
+        vars(module)
+        for name, module in list(sys.modules.items())
+        if name == "__main__" or ((file := file_of(module)) and not is_installed(file))
+    ]

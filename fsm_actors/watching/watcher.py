@@ -1,0 +1,243 @@
+"""`watch_charts`: waits for a save, loads the charts anew, and has a world reload them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import logging
+import os
+import sys
+import time
+import traceback
+import types
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeAlias
+
+import attrs
+
+from ..chart.chart import Chart, freeze
+from ..errors import ChartError, ReloadError, WorldClosed
+from ..extras import import_extra
+from ..formats.load import files_loaded_by, load_chart
+from ..storage.classes import reachable
+from ..storage.likeness import check_alike
+from .imports import is_installed, locate
+from .modules import Reimport, Survey, survey, users_namespaces
+
+if TYPE_CHECKING:
+    from ..engine.reloading import ReloadReport
+    from ..storage.files import Migrate
+
+Charts: TypeAlias = Iterable[Chart[Any]]
+Source: TypeAlias = types.ModuleType | str | os.PathLike[str] | Callable[[], Charts | Chart[Any]]
+Report: TypeAlias = Callable[["ReloadReport | ReloadError"], object]
+
+_QUIET_SECONDS = 0.1  # for which the files must stay the same, as an editor may write in parts
+_SECONDS_PER_SURVEY = 0.5  # without notice of a change, which some shared folders never give
+_PACKAGE = str(Path(__file__).parent.parent)
+
+logger = logging.getLogger("fsm_actors")
+
+
+class Reloadable(Protocol):
+    async def reload(self, charts: Charts, *, migrate: Migrate | None = None) -> ReloadReport: ...
+
+
+async def watch_charts(
+    target: Reloadable,
+    *sources: Source,
+    migrate: Migrate | None = None,
+    report: Report | None = None,
+) -> NoReturn:
+    """Reload the charts of `sources` in a world, or in `Worlds`, whenever their files are saved.
+
+    A source is a module that holds charts, a function that returns them, or the path of a chart
+    file. The modules that it imports and the chart files that it loads are watched too. Each edit
+    ends in a `ReloadReport`, or in a `ReloadError` and no change, which `report` is called with;
+    by default they are logged. It runs until it is cancelled, on Trio or asyncio.
+    """
+    if not callable(getattr(target, "reload", None)):
+        raise TypeError(f"target is {target!r}. Pass what open_world or open_worlds gave.")
+    modules = [name for source in sources if (name := _module_to_watch(source))]
+    latest = [_to_call(source) for source in sources]
+
+    async def find(reimport: Reimport) -> Charts:
+        with reimport.rebound(users_namespaces()):
+            return [chart for source in latest for chart in _charts_of(source())]
+
+    watcher = Watcher(modules, find)
+    await watcher.begin()
+    await watcher.run(target, migrate, report or _log)
+
+
+def _module_to_watch(source: Source) -> str | None:
+    if isinstance(source, types.ModuleType):
+        if source.__name__ not in sys.modules or not locate(source.__name__, [source.__name__]):
+            raise ValueError(
+                f"{source!r} cannot be run anew. Keep the charts in a Python file of their own, "
+                "and import that."
+            )
+        return source.__name__
+    if inspect.isfunction(source) and source.__qualname__.isidentifier():
+        return source.__module__ if locate(source.__module__, [source.__module__]) else None
+    return None
+
+
+def _to_call(source: Source) -> Callable[[], object]:
+    """A function that gives what the source now stands for."""
+    if isinstance(source, str | os.PathLike):
+        if Path(source).suffix in ("", ".py"):
+            raise ValueError(f"{source!r} is not a chart file. Import a module, and pass that.")
+        return functools.partial(load_chart, Path(source).absolute())
+    if isinstance(source, types.ModuleType):
+        return lambda: sys.modules[source.__name__]
+    if not callable(source):
+        raise TypeError(
+            f"Cannot watch {source!r}. Pass the module that it is in, or a function that makes it."
+        )
+    if module := _module_to_watch(source):
+        return lambda: getattr(sys.modules[module], source.__name__)()
+    return source
+
+
+def _charts_of(given: Any) -> Charts:
+    if isinstance(given, types.ModuleType):
+        own = [value for name, value in vars(given).items() if not name.startswith("__")]
+        return [thing for thing in reachable(own, subclasses=False) if isinstance(thing, Chart)]
+    charts = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(chart, Chart) for chart in charts):
+        raise TypeError(f"A watched function returned {given!r}. Return a list of charts.")
+    return charts
+
+
+def _log(outcome: ReloadReport | ReloadError) -> None:
+    logger.log(logging.ERROR if isinstance(outcome, ReloadError) else logging.INFO, "%s", outcome)
+
+
+class Watcher:
+    """`find` gives the charts, once the edited modules have been run anew.
+
+    `rebinds_originals` is for a caller that goes on using functions of the first versions.
+    """
+
+    def __init__(
+        self,
+        modules: Sequence[str],
+        find: Callable[[Reimport], Awaitable[Charts]],
+        rebinds_originals: bool = False,
+    ) -> None:
+        self._watchfiles = import_extra("watchfiles", "watch", "Watching files")
+        self._modules, self._find = modules, find
+        self._applied = self._tried = self._survey()
+        self._names: set[str] = set()  # of the charts that were last found
+        originals = self._applied.files.keys() & sys.modules.keys() if rebinds_originals else ()
+        self._originals = [vars(sys.modules[name]) for name in originals]
+
+    async def begin(self) -> set[str]:
+        """Finds the charts as they are, and so learns which files they are loaded from."""
+        self._names = set(await self._load(Reimport(self._applied, [])))
+        self._applied = self._tried = self._survey()
+        if not (self._names and self._applied.contents):
+            raise ValueError(
+                "There is no file with charts to watch. Give a module that has charts at its top "
+                "level, a function that loads them, or the path of a chart file."
+            )
+        return self._names
+
+    async def run(self, target: Reloadable, migrate: Migrate | None, report: Report) -> NoReturn:
+        while True:
+            await self._wait_for_an_edit()
+            try:
+                outcome: ReloadReport | ReloadError = await self._reload(target, migrate)
+            except WorldClosed:
+                raise
+            except ReloadError as error:
+                outcome = error
+            except (Exception, SystemExit) as error:  # An edit may raise anything.
+                outcome = ReloadError(f"Nothing was reloaded.\n{_explain(error)}")
+                outcome.__cause__ = error
+            report(outcome)
+
+    def _survey(self) -> Survey:
+        # This module is among the callers of `load_chart` when a source is a function or a path.
+        return survey(self._modules, files_loaded_by(__name__))
+
+    async def _wait_for_an_edit(self) -> None:
+        import anyio  # which watchfiles brings, and which runs on both Trio and asyncio
+
+        async with contextlib.aclosing(self._notices()) as notices:
+            async for _ in notices:
+                if (now := self._survey()).contents != self._tried.contents:
+                    break
+        while now.contents != self._tried.contents:
+            self._tried = now
+            await anyio.sleep(_QUIET_SECONDS)
+            now = self._survey()
+
+    async def _notices(self) -> AsyncGenerator[None, None]:
+        """Yields whenever a file may have changed."""
+        yield
+        files = {file for path in self._tried.contents for file in (path, path.resolve())}
+        # Folders, since an editor may save by putting another file in the place of the old one.
+        folders = {next(folder for folder in file.parents if folder.is_dir()) for file in files}
+        batches = self._watchfiles.awatch(
+            *folders,
+            watch_filter=None,
+            recursive=False,
+            debounce=100,
+            step=20,
+            rust_timeout=100,  # which is also how long cancelling may take
+            yield_on_timeout=True,
+        )
+        last = time.monotonic()
+        async with contextlib.aclosing(batches):
+            async for batch in batches:
+                is_touched = any(Path(path) in files for _, path in batch)
+                if is_touched or time.monotonic() - last >= _SECONDS_PER_SURVEY:
+                    yield
+                    last = time.monotonic()
+
+    async def _reload(self, target: Reloadable, migrate: Migrate | None) -> ReloadReport:
+        reimport = Reimport(self._tried, self._tried.outdated_since(self._applied))
+        try:
+            charts = await self._load(reimport)
+            if not charts:
+                raise ChartError("No chart is left in the watched files.")
+            report = await target.reload(list(charts.values()), migrate=migrate)
+        except BaseException:
+            reimport.undo()
+            raise
+        finally:
+            # The edit may have loaded other chart files. One saved meanwhile still counts as new.
+            now = self._survey()
+            known = {
+                path: self._tried.contents.get(path, text) for path, text in now.contents.items()
+            }
+            self._tried = attrs.evolve(now, contents=known)
+        reimport.rebind([*users_namespaces(), *self._originals])
+        gone, self._names, self._applied = self._names - charts.keys(), set(charts), self._tried
+        notes = [f"Chart {name!r} is gone. Its actors keep the old one." for name in sorted(gone)]
+        return attrs.evolve(report, warnings=(*report.warnings, *notes))
+
+    async def _load(self, reimport: Reimport) -> dict[str, Chart[Any]]:
+        reimport.run()
+        charts: dict[str, Chart[Any]] = {}
+        for chart in await self._find(reimport):
+            if (first := charts.setdefault(chart.name, chart)) is not chart:
+                check_alike(freeze(first), freeze(chart))
+        return charts
+
+
+def _explain(error: BaseException) -> str:
+    """With a traceback of the user's own code, unless the message has the places."""
+    if isinstance(error, ChartError):
+        return str(error)
+    trace = traceback.TracebackException.from_exception(error)
+    trace.stack[:] = [frame for frame in trace.stack if _is_users(frame.filename)]
+    return "".join(trace.format()).rstrip()
+
+
+def _is_users(filename: str) -> bool:
+    return not (filename.startswith(("<", _PACKAGE)) or is_installed(Path(filename)))

@@ -5,5 +5,14 @@ from .determinism import check_determinism
 from .exploration import explore
 from .recorder import Recorder
 from .steering import force_draw, starting_in
+from .world_exploration import explore_world
 
-__all__ = ["ChartCoverage", "Recorder", "check_determinism", "explore", "force_draw", "starting_in"]
+__all__ = [
+    "ChartCoverage",
+    "Recorder",
+    "check_determinism",
+    "explore",
+    "explore_world",
+    "force_draw",
+    "starting_in",
+]

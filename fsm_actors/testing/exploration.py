@@ -17,7 +17,7 @@ from ..errors import check_count, check_number
 from ..extras import import_extra
 from ..machine.state_machine import StateMachine
 from .pasteable import write_test
-from .trials import Subject, Trial, Wait, WaitForChange
+from .trials import Invariant, Subject, Trial, Wait, WaitForChange
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -49,7 +49,8 @@ def explore(
     from hypothesis import strategies as st
 
     check_count(max_examples, "max_examples", least=1)
-    subject = Subject(chart, data, invariant, check_number(tick_rate, "tick_rate", positive=True))
+    tick_rate = check_number(tick_rate, "tick_rate", positive=True)
+    subject = Subject(chart, data, Invariant(invariant), tick_rate)
 
     kinds = [events] if isinstance(events, str) else list(events)
     samples: list[object] = []

@@ -1,87 +1,159 @@
-"""Writes a failed trial as a test."""
+"""Writes a failure as a test."""
 
 from __future__ import annotations
 
 import ast
 import inspect
+import os
 import re
+import sys
 from collections.abc import Callable
 from enum import Enum
 from types import FrameType
+from typing import Any
 
 import attrs
 
+from ..chart.ids import ActorId
 from ..errors import label
+from ..simulation.simulation import Simulation
 from ..storage.layout import field_names
-from .trials import Trial, Wait
+from .stories import Failure, Stage
+from .trials import Invariant, Trial, Wait
 
 
 def write_test(trial: Trial, caller: FrameType | None) -> str:
-    subject, machine = trial.subject, trial.machine
-    names = {**caller.f_globals, **caller.f_locals} if caller else {}
-    chart = _name_of(subject.chart, names) or "chart"
-    data = "" if subject.data is None else f", {_source(subject.data)}"
+    subject, machine, writer = trial.subject, trial.machine, _Writer(caller, "machine")
+    chart = writer.name_of(subject.chart) or "chart"
     cls: type = type(subject.data)
-    if cls is subject.chart.data_class and cls.__name__ not in names:
-        data = data.replace(cls.__name__, f"{chart}.data_class", 1)
+    if cls is subject.chart.data_class and cls.__name__ not in writer.names:
+        writer.names[f"{chart}.data_class"] = cls
+    data = "" if subject.data is None else f", {writer.source(subject.data)}"
     lines = [f"machine = StateMachine({chart}{data}, seed={trial.seed})", "machine.start()"]
     for move in trial.moves:
         if isinstance(move, Wait):
             lines.append(f"for _ in range({move.ticks}):  # {move.ticks / subject.tick_rate:.4g} s")
             lines.append(f"    machine.update(1 / {str(subject.tick_rate).removesuffix('.0')})")
         else:
-            lines.append(f"machine.send({_source(move)})")
-    check = _check(subject.invariant, names)
-    lines.append(f"assert {check}" if subject.gives_verdict else f"assert {check} is not False")
-
-    problem = "The invariant fails" if trial.error is None else f"{trial.error!r} is raised"
-    count = f"{len(trial.moves)} step{'s' * (len(trial.moves) != 1)}"
-    name = re.sub(r"[^0-9a-zA-Z]+", "_", subject.chart.name)
+            lines.append(f"machine.send({writer.source(move)})")
+    lines.append(writer.assertion(subject.invariant))
     return (
-        f"{problem} after {count}, in {', '.join(map(label, machine.active))} "
-        f"with data {machine.data!r}. To reproduce it:\n\n"
-        f"def test_{name}_invariant():\n" + "\n".join(f"    {line}" for line in lines)
+        f"{_problem(trial.error)} after {_count(len(trial.moves), 'step')}, in "
+        f"{', '.join(map(label, machine.active))} with data {machine.data!r}. To reproduce it:\n\n"
+        + writer.test(subject.chart.name, lines)
     )
 
 
-def _name_of(value: object, names: dict[str, object]) -> str | None:
-    """How the caller can refer to `value`: by a variable, or as an attribute of a module."""
-    usable = {name: known for name, known in names.items() if name.isidentifier()}
-    for name, known in usable.items():
-        if known is value and name != "machine":
-            return name
-    for name, module in usable.items():
-        for attribute, known in vars(module).items() if inspect.ismodule(module) else ():
+def write_world_test(
+    stage: Stage, scenario: object, failure: Failure, caller: FrameType | None
+) -> str:
+    story, writer = failure.story, _Writer(caller, "world", "simulation")
+    if isinstance(scenario, str | os.PathLike):
+        arguments = [repr(os.fspath(scenario))]
+    else:
+        arguments = [writer.name_of(scenario) or writer.imported(scenario) or "scenario"]
+    arguments += [writer.source(dict(stage.params))] if stage.params else []
+    options = {"seed": story.seed, **stage.options}
+    arguments += [f"{name}={writer.source(value)}" for name, value in options.items()]
+    lines = [f"simulation = {writer.source(Simulation)}({', '.join(arguments)})"]
+    for step in story.steps:
+        if isinstance(step, Wait):
+            lines.append(f"simulation.step({step.ticks})")
+        else:
+            lines.append(f"simulation.send({writer.source(step.who)}, {writer.source(step.event)})")
+    lines += ["world = simulation.world", writer.assertion(stage.invariant)]
+    events, ticks = story.length
+    return (
+        f"{_problem(failure.error)} after {_count(events, 'event')} and {_count(ticks, 'tick')}. "
+        f"To reproduce it:\n\n{writer.test(stage.scenario.name, lines)}"
+    )
+
+
+def _problem(error: Exception | None) -> str:
+    return "The invariant fails" if error is None else f"{error!r} is raised"
+
+
+def _count(number: int, thing: str) -> str:
+    return f"{number} {thing}{'s' * (number != 1)}"
+
+
+class _Writer:
+    """Refers to things as the caller can, and imports those that it cannot."""
+
+    def __init__(self, caller: FrameType | None, subject: str, *taken: str) -> None:
+        names = {**caller.f_globals, **caller.f_locals} if caller else {}
+        self.names = {n: v for n, v in names.items() if n.isidentifier()}
+        for name in subject, *taken:
+            self.names.pop(name, None)
+        self._subject = subject
+        self._imports: set[str] = set()
+
+    def test(self, name: str, lines: list[str]) -> str:
+        head = f"def test_{re.sub(r'[^0-9a-zA-Z]+', '_', name)}_invariant():"
+        return "\n    ".join([head, *sorted(self._imports), *lines])
+
+    def name_of(self, value: object) -> str | None:
+        """By a variable, or as an attribute of a module."""
+        for name, known in self.names.items():
             if known is value:
-                return f"{name}.{attribute}"
-    return None
+                return name
+        for name, module in self.names.items():
+            for attribute, known in vars(module).items() if inspect.ismodule(module) else ():
+                if known is value:
+                    return f"{name}.{attribute}"
+        return None
 
+    def imported(self, value: Any) -> str | None:
+        """The name of a class or a function that is at the top level of a module."""
+        name, home = getattr(value, "__name__", ""), getattr(value, "__module__", "")
+        parts = home.split(".")
+        for module in (".".join(parts[:n]) for n in range(1, len(parts) + 1)):  # the public one
+            if getattr(sys.modules.get(module), name, None) is value:
+                self._imports.add(f"from {module} import {name}")
+                return name
+        return None
 
-def _source(value: object) -> str:
-    """Like `repr`, but right for enum members, wherever they are nested."""
-    cls: type = type(value)
-    if isinstance(value, Enum):
-        return label(value)
-    if (fields := field_names(cls)) is not None:
-        keywords = (
-            {f.name: f.alias for f in attrs.fields(cls) if f.init} if attrs.has(cls) else None
-        )
-        keywords = {name: name for name in fields} if keywords is None else keywords
-        arguments = (f"{alias}={_source(getattr(value, name))}" for name, alias in keywords.items())
-        return f"{cls.__name__}({', '.join(arguments)})"
-    if isinstance(value, list | tuple) and cls in (list, tuple):
-        items = ", ".join(map(_source, value))
-        return f"[{items}]" if cls is list else f"({items}{',' * (len(value) == 1)})"
-    return repr(value)
+    def source(self, value: Any) -> str:
+        """Like `repr`, but right for enum members and classes, wherever they are nested."""
+        cls: type = type(value)
+        if isinstance(value, type):
+            return self.name_of(value) or self.imported(value) or value.__qualname__
+        if isinstance(value, Enum):
+            is_member = value.name in cls.__members__  # type: ignore[attr-defined]
+            return self.source(cls) + (f".{value.name}" if is_member else f"({value.value!r})")
+        if cls is ActorId:
+            return f"{self.source(cls)}({value})"
+        if (fields := getattr(cls, "_fields", field_names(cls))) is not None:
+            keywords = {name: name for name in fields}
+            if attrs.has(cls):
+                keywords = {f.name: f.alias or f.name for f in attrs.fields(cls) if f.init}
+            parts = (f"{to}={self.source(getattr(value, name))}" for name, to in keywords.items())
+            return f"{self.source(cls)}({', '.join(parts)})"
+        if cls in (list, tuple, frozenset):
+            items = ", ".join(map(self.source, value))
+            if cls is tuple:
+                return f"({items}{',' * (len(value) == 1)})"
+            return f"[{items}]" if cls is list else f"frozenset([{items}])"
+        if cls is dict:
+            pairs = (f"{self.source(key)}: {self.source(item)}" for key, item in value.items())
+            return f"{{{', '.join(pairs)}}}"
+        if cls is float and value - value != 0:
+            return f"float('{value}')"
+        if cls.__module__ == "builtins" and not callable(value):
+            return repr(value)
+        return self.name_of(value) or self.imported(value) or repr(value)
 
-
-def _check(invariant: Callable[..., object], names: dict[str, object]) -> str:
-    if (node := _find_lambda(invariant)) is None:
-        return f"{_name_of(invariant, names) or 'invariant'}(machine)"
-    for part in ast.walk(node.body):
-        if isinstance(part, ast.Name) and part.id == node.args.args[0].arg:
-            part.id = "machine"
-    return ast.unparse(node.body)
+    def assertion(self, invariant: Invariant[Any]) -> str:
+        function = invariant.function
+        if (node := _find_lambda(function)) is None:
+            name = self.name_of(function) or self.imported(function) or "invariant"
+            check = f"{name}({self._subject})"
+        else:
+            for part in ast.walk(node.body):
+                if isinstance(part, ast.Name) and part.id == node.args.args[0].arg:
+                    part.id = self._subject
+            check = ast.unparse(node.body)
+        return f"assert {check}" if invariant.gives_verdict else f"assert {check} is not False"
 
 
 def _find_lambda(function: Callable[..., object]) -> ast.Lambda | None:

@@ -8,7 +8,7 @@ import inspect
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import attrs
 
@@ -19,6 +19,8 @@ from ..machine.postponing import postponed_letters
 from ..machine.state_machine import StateMachine, solo_of
 from ..machine.timers import clock_of
 from ..storage.layout import field_names
+
+Checked = TypeVar("Checked")
 
 # Seconds for which to wait on a state that nothing says will ever change.
 _LONGEST_BLIND_WAIT = 10
@@ -34,20 +36,17 @@ class WaitForChange:
 
 
 @attrs.frozen
-class Subject:
-    chart: Chart[Any]
-    data: object
-    invariant: Callable[[StateMachine[Any]], object]
-    tick_rate: float
+class Invariant(Generic[Checked]):
+    function: Callable[[Checked], object]
     gives_verdict: bool = attrs.field(init=False)  # and is not made of assert statements
 
     def __attrs_post_init__(self) -> None:
-        if inspect.iscoroutinefunction(self.invariant):
+        if inspect.iscoroutinefunction(self.function):
             raise TypeError("invariant is async, and nothing would await it. Use a plain function.")
 
     @gives_verdict.default
     def _has_return_value(self) -> bool:
-        function = getattr(self.invariant, "func", self.invariant)
+        function = getattr(self.function, "func", self.function)
         if not inspect.isfunction(function):
             return False
         for before, step in itertools.pairwise(dis.get_instructions(function)):
@@ -57,6 +56,19 @@ class Subject:
             if step.opname == "RETURN_CONST" and step.argval is not None:
                 return True
         return False
+
+    def holds(self, checked: Checked) -> bool:
+        verdict = self.function(checked)
+        refuse_coroutine(verdict, "`invariant`", "Use a plain function.")
+        return bool(verdict) or (verdict is None and not self.gives_verdict)
+
+
+@attrs.frozen
+class Subject:
+    chart: Chart[Any]
+    data: object
+    invariant: Invariant[StateMachine[Any]]
+    tick_rate: float
 
 
 class Trial:
@@ -146,11 +158,9 @@ class Trial:
             step(*arguments)
             if stream.state != before:
                 self.drew_in = (active, repr(arguments))
-            verdict = self.subject.invariant(self.machine)
-            refuse_coroutine(verdict, "`invariant`", "Use a plain function.")
-            self.failed = not verdict and (verdict is not None or self.subject.gives_verdict)
+            self.failed = not self.subject.invariant.holds(self.machine)
         except NeedsWorld as error:
-            error.add_note("explore runs a machine alone. Test this chart in paused_world instead.")
+            error.add_note("explore runs a machine alone. Use explore_world, or paused_world.")
             raise
         except Exception as error:
             self.failed, self.error = True, error

@@ -1,0 +1,121 @@
+"""`explore_world`. The search itself is in `world_search.py`."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from ..chart.events import check_event, is_event_class
+from ..engine.immutable import check_mail
+from ..errors import check_number
+from ..machine.randomness import choose_seed
+from ..simulation.runs import check_writable
+from ..simulation.scenarios import ScenarioLike, Values, load_scenario
+from ..storage.files import FilePath
+from ..world.world import World
+from .moments import ClockReaders
+from .pasteable import write_world_test
+from .stories import Failure, Send, Stage, retell, shorten
+from .trials import Invariant
+from .world_search import Events, Search
+
+Offer: TypeAlias = Iterable[object] | Callable[[World], Iterable[object]]
+
+_BUDGET = 800_000  # for an effort of 1, in the units of `Stage.spent`
+
+
+def explore_world(
+    scenario: ScenarioLike,
+    events: Mapping[str, Offer],
+    *,
+    invariant: Callable[[World], object],
+    params: Values | None = None,
+    effort: float = 1,
+    seed: int = 0,
+    record: FilePath | None = None,
+    **world_options: Any,
+) -> None:
+    """Raise `AssertionError`, with a test to paste, if some input breaks `invariant` or a hook.
+
+    `events` lists what each named actor may be sent. A function of the world, in the list or in its
+    place, gives further events that depend on it. `invariant(world)` is asked after the start, each
+    event and each tick. The time taken grows with `effort`, and the same `seed` gives the same
+    search. A failure is written to `record`, for `fsm-actors replay`.
+    """
+    __tracebackhide__ = True
+    budget = check_number(effort, "effort", positive=True) * _BUDGET
+    seed = choose_seed(seed)
+    if record is not None:
+        check_writable(Path(record))
+    stage = Stage(load_scenario(scenario), params, world_options, Invariant(invariant))
+    offered = _read_events(events, stage.open(seed).world)
+    readers = ClockReaders()
+    with _without_logs():
+        try:
+            with readers.listening():
+                while not Search(stage, offered, readers).run(seed, budget):
+                    pass
+            return
+        except Failure as found:
+            failure = shorten(stage, found)
+        again = retell(stage, failure.story, record=record)
+
+    caller = inspect.currentframe()
+    message = write_world_test(stage, scenario, again or failure, caller and caller.f_back)
+    if again is None:
+        message += (
+            "\n\nIt did not fail when it was run again from the start. Some hook, or the "
+            "invariant, depends on more than the world; try check_determinism."
+        )
+    elif record is not None:
+        message += f"\n\nTo watch it: fsm-actors replay SCENARIO {os.fspath(record)} --inspect"
+    raise AssertionError(message) from (again or failure).error
+
+
+def _read_events(events: Mapping[str, Offer], start: World) -> Events:
+    if not isinstance(events, Mapping):
+        raise TypeError(f"events is {events!r}. Pass a dict from actors' names to lists of events.")
+    offers = {}
+    for name, given in events.items():
+        start[name]  # A misspelt name would only make the search pass.
+        is_single = callable(given) or is_event_class(type(given))
+        offers[name] = [given] if is_single else list(given)  # type: ignore[arg-type]
+
+    def offered(world: World) -> Iterator[Send]:
+        for name, some in offers.items():
+            for offer in some if name in world else ():
+                for event in _events_of(offer, world):
+                    check_event(event)
+                    check_mail(event)
+                    yield Send(name, event)
+
+    list(offered(start))
+    return offered
+
+
+def _events_of(offer: Any, world: World) -> Iterable[object]:
+    if not callable(offer) or isinstance(offer, type) or is_event_class(type(offer)):
+        return [offer]
+    found = offer(world)
+    if not isinstance(found, Iterable) or is_event_class(type(found)):
+        raise TypeError(
+            f"{offer!r} returned {found!r}. Return a list of events, which may be empty."
+        )
+    return found
+
+
+@contextlib.contextmanager
+def _without_logs() -> Iterator[None]:
+    """A crash that the world survives would be logged for each of thousands of stories."""
+    logger = logging.getLogger("fsm_actors")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

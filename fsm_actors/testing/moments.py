@@ -13,13 +13,14 @@ import math
 import operator
 import os
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from enum import Enum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from unittest import mock
 
-from ..engine.description import describe_actors, describe_settings
+from ..engine.description import describe_actor
 from ..engine.immutable import ATOMS
+from ..engine.map_description import describe_map
 from ..machine.context import Context, machine_behind
 from ..machine.names import names_of
 from ..storage.digest import hash_part
@@ -35,7 +36,14 @@ _GRID_SECONDS = 0.2  # between the moments of a state whose code keeps time by i
 _FINE_SECONDS = 10  # of such a state's age, after which its moments thin out
 _BLIND_SECONDS = 60  # for which such a state is waited on
 
-Fact = tuple[Hashable, Hashable]  # what it is about, and its value
+About = tuple[Hashable, ...]  # an actor's name or else its chart's, and then what of it
+Fact = tuple[About, Hashable]
+
+
+class Time(NamedTuple):
+    """The value of a fact about a deadline or an age. Such facts are many, so they wait longer."""
+
+    delay: float  # in events of a story
 
 
 class ClockReaders:
@@ -70,75 +78,102 @@ def _place(plan: Plan, node: Node) -> tuple[str, str]:
     return plan.name, names_of(plan).of.get(node, "")
 
 
-class Moment:
-    def __init__(self, engine: Engine, readers: ClockReaders) -> None:
-        self._time, self._readers = engine.time, readers
-        self.facts: list[Fact] = []  # small things that are so; a new one makes it worth a look
-        self.deadlines: dict[Hashable, int] = {}  # the ticks of those that are still far off
-        self.next: int | None = None  # the next moment's tick, as far as it can be foreseen
-        self.streams: dict[int, tuple[int, Hashable]] = {}  # each actor's generator and states
-        self.contests: list[Hashable] = []  # that the seed will decide in the next tick
+class _Described:
+    """An actor as its latest turn left it, with its times set apart."""
 
-        settings = describe_settings(engine)
-        parts = [frozen(settings.get("map"))]
-        running = engine.actors
-        for _, _, fields in describe_actors(engine, engine.mail.watches.watchers):
-            if (actor := running.get(fields["id"])) is not None:
-                parts.append(self._take_actor(actor, fields))
-            parts.append(frozen(fields))
-        self._take_mail(engine)
-        # Only its hash is kept, and at 64 bits two of a million moments will hardly ever share one.
-        self.key = hash(repr(parts))
-
-    def _take_actor(self, actor: Actor, fields: dict[str, Any]) -> Hashable:
-        """Takes out of `fields` whatever holds a time, and returns that in relative terms."""
-        who, states = actor.name or actor.plan.name, fields.pop("states")
-        here = tuple(states)
-        first = len(self.facts)
-        self.facts.append(((who, "states"), here))
-        self.streams[actor.id] = fields.pop("random"), (who, here)
-        data = fields.pop("data")
-        values = _fields_of(data)
-        self.facts += [((who, "data", name), frozen(value)) for name, value in values]
+    def __init__(self, actor: Actor) -> None:
+        fields = describe_actor(actor)
+        states = fields.pop("states")
+        self.who = who = actor.name or actor.plan.name
+        self.here = tuple(states)
+        self.stream: int = fields.pop("random")
+        self.facts: list[Fact] = [((who, "states"), self.here)]
+        self.numbers: dict[About, float] = {}
+        for name, value in _fields_of(fields.pop("data")):
+            self._take((who, "data", name), value)
         for letter in fields.get("postponed", ()):
-            self.facts.append(((who, "postponed"), frozen(letter["event"])))
+            self._take((who, "postponed"), letter["event"])
 
-        dues: list[tuple[Hashable, float]] = list(fields.pop("cooldowns", {}).items())
+        self.dues: list[tuple[Hashable, float]] = list(fields.pop("cooldowns", {}).items())
         for entry in fields.pop("scheduled", ()):
-            dues.append((frozen((entry["key"], entry["event"])), entry["due"]))
+            self.dues.append((frozen((entry["key"], entry["event"])), entry["due"]))
         del fields["started_at"]
         for name, state in [("", fields), *states.items()]:
             state.pop("entered_at", None)
-            dues += state.pop("timers", {}).items()
-            dues += [(row, clock[0]) for row, clock in state.pop("clocks", {}).items()]
-            for attribute, value in state.get("attributes", {}).items():
-                self.facts.append(((who, name, attribute), frozen(value)))
-        if restarts := fields.pop("restart_times", None):
-            within = fields["on_error"]["within"]
-            dues += [(("restart", n), time + within) for n, time in enumerate(reversed(restarts))]
-        left = [(name, self._take_deadline((who, name), here, due)) for name, due in dues]
-        ages = self._take_ages(actor, who, here, values)
-        return [value for _, value in self.facts[first:]], left, ages, frozen(states)
+            self.dues += state.pop("timers", {}).items()
+            self.dues += [(row, clock[0]) for row, clock in state.pop("clocks", {}).items()]
+            for attribute, value in state.pop("attributes", {}).items():
+                self._take((who, name, attribute), value)
+        for number, time in enumerate(reversed(fields.pop("restart_times", ()))):
+            self.dues.append((("restart", number), time + fields["on_error"]["within"]))
 
-    def _take_deadline(self, timer: Hashable, here: Hashable, due: float) -> float:
+        self.rest: int = _hash((self.facts, frozen(states), frozen(fields)))
+        if (
+            actor.name is None
+        ):  # Its facts mingle with those of its kind, so tie them to its states.
+            self.facts += [((*about, self.here), value) for about, value in self.facts[1:]]
+        self.facts += self.numbers.items()
+
+    def _take(self, about: About, value: Any) -> None:
+        if type(value) in (int, float):
+            self.numbers[about] = value
+        else:
+            self.facts.append((about, frozen(value)))
+
+
+class Moment:
+    """`earlier` is a moment on the way to this one, for the actors that have slept since."""
+
+    def __init__(self, engine: Engine, readers: ClockReaders, earlier: Moment | None) -> None:
+        self._time, self._readers, self.now = engine.time, readers, engine.time.now
+        self.actors: dict[int, _Described] = {}
+        self.described = 0  # how many of them anew
+        self.facts: list[Fact] = []  # small things that are so; a new one makes it worth a look
+        self.deadlines: dict[Hashable, int] = {}  # the ticks of those that are still far off
+        self.next: int | None = None  # the next moment's tick, as far as it can be foreseen
+        self.contests: list[Hashable] = []  # that the seed will decide in the next tick
+
+        parts: list[object] = [
+            frozen(engine.map and describe_map(engine.map)),
+            self._take_mail(engine),
+        ]
+        for who, actor in sorted(engine.actors.items()):
+            known = earlier and earlier.actors.get(who)
+            if not known or not earlier or actor.instance.now >= earlier.now:
+                known = _Described(actor)
+                self.described += 1
+            self.actors[who] = known
+            self.facts += known.facts
+            left = [
+                (name, ticks)
+                for name, due in known.dues
+                if (ticks := self._take_deadline((known.who, name), known.here, due))
+            ]
+            parts.append((known.rest, left, self._take_ages(actor, known)))
+        self._rest = _hash(parts)
+
+    def key(self, without: Container[Hashable] = ()) -> int:
+        """Equal for moments with one future, but for chance and for the numbers left out."""
+        numbers = (actor.numbers.items() for actor in self.actors.values())
+        return _hash([self._rest, [n for some in numbers for at, n in some if at not in without]])
+
+    def _take_deadline(self, timer: About, here: Hashable, due: float) -> float:
         """Returns the ticks that are left."""
         if due == math.inf:
             return due
         tick = self._time.first_tick_at(due * (1 - 1e-12))
         left = max(0, tick - self._time.tick)
         if left <= LEAD:
-            self.facts.append((timer, ("left", left)))
+            self.facts.append(((*timer, left), Time(0.5 if left == 1 else 1.5)))
         else:
             self.deadlines[timer, here] = tick
         if left:
             self._foresee(max(left - LEAD, 1))
         return left
 
-    def _take_ages(
-        self, actor: Actor, who: str, here: Hashable, values: list[tuple[Any, Any]]
-    ) -> list[float]:
+    def _take_ages(self, actor: Actor, known: _Described) -> list[float]:
         """For code that reads the clock, or adds up `dt`. Returns the times that it can read."""
-        machine, time = actor.instance, self._time
+        machine, time, who = actor.instance, self._time, known.who
         reads_now = actor.plan.name in self._readers.of_now
         since: dict[Hashable, float] = {}
         if reads_now or self._readers.of_age:
@@ -146,7 +181,8 @@ class Moment:
                 if reads_now or _place(actor.plan, node) in self._readers.of_age:
                     since[node.index] = machine.visits[node.index].entered_at
         if reads_now:  # A field may hold the time of something.
-            since |= {name: v for name, v in values if type(v) is float and 0 < v <= time.now}
+            numbers = known.numbers.items()
+            since |= {name: n for name, n in numbers if type(n) is float and 0 < n <= time.now}
         readable = [time.now if reads_now else round(time.now - at, 9) for at in since.values()]
         since |= {visit.node.index: visit.entered_at for visit in machine.updating}
 
@@ -154,32 +190,42 @@ class Moment:
             born = round(start * time.rate)
             age, step = time.tick - born, max(1, int(_GRID_SECONDS * time.rate))
             if age <= _FINE_SECONDS * time.rate:
-                self.facts.append(((who, "age", name, age // step), True))
+                self.facts.append(((who, "age", name, age // step), Time(1)))
             else:
                 step = age // 10
             self._foresee(step - age % step)
             if age < (blind := _BLIND_SECONDS * time.rate):
-                self.deadlines[who, "age", here] = born + int(blind)
+                self.deadlines[who, "age", known.here] = born + int(blind)
         return readable
 
-    def _take_mail(self, engine: Engine) -> None:
-        senders: dict[Hashable, set[object]] = {}
-        for sender, to, event in engine.mail.waiting():
+    def _take_mail(self, engine: Engine) -> object:
+        """Returns all that is between the actors."""
+        senders: dict[tuple[object, object], set[object]] = {}
+        mail = []
+        for sender, to, event in sorted(engine.mail.waiting(), key=lambda piece: piece[0] or 0):
+            mail.append((sender, to, value := frozen(event)))
             actor = engine.directory.find(to)
             who = actor and (actor.name or actor.plan.name)
-            self.facts.append(((who, "mail"), frozen(event)))
+            self.facts.append(((who, "mail"), value))
             senders.setdefault((to, who), set()).add(sender)
-        self.contests = [("mail", to) for to, some in senders.items() if len(some) > 1]
+        self.contests = [("mail", who) for (_, who), some in senders.items() if len(some) > 1]
         if engine.map is not None and (len(engine.map.moves) > 1 or len(engine.map.changes) > 1):
             self.contests.append("map")
         if engine.options.turns:
             self.contests.append("turns")
         if is_in_flux(engine) or engine.views.pending:
             self._foresee(1)
+        departed = [frozen(describe_actor(actor)) for actor in engine.departed]
+        return mail, departed, sorted(engine.mail.watches.links()), engine.mail.new_watches
 
     def _foresee(self, ticks: int) -> None:
         tick = self._time.tick + ticks
         self.next = tick if self.next is None else min(self.next, tick)
+
+
+def _hash(parts: object) -> int:
+    """At 64 bits, two of a million moments will hardly ever share one."""
+    return hash(repr(parts))
 
 
 def is_in_flux(engine: Engine) -> bool:
@@ -204,12 +250,12 @@ def _fields_of(data: object) -> list[tuple[Any, Any]]:
 
 def frozen(value: Any) -> Hashable:
     """Equal for equal values. It is several times quicker than a digest."""
-    cls: type = type(value)
+    cls: Any = type(value)
     return value if cls in ATOMS else _freezer(cls)(value)
 
 
 @functools.lru_cache(maxsize=1024)
-def _freezer(cls: type) -> Callable[[Any], Hashable]:
+def _freezer(cls: Any) -> Callable[[Any], Hashable]:
     if cls in (list, tuple):
         return lambda items: tuple([x if type(x) in ATOMS else frozen(x) for x in items])
     if cls in (dict, Counter):

@@ -83,7 +83,7 @@ class Play:
 
     @property
     def size(self) -> int:
-        return len(self.engine.actors) + 3  # The world itself costs as much as a few.
+        return len(self.engine.actors) + 6  # The world itself costs as much as several.
 
     def fork(self) -> Play:
         self._stage.spent += 4 * self.size

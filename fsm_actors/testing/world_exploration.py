@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -20,13 +21,13 @@ from ..storage.files import FilePath
 from ..world.world import World
 from .moments import ClockReaders
 from .pasteable import write_world_test
-from .stories import Failure, Send, Stage, retell, shorten
+from .stories import Failure, Stage, retell, shorten
 from .trials import Invariant
 from .world_search import Events, Search
 
 Offer: TypeAlias = Iterable[object] | Callable[[World], Iterable[object]]
 
-_BUDGET = 800_000  # for an effort of 1, in the units of `Stage.spent`
+_BUDGET = 1_300_000  # for an effort of 1, in the units of `Stage.spent`
 
 
 def explore_world(
@@ -80,33 +81,37 @@ def explore_world(
 def _read_events(events: Mapping[str, Offer], start: World) -> Events:
     if not isinstance(events, Mapping):
         raise TypeError(f"events is {events!r}. Pass a dict from actors' names to lists of events.")
-    offers = {}
+    offered = {}
     for name, given in events.items():
         start[name]  # A misspelt name would only make the search pass.
-        is_single = callable(given) or is_event_class(type(given))
-        offers[name] = [given] if is_single else list(given)  # type: ignore[arg-type]
-
-    def offered(world: World) -> Iterator[Send]:
-        for name, some in offers.items():
-            for offer in some if name in world else ():
-                for event in _events_of(offer, world):
-                    check_event(event)
-                    check_mail(event)
-                    yield Send(name, event)
-
-    list(offered(start))
+        offers = [given] if callable(given) or _is_event(given) else list(given)
+        offered[name] = functools.partial(_checked_events, offers)
+        offered[name](start)
     return offered
 
 
+def _checked_events(offers: Sequence[object], world: World) -> list[object]:
+    events = [event for offer in offers for event in _events_of(offer, world)]
+    for event in events:
+        check_event(event)
+        check_mail(event)
+    return events
+
+
 def _events_of(offer: Any, world: World) -> Iterable[object]:
-    if not callable(offer) or isinstance(offer, type) or is_event_class(type(offer)):
+    if not callable(offer) or isinstance(offer, type) or _is_event(offer):
         return [offer]
     found = offer(world)
-    if not isinstance(found, Iterable) or is_event_class(type(found)):
+    if not isinstance(found, Iterable) or _is_event(found):
         raise TypeError(
             f"{offer!r} returned {found!r}. Return a list of events, which may be empty."
         )
     return found
+
+
+def _is_event(value: object) -> bool:
+    cls: type = type(value)
+    return is_event_class(cls)
 
 
 @contextlib.contextmanager

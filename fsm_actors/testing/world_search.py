@@ -10,7 +10,8 @@ they wait in queues by how new they are:
 - `REST`: only the whole is new;
 - `SIDE`: not moments, but stories to tell again with another seed, and long waits.
 
-The queues share the effort, and within each the shortest story goes first.
+The queues share the effort, and within each the shortest story goes first. `novelty.py` chooses the
+queue, and holds back what is least likely to matter, such as a new value of a number.
 """
 
 from __future__ import annotations
@@ -18,61 +19,25 @@ from __future__ import annotations
 import functools
 import heapq
 import itertools
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 
 from ..world.world import World
-from .moments import LEAD, ClockReaders, Fact, Moment, is_in_flux, outline
+from .moments import LEAD, ClockReaders, Moment, is_in_flux, outline
+from .novelty import FACT, PAIR, REST, Novelty
 from .stories import Play, Send, Stage, Step, Story
 from .trials import Wait
 
-FACT, PAIR, REST, SIDE = range(4)
-_SHARES = {FACT: 4, PAIR: 3, REST: 2, SIDE: 1}
+SIDE = REST + 1
+_SHARES = {FACT: 6, PAIR: 2, REST: 1, SIDE: 1}
 _PATIENCE = {FACT: 24, PAIR: 8, REST: 4}  # further moments for which a fork then runs on
+_COASTING = 30  # ticks after those, with only the invariant looking on
 _LONGEST_RUN = 200  # moments, before the rest goes back into a queue
 _MOMENTS_PER_EVENT = 40  # A story is as long for one more event as for that many more moments.
 _TICKS_PER_JOB = 200  # of a long wait, or of one in which nothing can be foreseen
 _SEEDS_PER_DRAW = 48
+_SEEDS_PER_CONTEST = 8  # and wherever it is not known that anything was drawn
 
-# A counter or a position would give new facts for ever, so only its first few values count.
-_MOST_VALUES = 32
-_MOST_PAIRED = {True: 3, False: 12}  # for numbers, and for others
-
-Events = Callable[[World], Iterable[Send]]
-
-
-class Novelty:
-    """The facts, and pairs of facts, that have been seen."""
-
-    def __init__(self) -> None:
-        self._bits: dict[Fact, int] = {}  # 0 for one that is not paired
-        self._values: defaultdict[Hashable, int] = defaultdict(int)
-        self._seen_with: dict[int, int] = {}
-
-    def note(self, facts: list[Fact]) -> int:
-        """Returns the queue that they deserve."""
-        queue, bits = REST, []
-        for fact in facts:
-            if (bit := self._bits.get(fact)) is None:
-                about, value = fact
-                is_number = type(value) in (int, float)
-                is_states = isinstance(about, tuple) and about[1:] == ("states",)
-                if (count := self._values[about]) >= _MOST_VALUES and not is_states:
-                    continue
-                self._values[about] += 1
-                is_paired = is_states or count < _MOST_PAIRED[is_number]
-                bit = self._bits[fact] = 1 << len(self._seen_with) if is_paired else 0
-                if bit:
-                    self._seen_with[bit] = 0
-                queue = FACT
-            if bit:
-                bits.append(bit)
-        together = sum(set(bits))
-        for bit in bits:
-            if (wider := self._seen_with[bit] | together) != self._seen_with[bit]:
-                self._seen_with[bit] = wider
-                queue = min(queue, PAIR)
-        return queue
+Events = Mapping[str, Callable[[World], Iterable[object]]]
 
 
 class Search:
@@ -80,6 +45,7 @@ class Search:
         self._stage, self._events, self._readers = stage, events, readers
         self._novelty = Novelty()
         self._seen: set[int] = set()
+        self._seen_but_for_tallies: set[int] = set()
         self._tried: set[Hashable] = set()  # draws, and long waits
         self._queues: list[list[tuple[float, int, Callable[[], None]]]] = [[] for _ in _SHARES]
         self._spent = [0.0 for _ in _SHARES]
@@ -89,7 +55,7 @@ class Search:
         """Raises `Failure`. Returns False if it must start again, having found a clock's reader."""
         readers = len(self._readers)
         self._retell(Story(seed))
-        self._try_other_seeds("setup", Story(seed), 8)
+        self._try_other_seeds("setup", Story(seed), _SEEDS_PER_CONTEST)
         while self._stage.spent < budget and len(self._readers) == readers and any(self._queues):
             turn = min((n for n in _SHARES if self._queues[n]), key=self._spent.__getitem__)
             before = self._stage.spent
@@ -105,11 +71,11 @@ class Search:
 
     # The jobs. To save memory a moment is kept as an earlier fork, and the steps from there.
 
-    def _branch(self, base: Play, steps: tuple[Step, ...], length: float) -> None:
+    def _branch(self, base: Play, steps: tuple[Step, ...], who: str, length: float) -> None:
         here = _after(base, steps)
-        moment = self._look(here)
-        for send in self._events(here.simulation.world):
-            self._run_on(here, (send,), length + 1, moment)
+        moment = self._look(here, None)
+        for event in self._events[who](here.simulation.world):
+            self._run_on(here, (Send(who, event),), length + 1, moment)
 
     def _retell(self, story: Story) -> None:
         play = self._stage.begin(story.seed)
@@ -132,17 +98,31 @@ class Search:
         play, patience = _after(base, steps), 0
         start = play.engine.time.tick
         for count in itertools.count():
-            moment = self._look(play)
+            moment = self._look(play, before)
             if before is not None:
                 self._note_chance(before, moment, play.story)
-            if moment.key in self._seen:
+                self._novelty.note_changes(before, moment)
+            if (key := moment.key()) in self._seen:
                 return
             way = (*steps, Wait(play.engine.time.tick - start))
-            if count >= _LONGEST_RUN or (count and patience <= 0):
-                return self._add(REST, length, functools.partial(self._run_on, base, way, length))
-            self._seen.add(moment.key)
-            queue = self._novelty.note(moment.facts)
-            self._add(queue, length, functools.partial(self._branch, base, way, length))
+            queue, delay, subject = self._novelty.note(moment.facts)
+            rough_key = moment.key(without=self._novelty.tallies)
+            is_repeat = rough_key in self._seen_but_for_tallies and queue != FACT
+            is_over = is_repeat or (queue == REST and count and patience <= 0)
+            if before is not None and (is_over or count >= _LONGEST_RUN):
+                later = length + is_repeat
+                self._add(
+                    REST if is_over else queue,
+                    later,
+                    functools.partial(self._run_on, base, way, later),
+                )
+                return None if is_repeat else _coast(play)
+            self._seen.add(key)
+            self._seen_but_for_tallies.add(rough_key)
+            for who in filter(play.simulation.world.__contains__, self._events):
+                is_bystander = subject != who and subject in self._events
+                job = functools.partial(self._branch, base, way, who, length)
+                self._add(queue, length + delay + is_bystander, job)
             for timer, tick in moment.deadlines.items():
                 if timer not in self._tried:
                     self._tried.add(timer)
@@ -153,20 +133,23 @@ class Search:
                 return
             before, length = moment, length + 1 / _MOMENTS_PER_EVENT
 
-    def _look(self, play: Play) -> Moment:
-        self._stage.spent += 5 * play.size
-        return Moment(play.engine, self._readers)
+    def _look(self, play: Play, earlier: Moment | None) -> Moment:
+        moment = Moment(play.engine, self._readers, earlier)
+        self._stage.spent += 2 * play.size + 8 * moment.described
+        return moment
 
     def _note_chance(self, before: Moment, after: Moment, story: Story) -> None:
         last = story.steps[-1]
         cause = repr(last) if isinstance(last, Send) else None
-        for actor, (stream, place) in before.streams.items():
-            if after.streams.get(actor, (None,))[0] != stream:  # or it has stopped
-                self._try_other_seeds((place, cause), story, _SEEDS_PER_DRAW)
-        for actor in after.streams.keys() - before.streams.keys():  # It may have drawn on entry.
-            self._try_other_seeds(after.streams[actor][1], story, 8)
+        for who in before.actors | after.actors:
+            was, now = before.actors.get(who), after.actors.get(who)
+            if was and now and was.stream != now.stream:
+                self._try_other_seeds((was.who, was.here, cause), story, _SEEDS_PER_DRAW)
+            elif (only := None if was and now else was or now) is not None:
+                # It may have drawn as it started or stopped.
+                self._try_other_seeds((only.who, only.here, only is was), story, _SEEDS_PER_CONTEST)
         for contest in before.contests if cause is None else ():
-            self._try_other_seeds(contest, story, 8)
+            self._try_other_seeds(contest, story, _SEEDS_PER_CONTEST)
 
     def _try_other_seeds(self, draw: Hashable, story: Story, count: int) -> None:
         if draw not in self._tried:
@@ -180,6 +163,12 @@ def _after(base: Play, steps: tuple[Step, ...]) -> Play:
     play = base.fork()
     play.tell(steps)
     return play
+
+
+def _coast(play: Play) -> None:
+    for _ in range(_COASTING):
+        if (tick := play.engine.next_needed_tick()) is not None:
+            play.tick(tick)
 
 
 def _advance(play: Play, moment: Moment) -> bool:

@@ -5,6 +5,7 @@ import logging
 import random
 from collections import Counter
 
+import attrs
 import dungeon
 import heroes
 import monsters
@@ -14,6 +15,7 @@ from levels import LEVELS, landing, places
 from monsters import Hit, Monster
 from trade import BAG_SIZE, Drop, Loot, Take, loot
 
+from fsm_actors import open_worlds
 from fsm_actors.simulation import Simulation
 from fsm_actors.testing import check_determinism
 
@@ -110,6 +112,36 @@ def test_a_trade_keeps_both_items_whatever_befalls_either_hero_in_whatever_tick(
         assert dungeon.items(game.world) == {"sword": 1, "gem": 1}, (tick, who)
         outcomes.add(str(bags(game)))
     assert len(outcomes) >= 3  # so it came both before and after the swap
+
+
+@pytest.mark.parametrize("who", ["ann", "bob"])
+@pytest.mark.parametrize("route", [["lair"], ["lair", "cellar"]], ids=["down", "down and up"])
+async def test_a_trade_keeps_both_items_whoever_takes_the_stairs_in_whatever_tick(who, route):
+    def options(name):
+        return dungeon.world_options(name) | {"params": {"level": name}}
+
+    outcomes = set()
+    for tick in [*range(5), *range(20, 28)]:  # around the swap, and around the payment
+        async with (
+            open_worlds(world_options=options, paused=True) as worlds,
+            worlds.use("cellar") as cellar,
+            worlds.use("lair") as lair,
+        ):
+            for name, item in ("ann", "sword"), ("bob", "gem"):
+                data = attrs.evolve(dungeon.new_hero(name), bag=[item])
+                cellar.spawn(heroes.hero, data, name=name, tags=["hero"])
+            await cellar["ann"].send(Drop("sword", price="gem"))
+            await cellar.step(10)
+            await cellar["bob"].send(Take(str(cellar.actors("loot")[0].id)))
+            await cellar.step(tick)
+            ref = cellar[who]
+            for level in route:
+                ref = await worlds.move(ref, to=level, fields={"x": 3, "y": 2})
+            for world in (lair, cellar):
+                await world.step(SECOND)
+            assert dungeon.items(cellar, lair) == {"sword": 1, "gem": 1}, tick
+            outcomes.add(tuple(ref.data.bag))
+    assert len(outcomes) == 2
 
 
 @pytest.mark.parametrize("level", LEVELS)

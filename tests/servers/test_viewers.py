@@ -13,7 +13,7 @@ from test_changes import apply
 from walkers import listeners
 
 import fsm_actors.asyncio
-from fsm_actors import ANY, ActorStopped, Chart, Restart, open_world
+from fsm_actors import ANY, ActorStopped, Chart, Restart, open_world, open_worlds
 from fsm_actors.maps import Grid, Network
 from fsm_actors.storage.readable import readable
 
@@ -124,6 +124,19 @@ async def test_nothing_that_happens_out_of_sight_makes_any_difference(autojump_c
     assert await feed_while({2: "wave", 6: Jump(5, 1), 14: "learn", 19: "wave", 30: "die"}) == quiet
 
 
+async def test_a_door_that_closes_hides_who_is_behind_it():
+    doorman = spy.copy("doorman")
+    doorman.add_transition(ANY, on="shut", do=lambda me, _: me.set_blocked((1, 0), True))
+    async with open_world(space=Grid(3, 1), paused=True) as world:
+        viewer, other = world.spawn(spy), world.spawn(doorman, Spy(2, 0))
+        await world.step()
+        async with world.changes(viewer=viewer, sight=True) as feed:
+            await feed.receive()
+            await other.send("shut")
+            await world.step()
+            assert (await feed.receive()).removed == ["2"]
+
+
 async def test_a_death_is_shown_only_if_it_was_seen(autojump_clock):
     async with open_world(space=HALLS, paused=True) as world:
         viewer, here, behind, far = (world.spawn(spy) for _ in range(4))
@@ -178,6 +191,37 @@ async def test_a_feed_outlives_a_restart_and_ends_with_its_viewer(caplog):
         assert listeners(world) == before
         with pytest.raises(ActorStopped):
             world.changes(viewer=viewer)
+
+
+async def test_a_feed_ends_when_its_viewer_moves_to_another_stored_world(tmp_path):
+    async with (
+        open_worlds(store=tmp_path / "rooms.db", charts=[spy]) as worlds,
+        worlds.use("here") as here,
+        worlds.use("there") as there,
+    ):
+        viewer = here.spawn(spy, Spy(secrets=["a"]))
+        await here.wait_ticks(1)
+        feed = here.changes(2, viewer=viewer, private=["secrets"])
+        await feed.receive()
+        viewer = await worlds.move(viewer, to="there")
+        assert [changes.removed async for changes in feed] == [["1"]]
+        await there.wait_ticks(1)
+        async with there.changes(viewer=viewer, private=["secrets"]) as feed:
+            assert (await feed.receive()).added["1"]["secrets"] == ["a"]
+
+
+async def test_a_feed_that_opens_during_a_tick_begins_at_its_end(paused_world):
+    learner = spy.copy("learner")
+    learner.add_transition(ANY, every=1 / 60, do=lambda me: me.data.secrets.append(0))
+    viewer = paused_world.spawn(learner)
+    await paused_world.step()
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(paused_world.step)
+        while not paused_world._engine.busy:
+            await trio.lowlevel.checkpoint()
+        async with paused_world.changes(viewer=viewer, private=["secrets"]) as feed:
+            first = await feed.receive()
+    assert (first.tick, first.added["1"]["secrets"]) == (2, [0, 0])
 
 
 @pytest.mark.parametrize(

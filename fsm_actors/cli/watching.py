@@ -25,7 +25,9 @@ def add_watcher(job: Run, path: str) -> None:
     async def find(_: object) -> Charts:
         scenario = attrs.evolve(load_scenario(sys.modules[module]), name=job.scenario.name)
         params, options, first_seed = plan_start(scenario, job.params, job.resume, {"seed": seed})
-        return (await find_charts_on_trio(scenario, params, options | {"seed": first_seed})).charts
+        # An edit that makes actors crash as they start is a broken one, whatever the policy.
+        options |= {"seed": first_seed, "on_error": "raise"}
+        return (await find_charts_on_trio(scenario, params, options)).charts
 
     @contextlib.asynccontextmanager
     async def accompany(world: World) -> AsyncIterator[None]:

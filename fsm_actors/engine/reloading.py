@@ -55,7 +55,8 @@ class ReloadReport:
     warnings: tuple[str, ...]
 
     def __str__(self) -> str:
-        counts = ", ".join(f"{name} ({count:,})" for name, count in self.actors.items())
+        shown = {name: count for name, count in self.actors.items() if count} or self.actors
+        counts = ", ".join(f"{name} ({count:,})" for name, count in shown.items())
         return "\n".join([f"Reloaded {counts or 'nothing'}.", *self.changes, *self.warnings])
 
 
@@ -119,7 +120,8 @@ class Reload:
         engine.mail.post(kept + self._mail)
         engine.renew_params(self._params)
         for name, plan in self._plans.items():
-            engine.plans[name] = plan
+            if name in engine.plans:  # Else it has had no actor, and metrics need not list it.
+                engine.plans[name] = plan
             engine.successors[name] = Successor(plan, self._classes)
         if engine.map is not None:
             successors = engine.successors.values()

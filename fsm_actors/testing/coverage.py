@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import weakref
 from collections.abc import Mapping
 from typing import Self
@@ -16,6 +17,7 @@ class ChartCoverage:
 
     def __init__(self) -> None:
         self._reached: dict[str, dict[str, bool]] = {}
+        self._places: dict[tuple[str, str], str] = {}  # by chart and row
         self._known: weakref.WeakKeyDictionary[Plan, dict[int, str]] = weakref.WeakKeyDictionary()
 
     def __enter__(self) -> Self:
@@ -33,23 +35,35 @@ class ChartCoverage:
         }
 
     def report(self) -> str:
-        """`missed`, as text."""
+        """`missed`, as text, with the file and line of each row."""
         lines = []
         for chart, missed in self.missed().items():
             total = len(self._reached[chart])
             lines.append(f"{chart}: {total - len(missed)} of {total} states and rows reached")
-            lines += [f"  never: {part}" for part in missed]
+            for part in missed:
+                place = self._places.get((chart, part))
+                lines.append(f"  never: {part} ({place})" if place else f"  never: {part}")
         return "\n".join(lines) or "No chart ran."
 
     def reached(self) -> dict[str, dict[str, bool]]:
         """For each chart, whether each state and row was reached, as plain data for `merge`."""
-        return {chart: dict(parts) for chart, parts in self._reached.items()}
+        return {
+            chart: {self._with_place(chart, part): seen for part, seen in parts.items()}
+            for chart, parts in self._reached.items()
+        }
 
     def merge(self, reached: Mapping[str, Mapping[str, bool]]) -> None:
         """Add what another process has `reached`."""
         for chart, parts in reached.items():
             own = self._reached.setdefault(chart, {})
-            own |= {part: seen or own.get(part, False) for part, seen in parts.items()}
+            for text, seen in parts.items():
+                part, _, place = text.partition("\t")
+                own[part] = seen or own.get(part, False)
+                self._places.setdefault((chart, part), place)
+
+    def _with_place(self, chart: str, part: str) -> str:
+        place = self._places.get((chart, part))
+        return f"{part}\t{place}" if place else part
 
     def _note(self, plan: Plan, reached: Node | Row) -> None:
         parts = self._reached.setdefault(plan.name, {})
@@ -59,7 +73,15 @@ class ChartCoverage:
             self._known[plan] = names = names | {id(row): _describe(row) for row in rows}
             for name in names.values():
                 parts.setdefault(name, False)
+            for row in rows:
+                self._places.setdefault((plan.name, names[id(row)]), _file_and_line(row))
         parts[self._known[plan][id(reached)]] = True
+
+
+def _file_and_line(row: Row) -> str:
+    """A row's place is "row from ... (file.py:12)" in Python, and "file.yaml:12" in a file."""
+    in_python = re.fullmatch(r".* \((.+?:\d+)\)", row.place)
+    return in_python[1] if in_python else row.place
 
 
 def _describe(row: Row) -> str:

@@ -232,6 +232,8 @@ class Watcher:
 
 def _explain(error: BaseException) -> str:
     """With a traceback of the user's own code, unless the message has the places."""
+    if isinstance(error, BaseExceptionGroup):
+        return _explain(error.exceptions[0])
     if isinstance(error, ChartError):
         return str(error)
     trace = traceback.TracebackException.from_exception(error)

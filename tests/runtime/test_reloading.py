@@ -97,6 +97,13 @@ def test_a_suspended_state_resumes_under_its_new_timer():
     assert drain(ref) == "-cast +done"
 
 
+def test_a_chart_that_has_had_no_actor_adds_nothing_to_the_metrics():
+    simulation, _ = simulate(fuse(2))
+    columns = list(simulation.rows[-1])
+    assert str(simulation.reload([fuse(2), fuse(2).copy("unused")])) == "Reloaded test (1)."
+    assert list(simulation.rows[-1]) == columns
+
+
 def test_actors_spawned_later_from_the_old_chart_get_the_new_one():
     old = fuse(9)
     parent = chart_of("a").copy("parent")

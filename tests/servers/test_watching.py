@@ -17,7 +17,7 @@ import trio
 from click.testing import CliRunner
 
 import fsm_actors.asyncio
-from fsm_actors import ReloadError, ReloadReport, load_chart, open_world, watch_charts
+from fsm_actors import ReloadError, ReloadReport, load_chart, open_world, open_worlds, watch_charts
 from fsm_actors.cli import main
 
 FILES = {
@@ -47,18 +47,18 @@ states: {idle: }
 transitions:
   - {from: "*", on: Strike, do: strike}
 """,
-    "monsters.py": """
+    "bestiary.py": """
 from pathlib import Path
 import moves, steady
 from fsm_actors import load_chart
 
-steady.RUNS.append("monsters")
+steady.RUNS.append("bestiary")
 HERE = Path(__file__).parent
 combat = load_chart(HERE / "combat.yaml")
 orc = load_chart(HERE / "orc.yaml", bind={"strike": moves.strike})
 orc.include(combat, "fight", parent="idle")
 """,
-    "front.py": "import monsters\nfrom moves import Blow\n",
+    "front.py": "import bestiary\nfrom moves import Blow\n",
 }
 
 
@@ -106,8 +106,8 @@ async def watched(chart, *sources, **options):
 
 
 def watched_orc():
-    monsters = importlib.import_module("monsters")
-    return watched(monsters.orc, monsters)
+    bestiary = importlib.import_module("bestiary")
+    return watched(bestiary.orc, bestiary)
 
 
 async def test_an_edit_runs_only_the_modules_that_it_reaches():
@@ -119,7 +119,7 @@ async def test_an_edit_runs_only_the_modules_that_it_reaches():
         edit("balance.py", "1", "25")
         await outcome()
         assert (await orc.ask("Strike")).damage == 25
-        assert runs == ["moves", "monsters", "monsters", "moves", "monsters"]
+        assert runs == ["moves", "bestiary", "bestiary", "moves", "bestiary"]
 
 
 async def test_an_edit_that_keeps_the_size_and_the_time_is_seen():
@@ -153,7 +153,7 @@ async def test_saving_by_rename_or_in_parts_is_one_edit():
     [
         ("moves.py", "def strike(me:\n", 'moves.py", line 1'),
         ("balance.py", "DAMAGE = 9\nraise SystemExit('no')", 'balance.py", line 2'),
-        ("monsters.py", "", "No chart is left"),
+        ("bestiary.py", "", "No chart is left"),
         ("orc.yaml", "states: {other: }", "'idle'"),
         ("combat.yaml", "states: {swing: }\ntransitions: [{fr", "combat.yaml:3"),
         ("combat.yaml", None, "FileNotFoundError"),
@@ -162,7 +162,7 @@ async def test_saving_by_rename_or_in_parts_is_one_edit():
 )
 async def test_a_broken_edit_changes_nothing_and_the_next_good_one_works(name, text, said):
     async with watched_orc() as (orc, outcome):
-        modules = [sys.modules[name] for name in ("balance", "moves", "monsters")]
+        modules = [sys.modules[name] for name in ("balance", "moves", "bestiary")]
         os.remove(name) if text is None else write({name: text})
         error = await outcome()
         assert isinstance(error, ReloadError)
@@ -183,7 +183,7 @@ async def test_files_that_an_edit_brings_in_are_watched_even_before_they_exist()
         write({"tables/hard.py": "DAMAGE = 7"})
         await outcome()
         assert (await orc.ask("Strike")).damage == 7
-        edit("monsters.py", "combat.yaml", "rage.yaml")
+        edit("bestiary.py", "combat.yaml", "rage.yaml")
         assert "rage.yaml" in str(await outcome())
         write({"rage.yaml": FILES["combat.yaml"].replace("grr", "aargh")})
         assert "Chart 'combat' is gone" in str(await outcome())
@@ -196,7 +196,7 @@ async def test_other_modules_get_the_new_versions_of_what_they_imported():
         edit("balance.py", "1", "2")
         await outcome()
         assert await orc.ask("Strike") == front.Blow(2)
-        assert front.monsters is sys.modules["monsters"]
+        assert front.bestiary is sys.modules["bestiary"]
         assert front is sys.modules["front"]
 
 
@@ -255,11 +255,11 @@ async def test_a_chart_file_or_a_function_is_a_source():
 
 
 async def test_what_cannot_be_watched_is_refused_at_once():
-    monsters = importlib.import_module("monsters")
+    bestiary = importlib.import_module("bestiary")
     async with open_world() as world:
         for source, said in [
-            (monsters.orc, "Pass the module that it is in"),
-            ("monsters", "Import a module"),
+            (bestiary.orc, "Pass the module that it is in"),
+            ("bestiary", "Import a module"),
             (sys.modules["__main__"], "cannot be run anew"),
             (sys.modules["balance"], "no file with charts"),
             (lambda: None, "Return a list of charts"),
@@ -270,7 +270,7 @@ async def test_what_cannot_be_watched_is_refused_at_once():
 
 def test_on_asyncio_and_by_default_to_the_log(caplog):
     caplog.set_level(logging.INFO, "fsm_actors")
-    monsters = importlib.import_module("monsters")
+    bestiary = importlib.import_module("bestiary")
 
     async def logged(text):
         while text not in caplog.text:
@@ -278,8 +278,8 @@ def test_on_asyncio_and_by_default_to_the_log(caplog):
 
     async def serve():
         async with fsm_actors.asyncio.open_world() as world, asyncio.TaskGroup() as group:
-            orc = await world.spawn(monsters.orc)
-            watching = group.create_task(watch_charts(world, monsters))
+            orc = await world.spawn(bestiary.orc)
+            watching = group.create_task(watch_charts(world, bestiary))
             await asyncio.sleep(0.05)
             edit("balance.py", "1", "oops")
             await logged("NameError")
@@ -361,3 +361,28 @@ def test_run_watch_and_its_replay():
     whole = CliRunner().invoke(main, line)
     assert whole.exit_code == 0
     assert json.loads(whole.stdout.splitlines()[-1])["digest"] == summary["digest"]
+
+
+async def test_all_the_rooms_of_a_server_follow_also_those_opened_later(tmp_path):
+    bestiary = importlib.import_module("bestiary")
+    send, receive = trio.open_memory_channel(9)
+
+    async def damage_in(room):
+        async with worlds.use(room) as world:
+            return (await world["orc"].ask("Strike")).damage
+
+    async with (
+        open_worlds(
+            lambda world, _: world.spawn(bestiary.orc, name="orc"),
+            store=tmp_path / "rooms.db",
+            charts=[bestiary.orc],
+        ) as worlds,
+        trio.open_nursery() as nursery,
+    ):
+        nursery.start_soon(lambda: watch_charts(worlds, bestiary, report=send.send_nowait))
+        assert [await damage_in(room) for room in ("open", "closed")] == [1, 1]
+        await worlds.close("closed")
+        edit("balance.py", "1", "2")
+        assert (await receive.receive()).actors["orc"] == 1
+        assert [await damage_in(room) for room in ("open", "closed", "new")] == [2, 2, 2]
+        nursery.cancel_scope.cancel()

@@ -1,9 +1,11 @@
 """The recorder, steering and coverage."""
 
+import inspect
+
 import pytest
 from support import Call, chart_of, scripted, started
 
-from fsm_actors import ANY, ChartError, Damage
+from fsm_actors import ANY, ChartError, Damage, StateMachine, load_chart
 from fsm_actors.testing import ChartCoverage, force_draw, starting_in
 
 
@@ -107,3 +109,19 @@ def test_coverage_names_what_was_never_reached_inside_its_block():
         "test": ["state 'run'", "row 2 from 'run' on 'halt' to 'idle'"],
     }
     assert "test: 4 of 6 states and rows reached\n  never: state 'run'" in coverage.report()
+
+
+def test_coverage_gives_the_file_and_line_of_each_missed_row_also_after_a_merge(tmp_path):
+    path = tmp_path / "gate.yaml"
+    path.write_text("states: {a: , b: }\ntransitions:\n  - {from: a, on: Push, to: b}\n")
+    chart = chart_of("a b")
+    chart.add_transition("a", on="go", to="b")
+    line = inspect.currentframe().f_lineno - 1
+    with ChartCoverage() as coverage:
+        started(chart)
+        StateMachine(load_chart(path)).start()
+    merged = ChartCoverage()
+    merged.merge(coverage.reached())
+    assert merged.missed() == coverage.missed()
+    assert f"on 'go' to 'b' (test_helpers.py:{line})" in merged.report()
+    assert f"on 'Push' to 'b' ({path}:3)" in merged.report()

@@ -43,7 +43,8 @@ transitions:
   - {from: swing, on: Taunt, do: reply("grr")}
 """,
     "orc.yaml": """
-states: {idle: }
+states:
+  fight: {include: combat}
 transitions:
   - {from: "*", on: Strike, do: strike}
 """,
@@ -55,8 +56,7 @@ from fsm_actors import load_chart
 steady.RUNS.append("bestiary")
 HERE = Path(__file__).parent
 combat = load_chart(HERE / "combat.yaml")
-orc = load_chart(HERE / "orc.yaml", bind={"strike": moves.strike})
-orc.include(combat, "fight", parent="idle")
+orc = load_chart(HERE / "orc.yaml", bind={"combat": combat, "strike": moves.strike})
 """,
     "front.py": "import bestiary\nfrom moves import Blow\n",
 }
@@ -154,7 +154,7 @@ async def test_saving_by_rename_or_in_parts_is_one_edit():
         ("moves.py", "def strike(me:\n", 'moves.py", line 1'),
         ("balance.py", "DAMAGE = 9\nraise SystemExit('no')", 'balance.py", line 2'),
         ("bestiary.py", "", "No chart is left"),
-        ("orc.yaml", "states: {other: }", "'idle'"),
+        ("orc.yaml", "states: {other: }", "'fight'"),
         ("combat.yaml", "states: {swing: }\ntransitions: [{fr", "combat.yaml:3"),
         ("combat.yaml", None, "FileNotFoundError"),
         ("balance.py", None, "balance.py"),
@@ -236,7 +236,7 @@ imp.add_transition(ANY, on=Damage, do=speak)
 async def test_a_chart_file_or_a_function_is_a_source():
     write({"script.py": "import moves\nfrom fsm_actors import load_chart\n"})
     script = vars(importlib.import_module("script"))
-    bind = "{'strike': moves.strike}"
+    bind = "{'combat': load_chart('combat.yaml'), 'strike': moves.strike}"
     load = eval(f"lambda: load_chart('orc.yaml', bind={bind})", script)
     async with watched(load(), load, script["moves"]) as (orc, outcome):
         edit("balance.py", "1", "2")

@@ -3,7 +3,7 @@
 import attrs
 import pytest
 
-from fsm_actors import ANY, Chart, Damage, Restart, State
+from fsm_actors import ANY, Chart, Damage, Restart, State, load_chart
 from fsm_actors.simulation import replay
 from fsm_actors.testing import explore_world
 
@@ -151,6 +151,16 @@ def test_a_window_of_three_tenths_of_a_second_that_no_timer_marks(behavior, age)
     chart.add_transition("wound", on="poke", when=lambda me, _: 2.71 < age(me) < 3.01, do=smash)
     message = story_of(alone(chart), {"it": ["wind", "poke"]}, is_whole)
     assert events_in(message) == ["send('it', 'wind')", "step(163)", "send('it', 'poke')"]
+
+
+def test_a_window_in_a_chart_file(tmp_path):
+    (path := tmp_path / "trap.yaml").write_text("""
+data: {broken: false}
+states: {set: }
+transitions: [{from: set, on: poke, when: 1.5 < time_in_state < 1.8, do: broken = True}]
+""")
+    message = story_of(alone(load_chart(path)), {"it": ["poke"]}, is_whole)
+    assert events_in(message) == ["step(91)", "send('it', 'poke')"]
 
 
 def test_a_brief_state_after_ten_minutes_in_a_world_that_never_rests():

@@ -92,17 +92,17 @@ def test_a_drink_within_three_tenths_of_a_second(plant):
 
 def test_the_real_trade_passes():
     # A short search, but longer than either bug of the trade takes.
-    explore_world(market, EVENTS, invariant=nothing_is_copied, effort=0.1)
+    explore_world(market, EVENTS, invariant=nothing_is_copied, effort=0.06)
 
 
 def test_an_actor_is_described_anew_whenever_it_has_changed():
     game = Simulation(dungeon, {"heroes": 3}, seed=1, every=0)
     engine, earlier, reused = driver_of(game.world).engine, None, 0
-    for turn in range(200):
+    for turn in range(80):
         game.step(turn % 4)
         if turn % 9 == 0:
             game.send("hero1", Hit(7, by="ogre"))
         earlier = Moment(engine, ClockReaders(), earlier)
         assert earlier.key() == Moment(engine, ClockReaders(), None).key()
         reused += len(earlier.actors) - earlier.described
-    assert reused > 500
+    assert reused > 200

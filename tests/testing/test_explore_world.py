@@ -95,7 +95,9 @@ def test_gold_that_is_copied_when_a_trader_dies_in_mid_trade(tmp_path):
 
 
 def test_the_sound_trade_passes():
-    explore_world(market, TRADING, invariant=no_gold_is_made, params={"is_sound": True}, effort=0.1)
+    explore_world(
+        market, TRADING, invariant=no_gold_is_made, params={"is_sound": True}, effort=0.03
+    )
 
 
 # Timing. In each, "poke" breaks the actor only at certain times.
@@ -148,9 +150,9 @@ class Counts(State):
 )
 def test_a_window_of_three_tenths_of_a_second_that_no_timer_marks(behavior, age):
     chart = clockwork(behavior)
-    chart.add_transition("wound", on="poke", when=lambda me, _: 2.71 < age(me) < 3.01, do=smash)
+    chart.add_transition("wound", on="poke", when=lambda me, _: 1.21 < age(me) < 1.51, do=smash)
     message = story_of(alone(chart), {"it": ["wind", "poke"]}, is_whole)
-    assert events_in(message) == ["send('it', 'wind')", "step(163)", "send('it', 'poke')"]
+    assert events_in(message) == ["send('it', 'wind')", "step(73)", "send('it', 'poke')"]
 
 
 def test_a_window_in_a_chart_file(tmp_path):

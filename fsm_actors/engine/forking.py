@@ -42,10 +42,13 @@ def fork_in_steps(
     seed: int | None,
     params: Mapping[str, Any],
     observer: Callable[[Record], object] | None,
+    copier: Copier | None = None,
+    keep_tasks: bool = False,
 ) -> Iterator[Engine | None]:
     """Yields None after each actor, and last the fork. Input that still waits is left out.
 
-    Between the steps the origin may accept input, but must not move on.
+    Between the steps the origin may accept input, but must not move on. With `keep_tasks`, the
+    fork's actors still wait for their tasks, whose results the caller must give them.
     """
     assert not origin.busy
     running = [actor for actor in origin.actors.values() if actor.instance.alive]
@@ -74,7 +77,7 @@ def fork_in_steps(
         )
         if actor.shown is not None:
             shown[twin] = actor.shown
-    copier, pending = Copier(), origin.views.pending
+    copier, pending = copier or Copier(), origin.views.pending
     twins: dict[Any, Any] = {}
     for actor in running:
         if seed is None:
@@ -99,5 +102,6 @@ def fork_in_steps(
     world.views.show(shown)
     if world.map is not None and origin.map is not None:
         world.map.copy_from(origin.map, twins | departed)
-    world.fail_tasks("the world was forked")
+    if not keep_tasks:
+        world.fail_tasks("the world was forked")
     yield world

@@ -1,0 +1,277 @@
+"""What a search needs to know of a world between two ticks.
+
+A *moment* is a tick after which an event might do something that it would not have done before:
+mail is in flight, a state has changed, or a deadline is near. Times are taken relative to the
+present, so that a world which has only waited longer counts as the same.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import operator
+import os
+from collections import Counter
+from collections.abc import Callable, Container, Hashable, Iterator
+from enum import Enum
+from typing import TYPE_CHECKING, Any, NamedTuple
+from unittest import mock
+
+from ..engine.description import describe_actor
+from ..engine.immutable import ATOMS
+from ..engine.map_description import describe_map
+from ..machine.context import Context, machine_behind
+from ..machine.names import names_of
+from ..storage.digest import hash_part
+from ..storage.layout import field_names
+
+if TYPE_CHECKING:
+    from ..chart.plan import Node, Plan
+    from ..engine.actor import Actor
+    from ..engine.engine import Engine
+
+LEAD = 3  # ticks before a deadline from which an event, its mail and the answer can still race it
+_GRID_SECONDS = 0.2  # between the moments of a state whose code keeps time by itself
+_FINE_SECONDS = 10  # of such a state's age, after which its moments thin out
+_BLIND_SECONDS = 60  # for which such a state is waited on
+
+About = tuple[Hashable, ...]  # an actor's name or else its chart's, and then what of it
+Fact = tuple[About, Hashable]
+
+
+class Time(NamedTuple):
+    """The value of a fact about a deadline or an age. Such facts are many, so they wait longer."""
+
+    delay: float  # in events of a story
+
+
+class ClockReaders:
+    """The code that has been seen to read the time. No deadline says when it will act otherwise."""
+
+    def __init__(self) -> None:
+        self.of_now: set[str] = set()  # charts
+        self.of_age: set[tuple[str, str]] = set()  # charts and states
+
+    def __len__(self) -> int:
+        return len(self.of_now) + len(self.of_age)
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[None]:
+        """It wraps the two properties, so that they cost nothing more outside a search."""
+        now, age = (vars(Context)[name].fget for name in ("now", "time_in_state"))
+
+        def read_now(me: Context[Any]) -> Any:
+            self.of_now.add(machine_behind(me).plan.name)
+            return now(me)
+
+        def read_age(me: Context[Any]) -> Any:
+            machine = machine_behind(me)
+            self.of_age.add(_place(machine.plan, machine.visit.node))
+            return age(me)
+
+        with mock.patch.multiple(Context, now=property(read_now), time_in_state=property(read_age)):
+            yield
+
+
+def _place(plan: Plan, node: Node) -> tuple[str, str]:
+    return plan.name, names_of(plan).of.get(node, "")
+
+
+class _Described:
+    """An actor as its latest turn left it, with its times set apart."""
+
+    def __init__(self, actor: Actor) -> None:
+        fields = describe_actor(actor)
+        states = fields.pop("states")
+        self.who = who = actor.name or actor.plan.name
+        self.here = tuple(states)
+        self.stream: int = fields.pop("random")
+        self.facts: list[Fact] = [((who, "states"), self.here)]
+        self.numbers: dict[About, float] = {}
+        for name, value in _fields_of(fields.pop("data")):
+            self._take((who, "data", name), value)
+        for letter in fields.get("postponed", ()):
+            self._take((who, "postponed"), letter["event"])
+
+        self.dues: list[tuple[Hashable, float]] = list(fields.pop("cooldowns", {}).items())
+        for entry in fields.pop("scheduled", ()):
+            self.dues.append((frozen((entry["key"], entry["event"])), entry["due"]))
+        del fields["started_at"]
+        for name, state in [("", fields), *states.items()]:
+            state.pop("entered_at", None)
+            self.dues += state.pop("timers", {}).items()
+            self.dues += [(row, clock[0]) for row, clock in state.pop("clocks", {}).items()]
+            for attribute, value in state.pop("attributes", {}).items():
+                self._take((who, name, attribute), value)
+        for number, time in enumerate(reversed(fields.pop("restart_times", ()))):
+            self.dues.append((("restart", number), time + fields["on_error"]["within"]))
+
+        self.rest: int = _hash((self.facts, frozen(states), frozen(fields)))
+        if (
+            actor.name is None
+        ):  # Its facts mingle with those of its kind, so tie them to its states.
+            self.facts += [((*about, self.here), value) for about, value in self.facts[1:]]
+        self.facts += self.numbers.items()
+
+    def _take(self, about: About, value: Any) -> None:
+        if type(value) in (int, float):
+            self.numbers[about] = value
+        else:
+            self.facts.append((about, frozen(value)))
+
+
+class Moment:
+    """`earlier` is a moment on the way to this one, for the actors that have slept since."""
+
+    def __init__(self, engine: Engine, readers: ClockReaders, earlier: Moment | None) -> None:
+        self._time, self._readers, self.now = engine.time, readers, engine.time.now
+        self.actors: dict[int, _Described] = {}
+        self.described = 0  # how many of them anew
+        self.facts: list[Fact] = []  # small things that are so; a new one makes it worth a look
+        self.deadlines: dict[Hashable, int] = {}  # the ticks of those that are still far off
+        self.next: int | None = None  # the next moment's tick, as far as it can be foreseen
+        self.contests: list[Hashable] = []  # that the seed will decide in the next tick
+
+        parts: list[object] = [
+            frozen(engine.map and describe_map(engine.map)),
+            self._take_mail(engine),
+        ]
+        for who, actor in sorted(engine.actors.items()):
+            known = earlier and earlier.actors.get(who)
+            if not known or not earlier or actor.instance.now >= earlier.now:
+                known = _Described(actor)
+                self.described += 1
+            self.actors[who] = known
+            self.facts += known.facts
+            left = [
+                (name, ticks)
+                for name, due in known.dues
+                if (ticks := self._take_deadline((known.who, name), known.here, due))
+            ]
+            parts.append((known.rest, left, self._take_ages(actor, known)))
+        self._rest = _hash(parts)
+
+    def key(self, without: Container[Hashable] = ()) -> int:
+        """Equal for moments with one future, but for chance and for the numbers left out."""
+        numbers = (actor.numbers.items() for actor in self.actors.values())
+        return _hash([self._rest, [n for some in numbers for at, n in some if at not in without]])
+
+    def _take_deadline(self, timer: About, here: Hashable, due: float) -> float:
+        """Returns the ticks that are left."""
+        if due == math.inf:
+            return due
+        tick = self._time.first_tick_at(due * (1 - 1e-12))
+        left = max(0, tick - self._time.tick)
+        if left <= LEAD:
+            self.facts.append(((*timer, left), Time(0.5 if left == 1 else 1.5)))
+        else:
+            self.deadlines[timer, here] = tick
+        if left:
+            self._foresee(max(left - LEAD, 1))
+        return left
+
+    def _take_ages(self, actor: Actor, known: _Described) -> list[float]:
+        """For code that reads the clock, or adds up `dt`. Returns the times that it can read."""
+        machine, time, who = actor.instance, self._time, known.who
+        reads_now = actor.plan.name in self._readers.of_now
+        since: dict[Hashable, float] = {}
+        if reads_now or self._readers.of_age:
+            for node in machine.config.nodes:
+                if reads_now or _place(actor.plan, node) in self._readers.of_age:
+                    since[node.index] = machine.visits[node.index].entered_at
+        if reads_now:  # A field may hold the time of something.
+            numbers = known.numbers.items()
+            since |= {name: n for name, n in numbers if type(n) is float and 0 < n <= time.now}
+        readable = [time.now if reads_now else round(time.now - at, 9) for at in since.values()]
+        since |= {visit.node.index: visit.entered_at for visit in machine.updating}
+
+        for name, start in since.items():
+            born = round(start * time.rate)
+            age, step = time.tick - born, max(1, int(_GRID_SECONDS * time.rate))
+            if age <= _FINE_SECONDS * time.rate:
+                self.facts.append(((who, "age", name, age // step), Time(1)))
+            else:
+                step = age // 10
+            self._foresee(step - age % step)
+            if age < (blind := _BLIND_SECONDS * time.rate):
+                self.deadlines[who, "age", known.here] = born + int(blind)
+        return readable
+
+    def _take_mail(self, engine: Engine) -> object:
+        """Returns all that is between the actors."""
+        senders: dict[tuple[object, object], set[object]] = {}
+        mail = []
+        for sender, to, event in sorted(engine.mail.waiting(), key=lambda piece: piece[0] or 0):
+            mail.append((sender, to, value := frozen(event)))
+            actor = engine.directory.find(to)
+            who = actor and (actor.name or actor.plan.name)
+            self.facts.append(((who, "mail"), value))
+            senders.setdefault((to, who), set()).add(sender)
+        self.contests = [("mail", who) for (_, who), some in senders.items() if len(some) > 1]
+        if engine.map is not None and (len(engine.map.moves) > 1 or len(engine.map.changes) > 1):
+            self.contests.append("map")
+        if engine.options.turns:
+            self.contests.append("turns")
+        if is_in_flux(engine) or engine.views.pending:
+            self._foresee(1)
+        departed = [frozen(describe_actor(actor)) for actor in engine.departed]
+        return mail, departed, sorted(engine.mail.watches.links()), engine.mail.new_watches
+
+    def _foresee(self, ticks: int) -> None:
+        tick = self._time.tick + ticks
+        self.next = tick if self.next is None else min(self.next, tick)
+
+
+def _hash(parts: object) -> int:
+    """At 64 bits, two of a million moments will hardly ever share one."""
+    return hash(repr(parts))
+
+
+def is_in_flux(engine: Engine) -> bool:
+    """Whether something is on its way, which the next tick will deliver."""
+    return bool(engine.mail.outbox or engine.departed or engine.mail.new_watches)
+
+
+def outline(engine: Engine) -> list[int]:
+    """Quick to take, and differs once an actor has changed its state."""
+    return [actor.instance.config.mask for actor in engine.actors.values()]
+
+
+def _fields_of(data: object) -> list[tuple[Any, Any]]:
+    cls: type = type(data)
+    if isinstance(data, dict):
+        return list(data.items())
+    if (names := field_names(cls)) is None:
+        return [("", data)]
+    own = {name: getattr(data, name, None) for name in names}
+    return list((own | getattr(data, "__dict__", {})).items())
+
+
+def frozen(value: Any) -> Hashable:
+    """Equal for equal values. It is several times quicker than a digest."""
+    cls: Any = type(value)
+    return value if cls in ATOMS else _freezer(cls)(value)
+
+
+@functools.lru_cache(maxsize=1024)
+def _freezer(cls: Any) -> Callable[[Any], Hashable]:
+    if cls in (list, tuple):
+        return lambda items: tuple([x if type(x) in ATOMS else frozen(x) for x in items])
+    if cls in (dict, Counter):
+        return lambda pairs: tuple([(frozen(k), frozen(v)) for k, v in pairs.items()])
+    if issubclass(cls, Enum):
+        return repr
+    if (names := field_names(cls)) and not cls.__dictoffset__:
+        read = operator.attrgetter(*names)
+        return lambda value: (cls.__name__, frozen(read(value)))
+    if names is not None:
+        return lambda value: (cls.__name__, frozen(_fields_of(value)))
+    return _hashed
+
+
+def _hashed(value: object) -> Hashable:
+    try:
+        return hash_part("", {"": value})
+    except TypeError:  # It is not plain, so nothing says that two are alike.
+        return os.urandom(8)

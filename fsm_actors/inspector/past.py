@@ -24,7 +24,7 @@ from ..engine.copier import Copier
 from ..engine.forking import fork_in_steps
 from ..engine.inbox import Assignment, Command, Input
 from ..engine.waiters import Ask
-from .history import KEPT, Copy, History
+from .history import Copy, History
 from .values import brief, fields_of
 
 if TYPE_CHECKING:
@@ -34,11 +34,11 @@ if TYPE_CHECKING:
 SPAN = 120  # seconds of game time
 BUDGET = 64 * 2**20  # bytes
 _SECONDS_APART = 1
-_SHARE_OF_TIME = 0.05  # that forking may take
-_MOST_AHEAD = 20  # seconds' worth of that share
+_SHARE_OF_TIME = 0.02  # that forking may take
+_MOST_AHEAD = 60  # seconds' worth of that share
 
 # What the library's own objects take, in bytes. Users' values are measured.
-_PER_FORK, _PER_ACTOR, _PER_ENTRY, _PER_INPUT = 20_000, 1800, 300, 200
+_PER_FORK, _PER_ACTOR, _PER_ENTRY, _PER_INPUT = 20_000, 2000, 300, 200
 
 _REPEATABLE = (Command.START, Command.STOP, Command.EVENT)
 
@@ -83,14 +83,16 @@ def _copy(engine: Engine, copier: Copier) -> Engine:
     return twin
 
 
-def _fork(history: History, after: Round, new_entries: int = 0) -> Fork:
+def _fork(history: History, after: Round, shared: float = math.inf) -> Fork:
+    """The entries up to the serial `shared` count towards another fork's size."""
     engine, copier = history.engine, Copier()
-    twin = _copy(engine, copier)
+    twin, copy = _copy(engine, copier), history.copy()
     size = _PER_FORK + _PER_ACTOR * len(engine.actors) + _size_of(copier)
-    size += _PER_ENTRY * min(new_entries, 2 * KEPT * len(engine.actors))
+    entries = (entry for pages in copy.pages.values() for entry in pages.moves + pages.others)
+    size += _PER_ENTRY * sum(entry.serial > shared for entry in entries)
     if engine.map is not None:
         size += sum(values.nbytes for values in engine.map.layers.values())
-    return Fork(twin, history.copy(), after, size)
+    return Fork(twin, copy, after, size)
 
 
 def _size_of(copier: Copier) -> int:
@@ -178,7 +180,7 @@ class Past:
             return self._give_up(too_large)  # before it costs any time
         serial = self.forks[-1].history.serial if self.forks else 0
         try:
-            fork = _fork(self._history, self._last, self._history.serial - serial)
+            fork = _fork(self._history, self._last, serial)
         except Exception as error:
             return self._give_up(" ".join([brief(error), *getattr(error, "__notes__", ())]))
         if fork.size > BUDGET / 2 and not self._whole:
@@ -186,9 +188,7 @@ class Past:
         self.problem = ""
         self.forks.append(fork)
         self._trim()
-        # As far apart as lets the budget last for the span.
-        seconds = max(_SECONDS_APART, 0 if self._whole else 2 * SPAN * fork.size / BUDGET)
-        self._due_tick = fork.tick + seconds * engine.time.rate
+        self._due_tick = fork.tick + _SECONDS_APART * engine.time.rate
         self._due_time = max(self._due_time, began) + (time.perf_counter() - began) / _SHARE_OF_TIME
 
     def _give_up(self, problem: str) -> None:
@@ -206,10 +206,18 @@ class Past:
             del forks[0]
         room = BUDGET * 3 / 4  # The rest is for the input until the next fork.
         while self.size > room and len(forks) > 2:
-            gaps = {i: forks[i + 1].tick - forks[i - 1].tick for i in range(1, len(forks) - 1)}
-            del forks[min(gaps, key=gaps.__getitem__)]
+            place = min(range(1, len(forks) - 1), key=self._gap_without)
+            gone, heir = forks.pop(place), forks[place]
+            # Entries that were counted with the one may live on in the next.
+            forks[place] = heir._replace(size=max(heir.size, gone.size))
         if self.size > room and len(forks) > 1 and not self._whole:
             del forks[0]
+
+    def _gap_without(self, place: int) -> float:
+        """In a live world it weighs less the older it is, as most questions are about just now."""
+        before, after = self.forks[place - 1].tick, self.forks[place + 1].tick
+        age = 0 if self._whole else self._engine.time.tick - after
+        return (after - before) / math.sqrt(1 + age / self._engine.time.rate)
 
 
 def _note(item: Input, copier: Copier) -> Given | None:

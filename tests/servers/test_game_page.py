@@ -82,7 +82,7 @@ def test_nobody_joins_before_join_and_mistakes_are_explained(server, visit):
     expect(page.get_by_label("Your name")).to_have_value("")
     assert page.evaluate("window.socket") is None
     page.keyboard.insert_text("\u3164")
-    page.click("text=Join")
+    page.click("#join button")
     expect(page.locator("#problem")).to_have_text("Type a name that others can see.")
 
     nick = "<b>\U0001f469\u200d\U0001f680\u3000wasd"
@@ -156,25 +156,10 @@ def test_fog_stairs_death_and_crashes(server, visit):
     for _ in range(3):
         cheat(page, "hit", "a bug", "")
     expect(page.locator("#problem")).to_contain_text("hit a bug too often")
-    page.click("text=Join")
+    page.click("#join button")
     expect(page.locator("#title")).to_have_text("The Cellar")
-
-
-def test_silence_and_a_restart_are_explained_and_play_goes_on(visit, tmp_path):
-    with game_server(tmp_path / "dungeon.db") as server:
-        page = visit(server.address, "Ann")
-        pick_up(page, "sword", 2, 4)
-        expect(visit(server.inspector).locator("#status")).to_have_text("Read-only")
-        server.popen.send_signal(signal.SIGSTOP)
-        expect(page.locator("#notice")).to_contain_text("The server has gone quiet")
-        server.popen.send_signal(signal.SIGCONT)
-        expect(page.locator("#notice")).to_be_hidden()
-        server.end(signal.SIGTERM)
-    expect(page.locator("#notice")).to_contain_text("was lost. Reconnecting")
-    with game_server(tmp_path / "dungeon.db", server.port) as server:
-        expect(page.locator("#notice")).to_be_hidden()
-        assert statistics(server)["players"] == 1
-        until(page, "`${hero.bag}` == 'sword'")
+    page.goto(server.inspector)
+    expect(page.locator("#status")).to_have_text("Read-only")
 
 
 def test_two_servers_send_players_to_the_owner_and_one_takes_over(visit, postgresql):
@@ -184,9 +169,12 @@ def test_two_servers_send_players_to_the_owner_and_one_takes_over(visit, postgre
         bob = visit(second.address, "Bob")
         expect(ann.locator("#heroes li")).to_have_count(2)
         assert (statistics(first)["players"], statistics(second)["players"]) == (2, 0)
+        ann.close()
         pick_up(bob, "sword", 2, 4)
-        first.end(signal.SIGKILL)
-        expect(bob.locator("#notice")).to_contain_text("Reconnecting")
+        first.popen.send_signal(signal.SIGSTOP)
+        expect(bob.locator("#notice")).to_contain_text("The server has gone quiet")
         expect(bob.locator("#notice")).to_be_hidden()
         assert statistics(second)["players"] == 1
         until(bob, "`${hero.bag}` == 'sword'")
+        second.end(signal.SIGTERM)
+        expect(bob.locator("#notice")).to_contain_text("was lost. Reconnecting")

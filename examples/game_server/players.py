@@ -28,6 +28,7 @@ logger = logging.getLogger("game")
 
 HEROES_PER_ROOM = 50
 TICKS_PER_UPDATE = 2
+LAG_LIMIT = 0.1  # seconds
 PULSE = 2.0  # seconds
 PATIENCE = 5.0  # seconds for a client to greet, or to take a message
 
@@ -173,6 +174,8 @@ class Player:
                 await send(self._socket, changes.json)
                 if self._hero.data.bound_for:
                     return self._hero.data.bound_for
+                if world.statistics().lag > LAG_LIMIT:
+                    await world.settle()  # A busy server sends fewer updates, not fewer ticks.
         return None
 
 

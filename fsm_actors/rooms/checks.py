@@ -26,14 +26,28 @@ _LONGEST_SECONDS = 0.01  # for one check
 _LEAST_ACTORS = 2  # of those with input, and of the rest
 
 
+class Allowance:
+    """Time for checks. All of a store's worlds share one, or a few dozen would use up a core."""
+
+    def __init__(self) -> None:
+        self._spare = _LONGEST_SECONDS
+        self._last_at = time.perf_counter()
+
+    def spare(self, now: float) -> float:
+        earned, self._last_at = (now - self._last_at) * _SHARE, now
+        self._spare = min(self._spare + earned, _LONGEST_SECONDS)
+        return self._spare
+
+    def spend_until(self, now: float) -> None:
+        self._spare, self._last_at = max(0.0, self._spare - (now - self._last_at)), now
+
+
 class Checker:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, allowance: Allowance) -> None:
+        self._engine, self._allowance = engine, allowance
         self._asked: dict[Actor, None] = {}
         self._with_input: dict[Actor, None] = {}
         self._lap: list[Actor] = []
-        self._spare = _LONGEST_SECONDS
-        self._last_at = time.perf_counter()
 
     def note_input(self, batch: Iterable[Input]) -> None:
         for item in batch:
@@ -42,7 +56,7 @@ class Checker:
     def take(self) -> Document:
         """Between two steps of the world."""
         began = time.perf_counter()
-        spare = min(self._spare + (began - self._last_at) * _SHARE, _LONGEST_SECONDS)
+        spare = self._allowance.spare(began)
         hashes: dict[str, str | None] = {}
 
         def add(actor: Actor) -> None:
@@ -57,8 +71,7 @@ class Checker:
                 if count >= _LEAST_ACTORS and time.perf_counter() > began + spare * share:
                     break
         self._asked, self._with_input = {}, {}
-        self._last_at = time.perf_counter()
-        self._spare = max(0.0, spare - (self._last_at - began))
+        self._allowance.spend_until(time.perf_counter())
         return {"count": _count(self._engine), "digests": DIGEST_VERSION, "actors": hashes}
 
     def _in_turn(self) -> Iterator[Actor]:

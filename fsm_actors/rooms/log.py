@@ -65,7 +65,7 @@ class Log:
         self._has_steps, self._has_input = trio.Event(), trio.Event()
         self._store, self._driver, self._engine = store, driver, driver.engine
         self._vet, self._on_lost = vet, on_lost
-        self._checker = Checker(driver.engine)
+        self._checker = Checker(driver.engine, store.allowance)
         self._round: Document | None = None  # in progress
         self._entries: list[Document] = []
         self._held: list[Write] = []

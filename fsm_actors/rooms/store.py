@@ -22,6 +22,7 @@ import trio
 from ..runtime.threads import in_thread
 from ..storage.errors import SaveError
 from ..storage.files import FilePath
+from .checks import Allowance
 from .database import LEASE_SECONDS, Database, Lease, Row
 from .dialects import dialect_for
 
@@ -62,6 +63,7 @@ class Store:
         self._database = database = Database(dialect_for(store), address)
         self.title = database.title
         self.is_stalled = False
+        self.allowance = Allowance()
         self.commit_timers: list[Callable[[float], None]] = []
         self._turn = trio.StrictFIFOLock()
         self._in_use = threading.Lock()  # also by a thread whose caller was cancelled

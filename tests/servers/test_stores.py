@@ -2,6 +2,7 @@ import contextlib
 import logging
 import sqlite3
 import threading
+import types
 
 import attrs
 import pytest
@@ -23,7 +24,7 @@ from fsm_actors import (
     open_worlds,
 )
 from fsm_actors.maps import Grid
-from fsm_actors.rooms import locks, stored
+from fsm_actors.rooms import checks, locks, stored
 from fsm_actors.rooms.database import Database
 
 
@@ -485,3 +486,19 @@ async def test_a_large_save_lets_others_run(tmp_path, monkeypatch, autojump_cloc
         assert turns > 15
     async with open_world(restore=tmp_path / "save", charts=[purse], paused=True) as world:
         assert world.digest() == digest
+
+
+async def test_all_worlds_share_the_time_for_checks(tmp_path, monkeypatch):
+    def crowd(world, name):
+        for _ in range(50):
+            world.spawn(purse)
+
+    hashed = []  # Each takes a millisecond, and no other time passes.
+    monkeypatch.setattr(checks, "_hash", lambda actor, version: hashed.append(actor))
+    clock = types.SimpleNamespace(perf_counter=lambda: len(hashed) / 1000)
+    monkeypatch.setattr(checks, "time", clock)
+    async with kept_in(tmp_path / "rooms.db", crowd) as worlds:
+        for name in "abcdefghij":
+            async with worlds.use(name):
+                pass
+        assert 20 <= len(hashed) < 60  # With an allowance each, it would be over 100.

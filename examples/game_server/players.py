@@ -27,7 +27,7 @@ from fsm_actors.asyncio import ActorRef, World, Worlds
 logger = logging.getLogger("game")
 
 HEROES_PER_ROOM = 50
-TICKS_PER_UPDATE = 2
+TICKS_PER_UPDATE = 3
 LAG_LIMIT = 0.1  # seconds
 PULSE = 2.0  # seconds
 PATIENCE = 5.0  # seconds for a client to greet, or to take a message

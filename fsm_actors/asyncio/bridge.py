@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
+import functools
 import sys
 import threading
 from collections.abc import Awaitable, Callable
@@ -119,11 +120,19 @@ async def wait_out(
     while not future.done():
         try:
             with _shield() if cancelled else contextlib.nullcontext():
-                await asyncio.wait([future])
+                # Its own future takes the cancellation. `asyncio.wait` costs several times more.
+                woken = future.get_loop().create_future()
+                future.add_done_callback(functools.partial(_wake, woken))
+                await woken
         except asyncio.CancelledError as error:
             cancelled = error
             on_cancel()
     return cancelled
+
+
+def _wake(woken: asyncio.Future[None], _: object) -> None:
+    if not woken.done():
+        woken.set_result(None)
 
 
 def _shield() -> contextlib.AbstractContextManager[object]:

@@ -4,18 +4,20 @@ import { sprite } from "./sprites.js";
 
 const TURN = 2 * Math.PI;
 const OTHERS = ["#d9659f", "#e08a3c", "#9b7be8", "#58b868"];
+const CELLS_PER_SECOND = 7;
 let lastFrame = 0;
 
 export function draw(canvas, { level, rules, actors, fading, you }, now) {
   const hero = actors.get(you);
-  // Updates come slower than frames, so all that is drawn eases towards the latest.
-  const ease = 1 - Math.exp((lastFrame - now) / 90);
+  const seconds = (now - lastFrame) / 1000;
   lastFrame = now;
   if (!hero) return;
   for (const actor of actors.values()) {
+    // Updates come slower than frames, so each actor glides to its latest place at a steady pace.
     const [x, y] = actor.at;
-    const jumped = Math.hypot(actor.x - x, actor.y - y) > 4;
-    actor.at = jumped ? [actor.x, actor.y] : [x + ease * (actor.x - x), y + ease * (actor.y - y)];
+    const gap = Math.hypot(actor.x - x, actor.y - y);
+    const part = gap > 4 ? 1 : Math.min(1, seconds * Math.max(CELLS_PER_SECOND / gap, 5) || 0);
+    actor.at = [x + part * (actor.x - x), y + part * (actor.y - y)];
     if (Math.abs(actor.x - x) > 0.2) actor.facing = Math.sign(actor.x - x);
   }
 
@@ -31,7 +33,7 @@ export function draw(canvas, { level, rules, actors, fading, you }, now) {
   pen.translate(-hero.at[0], -hero.at[1]);
 
   const whole = [-0.5, -0.5, level.width, level.height];
-  level.lightFrom(hero, rules.sight, ease);
+  level.lightFrom(hero, rules.sight, 1 - Math.exp(-10 * seconds));
   pen.imageSmoothingEnabled = false;
   pen.drawImage(level.stonework, ...whole);
   const torch = pen.createRadialGradient(...hero.at, 0, ...hero.at, 5 + 0.15 * Math.sin(now / 130));

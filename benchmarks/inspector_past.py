@@ -61,7 +61,9 @@ async def main(actors: int, seconds: int) -> None:
         subject.detach()
         gc.collect()
         held -= tracemalloc.get_traced_memory()[0]
-        print(f"{forks} forks and the history: {held / MB:.0f} MB, estimated as {estimate / MB:.0f}")
+        print(
+            f"{forks} forks and the history: {held / MB:.0f} MB, estimated as {estimate / MB:.0f}"
+        )
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@ import contextlib
 import logging
 import sqlite3
 import threading
+import types
 
 import attrs
 import pytest
@@ -23,7 +24,7 @@ from fsm_actors import (
     open_worlds,
 )
 from fsm_actors.maps import Grid
-from fsm_actors.rooms import locks, stored
+from fsm_actors.rooms import checks, locks, stored
 from fsm_actors.rooms.database import Database
 from fsm_actors.world.world import driver_of
 
@@ -498,3 +499,19 @@ async def test_a_flush_in_the_middle_of_a_step_covers_the_idle_ticks_before_it(s
         await driver.log.flush()  # as a feed does
     async with kept_in(store) as worlds, worlds.use("a") as world:
         assert world.tick == 50
+
+
+async def test_all_worlds_share_the_time_for_checks(tmp_path, monkeypatch):
+    def crowd(world, name):
+        for _ in range(50):
+            world.spawn(purse)
+
+    hashed = []  # Each takes a millisecond, and no other time passes.
+    monkeypatch.setattr(checks, "_hash", lambda actor, version: hashed.append(actor))
+    clock = types.SimpleNamespace(perf_counter=lambda: len(hashed) / 1000)
+    monkeypatch.setattr(checks, "time", clock)
+    async with kept_in(tmp_path / "rooms.db", crowd) as worlds:
+        for name in "abcdefghij":
+            async with worlds.use(name):
+                pass
+        assert 20 <= len(hashed) < 60  # With an allowance each, it would be over 100.

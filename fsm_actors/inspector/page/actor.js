@@ -90,6 +90,7 @@ class ActorPanel {
     Object.assign($("title"), { textContent: actor.name, title: `id ${actor.id}` });
     $("state").textContent = actor.state;
     $("about").textContent = [...new Set([ended, ...facts])].filter(Boolean).join(" · ");
+    $("about").title = $("state").title = `${actor.state} · ${$("about").textContent}`;
     this.history.show(actor);
     this.chart.show(frame, this.history.lit?.causes ?? []);
     this.showWaiting(actor.waiting);

@@ -184,7 +184,7 @@ def _matching(actors: Iterable[Actor], text: str) -> Iterator[Actor]:
     words = text.casefold().split()
 
     def fits(actor: Actor) -> bool:
-        tags = " ".join(map(key_text, actor.tags))
+        tags = " ".join([*map(key_text, actor.tags), *_public_texts(actor)])
         about = f"{name_of(actor)} {actor.id} {actor.plan.name} {state_text(actor)} {tags}"
         return all(word in about.casefold() for word in words)
 
@@ -192,4 +192,11 @@ def _matching(actors: Iterable[Actor], text: str) -> Iterator[Actor]:
 
 
 def _listed(actor: Actor) -> Part:
-    return {"id": str(actor.id), "name": name_of(actor), "state": state_text(actor)}
+    about = ", ".join([*_public_texts(actor)[:1], state_text(actor)])
+    return {"id": str(actor.id), "name": name_of(actor), "state": about}
+
+
+def _public_texts(actor: Actor) -> list[str]:
+    """Such as a nickname or a breed, by which people know it."""
+    values = (getattr(actor.instance.me.data, name, None) for name in actor.plan.public)
+    return [value[:40] for value in values if isinstance(value, str) and value]

@@ -151,9 +151,11 @@ def test_watching_a_demo_does_not_change_it_and_a_replay_jumps_both_ways(page, t
         expect(page.locator("#status")).to_contain_text("The run has ended")
         assert ending(command) == digest(*battle, "--record", recording)
 
-    with inspected("replay", "demo", recording, "--json") as command:
+    with inspected("replay", "demo", recording, "--until", 60, "--json") as command:
         page.goto(command.address)
         choose(page, "1")
+        expect(figure(page, "tick")).to_have_text("60")
+        expect(page.locator("#history li").last).to_contain_text("0→ patrolstarted")
         data = {}
         for tick in (20, 90, 0, 20):
             page.fill("#goal", str(tick))

@@ -8,6 +8,7 @@ import tomb
 import trio
 from inspecting import data_of, page_at, page_of
 from tomb import line_of
+from walkers import Walker
 
 from fsm_actors import ANY, Chart, Damage, Restart, load_chart, open_world, open_worlds
 from fsm_actors.inspector import Inspector, diagram, probe, serve_inspector
@@ -187,6 +188,19 @@ async def test_serve_inspector_shows_a_crash_for_as_long_as_a_page_asks(nursery,
         assert not ended.is_set()
     monkeypatch.setattr(probe, "PATIENCE", 0)
     await ended.wait()
+
+
+async def test_actors_are_found_by_what_people_know_them_by(paused_world):
+    chart = Chart("hero", Walker, public=("motto",))
+    chart.add_state("idle")
+    async with page_of(Inspector(paused_world)) as page:
+        await page.frame()
+        refs = [paused_world.spawn(chart, Walker(motto=m), tags=["red"]) for m in ("Ann", "Bob")]
+        refs[1].stop()
+        await paused_world.settle()
+        for text, ids in [("ann", ["1"]), ("red bob", ["2"]), ("idle", ["1", "2"]), ("cy", [])]:
+            found = (await page.frame(find=text))["found"]
+            assert [each["id"] for each in found["running"] + found["stopped"]] == ids
 
 
 async def test_without_graphviz_the_chart_is_an_outline(paused_world, monkeypatch):

@@ -5,7 +5,7 @@ class HistoryList {
   static nameOf = (entry) => `${entry.tick} ${entry.what}`;
 
   show(actor) {
-    if (timeline.at === null) this.picked = null;
+    if (timeline.at === null || timeline.playing !== null) this.picked = null;
     if (actor.id !== this.actor?.id) {
       this.picked = this.pointed = null;
       $("history").scrollTop = 0;

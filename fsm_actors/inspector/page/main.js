@@ -124,7 +124,7 @@ function followTrail() {
 function showLegend(counts, colored) {
   const severalCharts = new Set(frame.states.map(([chart]) => chart)).size > 1;
   const shown = [...frame.states.entries()]
-    .filter(([state]) => counts[state] || frame.states.length <= 12)
+    .filter(([state]) => counts[state] || frame.states.length <= 8)
     .sort(([, [a]], [, [b]]) => a.localeCompare(b));
   fillList($("legend"), shown.map((item) => [...item, severalCharts]), ([state, [chart, name, own]]) => {
     const swatch = element("i");

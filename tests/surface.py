@@ -19,7 +19,8 @@ from fsm_actors.simulation.parameters import split_values
 ROOT = Path(__file__).parent.parent
 PIN = ROOT / "tests" / "surface.txt"
 MODULES = ["fsm_actors"] + [
-    f"fsm_actors.{name}" for name in ("asyncio", "inspector", "maps", "simulation", "testing")
+    f"fsm_actors.{name}"
+    for name in ("asyncio", "inspector", "learning", "maps", "simulation", "testing")
 ]
 
 # Only the library makes these, so their constructors are no promise.

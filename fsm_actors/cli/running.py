@@ -58,7 +58,7 @@ _RUN_OPTIONS = [
     click.option("--plot", type=FILE, help="Draw the metrics in a .png, .svg or .pdf file."),
     click.option("--animation", type=FILE, help="Draw the actors in space in a .gif file."),
     click.option("--save", type=FILE, help="Save the world at the end, also after Ctrl-C."),
-    click.option("--resume", type=EXISTING_FILE, help="Go on from a save for --ticks more ticks."),
+    click.option("--resume", type=EXISTING_FILE, help="Go on from a save, or branch off it."),
     click.option("--record", type=FILE, help="Log the run for `fsm-actors replay`."),
     inspect_option,
     json_option,

@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from ..machine.randomness import Stream, choose_seed
+from ..machine.randomness import choose_seed
+from ..machine.timers import redraw_rates
 from .collector import collector_paused
 from .copier import Copier
 from .engine import Engine
+from .inbox import Command, Input
 from .options import check_params
 from .restoring import add_departed
 
@@ -29,6 +31,7 @@ def fork(
     seed: int | None,
     params: Mapping[str, Any],
     observer: Callable[[Record], object] | None,
+    params_changed: bool = False,
 ) -> Engine:
     """With `seed`, every actor gets a new generator. `params` are all that the fork has."""
     assert not origin.busy
@@ -61,12 +64,8 @@ def fork(
     copier, pending = Copier(), origin.views.pending
     twins: dict[Any, Any] = {}
     for actor in origin.actors.values():
-        if seed is None:
-            stream = actor.instance.stream.copy()
-        else:
-            stream = Stream.seeded(options.seed, actor.id, tick)
         try:
-            twins[actor] = twin = actor.copy(world, copier, stream)
+            twins[actor] = twin = actor.copy(world, copier, actor.instance.stream.copy())
         except Exception as error:
             error.add_note(
                 f"Raised while a fork copied the data or states of {actor}. "
@@ -83,4 +82,19 @@ def fork(
     if world.map is not None and origin.map is not None:
         world.map.copy_from(origin.map, twins | departed)
     world.fail_tasks("the world was forked")
+    diverge(world, seed is not None, params_changed)
     return world
+
+
+def diverge(world: Engine, new_seed: bool, new_params: bool) -> None:
+    """Have the actors of a copied or restored world act on its seed and parameters from now on."""
+    for actor in world.actors.values() if new_seed or new_params else ():
+        machine = actor.instance
+        if new_seed:
+            # In place, since data and states may keep `me.random`.
+            machine.stream.reseed(world.options.seed, actor.id, world.time.tick)
+            if machine.config.clocked or any(v and v.suspension for v in machine.visits):
+                redraw_rates(machine, world.time.now)
+                actor.end_turn()
+        if new_params and actor.machine.minds_its_data:
+            world.inbox.accept(Input(actor, Command.LOOK_AGAIN))

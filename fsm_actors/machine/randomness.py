@@ -45,6 +45,9 @@ class Stream:
         """`tick` is for a fork's new seed, so that even the old seed repeats no earlier draw."""
         return cls(derive(b"random", seed, actor, tick) | 1)
 
+    def reseed(self, seed: int, actor: int, tick: int) -> None:
+        self.state = self.seeded(seed, actor, tick).state
+
     def copy(self) -> Stream:
         return Stream(self.state)
 

@@ -73,9 +73,7 @@ def ask_setting(machine: Instance, visit: Visit, row: Row) -> float:
 
 
 def next_clock(machine: Instance, row: Row, setting: float) -> Clock:
-    wait = setting
-    if row.every is None:
-        wait = -math.log(1 - machine.stream.random()) / setting if setting else math.inf
+    wait = _wait_for_rate(machine, setting) if row.every is None else setting
     start, error = machine.moment or (machine.now, 0.0)
     due = start + (wait := wait + error)
     return Clock(due, start - due + wait if due < math.inf else 0.0, setting)
@@ -111,6 +109,29 @@ def review_rates(machine: Instance) -> None:
         # One that fell due earlier in this tick is still to fire.
         if rate != clock.setting and (not rate or clock.due > true_time(machine)):
             wind(machine, row, rate)
+
+
+def redraw_rates(machine: Instance, now: float) -> None:
+    """For a new generator. A wait for a `rate` has no memory, so drawing it anew biases nothing."""
+    machine.now = now
+    for node in machine.config.nodes:
+        _redraw(machine, machine.visits[node.index], now)
+    plan_polling(machine)
+
+
+def _redraw(machine: Instance, visit: Visit, start: float) -> None:
+    visit.clocks = tuple(
+        Clock(start + _wait_for_rate(machine, clock.setting), 0.0, clock.setting)
+        if row.every is None
+        else clock
+        for row, clock in zip(visit.node.clocks, visit.clocks, strict=True)
+    )
+    for aside in visit.suspension.visits if visit.suspension else ():
+        _redraw(machine, aside, 0.0)
+
+
+def _wait_for_rate(machine: Instance, rate: float) -> float:
+    return -math.log(1 - machine.stream.random()) / rate if rate else math.inf
 
 
 def true_time(machine: Instance) -> float:

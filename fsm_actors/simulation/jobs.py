@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import sys
 import threading
 import traceback
 from collections.abc import Iterator, Sequence
@@ -22,10 +23,21 @@ from ..cluster.bundle import make_bundle, open_bundle
 from .modules import PARAMETER, ScenarioFiles, bundle_scenario, forgetting_imports, imported_as
 from .runs import Run
 from .scenarios import Scenario, Values, home_of, parameters_of
+from .starting import Origin, stored_params
 from .tables import Row
 
 # Runs on the threads of one worker take turns, as they share `random` and all else they import.
 _turn = threading.Lock()
+
+
+@attrs.frozen
+class RunOptions:
+    """What all the runs of a sweep share."""
+
+    ticks: int | None
+    actors_per_task: int | None
+    series: bool
+    every: int | None
 
 
 @attrs.frozen
@@ -34,22 +46,26 @@ class Job:
     bundle: bytes
     folder: Path | None  # from which a run may import more of the scenario's modules
     contents: bytes  # the scenario and its modules, unless they are in `files`, and parameters
+    origin: bytes  # apart, so that all jobs hold the same
     texts: dict[str, str]  # other parameters, since each run of a file makes its enums anew
     seed: int
-    ticks: int | None
-    actors_per_task: int | None
+    options: RunOptions
 
     def __call__(self) -> Row:
         try:
-            with _turn, self._opened() as (scenario, values):
+            with _turn, self._opened() as (scenario, origin, values):
                 parse = parameters_of(scenario).parse
                 run = Run(
                     scenario=scenario,
                     params={name: parse(name, text) for name, text in self.texts.items()} | values,
                     seed=self.seed,
-                    ticks=self.ticks,
-                    actors_per_task=self.actors_per_task,
-                    measured=False,
+                    ticks=self.options.ticks,
+                    every=self.options.every,
+                    actors_per_task=self.options.actors_per_task,
+                    resume=origin,
+                    is_checked=True,
+                    measured=self.options.series,
+                    most_rows=sys.maxsize,  # and none of actors
                 )
                 result = trio.run(run.carry_out)
         except (Exception, SystemExit) as error:
@@ -59,16 +75,17 @@ class Job:
             "values": result.values,
             "states": result.states,
             "digest": result.digest,
-        }
+        } | ({"series": result.rows} if self.options.series else {})
 
     @contextlib.contextmanager
-    def _opened(self) -> Iterator[tuple[Scenario, dict[str, object]]]:
+    def _opened(self) -> Iterator[tuple[Scenario, Origin | None, dict[str, object]]]:
         with contextlib.ExitStack() as stack:
             stack.enter_context(forgetting_imports(self.folder))
             in_file = stack.enter_context(self.files.loaded()) if self.files else None
-            in_bundle, copies, values = open_bundle(self.bundle).unpack(self.contents)
+            codec = open_bundle(self.bundle)
+            in_bundle, copies, values = codec.unpack(self.contents)
             stack.enter_context(imported_as(copies))
-            yield in_file or in_bundle, values
+            yield in_file or in_bundle, codec.unpack(self.origin), values
 
 
 def failure(error: BaseException) -> Row:
@@ -80,14 +97,15 @@ def failure(error: BaseException) -> Row:
 def make_jobs(
     scenario: Scenario,
     path: Path | None,
+    origin: Origin | None,
     settings: Sequence[Values],
     seeds: Sequence[int],
-    ticks: int | None,
-    actors_per_task: int | None,
-) -> Iterator[tuple[str, Values, Job]]:
-    """Each with its setting, and a key by which a later sweep knows it."""
+    options: RunOptions,
+) -> Iterator[tuple[str, int, Job]]:
+    """Each with the number of its setting, and a key by which a later sweep knows it."""
     parameters = parameters_of(scenario)
-    checked = [parameters.complete(setting) for setting in settings]
+    known = {} if origin is None else stored_params(scenario, origin)
+    checked = [parameters.complete(known | dict(setting)) for setting in settings]
     texts = [
         parameters.as_texts({name: complete[name] for name in setting})
         for setting, complete in zip(settings, checked, strict=True)
@@ -98,20 +116,21 @@ def make_jobs(
     ]
     if path is None:
         files = None
-        codec, bundle, modules = bundle_scenario(scenario, settings)
+        codec, bundle, modules = bundle_scenario(scenario, (settings, origin))
         folder = home_of(scenario)[1] if modules else None
     else:
         files, modules, folder = ScenarioFiles(path), {}, path.resolve().parent
         codec, bundle = make_bundle([], values, [], PARAMETER)
-    for setting, written, others in zip(settings, texts, values, strict=True):
+    start = codec.pack(origin, PARAMETER)
+    for number, (written, others) in enumerate(zip(texts, values, strict=True)):
         identity = [written, {name: _fingerprint(value) for name, value in others.items()}]
         if files is None:  # Annotations may not resolve on the worker, so it could not parse.
             others = others | {name: parameters.parse(name, t) for name, t in written.items()}
         contents = codec.pack((None if files else scenario, modules, others), PARAMETER)
         to_parse = written if files else {}
         for seed in seeds:
-            job = Job(files, bundle, folder, contents, to_parse, seed, ticks, actors_per_task)
-            yield json.dumps([*identity, seed], sort_keys=True), setting, job
+            job = Job(files, bundle, folder, contents, start, to_parse, seed, options)
+            yield json.dumps([*identity, seed], sort_keys=True), number, job
 
 
 def _fingerprint(value: object) -> str:

@@ -15,6 +15,10 @@ from .tables import Row, table_format, write_table
 logger = logging.getLogger("fsm_actors")
 
 
+def series_path(out: FilePath) -> Path:
+    return Path(out).with_suffix(f".series{Path(out).suffix}")
+
+
 class Ledger:
     def __init__(self, out: FilePath | None, identity: str) -> None:
         """Without `out`, it keeps nothing."""
@@ -34,7 +38,10 @@ class Ledger:
             self.start_afresh()
 
     def start_afresh(self) -> None:
-        logger.warning("The scenario or ticks changed since %s, so all runs are new.", self._path)
+        logger.warning(
+            "The scenario, its start or its ticks changed since %s, so all runs are new.",
+            self._path,
+        )
         self._path.write_bytes(b"")
 
     def add(self, key: str, outcome: Row) -> None:
@@ -42,15 +49,18 @@ class Ledger:
             # The line break comes first, so that a line which was cut off spoils no other.
             self._append("\n" + json.dumps([self._identity, key, outcome]))
 
-    def write_out(self, rows: list[Row]) -> None:
-        if self._out is None or not rows:
-            return
-        if not self._broken:
-            with self._explained(self._out):
-                write_table(self._out, rows)
-        elif not Path(self._out).exists():  # A full disk must not trade a table for a shorter one.
+    def write_out(self, rows: list[Row], series: list[Row]) -> None:
+        if self._out is not None:
+            self._write(self._out, rows)
+            self._write(series_path(self._out), series)
+
+    def _write(self, path: FilePath, rows: list[Row]) -> None:
+        if rows and not self._broken:
+            with self._explained(path):
+                write_table(path, rows)
+        elif rows and not Path(path).exists():  # A full disk must not shorten an earlier table.
             with contextlib.suppress(OSError):
-                write_table(self._out, rows)
+                write_table(path, rows)
 
     def discard(self) -> None:
         if self._out is not None:

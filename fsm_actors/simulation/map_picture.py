@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ..maps.sketch import NetworkSketch, block_side, shading_range, shrink
-from .plots import as_text
+from .plots import OTHERS, PALETTE, as_text
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -30,9 +30,7 @@ if TYPE_CHECKING:
     from ..maps.space import Values
     from .scenes import Group, Scene
 
-# The ground is pale and warm, so the actors' colors are strong and mostly cool.
-PALETTE = ("#2f6db5", "#d1495b", "#1b998b", "#7b52ab", "#22262e", "#e377c2", "#5bb8e8", "#6b8e23")
-_OTHERS, _FLOOR, _WALL, _DOOR, _LINE = "#8a8f98", "#faf9f5", "#565d6b", "#a85a1e", "#9aa1ad"
+_FLOOR, _WALL, _DOOR, _LINE = "#faf9f5", "#565d6b", "#a85a1e", "#9aa1ad"
 _LAYER_COLORS = LinearSegmentedColormap.from_list("layer", [_FLOOR, "#f3dd9c", "#dfa73e"])
 _COST_COLORS = LinearSegmentedColormap.from_list("cost", [_FLOOR, "#9db38a"])
 _MOST_PANELS = 6
@@ -51,7 +49,8 @@ class Shading(NamedTuple):
 class MapPicture:
     """A panel for each layer and for the terrain. All `scenes` share its colors and scales."""
 
-    def __init__(self, scenes: Sequence[Scene]) -> None:
+    def __init__(self, scenes: Sequence[Scene], colors: Mapping[Group, str] | None = None) -> None:
+        """Whoever gives the `colors` also explains them, so the legend then leaves them out."""
         self._scenes, self._sketch = scenes, scenes[0].sketch
         self._costs = None if self._sketch.costs is None else shrink(self._sketch.costs)
         self._shadings = self._choose_shadings()[:_MOST_PANELS]
@@ -64,7 +63,8 @@ class MapPicture:
         self._largest_first = sorted(crowds, key=lambda group: (-crowds[group], group))
         ranks = {group: rank for scene in scenes for group, rank in scene.ranks.items()}
         named = sorted(self._largest_first[: len(PALETTE)], key=lambda g: (g.kind, ranks[g]))
-        self._colors = dict(zip(named, PALETTE, strict=False))
+        self._colors = dict(zip(named, PALETTE, strict=False)) if colors is None else colors
+        self._names_actors = colors is None
         # Actors that fill the map are drawn as tiles, unless those would hide a layer.
         covers = [self._sketch.cover(scene.located) for scene in scenes if scene.members] or [0]
         self._tiled = min(covers) > 0 and max(covers) >= 0.5 and not self._shadings
@@ -149,7 +149,7 @@ class MapPicture:
         return np.asarray(shading.scale.to_rgba(values))
 
     def _color(self, group: Group) -> str:
-        color = self._colors.get(group, _OTHERS)
+        color = self._colors.get(group, OTHERS)
         if group == self._background:
             return to_hex(tuple(0.88 + 0.12 * np.array(to_rgba(color))))
         return color
@@ -161,7 +161,8 @@ class MapPicture:
         actor = "s" if self._tiled else "o"
         entries = [entry(group, actor, self._color(group)) for group in self._colors]
         if len(self._largest_first) > len(self._colors):
-            entries.append(entry("other actors", actor, _OTHERS))
+            entries.append(entry("other actors", actor, OTHERS))
+        entries = entries if self._names_actors else []
         cell = "o" if isinstance(self._sketch, NetworkSketch) else "s"
         if self._sketch.walls.any():
             entries.append(entry("wall", cell, _WALL))

@@ -16,7 +16,9 @@ from ..storage.layout import field_names
 from ..world.ref import ActorRef, actor_of
 from ..world.world import World, driver_of
 from .scenarios import Scenario, Values, with_parameters
-from .tables import Row, frozen_value
+from .tables import Row, frozen_value, one_type_each
+
+_ROWS_THAT_POLARS_READS = 100
 
 
 class Meter:
@@ -61,7 +63,7 @@ class Meter:
             data = {f"data.{name}" if name in head else name: value for name, value in fields}
             rows.append(head | data | own)
         blanks = {name: None for row in rows for name in row}
-        return [blanks | row for row in rows]
+        return _examples_first(one_type_each([blanks | row for row in rows]))
 
     def count_states(self, world: World) -> dict[str, int]:
         """For every state in which an actor can be, of every chart seen so far."""
@@ -86,7 +88,7 @@ class Meter:
     def filled(self, rows: list[Row]) -> list[Row]:
         """Copies, each with every column."""
         blanks = {name: 0 if name in self.counts else None for row in rows for name in row}
-        return [blanks | Copier().copy(row) for row in rows]
+        return one_type_each([blanks | Copier().copy(row) for row in rows])
 
     def copy(self, params: Values) -> Meter:
         """One that carries on from here, for a fork."""
@@ -118,6 +120,17 @@ class Meter:
             )
         row: Row = frozen_value(values)
         return row
+
+
+def _examples_first(rows: list[Row]) -> list[Row]:
+    """Polars refuses a column that is empty in all its first rows, as a rare kind's fields are."""
+    firsts = {
+        next((place for place, row in enumerate(rows) if row[name] is not None), 0)
+        for name in (rows[0] if rows else ())
+    }
+    if max(firsts, default=0) < _ROWS_THAT_POLARS_READS:
+        return rows
+    return [rows[place] for place in sorted(range(len(rows)), key=lambda p: p not in firsts)]
 
 
 def _layer_totals(world: World) -> Row:

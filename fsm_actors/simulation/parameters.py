@@ -10,16 +10,19 @@ import numbers
 import re
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from pathlib import PurePath
 from typing import Any
 
 from ..chart.annotations import resolve, signature_of
 from ..errors import ScenarioError, suggest
+from ..storage.arrays import is_scalar_class
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+_EXACT_IN_A_FLOAT = 2**53
+_LIKE_AN_INT = int | float  # A default of 1 does not say that 0.5 would be wrong.
 _WRITTEN = (str, bytes, numbers.Number, Enum, PurePath, list, tuple, dict, set, types.NoneType)
 
 
@@ -28,7 +31,7 @@ class Parameters:
         self._scenario = scenario
         if not (taken := list(signature_of(setup).parameters.values())):
             raise ScenarioError(f"{scenario}: setup takes nothing. Make it setup(world, ...).")
-        self._takes_any = any(p.kind is p.VAR_KEYWORD for p in taken)
+        self.takes_any = any(p.kind is p.VAR_KEYWORD for p in taken)
         self._named = {
             p.name: p for p in taken[1:] if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
         }
@@ -36,26 +39,51 @@ class Parameters:
 
     def complete(self, given: Mapping[str, object]) -> dict[str, Any]:
         """`given`, checked, with the defaults filled in."""
-        given = dict(given)
-        for name, value in given.items():
-            if self.accepts(name, value):
-                continue
-            if not isinstance(value, Enum):
-                raise self._wrong(name, value)
-            # Each loading of a scenario's file makes its enums anew.
-            given[name] = self.parse(name, value.name)
-        values = {name: given.get(name, p.default) for name, p in self._named.items()}
-        for name, value in values.items():
-            if value is inspect.Parameter.empty:
+        checked = {name: self.pick(name, given) for name in given}
+        defaults = {name: self.pick(name, {}) for name in self._named if name not in given}
+        return dict.fromkeys(self._named) | defaults | checked
+
+    def pick(self, name: str, given: Mapping[str, object]) -> object:
+        """That parameter's value in `given`, checked, or else its default."""
+        if name not in given:
+            if name not in self._named or self._named[name].default is inspect.Parameter.empty:
                 raise ScenarioError(f"{self._scenario} needs a value for {name}. Set one.")
-        return values | given
+            return self._named[name].default
+        value = self.fit(name, given[name])
+        if self.accepts(name, value) or (value is None and self.allows_none(name)):
+            return value
+        if not isinstance(value, Enum):
+            raise self._wrong(name, value)
+        return self.parse(name, value.name)  # Each loading of a file makes its enums anew.
 
     def accepts(self, name: str, value: object) -> bool:
         return _fits(value, self._kind(name, guess=False))
 
+    def allows_none(self, name: str) -> bool:
+        """In so many words, and not only for want of a type."""
+        is_default = name in self._named and self._named[name].default is None
+        return is_default or types.NoneType in _alternatives(self._kind(name))
+
+    def demand(self, name: str) -> str:
+        return f"It must be {_describe(self._kind(name))}."
+
+    def fit(self, name: str, value: Any) -> object:
+        """Samplers and data frames give NumPy's scalars, and 200.0 for 200."""
+        is_numpys = is_scalar_class(type(value)) and value.dtype.kind in "biufU"
+        if is_numpys and (self.accepts(name, value.item()) or not self.accepts(name, value)):
+            value = value.item()
+        if type(value) is float and value.is_integer() and abs(value) <= _EXACT_IN_A_FLOAT:
+            is_count = self._kind(name) is _LIKE_AN_INT or not self.accepts(name, value)
+            if is_count and self.accepts(name, int(value)):
+                return int(value)
+        return value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._named)
+
     def parse(self, name: str, text: str) -> object:
         try:
-            return _parse(text.strip(), self._kind(name))
+            return self.fit(name, _parse(text.strip(), self._kind(name)))
         except ScenarioError:
             raise
         except (ValueError, SyntaxError, KeyError, TypeError):
@@ -77,7 +105,7 @@ class Parameters:
     def _kind(self, name: str, guess: bool = True) -> Any:
         """With `guess`, the default's type stands in for an annotation that cannot be resolved."""
         if name not in self._named:
-            if self._takes_any:
+            if self.takes_any:
                 return Any
             hint = suggest(name, self._named) if self._named else "It has none."
             raise ScenarioError(f"{self._scenario} has no parameter {name!r}. {hint}")
@@ -90,12 +118,20 @@ class Parameters:
                 return Any
         if parameter.default is None or parameter.default is parameter.empty:
             return Any
-        return type(parameter.default)
+        kind = type(parameter.default)
+        if is_scalar_class(kind):
+            kind = type(parameter.default.item())
+        return _LIKE_AN_INT if kind is int else kind
 
     def _wrong(self, name: str, value: object) -> ScenarioError:
-        return ScenarioError(
-            f"{self._scenario}: {name} is {value!r}. It must be {_describe(self._kind(name))}."
-        )
+        return ScenarioError(f"{self._scenario}: {name} is {value!r}. {self.demand(name)}")
+
+
+def differs(one: object, other: object) -> bool:
+    """Unless they are plainly equal. An array or a data frame may answer `==` with anything."""
+    with contextlib.suppress(Exception):
+        return one is not other and (one == other) is not True
+    return True
 
 
 def to_text(value: object) -> str:
@@ -172,6 +208,7 @@ def _fits(value: object, kind: Any) -> bool:
 
 
 def _describe(kind: Any) -> str:
+    kind = float if kind is _LIKE_AN_INT else kind
     if options := _alternatives(kind):
         return " or ".join(map(_describe, options))
     if typing.get_origin(kind) is typing.Literal:

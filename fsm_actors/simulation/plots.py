@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import io
+import itertools
 import math
 import statistics
 from collections import defaultdict
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 
     from .scenes import Scene
 
+# The ground is pale and warm, so the actors' colors are strong and mostly cool.
+PALETTE = ("#2f6db5", "#d1495b", "#1b998b", "#7b52ab", "#22262e", "#e377c2", "#5bb8e8", "#6b8e23")
+OTHERS = "#8a8f98"
 _PICTURE_ENDINGS = (".png", ".svg", ".pdf")
 # Student's t at 97.5%, for 1 to 7 degrees of freedom, where the series below is too rough.
 _SMALL_SAMPLE_T = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365)
@@ -46,7 +50,7 @@ def new_figure(title: str, size: tuple[float, float]) -> Figure:
     )
     figure.suptitle(as_text(title))
     # Without pyplot, a notebook would not know how to show it.
-    vars(figure)["_repr_png_"] = functools.partial(_as_bytes, figure, "png")
+    vars(figure)["_repr_png_"] = functools.partial(as_bytes, figure, "png")
     return figure
 
 
@@ -126,6 +130,22 @@ def plot_means(
     return _finish(figure, path)
 
 
+def plot_points(
+    title: str, rows: list[Row], varied: list[str], columns: Sequence[str], path: FilePath | None
+) -> Figure:
+    """Each column against each varied parameter, with a dot for each run."""
+    across, down = len(varied), max(len(columns), 1)
+    figure = new_figure(f"{title}: each run", (max(7, 2.8 * across), 0.6 + 2.4 * down))
+    axes = _add_panels(figure, across * down, across, "")
+    for panel, (column, name) in zip(axes, itertools.product(columns, varied), strict=False):
+        shown = [row for row in rows if is_number(row.get(column))]
+        numeric = all(is_number(row[name]) and type(row[name]) is not bool for row in shown)
+        xs = [row[name] if numeric else as_text(row[name]) for row in shown]
+        panel.scatter(xs, [row[column] for row in shown], 10, alpha=0.5, lw=0)
+        panel.set(xlabel=as_text(name), ylabel=as_text(column) if name == varied[0] else "")
+    return _finish(figure, path)
+
+
 def mean_and_margin(sample: Sequence[float]) -> tuple[float, float]:
     """The mean, and half the width of its 95% confidence interval. NaN where there is none."""
     if len(sample) < 2:
@@ -151,7 +171,7 @@ def _grid(title: str, count: int, x_label: str) -> tuple[Figure, list[Axes]]:
 def _beside_map(title: str, count: int, scene: Scene) -> tuple[Figure, list[Axes], dict[str, str]]:
     """Also gives the colors that columns have on the map."""
     import_extra("matplotlib", "simulation", "Plotting")
-    from .map_picture import PALETTE, MapPicture
+    from .map_picture import MapPicture
 
     picture, across = MapPicture([scene]), math.ceil(count / 3)
     (width, height), curves_width = picture.size, 4.8 * across
@@ -182,7 +202,7 @@ def _add_panels(figure: Figure | SubFigure, count: int, across: int, x_label: st
 def _finish(figure: Figure, path: FilePath | None) -> Figure:
     if path is not None:
         check_picture(path)
-        write_picture(path, _as_bytes(figure, Path(path).suffix[1:].lower()))
+        write_picture(path, as_bytes(figure, Path(path).suffix[1:].lower()))
     return figure
 
 
@@ -191,6 +211,6 @@ def write_picture(path: FilePath, content: bytes) -> None:
         cast("io.TextIOWrapper", file).buffer.write(content)
 
 
-def _as_bytes(figure: Figure, kind: str) -> bytes:
+def as_bytes(figure: Figure, kind: str) -> bytes:
     figure.savefig(content := io.BytesIO(), format=kind)
     return content.getvalue()

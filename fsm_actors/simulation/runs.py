@@ -16,7 +16,7 @@ import trio
 
 from ..engine.profile import Profile
 from ..engine.transitions import short_name
-from ..errors import check_count, refuse_coroutine
+from ..errors import check_count
 from ..machine.records import Record, in_turn
 from ..runtime.driver import TrioDriver
 from ..runtime.lifetime import running
@@ -24,23 +24,25 @@ from ..runtime.save_check import SaveCheck
 from ..storage.files import FilePath
 from ..world.opening import prepare
 from ..world.world import World, driver_of
+from .branches import check_changes
 from .film import Film
 from .metrics import Meter
+from .notebooks import notebook_progress
 from .plots import check_picture, plot_over_time
 from .sampling import Sampler
 from .scenarios import (
     Scenario,
     ScenarioLike,
     Values,
-    load_scenario,
     own_modules,
     set_up,
-    with_parameters,
+    stop_condition,
 )
 from .scenes import Scene, take_scene
 from .signals import run_interruptible
-from .starting import find_charts_on_trio, plan_start
-from .tables import Row, table_format
+from .simulation import Simulation, load_start
+from .starting import Origin, find_charts_on_trio, plan_start
+from .tables import Row, one_type_each, table_format
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -84,7 +86,7 @@ class RunResult:
 
 
 def run(
-    scenario: ScenarioLike,
+    scenario: ScenarioLike | Simulation,
     params: Values | None = None,
     *,
     seed: int | None = None,
@@ -104,15 +106,19 @@ def run(
     """Run a scenario for `ticks`, or until its stop condition holds, measuring `every` ticks.
 
     `metrics` streams the rows to a .csv or .jsonl file, and `animation` makes a .gif. `save` is
-    written at the end; `resume` carries on from one, and `ticks` then counts further ticks.
+    written at the end; `resume` carries on from one, and `ticks` then counts further ticks. So
+    does a `Simulation` given as the scenario, which stays as it is. From either, another `seed`
+    or other `params` make a branch.
+
     `profile` times every turn, which slows the run. After Ctrl-C, SIGTERM or SIGHUP the files are
     written first, and one that fails costs none of the others.
 
     `workers` splits the world over that many processes. With `scheduler`, a Dask client or
     address, it runs on that cluster, by default in a part for each worker. The result is equal.
     """
+    loaded, origin = load_start(scenario, resume)
     job = Run(
-        scenario=load_scenario(scenario),
+        scenario=loaded,
         params=params or {},
         seed=seed,
         ticks=ticks,
@@ -122,15 +128,17 @@ def run(
         metrics=metrics,
         animation=animation,
         save=save,
-        resume=resume,
+        resume=origin,
         record=record,
         profile=profile,
         workers=workers,
         scheduler=scheduler,
     )
-    if not job.outputs:
-        return trio.run(job.carry_out)
-    return run_interruptible(job.carry_out, pass_on=True)
+    with notebook_progress("ticks") as update:
+        job.show = lambda world, done: update(done, job.length)
+        if not job.outputs:
+            return trio.run(job.carry_out)
+        return run_interruptible(job.carry_out, pass_on=True)
 
 
 class Outcome(NamedTuple):
@@ -152,13 +160,14 @@ class Run:
     metrics: FilePath | None = None
     animation: FilePath | None = None
     save: FilePath | None = None
-    resume: FilePath | None = None
+    resume: FilePath | Origin | None = None
     record: FilePath | None = None
     profile: bool = False
     workers: int | None = None
     scheduler: Scheduler | None = None
     plot: FilePath | None = None
     measured: bool = True  # else only the last row is taken, and no transition is counted
+    is_checked: bool = False  # as a branch, which a sweep does once for all its runs
     most_rows: int | None = None  # to keep in memory, spread over the run, and none of actors
     observer: Callable[[Record], object] | None = None
     # Called between ticks with the ticks run so far: at the start, now and then, and at the end.
@@ -240,7 +249,7 @@ class Run:
             ticks_per_second=round(speed, 1),
             interrupted=interrupt.cancelled_caught,
             rows=meter.filled(sampler.rows),
-            actor_rows=sampler.actor_rows,
+            actor_rows=one_type_each(sampler.actor_rows),
             profile=_profile_rows(profile) if profile else [],
             panels=meter.panels(),
             scene=take_scene(world) if self.measured else None,
@@ -266,12 +275,16 @@ class Run:
     async def _prepare(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The parameters, and the arguments of `open_world`."""
         given = {"seed": self.seed, "actors_per_task": self.actors_per_task}
-        start = plan_start(self.scenario, self.params, self.resume, given)
-        if self.resume is None:
+        if (origin := self.resume) is not None and not isinstance(origin, Origin):
+            origin = Origin.of_file(origin)
+        start = plan_start(self.scenario, self.params, origin, given)
+        if origin is None:
             return start.params, start.options
+        if start.earlier and not self.is_checked:
+            check_changes(self.scenario, origin, [self.params])
         scratch = start.options | {"seed": start.first_seed}
         found = await find_charts_on_trio(self.scenario, start.params, scratch)
-        return start.params, start.options | found._asdict()
+        return start.params, start.options | origin.add_to(found)._asdict()
 
     def _sampler(self, meter: Meter) -> Sampler:
         every = self.scenario.metrics_every if self.every is None else self.every
@@ -325,9 +338,7 @@ class Run:
     async def _advance(
         self, world: World, params: Values, sampler: Sampler, save_check: SaveCheck | None
     ) -> None:
-        should_stop = self.scenario.should_stop and with_parameters(
-            self.scenario.should_stop, params
-        )
+        should_stop = stop_condition(self.scenario, params)
         first_tick, length, stride, next_look = world.tick, self.length, 1, 0.0
         if self.realtime:
             world.resume()
@@ -337,7 +348,7 @@ class Run:
             if (now := time.perf_counter()) >= next_look:
                 self._show(world, done)
                 next_look = now + _SECONDS_PER_LOOK / 2
-            if done >= length or (should_stop and _holds(should_stop(world))):
+            if done >= length or (should_stop and should_stop(world)):
                 return driver_of(world).halt()
             ticks = int(min(1 if should_stop else stride, length - done, sampler.gap(world)))
             # A run in real time stays paused if its companion pauses it.
@@ -355,11 +366,6 @@ def _noting(failures: list[Exception]) -> Iterator[None]:
         yield
     except Exception as error:
         failures.append(error)
-
-
-def _holds(answer: object) -> bool:
-    refuse_coroutine(answer, "should_stop", "Make it a plain function.")
-    return bool(answer)
 
 
 def _profile_rows(profile: Profile) -> list[Row]:

@@ -16,7 +16,7 @@ from typing import Any, TypeAlias, TypeVar
 import attrs
 
 from ..chart.annotations import signature_of
-from ..errors import ScenarioError, suggest
+from ..errors import ScenarioError, refuse_coroutine, suggest
 from ..storage.files import Migrate
 from ..world.world import World
 from .parameters import Parameters
@@ -160,6 +160,18 @@ def with_parameters(function: Callable[..., Result], params: Values) -> Callable
     return functools.partial(
         function, **{n: v for n, v in params.items() if takes_all or n in taken}
     )
+
+
+def stop_condition(scenario: Scenario, params: Values) -> Callable[[World], bool] | None:
+    if scenario.should_stop is None:
+        return None
+    ask = with_parameters(scenario.should_stop, params)
+
+    def holds(world: World) -> bool:
+        refuse_coroutine(answer := ask(world), "should_stop", "Make it a plain function.")
+        return bool(answer)
+
+    return holds
 
 
 def options_of(scenario: Scenario, params: Values, seed: int) -> dict[str, Any]:

@@ -47,6 +47,22 @@ class Scene:
     ranks: dict[Group, int]  # of its state, in the order of its chart
 
 
+class PlaneScene(NamedTuple):
+    """Of a world with no map."""
+
+    tick: int
+    wrap: tuple[float, ...] | None
+    places: dict[Group, list[tuple[float, float]]]
+
+
+def take_plane_scene(world: World) -> PlaneScene:
+    places = defaultdict(list)
+    for actor in map(actor_of, world.actors()):
+        if (point := actor.public.read(actor.machine.data)[1]) is not None:
+            places[group_of(actor)].append((point[0], point[1]))
+    return PlaneScene(world.tick, driver_of(world).engine.options.wrap, dict(places))
+
+
 def take_scene(world: World) -> Scene | None:
     """`None` if the world has no map."""
     engine = driver_of(world).engine

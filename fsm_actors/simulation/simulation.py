@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib.util
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
+
+import attrs
 
 from ..asyncio.handles import World as AsyncioWorld
 from ..asyncio.handles import trio_world_of
@@ -14,6 +18,7 @@ from ..engine.copier import Copier
 from ..engine.forking import fork
 from ..engine.options import check_params
 from ..errors import ScenarioError, check_count, suggest
+from ..extras import import_extra
 from ..machine.records import Record, in_turn
 from ..runtime.lifetime import open_world
 from ..storage.files import FilePath, Migrate
@@ -22,12 +27,24 @@ from ..world.opening import prepare
 from ..world.ref import ActorRef, actor_of
 from ..world.sync import SyncDriver, complete
 from ..world.world import World, driver_of
+from .branches import check_changes, only_taking, origin_in
 from .metrics import Meter
-from .plots import plot_over_time
+from .notebooks import in_notebook, notebook_progress
+from .parameters import differs
+from .plots import as_bytes, plot_over_time
+from .portraits import Portrait
 from .sampling import Sampler
-from .scenarios import Scenario, ScenarioLike, Values, load_scenario, parameters_of, set_up
+from .scenarios import (
+    WORLD_OPTIONS,
+    Scenario,
+    ScenarioLike,
+    Values,
+    load_scenario,
+    parameters_of,
+    set_up,
+)
 from .scenes import Scene, take_scene
-from .starting import find_charts, plan_start, run_metadata, world_params
+from .starting import Origin, find_charts, plan_start, run_metadata, world_params
 from .tables import Row
 
 if TYPE_CHECKING:
@@ -47,7 +64,8 @@ class Simulation:
 
     It needs no event loop, and works inside one. It reaches the same digests as `run`. A row of
     metrics is taken `every` ticks, by default as the scenario says; with 0, none is kept.
-    `resume` carries on from a save. `world_options` are those of `open_world`.
+    `resume` carries on from a save, or with another `seed` or `params`, branches off it.
+    `world_options` are those of `open_world`. In a notebook it shows itself as a picture.
 
     Under `on_error="raise"`, a hook's error closes the world and comes out of the call that ran it.
     """
@@ -68,10 +86,15 @@ class Simulation:
             hint = "Use resume." if name == "restore" else suggest(name, _OPTIONS)
             raise TypeError(f"A Simulation has no option {name!r}. {hint}")
         loaded = load_scenario(scenario)
-        params, options, first_seed = plan_start(
-            loaded, params or {}, resume, world_options | {"seed": seed}
+        origin = None if resume is None else Origin.of_file(resume)
+        given = params or {}
+        params, options, first_seed, earlier = plan_start(
+            loaded, given, origin, world_options | {"seed": seed}
         )
-        if resume is not None:
+        overrides = {n: world_options[n] for n in WORLD_OPTIONS if world_options.get(n) is not None}
+        if origin is not None:
+            if earlier:
+                check_changes(loaded, attrs.evolve(origin, options=overrides), [given])
             found = find_charts(loaded, params, options | {"seed": first_seed})
             own = {chart.name: chart for chart in options.get("charts", ())}
             options["charts"] = ({chart.name: chart for chart in found.charts} | own).values()
@@ -80,7 +103,7 @@ class Simulation:
         meter = Meter(loaded, params)
         options["observer"] = in_turn(_counter(meter, every), options.get("observer"))
         driver = prepare(SyncDriver, **options)
-        self._attach(driver, Sampler(meter, every or None, of_actors=False))
+        self._attach(driver, Sampler(meter, every or None, of_actors=False), overrides)
         try:
             if resume is None:
                 complete(set_up(loaded, self._world, params))
@@ -93,6 +116,24 @@ class Simulation:
         engine = self._driver.engine
         size = "closed" if engine.closing else f"{len(engine.actors)} actors"
         return f"<Simulation {self._meter.scenario.name!r}: {size} at tick {engine.time.tick}>"
+
+    def _repr_png_(self) -> bytes | None:
+        if self._driver.engine.closing or importlib.util.find_spec("matplotlib") is None:
+            return None
+        self._settle("Showing a Simulation")
+        return as_bytes(self._portrait.draw(self._world, self._title()), "png")
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        lines = [repr(self)]
+        if not self._driver.engine.closing and len(printer.stack) == 1:  # not inside a list
+            self._settle("Showing a Simulation")
+            counts = self._portrait.count(self._world)
+            lines = [repr(self), *(f"{count:>9,}  {group}" for group, count in counts.items())]
+            try:
+                import_extra("matplotlib", "simulation", "A picture")
+            except ImportError as error:
+                lines.append(str(error))
+        printer.text("\n".join(lines))
 
     def __enter__(self) -> Self:
         return self
@@ -118,7 +159,8 @@ class Simulation:
         driver, world = self._settle("Simulation.step"), self._world
         goal = world.tick + check_count(ticks, "ticks", least=0)
         self._sampler.sample(world)
-        with driver.uninterrupted():  # so that no row is missed either
+        progress = _showing_progress(driver, goal) if ticks > 1 and in_notebook() else _QUIETLY
+        with progress, driver.uninterrupted():  # so that no row is missed either
             while (left := goal - world.tick) > 0:
                 driver.step_now(int(min(left, self._sampler.gap(world))))
                 self._sampler.sample(world)
@@ -182,9 +224,11 @@ class Simulation:
 
     def plot(self, path: FilePath | None = None) -> Figure:
         """The metrics that change, over time, and the map as it is now, if there is one."""
-        rows, title = self.rows, f"{self._meter.scenario.name}, seed {self._world.seed}"
-        scene = self._last_scene or take_scene(self._world)
-        return plot_over_time(title, rows, self._meter.panels(), scene, path)
+        rows, scene = self.rows, self._last_scene or take_scene(self._world)
+        return plot_over_time(self._title(), rows, self._meter.panels(), scene, path)
+
+    def _title(self) -> str:
+        return f"{self._meter.scenario.name}, seed {self._world.seed}"
 
     # Forks.
 
@@ -192,17 +236,19 @@ class Simulation:
         """An independent copy, with the rows so far and, given no arguments, the same future.
 
         `seed` gives every actor a new generator. `params` replaces those that it names, for
-        `me.params` and the metrics; `setup` does not run again. A fork has no observer, and is
-        not recorded.
+        `me.params`, rates and the metrics; `setup` does not run again. A fork has no observer, and
+        is not recorded.
         """
         origin = self._settle("Simulation.fork")
         changed = self._check_changes(params or {})
         meter = self._meter.copy(self._meter.params | changed)
         constants = {**self._world.params, **self._as_constants(changed)}
-        driver = _fork(origin, seed, constants, _counter(meter, self._sampler.every))
+        counter = _counter(meter, self._sampler.every)
+        is_new = any(differs(value, self._meter.params.get(n)) for n, value in changed.items())
+        driver = _fork(origin, seed, constants, counter, params_changed=is_new)
         if changed and meter.scenario is not _NO_SCENARIO:
             driver.metadata.update(run_metadata(meter.scenario, meter.params))
-        return self._of(driver, self._sampler.copy(meter))
+        return self._of(driver, self._sampler.copy(meter), self._overrides, self._portrait)
 
     @classmethod
     def from_world(cls, world: World | AsyncioWorld) -> Self:
@@ -218,22 +264,37 @@ class Simulation:
         origin.settle_now()
         meter = Meter(_NO_SCENARIO, world.params)
         driver = _fork(origin, None, world.params, meter.transitions)
-        return cls._of(driver, Sampler(meter, 1, of_actors=False))
+        overrides = {"space": origin.engine.options.space}
+        return cls._of(driver, Sampler(meter, 1, of_actors=False), overrides)
 
     @classmethod
-    def _of(cls, driver: SyncDriver, sampler: Sampler) -> Self:
+    def _of(cls, *parts: Any) -> Self:
         simulation = cls.__new__(cls)
-        simulation._attach(driver, sampler)  # noqa: SLF001
+        simulation._attach(*parts)  # noqa: SLF001
         simulation.step(0)
         return simulation
 
-    def _attach(self, driver: SyncDriver, sampler: Sampler) -> None:
+    def _attach(
+        self,
+        driver: SyncDriver,
+        sampler: Sampler,
+        overrides: Values,
+        portrait: Portrait | None = None,
+    ) -> None:
+        """`overrides` are the world's options that did not come from the scenario."""
         self._driver = driver
+        self._overrides = overrides
+        self._portrait = portrait or Portrait()  # A fork shares it, and so has the same colors.
         self._world = World(driver)
         self._sampler = sampler
         self._meter = sampler.meter
         if sampler.every:
             sampler.meter.transitions.meet(driver.engine.actors.values())
+
+    def _origin(self) -> tuple[Scenario, Origin]:
+        driver, meter = self._settle("Starting from a Simulation"), self._meter
+        scenario = only_taking(meter.params) if meter.scenario is _NO_SCENARIO else meter.scenario
+        return scenario, origin_in(driver, scenario, meter.params, self._overrides)
 
     def _check_changes(self, params: Values) -> dict[str, Any]:
         scenario, known = self._meter.scenario, self._meter.params
@@ -273,6 +334,32 @@ class Simulation:
 
 
 _NO_SCENARIO = Scenario(lambda world: None, name="world")
+_QUIETLY = contextlib.nullcontext()
+
+
+def params_of(simulation: Simulation) -> Values:
+    return simulation._meter.params  # noqa: SLF001
+
+
+def load_start(
+    source: ScenarioLike | Simulation, resume: FilePath | None
+) -> tuple[Scenario, Origin | None]:
+    if not isinstance(source, Simulation):
+        return load_scenario(source), None if resume is None else Origin.of_file(resume)
+    if resume is not None:
+        raise ValueError("A Simulation and resume each say where to start. Give only one.")
+    return source._origin()  # noqa: SLF001
+
+
+@contextlib.contextmanager
+def _showing_progress(driver: Driver, goal: int) -> Iterator[None]:
+    time, first = driver.engine.time, driver.engine.time.tick
+    with notebook_progress("ticks") as update:
+        driver.engine.after_tick.append(show := lambda: update(time.tick - first, goal - first))
+        try:
+            yield
+        finally:
+            driver.engine.after_tick.remove(show)
 
 
 def _counter(meter: Meter, every: int | None) -> Callable[[Record], object] | None:
@@ -281,13 +368,17 @@ def _counter(meter: Meter, every: int | None) -> Callable[[Record], object] | No
 
 
 def _fork(
-    origin: Driver, seed: int | None, params: Values, observer: Callable[[Record], object] | None
+    origin: Driver,
+    seed: int | None,
+    params: Values,
+    observer: Callable[[Record], object] | None,
+    params_changed: bool = False,
 ) -> SyncDriver:
-    driver = SyncDriver(fork(origin.engine, seed, params, observer))
+    driver = SyncDriver(fork(origin.engine, seed, params, observer, params_changed))
     driver.metadata.update(Copier().copy(origin.metadata))
     driver.charts.update(origin.charts)
     if seed is None:
         driver.random.setstate(origin.random.getstate())
-    elif origin.engine.map is not None:  # which may have been drawn from the seed
+    else:  # The map and the charts may have been made from it.
         driver.metadata.setdefault("first_seed", origin.engine.options.seed)
     return driver

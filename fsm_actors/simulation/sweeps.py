@@ -1,11 +1,11 @@
-"""Many runs of a scenario, over a grid of parameters and seeds."""
+"""Many runs of a scenario, over settings of its parameters and seeds."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import json
+import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
@@ -16,22 +16,26 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from ..cluster.pools import run_all
-from ..errors import ScenarioError, check_count
+from ..errors import check_count
 from ..extras import import_extra
 from ..storage.files import FilePath
+from .branches import check_changes
+from .designs import OWN_COLUMNS, lay_out
 from .ledger import Ledger
-from .parameters import Parameters
-from .plots import is_number, plot_means
-from .scenarios import ScenarioLike, load_scenario, parameters_of, read_source
+from .notebooks import notebook_progress
+from .plots import is_number, plot_means, plot_points
+from .scenarios import ScenarioLike, parameters_of, read_source
 from .signals import Ending
-from .tables import Row, frozen_value
+from .simulation import Simulation, load_start
+from .starting import Origin, stored_params
+from .tables import Row, frozen_value, one_type_each
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from ..cluster.connection import Scheduler
+    from .jobs import RunOptions
 
-_OWN_COLUMNS = ("seed", "ticks", "digest", "error")
 _MOST_PANELS = 12
 
 
@@ -44,6 +48,9 @@ class SweepResult:
     varied: list[str]  # the parameters that were given more than one value
     columns: list[str]  # the numeric columns worth comparing
     resumed: int  # how many rows came from an earlier, interrupted sweep
+    # If asked for, each run's rows of metrics, after its parameters and `seed`.
+    series: list[Row] = attrs.field(factory=list, repr=False)
+    _of_points: bool = attrs.field(default=False, repr=False)
 
     @property
     def failed(self) -> list[Row]:
@@ -51,18 +58,26 @@ class SweepResult:
         return [row for row in self.rows if row["error"] is not None]
 
     def plot(self, path: FilePath | None = None, columns: Iterable[str] | None = None) -> Figure:
-        """Means with 95% confidence bands, against the first varied parameter."""
+        """Means with 95% confidence bands, against the first varied parameter.
+
+        For points that vary several, a dot for each run, against each of those.
+        """
         rows = [row for row in self.rows if row["error"] is None]
         chosen = self.columns[:_MOST_PANELS] if columns is None else list(columns)
-        return plot_means(self.scenario, rows, self.varied, chosen, path)
+        draw = plot_points if self._of_points and len(self.varied) > 1 else plot_means
+        return draw(self.scenario, rows, self.varied, chosen, path)
 
 
 def sweep(
-    scenario: ScenarioLike,
+    scenario: ScenarioLike | Simulation,
     grid: Mapping[str, object] | None = None,
     *,
+    points: Any = None,
     seeds: int | Iterable[int] = 10,
     ticks: int | None = None,
+    resume: FilePath | None = None,
+    series: bool = False,
+    every: int | None = None,
     actors_per_task: int | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -73,29 +88,45 @@ def sweep(
     """Run every combination in `grid` with each seed, on all cores or on `executor`.
 
     A list, range or flat array in `grid` gives the values to try; anything else is one fixed value.
-    A number of `seeds` means 0, 1, 2 and so on. With `out`, a .csv or .jsonl file, an interrupted
-    sweep carries on where it was. `progress(done, total)` is called after each run. `scheduler`, a
-    Dask client or address, runs it on that cluster. After Ctrl-C, SIGTERM or SIGHUP, the finished
-    runs are written and the workers ended, and then the signal has its usual effect.
+    `points`, a list of dicts or a data frame, gives whole settings, each of which runs with all of
+    `grid`. A number of `seeds` means 0, 1, 2 and so on. Each run branches off `resume`, a save, or
+    off a `Simulation` given as the scenario. `series` keeps each run's metrics, `every` ticks.
+
+    With `out`, a .csv or .jsonl file, an interrupted sweep carries on where it was.
+    `progress(done, total)` is called after each run. `scheduler`, a Dask client or address, runs it
+    on that cluster. After Ctrl-C, SIGTERM or SIGHUP, the finished runs are written and the workers
+    ended, and then the signal has its usual effect.
     """
     import_extra("cloudpickle", "simulation", "A sweep")
-    from .jobs import failure, make_jobs
+    from .jobs import RunOptions, failure, make_jobs
 
-    loaded = load_scenario(scenario)
+    loaded, origin = load_start(scenario, resume)
     path = Path(scenario) if isinstance(scenario, str | os.PathLike) else None
-    parameters = parameters_of(loaded)
-    axes = {name: _as_values(name, values, parameters) for name, values in (grid or {}).items()}
-    settings = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
-    seeds = range(check_count(seeds, "seeds", least=1)) if isinstance(seeds, int) else seeds
-    if ticks is not None:
-        check_count(ticks, "ticks", least=0)
-    made = list(make_jobs(loaded, path, settings, [*map(int, seeds)], ticks, actors_per_task))
+    usual = {} if origin is None else stored_params(loaded, origin)
+    design = lay_out(parameters_of(loaded), grid or {}, points, usual)
+    options = RunOptions(
+        ticks=None if ticks is None else check_count(ticks, "ticks", least=0),
+        actors_per_task=actors_per_task,
+        series=bool(series) or every is not None,
+        every=None if every is None else check_count(every, "every", least=1),
+    )
+    made = list(make_jobs(loaded, path, origin, design.settings, _as_seeds(seeds), options))
+    if origin is not None:
+        check_changes(loaded, origin, design.settings)
     jobs = {key: job for key, _, job in made}
-    heads = {key: {**frozen_value(setting), "seed": job.seed} for key, setting, job in made}
-    report = progress or (lambda done, total: None)
+    # Two points may be the same. They run once, and have a row each.
+    heads: dict[tuple[int, str], Row] = {}
+    for key, number, job in made:
+        point = {"point": design.points[number]} if design.points else {}
+        head = point | frozen_value(design.settings[number]) | {"seed": job.seed}
+        heads[point.get("point", 0), key] = head
 
     ending = Ending()
-    with _choose_executor(workers, executor, scheduler) as executor, ending.deferred():
+    with (
+        _choose_executor(workers, executor, scheduler) as executor,
+        contextlib.nullcontext(progress) if progress else notebook_progress("runs", 0) as report,
+        ending.deferred(),
+    ):
         carry_out = functools.partial(
             run_all,
             workers=workers,
@@ -103,7 +134,7 @@ def sweep(
             on_failure=failure,
             interrupted=ending.is_requested,
         )
-        ledger = Ledger(out, _identify(path, loaded.setup, ticks))
+        ledger = Ledger(out, _identify(path, loaded.setup, origin, options))
         outcomes = {key: outcome for key, outcome in ledger.earlier.items() if key in jobs}
         # One run is done again, to notice changes in whatever the scenario imports or reads.
         for key, again in list(carry_out({key: jobs[key] for key in list(outcomes)[-1:]})):
@@ -120,17 +151,29 @@ def sweep(
                     ledger.add(key, outcome)
                     report(len(outcomes), len(jobs))
         finally:
-            rows, values = _tabulate([(heads[k], outcomes[k]) for k in jobs if k in outcomes])
-            ledger.write_out(rows)
+            runs = [(head, outcomes[key]) for (_, key), head in heads.items() if key in outcomes]
+            (rows, values), over_time = _tabulate(runs), _join_series(runs)
+            ledger.write_out(rows, over_time)
         if not (ending.is_requested() or any(row["error"] for row in rows)):
             ledger.discard()
     if ending.is_requested():
         ending.pass_on()
         raise KeyboardInterrupt  # The signal has no effect on a container's first process.
-    varied = [name for name, values_tried in axes.items() if len(values_tried) > 1]
     return SweepResult(
-        scenario=loaded.name, rows=rows, varied=varied, columns=values, resumed=resumed
+        scenario=loaded.name,
+        rows=one_type_each(rows),
+        varied=design.varied,
+        columns=values,
+        resumed=resumed,
+        series=one_type_each(over_time),
+        of_points=points is not None,
     )
+
+
+def _as_seeds(seeds: Any) -> list[int]:
+    if isinstance(seeds, numbers.Number):
+        return list(range(check_count(seeds, "seeds", least=1)))
+    return [int(seed) for seed in seeds]
 
 
 @contextlib.contextmanager
@@ -150,31 +193,17 @@ def _choose_executor(
         yield cluster.client.get_executor(pure=False)
 
 
-def _as_values(name: str, values: Any, parameters: Parameters) -> list[object]:
-    if name in _OWN_COLUMNS:
-        raise ScenarioError(f"A swept parameter cannot be named {name!r}, like a built-in column.")
-    if hasattr(values, "tolist") and not _is_one_array(name, values, parameters):
-        values = values.tolist()
-    listed = list(values) if isinstance(values, list | range) else [values]
-    if not listed:
-        raise ScenarioError(f"{name} has no values to try. Give it at least one.")
-    return listed
-
-
-def _is_one_array(name: str, array: Any, parameters: Parameters) -> bool:
-    """A flat array gives the values to try, unless the parameter takes only whole arrays."""
-    dimensions = getattr(array, "ndim", 1)
-    if dimensions == 0 or not parameters.accepts(name, array):
-        return False
-    return dimensions > 1 or not all(parameters.accepts(name, item) for item in array.tolist())
-
-
-def _identify(path: Path | None, setup: Callable[..., object], ticks: object) -> str:
+def _identify(
+    path: Path | None, setup: Callable[..., object], origin: Origin | None, options: RunOptions
+) -> str:
     """Changes when earlier rows would no longer be valid, as far as can be told."""
     code = getattr(setup, "__code__", None)
     source = path or (Path(code.co_filename) if code else None)
     text = read_source(source) if source and source.is_file() else repr(code and code.co_code)
-    return blake2b(repr((text, ticks)).encode(), digest_size=8).hexdigest()
+    identity = blake2b(repr((text, options.ticks)).encode(), digest_size=8)
+    identity.update(b"" if origin is None else origin.packed)
+    identity.update(f"series {options.every}".encode() if options.series else b"")
+    return identity.hexdigest()
 
 
 def _tabulate(runs: list[tuple[Row, Row]]) -> tuple[list[Row], list[str]]:
@@ -195,5 +224,20 @@ def _tabulate(runs: list[tuple[Row, Row]]) -> tuple[list[Row], list[str]]:
     return rows, [name for name in columns if any(is_number(row[name]) for row in rows)]
 
 
+def _join_series(runs: list[tuple[Row, Row]]) -> list[Row]:
+    """One table, in which a state or a transition that a run never had counts 0."""
+    blanks: Row = {}
+    for _, outcome in runs:
+        own = outcome.get("values", ())
+        for row in outcome.get("series", ())[:1]:  # A run's rows all have the same columns.
+            blanks |= {name: None if name in own else 0 for name in row}
+    rows = []
+    for head, outcome in runs:
+        names = {name: f"current_{name}" if name in head else name for name in blanks}
+        for row in outcome.get("series", ()):
+            rows.append(head | {names[name]: value for name, value in (blanks | row).items()})
+    return rows
+
+
 def _column(metric: str, head: Row) -> str:
-    return f"final_{metric}" if metric in head or metric in _OWN_COLUMNS else metric
+    return f"final_{metric}" if metric in head or metric in OWN_COLUMNS else metric

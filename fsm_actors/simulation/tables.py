@@ -41,6 +41,19 @@ def _for_a_table(value: object) -> object:
     return list(value) if isinstance(value, Iterator) else value
 
 
+def one_type_each(rows: list[Row]) -> list[Row]:
+    """In place, makes floats of the ints in each column that also has floats.
+
+    Polars takes a column's type from its first 100 rows, and would cut a later 1.5 down to 1.
+    """
+    floats = {name for row in rows for name, value in row.items() if type(value) is float}
+    for row in rows:
+        for name in floats:
+            if type(value := row.get(name)) is int and abs(value) <= 2**53:
+                row[name] = float(value)
+    return rows
+
+
 def table_format(path: FilePath) -> str:
     if (kind := _FORMATS.get(Path(path).suffix.lower())) is None:
         raise ValueError(f"{path} has no known ending. Use .csv or .jsonl.")

@@ -47,7 +47,12 @@ def write_save(path: FilePath, kind: str, head: Document, actors: Iterable[Docum
 
 
 def read_save(path: FilePath, kind: str, migrate: Migrate | None = None) -> Document:
-    content = Path(path).read_bytes()
+    return parse_save(Path(path).read_bytes(), path, kind, migrate)
+
+
+def parse_save(
+    content: bytes, path: FilePath, kind: str, migrate: Migrate | None = None
+) -> Document:
     with reading(os.fspath(path)):
         try:
             document = _parse(content, path)

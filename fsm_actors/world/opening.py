@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..chart.chart import Chart
 from ..engine.collector import collector_paused
 from ..engine.engine import Engine
+from ..engine.forking import diverge
 from ..engine.options import check_wrap, make_options
 from ..storage.errors import reading
 from ..storage.files import Document, FilePath, Migrate, read_save, to_json
@@ -21,6 +22,14 @@ AnyDriver = TypeVar("AnyDriver", bound=Driver)
 _FROM_A_SAVE = ("tick_rate", "seed", "wrap", "turns", "on_error")  # if they are None
 
 
+class Branch(NamedTuple):
+    """A save that has been read, and whether its actors are to act on changes that were made."""
+
+    document: Document
+    new_seed: bool
+    new_params: bool
+
+
 def prepare(
     make_driver: Callable[[Engine], AnyDriver],
     *,
@@ -28,6 +37,7 @@ def prepare(
     charts: Iterable[Chart[Any]] = (),
     classes: Iterable[type] = (),
     migrate: Migrate | None = None,
+    branch: Branch | None = None,
     record: FilePath | None = None,
     metadata: Mapping[str, Any] | None = None,
     **options: Any,
@@ -38,8 +48,8 @@ def prepare(
         driver = make_driver(Engine(make_options(**options)))
     else:
         with collector_paused():
-            document = read_save(restore, KIND, migrate)
-        driver = resume(make_driver, restore, document, Catalog(charts, classes), options)
+            document = read_save(restore, KIND, migrate) if branch is None else branch.document
+        driver = resume(make_driver, restore, document, Catalog(charts, classes), options, branch)
         driver.engine.fail_tasks("the world was saved")
     driver.metadata.update(json.loads(to_json(dict(metadata or {}))))
     if record is not None:
@@ -55,9 +65,15 @@ def resume(
     document: Document,
     catalog: Catalog,
     options: Document,
+    branch: Branch | None = None,
 ) -> AnyDriver:
     """`document` is a save, or the first line of a recording."""
-    driver = make_driver(restore_world(os.fspath(path), document, catalog, options))
+    engine = restore_world(os.fspath(path), document, catalog, options)
+    if branch is not None:
+        diverge(engine, branch.new_seed, branch.new_params)
+        if engine.inbox.pending:
+            engine.handle_input_now()
+    driver = make_driver(engine)
     with reading(os.fspath(path)):
         driver.metadata.update(document["metadata"])
     driver.charts.update(catalog.charts)

@@ -139,7 +139,8 @@ HUNTERS = Role(
 def parallel_env(
     render_mode: str | None = None, max_cycles: int | None = None, **params: int
 ) -> ScenarioEnv:
-    return ScenarioEnv(__file__, HUNTERS, params, render_mode=render_mode, max_cycles=max_cycles)
+    scenario = sys.modules[__name__]
+    return ScenarioEnv(scenario, HUNTERS, params, render_mode=render_mode, max_cycles=max_cycles)
 
 
 # The learner: Q-learning, with one table for all hunters.

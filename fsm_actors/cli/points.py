@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from difflib import get_close_matches
 from pathlib import Path
 
 from ..errors import ChartError, ScenarioError, suggest
@@ -17,6 +18,7 @@ from ..simulation.parameters import Parameters
 
 logger = logging.getLogger("fsm_actors")
 
+_SPACED = re.compile(r"[-+]?\d{1,3}(?:[ '\u202f\u2019]\d{3})+(?:[.,]\d+)?")  # thousands
 _DECIMAL = re.compile(r"[-+\u2212]?\d*([.,])\d+(?:[eE][-+]?\d+)? ?%?")
 
 
@@ -44,8 +46,8 @@ def _find_table(path: Path, parameters: Parameters, problems: Problems) -> grids
     candidates: Iterable[grids.Grid]
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         candidates = grids.from_workbook(raw, None, problems)
-    else:  # A single column has no separator, so an empty row is added that has one.
-        candidates = grids.from_text(decode(raw, None, problems) + "\n;", problems)
+    else:
+        candidates = grids.from_text(decode(raw, None, problems), problems, also=";")
     names, tables = {_plain(name) for name in parameters}, []
     for grid in candidates:
         lines = [line for line in grid.lines if not _is_comment(line)]
@@ -69,7 +71,7 @@ def _find_table(path: Path, parameters: Parameters, problems: Problems) -> grids
 
 def _read(table: grids.Grid, parameters: Parameters, problems: Problems) -> list[dict[str, object]]:
     header, *body = table.lines
-    columns = _name_columns(header, parameters, problems)
+    columns = _name_columns(header, body, parameters, problems)
     if problems.errors:
         return []
     if not body:
@@ -96,7 +98,9 @@ def _read(table: grids.Grid, parameters: Parameters, problems: Problems) -> list
     return points
 
 
-def _name_columns(header: Line, parameters: Parameters, problems: Problems) -> dict[int, str]:
+def _name_columns(
+    header: Line, body: list[Line], parameters: Parameters, problems: Problems
+) -> dict[int, str]:
     exact, columns = list(parameters), dict[int, str]()
     names = {_plain(name): name for name in exact}
     for index, cell in header.items():
@@ -108,13 +112,22 @@ def _name_columns(header: Line, parameters: Parameters, problems: Problems) -> d
         except ScenarioError as error:
             problems.add(cell.place, str(error))
             continue
-        if name not in exact and not parameters.takes_any:
+        is_unknown = name not in exact and not parameters.takes_any
+        if is_unknown and _holds_notes(index, body) and not get_close_matches(_plain(name), names):
+            problems.warn(cell.place, f"{quote(name)} is no parameter, so its column is skipped.")
+            continue
+        if is_unknown:
             hint = f"{suggest(name, exact)} To skip a column, begin its name with #."
             problems.add(cell.place, f"there is no parameter {quote(name)}. {hint}")
         elif name in columns.values():
             problems.add(cell.place, f"{name} has two columns. Delete one.")
         columns[index] = name
     return columns
+
+
+def _holds_notes(index: int, body: list[Line]) -> bool:
+    texts = (line[index].text for line in body if index in line)
+    return not any(re.fullmatch(r"[-+\d.,eE% ]+|true|false", text, re.IGNORECASE) for text in texts)
 
 
 def _value(cell: Cell | None, name: str, parameters: Parameters, comma: quantities.Comma) -> object:
@@ -128,6 +141,7 @@ def _value(cell: Cell | None, name: str, parameters: Parameters, comma: quantiti
         raise ChartError(cell.fault)
     text = cell.text
     if parameters.accepts(name, 1):
+        text = re.sub(r"[ '\u202f\u2019]", "", text) if _SPACED.fullmatch(text) else text
         digits = text.removesuffix("%")
         if (number := quantities.number(digits, False if cell.is_number else comma)) is not None:
             text = str(number if digits == text else Decimal(str(number)) / 100)

@@ -132,6 +132,7 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
         self.action_spaces = {n: _own_copy(role.action_space) for n, role in pairs}
         self._seeds = random.Random()
         self._portrait = Portrait()
+        self._event_classes: set[type] = set()
         self._simulation: Simulation | None = None
 
     @property
@@ -263,6 +264,8 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
             if name in actions:
                 given += 1
                 if not actor.stopped and (event := role.act(world, ref, actions[name])) is not None:
+                    if type(event) not in self._event_classes:
+                        self._check_class(type(event))
                     inputs.append(driver.checked_input(actor, event))
         if given < len(actions):
             for name in actions.keys() - self.action_spaces.keys():
@@ -270,6 +273,17 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
                 raise KeyError(f"There is an action for {name!r}, which is no agent. {hint}")
         for item in inputs:
             driver.accept(item)
+
+    def _check_class(self, cls: type) -> None:
+        """A scenario's file is run afresh, so its rows would ignore the events of an import of it."""
+        namespace = getattr(self._scenario.setup, "__globals__", {})
+        own = namespace.get(cls.__name__)
+        if isinstance(own, type) and not issubclass(cls, own):
+            raise ScenarioError(
+                f"act gave a {cls.__name__}, but the scenario has another class of that name. "
+                "Import the scenario, and pass that module in place of its path."
+            )
+        self._event_classes.add(cls)
 
     def _advance(self, simulation: Simulation) -> bool:
         """True if the scenario's stop condition has come to hold."""

@@ -49,8 +49,12 @@ class Shading(NamedTuple):
 class MapPicture:
     """A panel for each layer and for the terrain. All `scenes` share its colors and scales."""
 
-    def __init__(self, scenes: Sequence[Scene], colors: Mapping[Group, str] | None = None) -> None:
-        """Whoever gives the `colors` also explains them, so the legend then leaves them out."""
+    def __init__(
+        self,
+        scenes: Sequence[Scene],
+        colors: Mapping[Group, str] | None = None,
+        names_actors: bool = True,
+    ) -> None:
         self._scenes, self._sketch = scenes, scenes[0].sketch
         self._costs = None if self._sketch.costs is None else shrink(self._sketch.costs)
         self._shadings = self._choose_shadings()[:_MOST_PANELS]
@@ -64,7 +68,7 @@ class MapPicture:
         ranks = {group: rank for scene in scenes for group, rank in scene.ranks.items()}
         named = sorted(self._largest_first[: len(PALETTE)], key=lambda g: (g.kind, ranks[g]))
         self._colors = dict(zip(named, PALETTE, strict=False)) if colors is None else colors
-        self._names_actors = colors is None
+        self._names_actors = names_actors
         # Actors that fill the map are drawn as tiles, unless those would hide a layer.
         covers = [self._sketch.cover(scene.located) for scene in scenes if scene.members] or [0]
         self._tiled = min(covers) > 0 and max(covers) >= 0.5 and not self._shadings
@@ -88,7 +92,7 @@ class MapPicture:
 
     def column_colors(self) -> dict[str, str]:
         """For the curves that count just one of the groups, so that they can match it."""
-        columns = self._scenes[-1].columns
+        columns = {g: f"{g.kind}.{g.state}" for g in self._colors} | self._scenes[-1].columns
         shared = Counter(columns.values())
         return {columns[g]: c for g, c in self._colors.items() if shared[columns.get(g, "")] == 1}
 
@@ -160,7 +164,7 @@ class MapPicture:
 
         actor = "s" if self._tiled else "o"
         entries = [entry(group, actor, self._color(group)) for group in self._colors]
-        if len(self._largest_first) > len(self._colors):
+        if not self._colors.keys() >= {*self._largest_first}:
             entries.append(entry("other actors", actor, OTHERS))
         entries = entries if self._names_actors else []
         cell = "o" if isinstance(self._sketch, NetworkSketch) else "s"

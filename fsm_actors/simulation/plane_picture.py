@@ -19,10 +19,12 @@ class PlanePicture:
     size = (7.0, 5.2)
 
     def __init__(
-        self, scenes: Sequence[PlaneScene], colors: Mapping[Group, str] | None = None
+        self,
+        scenes: Sequence[PlaneScene],
+        colors: Mapping[Group, str] | None = None,
+        names_actors: bool = True,
     ) -> None:
-        """Whoever gives the `colors` also explains them, so then there is no legend."""
-        self._scenes, self._colors = scenes, colors
+        self._scenes, self._colors, self._names_actors = scenes, colors, names_actors
         self._crowds: Counter[Group] = Counter()
         for scene in scenes:
             self._crowds |= Counter({group: len(points) for group, points in scene.places.items()})
@@ -40,7 +42,7 @@ class PlanePicture:
             g: panel.scatter([], [], size, color=colors.get(g), lw=0, label=as_text(g))
             for g in groups
         }
-        if self._colors is None:
+        if self._names_actors:
             figure.legend(loc="outside right center", fontsize="small", frameon=False)
         self.show(self._scenes[-1])
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure, SubFigure
 
-    from .scenes import Scene
+    from .scenes import Group, Scene
 
 # The ground is pale and warm, so the actors' colors are strong and mostly cool.
 PALETTE = ("#2f6db5", "#d1495b", "#1b998b", "#7b52ab", "#22262e", "#e377c2", "#5bb8e8", "#6b8e23")
@@ -64,6 +64,7 @@ def plot_over_time(
     panels: Mapping[str, Mapping[str, str]],
     scene: Scene | None,
     path: FilePath | None,
+    group_colors: Mapping[Group, str] | None = None,
 ) -> Figure:
     """`panels` gives, under each heading, the columns to draw and their labels."""
     drawn = {
@@ -82,7 +83,7 @@ def plot_over_time(
     if scene is None:
         figure, axes = _grid(title, len(drawn), "tick")
     else:
-        figure, axes, colors = _beside_map(title, len(drawn), scene)
+        figure, axes, colors = _beside_map(title, len(drawn), scene, group_colors)
     for panel, (heading, columns) in zip(axes, drawn.items(), strict=False):
         for column in columns:
             values = [row[column] if is_number(row.get(column)) else math.nan for row in rows]
@@ -168,12 +169,14 @@ def _grid(title: str, count: int, x_label: str) -> tuple[Figure, list[Axes]]:
     return figure, _add_panels(figure, count, across, x_label)
 
 
-def _beside_map(title: str, count: int, scene: Scene) -> tuple[Figure, list[Axes], dict[str, str]]:
+def _beside_map(
+    title: str, count: int, scene: Scene, colors: Mapping[Group, str] | None
+) -> tuple[Figure, list[Axes], dict[str, str]]:
     """Also gives the colors that columns have on the map."""
     import_extra("matplotlib", "simulation", "Plotting")
     from .map_picture import MapPicture
 
-    picture, across = MapPicture([scene]), math.ceil(count / 3)
+    picture, across = MapPicture([scene], colors), math.ceil(count / 3)
     (width, height), curves_width = picture.size, 4.8 * across
     figure = new_figure(title, (width + curves_width, max(height, 0.6 + 2.2 * min(count, 3))))
     if not count:
@@ -183,7 +186,7 @@ def _beside_map(title: str, count: int, scene: Scene) -> tuple[Figure, list[Axes
     axes = _add_panels(figure.add_subfigure(columns[1]), count, across, "tick")
     picture.draw(figure.add_subfigure(columns[0]))
     # No other curve should look like one of the map's groups.
-    spare = ["#6b7280", "#c98a1b", *PALETTE[len(scene.members) :], "#8c564b", "#bcbd22"]
+    spare = ["#6b7280", "#c98a1b", *PALETTE[len(colors or scene.members) :], "#8c564b", "#bcbd22"]
     for panel in axes:
         panel.set_prop_cycle(color=spare)
     return figure, axes, picture.column_colors()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..engine.transitions import short_name
@@ -21,12 +21,12 @@ _MOST_BARS = 16
 _BARS_WIDTH = 3.6
 
 
-def picture_of(scenes: Sequence[Any], colors: Mapping[Group, str] | None = None) -> Any:
+def picture_of(scenes: Sequence[Any], **options: Any) -> Any:
     if not (scenes and isinstance(scenes[0], Scene)):
-        return PlanePicture(scenes, colors)
+        return PlanePicture(scenes, **options)
     from .map_picture import MapPicture
 
-    return MapPicture(scenes, colors)
+    return MapPicture(scenes, **options)
 
 
 class Portrait:
@@ -57,6 +57,10 @@ class Portrait:
             shown[Group("others", "any")] = rest
         return shown
 
+    def colors(self, world: World) -> dict[Group, str]:
+        self.count(world)
+        return self._colors
+
     def draw(self, world: World, title: str, size: tuple[float, float] | None = None) -> Figure:
         import_extra("matplotlib", "simulation", "A picture")
         counts, scene = self.count(world), take_scene(world) or take_plane_scene(world)
@@ -66,7 +70,7 @@ class Portrait:
             self._draw_bars(figure.add_subplot(), counts)
             return figure
         colors = dict.fromkeys(scene.members if isinstance(scene, Scene) else scene.places, OTHERS)
-        picture = picture_of([scene], colors | self._colors)
+        picture = picture_of([scene], colors=colors | self._colors, names_actors=False)
         width, height = (0.8 * inches for inches in picture.size)
         figure = new_figure(title, size or (width + _BARS_WIDTH, max(height, bars_height)))
         columns = figure.add_gridspec(1, 2, width_ratios=(width, _BARS_WIDTH))

@@ -225,7 +225,10 @@ class Simulation:
     def plot(self, path: FilePath | None = None) -> Figure:
         """The metrics that change, over time, and the map as it is now, if there is one."""
         rows, scene = self.rows, self._last_scene or take_scene(self._world)
-        return plot_over_time(self._title(), rows, self._meter.panels(), scene, path)
+        colors = scene and self._portrait.colors(self._world)
+        return plot_over_time(
+            self._title(), rows, self._meter.panels(), scene, path, colors or None
+        )
 
     def _title(self) -> str:
         return f"{self._meter.scenario.name}, seed {self._world.seed}"

@@ -126,7 +126,7 @@ def test_a_run_shows_progress_and_can_be_interrupted(cell):
 
 @pytest.mark.parametrize("public", [(), ("x", "y")])
 def test_a_world_with_no_map_shows_its_counts_and_any_positions(public):
-    chart = chart_of("a", "b", public=public)
+    chart = chart_of("a b", public=public)
     simulation = Simulation(lambda w: [w.spawn(chart, Body(x, 2 * x), tags=["$"]) for x in (1, 2)])
     *plane, bars = Portrait().draw(simulation.world, "title").axes
     assert [label.get_text() for label in bars.texts] == ["2", "0"]

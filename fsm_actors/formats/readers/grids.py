@@ -33,13 +33,17 @@ def column_letters(index: int) -> str:
     return (column_letters(before - 1) if before else "") + chr(ord("A") + last)
 
 
-def from_text(text: str, problems: Problems) -> Iterator[Grid]:
-    """The text as split by each separator that it may have, the most frequent first."""
+def from_text(text: str, problems: Problems, also: str = "") -> Iterator[Grid]:
+    """The text as split by each separator that it may have, the most frequent first.
+
+    `also` is tried even if it is not there, as in a table of one column.
+    """
     if declared := re.match(r'\s*"?sep=(.)"?[,;\t ]*(?=\n|\Z)', text, re.IGNORECASE):
         separators = [declared[1]]
         text = "\n" * declared[0].count("\n") + text[declared.end() :]
     else:
-        separators = sorted((s for s in _SEPARATORS if s in text), key=text.count, reverse=True)
+        found = (s for s in _SEPARATORS if s in text or s == also)
+        separators = sorted(found, key=text.count, reverse=True)
     for separator in separators:
         yield _split(text, separator, problems)
 

@@ -144,7 +144,8 @@ def _value(cell: Cell | None, name: str, parameters: Parameters, comma: quantiti
         text = re.sub(r"[ '\u202f\u2019]", "", text) if _SPACED.fullmatch(text) else text
         digits = text.removesuffix("%")
         if (number := quantities.number(digits, False if cell.is_number else comma)) is not None:
-            text = str(number if digits == text else Decimal(str(number)) / 100)
+            number = number if digits == text else float(Decimal(str(number)) / 100)
+            text = str(parameters.fit(name, number))
     elif parameters.accepts(name, True) and text.casefold() in quantities.YES | quantities.NO:
         return quantities.flag(text)
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from ..chart.plan import Node
+
 _MOST_BARS = 16
 _BARS_WIDTH = 3.6
 
@@ -27,6 +30,10 @@ def picture_of(scenes: Sequence[Any], **options: Any) -> Any:
     from .map_picture import MapPicture
 
     return MapPicture(scenes, **options)
+
+
+def _can_rest(node: Node) -> bool:
+    return not (node.children or node.history or (node.final and len(node.ancestors) == 1))
 
 
 class Portrait:
@@ -41,18 +48,19 @@ class Portrait:
         for actor in driver_of(world).engine.actors.values():
             counts[group := group_of(actor)] += 1
             samples[group.kind] = actor
-        coming = {
-            Group(kind, short_name(node.key)): None
+        states = [
+            [Group(kind, short_name(node.key)) for node in actor.plan.nodes[1:] if _can_rest(node)]
             for kind, actor in sorted(samples.items())
-            for node in actor.plan.nodes[1:]
-            if not (node.children or node.history or (node.final and len(node.ancestors) == 1))
-        }
+        ]
+        # The first colors differ most, so they go to the first state of each kind.
+        coming = {group: None for rank in itertools.zip_longest(*states) for group in rank if group}
         largest = [group for group, _ in counts.most_common(_MOST_BARS)]
         fits = len(self._colors | coming) <= len(PALETTE)
         for group in [*coming, *largest] if fits else largest:
             if len(self._colors) < len(PALETTE):
                 self._colors.setdefault(group, PALETTE[len(self._colors)])
-        shown = {group: counts[group] for group in list(dict.fromkeys([*self._colors, *largest]))}
+        groups = sorted(dict.fromkeys([*self._colors, *largest]), key=lambda group: group.kind)
+        shown = {group: counts[group] for group in groups}
         if rest := counts.total() - sum(shown.values()):
             shown[Group("others", "any")] = rest
         return shown

@@ -169,6 +169,11 @@ def test_explore_names_the_extra_that_it_lacks(bare):
     assert re.search(r"testing. extra", call(sys.executable, "-c", code, env=bare).stderr)
 
 
+def test_learning_names_the_extra_that_it_lacks(bare):
+    done = call(sys.executable, "-c", "import fsm_actors.learning", env=bare)
+    assert 'pip install "fsm-actors[learning]"' in done.stderr
+
+
 def test_its_own_extra_is_enough_for_the_inspector(unpacked, tmp_path):
     check_the_inspector(sys.executable, *COMMAND, env=only_with(unpacked, tmp_path, "inspector"))
 

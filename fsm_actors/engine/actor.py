@@ -107,9 +107,18 @@ class Actor(Resident):
     # Turns.
 
     def start(self, now: float) -> None:
+        if self.world.witness_for is not None:
+            self.instance.report_to(self.world.witness_for(self))
         self.report(Spawned, self.plan.name, self.name, self.parent)
         if (error := self._enter(now)) is not None:
             self.crash(error)
+
+    def arrive(self, mail: Iterable[tuple[ActorId | None, object]], now: float) -> None:
+        if self.world.witness_for is not None:
+            self.instance.report_to(self.world.witness_for(self))
+        self.report(Spawned, self.plan.name, self.name, None)
+        for sender, event in (*mail, (None, None)):
+            self.receive(event, sender, None, now)
 
     def receive(self, event: object, sender: ActorId | None, ask: Asker | None, now: float) -> None:
         """No `event` says that its data was changed for it, so an immediate row may hold."""
@@ -142,9 +151,11 @@ class Actor(Resident):
         try:
             if new := self.world.successors.get(self.plan.name):
                 fields = {name: new.renew(value) for name, value in fields.items()}
-            assign(self.instance.me.data, fields, self._check_assigned)
+            before = assign(self.instance.me.data, fields, self._check_assigned)
         except Exception as error:
             return ask.fail(error)
+        if self.instance.witness is not None:
+            self.instance.witness.assign(before)
         self.receive(None, None, None, now)
         ask.resolve()
 
@@ -233,6 +244,7 @@ class Actor(Resident):
 
     def report(self, kind: type[Record], *fields: object) -> None:
         if kind is Unhandled:
+            self.world.counts["unhandled"] += 1
             log_failure(self, fields[0], "no row took it")
         elif kind is DeadLetter:
             self.world.counts["dead_letters"] += 1
@@ -318,13 +330,13 @@ class Actor(Resident):
             self.reset(Copier().copy(self.spawn_data))
             failure, event = self._enter(self.instance.now), None
 
-    def drop(self) -> None:
-        """End without a hook or a record, because it carries on elsewhere."""
-        self.machine.drop("closed")
+    def drop(self, reason: StopReason = "closed") -> None:
+        """End without a hook, because it carries on elsewhere."""
+        self.machine.drop(reason)
         for letter in self.instance.take_postponed():
             if letter.asker is not None:
                 letter.asker.refuse(self.stopped_error())
-        self._retire(quietly=True)
+        self._retire(quietly=reason == "closed")
 
     def reset(self, data: object) -> None:
         self.world.note_new_data(self.instance.me.data, data)
@@ -378,6 +390,8 @@ class Actor(Resident):
             waiter.resolve(None if self.has_reached(goal) else self.stopped_error())
         if self.batch is not None and not quietly:  # With no batch, it never started.
             self.report(Stopped, self.instance.reason)
+        if self.instance.witness is not None:
+            self.instance.witness.stop()
         self.world.remove(self)
         self.world.departed.append(self)
 

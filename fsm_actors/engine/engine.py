@@ -28,6 +28,7 @@ from .actor import Actor
 from .generations import next_generation
 from .inbox import Command, Input
 from .link import Link
+from .options import check_params
 from .scheduler import Batch, Delivery, Tick
 from .space import Plane
 from .spawning import create
@@ -71,6 +72,8 @@ class Engine(WorldState):
         self.busy = False  # in a tick or a round
         self.in_turn = False  # so a hook may be running
         self.after_tick: list[Callable[[], None]] = []  # but not after a skipped one
+        self.before_round: list[Callable[[], None]] = []  # with its input still in `inbox.pending`
+        self.after_round: list[Callable[[], None]] = []
 
     # Moving on.
 
@@ -92,11 +95,17 @@ class Engine(WorldState):
 
     def handle_input(self) -> Work:
         """A round. It takes no game time, and others see none of it before the next tick."""
+        if self.before_round:
+            for callback in tuple(self.before_round):
+                callback()
         self._begin()
         yield self._input_jobs(self.inbox.take())
         yield from self._start_children()
         self.forget_departed()
         self._finish()
+        if self.after_round:
+            for callback in tuple(self.after_round):
+                callback()
 
     def perform(self, batch: Batch, job: Job) -> None:
         self.in_turn = True
@@ -228,18 +237,25 @@ class Engine(WorldState):
         self.add(actor)
         return item
 
+    def take_id(self) -> ActorId:
+        """For an actor that comes from another world."""
+        self.spawned += 1
+        return ActorId(self.spawned)
+
     def renew_params(self, params: Mapping[str, Any]) -> None:
-        """With values of reloaded classes."""
-        self.options.params.update(params)
+        """Replaces those that it names."""
+        merged = check_params(self.options.params | dict(params))
+        self.options.params.clear()
+        self.options.params.update(merged)
         self._link.read_params()
 
     def accepts_input(self, actor: Actor) -> bool:
         return not (actor.stopped or actor.stop_requested or self.closing)
 
-    def fail_tasks(self, why: str) -> None:
-        """For a world that carries on from another, whose tasks stayed behind."""
+    def fail_tasks(self, why: str, actors: Iterable[Actor] | None = None) -> None:
+        """For a world, or some actors, whose tasks stayed behind in another."""
         to_start = {request.task for request in self.task_requests}  # by states that are new
-        for actor in self.actors.values():
+        for actor in self.actors.values() if actors is None else actors:
             for task in actor.instance.tasks or ():
                 assert isinstance(task, Task)
                 if task in to_start:

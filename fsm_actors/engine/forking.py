@@ -6,7 +6,7 @@ is described or encoded on the way, so data that could not be saved can still be
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -34,8 +34,28 @@ def fork(
     params_changed: bool = False,
 ) -> Engine:
     """With `seed`, every actor gets a new generator. `params` are all that the fork has."""
-    assert not origin.busy
     assert not origin.inbox.pending
+    *_, world = fork_in_steps(origin, seed, params, observer)
+    assert world is not None
+    diverge(world, new_params=params_changed)
+    return world
+
+
+def fork_in_steps(
+    origin: Engine,
+    seed: int | None,
+    params: Mapping[str, Any],
+    observer: Callable[[Record], object] | None,
+    copier: Copier | None = None,
+    keep_tasks: bool = False,
+) -> Iterator[Engine | None]:
+    """Yields None after each actor, and last the fork. Input that still waits is left out.
+
+    Between the steps the origin may accept input, but must not move on. With `keep_tasks`, the
+    fork's actors still wait for their tasks, whose results the caller must give them.
+    """
+    assert not origin.busy
+    running = [actor for actor in origin.actors.values() if actor.instance.alive]
     options = attrs.evolve(
         origin.options,
         seed=origin.options.seed if seed is None else choose_seed(seed),
@@ -43,7 +63,7 @@ def fork(
         observer=observer,
     )
     tick = origin.time.tick
-    world = Engine(options, tick, origin.spawned)
+    world = Engine(options, tick, origin.spawned - origin.inbox.count_spawns())
     world.plans.update(origin.plans)
     world.successors.update(origin.successors)
     world.counts.update(origin.counts)
@@ -61,9 +81,9 @@ def fork(
         )
         if actor.shown is not None:
             shown[twin] = actor.shown
-    copier, pending = Copier(), origin.views.pending
+    copier, pending = copier or Copier(), origin.views.pending
     twins: dict[Any, Any] = {}
-    for actor in origin.actors.values():
+    for actor in running:
         try:
             twins[actor] = twin = actor.copy(world, copier, actor.instance.stream.copy())
         except Exception as error:
@@ -77,16 +97,18 @@ def fork(
             shown[twin] = actor.shown
         if actor in pending:
             world.views.pending[twin] = pending[actor]
+        yield None
     world.scheduler.add_copies(twins)
     world.views.show(shown)
     if world.map is not None and origin.map is not None:
         world.map.copy_from(origin.map, twins | departed)
-    world.fail_tasks("the world was forked")
-    diverge(world, seed is not None, params_changed)
-    return world
+    if not keep_tasks:
+        world.fail_tasks("the world was forked")
+    diverge(world, new_seed=seed is not None)
+    yield world
 
 
-def diverge(world: Engine, new_seed: bool, new_params: bool) -> None:
+def diverge(world: Engine, new_seed: bool = False, new_params: bool = False) -> None:
     """Have the actors of a copied or restored world act on its seed and parameters from now on."""
     for actor in world.actors.values() if new_seed or new_params else ():
         machine = actor.instance

@@ -73,7 +73,7 @@ def ask_setting(machine: Instance, visit: Visit, row: Row) -> float:
 
 
 def next_clock(machine: Instance, row: Row, setting: float) -> Clock:
-    wait = _wait_for_rate(machine, setting) if row.every is None else setting
+    wait = _wait_for_rate(machine, row, setting) if row.every is None else setting
     start, error = machine.moment or (machine.now, 0.0)
     due = start + (wait := wait + error)
     return Clock(due, start - due + wait if due < math.inf else 0.0, setting)
@@ -93,8 +93,13 @@ def wind(machine: Instance, row: Row, setting: float | None = None) -> None:
     visit = machine.visits[row.source.index]
     if setting is None:
         setting = ask_setting(machine, visit, row)
+    set_clock(machine, row, next_clock(machine, row, setting))
+
+
+def set_clock(machine: Instance, row: Row, clock: Clock) -> None:
+    visit = machine.visits[row.source.index]
     clocks = list(visit.clocks)
-    clocks[row.clock or 0] = next_clock(machine, row, setting)
+    clocks[row.clock or 0] = clock
     visit.clocks = tuple(clocks)
     plan_polling(machine)
 
@@ -121,7 +126,7 @@ def redraw_rates(machine: Instance, now: float) -> None:
 
 def _redraw(machine: Instance, visit: Visit, start: float) -> None:
     visit.clocks = tuple(
-        Clock(start + _wait_for_rate(machine, clock.setting), 0.0, clock.setting)
+        Clock(start + _wait_for_rate(machine, row, clock.setting), 0.0, clock.setting)
         if row.every is None
         else clock
         for row, clock in zip(visit.node.clocks, visit.clocks, strict=True)
@@ -130,8 +135,8 @@ def _redraw(machine: Instance, visit: Visit, start: float) -> None:
         _redraw(machine, aside, 0.0)
 
 
-def _wait_for_rate(machine: Instance, rate: float) -> float:
-    return -math.log(1 - machine.stream.random()) / rate if rate else math.inf
+def _wait_for_rate(machine: Instance, row: Row, rate: float) -> float:
+    return machine.stream.wait(row, rate) if rate else math.inf
 
 
 def true_time(machine: Instance) -> float:

@@ -28,6 +28,8 @@ def take(machine: Instance, moves: list[Move], cause: object = None) -> None:
     """Fire `moves` as one step. They are in document order, and no two exit the same state."""
     config, history, visits = machine.config, machine.history, machine.visits
     mask, moving = config.mask, False
+    if machine.witness is not None:
+        machine.witness.begin([move.row for move in moves])
     for move in moves:
         row = move.row
         if (domain := move.domain) is not None:
@@ -40,7 +42,7 @@ def take(machine: Instance, moves: list[Move], cause: object = None) -> None:
             moving = machine.in_transition = True
         # A timer whose visit is about to end needs no closing.
         if row is not None and row.gated:
-            ends = domain is not None and domain.below & row.source.bit
+            ends = domain is not None and domain.below & row.source.bit and not row.suspend
             if row.cooldown is not None or not ends:
                 close_gate(machine, row)
 
@@ -65,6 +67,8 @@ def take(machine: Instance, moves: list[Move], cause: object = None) -> None:
     if moving:
         _arrive(machine, moves, mask, ways_back, cause)
         machine.in_transition = False
+    if machine.witness is not None:
+        machine.witness.end([move.route for move in moves], cause)
 
 
 def act(

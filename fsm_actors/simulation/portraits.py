@@ -54,7 +54,7 @@ class Portrait:
         ]
         # The first colors differ most, so they go to the first state of each kind.
         coming = {group: None for rank in itertools.zip_longest(*states) for group in rank if group}
-        largest = [group for group, _ in counts.most_common(_MOST_BARS)]
+        largest = sorted(counts, key=lambda group: (-counts[group], group))[:_MOST_BARS]
         fits = len(self._colors | coming) <= len(PALETTE)
         for group in [*coming, *largest] if fits else largest:
             if len(self._colors) < len(PALETTE):

@@ -6,7 +6,7 @@ import json
 import logging
 import os
 import platform
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -32,18 +32,27 @@ def header_of(kind: str) -> Document:
 
 
 def write_save(path: FilePath, kind: str, head: Document, actors: Iterable[Document]) -> None:
+    write_text(path, save_text(kind, head, actors))
+
+
+def write_text(path: FilePath, pieces: Iterable[str]) -> None:
+    with replacing(path) as file:
+        for piece in pieces:
+            file.write(piece)
+
+
+def save_text(kind: str, head: Document, actors: Iterable[Document]) -> Iterator[str]:
     """An actor to a line, so that the file can be read, searched and compared."""
     start = to_json(header_of(kind) | head)
     checksum = blake2b(start.encode(), digest_size=16)
-    with replacing(path) as file:
-        file.write(f'{start[:-1]},"actors":[')
-        separator = "\n"
-        for actor in actors:
-            line = to_json(actor)
-            checksum.update(line.encode())
-            file.write(separator + line)
-            separator = ",\n"
-        file.write(f'\n],"checksum":"{checksum.hexdigest()}"}}\n')
+    yield f'{start[:-1]},"actors":['
+    separator = "\n"
+    for actor in actors:
+        line = to_json(actor)
+        checksum.update(line.encode())
+        yield separator + line
+        separator = ",\n"
+    yield f'\n],"checksum":"{checksum.hexdigest()}"}}\n'
 
 
 def read_save(path: FilePath, kind: str, migrate: Migrate | None = None) -> Document:
@@ -64,13 +73,24 @@ def parse_save(
                 "or is not a save."
             ) from None
         check_header(document, kind)
-        may_be_edited = document["checksum"] is None or migrate is not None
+        is_edited = document["checksum"] is None
         _verify(document)
-        if may_be_edited:
-            for part in (document.get("world"), *document["actors"]):
-                bind_references(part)
-    migrated = migrate(document) if migrate else None
-    return document if migrated is None else migrated
+        if is_edited and migrate is None:
+            _bind_references(document)
+    return migrated(document, migrate)
+
+
+def migrated(document: Document, migrate: Migrate | None) -> Document:
+    if migrate is None:
+        return document
+    with reading("the save"):
+        _bind_references(document)
+    return document if (result := migrate(document)) is None else result
+
+
+def _bind_references(document: Document) -> None:
+    for part in (document.get("world"), *document["actors"]):
+        bind_references(part)
 
 
 def _parse(content: bytes, path: FilePath) -> Any:

@@ -201,7 +201,7 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
 
         observations, rewards, terminations, truncations = {}, {}, {}, {}
         infos: Infos = {}
-        born = self._newcomers(world)
+        born = {} if is_over or is_cut else self._newcomers(world)
         for name, (role, ref, actor) in (live | born if born else live).items():
             # One that has stopped is nowhere, so it keeps what it saw last.
             stopped = actor.stopped
@@ -275,7 +275,7 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
             driver.accept(item)
 
     def _check_class(self, cls: type) -> None:
-        """A scenario's file is run afresh, so its rows would ignore the events of an import of it."""
+        """A scenario's file is run afresh, so its rows would ignore an import's events."""
         namespace = getattr(self._scenario.setup, "__globals__", {})
         own = namespace.get(cls.__name__)
         if isinstance(own, type) and not issubclass(cls, own):

@@ -281,7 +281,8 @@ class Run:
         if origin is None:
             return start.params, start.options
         if start.earlier and not self.is_checked:
-            check_changes(self.scenario, origin, [self.params])
+            # Off this task, which a `setup` that needs Trio must not be half run in.
+            await trio.to_thread.run_sync(check_changes, self.scenario, origin, [self.params])
         scratch = start.options | {"seed": start.first_seed}
         found = await find_charts_on_trio(self.scenario, start.params, scratch)
         return start.params, start.options | origin.add_to(found)._asdict()

@@ -73,6 +73,8 @@ def load_scenario(source: ScenarioLike) -> Scenario:
         return from_source(Path(source), read_source(Path(source)))
     if isinstance(source, types.ModuleType):
         return _from_module(source, source.__name__.rpartition(".")[2])
+    if not callable(source):
+        raise TypeError(f"{source!r:.80} is not a scenario. Pass a path, a module or its setup.")
     return Scenario(source)
 
 

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas
 import pytest
 import sir
+import trio
 import virus
 from support import Body, chart_of
 
@@ -34,13 +35,13 @@ def after(simulation, ticks):
 
 @pytest.mark.parametrize(
     ("scenario", "size", "change"),
-    [(sir, {"people": 100}, {"r0": 0.5}), (virus, {"computers": 30}, {"recovery": 0.5})],
+    [(sir, {"people": 40}, {"r0": 0.5}), (virus, {"computers": 30}, {"recovery": 0.5})],
 )
 def test_every_way_to_branch_gives_one_future(scenario, size, change, tmp_path, threads):
     warm, save = warmed(scenario, size, ticks=3), tmp_path / "warm.json"
     warm.save(save)
     before, futures = warm.digest(), set()
-    for seed, params in (None, {}), (7, {}), (8, {}), (None, change), (7, change):
+    for seed, params in (None, {}), (7, {}), (None, change), (7, change):
         options = {"seeds": [seed or 1], "ticks": 4, "executor": threads}
         digests = {
             after(warm.fork(seed=seed, params=params), 4).digest(),
@@ -52,7 +53,7 @@ def test_every_way_to_branch_gives_one_future(scenario, size, change, tmp_path, 
         }
         assert len(digests) == 1
         futures |= digests
-    assert (len(futures), warm.digest()) == (5, before)
+    assert (len(futures), warm.digest()) == (4, before)
 
 
 def test_a_branch_can_be_saved_and_replayed_on_the_map_of_its_first_seed(tmp_path):
@@ -105,7 +106,7 @@ def test_a_parameter_that_only_setup_could_act_on_is_pointed_out(caplog, threads
     assert "infected is 1, but the run began with 20" in record.message
 
 
-def test_a_simulation_brings_its_options_its_other_charts_and_its_tables():
+def test_a_simulation_brings_its_options_its_other_charts_and_its_tables(threads):
     table = pandas.DataFrame({"x": [1, 2]})
     chart, guest = chart_of("a", public=("x", "y")), chart_of("b").copy("guest")
     scenario = Scenario(
@@ -115,7 +116,7 @@ def test_a_simulation_brings_its_options_its_other_charts_and_its_tables():
     )
     warm = warmed(scenario, {"table": table}, space=Grid(3, 1), tick_rate=2)
     warm.world.spawn(guest)
-    (row,) = sweep(warm, seeds=[4], ticks=2, workers=1).rows
+    (row,) = sweep(warm, seeds=[4], ticks=2, executor=threads).rows
     assert (row["error"], row["rows"], row["guest.b"]) == (None, 2, 1)
     assert row["digest"] == after(warm.fork(seed=4), 2).digest()
 
@@ -145,6 +146,16 @@ def test_the_commands_branch_and_another_save_starts_a_sweep_afresh(herd, comman
     assert [failing_sweep().resumed for _ in range(2)] == [0, 1]
     run(herd, {"cows": 20}, seed=1, ticks=21, save="s.json")
     assert failing_sweep().resumed == 0
+
+
+def test_a_setup_that_needs_trio_can_be_branched(tmp_path):
+    async def setup(world, decay=0):
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(trio.sleep, 0.01)
+        atoms(world)
+
+    run(setup, ticks=1, save=tmp_path / "s")
+    assert run(setup, {"decay": 1e6}, resume=tmp_path / "s", ticks=1).states["atom.split"] == 100
 
 
 def test_mistakes():

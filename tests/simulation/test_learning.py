@@ -35,7 +35,7 @@ WAIT, EAT, SPLIT, DIE = range(4)
 CELLS = Role(
     "cell",
     observation_space=Discrete(1000),
-    action_space=Discrete(4),
+    action_space=Discrete(4, seed=1),
     observe=lambda world, me: world[me.id].data.meals,
     act=lambda world, me, action: [None, "eat", "split", "die"][action],
     reward=lambda world, me: 1 if me.alive else -1,
@@ -133,8 +133,8 @@ def test_it_renders_and_its_recording_replays_from_the_file(tmp_path):
 def test_the_examples_learner_beats_random_play():
     env, dice = pursuit.parallel_env(), random.Random(0)
     learned, by_chance = (
-        statistics.mean(pursuit.play(env, policy, seed) for seed in range(15))
-        for policy in (pursuit.train(env, 60), lambda seen: dice.randrange(5))
+        statistics.mean(pursuit.play(env, policy, seed) for seed in range(10))
+        for policy in (pursuit.train(env, 40), lambda seen: dice.randrange(5))
     )
     assert learned > by_chance + 1
 

@@ -11,10 +11,11 @@ from types import SimpleNamespace
 import distributed
 import psutil
 import pytest
+import sir
 
 from fsm_actors import Chart, State
 from fsm_actors.demo import arena
-from fsm_actors.simulation import Scenario, run, sweep
+from fsm_actors.simulation import Scenario, Simulation, run, sweep
 
 pytestmark = pytest.mark.usefixtures("loopback_only")
 
@@ -113,6 +114,17 @@ def test_a_sweep_by_address(client, write):
     assert errors == ""
     local = sweep(arena.__file__, {"actors": [4, 8]}, seeds=2, ticks=50, workers=1)
     assert json.loads(output)["rows"] == local.rows
+
+
+def test_points_branch_off_a_simulation_on_a_cluster_and_so_do_shards(client):
+    warm = Simulation(sir, {"people": 40}, seed=1)
+    warm.step(5)
+    study = sweep(
+        warm, points=[{"r0": 0}, {"r0": 9}], seeds=[2], ticks=10, series=True, scheduler=client
+    )
+    alone = run(warm, {"r0": 9}, seed=2, ticks=10)
+    assert (study.rows[1]["digest"], len(study.series)) == (alone.digest, 6)
+    assert run(warm, {"r0": 9}, seed=2, ticks=10, scheduler=client).digest == alone.digest
 
 
 def test_runs_on_one_threaded_worker_keep_their_own_globals():

@@ -16,7 +16,7 @@ from typing import Any, TypeAlias, TypeVar
 import attrs
 
 from ..chart.annotations import signature_of
-from ..errors import ScenarioError, suggest
+from ..errors import ScenarioError, refuse_coroutine, suggest
 from ..storage.files import Migrate
 from ..world.world import World
 from .parameters import Parameters
@@ -73,6 +73,8 @@ def load_scenario(source: ScenarioLike) -> Scenario:
         return from_source(Path(source), read_source(Path(source)))
     if isinstance(source, types.ModuleType):
         return _from_module(source, source.__name__.rpartition(".")[2])
+    if not callable(source):
+        raise TypeError(f"{source!r:.80} is not a scenario. Pass a path, a module or its setup.")
     return Scenario(source)
 
 
@@ -164,6 +166,18 @@ def with_parameters(function: Callable[..., Result], params: Values) -> Callable
     return functools.partial(
         function, **{n: v for n, v in params.items() if takes_all or n in taken}
     )
+
+
+def stop_condition(scenario: Scenario, params: Values) -> Callable[[World], bool] | None:
+    if scenario.should_stop is None:
+        return None
+    ask = with_parameters(scenario.should_stop, params)
+
+    def holds(world: World) -> bool:
+        refuse_coroutine(answer := ask(world), "should_stop", "Make it a plain function.")
+        return bool(answer)
+
+    return holds
 
 
 def options_of(scenario: Scenario, params: Values, seed: int) -> dict[str, Any]:

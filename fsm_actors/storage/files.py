@@ -56,7 +56,12 @@ def save_text(kind: str, head: Document, actors: Iterable[Document]) -> Iterator
 
 
 def read_save(path: FilePath, kind: str, migrate: Migrate | None = None) -> Document:
-    content = Path(path).read_bytes()
+    return parse_save(Path(path).read_bytes(), path, kind, migrate)
+
+
+def parse_save(
+    content: bytes, path: FilePath, kind: str, migrate: Migrate | None = None
+) -> Document:
     with reading(os.fspath(path)):
         try:
             document = _parse(content, path)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -99,6 +101,15 @@ class Inbox:
         if item.command is Command.EVENT:
             self._events[item.actor] = self._events.get(item.actor, 0) + 1
         self.pending.append(item)
+
+    @contextlib.contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """The input that is pending now is left out of the block's rounds."""
+        waiting, self.pending = self.pending, []
+        try:
+            yield
+        finally:
+            self.pending[:0] = waiting
 
     def take(self) -> list[Input]:
         self._in_hand, self.pending = self.pending, []

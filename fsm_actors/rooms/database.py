@@ -8,7 +8,7 @@ owner that was replaced can write nothing, and one that is frozen keeps no trans
 from __future__ import annotations
 
 import secrets
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import WorldBusy
@@ -109,15 +109,15 @@ class Database:
 
     def renew(self, leases: Collection[Lease]) -> list[Lease]:
         """Returns those that are lost."""
-        renewed = self._change(
+        renewed = self._change_for(
+            leases,
             f"""UPDATE fsm_actors_leases SET expires = {self._dialect.now} + {LEASE_SECONDS}
-            WHERE token IN ({", ".join("?" * len(leases))})""",
-            [lease.token for lease in leases],
+            WHERE token IN ({{}})""",
         )
         return [] if renewed == len(leases) else self._lost(leases)
 
-    def release(self, lease: Lease) -> None:
-        self._change("DELETE FROM fsm_actors_leases WHERE world = ? AND token = ?", lease)
+    def release(self, leases: Collection[Lease]) -> None:
+        self._change_for(leases, "DELETE FROM fsm_actors_leases WHERE token IN ({})")
 
     def _lost(self, leases: Collection[Lease]) -> list[Lease]:
         held = self._select(
@@ -166,14 +166,17 @@ class Database:
         leases = {lease for lease, _ in rows}
         return [] if written else self._lost(leases) or list(leases)
 
-    def prune(self, snapshots: Iterable[tuple[Lease, int]]) -> None:
-        """Delete what the snapshots with those numbers have replaced."""
-        for lease, number in snapshots:
-            self._change(
-                """DELETE FROM fsm_actors_log WHERE world = ? AND number < ?
-                AND EXISTS (SELECT 1 FROM fsm_actors_leases WHERE world = ? AND token = ?)""",
-                [lease.world, number, *lease],
-            )
+    def prune(self, leases: Collection[Lease]) -> None:
+        """Delete what the latest snapshots of those worlds have replaced."""
+        self._change_for(
+            leases,
+            """DELETE FROM fsm_actors_log
+            WHERE world IN (SELECT world FROM fsm_actors_leases WHERE token IN ({}))
+            AND number < (
+                SELECT max(number) FROM fsm_actors_log AS later
+                WHERE later.world = fsm_actors_log.world AND later.snapshot = 1
+            )""",
+        )
 
     # Statements. Each can safely be run twice.
 
@@ -182,6 +185,11 @@ class Database:
 
     def _change(self, statement: str, values: Sequence[object]) -> int:
         return self._run(statement, values, has_rows=False)[1]
+
+    def _change_for(self, leases: Collection[Lease], statement: str) -> int:
+        """Their tokens go in place of `{}`."""
+        places = ", ".join("?" * len(leases))
+        return self._change(statement.format(places), [lease.token for lease in leases])
 
     def _run(self, statement: str, values: Sequence[object], has_rows: bool) -> tuple[Any, int]:
         if self._connection is None:

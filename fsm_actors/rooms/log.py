@@ -60,12 +60,12 @@ class Log:
         self.lease = lease
         self.is_lost = False
         self.is_held = True
-        self.work = 0.0  # seconds that a replay would take, roughly
         self.changed = trio.Event()  # replaced whenever it is set
         self._has_steps, self._has_input = trio.Event(), trio.Event()
         self._store, self._driver, self._engine = store, driver, driver.engine
         self._vet, self._on_lost = vet, on_lost
         self._checker = Checker(driver.engine)
+        self._work_on_rows = self._work_at_snapshot = 0.0
         self._round: Document | None = None  # in progress
         self._entries: list[Document] = []
         self._held: list[Write] = []
@@ -81,6 +81,11 @@ class Log:
         """In rows since the last snapshot."""
         return self._next_row - self._first_row
 
+    @property
+    def work(self) -> float:
+        """The seconds that a replay would take, roughly."""
+        return self._all_work() - self._work_at_snapshot
+
     # From the driver.
 
     def note_input(self, batch: list[Input]) -> None:
@@ -90,12 +95,12 @@ class Log:
                 trees.append(tree := encode_input(item, task_by_place=True))
                 self._vet(item, tree)
         self._checker.note_input(batch)
-        self._round = {"input": trees}
+        # By the end of the round, input from an observer may have had idle ticks skipped.
+        self._round = {"tick": self._engine.time.tick, "input": trees}
 
-    def note_step(self, seconds: float) -> None:
+    def note_step(self) -> None:
         entry, self._round = self._round, None
         if not self._engine.errors:
-            self.work += seconds
             self._add_step(entry)
             self._has_steps.set()
             if entry is not None:
@@ -129,7 +134,7 @@ class Log:
         """Wait until the steps up to that one are committed, or else all that have ended well."""
         goal = self._done if step is None else step
         while self._committed < goal:
-            if self.is_lost or (self._has_ended and (self.is_held or goal > self._done)):
+            if self.is_lost or (self._has_ended and goal > self._done):
                 raise self._engine.closed_error(_NOT_COMMITTED)
             if self._cut < goal:
                 self._is_wanted = True
@@ -162,11 +167,11 @@ class Log:
         """For a snapshot of the world as it now is. No two have the same number."""
         self._add_step(None)
         self._submit()
-        return Mark(self._next_row, self._done, self._reloads, self.work)
+        return Mark(self._next_row, self._done, self._reloads, self._all_work())
 
     def add_snapshot(self, mark: Mark, body: bytes | None) -> None:
         """With None it has failed, and the log must go on from an earlier one."""
-        self.work -= mark.work
+        self._work_at_snapshot = mark.work
         if self.is_lost:
             return
         if body is not None:
@@ -196,11 +201,14 @@ class Log:
         self._driver.senders.admit()
         self._driver.ticker.nudge()
 
+    def _all_work(self) -> float:
+        return self._driver.ticker.seconds + self._work_on_rows
+
     def _add_step(self, entry: Document | None) -> None:
         self._tick = self._engine.time.tick
         self._done += 1
         if entry is not None:
-            self._entries.append({"tick": self._tick, **entry})
+            self._entries.append(entry)
 
     def _submit(self) -> None:
         if self._cut < self._done and not (self.is_lost or self._has_ended):
@@ -211,16 +219,17 @@ class Log:
                 self._store.submit(write)
 
     def _cut_row(self) -> Write:
-        began = time.perf_counter()
+        began, engine = time.perf_counter(), self._engine
         last: Document = {"tick": self._tick}
-        if not self._engine.errors and self._engine.time.tick == self._tick:
+        # A step that failed, or was broken off, has left changes that a replay will not make.
+        if not (engine.errors or engine.busy) and engine.time.tick == self._tick:
             last |= {"check": self._checker.take()}
         body = to_json([*self._entries, last]).encode()
         write = Write(self, Row(self._next_row, False, body), self._done)
         self._entries, self._is_wanted = [], False
         self._next_row += 1
         self._cut = self._done
-        self.work += time.perf_counter() - began + len(body) * _SECONDS_TO_READ_A_BYTE
+        self._work_on_rows += time.perf_counter() - began + len(body) * _SECONDS_TO_READ_A_BYTE
         return write
 
     def _notify(self) -> None:

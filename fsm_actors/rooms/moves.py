@@ -23,6 +23,8 @@ async def move(
     actor: Actor, origin: Home, goal: Home, fields: Mapping[str, object], store: Store | None
 ) -> ActorRef[Any]:
     logs = [home.log for home in (origin, goal) if isinstance(home, StoredHome) and home.log]
+    if store is not None and len(logs) < 2:
+        raise RuntimeError(f"{origin.title} is not stored yet. Move its actors after `setup`.")
     while any(log.is_held for log in logs):
         for log in logs:
             await log.flush()
@@ -39,16 +41,17 @@ async def move(
         raise WorldClosed(f"{goal.title} is closing.")
     saved = moving.pack(actor, old, new, (origin.mark, goal.mark))
     moving.check_arrival(new, actor.plan, saved, {k: detached(v) for k, v in fields.items()})
-    tree = logs and encode_owned(str(actor), saved)
+    arrived = {"tick": new.time.tick, "arrived": logs and encode_owned(str(actor), saved)}
 
     twin = moving.arrive(new, actor.plan, saved)
     goal.driver.finish_now(new.handle_input())
     if new.errors:
         raise new.closed_error(f"The {actor} stays, as its arrival ended {goal.title}.")
-    moving.leave(old, actor)
-    origin.driver.finish_now(old.handle_input())
+    left = encode_owned(str(actor), {"tick": old.time.tick, "left": actor.id})
+    with old.inbox.set_aside():  # what the other world's observer has just sent
+        moving.leave(old, actor)
+        origin.driver.finish_now(old.handle_input())
     if store is not None:
-        left = encode_owned(str(actor), {"left": actor.id})
-        store.submit(logs[0].cut_with(left), logs[1].cut_with({"arrived": tree}))
+        store.submit(logs[0].cut_with(left), logs[1].cut_with(arrived))
         await logs[1].commit()
     return ActorRef(goal.driver, twin)

@@ -133,7 +133,8 @@ class _Replay:
             raise SaveError(
                 f"{problem} Has the code changed since the world was killed? Open and close it "
                 "once with the earlier code or, to carry on with what this code makes of the same "
-                "input, pass accept_divergence=True."
+                "input, pass accept_divergence=True. If it has not, a hook is not deterministic: "
+                "it may go by the order of a set, or a ref's data was written to."
             )
         if not self._has_diverged:
             logger.warning("%s, at tick %d: %s", self._place, self._engine.time.tick, problem)

@@ -64,6 +64,9 @@ class Store:
         self.is_stalled = False
         self.commit_timers: list[Callable[[float], None]] = []
         self._turn = trio.StrictFIFOLock()
+        # Worlds that open or close line up here first, so that a crowd delays no commit or renewal.
+        self._door = trio.StrictFIFOLock()
+        self._to_release: list[Lease] = []
         self._in_use = threading.Lock()  # also by a thread whose caller was cancelled
         self._leases: dict[Lease, Client | None] = {}
         self._queue: deque[Group] = deque()
@@ -93,16 +96,16 @@ class Store:
     # For a world that opens or closes.
 
     async def claim(self, name: str) -> tuple[Lease, list[Row]]:
-        try:
-            lease = await self._call(lambda: self._database.claim(name))
-        except OSError:  # The connection may have broken while it was idle.
-            lease = await self._call(lambda: self._database.claim(name))
+        def claim() -> tuple[Lease, list[Row]]:
+            return (lease := self._database.claim(name)), self._database.read(lease)
+
+        async with self._door:
+            try:
+                lease, rows = await self._call(claim)
+            except OSError:  # The connection may have broken while it was idle.
+                lease, rows = await self._call(claim)
         self._leases[lease] = None
-        try:
-            return lease, await self._call(lambda: self._database.read(lease))
-        except BaseException:
-            del self._leases[lease]
-            raise
+        return lease, rows
 
     def attach(self, client: Client) -> None:
         self._leases[client.lease] = client
@@ -111,9 +114,12 @@ class Store:
     async def release(self, lease: Lease) -> None:
         """If that fails, it expires."""
         self._lose([lease])
-        self._leases.pop(lease, None)
+        self._to_release.append(lease)
         with trio.move_on_after(_STALL_SECONDS, shield=True), contextlib.suppress(OSError):
-            await self._call(lambda: self._database.release(lease))
+            async with self._door:
+                leases, self._to_release = self._to_release, []
+                if leases:
+                    await self._call(lambda: self._database.release(leases))
 
     # Commits.
 
@@ -151,7 +157,7 @@ class Store:
                 self._queue.popleft()
         for client, row, step in writes:
             client.committed(row, step)
-        if snapshots := [(lease, row.number) for lease, row in rows if row.snapshot]:
+        if snapshots := {lease for lease, row in rows if row.snapshot}:
             with contextlib.suppress(OSError):  # The next snapshot makes up for it.
                 await self._call(lambda: self._database.prune(snapshots))
 

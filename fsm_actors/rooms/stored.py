@@ -109,8 +109,7 @@ class StoredHome(SavingHome):
         self.driver.check_open("worlds.close")
         self.check.warn_of_missing_charts()
         async with self.driver.sealed():
-            error = await self._snapshot(self.log)
-            self.driver.abandon()
+            error = await self._snapshot(self.log, is_last=True)
         if error is not None:
             raise error
 
@@ -124,11 +123,19 @@ class StoredHome(SavingHome):
             if self._lease is not None:
                 await self._store.release(self._lease)
 
-    async def _snapshot(self, log: Log, may_fail: bool = True) -> Exception | None:
+    async def _snapshot(
+        self, log: Log, may_fail: bool = True, is_last: bool = False
+    ) -> Exception | None:
         marks: list[Mark] = []
         slicer = Slicer()
+
+        def start() -> None:
+            marks.append(log.mark())
+            if is_last:  # Not later, or a task's result would leave a row for new code to replay.
+                self.driver.abandon()
+
         try:
-            text = await slicer.save_text(self.driver, lambda: marks.append(log.mark()))
+            text = await slicer.save_text(self.driver, start)
         except Exception as error:  # A property of the data may raise anything.
             if isinstance(error, WorldClosed) or not may_fail:
                 raise

@@ -49,8 +49,8 @@ class Log(Protocol):
     def note_input(self, batch: list[Input]) -> None:
         """Just before its round."""
 
-    def note_step(self, seconds: float) -> None:
-        """Just after a tick or a round, which took that long."""
+    def note_step(self) -> None:
+        """Just after a tick or a round."""
 
     def note_reload(self) -> None:
         """Just before it."""
@@ -184,10 +184,9 @@ class Driver(abc.ABC):
             self.recording.note_input(self.engine.inbox.pending)
         if (log := self.log) is not None:
             log.note_input(self.engine.inbox.pending)
-        began = time.perf_counter()
         yield from self.engine.handle_input()
         if log is not None:
-            log.note_step(time.perf_counter() - began)
+            log.note_step()
 
     @abc.abstractmethod
     def settle_now(self) -> None:
@@ -294,7 +293,7 @@ class Driver(abc.ABC):
     def keep_log(self, log: Log) -> None:
         self.name_charts()
         self.log = log
-        self.tick_timers.append(log.note_step)
+        self.tick_timers.append(lambda _: log.note_step())
 
     def check_recordable(self, item: Input) -> None:
         if self.recording is not None or self.log is not None:

@@ -32,6 +32,15 @@ PROTOCOLS = {
         *("getattr", "getitem", "init", "iter", "len"),
     )
 }
+# Released lines that have since been widened. The list only gains, so they stay in it.
+EARLIER_FORMS = [
+    "    def start(self) -> None",
+    "    def changes(self, every: int=1) -> ReceiveChannel[Changes]",
+    "    def changes(self, every: int=1) -> Channel[Changes]",
+    "    scenario: ScenarioLike,",
+    "def force_draw(who: StateMachine[Any] | ActorRef[Any], *keys: Key) -> None",
+    "StopReason = Literal['finished', 'stopped', 'crashed', 'closed']",
+]
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -179,6 +188,7 @@ def surface():
         "The command": commands(),
         "The pytest plugin": plugin(),
         "Extras": sorted(project["optional-dependencies"]),
+        "Earlier forms, which those above still cover": EARLIER_FORMS,
     }
     parts = ["\n".join([f"# {title}", "", *lines]) for title, lines in sections.items()]
     return "\n\n".join(["Written by `python tests/surface.py`.", *parts]) + "\n"

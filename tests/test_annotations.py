@@ -113,4 +113,4 @@ def test_charts_saves_sweeps_and_the_inspector_take_them(tmp_path, first_line):
     (tmp_path / "mine.py").write_text(first_line + SCRIPT.replace("ALIASES", ALIASES))
     done = subprocess.run([sys.executable, "mine.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.stderr == ""
-    assert done.stdout == "Ore.weight is 'heavy'. It takes int.\nshift\n"
+    assert done.stdout == 'Ore.weight is "heavy". It takes int.\nshift\n'

@@ -24,10 +24,10 @@ def add_watcher(job: Run, path: str) -> None:
 
     async def find(_: object) -> Charts:
         scenario = attrs.evolve(load_scenario(sys.modules[module]), name=job.scenario.name)
-        params, options, first_seed = plan_start(scenario, job.params, job.resume, {"seed": seed})
+        start = plan_start(scenario, job.params, job.origin(), {"seed": seed})
         # An edit that makes actors crash as they start is a broken one, whatever the policy.
-        options |= {"seed": first_seed, "on_error": "raise"}
-        return (await find_charts_on_trio(scenario, params, options)).charts
+        options = start.options | {"seed": start.first_seed, "on_error": "raise"}
+        return (await find_charts_on_trio(scenario, start.params, options)).charts
 
     @contextlib.asynccontextmanager
     async def accompany(world: World) -> AsyncIterator[None]:

@@ -62,6 +62,11 @@ class Keeper:
         if self.driver is None:
             self._releasing.deadline = trio.current_time() + _LAST_COMMIT_SECONDS
 
+    def withdraw_if_ended(self) -> None:
+        """Whoever hears of a crash may ask for the world again before this task has heard of it."""
+        if self.driver is not None and (self.driver.engine.errors or self.driver.engine.closing):
+            self._withdraw()
+
     async def close(self) -> Exception | None:
         self._stay.cancel()
         await self._attempt_over.wait()

@@ -133,6 +133,7 @@ class Worlds(Mapping[str, World]):
                 await keeper.steady.wait()
                 if keeper.opening_error is not None:
                     raise keeper.opening_error
+                keeper.withdraw_if_ended()
                 if keeper.world is not None:
                     yield keeper.world
                     return

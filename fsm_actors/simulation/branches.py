@@ -16,9 +16,10 @@ from typing import Any
 
 from ..errors import ScenarioError
 from ..storage.digest import hash_part
+from ..storage.files import to_json
 from ..world.driver import Driver
 from .scenarios import Scenario, Values, options_of, parameters_of
-from .starting import Origin, found_in, plan_start, scratch_world
+from .starting import Found, Origin, found_in, plan_start, scratch_world
 
 logger = logging.getLogger("fsm_actors")
 
@@ -30,9 +31,15 @@ def origin_in(driver: Driver, scenario: Scenario, params: Values, options: Value
         except TypeError as error:
             error.add_note("run and sweep start from a Simulation's save. Its fork() needs none.")
             raise
-        packed = Origin.of_file(path).packed
+        packed, text = Origin.of_file(path).packed, path.read_text("utf-8")
     reloaded = list(driver.engine.successors)
-    return Origin("the Simulation", packed, params, options, found_in(driver, scenario), reloaded)
+    # Subclasses lead far, even to other programs' objects, and workers need only what is named.
+    found = found_in(driver, scenario)
+    named = Found(
+        [chart for chart in found.charts if chart.name in reloaded or to_json(chart.name) in text],
+        [cls for cls in found.classes if f":{to_json(cls.__qualname__)[1:]}" in text],
+    )
+    return Origin("the Simulation", packed, params, options, named, reloaded)
 
 
 def only_taking(params: Values) -> Scenario:

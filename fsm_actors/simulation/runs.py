@@ -280,11 +280,16 @@ class Run:
             if one.resolve() == other.resolve():
                 raise ValueError(f"{one} is given for two outputs. Choose a file for each.")
 
+    def origin(self) -> Origin | None:
+        """What it carries on from. A file is read once, as the run may save over it."""
+        if self.resume is not None and not isinstance(self.resume, Origin):
+            self.resume = Origin.of_file(self.resume)
+        return self.resume
+
     async def _prepare(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The parameters, and the arguments of `open_world`."""
         given = {"seed": self.seed, "actors_per_task": self.actors_per_task}
-        if (origin := self.resume) is not None and not isinstance(origin, Origin):
-            origin = Origin.of_file(origin)
+        origin = self.origin()
         start = plan_start(self.scenario, self.params, origin, given)
         if origin is None:
             return start.params, start.options

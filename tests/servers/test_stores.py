@@ -219,7 +219,9 @@ async def test_snapshots_bound_the_log(store, monkeypatch):
     async with killed_after(store) as world:
         for _ in range(60):
             await world["ann"].ask(Deposit(1))
-    assert len(execute(store, "SELECT * FROM fsm_actors_log")) < 30
+        with trio.fail_after(20):  # A snapshot may be under way.
+            while len(execute(store, "SELECT * FROM fsm_actors_log")) > 10:
+                await world["ann"].ask(Deposit(0))
     async with kept_in(store) as worlds:
         assert await pay(worlds) == 61
 

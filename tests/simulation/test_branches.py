@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas
@@ -11,7 +12,7 @@ import trio
 import virus
 from support import Body, chart_of
 
-from fsm_actors import RESUME, Chart, open_world
+from fsm_actors import RESUME, Chart, State, open_world
 from fsm_actors.maps import Grid
 from fsm_actors.simulation import Scenario, ScenarioError, Simulation, replay, run, sweep
 
@@ -166,3 +167,19 @@ def test_mistakes():
         run(warm, resume="s.json")
     with pytest.raises(TypeError, match="needs none"):
         run(warmed(lambda world: world.spawn(chart_of("a"), Body(log=[print]))))
+
+
+def test_an_unrelated_subclass_is_not_sent_to_workers(threads):
+    lock = threading.Lock()
+
+    class Base(State):
+        pass
+
+    class Unrelated(Base):
+        def enter(self, me):
+            assert not lock.locked()
+
+    chart = Chart("plain")
+    chart.add_state("a", Base)
+    warm = warmed(Scenario(lambda world: world.spawn(chart)))
+    assert sweep(warm, seeds=1, ticks=1, executor=threads).rows[0]["error"] is None

@@ -76,7 +76,9 @@ async def meddle(worlds, name, cast, rng, tally):
     while True:
         ref = rng.choice(world.actors() or [None])
         act = rng.choice(["send", "ask", "set", "move", "spawn", "sleep"] * 5 + RARE)
-        match act if ref and (act != "spawn" or world.count() < 12) else "sleep" if ref else "spawn":
+        match (
+            act if ref and (act != "spawn" or world.count() < 12) else "sleep" if ref else "spawn"
+        ):
             case "send":
                 await ref.send(cast.event(ref, rng))
             case "ask":
@@ -164,5 +166,4 @@ async def test_a_recovery_has_the_digest_of_the_last_commit(seeds, tally, tmp_pa
                         with contextlib.closing(sqlite3.connect(store)) as database, database:
                             database.execute("DELETE FROM fsm_actors_leases")
                         nursery.cancel_scope.cancel()
-    print(tally)
     assert tally["replayed"] > 5, tally

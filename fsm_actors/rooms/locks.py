@@ -23,7 +23,8 @@ def try_lock(folder: Path, name: str) -> Unlock | None:
 
 def _lock_byte(folder: Path, key: str) -> Unlock | None:
     """Linux can lock one byte of the folder itself, which leaves no file behind."""
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        raise NotImplementedError
     import fcntl
 
     def control(command: int, kind: int) -> int:

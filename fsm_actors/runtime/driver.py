@@ -200,7 +200,8 @@ class TrioDriver(Driver):
                     await Slicer().collect_at_rest(self, write())
                 else:
                     text = await Slicer().save_text(self)
-                    await in_thread(lambda: write_text(path, text))
+                    # In one piece: after each write, a thread waits for a busy loop to let it run.
+                    await in_thread(lambda: write_text(path, ["".join(text)]))
 
     # The clock.
 

@@ -289,23 +289,24 @@ def _between(
     shared: _Shared,
 ) -> Changes:
     changes = Changes(tick, {}, {}, [], {})
+    before, views = old.views.get, new.views
     # In order of id, as that of the spatial index depends on actors that are out of sight.
-    for actor in sorted(new.views, key=_ID):
-        was, view = old.views.get(actor), new.views[actor]
-        if was is not view:
-            if (key := (id(was), id(view))) not in shared:
-                fields = _whole(view) if was is None else _difference(was, view)
-                shared[key] = str(actor.id), fields, was  # kept, so that no other gets its identity
-            who, fields, _ = shared[key]
-            if fields:
-                (changes.added if was is None else changes.changed)[who] = fields
-        if was is not None and actor.id in played:
-            changes.played[str(actor.id)] = played[actor.id]
+    for actor in sorted([a for a, view in views.items() if before(a) is not view], key=_ID):
+        was, view = before(actor), views[actor]
+        if (known := shared.get(key := (id(was), id(view)))) is None:
+            fields = _whole(view) if was is None else _difference(was, view)
+            # `was` is kept, so that no other view gets its identity.
+            known = shared[key] = str(actor.id), fields, was
+        if known[1]:
+            (changes.added if was is None else changes.changed)[known[0]] = known[1]
+    if played:
+        for who in sorted([a.id for a in views if a.id in played and a in old.views]):
+            changes.played[str(who)] = played[who]
     if new.views and new.private != old.private:
-        who, before = str(perception.viewer.id), old.private
+        own, earlier = str(perception.viewer.id), old.private
         into = changes.changed if old.views else changes.added
-        news = {name: now for name, now in new.private.items() if before.get(name, ...) != now}
-        into[who] = into.get(who, {}) | news
+        news = {name: now for name, now in new.private.items() if earlier.get(name, ...) != now}
+        into[own] = into.get(own, {}) | news
     for actor in sorted(old.views.keys() - new.views.keys(), key=_ID):
         changes.removed.append(str(actor.id))
         leaver = cast("Actor", actor)

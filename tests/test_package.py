@@ -6,13 +6,16 @@ import sys
 from pathlib import Path
 
 import grimp
-from importlinter.cli import lint_imports
 
 ROOT = Path(__file__).parent.parent
 
 
 def test_imports_point_down():
-    assert lint_imports(str(ROOT / "pyproject.toml"), no_cache=True) == 0
+    # In a process of its own, as it turns off every logger.
+    check = (
+        "from importlinter.cli import lint_imports; raise SystemExit(lint_imports(no_cache=True))"
+    )
+    subprocess.run([sys.executable, "-c", check], cwd=ROOT, check=True)
 
 
 def test_no_ring_of_imports_has_more_than_four_modules():

@@ -9,7 +9,7 @@ import attrs
 
 from ..errors import ChartError, label, suggest
 from .declarations import RESUME, Definition, Marker, RowDeclaration, StateDeclaration
-from .events import Finished, Key, covers, matches
+from .events import Finished, Key, covers, matches, topic_of
 from .keys import KeyMap
 from .plan import Choice, Node, Plan, Row, why_not_together
 
@@ -90,6 +90,7 @@ class _Compiler:
             if state.parent is not None and state.parent not in states:
                 self.unknown(state.parent, "parent", state.place)
         self.add_children(self.root, children)
+        self.root.end = len(self.nodes)
         if self.problems:
             return
         for key, state in states.items():
@@ -121,6 +122,7 @@ class _Compiler:
             self.by_key[state.key] = node
             (parent.histories if state.history else parent.children).append(node)
             self.add_children(node, children)
+            node.end = len(self.nodes)
 
     def check_public(self) -> None:
         cls = self.chart.data_class
@@ -135,7 +137,7 @@ class _Compiler:
 
     def check_shape(self, node: Node, place: str) -> None:
         parent = node.ancestors[0]
-        if node.below and (node.final or node.history):
+        if (node.children or node.histories) and (node.final or node.history):
             kind = "final" if node.final else "history"
             self.problem(place, f"a {kind} state cannot have children. Give them another parent.")
         if node.parallel and not node.children:
@@ -154,7 +156,7 @@ class _Compiler:
         else:
             node.initial = tuple(scope.children if scope.parallel else scope.children[:1])
         for target in node.initial:
-            if not target.bit & scope.below:
+            if not scope.contains(target):
                 self.problem(
                     place,
                     f"the initial state {label(target.key)} is not inside {label(scope.key)}. "
@@ -224,6 +226,10 @@ class _Compiler:
                 place=row.place,
             )
             source.rows.append(compiled)
+            for topic in set(map(topic_of, row.on)):
+                source.listeners.setdefault(topic, []).append(compiled)
+            if not row.on:
+                source.eventless.append(compiled)
             if row.after is not None:
                 source.timers.append(compiled)
             if is_clocked:

@@ -2,27 +2,30 @@
 
 Rows are listed children first, then their parent, and `ANY` last, each state's in the order
 added. Each comes with the leaves it would serve, so that a search can tell when an inner row has
-already spoken for all of them.
+already spoken for all of them. Those are an int, with a bit for each place in `nodes`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+import bisect
+import operator
+from collections.abc import Hashable, Iterable, Iterator
 from enum import Enum
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import attrs
 
-from .events import Descriptor, Finished, Signal, matches
+from .events import Descriptor, Finished, Key, Signal, matches, topics_of
 from .keys import same_key
 
 if TYPE_CHECKING:
-    from .events import Key
     from .plan import Node, Plan, Row
-    from .routes import Route
 
-# Regions multiply configurations, and outsiders choose event names, so caches need a bound.
+# Outsiders choose event names, and regions multiply routes, so caches need a bound.
 _CACHE_SIZE = 4096
+
+_index = operator.attrgetter("index")
+_number = operator.attrgetter("number")
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
@@ -49,7 +52,8 @@ class Dispatch:
 
 class Configuration:
     __slots__ = (
-        "_candidates",
+        "_postponing",
+        "_served",
         "active",
         "clocked",
         "dispatches",
@@ -64,7 +68,6 @@ class Configuration:
         "mask",
         "nodes",
         "polled",
-        "routes",
         "state",
         "staying_timers",
         "timed",
@@ -73,39 +76,52 @@ class Configuration:
 
     def __init__(self, plan: Plan, mask: int) -> None:
         self.mask = mask
-        self.nodes = _nodes_in(plan, mask)
-        self.leaves = tuple(node for node in self.nodes[1:] if not node.children)
-        self.active: tuple[Key, ...] = tuple(node.key for node in self.nodes[1:])
-        self.state: Key | None = self.leaves[0].key if self.leaves else None
-        self.first_leaf = self.leaves[0].index if self.leaves else 0
+        nodes: list[Node] = []
+        leaves: list[Node] = []
+        self._served: dict[Node, int] = {}  # for those with rows, children first
+        if mask > 1:
+            _collect(plan.nodes[0], mask, nodes, leaves, self._served)
+        self.nodes = tuple(nodes or plan.nodes[:1])
+        self.leaves = tuple(leaves)
+        self.active: tuple[Key, ...] = tuple([node.key for node in nodes[1:]])
+        self.state: Key | None = leaves[0].key if leaves else None
+        self.first_leaf = leaves[0].index if leaves else 0
         self.dispatches: dict[object, Dispatch] = {}
-        self.routes: dict[Hashable, Route] = {}
+        self._postponing: list[Node] | None = None
 
-        leaf_mask = sum(leaf.bit for leaf in self.leaves)
-        children_first = sorted(
-            self.nodes, key=lambda node: ((node.bit | node.below).bit_length(), -node.index)
-        )
-        self._candidates = tuple(
-            (row, self.owner_of(row), _served(row, leaf_mask))
-            for node in (children_first if self.leaves else ())
-            for row in node.rows
-            if not (row.wildcard and row.scope and _has_ended(node, mask))
-        )
-        self.immediate = self._where(lambda row: row.immediate)
-        self.staying_timers = self._where(lambda row: _is_polled(row) and _only_rings(row))
-        self.polled = self._where(lambda row: _is_polled(row) and not _only_rings(row))
-        self.timed = tuple(row for row, _, _ in self.polled + self.staying_timers)
+        immediate, clocked, staying, polled, late = [], [], [], [], []
+        has_rivals = False
+        for node, served in self._served.items():
+            has_timer = False
+            for row in node.eventless:
+                if row.wildcard and self._is_off(row):
+                    continue
+                candidate = row, self.owner_of(row) if row.wildcard else node.index, served
+                if row.immediate:
+                    immediate.append(candidate)
+                elif row.clock is not None:
+                    clocked.append(candidate)
+                elif not row.plain_timer:
+                    polled.append(candidate)
+                elif row.choices:
+                    polled.append(candidate)
+                    has_rivals, has_timer = has_rivals or has_timer, True
+                else:
+                    staying.append(candidate)
+            if node.children and node.holds_chart and (node.timers or node.clocks):
+                late.append(node)
+        self.immediate: tuple[Candidate, ...] = tuple(immediate)
+        self.staying_timers: tuple[Candidate, ...] = tuple(staying)
+        self.polled: tuple[Candidate, ...] = tuple(polled)
+        self.clocked: tuple[Candidate, ...] = tuple(clocked)
+        self.timed = tuple([row for row, _, _ in polled + staying])
         self.eventless = self.immediate + self.staying_timers + self.polled  # in the order tried
-        self.gated_immediate = tuple(row for row, _, _ in self.immediate if row.gated)
-        self.clocked = self._where(lambda row: row.clock is not None)
-        self.varying = tuple(row for row, _, _ in self.clocked if callable(row.rate))
-        self.eager = bool(self.immediate or self.varying)  # It looks again after each event.
+        self.gated_immediate = tuple([row for row, _, _ in immediate if row.gated])
+        self.varying = tuple([row for row, _, _ in clocked if callable(row.rate)])
+        self.eager = bool(immediate or self.varying)  # It looks again after each event.
         # A chart's own timers start once its first states have been entered.
-        self.late_timers = tuple(
-            node for node in children_first if node.holds_chart and (node.timers or node.clocks)
-        )
-        timed_states = [row.source for row, _, _ in self.polled if row.plain_timer]
-        self.has_rival_timers = len(set(timed_states)) < len(timed_states)
+        self.late_timers = tuple(late)
+        self.has_rival_timers = has_rivals
 
     def __reduce__(self) -> tuple[Any, ...]:
         plan = self.nodes[0].plan
@@ -115,10 +131,24 @@ class Configuration:
         """The index of the state that `me` stands for in that row: for `ANY`, the first leaf."""
         if not row.wildcard:
             return row.source.index
-        return next(leaf.index for leaf in self.leaves if leaf.bit & row.source.below)
+        if row.scope is None:
+            return self.first_leaf
+        return self.leaves[bisect.bisect(self.leaves, row.source.index, key=_index)].index
 
-    def _where(self, wanted: Callable[[Row], bool]) -> tuple[Candidate, ...]:
-        return tuple(candidate for candidate in self._candidates if wanted(candidate[0]))
+    def inside(self, node: Node) -> tuple[Node, ...]:
+        """Its active descendants, in document order."""
+        start = bisect.bisect_right(self.nodes, node.index, key=_index)
+        return self.nodes[start : bisect.bisect_left(self.nodes, node.end, start, key=_index)]
+
+    def has(self, node: Node) -> bool:
+        return self.nodes[self._place(node)] is node
+
+    def _place(self, node: Node) -> int:
+        return bisect.bisect(self.nodes, node.index, key=_index) - 1
+
+    def _is_off(self, wildcard: Row) -> bool:
+        """An included chart's are, once it has reached a final state."""
+        return wildcard.scope is not None and self.nodes[self._place(wildcard.source) + 1].final
 
     def dispatch(self, event: object) -> Dispatch:
         cls = type(event)
@@ -128,25 +158,48 @@ class Configuration:
         return self.dispatches.get(kind) or remember(self.dispatches, kind, self._plan_for(event))
 
     def _plan_for(self, event: object) -> Dispatch:
-        holders = [node for node in self.nodes if matches(node.postpone, event)]
-        held_back = 0
-        for node in holders:
-            held_back |= node.line
+        if self._postponing is None:
+            self._postponing = [node for node in self.nodes if node.postpone]
+        holders = [node for node in self._postponing if matches(node.postpone, event)]
+        held_back = {node for holder in holders for node in (holder, *holder.ancestors)}
+        reactions, rows = [], []
+        for row in self._rows_for(event):
+            if row.wildcard and not row.choices:
+                reactions.append(self._candidate(row))
+            elif row.source not in held_back:
+                rows.append(self._candidate(row))
+        return Dispatch(tuple(reactions), tuple(rows), holders[-1] if holders else None)
 
-        def wants(row: Row) -> bool:
-            if isinstance(event, Finished) and row.source.parent:
-                seen = row.source.below if row.wildcard else row.source.bit
-                if not any(n.bit & seen and same_key(n.key, event.state) for n in self.nodes):
-                    return False
-            return matches(row.on, event)
+    def _rows_for(self, event: object) -> Iterator[Row]:
+        topics, finished = topics_of(event), None
+        sources: Iterable[Node] = self._served
+        if isinstance(event, Finished):
+            finished = self._named(event.state)
+            around = {self.nodes[0], *finished, *(a for n in finished for a in n.ancestors)}
+            sources = sorted(
+                filter(self._served.__contains__, around), key=lambda node: (node.end, -node.index)
+            )
+        for node in sources:
+            filed = {row for topic in topics for row in node.listeners.get(topic, ())}
+            for row in sorted(filed, key=_number):
+                if finished is not None and node.parent and not _sees(row, finished):
+                    continue
+                if matches(row.on, event) and not (row.wildcard and self._is_off(row)):
+                    yield row
 
-        return Dispatch(
-            reactions=self._where(lambda row: _is_reaction(row) and wants(row)),
-            rows=self._where(
-                lambda row: not _is_reaction(row) and not row.source.bit & held_back and wants(row)
-            ),
-            holder=holders[-1] if holders else None,
-        )
+    def _named(self, key: object) -> list[Node]:
+        """The active states with that key. A bare value may equal the members of several enums."""
+        node = self.nodes[0].plan.by_key.get(key) if isinstance(key, Key) else None
+        if node is not None:
+            return [node] if self.has(node) else []
+        return [node for node in self.nodes if same_key(node.key, key)]
+
+    def _candidate(self, row: Row) -> Candidate:
+        source, served = row.source, self._served[row.source]
+        if isinstance(row.on[0], Descriptor):
+            # It speaks for the state's ancestors, so any one inner row speaks for the whole state.
+            served = sum(1 << self._place(node) for node in (source, *source.ancestors))
+        return row, self.owner_of(row), served
 
 
 def kind_of(event: object) -> Hashable:
@@ -159,33 +212,25 @@ def kind_of(event: object) -> Hashable:
     return (cls, event) if isinstance(event, str | Enum) else cls
 
 
-def _has_ended(included: Node, mask: int) -> bool:
-    return any(child.final and child.bit & mask for child in included.children)
+def _collect(
+    node: Node, mask: int, nodes: list[Node], leaves: list[Node], served: dict[Node, int]
+) -> int:
+    """Add `node`, and all that is active inside it. Returns the leaves among those."""
+    nodes.append(node)
+    if not node.children:
+        leaves.append(node)
+        under = 1 << len(nodes) - 1
+    elif node.parallel:
+        under = 0
+        for region in node.children:
+            under |= _collect(region, mask, nodes, leaves, served)
+    else:
+        child = node.children[(mask >> node.shift & node.digits) - 1]
+        under = _collect(child, mask, nodes, leaves, served)
+    if node.rows:
+        served[node] = under
+    return under
 
 
-def _nodes_in(plan: Plan, mask: int) -> tuple[Node, ...]:
-    nodes = []
-    while mask:
-        lowest = mask & -mask
-        nodes.append(plan.nodes[lowest.bit_length() - 1])
-        mask ^= lowest
-    return tuple(nodes)
-
-
-def _served(row: Row, leaf_mask: int) -> int:
-    if row.on and isinstance(row.on[0], Descriptor):
-        # A state's line is part of each descendant's, so any one inner row speaks for all of it.
-        return row.source.line
-    return (row.source.bit | row.source.below) & leaf_mask
-
-
-def _is_polled(row: Row) -> bool:
-    return not row.on and not row.immediate and row.clock is None
-
-
-def _only_rings(row: Row) -> bool:
-    return row.plain_timer and not row.choices
-
-
-def _is_reaction(row: Row) -> bool:
-    return row.wildcard and not row.choices
+def _sees(row: Row, finished: list[Node]) -> bool:
+    return any(map(row.source.contains, finished)) if row.wildcard else row.source in finished

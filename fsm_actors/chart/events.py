@@ -14,6 +14,8 @@ Key: TypeAlias = str | Enum
 Pattern: TypeAlias = type | str | Enum
 StopReason: TypeAlias = Literal["finished", "stopped", "crashed", "closed", "moved"]
 
+_TOPIC_PARTS = 8
+
 
 @attrs.frozen
 class Damage:
@@ -145,6 +147,27 @@ def matches(patterns: tuple[Pattern, ...], event: object) -> bool:
     return any(_matches(pattern, event) for pattern in patterns)
 
 
+def topic_of(pattern: Pattern) -> str:
+    """Rows are filed under this. It is among the `topics_of` every event that it matches."""
+    if isinstance(pattern, type):
+        is_ordinary = type(pattern).__instancecheck__ is type.__instancecheck__
+        return _topics(pattern.__name__)[-1] if is_ordinary else "*"
+    if isinstance(pattern, Enum):
+        return _topics(_own_names(pattern)[0])[-1]
+    return "*" if pattern == ".*" else _topics(_stem(pattern))[-1]
+
+
+def topics_of(event: object) -> set[str]:
+    names = [*_own_names(event), *_class_names(type(event))]
+    return {"*", "object", *(topic for name in names for topic in _topics(name))}
+
+
+def _topics(name: str) -> list[str]:
+    """For "a.b", these are "a" and "a.b". A name with very many dots gives only the first few."""
+    parts = name.split(".", _TOPIC_PARTS)[:_TOPIC_PARTS]
+    return [".".join(parts[: count + 1]) for count in range(len(parts))]
+
+
 def covers(outer: Pattern, inner: Pattern) -> bool:
     """Whether `outer` is sure to match every event that `inner` matches."""
     if isinstance(inner, Enum):
@@ -165,12 +188,16 @@ def _matches(pattern: Pattern, event: object) -> bool:
         return event is pattern or (
             type(event) is str and isinstance(pattern, str) and event == pattern
         )
+    return _has_prefix(pattern, _own_names(event) or _class_names(type(event)))
+
+
+def _own_names(event: object) -> list[str]:
     names = [str.__str__(event)] if isinstance(event, str) else []
     if isinstance(event, Enum):
         names.append(str(event.name))
     elif isinstance(event, Signal):
         names.append(event.name)
-    return _has_prefix(pattern, names or _class_names(type(event)))
+    return names
 
 
 def _class_names(cls: type) -> list[str]:
@@ -181,8 +208,12 @@ def _is_exact(pattern: str) -> bool:
     return isinstance(pattern, Descriptor) and pattern.exact
 
 
+def _stem(pattern: str) -> str:
+    return pattern.removesuffix(".*").removesuffix(".")
+
+
 def _has_prefix(pattern: str, names: list[str]) -> bool:
     if _is_exact(pattern):
         return pattern in names
-    prefix = pattern.removesuffix(".*").removesuffix(".")
+    prefix = _stem(pattern)
     return pattern in ("*", ".*") or any(f"{name}.".startswith(f"{prefix}.") for name in names)

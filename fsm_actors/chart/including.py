@@ -25,7 +25,10 @@ def include(
     parent: Key | None,
     exits: Mapping[Any, Any],
 ) -> Definition:
-    """`host` with `other` as its state `at`. Neither is changed."""
+    """`host` with `other` as its state `at`. It takes over the host's states and rows.
+
+    After an error, nothing has changed.
+    """
 
     def inside(keys: Any) -> Any:
         return keys if isinstance(keys, Marker) else tuple(prefixed(at, key) for key in keys)
@@ -67,18 +70,18 @@ def include(
         RowDeclaration(place=place, source=prefixed(at, final), to=to, immediate=True, is_exit=True)
         for final, to in _checked_exits(other, exits).items()
     ]
-    merged = KeyMap(host.states.items())
+    added: KeyMap[StateDeclaration] = KeyMap()
     for state in states:
-        if state.key in merged:
+        if first := host.states.get(state.key) or added.get(state.key):
             raise ChartError(
-                f"duplicate key {label(state.key)}; there is already a {merged[state.key].place}. "
+                f"duplicate key {label(state.key)}; there is already a {first.place}. "
                 "`include` adds the state itself, so give it a key that is free."
             )
-        merged[state.key] = state
+        added[state.key] = state
+    host.states.update(added)
+    host.rows.extend(rows)
     return attrs.evolve(
         host,
-        states=merged,
-        rows=host.rows + rows,
         public=tuple(dict.fromkeys(host.public + other.public)),
         max_postponed=max(host.max_postponed, other.max_postponed),
     )

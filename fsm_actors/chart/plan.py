@@ -1,7 +1,7 @@
 """A compiled chart. It is worked out once and shared by all the chart's machines.
 
-A set of states is an int with one bit for each, numbered in document order: a parent before its
-children, and siblings in the order added.
+States are numbered in document order: a parent before its children, and siblings in the order
+added. So the descendants of a state are a range of numbers.
 """
 
 from __future__ import annotations
@@ -10,19 +10,27 @@ import itertools
 import operator
 import warnings
 import weakref
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from ..errors import ChartError, label, suggest
-from .configuration import Configuration, remember
+from .configuration import Configuration
 from .declarations import as_keys
 from .keys import KeyMap
+from .masks import allot_bits
 
 if TYPE_CHECKING:
     from .declarations import Animation, Delay, Weight
     from .events import Key, Pattern
+    from .routes import Route
+
+# Regions multiply configurations, so a plan keeps only so many. There is room for some thousands
+# of small ones, and for one more for each state. The unit is what one active state takes up.
+_ROOM = 2**19
+_ROOM_PER_STATE = 256
+_EMPTY_CONFIGURATION = 120
 
 
 @attrs.define(eq=False, repr=False)
@@ -44,25 +52,36 @@ class Node:
     rows: list[Row] = attrs.Factory(list)
     timers: list[Row] = attrs.Factory(list)  # its rows with `after`
     clocks: list[Row] = attrs.Factory(list)  # and those with `rate` or `every`
+    eventless: list[Row] = attrs.Factory(list)  # those with no `on`
+    listeners: dict[str, list[Row]] = attrs.Factory(dict)  # and the others, by `topic_of` that
     includes: str | None = None  # the name of the chart that is nested as this state
     members: KeyMap[Node] = attrs.Factory(KeyMap)  # of that chart, by their keys in it
     aliases: dict[Node, Key] = attrs.Factory(dict)  # its key in each included chart that it is of
     scope: Node | None = None  # the state that its own chart was included as
-    bit: int = attrs.field(init=False)
     ancestors: tuple[Node, ...] = attrs.field(init=False)  # inner first
-    line: int = attrs.field(init=False)  # itself and its ancestors
-    below: int = 0  # its descendants
+    end: int = 0  # the index that follows those of its descendants
     plan: Plan = attrs.field(init=False)
+    routes: dict[Hashable, Route] = attrs.Factory(dict)  # of transitions from it
+
+    # In a mask.
+    code: int = 0  # what says that it is its parent's active child
+    inner_bits: int = 0  # all that say what is active inside it
+    shift: int = 0  # the number of its active child is `mask >> shift & digits`
+    digits: int = 0
 
     def __attrs_post_init__(self) -> None:
-        self.bit = 1 << self.index
         self.ancestors = (self.parent, *self.parent.ancestors) if self.parent else ()
-        self.line = self.bit | (self.parent.line if self.parent else 0)
-        for ancestor in self.ancestors:
-            ancestor.below |= self.bit
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Plan.node, (self.plan, self.index)
+
+    def contains(self, other: Node) -> bool:
+        """Whether that is one of its descendants."""
+        return self.index < other.index < self.end
+
+    def covers(self, other: Node) -> bool:
+        """Whether that is itself, or one of its descendants."""
+        return self.index <= other.index < self.end
 
     @property
     def holds_chart(self) -> bool:
@@ -127,8 +146,10 @@ class Plan:
     max_postponed: float
     _quick: dict[Key, Node] = attrs.field(init=False)  # right unless two keys are merely equal
     _configurations: dict[int, Configuration] = attrs.field(factory=dict, init=False)
+    _room: int = attrs.field(default=0, init=False)  # that is left for them
 
     def __attrs_post_init__(self) -> None:
+        allot_bits(self.nodes[0])
         for node in self.nodes:
             node.plan = self
         self._quick = dict(self.by_key)
@@ -146,9 +167,15 @@ class Plan:
         return self.nodes[index]
 
     def configuration(self, mask: int) -> Configuration:
-        return self._configurations.get(mask) or remember(
-            self._configurations, mask, Configuration(self, mask)
-        )
+        return self._configurations.get(mask) or self._add_configuration(mask)
+
+    def _add_configuration(self, mask: int) -> Configuration:
+        if self._room <= 0:
+            self._configurations.clear()
+            self._room = _ROOM + _ROOM_PER_STATE * len(self.nodes)
+        config = self._configurations[mask] = Configuration(self, mask)
+        self._room -= _EMPTY_CONFIGURATION + len(config.nodes)
+        return config
 
     def find(self, key: Key) -> Node:
         try:
@@ -211,17 +238,35 @@ class Plan:
         return data
 
 
-def why_not_together(nodes: Iterable[Node]) -> str | None:
-    for first, second in itertools.combinations(nodes, 2):
-        # A history state can stand for anything inside its parent.
-        one, other = (n.ancestors[0] if n.history else n for n in (first, second))
-        meeting = next(node for node in (one, *one.ancestors) if node.bit & other.line)
-        if meeting in (one, other) or not meeting.parallel:
-            return (
-                f"{label(first.key)} and {label(second.key)} cannot be entered together. "
-                "Name states in different regions of a parallel state."
-            )
-    return None
+def why_not_together(nodes: Sequence[Node]) -> str | None:
+    if len(nodes) < 2:
+        return None
+    # If any two clash, then so do two that are next to each other in document order.
+    in_order = sorted(nodes, key=lambda node: _extent(node).index)
+    if not any(itertools.starmap(_clash, itertools.pairwise(in_order))):
+        return None
+    first, second = next(pair for pair in itertools.combinations(nodes, 2) if _clash(*pair))
+    return (
+        f"{label(first.key)} and {label(second.key)} cannot be entered together. "
+        "Name states in different regions of a parallel state."
+    )
+
+
+def _clash(first: Node, second: Node) -> bool:
+    one, other = _extent(first), _extent(second)
+    meeting = next(node for node in (one, *one.ancestors) if node.covers(other))
+    return meeting in (one, other) or not meeting.parallel
+
+
+def _extent(node: Node) -> Node:
+    """A history state can stand for anything inside its parent."""
+    return node.ancestors[0] if node.history else node
+
+
+def innermost(nodes: Sequence[Node]) -> tuple[Node, ...]:
+    """Those that contain none of the others."""
+    outer = {ancestor for node in nodes for ancestor in node.ancestors}
+    return tuple(node for node in nodes if node not in outer)
 
 
 plans_in_use: weakref.WeakSet[Plan] = weakref.WeakSet()

@@ -46,33 +46,35 @@ def resolve(targets: tuple[Node, ...], history: History | None) -> tuple[Node, .
 
 
 def record_history(config: Configuration, domain: Node, history: History) -> None:
-    for node in config.nodes:
-        if node.histories and node.bit & domain.below:
-            for memory in node.histories:
-                kept = config.leaves if memory.history == "deep" else node.children
-                history[memory] = tuple(n for n in kept if n.bit & config.mask & node.below)
+    for node in config.inside(domain):
+        for memory in node.histories:
+            if memory.history == "deep":
+                history[memory] = tuple([n for n in config.inside(node) if not n.children])
+            else:
+                history[memory] = tuple([n for n in config.inside(node) if n.parent is node])
 
 
 def row_domain(row: Row, targets: tuple[Node, ...]) -> Node:
     """The innermost state that a row leaves active. All that is active inside it is exited."""
-    source, reenter, wanted = row.source, row.reenter, sum(target.bit for target in targets)
-    if row.wildcard or (not reenter and not wanted & ~source.below):
+    source, reenter = row.source, row.reenter
+    if row.wildcard or (not reenter and all(map(source.contains, targets))):
         return source
-    if reenter is False and len(targets) == 1 and wanted & source.line:
+    if reenter is False and len(targets) == 1 and targets[0].covers(source):
         return targets[0]
-    return _around(source, wanted, ~0)
+    return _around(source, targets, None)
 
 
 def request_domain(config: Configuration, targets: tuple[Node, ...]) -> Node:
     """The domain of a `change_state`, which has no source and so disturbs as little as it can."""
-    return _around(targets[0], sum(target.bit for target in targets), config.mask)
+    return _around(targets[0], targets, config)
 
 
-def _around(node: Node, wanted: int, allowed: int) -> Node:
-    for ancestor in node.ancestors:
-        if not ancestor.parallel and ancestor.bit & allowed and not wanted & ~ancestor.below:
-            break
-    return ancestor
+def _around(node: Node, targets: tuple[Node, ...], among: Configuration | None) -> Node:
+    for ancestor in node.ancestors[:-1]:
+        fits = not ancestor.parallel and all(map(ancestor.contains, targets))
+        if fits and (among is None or among.has(ancestor)):
+            return ancestor
+    return node.ancestors[-1]
 
 
 def find_route(
@@ -82,44 +84,47 @@ def find_route(
     targets: tuple[Node, ...],
     history: History | None,
 ) -> Route:
-    key = (source, domain, targets)
-    if route := config.routes.get(key):
+    exit_mask = config.mask & domain.inner_bits
+    key = (exit_mask, domain, targets)
+    if route := source.routes.get(key):
         return route
 
     enters: list[Node] = []
-    wanted = 0
+    wanted: dict[Node, Node] = {}  # by parent
     cacheable = True
 
     def want(nodes: tuple[Node, ...]) -> None:
-        nonlocal wanted
         for node in nodes:
-            wanted |= node.line
+            while node.parent is not None and wanted.get(node.parent) is not node:
+                wanted[node.parent] = node
+                node = node.parent
 
     def descend(node: Node) -> None:
         nonlocal cacheable
-        if not node.parallel and not wanted & node.below:
+        if not node.children:
+            return
+        if not node.parallel and node not in wanted:
             cacheable = cacheable and not any(default.history for default in node.initial)
             want(resolve(node.initial, history))
-        for child in node.children:
-            if node.parallel or child.bit & wanted:
-                enters.append(child)
-                descend(child)
+        for child in node.children if node.parallel else (wanted[node],):
+            enters.append(child)
+            descend(child)
 
     want(targets)
     descend(domain)
-    exits = tuple(node for node in reversed(config.nodes) if node.bit & domain.below)
-    left = tuple(leaf for leaf in config.leaves if leaf.bit & domain.below)
+    inside = config.inside(domain)
+    left = tuple([node for node in inside if not node.children])
     route = Route(
-        exits=exits,
+        exits=inside[::-1],
         enters=tuple(enters),
-        exit_mask=config.mask & domain.below,
-        enter_mask=sum(node.bit for node in enters),
+        exit_mask=exit_mask,
+        enter_mask=sum(node.code for node in enters),
         left=left,
         source=_leaf_under(source, left).key if left else None,
         target=_leaf_under(targets[0], tuple(node for node in enters if not node.children)),
     )
-    return remember(config.routes, key, route) if cacheable else route
+    return remember(source.routes, key, route) if cacheable else route
 
 
 def _leaf_under(node: Node, leaves: tuple[Node, ...]) -> Node:
-    return next((leaf for leaf in leaves if leaf.line & node.bit), leaves[0])
+    return next(filter(node.covers, leaves), leaves[0])

@@ -258,7 +258,7 @@ class Actor(Resident):
             self.report(Changed, *route.describe(cause))
         if self.waiting:
             for waiter, node in self.waiting.items():
-                if node is not None and node.bit & route.enter_mask:
+                if node in route.enters:
                     waiter.resolve()
 
     def check_data(self) -> None:
@@ -303,7 +303,7 @@ class Actor(Resident):
 
     def has_reached(self, goal: Node | None) -> bool:
         """`goal` is a state, or None for its end."""
-        return self.stopped if goal is None else bool(goal.bit & self.instance.config.mask)
+        return self.stopped if goal is None else self.instance.config.has(goal)
 
     def add_waiter(self, waiter: Waiter, goal: Node | None) -> None:
         self.waiting = self.waiting or {}

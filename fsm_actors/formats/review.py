@@ -37,17 +37,17 @@ def review(chart: Chart[Any]) -> list[str]:
     warnings = []
     for node in itertools.filterfalse(is_in_stand_in, plan.nodes[1:]):
         start = f"{declared.states[node.key].place}: the state {label(node.key)}"
-        if not node.bit & reachable:
-            if node.ancestors[0].bit & reachable and not node.history:
+        if not _bit(node) & reachable:
+            if _bit(node.ancestors[0]) & reachable and not node.history:
                 warnings.append(
                     f"{start} is unreachable: no row leads to it. "
                     "Add one, unless code goes there with change_state."
                 )
-        elif not (node.children or node.history or node.final or node.bit & leavable):
+        elif not (node.children or node.history or node.final or _bit(node) & leavable):
             warnings.append(
                 f"{start} is a dead end: no row leads out of it. Add one, or make it final."
             )
-        elif _ends_an_included_chart(node) and not node.bit & leavable:
+        elif _ends_an_included_chart(node) and not _bit(node) & leavable:
             warnings.append(
                 f"{start} is a dead end: it ends the chart that {label(node.ancestors[0].key)} "
                 "includes, and no row leads on. Name it in `exits`."
@@ -87,12 +87,12 @@ def _unpaired(plan: Plan, rows: list[Row]) -> tuple[list[Row], dict[Row, None]]:
     """The rows that suspend what none resumes, and those that resume what none suspends."""
     suspending = {row: _may_hold(row) for row in rows if row.suspend}
     resuming = {
-        row: row.source.line | row.source.below
+        row: _line(row.source) | _below(row.source)
         for row in rows
         if any(choice.resumes for choice in _possible(row))
     }
     # A chart that is not at hand may resume.
-    in_reach = _union(node.line for node in plan.nodes if is_in_stand_in(node))
+    in_reach = _union(_line(node) for node in plan.nodes if is_in_stand_in(node))
     holders, in_reach = _union(suspending.values()), in_reach | _union(resuming.values())
     return (
         [row for row, states in suspending.items() if not states & in_reach],
@@ -104,10 +104,27 @@ def _may_hold(row: Row) -> int:
     """The states on the way to its targets, one of which keeps what the row sets aside."""
     if not all(choice.targets for choice in row.choices):
         return ~0
-    ways = (c.targets[0].line & row_domain(row, c.targets).below for c in row.choices if c.targets)
+    ways = (
+        _line(c.targets[0]) & _below(row_domain(row, c.targets)) for c in row.choices if c.targets
+    )
     # A history state stands for any of its siblings.
     histories = (t for choice in row.choices for t in choice.targets or () if t.history)
-    return _union(ways) | _union(target.ancestors[0].below for target in histories)
+    return _union(ways) | _union(_below(target.ancestors[0]) for target in histories)
+
+
+# A set of states is an int here, with a bit for each index.
+
+
+def _bit(node: Node) -> int:
+    return 1 << node.index
+
+
+def _below(node: Node) -> int:
+    return (1 << node.end) - (2 << node.index)
+
+
+def _line(node: Node) -> int:
+    return _union(map(_bit, (node, *node.ancestors)))
 
 
 def _union(masks: Iterable[int]) -> int:
@@ -127,21 +144,21 @@ def _reachable(plan: Plan, live: dict[Node, list[Row]]) -> int:
         targets, domain = waiting.pop()
         wanted = 0
         for target in targets:
-            wanted |= target.line
+            wanted |= _line(target)
         for node in {node for target in targets for node in (target, *target.ancestors)}:
-            if not node.bit & reached:
-                reached |= node.bit
+            if not _bit(node) & reached:
+                reached |= _bit(node)
                 waiting += [
                     (choice.targets, row_domain(row, choice.targets))
                     for row in live[node]
                     for choice in _possible(row)
                     if choice.targets
                 ]
-            if node.parallel and node.line & domain.bit:
+            if node.parallel and _line(node) & _bit(domain):
                 skipped = wanted | by_default
-                waiting += [((each,), each) for each in node.children if not each.bit & skipped]
-            if node in targets and not node.bit & by_default:
-                by_default |= node.bit
+                waiting += [((each,), each) for each in node.children if not _bit(each) & skipped]
+            if node in targets and not _bit(node) & by_default:
+                by_default |= _bit(node)
                 waiting.append((node.initial, node.ancestors[0] if node.history else node))
     return reached
 
@@ -151,18 +168,18 @@ def _leavable(plan: Plan, live: dict[Node, list[Row]]) -> int:
     leavable = 0
     for node in plan.nodes:
         if node.behavior is not None and not _is_scripted(node.behavior):
-            leavable |= node.bit | node.below  # Python may call change_state
+            leavable |= _bit(node) | _below(node)  # Python may call change_state
         # An included chart's ANY rows are off in its final states.
-        ends = _union(child.bit for child in node.children if child.final)
+        ends = _union(_bit(child) for child in node.children if child.final)
         for row, choice in [(each, c) for each in live[node] for c in _possible(each)]:
-            left = (node.bit | node.below) & ~(ends if row.wildcard else 0)
+            left = (_bit(node) | _below(node)) & ~(ends if row.wildcard else 0)
             if choice.targets is None:
                 leavable |= left
                 continue
-            wanted = sum(target.bit for target in choice.targets)
+            wanted = sum(_bit(target) for target in choice.targets)
             for ancestor in node.ancestors:
-                if ancestor.parallel and wanted & ~ancestor.below:
-                    left |= ancestor.below  # leaving one region leaves them all
+                if ancestor.parallel and wanted & ~_below(ancestor):
+                    left |= _below(ancestor)  # leaving one region leaves them all
             leavable |= left & ~wanted
     return leavable
 
@@ -247,7 +264,7 @@ def _leaves(row: Row) -> bool:
     """Whether firing is sure to end the visit to its source."""
     if row.wildcard or row.suspend or row.reenter is False or not row.choices:
         return False
-    return all(not t.bit & row.source.below for c in _possible(row) for t in c.targets or ())
+    return all(not _bit(t) & _below(row.source) for c in _possible(row) for t in c.targets or ())
 
 
 def _delay(row: Row) -> tuple[float, float]:

@@ -175,7 +175,7 @@ class Diary:
         caller = frame and frame.f_back and frame.f_back.f_back
         code = caller.f_code if caller and is_users(caller.f_code.co_filename) else None
         node = machine.visit.node
-        rows = (row for row in self._rows if row and row.source.bit & node.line)
+        rows = (row for row in self._rows if row and row.source.covers(node))
         request = Request(machine.hook, node, code, caller.f_lineno if caller else 0)
         self._request = request, next(rows, None) if machine.hook == "do" else None
 

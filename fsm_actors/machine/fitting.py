@@ -115,8 +115,8 @@ def _known(saved: list[str], names: Names) -> tuple[Node, ...]:
 
 def _remember(machine: Instance, memory: Node | None, kept: tuple[Node, ...]) -> None:
     if machine.history is not None and memory is not None and memory.history:
-        inside = memory.ancestors[0].below
-        if kept and all(node.bit & inside and not node.history for node in kept):
+        inside = memory.ancestors[0].contains
+        if kept and all(inside(node) and not node.history for node in kept):
             machine.history[memory] = kept
 
 
@@ -132,7 +132,7 @@ def _addressed(machine: Instance, saved: Saved, within: list[Suspension], names:
 def _suspension(names: Names, saved: Saved, holder: Node, visits: list[Visit]) -> Suspension:
     nodes = [holder, *names.leaves(saved["states"]), *(visit.node for visit in visits)]
     domain = names.node(saved["under"])
-    if not visits or not all(node.bit & domain.below for node in nodes):
+    if not visits or not all(map(domain.contains, nodes)):
         raise ChartError(
             f"In chart {names.plan.name!r}, the states {list(saved['states'])} could not be "
             f"resumed from {label(holder.key)}, now that they are nested differently."

@@ -216,7 +216,8 @@ class Instance(_EveryTick):
         visit.finished = True
         self.raise_event(Finished(visit.node.key), visit)
         parent = visit.node.ancestors[0]
-        regions = (self.visits[child.index] for child in parent.children)
+        # Regions that finish in one step do so in order, so the last is the one to ask first.
+        regions = (self.visits[child.index] for child in reversed(parent.children))
         if (
             visit.held is None
             and parent.parallel

@@ -73,8 +73,8 @@ def attach(machine: Instance, visit: Visit) -> None:
 
 def set_aside(machine: Instance, route: Route, domain: Node, target: Node) -> None:
     """Suspend what `route` would exit. The outermost state that is new will hold it."""
-    is_new = target.line & ~route.exit_mask
-    holder = next((node for node in route.enters if node.bit & is_new), target)
+    new = (node for node in route.enters if node.covers(target) and node not in route.exits)
+    holder = next(new, target)
     visits = [machine.visits[node.index] for node in route.exits]
     if _depth(visits) >= MAX_SUSPENSIONS:
         raise ChartError(

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..chart.configuration import remember
 from ..chart.gist import gist
-from ..chart.plan import why_not_together
+from ..chart.plan import innermost, why_not_together
 from ..chart.routes import find_route
 from ..errors import ChartError, label, suggest
 
@@ -74,8 +74,7 @@ class Names:
     def leaves(self, names: Iterable[str]) -> tuple[Node, ...]:
         """The innermost of states that were active together, if they still can be."""
         nodes = [self.node(name) for name in names]
-        mask = sum(node.bit for node in nodes)
-        leaves = tuple(node for node in nodes if not node.below & mask)
+        leaves = innermost(nodes)
         if why_not_together(leaves) or any(node.history for node in nodes):
             raise ChartError(
                 f"In chart {self.plan.name!r}, the states {[self.of[node] for node in nodes]} "

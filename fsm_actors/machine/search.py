@@ -7,13 +7,16 @@ otherwise the earlier region's. No condition is asked twice in one search.
 
 from __future__ import annotations
 
+import bisect
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import attrs
 
 from ..chart.configuration import remember
+from ..chart.plan import innermost
 from ..chart.routes import resolve, row_domain
 from ..errors import ChartError, check_number, refuse_coroutine
 from .timers import spend_timer
@@ -41,8 +44,11 @@ class Move:
     route: Route | None = None  # set when it fires
 
 
+_first_leaf = operator.attrgetter("first_leaf")
+
+
 def select(machine: Instance, candidates: Sequence[Candidate], event: object) -> list[Move] | None:
-    moves = None
+    moves: list[Move] | None = None
     served = 0
     content = None  # a chart whose ANY row has found it where it should be
     machine.hook = "when"
@@ -74,7 +80,10 @@ def select(machine: Instance, candidates: Sequence[Candidate], event: object) ->
         waiting = leaves & ~served
         move.first_leaf = waiting & -waiting
         served |= leaves
-        moves = [*moves, move] if moves else [move]
+        if moves:
+            moves.append(move)
+        else:
+            moves = [move]
     if moves and len(moves) > 1:
         return _without_conflicts(moves)
     return moves
@@ -124,12 +133,10 @@ def _targets(machine: Instance, row: Row, choice: Choice) -> tuple[Node, ...]:
         return choice.targets
     if choice.resumes:
         suspension = _suspension_for(machine, row)
-        nodes = [visit.node for visit in suspension.visits] if suspension else []
-        mask = sum(node.bit for node in nodes)
-        return tuple(node for node in nodes if not node.below & mask)
+        return innermost([visit.node for visit in suspension.visits]) if suspension else ()
     visit = machine.visits[row.source.ancestors[0].index] if row.is_exit else machine.visit
     # An included chart has no way back out of itself.
-    if row.scope is not None and not all(node.bit & row.scope.below for node in visit.way_back):
+    if row.scope is not None and not all(map(row.scope.contains, visit.way_back)):
         return ()
     return visit.way_back
 
@@ -138,7 +145,7 @@ def _suspension_for(machine: Instance, row: Row) -> Suspension | None:
     """That of the source or its nearest ancestor, or else, and first for ANY, one inside."""
     source = row.source
     around = [source, *source.ancestors]
-    inside = [node for node in reversed(machine.config.nodes) if node.bit & source.below]
+    inside = [*reversed(machine.config.inside(source))]
     for node in inside + around if row.wildcard else around + inside:
         if (suspension := machine.visits[node.index].suspension) is not None:
             return suspension
@@ -165,18 +172,33 @@ def _draw(machine: Instance, row: Row) -> Choice | None:
 
 
 def _without_conflicts(moves: list[Move]) -> list[Move]:
-    kept: list[Move] = []
-    for move in sorted(moves, key=lambda move: move.first_leaf):
-        rivals = [other for other in kept if _reach(move) & _reach(other)]
-        if all(_source_line(move) & _source_line(r) == _source_line(r) for r in rivals):
-            kept = [other for other in kept if other not in rivals]
-            kept.append(move)
-    return kept
+    kept = dict.fromkeys(sorted(moves, key=_first_leaf))
+    # The domains of those that have passed so far. None is inside another, so in document order
+    # both their indexes and their ends ascend.
+    starts: list[int] = []
+    ends: list[int] = []
+    passed: list[Move] = []
+    for move in list(kept):
+        if (domain := move.domain) is None:
+            continue
+        first, last = (
+            bisect.bisect_right(ends, domain.index),
+            bisect.bisect_left(starts, domain.end),
+        )
+        if first < last and not all(_beats(move, passed[rival]) for rival in range(first, last)):
+            del kept[move]
+            continue
+        for rival in passed[first:last]:
+            del kept[rival]
+        starts[first:last], ends[first:last], passed[first:last] = (
+            [domain.index],
+            [domain.end],
+            [move],
+        )
+    return list(kept)
 
 
-def _reach(move: Move) -> int:
-    return move.domain.below if move.domain else 0
-
-
-def _source_line(move: Move) -> int:
-    return move.row.source.line if move.row else 0
+def _beats(move: Move, earlier: Move) -> bool:
+    assert move.row is not None
+    assert earlier.row is not None
+    return earlier.row.source.covers(move.row.source)

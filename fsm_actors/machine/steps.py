@@ -46,8 +46,7 @@ def start(machine: Instance, states: tuple[Node, ...] = ()) -> None:
 def enter_new_states(machine: Instance, nodes: tuple[Node, ...]) -> None:
     """Those that a changed chart has gained among the active ones. They have stand-in visits."""
     leaf = next((node for node in nodes if not node.children), nodes[-1])
-    entered = sum(node.bit for node in nodes)
-    machine.host.moved(Route((), nodes, 0, entered, (), None, leaf), Cause.START)
+    machine.host.moved(Route((), nodes, 0, 0, (), None, leaf), Cause.START)
     machine.in_transition = True
     for node in nodes:
         enter(machine, Visit(node, machine.next_serial(), machine.now), None)
@@ -335,11 +334,13 @@ def _fire_clocks(machine: Instance) -> None:
 
 def _still_to_poll(machine: Instance, rows: Sequence[Candidate], began: int) -> list[Candidate]:
     """A state entered in this tick waits for the next; after a change_state, so do its parents."""
-    waiting = 0
+    waiting: set[Node] = set()
     for node in machine.config.nodes:
         if machine.visits[node.index].serial > began:
-            waiting |= node.line if machine.requested_at > began else node.bit
-    return [candidate for candidate in rows if not candidate[0].source.bit & waiting]
+            waiting.add(node)
+            if machine.requested_at > began:
+                waiting.update(node.ancestors)
+    return [candidate for candidate in rows if candidate[0].source not in waiting]
 
 
 def _ring_timers(machine: Instance, began: int, clocked: bool) -> list[tuple[Candidate, Visit]]:

@@ -42,7 +42,7 @@ def take(machine: Instance, moves: list[Move], cause: object = None) -> None:
             moving = machine.in_transition = True
         # A timer whose visit is about to end needs no closing.
         if row is not None and row.gated:
-            ends = domain is not None and domain.below & row.source.bit and not row.suspend
+            ends = domain is not None and domain.index < row.source.index and not row.suspend
             if row.cooldown is not None or not ends:
                 close_gate(machine, row)
 
@@ -116,8 +116,8 @@ def _depart(
         if (
             visit.suspension is not None
             and resumed is None
-            and node.bit & route.enter_mask
-            and not visit.suspension.domain.bit & route.exit_mask
+            and node in route.enters
+            and visit.suspension.domain not in route.exits
         ):
             detach(machine, visit, node)
         leave(machine, visit)
@@ -223,7 +223,7 @@ def _finish_parent(machine: Instance, final: Node) -> None:
 def _animate_entry(machine: Instance, visit: Visit, move: Move | None) -> None:
     node = visit.node
     # The row's animation stands in for those of all the states on the way to its target.
-    if move and move.route and move.animation is not None and node.bit & move.route.target.line:
+    if move and move.route and move.animation is not None and node.covers(move.route.target):
         scope = None if move.row is None else move.row.scope
         if node is not move.route.target or _animate(machine, move.animation, move.visit, scope):
             return

@@ -19,7 +19,8 @@ from fsm_actors.simulation.parameters import split_values
 ROOT = Path(__file__).parent.parent
 PIN = ROOT / "tests" / "surface.txt"
 MODULES = ["fsm_actors"] + [
-    f"fsm_actors.{name}" for name in ("asyncio", "inspector", "maps", "simulation", "testing")
+    f"fsm_actors.{name}"
+    for name in ("asyncio", "inspector", "learning", "maps", "simulation", "testing")
 ]
 
 # Only the library makes these, so their constructors are no promise.
@@ -31,6 +32,15 @@ PROTOCOLS = {
         *("getattr", "getitem", "init", "iter", "len"),
     )
 }
+# Released lines that have since been widened. The list only gains, so they stay in it.
+EARLIER_FORMS = [
+    "    def start(self) -> None",
+    "    def changes(self, every: int=1) -> ReceiveChannel[Changes]",
+    "    def changes(self, every: int=1) -> Channel[Changes]",
+    "    scenario: ScenarioLike,",
+    "def force_draw(who: StateMachine[Any] | ActorRef[Any], *keys: Key) -> None",
+    "StopReason = Literal['finished', 'stopped', 'crashed', 'closed']",
+]
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -178,6 +188,7 @@ def surface():
         "The command": commands(),
         "The pytest plugin": plugin(),
         "Extras": sorted(project["optional-dependencies"]),
+        "Earlier forms, which those above still cover": EARLIER_FORMS,
     }
     parts = ["\n".join([f"# {title}", "", *lines]) for title, lines in sections.items()]
     return "\n\n".join(["Written by `python tests/surface.py`.", *parts]) + "\n"

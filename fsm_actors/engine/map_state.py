@@ -21,10 +21,11 @@ from ..chart.events import Blocked, Taken
 from ..chart.ids import ActorId, shuffled
 from ..chart.keys import has_key
 from ..errors import label, suggest
+from .public import POSITION
 from .scheduler import Schedulable
 
 if TYPE_CHECKING:
-    from ..chart.events import StopReason
+    from ..chart.events import Key, StopReason
     from ..machine.instance import Instance
     from ..maps.space import Space, Values
     from .mail import Mail
@@ -49,7 +50,7 @@ class Resident(Schedulable):
     def stop(self, reason: StopReason, now: float) -> None: ...
 
     @abc.abstractmethod
-    def put_at(self, fields: tuple[str, ...], values: Iterable[object]) -> None:
+    def put_at(self, fields: tuple[str, ...], place: Any) -> None:
         """Assign the fields that hold its place, between its turns."""
 
     @abc.abstractmethod
@@ -212,6 +213,11 @@ class MapState:
         """From now on, whoever asks to change a door or a layer is reported instead."""
         self._on_change = on_change
 
+    def renew_tags(self, renew: Callable[[Key], Iterable[Key]]) -> None:
+        """After a reload, a tag's capacity holds for its new versions too."""
+        if isinstance(given := self.base.capacity, Mapping):
+            self._capacity = {new: most for tag, most in given.items() for new in renew(tag)}
+
     def needs_tick(self) -> bool:
         return bool(self.moves or self.changes or self.updates)
 
@@ -225,9 +231,13 @@ class MapState:
             return
         moves, cells = self.moves, self.cells
         strolls: dict[Resident, Any] = {}  # of those that have assigned their own place
-        for actor, shown in cast("dict[Resident, object]", self._views.pending).items():
+        for actor, shown in self._views.pending.items():
+            if TYPE_CHECKING:
+                assert isinstance(actor, Resident)
             if shown is None:
                 self.take_off(actor)
+            elif shown[POSITION] and actor.shown and shown[POSITION] == actor.shown[POSITION]:
+                continue
             elif actor not in moves and (held := cells.get(actor)) is not None:
                 try:
                     if (cell := self.cell_in(actor.machine.data)) != held:
@@ -281,14 +291,18 @@ class MapState:
         while line:
             cell, held = wanted[actor := line.popleft()], cells[actor]
             if cell != held:
-                if cell is None or self.obstacle(actor, cell, self.residents.get(cell, ())):
+                if (
+                    cell is None
+                    or self.space.is_blocked(cell)
+                    or (self._capacity and self.crowding(actor, self.residents.get(cell, ())))
+                ):
                     waiting.setdefault(cell, []).append(actor)
                     continue
                 self.place(actor, cell)
                 if held in waiting:
                     line.extendleft(reversed(waiting.pop(held)))
             if actor in moves:
-                self._put(actor, self._values_of(cell))
+                self._put(actor, cell)
         for cell, actors in waiting.items():
             for actor in actors:
                 self._put_back(actor)
@@ -304,14 +318,11 @@ class MapState:
         except (TypeError, ValueError):
             pass  # It is on no node at all.
         place = held if actor.shown is None else self.place_of(actor.view())
-        self._put(actor, self._values_of(place))
+        self._put(actor, place)
 
-    def _values_of(self, place: Any) -> Any:
-        return place if len(self.base.fields) > 1 else (place,)
-
-    def _put(self, actor: Resident, values: Iterable[object]) -> None:
-        actor.put_at(self.base.fields, values)
-        if actor.machine.minds_its_data:
+    def _put(self, actor: Resident, place: Any) -> None:
+        actor.put_at(self.base.fields, place)
+        if actor.instance.config.eager:
             self._tell(actor.id, None)
 
     def _tell(self, actor: ActorId, event: object) -> None:
@@ -335,7 +346,8 @@ class MapState:
                 on_error(error)
 
     def copy_from(self, origin: MapState, twins: Mapping[Any, Resident]) -> None:
-        self.space, self.doors = origin.space, origin.doors  # Neither is changed in place.
+        # None of these is changed in place.
+        self.space, self.doors, self._capacity = origin.space, origin.doors, origin._capacity
         self.layers = {name: values.copy() for name, values in origin.layers.items()}
         self.cells = {twins[actor]: cell for actor, cell in origin.cells.items()}
         self.residents = {c: [twins[a] for a in some] for c, some in origin.residents.items()}

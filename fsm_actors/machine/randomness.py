@@ -46,6 +46,9 @@ class Stream:
         """`tick` is for a fork's new seed, so that even the old seed repeats no earlier draw."""
         return cls(derive(b"random", seed, actor, tick) | 1)
 
+    def reseed(self, seed: int, actor: int, tick: int) -> None:
+        self.state = self.seeded(seed, actor, tick).state
+
     def copy(self) -> Stream:
         return Stream(self.state)
 
@@ -89,6 +92,16 @@ class StreamRandom(random.Random):
 
     def random(self) -> float:
         return self._stream.random()
+
+    def _randbelow(self, count: int) -> int:
+        """What `choice`, `randrange` and `shuffle` call. It draws as the inherited one does."""
+        if not 0 < count < 1 << 64:
+            return super()._randbelow(count)  # type: ignore[misc, no-any-return]
+        stream, unused = self._stream, 128 - count.bit_length()
+        while True:
+            stream.state = state = stream.state * _MULTIPLIER & _MASK
+            if (drawn := state >> unused) < count:
+                return drawn
 
     def getrandbits(self, k: int, /) -> int:
         return self._stream.getrandbits(k)

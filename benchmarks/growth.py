@@ -240,7 +240,7 @@ CASES = {
     "includes": Case("includes", includes, 100),
     "regions": Case("regions that move together", regions_together, 100),
     "regions-apart": Case("regions that move apart, in 100 actors", regions_apart, 3),
-    "regions-finishing": Case("regions that finish together", regions_finishing, 100),
+    "regions-finishing": Case("regions that finish together", regions_finishing, 50),
     "scheduled": Case("scheduled events", lambda n: scheduled(n, keys=False), 1000),
     "keys": Case("scheduled events with keys", lambda n: scheduled(n, keys=True), 1000),
     "postponed": Case("postponed events, taken one by one", postponed, 1000),

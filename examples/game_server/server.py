@@ -80,6 +80,7 @@ def main() -> None:
     options = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s %(message)s")
     gc.set_threshold(20_000)  # Nearly all that a message allocates is freed without it.
+    gc.freeze()  # or each collection would walk through all that is imported
 
     try:
         listener = socket.create_server((options.host, options.port))

@@ -43,6 +43,7 @@ class Input:
     ask: Ask | None = None
     task: Task | None = None  # the one whose result this is
     origin: Origin = IN_A_TICK
+    encoded: dict[str, Any] | None = None  # for a log, if it was checked as it came
 
     def deliver(self, now: float) -> None:
         if self.command is Command.EVENT:

@@ -374,7 +374,8 @@ def _ring(machine: Instance, candidate: Candidate, visit: Visit) -> None:
 
 
 def _describe_step(machine: Instance) -> str:
-    states = " + ".join(label(leaf.key) for leaf in machine.config.leaves)
+    leaves = machine.config.leaves
+    states = " + ".join(label(leaf.key) for leaf in leaves[:10]) + " + ..." * (len(leaves) > 10)
     return states if machine.event is None else f"{states} (on {machine.event!r})"
 
 

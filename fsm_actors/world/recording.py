@@ -35,6 +35,8 @@ logger = logging.getLogger("fsm_actors")
 
 def encode_input(item: Input, task_by_place: bool = False) -> Document:
     """A task's number starts anew with a restore. Its place among those running does not."""
+    if item.encoded is not None and "ask" in item.encoded:  # Events never change.
+        return item.encoded | {"ask": item.ask is not None}
     actor = item.actor
     fields: Document = {"actor": actor.id}
     if item.command is Command.START:

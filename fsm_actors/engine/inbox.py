@@ -45,6 +45,9 @@ class Input:
     origin: Origin = IN_A_TICK
     encoded: dict[str, Any] | None = None  # for a log, if it was checked as it came
 
+    def keep_encoding(self, tree: dict[str, Any]) -> None:
+        self.encoded = tree
+
     def deliver(self, now: float) -> None:
         if self.command is Command.EVENT:
             self._deliver_event(now)

@@ -303,7 +303,7 @@ class Driver(abc.ABC):
 
     def check_recordable(self, item: Input) -> None:
         if self.recording is not None or self.log is not None:
-            item.encoded = encode_input(item)
+            item.keep_encoding(encode_input(item))
 
     def plans_in_use(self) -> set[Plan]:
         return {group.plan for group in self.census()}

@@ -83,6 +83,8 @@ class Link:
                 "Declare public=('x', 'y'), or pass at=(x, y) to me.nearby."
             )
         hits = self._views.near(centre, radius, tag, only_first)
+        if caller.instance.witness is not None and at is None:
+            caller.instance.witness.look(radius)
         if not hits:
             return []
         hits.sort()

@@ -7,6 +7,7 @@ import pytest
 import tomb
 import trio
 from inspecting import data_of, page_at, page_of
+from support import Body
 from tomb import line_of
 from walkers import Walker
 
@@ -213,3 +214,19 @@ async def test_without_graphviz_the_chart_is_an_outline(paused_world, monkeypatc
         assert "chart" not in await page.frame(actor="1", chart=part["key"])
     assert ("svg" in part, "'draw' extra" in part["note"]) == (False, True)
     assert "idle" in json.dumps(part["outline"])
+
+
+async def test_an_actors_circle_is_the_furthest_that_it_has_looked_from_its_place():
+    chart = Chart("scout", Body, public=("x", "y"))
+    chart.add_state("looking")
+    chart.add_transition("looking", on="near", do=lambda me, _: me.nearby(2))
+    chart.add_transition("looking", on="far", do=lambda me, _: me.nearest(5))
+    chart.add_transition("looking", on="away", do=lambda me, _: me.nearby(9, at=(50, 50)))
+    async with open_world(paused=True) as world, page_of(Inspector(world)) as page:
+        await page.frame()
+        scout, radii = world.spawn(chart, Body(0, 0), name="scout"), []
+        for event in ("near", "far", "near", "away"):
+            await scout.send(event)
+            await world.step(1)
+            radii.append((await page.actor("scout"))["radius"])
+    assert radii == [2, 5, 5, 5]

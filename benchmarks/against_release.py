@@ -21,7 +21,7 @@ from typing import Any
 
 import attrs
 import trio
-from measure import Sample, race
+from measure import Sample, parse_cases, race
 
 import fsm_actors
 from fsm_actors import ANY, Chart, Context, State, World, open_world
@@ -153,19 +153,16 @@ def sample_in(tree: Path, release: Path, case: str) -> Sample:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
     parser.add_argument("--rounds", type=int, default=ROUNDS, help="the best of so many counts")
     parser.add_argument("--sample", choices=CASES, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
+    arguments = parse_cases(parser, CASES)
     if arguments.sample:
         sample = trio.run(CASES[arguments.sample][0])
         return print(json.dumps([fsm_actors.__file__, *attrs.astuple(sample)]))
-    if unknown := set(arguments.cases) - CASES.keys():
-        parser.error(f"no such case: {', '.join(unknown)}")
     print(f"| Case | Now | {RELEASE} | Result | At most |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         extract_release(release := Path(folder))
-        for case in arguments.cases or CASES:
+        for case in arguments.cases:
             trees = {"now": ROOT, "release": release}
             samplers = {name: partial(sample_in, at, release, case) for name, at in trees.items()}
             now, before = race(samplers, arguments.rounds, 0).values()

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import trio
-from measure import Sample
+from measure import Sample, parse_cases
 
 from fsm_actors import ANY, Chart, Context, Finished, State, StateMachine, open_world
 from fsm_actors.simulation import run
@@ -250,11 +250,7 @@ CASES = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
-    chosen = parser.parse_args().cases or list(CASES)
-    if unknown := set(chosen) - CASES.keys():
-        parser.error(f"no such case: {', '.join(unknown)}")
+    chosen = parse_cases(argparse.ArgumentParser(description=__doc__), CASES).cases
     gc.freeze()  # or each collection would also walk all that is imported
     print("| Case | Sizes | Seconds or bytes | Ratio | At most |\n|---|---|---|---|---|")
     for what, cost, size, limit in map(CASES.__getitem__, chosen):

@@ -1,9 +1,10 @@
 """Times contenders against each other, interleaved, and checks that they did the same work."""
 
+import argparse
 import contextlib
 import gc
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 import attrs
 
@@ -38,3 +39,13 @@ def race(contenders: Mapping[str, Contender], rounds: int, tolerance: float) -> 
     if min(work.values()) <= 0 or max(work.values()) > min(work.values()) * (1 + tolerance):
         raise SystemExit(f"The contenders did not do the same work: {work}")
     return {name: min(s.seconds / s.units for s in taken) for name, taken in samples.items()}
+
+
+def parse_cases(parser: argparse.ArgumentParser, known: Collection[str]) -> argparse.Namespace:
+    """The command line, whose `cases` are those that it names, or else all."""
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(known)}")
+    given = parser.parse_args()
+    if unknown := set(given.cases).difference(known):
+        parser.error(f"no such case: {', '.join(unknown)}")
+    given.cases = given.cases or list(known)
+    return given

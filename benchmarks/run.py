@@ -9,7 +9,7 @@ from functools import partial
 
 import ours
 import peers
-from measure import Contender, Sample, race
+from measure import Contender, Sample, parse_cases, race
 
 Line = tuple[str, str, float | None, str]  # what, the figures, a ratio, and its target
 
@@ -178,11 +178,7 @@ CASES: dict[str, Callable[[], Iterator[Line]]] = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
-    chosen = parser.parse_args().cases or list(CASES)
-    if unknown := set(chosen) - CASES.keys():
-        parser.error(f"no such case: {', '.join(unknown)}")
+    chosen = parse_cases(argparse.ArgumentParser(description=__doc__), CASES).cases
     gc.freeze()  # or each collection would also walk all that the peers import
     print(f"{platform.python_implementation()} {platform.python_version()}, {platform.machine()}\n")
     print("| Case | Measured | Result | At most |\n|---|---|---|---|")

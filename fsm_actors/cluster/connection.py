@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import gc
-import logging
 import tempfile
 import time
 import warnings
@@ -14,6 +13,7 @@ from concurrent.futures import BrokenExecutor, Future
 from typing import Any, TypeAlias
 
 from ..extras import import_extra
+from ..logs import silenced
 from .pools import one_process
 
 distributed = import_extra("distributed", "cluster", "Running on Dask")
@@ -99,7 +99,7 @@ def connect(scheduler: Scheduler) -> Iterator[Cluster]:
 @contextlib.contextmanager
 def start_cluster(workers: int) -> Iterator[Cluster]:
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_quiet())
+        stack.enter_context(silenced("distributed"))
         folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         scheduler = distributed.LocalCluster(
             n_workers=0,
@@ -113,17 +113,6 @@ def start_cluster(workers: int) -> Iterator[Cluster]:
         cluster = _OwnCluster(stack.enter_context(contextlib.closing(client)), workers, folder)
         stack.callback(cluster.stop)
         yield cluster
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    logger = logging.getLogger("distributed")
-    usual = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(usual)
 
 
 def _work(scheduler: str, folder: str) -> None:
@@ -142,5 +131,5 @@ def _work(scheduler: str, folder: str) -> None:
 
     warnings.filterwarnings("ignore", module="distributed")
     dask = import_extra("dask", "cluster", "Running on Dask")
-    with _quiet(), dask.config.set({"distributed.worker.profile.enabled": False}):
+    with silenced("distributed"), dask.config.set({"distributed.worker.profile.enabled": False}):
         asyncio.run(serve())

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
-import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from ..chart.events import check_event, is_event_class
 from ..engine.immutable import check_mail
 from ..errors import check_number
+from ..logs import silenced
 from ..machine.randomness import choose_seed
 from ..simulation.runs import check_writable
 from ..simulation.scenarios import ScenarioLike, Values, load_scenario
@@ -56,7 +55,8 @@ def explore_world(
     stage = Stage(load_scenario(scenario), params, world_options, Invariant(invariant))
     offered = _read_events(events, stage.open(seed).world)
     readers = ClockReaders()
-    with _without_logs():
+    # A crash that the world survives would be logged for each of thousands of stories.
+    with silenced("fsm_actors"):
         try:
             with readers.listening():
                 while not Search(stage, offered, readers).run(seed, budget):
@@ -112,15 +112,3 @@ def _events_of(offer: Any, world: World) -> Iterable[object]:
 def _is_event(value: object) -> bool:
     cls: type = type(value)
     return is_event_class(cls)
-
-
-@contextlib.contextmanager
-def _without_logs() -> Iterator[None]:
-    """A crash that the world survives would be logged for each of thousands of stories."""
-    logger = logging.getLogger("fsm_actors")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)

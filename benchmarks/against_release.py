@@ -90,6 +90,16 @@ def _as_work(digest: str) -> float:
     return 1 + int(digest[:12], 16)
 
 
+async def fight(seconds: int = 5) -> Sample:
+    async with open_world(seed=1, **OPTIONS) as world:
+        arena.setup(world, actors=2000)
+        await world.settle()
+        with (sample := Sample(world.count() * seconds * arena.TICK_RATE)).timed():
+            await world.step(seconds * arena.TICK_RATE)
+        sample.work = _as_work(world.digest())
+    return sample
+
+
 async def digest(crowd: Callable[[], Crowd]) -> Sample:
     async with crowd().opened() as world:
         with (sample := Sample(world.count())).timed():
@@ -122,6 +132,7 @@ async def restore(crowd: Callable[[], Crowd]) -> Sample:
 
 # By name: the workload, and the most that it may take of the release's time.
 CASES: dict[str, tuple[Callable[[], Awaitable[Sample]], float]] = {
+    "demo": (fight, 0.4),
     "digest-patrol": (partial(digest, patrol), 1 / 3),
     "digest-demo": (partial(digest, battle), 1 / 3),
     "digest-schelling": (partial(digest, town), 1 / 3),

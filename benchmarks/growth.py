@@ -3,11 +3,14 @@
 import argparse
 import enum
 import gc
+import math
 import tempfile
 import tracemalloc
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
+import attrs
 import trio
 from measure import Sample, parse_cases
 
@@ -204,6 +207,12 @@ def postponed(count: int) -> float:
 # Large worlds.
 
 
+@attrs.define
+class Spot:
+    x: float
+    y: float
+
+
 def a_few_tagged(actors: int) -> float:
     async def main() -> float:
         chart, sample = one_state("extra"), Sample(1)
@@ -219,6 +228,41 @@ def a_few_tagged(actors: int) -> float:
         return sample.seconds
 
     return trio.run(main)
+
+
+def searching(
+    place: Callable[[int], tuple[float, float]], search: Callable[[Context[Spot]], object]
+) -> Callable[[int], float]:
+    class Search(State[Spot]):
+        def update(self, me: Context[Spot], dt: float) -> None:
+            me.data.y += dt
+            search(me)
+
+    chart = Chart("searcher", Spot, public=("x", "y"))
+    chart.add_state("search", Search)
+
+    async def main(actors: int) -> float:
+        async with open_world(seed=1, paused=True, actors_per_task=1000) as world:
+            for n in range(actors):
+                world.spawn(chart, Spot(*place(n)))
+            await world.step()
+            with (sample := Sample(1)).timed():
+                await world.step(3)
+        return sample.seconds
+
+    return partial(trio.run, main)
+
+
+async def placing(actors: int) -> float:
+    chart = Chart("placed", Spot, public=("x", "y"))
+    chart.add_state("only")
+    async with open_world(seed=1, paused=True, actors_per_task=1000) as world:
+        with (sample := Sample(1)).timed():
+            for n in range(actors):
+                assert not world.nearby(1, at=(5 * n, 0))
+                world.spawn(chart, Spot(5 * n, 0))
+                await world.settle()
+    return sample.seconds
 
 
 def metrics_file(cells: int) -> float:
@@ -245,6 +289,22 @@ CASES = {
     "keys": Case("scheduled events with keys", lambda n: scheduled(n, keys=True), 1000),
     "postponed": Case("postponed events, taken one by one", postponed, 1000),
     "tagged": Case("actors, of which four are found by tag", a_few_tagged, 1000, limit=2),
+    "wide": Case(
+        "actors that look for the nearest at any distance",
+        searching(lambda n: (n % 50 * 10, n // 50 * 10), lambda me: me.nearest(math.inf)),
+        500,
+    ),
+    "crowd": Case(
+        "actors that look for the nearest, all at one point",
+        searching(lambda _: (0, 0), lambda me: me.nearest(1)),
+        500,
+    ),
+    "line": Case(
+        "actors that look around, in a vertical line",
+        searching(lambda n: (0, n), lambda me: me.nearby(2)),
+        2000,
+    ),
+    "placing": Case("actors placed with `world.nearby`", partial(trio.run, placing), 200),
     "metrics": Case("cells of metrics, with a new column in each row", metrics_file, 25_000),
 }
 

@@ -123,7 +123,7 @@ class Reload:
             if name in engine.plans:  # Else it has had no actor, and metrics need not list it.
                 engine.plans[name] = plan
             engine.successors[name] = Successor(plan, self._classes)
-        engine.views.forget_indexes()
+        engine.forget_indexes()
         if engine.map is not None:
             successors = engine.successors.values()
             engine.map.renew_tags(lambda tag: {tag, *(new.renew(tag) for new in successors)})

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from ..chart.ids import ActorId
+from ..chart.keys import has_key
 from ..machine.records import DeadLetter
 from ..storage.likeness import warn_unless_alike
 from .calendar import Calendar
@@ -16,9 +17,11 @@ from .inbox import Inbox, Input
 from .journal import Journal
 from .mail import Mail
 from .map_state import MapState
+from .options import check_tag
 from .scheduler import Scheduler
 
 if TYPE_CHECKING:
+    from ..chart.events import Key
     from ..chart.plan import Plan
     from ..machine.host import Witness, WorldLink
     from .actor import Actor
@@ -57,6 +60,7 @@ class WorldState:
         self.inbox = Inbox(options.mailbox)
         self.witness_for: Callable[[Actor], Witness] | None = None  # each actor that starts
         self.counts: Counter[Count] = Counter()
+        self._by_tag: dict[Key, dict[Actor, None]] | None = None  # made when first needed
         self._held_data: dict[int, None] = {}  # by id(), of each actor; smaller than a set
 
         # What a turn does to anything but its own actor waits in one of these.
@@ -75,6 +79,8 @@ class WorldState:
     def add(self, actor: Actor) -> None:
         self.directory.add(actor.id, actor.name, actor)
         self._held_data[id(actor.instance.me.data)] = None
+        if self._by_tag is not None:
+            _file_by_tags(actor, self._by_tag)
         first = self.plans.setdefault(name := actor.plan.name, actor.plan)
         is_second = first is not actor.plan and name not in self._ambiguous
         if is_second and warn_unless_alike(first, actor.plan):
@@ -86,6 +92,27 @@ class WorldState:
         self._held_data.pop(id(actor.instance.me.data), None)
         self.scheduler.remove(actor)
         self.views.pending[actor] = None
+        if self._by_tag:
+            for tag in self._by_tag.keys() & actor.tags:
+                self._by_tag[tag].pop(actor, None)
+                if not self._by_tag[tag]:
+                    del self._by_tag[tag]
+
+    def tagged(self, tag: Key | None) -> Iterable[Actor]:
+        """In no order. With no tag, all."""
+        if tag is None:
+            return self.actors.values()
+        check_tag(tag)
+        if self._by_tag is None:
+            self._by_tag = {}
+            for actor in self.actors.values():
+                _file_by_tags(actor, self._by_tag)
+        return [actor for actor in self._by_tag.get(tag, ()) if has_key(actor.tags, tag)]
+
+    def forget_indexes(self) -> None:
+        """For when tags have changed."""
+        self._by_tag = None
+        self.views.forget_indexes()
 
     def holds(self, data: object) -> bool:
         return id(data) in self._held_data
@@ -122,3 +149,8 @@ class WorldState:
     def failures(self) -> list[Exception]:
         """In an order that no schedule can change."""
         return [error for _, error in sorted(self.errors, key=lambda entry: entry[0])]
+
+
+def _file_by_tags(actor: Actor, by_tag: dict[Key, dict[Actor, None]]) -> None:
+    for tag in actor.tags:
+        by_tag.setdefault(tag, {})[actor] = None

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from .agenda import Agenda, Scheduled
 from .context import Context
-from .instance import Instance, Letter, Scheduled, Suspension, Visit, no_update
+from .instance import Instance, Letter, Suspension, Visit, no_update
 from .postponing import add_letter, postponed_letters
 
 # `me` refuses ordinary assignment, and this way round that is the quickest.
@@ -45,7 +46,9 @@ def copy_into(twin: Instance, original: Instance, copier: Copier) -> None:
     if original.cooldowns:
         twin.cooldowns = original.cooldowns.copy()
     if original.scheduled:
-        twin.scheduled = [Scheduled(s.due, copy(s.key), copy(s.event)) for s in original.scheduled]
+        twin.scheduled = Agenda(
+            Scheduled(s.due, copy(s.key), copy(s.event)) for s in original.scheduled
+        )
     if original.postponed:
         for letter, holder in postponed_letters(original):
             only_for = letter.only_for

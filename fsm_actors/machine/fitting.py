@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from ..chart.plan import why_not_together
 from ..chart.state import has_update
 from ..errors import ChartError, label
-from .instance import EARLY, Clock, Instance, Letter, Scheduled, Suspension, Visit, no_update
+from .agenda import Agenda, Scheduled
+from .instance import EARLY, Clock, Instance, Letter, Suspension, Visit, no_update
 from .postponing import add_letter
 from .timers import ask_setting, draw_delay, next_clock, plan_polling
 
@@ -62,10 +63,10 @@ def reinstate(machine: Instance, saved: Saved, now: float, match: Match) -> tupl
             for number, old in match.old.items()
             if old.name in cooling and names.named_rows[number].cooldown is not None
         }
-    machine.scheduled = [
-        Scheduled(float(entry["due"]), entry["key"], entry["event"])
-        for entry in saved.get("scheduled", ())
-    ] or None
+    if waiting := saved.get("scheduled"):
+        machine.scheduled = Agenda(
+            Scheduled(float(s["due"]), s["key"], s["event"]) for s in waiting
+        )
 
     for visit, entry in entries.items():
         if visit.node.timers or visit.node.clocks:

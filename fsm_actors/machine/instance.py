@@ -5,7 +5,6 @@ It is a plain record. The functions of this package change it, and other package
 
 from __future__ import annotations
 
-import bisect
 import math
 from collections import deque
 from collections.abc import Callable, Hashable
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import attrs
 
 from ..chart.events import Finished
+from .agenda import Agenda, Scheduled
 from .context import Context
 from .records import Played
 
@@ -92,13 +92,6 @@ class Run:
     holder: Visit | None = None
 
 
-@attrs.define(eq=False, weakref_slot=False)
-class Scheduled:
-    due: float
-    key: Hashable
-    event: object
-
-
 _NO_VISIT: Any = None
 _STATE_HOOKS = frozenset({"enter", "update", "exit", "suspend", "resume"})
 
@@ -135,7 +128,7 @@ class Instance(_EveryTick):
     # Most machines never use these, so they are made on demand.
     history: History | None = None
     cooldowns: dict[int, float] | None = None
-    scheduled: list[Scheduled] | None = None
+    scheduled: Agenda | None = None
     raised: deque[Letter] | None = None
     postponed: list[Run] | None = None
     released: deque[Run] | None = None
@@ -228,14 +221,13 @@ class Instance(_EveryTick):
     def schedule(self, event: object, delay: float, key: Hashable) -> None:
         self.cancel(key)
         if self.scheduled is None:
-            self.scheduled = []
-        entry = Scheduled(self.deadline(delay), key, event)
-        bisect.insort(self.scheduled, entry, key=lambda entry: entry.due)
+            self.scheduled = Agenda()
+        self.scheduled.add(Scheduled(self.deadline(delay), key, event))
         self.changed = self.pending = True
 
     def cancel(self, key: Hashable) -> None:
         if self.scheduled and key is not None:
-            self.scheduled = [entry for entry in self.scheduled if entry.key != key]
+            self.scheduled.cancel(key)
             self.changed = self.pending = True
 
     def stop_soon(self, reason: StopReason) -> None:

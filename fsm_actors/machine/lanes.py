@@ -38,7 +38,7 @@ def plan_lane(
     config, now = machine.config, machine.now
     if len(machine.updating) > 1:
         return None
-    until = machine.scheduled[0].due if machine.scheduled else math.inf
+    until = machine.scheduled.first_due() if machine.scheduled else math.inf
     if config.clocked:
         until = min(until, first_due(machine))
     asked: list[Asked] = []

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ..chart.events import StopReason
     from ..chart.ids import ActorId
     from ..chart.plan import Node
+    from .agenda import Agenda
     from .host import Asker
 
 MAX_STEPS = 1000
@@ -97,8 +98,8 @@ def finish_tick(machine: Instance, began: int) -> None:
             _take_and_settle(machine, moves)
     if machine.now >= machine.poll_at:
         _poll(machine, began)
-    if machine.scheduled:
-        _deliver_scheduled(machine)
+    if machine.scheduled and machine.scheduled.first_due() <= machine.now:
+        _deliver_scheduled(machine, machine.scheduled)
     machine.hook = machine.answers = None
     machine.visit = machine.home or machine.visit
 
@@ -109,7 +110,7 @@ def wake_time(machine: Instance) -> float:
         return -math.inf
     wake = machine.poll_at
     if machine.scheduled:
-        wake = min(wake, machine.scheduled[0].due)
+        wake = min(wake, machine.scheduled.first_due())
     for row in machine.config.gated_immediate:
         if (opens := machine.opens_at(row)) > machine.now:
             wake = min(wake, opens)
@@ -278,16 +279,12 @@ def _offer_again(machine: Instance, released: deque[Run]) -> bool:
     return False
 
 
-def _deliver_scheduled(machine: Instance) -> None:
-    assert machine.scheduled
-    if machine.scheduled[0].due > machine.now:
-        return
-    # What these events schedule waits for another tick.
-    for entry in [entry for entry in machine.scheduled if entry.due <= machine.now]:
-        if machine.scheduled and entry in machine.scheduled:
-            machine.scheduled.remove(entry)
-            machine.changed = True
-            handle(machine, entry.event)
+def _deliver_scheduled(machine: Instance, agenda: Agenda) -> None:
+    for event in agenda.take_due(machine.now):
+        machine.changed = True
+        handle(machine, event)
+        if not machine.alive:
+            return
 
 
 def _poll(machine: Instance, began: int) -> None:

@@ -210,7 +210,10 @@ class Run:
         try:
             with self._connect() as cluster:
                 async with self._open(params, options, sampler.meter, cluster) as world:
-                    result = await self._run(world, sampler, interrupt or trio.CancelScope())
+                    try:
+                        result = await self._run(world, sampler, interrupt or trio.CancelScope())
+                    finally:
+                        sampler.flush()
                     if self.save is not None:
                         with _noting(failures):
                             await world.save(self.save, close=True)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import math
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..storage.files import FilePath
@@ -89,14 +91,26 @@ class Sampler:
     def _write(self, path: Path, rows: list[Row]) -> None:
         if not rows:
             return
-        try:
+        with self._writing(path):
             if path not in self._tables:
                 self._tables[path] = TableWriter(
                     path, self.rows[0]["tick"] if self._resumed else None
                 )
             if (table := self._tables[path]) and table.last_kept != rows[0]["tick"]:
                 table.write(rows, self.meter.counts)
+
+    def flush(self) -> None:
+        """Write the rows that still wait for a new column."""
+        for path, table in self._tables.items():
+            if table is not None:
+                with self._writing(path):
+                    table.flush()
+
+    @contextlib.contextmanager
+    def _writing(self, path: Path) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
-            logger.error("%s ends before tick %d: %s", path, rows[0]["tick"], error.strerror)
+            logger.error("%s ends before tick %d: %s", path, self.rows[-1]["tick"], error.strerror)
             self._tables[path] = None
             self.failures.append(OSError(error.errno, error.strerror, str(path)))

@@ -8,6 +8,7 @@ import io
 import json
 import math
 import re
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -19,6 +20,7 @@ from ..storage.readable import readable
 
 Row: TypeAlias = dict[str, Any]
 
+_REWRITING_SHARE = 0.2  # of the time, at most
 _FORMATS = {".csv": "csv", ".jsonl": "json", ".ndjson": "json"}
 # What a spreadsheet would take for a formula, a number, a date or a truth value.
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -93,12 +95,18 @@ class _Layout:
 
 
 class TableWriter(_Layout):
-    """Streams rows. When a new column turns up, the file is written again with it in every row."""
+    """Streams rows. When a new column turns up, the file is written again with it in every row.
+
+    So that this cannot take over a run, such rows wait for a while after the last rewrite.
+    """
 
     def __init__(self, path: FilePath, keep_until: int | None = None) -> None:
         """`keep_until` carries on an existing file from that tick."""
         super().__init__(path)
         self._path = Path(path)
+        self._waiting: list[Row] = []
+        self._counts: Iterable[str] = ()
+        self._next_rewrite = -math.inf
         self.last_kept: int | None = None
         if keep_until is not None and self._path.is_file():
             self._cut_after(keep_until)
@@ -135,12 +143,24 @@ class TableWriter(_Layout):
                 ) from None
 
     def write(self, rows: list[Row], counts: Iterable[str] = ()) -> None:
+        fits = not self._waiting and all(row.keys() <= self._blanks.keys() for row in rows)
+        self._waiting += rows
+        self._counts = counts
+        if fits or time.monotonic() >= self._next_rewrite:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._waiting:
+            return
         columns, marked = len(self._blanks), self._marked
-        text = self.lay_out(rows, counts)
+        text = self.lay_out(self._waiting, self._counts)
+        self._waiting = []
         if not columns:
             text = self.header() + text
         elif (len(self._blanks), self._marked) != (columns, marked):
+            began = time.monotonic()
             self._rewrite(dict(list(self._blanks.items())[columns:]))
+            self._next_rewrite = began + (time.monotonic() - began) / _REWRITING_SHARE
         self._append(text)
 
     def _append(self, text: str) -> None:

@@ -138,7 +138,7 @@ class Trial:
             return []
         gates = [instance.opens_at(r) for n in instance.config.nodes for r in n.rows if r.gated]
         gates += [clock_of(instance, row).due for row, _, _ in instance.config.clocked]
-        return gates + [entry.due for entry in (instance.scheduled or ())[:1]]
+        return [*gates, instance.scheduled.first_due()] if instance.scheduled else gates
 
     def _ticks_to(self, choose: Callable[..., float]) -> int:
         now = self._solo.instance.now

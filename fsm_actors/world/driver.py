@@ -253,7 +253,7 @@ class Driver(abc.ABC):
     def count(self, state: Key | None, tag: Key | None) -> int:
         if state is None and tag is None:
             return len(self.engine.actors)
-        return count_matching(self.census(), state, tag)
+        return count_matching(take_census(self.engine, tag), state, tag)
 
     def actors_elsewhere(self) -> Iterable[Described] | None:
         return None

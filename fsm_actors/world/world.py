@@ -11,13 +11,12 @@ import attrs
 from trio.abc import ReceiveChannel
 
 from ..chart.ids import ActorId
-from ..chart.keys import has_key
 from ..chart.plan import warn_if_misspelt
 from ..engine.directory import check_address
 from ..engine.engine import Phase
 from ..engine.immutable import check_mail
 from ..engine.inbox import Input
-from ..engine.options import OnError, check_on_error, check_tag
+from ..engine.options import OnError, check_on_error
 from ..engine.public import check_point
 from ..errors import ActorStopped, WorldClosed, check_count, check_number, suggest
 from ..machine.records import Lagged, Record
@@ -376,11 +375,7 @@ class World:
         return engine.directory.find(who)
 
     def _tagged(self, tag: Key | None, what: str) -> list[Actor]:
-        actors = [actor for _, actor in sorted(self._use(what).actors.items())]
-        if tag is None:
-            return actors
-        check_tag(tag)
-        return [actor for actor in actors if has_key(actor.tags, tag)]
+        return sorted(self._use(what).tagged(tag), key=lambda actor: actor.id)
 
 
 def driver_of(world: World) -> Driver:

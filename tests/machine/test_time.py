@@ -1,9 +1,23 @@
 """Timers, cooldowns, scheduled events and postponed ones."""
 
 import math
+import random
 
 import pytest
-from support import DT, Note, chart_of, drain, hooks, log, only, run, started, ticks_until
+from support import (
+    DT,
+    Call,
+    Note,
+    chart_of,
+    drain,
+    hooks,
+    log,
+    only,
+    run,
+    scripted,
+    started,
+    ticks_until,
+)
 
 from fsm_actors import ANY, ChartError, Damage, DeadLetter, Unhandled
 
@@ -160,6 +174,33 @@ def test_scheduled_events_outlive_the_visit_and_can_be_replaced_or_cancelled():
     machine.send("go")
     run(machine, 60)
     assert machine.data.log == [("early", 0.1), ("tied", 0.1), ("late", 0.2)]
+
+
+def test_scheduled_events_agree_with_a_plain_list():
+    chance, waiting, expected = random.Random(1), [], []
+    machine = started(scripted())
+    for now in range(300):
+        for number in range(now * 10, now * 10 + chance.randrange(10)):
+            key, delay = chance.choice([None, "a", "b", 1, 1.0, [1], [2]]), chance.randrange(1, 40)
+            waiting = [entry for entry in waiting if key is None or entry[2] != key]
+            if chance.random() < 0.2:
+                machine.send(Call(lambda me, key=key: me.cancel(key)))
+            else:
+                machine.send(Call(lambda me, args=(Note(number), delay, key): me.schedule(*args)))
+                waiting.append((now + delay, number, key))
+        machine.update(1)
+        expected += sorted(number for due, number, _ in waiting if due == now + 1)
+        waiting = [entry for entry in waiting if entry[0] > now + 1]
+    assert machine.data.log == expected != []
+
+
+@pytest.mark.parametrize("action", [lambda me: me.cancel("late"), lambda me: me.stop()])
+def test_a_scheduled_event_can_forestall_one_that_is_due_with_it(action):
+    machine = started(scripted())
+    machine.send(Call(lambda me: me.schedule(Call(action), 1)))
+    machine.send(Call(lambda me: me.schedule(Note("late"), 1, "late")))
+    machine.update(1)
+    assert machine.data.log == []
 
 
 def test_an_event_that_reschedules_itself_at_once_runs_once_a_tick():

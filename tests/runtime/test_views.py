@@ -178,3 +178,19 @@ async def test_me_cannot_look_around_outside_its_hooks():
         for look in (lambda: me.nearby(1), lambda: me.view(ref.id), lambda: me.offset(view)):
             with pytest.raises(RuntimeError, match="outside this machine's hooks"):
                 look()
+
+
+async def test_actors_are_found_by_tag_as_they_come_and_go():
+    chart, chance, running = chart_of("a"), random.Random(1), {}
+    async with open_world(paused=True) as world:
+        for _ in range(200):
+            if running and chance.random() < 0.45:
+                running.pop(chance.choice(list(running)))[0].stop()
+            else:
+                ref = world.spawn(chart, tags=(tags := chance.sample("xyz", chance.randrange(3))))
+                running[ref.id] = ref, tags
+            await world.settle()
+            for tag in "xyz":
+                expected = [who for who, (_, tags) in running.items() if tag in tags]
+                assert [ref.id for ref in world.actors(tag)] == expected
+                assert world.count("a", tag) == len(expected)

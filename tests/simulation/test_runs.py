@@ -1,5 +1,6 @@
 """Scenarios, their parameters, metrics and pictures."""
 
+import contextlib
 import csv
 import json
 import random
@@ -23,6 +24,20 @@ def test_a_run_is_decided_by_its_seed_and_parameters(herd):
     assert first.rows == run(herd, seed=1, actors_per_task=1).rows
     assert first.digest == run(herd, seed=1, every=7).digest
     assert len({first.digest, run(herd, seed=2).digest, run(herd, {"pace": 2}, seed=1).digest}) == 3
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_new_column_in_every_row_loses_none(tmp_path, fails):
+    def measure(world):
+        if fails and world.tick == 300:
+            raise KeyError("broken")
+        return {f"c{world.tick}": 1}
+
+    with pytest.raises(KeyError) if fails else contextlib.nullcontext():
+        run(Scenario(lambda _: None, world_metrics=measure), ticks=300, metrics=tmp_path / "m.csv")
+    table = pandas.read_csv(tmp_path / "m.csv")
+    assert list(table["tick"]) == list(range(301 - fails))
+    assert all(list(table[f"c{tick}"].dropna().index) == [tick] for tick in table["tick"])
 
 
 def test_counts_and_transitions_add_up(herd):

@@ -23,7 +23,10 @@ def has_key(keys: Collection[Key], key: object) -> bool:
 
 
 def distinct(keys: Iterable[Key]) -> tuple[Key, ...]:
-    return tuple(KeyMap((key, None) for key in keys))
+    firsts: dict[object, Key] = {}
+    for key in keys:
+        firsts.setdefault(_identity(key), key)
+    return tuple(firsts.values())
 
 
 class KeyMap(MutableMapping[Key, Value]):

@@ -121,8 +121,10 @@ class Buckets:
             width, height, depth = wrap  # as in `distance`, but with no call for each
             for bucket in over_an_edge:
                 for actor, (ax, ay, az) in bucket.items():
-                    dx, dy = remainder(ax - x, width), remainder(ay - y, height)
-                    if (gap := hypot(dx, dy, remainder(az - z, depth))) <= radius:
+                    if abs(dx := remainder(ax - x, width)) > radius:
+                        continue
+                    dz = 0.0 if az == z else remainder(az - z, depth)
+                    if (gap := hypot(dx, remainder(ay - y, height), dz)) <= radius:
                         hits.append((gap, actor.id, actor))
         return hits
 
@@ -131,15 +133,20 @@ class Buckets:
     ) -> None:
         across, down = self._counts
         assert self._wrap is not None
-        if columns[across - 1 :] or rows[down - 1 :] or self._wrap[2] != inf:
+        is_all_round = columns.stop - columns.start >= across or rows.stop - rows.start >= down
+        if is_all_round or self._wrap[2] != inf:
             columns, rows, plain = columns[:across], rows[:down], over_an_edge
         for number in columns:
-            if (column := self._columns.get(number % across)) is not None:
-                for row in rows:
-                    if (bucket := column.get(row % down)) is not None:
-                        # Column 0 and row 0 straddle the edge.
-                        is_inside = 0 < number < across and 0 < row < down
-                        (plain if is_inside else over_an_edge).append(bucket)
+            if (column := self._columns.get(number % across)) is None:
+                continue
+            # Column 0 and row 0 straddle the edge.
+            inside = plain if 0 < number < across else over_an_edge
+            for row in rows:
+                if 0 < row < down:
+                    if row in column:
+                        inside.append(column[row])
+                elif (row := row % down) in column:
+                    over_an_edge.append(column[row])
 
     def _tree_for(self, candidates: int) -> Tree | None:
         """Built once the searches without it have cost as much as that does."""

@@ -68,16 +68,17 @@ def _describe_each(engine: Engine, watchers: Mapping[ActorId, set[ActorId]]) -> 
         sent[sender].append({"to": to, "event": event})
     for watcher, who in engine.mail.new_watches:
         watches[watcher].append(who)
-    for actor in sorted([*engine.actors.values(), *engine.departed], key=lambda actor: actor.id):
+    for actor in sorted([*engine.actors.values(), *engine.departed], key=operator.attrgetter("id")):
         if not actor.stopped and not actor.machine.alive:
             continue  # its spawn is input that is still to be handled
-        optional = {
-            "mail": sent.get(actor.id),
-            "new_watches": watches.get(actor.id),
-            "watchers": sorted(watchers.get(actor.id, ())),
-        }
-        relations = {name: part for name, part in optional.items() if part}
-        yield Described(str(actor), actor.plan, describe_actor(actor) | relations)
+        fields = describe_actor(actor)
+        if (who := actor.id) in sent:
+            fields["mail"] = sent[who]
+        if who in watches:
+            fields["new_watches"] = watches[who]
+        if watchers.get(who):
+            fields["watchers"] = sorted(watchers[who])
+        yield Described(str(actor), actor.plan, fields)
 
 
 def describe_actor(actor: Actor) -> dict[str, Any]:
@@ -86,10 +87,13 @@ def describe_actor(actor: Actor) -> dict[str, Any]:
     if actor.stopped:
         fields |= {"chart": machine.plan.name, "reason": machine.reason}
     else:
-        fields |= capture(machine, actor.world.time.now) | _describe_policy(actor)
+        fields |= capture(machine, actor.world.time.now)
+        fields |= _describe_policy(actor)
     if actor.world.map is not None:
         fields |= describe_resident(actor.world.map, actor)
-    return fields | {"tags": list(actor.tags)} if actor.tags else fields
+    if actor.tags:
+        fields["tags"] = list(actor.tags)
+    return fields
 
 
 def describe_settings(engine: Engine) -> dict[str, Any]:
@@ -132,6 +136,8 @@ def _describe_shown(actor: Actor) -> object:
         return False
     mask, animation, values, _ = actor.shown
     later = actor.world.views.latest(actor)
+    if later is actor.shown:
+        return True
     if later and later[:VALUES] == (mask, animation) and _are_alike(later[VALUES], values):
         return True
     names = names_of(actor.plan)

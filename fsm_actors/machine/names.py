@@ -57,6 +57,7 @@ class Names:
         self.outlines = {number: self._outline(sources[number]) for number in self.named_rows}
         ids = {number: f"id {row.id}" for number, row in self.named_rows.items() if row.id}
         self.rows = _numbered({n: text for n, text in self.outlines.items() if n not in ids}) | ids
+        self.timers = {node: [self.rows[row.number] for row in node.timers] for node in plan.nodes}
 
     @functools.cached_property
     def table(self) -> dict[int, Entry]:

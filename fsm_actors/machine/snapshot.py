@@ -15,28 +15,53 @@ from .postponing import postponed_letters
 
 def capture(machine: Instance, now: float) -> dict[str, object]:
     """The machine between two steps. `now` is given because a sleeper's own time is stale."""
-    names = names_of(machine.plan)
+    names, visits = names_of(machine.plan), machine.visits
+    root, states, has_suspensions = visits[0], {}, False
+    for node in machine.config.nodes[1:]:
+        states[names.of[node]] = _visit(visit := visits[node.index], names)
+        has_suspensions |= visit.suspension is not None
+    fields: dict[str, object] = {
+        "chart": machine.plan.name,
+        "data": machine.me.data,
+        "random": machine.stream.state,
+        "started_at": root.entered_at,
+        "animation": machine.animation,
+        "states": states,
+    }
+    # The rest is left out where it is empty, as it mostly is.
+    if root.deadlines:
+        fields["timers"] = _timers(root, names)
+    if root.clocks:
+        fields["clocks"] = _clocks(root, names)
+    if machine.history:
+        history = sorted(machine.history.items(), key=lambda entry: entry[0].index)
+        fields["history"] = [[names.of[n] for n in (memory, *kept)] for memory, kept in history]
+    if machine.cooldowns:
+        cooldowns = sorted(machine.cooldowns.items())
+        if running := {names.rows[row]: until for row, until in cooldowns if until > now}:
+            fields["cooldowns"] = running
+    if machine.scheduled:
+        fields["scheduled"] = [
+            {"due": entry.due, "key": entry.key, "event": entry.event}
+            for entry in machine.scheduled
+        ]
+    if machine.postponed or machine.tasks or has_suspensions:
+        fields |= {name: part for name, part in _held_by_visits(machine, names).items() if part}
+    return fields
+
+
+def _held_by_visits(machine: Instance, names: Names) -> dict[str, list[object]]:
     visits = [machine.visits[node.index] for node in machine.config.nodes]
-    history = sorted((machine.history or {}).items(), key=lambda entry: entry[0].index)
-    cooldowns = sorted((machine.cooldowns or {}).items())
     suspensions = list(suspensions_under(visits))
     # Which suspension each visit that is set aside is in.
     places = {visit: place for place, each in enumerate(suspensions) for visit in each.visits}
-    holders = {visit.suspension: visit for visit in (*visits, *places)} if places else {}
+    holders = {visit.suspension: visit for visit in (*visits, *places)}
 
     def address(visit: Visit) -> dict[str, object]:
         name = names.of[visit.node]
         return {"by": name, "within": places[visit]} if visit in places else {"by": name}
 
-    optional = {
-        "timers": _timers(visits[0], names),
-        "clocks": _clocks(visits[0], names),
-        "history": [[names.of[node] for node in (memory, *kept)] for memory, kept in history],
-        "cooldowns": {names.rows[row]: until for row, until in cooldowns if until > now},
-        "scheduled": [
-            {"due": entry.due, "key": entry.key, "event": entry.event}
-            for entry in machine.scheduled or ()
-        ],
+    return {
         "postponed": [
             {"event": letter.event, "sender": letter.sender, **address(holder)}
             | {"reacted": letter.reacted}
@@ -44,53 +69,40 @@ def capture(machine: Instance, now: float) -> dict[str, object]:
         ],
         "tasks": [names.of[owner] for owner in (machine.tasks or {}).values()],
         "suspended": [
-            {"under": names.of[each.domain], "states": _visits(each.visits, names)}
+            {"under": names.of[each.domain]}
+            | {"states": {names.of[visit.node]: _visit(visit, names) for visit in each.visits}}
             | address(holders[each])
             for each in suspensions
         ],
     }
-    return {
-        "chart": machine.plan.name,
-        "data": machine.me.data,
-        "random": machine.stream.state,
-        "started_at": visits[0].entered_at,
-        "animation": machine.animation,
-        "states": _visits(visits[1:], names),
-        **{name: part for name, part in optional.items() if part},
-    }
 
 
 def _timers(visit: Visit, names: Names) -> dict[str, float]:
-    if not visit.deadlines:
-        return {}
-    return {
-        names.rows[r.number]: due for r, due in zip(visit.node.timers, visit.deadlines, strict=True)
-    }
+    return dict(zip(names.timers[visit.node], visit.deadlines, strict=False))
 
 
 def _clocks(visit: Visit, names: Names) -> dict[str, list[float]]:
-    if not visit.clocks:
-        return {}
     return {
         names.rows[r.number]: list(c) for r, c in zip(visit.node.clocks, visit.clocks, strict=True)
     }
 
 
-def _visits(visits: list[Visit], names: Names) -> dict[str, object]:
-    return {names.of[visit.node]: _visit(visit, names) for visit in visits}
+def _attributes(behavior: object) -> dict[str, object]:
+    """Whether they live in a dict or in slots."""
+    own: Any = object.__getstate__(behavior)
+    if isinstance(own, tuple):
+        own = (own[0] or {}) | own[1]
+    return dict(sorted(own.items())) if own else {}
 
 
 def _visit(visit: Visit, names: Names) -> dict[str, object]:
-    # Whether they live in a dict or in slots.
-    own: Any = object.__getstate__(visit.behavior) if visit.behavior is not None else None
-    parts = own if isinstance(own, tuple) else (own,)
     fields: dict[str, object] = {
         "entered_at": visit.entered_at,
         "previous": None if visit.previous is None else key_name(visit.previous),
-        "way_back": [names.of[node] for node in visit.way_back],
+        "way_back": list(map(names.of.__getitem__, visit.way_back)),
         "timers": _timers(visit, names),
         "finished": visit.finished,
-        "attributes": dict(sorted(item for part in parts if part for item in part.items())),
+        "attributes": {} if visit.behavior is None else _attributes(visit.behavior),
     }
     if visit.clocks:
         fields["clocks"] = _clocks(visit, names)

@@ -44,7 +44,14 @@ from .scenarios import (
     set_up,
 )
 from .scenes import Scene, take_scene
-from .starting import Origin, find_charts, plan_start, run_metadata, world_params
+from .starting import (
+    DEFAULT_ACTORS_PER_TASK,
+    Origin,
+    find_charts,
+    plan_start,
+    run_metadata,
+    world_params,
+)
 from .tables import Row
 
 if TYPE_CHECKING:
@@ -102,6 +109,8 @@ class Simulation:
         every = check_count(loaded.metrics_every if every is None else every, "every", least=0)
         meter = Meter(loaded, params)
         options["observer"] = in_turn(_counter(meter, every), options.get("observer"))
+        if "actors_per_task" not in world_options:  # With no tasks, small batches only cost time.
+            options["actors_per_task"] = DEFAULT_ACTORS_PER_TASK
         driver = prepare(SyncDriver, **options)
         self._attach(driver, Sampler(meter, every or None, of_actors=False), overrides)
         try:

@@ -52,7 +52,11 @@ def save_text(kind: str, head: Document, actors: Iterable[Document]) -> Iterator
         checksum.update(line.encode())
         yield separator + line
         separator = ",\n"
-    yield f'\n],"checksum":"{checksum.hexdigest()}"}}\n'
+    yield _ending(checksum.hexdigest())
+
+
+def _ending(checksum: str) -> str:
+    return f'\n],"checksum":"{checksum}"}}\n'
 
 
 def read_save(path: FilePath, kind: str, migrate: Migrate | None = None) -> Document:
@@ -74,7 +78,8 @@ def parse_save(
             ) from None
         check_header(document, kind)
         is_edited = document["checksum"] is None
-        _verify(document)
+        if (expected := document.pop("checksum")) is not None:
+            _verify(document, content, expected)
         if is_edited and migrate is None:
             _bind_references(document)
     return migrated(document, migrate)
@@ -121,14 +126,21 @@ def check_header(document: Any, kind: str) -> None:
         )
 
 
-def _verify(document: Document) -> None:
-    if (expected := document.pop("checksum")) is None:
-        return
-    head = {name: value for name, value in document.items() if name != "actors"}
-    checksum = blake2b(digest_size=16)
-    for part in (head, *document["actors"]):
-        checksum.update(to_json(part).encode())
-    if checksum.hexdigest() != expected:
+def _verify(document: Document, content: bytes, expected: str) -> None:
+    def as_written() -> Iterator[bytes]:
+        head, *lines = content.removesuffix(_ending(expected).encode()).split(b"\n")
+        yield head.removesuffix(b',"actors":[') + b"}"
+        yield from (line.removesuffix(b",") for line in lines)
+
+    def written_anew() -> Iterator[bytes]:
+        """It takes longer, but passes a file that was only laid out differently."""
+        head = {name: value for name, value in document.items() if name != "actors"}
+        return (to_json(part).encode() for part in (head, *document["actors"]))
+
+    for parts in as_written, written_anew:
+        if blake2b(b"".join(parts()), digest_size=16).hexdigest() == expected:
+            break
+    else:
         raise SaveError(
             "it is damaged: its contents do not match its checksum. "
             'If you edited it on purpose, set "checksum" to null.'

@@ -186,7 +186,8 @@ def test_scheduled_events_agree_with_a_plain_list():
             if chance.random() < 0.2:
                 machine.send(Call(lambda me, key=key: me.cancel(key)))
             else:
-                machine.send(Call(lambda me, args=(Note(number), delay, key): me.schedule(*args)))
+                args = Note(number), delay, key
+                machine.send(Call(lambda me, args=args: me.schedule(*args)))
                 waiting.append((now + delay, number, key))
         machine.update(1)
         expected += sorted(number for due, number, _ in waiting if due == now + 1)

@@ -23,7 +23,7 @@ import attrs
 import mesa
 from mesa import examples
 from mesa.examples.advanced.wolf_sheep.agents import GrassPatch, Sheep, Wolf
-from mesa.experimental.devs import ABMSimulator
+from mesa_examples import example, wolves_and_sheep
 
 from fsm_actors import World
 from fsm_actors.simulation import Scenario, Simulation
@@ -91,11 +91,10 @@ def mesa_wolves(clock: Clock, seed: int) -> Statistics:
         grass = sum(patch.fully_grown for patch in kinds[GrassPatch])
         return len(kinds[Sheep]), len(kinds[Wolf]), grass
 
-    simulator = ABMSimulator()
-    options = {"wolf_gain_from_food": 14, "grass_regrowth_time": 10, "simulator": simulator}
-    model = examples.WolfSheep(40, 40, 200, 30, seed=seed, **options)
+    animals = {"initial_sheep": 200, "initial_wolves": 30, "wolf_gain_from_food": 14}
+    model, step = wolves_and_sheep(seed, width=40, height=40, grass_regrowth_time=10, **animals)
     rows = [census()]
-    rows += [census() for _ in clock.repeat(lambda: simulator.run_for(1), 80)]
+    rows += [census() for _ in clock.repeat(step, 80)]
     return means(HERDS, rows)
 
 
@@ -122,7 +121,7 @@ def mesa_schelling(clock: Clock, seed: int) -> Statistics:
         kinds = [other.type for other in agent.cell.neighborhood.agents]
         return kinds.count(agent.type) / (len(kinds) or 1)
 
-    model = examples.Schelling(40, 40, density=0.85, homophily=0.4, seed=seed)
+    model = example("Schelling", seed, width=40, height=40, density=0.85, homophily=0.4)
     return segregation([list(map(alike, model.agents)) for _ in clock.repeat(model.step, 21)])
 
 
@@ -141,7 +140,7 @@ def our_ants(clock: Clock, seed: int, turns: bool) -> Statistics:
 
 def mesa_ants(clock: Clock, seed: int) -> Statistics:
     with mock.patch("numpy.genfromtxt", return_value=sugarscape.hills(50)):  # for its map file
-        model = examples.SugarscapeG1mt(enable_trade=False, seed=seed)
+        model = example("SugarscapeG1mt", seed, enable_trade=False)
     list(clock.repeat(model.step, 60))
     return survivors([(ant.vision, ant.sugar) for ant in model.agents])
 
@@ -160,7 +159,7 @@ def our_coins(clock: Clock, seed: int, turns: bool) -> Statistics:
 
 
 def mesa_coins(clock: Clock, seed: int) -> Statistics:
-    model = examples.BoltzmannWealth(100, 10, 10, seed=seed)
+    model = example("BoltzmannWealth", seed, n=100, width=10, height=10)
     list(clock.repeat(model.step, 100))
     return wealth([agent.wealth for agent in model.agents])
 
@@ -184,8 +183,8 @@ def our_virus(clock: Clock, seed: int, turns: bool) -> Statistics:
 
 def mesa_virus(clock: Clock, seed: int) -> Statistics:
     random.seed(f"graph {seed}")  # It draws its graph from the global generator.
-    # It checks with a chance of 0.4, and then recovers with one of 0.3. Ours has their product.
-    model = examples.VirusOnNetwork(200, 3, 5, 0.4, 0.4, 0.3, 0.5, seed=seed)
+    # By default it checks with a chance of 0.4 and then recovers with 0.3. Ours has their product.
+    model = example("VirusOnNetwork", seed, num_nodes=200, initial_outbreak_size=5)
     steps = clock.repeat(model.step, 60)
     return outbreak([[agent.state.name.lower() for agent in model.agents] for _ in steps])
 

@@ -9,7 +9,6 @@ import time
 import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import attrs
@@ -18,13 +17,11 @@ from measure import Sample
 
 from fsm_actors import ANY, ActorId, Chart, Context, Damage, State, World, open_world
 from fsm_actors.demo import arena
-from fsm_actors.simulation import Scenario, Simulation
+from fsm_actors.simulation import Simulation
 from fsm_actors.world.world import driver_of
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 import flocking
-import schelling
-import wolf_sheep
 
 BATCH = 1000
 RATE = 60
@@ -150,29 +147,6 @@ def flock(birds: int, size: float, vision: float, ticks: int) -> Sample:
         flocking.setup(world, birds, size, vision)
 
     return _run(setup, ticks, ticks, neighbours, **flocking.world_options(size))
-
-
-def _run_model(
-    model: ModuleType, generations: int, work: Callable[[World], float], **params: Any
-) -> Sample:
-    """Of a model whose generation is two ticks."""
-    sample = Sample(generations)
-    scenario = Scenario(model.setup, world_options=model.world_options)
-    with Simulation(scenario, params, seed=1, every=0) as simulation:
-        with sample.timed():
-            simulation.step(2 * generations)
-        sample.work = work(simulation.world)
-    return sample
-
-
-def hunt(size: int, sheep: int, wolves: int, regrowth: int, generations: int) -> Sample:
-    params = {"size": size, "sheep": sheep, "wolves": wolves, "regrowth": regrowth}
-    return _run_model(wolf_sheep, generations, World.count, **params, wolf_gain=20)
-
-
-def segregate(size: int, density: float, wants: float, generations: int) -> Sample:
-    work = _mean(lambda home: home.alike)
-    return _run_model(schelling, generations, work, size=size, density=density, wants=wants)
 
 
 def idle_bytes(actors: int, per_task: int) -> float:

@@ -11,9 +11,7 @@ import statemachine
 import transitions
 import trio
 from measure import Sample
-from mesa.examples import BoidFlockers, Schelling, WolfSheep
-from mesa.examples.advanced.wolf_sheep.agents import Sheep, Wolf
-from mesa.experimental.devs import ABMSimulator
+from mesa_examples import example
 
 DT = 1 / 60
 
@@ -198,31 +196,9 @@ def _step_model(model: mesa.Model, generations: int) -> Sample:
 
 
 def mesa_flock(birds: int, size: float, vision: float, ticks: int) -> Sample:
-    model = BoidFlockers(birds, size, size, vision=vision, seed=1)
+    model = example(
+        "BoidFlockers", 1, population_size=birds, width=size, height=size, vision=vision
+    )
     sample = _step_model(model, ticks)
     sample.work = statistics.fmean(len(bird.neighbors) for bird in model.agents)
-    return sample
-
-
-def mesa_hunt(size: int, sheep: int, wolves: int, regrowth: int, ticks: int) -> Sample:
-    simulator, sample = ABMSimulator(), Sample(ticks)
-    model = WolfSheep(
-        size, size, sheep, wolves, grass_regrowth_time=regrowth, seed=1, simulator=simulator
-    )
-    model.datacollector.collect = lambda model: None  # ours collects nothing here either
-    with sample.timed():
-        simulator.run_for(ticks)
-    sample.work = len(model.agents_by_type[Sheep]) + len(model.agents_by_type[Wolf])
-    return sample
-
-
-def mesa_segregate(size: int, density: float, wants: float, generations: int) -> Sample:
-    def alike(agent: Any) -> float:
-        kinds = [other.type for other in agent.cell.neighborhood.agents]
-        return kinds.count(agent.type) / (len(kinds) or 1)
-
-    model = Schelling(size, size, density, homophily=wants, seed=1)
-    model.datacollector.collect = lambda model: None
-    sample = _step_model(model, generations)
-    sample.work = statistics.fmean(map(alike, model.agents))
     return sample

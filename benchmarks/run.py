@@ -77,19 +77,14 @@ def mail() -> Iterator[Line]:
     contenders["fresh"] = partial(ours.mail, *size, fresh=True)
     times = race(contenders, ROUNDS, 1e-6)
     yield versus("mail, 10,000", times, "ours", "SimPy", 1)
-    yield versus("mail, making each `Damage` anew", times, "fresh", "SimPy", None)
+    yield versus("mail, making each `Damage` anew", times, "fresh", "SimPy", 1)
 
 
-def model(
-    what: str,
-    mine: Callable[..., Sample],
-    theirs: Callable[..., Sample],
-    size: tuple[float, ...],
-    limit: float,
-) -> Iterator[Line]:
+def flocking() -> Iterator[Line]:
+    size = (400, 100, 10, 20)
+    contenders = {"ours": partial(ours.flock, *size), "Mesa": partial(peers.mesa_flock, *size)}
     # Each side draws its own chance, so the outcomes of one seed agree only roughly.
-    times = race({"ours": partial(mine, *size), "Mesa": partial(theirs, *size)}, ROUNDS, 0.25)
-    yield versus(what, times, "ours", "Mesa", limit)
+    yield versus("flocking, 400", race(contenders, ROUNDS, 0.25), "ours", "Mesa", 0.3)
 
 
 def scaling() -> Iterator[Line]:
@@ -146,12 +141,15 @@ def memory() -> Iterator[Line]:
 
 def realtime() -> Iterator[Line]:
     held, figures = 0, "none"
-    for actors in range(1000, 50_000, 250):
+    for actors in range(2000, 50_000, 500):
         rate, slow_tick = ours.demo_in_real_time(actors, seconds=5)
         if rate < 59.5:
             break
         held, figures = actors, f"99th-percentile tick {duration(slow_tick)}"
     yield f"the demo holds 60 ticks a second with {held:,}", figures, None, ""
+    rate, slow_tick = ours.demo_in_real_time(5000, seconds=5)
+    figures = f"{rate:.1f} ticks a second, 99th-percentile tick {duration(slow_tick)}"
+    yield "the demo with 5,000, over real time", figures, ours.RATE / rate, "1.01"
 
 
 CASES: dict[str, Callable[[], Iterator[Line]]] = {
@@ -160,15 +158,7 @@ CASES: dict[str, Callable[[], Iterator[Line]]] = {
     "patrol": patrol,
     "waiting": waiting,
     "mail": mail,
-    "flocking": partial(
-        model, "flocking, 400", ours.flock, peers.mesa_flock, (400, 100, 10, 20), 0.5
-    ),
-    "wolf-sheep": partial(
-        model, "wolf-sheep, 1,500", ours.hunt, peers.mesa_hunt, (100, 1000, 500, 10, 10), 1
-    ),
-    "schelling": partial(
-        model, "Schelling, 8,000", ours.segregate, peers.mesa_segregate, (100, 0.8, 0.4, 14), 1
-    ),
+    "flocking": flocking,
     "scaling": scaling,
     "saving": saving,
     "fork": forking,

@@ -31,7 +31,7 @@ from .storage.errors import SaveError
 from .storage.machines import load_machine, save_machine
 from .storage.migrating import rename_state
 from .watching.watcher import watch_charts
-from .world.changes import Changes
+from .world.feed import Changes
 from .world.ref import ActorRef
 from .world.world import Statistics, World
 

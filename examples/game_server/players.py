@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import hashlib
 import logging
+import math
+import time
 from collections.abc import AsyncIterator
 
 from dungeon import new_hero
@@ -117,6 +119,7 @@ class Player:
         self._levels, self._level = levels, level
         self._hero: ActorRef[Hero] = levels[level][name]
         self._on_stairs = asyncio.Lock()
+        self._sending_since = math.inf  # A timeout around each message would cost far more.
 
     async def play(self, unseated: asyncio.Event) -> None:
         """Ends only by an exception, which says why."""
@@ -144,6 +147,8 @@ class Player:
         while True:
             await self._tell_hero("here")
             await asyncio.sleep(PULSE)
+            if time.monotonic() > self._sending_since + PATIENCE:
+                raise TimeoutError
 
     async def _take_input(self) -> None:
         throttle = Throttle()
@@ -165,18 +170,26 @@ class Player:
     async def _show_level(self) -> str | None:
         """Until she wants the stairs, or stops."""
         world = self._levels[self._level]
-        await send(self._socket, welcome(self._level, str(self._hero.id)))
+        await self._send(welcome(self._level, str(self._hero.id)))
         async with world.changes(
             TICKS_PER_UPDATE, viewer=self._hero, radius=SIGHT, sight=True, private=PRIVATE
         ) as feed:
             async for changes in feed:
                 # While this waits for a slow client, the feed merges the ticks that go by.
-                await send(self._socket, changes.json)
+                await self._send(changes.json)
                 if self._hero.data.bound_for:
                     return self._hero.data.bound_for
                 if world.statistics().lag > LAG_LIMIT:
                     await world.settle()  # A busy server sends fewer updates, not fewer ticks.
         return None
+
+    async def _send(self, text: str) -> None:
+        self._sending_since = time.monotonic()
+        try:
+            await self._socket.send_text(text)
+        except RuntimeError:  # what uvicorn raises once it has begun to close the connection itself
+            raise WebSocketDisconnect from None
+        self._sending_since = math.inf
 
 
 async def receive(socket: WebSocket) -> str | None:
@@ -184,11 +197,3 @@ async def receive(socket: WebSocket) -> str | None:
     if message["type"] == "websocket.disconnect":
         raise WebSocketDisconnect(message["code"])
     return message.get("text")
-
-
-async def send(socket: WebSocket, text: str) -> None:
-    try:
-        async with asyncio.timeout(PATIENCE):
-            await socket.send_text(text)
-    except RuntimeError:  # what uvicorn raises once it has begun to close the connection itself
-        raise WebSocketDisconnect from None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import functools
-from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
@@ -12,6 +11,7 @@ import trio
 
 from ..machine.context import Data_co
 from ..machine.records import Lagged, Record
+from ..world.channels import Outlet
 from ..world.ref import ActorRef as TrioRef
 from ..world.world import World as TrioWorld
 from .bridge import call_trio
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from ..engine.options import OnError
     from ..engine.reloading import ReloadReport
     from ..storage.files import FilePath, Migrate
-    from ..world.changes import Changes
+    from ..world.feed import Changes
     from ..world.world import Statistics
 
 Data = TypeVar("Data")
@@ -118,8 +118,8 @@ class Channel(Generic[Item]):
     """Records or changes, for `async with` and then `async for`. It ends with its world."""
 
     def __init__(self, inner: trio.abc.ReceiveChannel[Item]) -> None:
-        self._inner = inner
-        self._taken: deque[Item] = deque()  # so that a cancelled read loses nothing
+        assert isinstance(inner, Outlet)
+        self._inner: Outlet[Item] = inner
 
     async def __aenter__(self) -> Self:
         return self
@@ -131,19 +131,15 @@ class Channel(Generic[Item]):
         return self
 
     async def __anext__(self) -> Item:
-        while not self._taken:
-            try:
-                await call_trio(self._take)
-            except (trio.EndOfChannel, trio.ClosedResourceError):
-                raise StopAsyncIteration from None
-        return self._taken.popleft()
+        await asyncio.sleep(0)  # so that a backlog does not keep other tasks waiting
+        try:
+            return await self._inner.receive_with(asyncio.Event)
+        except (trio.EndOfChannel, trio.ClosedResourceError):
+            raise StopAsyncIteration from None
 
     async def aclose(self) -> None:
         """Stop receiving."""
         await call_trio(self._inner.aclose)
-
-    async def _take(self) -> None:
-        self._taken.append(await self._inner.receive())
 
 
 class World:

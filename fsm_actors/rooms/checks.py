@@ -21,9 +21,8 @@ if TYPE_CHECKING:
     from ..engine.engine import Engine
     from ..engine.inbox import Input
 
-_SHARE = 0.03  # of the time
+_SHARE = 0.02  # of the time
 _LONGEST_SECONDS = 0.01  # for one check
-_LEAST_ACTORS = 2  # of those with input, and of the rest
 
 
 class Allowance:
@@ -65,11 +64,14 @@ class Checker:
 
         for actor in self._asked:
             add(actor)
-        for actors, share in ((self._with_input, 0.5), (self._in_turn(), 1)):
-            for count, actor in enumerate(actors, 1):
-                add(actor)
-                if count >= _LEAST_ACTORS and time.perf_counter() > began + spare * share:
-                    break
+        for actor in self._with_input:
+            if time.perf_counter() > began + spare / 2:
+                break
+            add(actor)
+        for actor in self._in_turn():  # at least one
+            add(actor)
+            if time.perf_counter() > began + spare:
+                break
         self._asked, self._with_input = {}, {}
         self._allowance.spend_until(time.perf_counter())
         return {"count": _count(self._engine), "digests": DIGEST_VERSION, "actors": hashes}

@@ -7,7 +7,6 @@ import re
 import secrets
 from hashlib import blake2b
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import trio
 
@@ -18,10 +17,8 @@ from ..world.opening import prepare
 from .locks import Unlock, try_lock
 from .settings import Options, catalog_in
 
-if TYPE_CHECKING:
-    pass
-
 LONGEST_NAME = 200
+_MOST_SECONDS_BETWEEN_CHECKS = 20
 DECIDED_BY_A_SAVE = dict.fromkeys(("seed", "tick_rate", "wrap", "turns"))
 
 
@@ -64,8 +61,10 @@ class SavingHome(Home):
             self.check.require()
 
     async def maintain(self) -> None:
+        pause = 0.0  # It grows, or the checks of a few dozen rooms would slow a server for good.
         while True:
-            await trio.sleep(self.check.pause)
+            pause = max(self.check.pause, min(2 * pause, _MOST_SECONDS_BETWEEN_CHECKS))
+            await trio.sleep(pause)
             await self.check.warn()
 
 

@@ -61,6 +61,7 @@ class Log:
         self.is_lost = False
         self.is_held = True
         self.changed = trio.Event()  # replaced whenever it is set
+        self._listeners: dict[Callable[[], None], None] = {}  # called just then, once
         self._has_steps, self._has_input = trio.Event(), trio.Event()
         self._store, self._driver, self._engine = store, driver, driver.engine
         self._vet, self._on_lost = vet, on_lost
@@ -121,25 +122,36 @@ class Log:
         self._notify()
 
     async def flush(self) -> None:
+        await self.commit(self.step_seen())
+
+    def step_seen(self) -> int:
         if self._engine.errors:
             raise self._engine.closed_error(_NOT_COMMITTED)
         if not (self._engine.busy or self._has_ended) and self._engine.time.tick > self._tick:
             self._add_step(None)  # for the idle ticks that were skipped
         # In the middle of a step, the caller may have seen a part of it.
-        await self.commit(self._done + self._engine.busy)
+        return self._done + self._engine.busy
+
+    def has_committed(self, step: int) -> bool:
+        if self._committed < step and (self.is_lost or (self._has_ended and step > self._done)):
+            raise self._engine.closed_error(_NOT_COMMITTED)
+        return self._committed >= step
+
+    def request(self, step: int, on_change: Callable[[], None] | None = None) -> None:
+        if on_change is not None:
+            self._listeners[on_change] = None
+        if self._cut < step:
+            self._is_wanted = True
+            if step <= self._done and not self._engine.busy:
+                self._submit()
 
     # From its room.
 
     async def commit(self, step: int | None = None) -> None:
         """Wait until the steps up to that one are committed, or else all that have ended well."""
         goal = self._done if step is None else step
-        while self._committed < goal:
-            if self.is_lost or (self._has_ended and goal > self._done):
-                raise self._engine.closed_error(_NOT_COMMITTED)
-            if self._cut < goal:
-                self._is_wanted = True
-                if not self._engine.busy:
-                    self._submit()
+        while not self.has_committed(goal):
+            self.request(goal)
             await self.changed.wait()
 
     async def drain(self) -> None:
@@ -235,3 +247,6 @@ class Log:
     def _notify(self) -> None:
         self.changed.set()
         self.changed = trio.Event()
+        listeners, self._listeners = self._listeners, {}
+        for listener in listeners:
+            listener()

@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import abc
-import functools
 import operator
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
-
-import attrs
-import trio
 
 from ..engine.waiters import Waiter
 from ..errors import check_count
 from ..machine.records import Played, Record
-from ..storage.files import to_json
 from ..storage.readable import readable
+from .feed import Changes, Feed, Fields
 from .perception import NOTHING, Perception, Picture
 
 if TYPE_CHECKING:
@@ -24,34 +19,12 @@ if TYPE_CHECKING:
     from ..engine.views import Visible
     from .driver import Driver
 
-Fields: TypeAlias = dict[str, Any]
 Reader = TypeVar("Reader")
 
 _ID = operator.attrgetter("id")
 
 
-@attrs.frozen(slots=False)
-class Changes:
-    """How the views at the end of `tick` differ from those last received, by actor id as text.
-
-    Readers share it, so do not change it.
-    """
-
-    tick: int
-    added: dict[str, Fields]  # whole views
-    changed: dict[str, Fields]  # only the fields that differ
-    removed: list[str]
-    played: dict[str, str]  # each actor's latest animation, also a repeated or a dying one
-
-    @functools.cached_property
-    def json(self) -> str:
-        """All five fields as one JSON object. It is encoded once for all readers."""
-        return to_json(attrs.asdict(self, recurse=False))
-
-
-def follow_changes(
-    driver: Driver, every: int, perception: Perception | None = None
-) -> trio.abc.ReceiveChannel[Changes]:
+def follow_changes(driver: Driver, every: int, perception: Perception | None = None) -> Feed:
     every = check_count(every, "every", least=1)
     sources = [s for s in driver.engine.journal.subscribers if isinstance(s, _Source)]
     sources = [source for source in sources if source.every == every]
@@ -63,68 +36,6 @@ def follow_changes(
     return (viewers or _Viewers(driver, every)).add_feed(perception, first)
 
 
-def _merged(old: Changes, new: Changes) -> Changes:
-    """No larger than the world, however many ticks it covers."""
-    added, changed, played = dict(old.added), dict(old.changed), old.played | new.played
-    removed = dict.fromkeys(old.removed)
-    for who, view in new.added.items():
-        if who in removed:  # It is back in sight, and the reader never knew that it had left.
-            del removed[who]
-            changed[who] = view
-        else:
-            added[who] = view
-    for who, fields in new.changed.items():
-        into = added if who in added else changed
-        into[who] = into.get(who, {}) | fields
-    for who in new.removed:
-        changed.pop(who, None)
-        if added.pop(who, None) is None:
-            removed[who] = None
-        else:  # The reader never knew of it.
-            played.pop(who, None)
-    return Changes(new.tick, added, changed, list(removed), played)
-
-
-class _Feed(trio.abc.ReceiveChannel[Changes]):
-    def __init__(self, first: Changes, on_close: Callable[[_Feed], None]) -> None:
-        self._unread: Changes | None = first
-        self._on_close = on_close
-        self._readers = trio.lowlevel.ParkingLot()
-        self._ended = self._closed = False
-
-    def offer(self, changes: Changes, merges: dict[int, tuple[Changes, Changes]]) -> None:
-        """Readers that are equally far behind share one merge, and so one encoding."""
-        if (old := self._unread) is not None:
-            if id(old) not in merges:
-                merges[id(old)] = old, _merged(old, changes)
-            changes = merges[id(old)][1]
-        self._unread = changes
-        self._readers.unpark_all()
-
-    def end(self) -> None:
-        self._ended = True
-        self._readers.unpark_all()
-
-    async def receive(self) -> Changes:
-        if self._unread is not None or self._ended:
-            await trio.lowlevel.checkpoint()
-        while self._unread is None and not self._ended:
-            await self._readers.park()
-        if self._closed:
-            raise trio.ClosedResourceError("This channel of changes was closed.")
-        if self._unread is None:
-            raise trio.EndOfChannel
-        changes, self._unread = self._unread, None
-        return changes
-
-    async def aclose(self) -> None:
-        if not self._closed:
-            self._closed = True
-            self.end()
-            self._on_close(self)
-        await trio.lowlevel.checkpoint()
-
-
 class _Source(abc.ABC, Generic[Reader]):
     """Serves all the feeds of one kind and pace. It lasts while there are any."""
 
@@ -132,7 +43,7 @@ class _Source(abc.ABC, Generic[Reader]):
         self.every = every
         self._driver = driver
         self._engine = driver.engine
-        self._feeds: dict[_Feed, Reader] = {}
+        self._feeds: dict[Feed, Reader] = {}
         self._played: dict[ActorId, str] = {}
         self._engine.after_tick.append(self._after_tick)
         self._engine.journal.subscribe(self)
@@ -148,7 +59,7 @@ class _Source(abc.ABC, Generic[Reader]):
         for feed in feeds:
             feed.end()
 
-    def _drop(self, feed: _Feed) -> None:
+    def _drop(self, feed: Feed) -> None:
         if feed in self._feeds:
             del self._feeds[feed]
             if not self._feeds:
@@ -170,10 +81,12 @@ class _Differ(_Source[None]):
             actor: actor.cached_view or actor.view() for actor in engine.views.members.values()
         }
 
-    def add_feed(self) -> _Feed:
+    def add_feed(self) -> Feed:
         views = sorted(self._views.values(), key=lambda view: view.id)
         everything = {str(view.id): _whole(view) for view in views}
-        feed = _Feed(Changes(self._driver.current_tick(), everything, {}, [], {}), self._drop)
+        feed = Feed(
+            self._driver, Changes(self._driver.current_tick(), everything, {}, [], {}), self._drop
+        )
         self._feeds[feed] = None
         return feed
 
@@ -241,9 +154,9 @@ class _Viewers(_Source[tuple[Perception, Picture]]):
         self._alarm = Waiter()
         self._engine.after_round.append(self._look_soon)  # Input may change only private fields.
 
-    def add_feed(self, perception: Perception, first: Picture) -> _Feed:
+    def add_feed(self, perception: Perception, first: Picture) -> Feed:
         tick = self._driver.current_tick()
-        feed = _Feed(_between(NOTHING, first, perception, tick, {}, {}), self._drop)
+        feed = Feed(self._driver, _between(NOTHING, first, perception, tick, {}, {}), self._drop)
         self._feeds[feed] = perception, first
         return feed
 

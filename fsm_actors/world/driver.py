@@ -48,6 +48,15 @@ class Log(Protocol):
     @property
     def length(self) -> int: ...
 
+    def step_seen(self) -> int:
+        """The step that covers all that a caller can have seen."""
+
+    def has_committed(self, step: int) -> bool:
+        """`WorldClosed` if it never will."""
+
+    def request(self, step: int, on_change: Callable[[], None]) -> None:
+        """Have it committed soon. `on_change` is called once, when it is worth asking again."""
+
     def note_input(self, batch: list[Input]) -> None:
         """Just before its round."""
 

@@ -5,10 +5,9 @@ Whoever is in neither of two pictures has no part in their difference, so nothin
 
 from __future__ import annotations
 
-import functools
 import math
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..chart.view import VIEW_FIELDS
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
     from ..maps.space import Space
 
 # A door that opens or closes makes a new space.
-_SIGHTS: weakref.WeakKeyDictionary[Space, dict[Any, Callable[[Any], bool]]]
+_SIGHTS: weakref.WeakKeyDictionary[Space, dict[Any, _Sight]]
 _SIGHTS = weakref.WeakKeyDictionary()
 _MOST_EYES, _MOST_CELLS = 512, 256
 
@@ -67,9 +66,9 @@ class Perception:
             return NOTHING
         seen = self._in_range()
         if self._sight and (on_map := self._engine.map) is not None and viewer in on_map.cells:
-            cells = on_map.cells
-            in_sight = _sight_from(on_map.space, cells[viewer])
-            seen = [actor for actor in seen if actor in cells and in_sight(cells[actor])]
+            cell_of = on_map.cells.get
+            in_sight = _sight_from(on_map.space, cell_of(viewer))
+            seen = [actor for actor in seen if in_sight[cell_of(actor)]]
         views = {a: a.cached_view or a.view() for a in (viewer, *seen) if a.shown is not None}
         data = viewer.machine.data
         return Picture(views, {name: readable(_field(data, name)) for name in self._private})
@@ -153,13 +152,26 @@ class Perception:
         return names
 
 
-def _sight_from(space: Space, eye: Any) -> Callable[[Any], bool]:
+class _Sight(dict[Any, bool]):
+    """Which cells can be seen from one, worked out as they are asked about."""
+
+    def __init__(self, space: Space, eye: Any) -> None:
+        self._space = weakref.proxy(space)  # or an entry of `_SIGHTS` would keep its key alive
+        self._eye = eye
+
+    def __missing__(self, cell: Any) -> bool:
+        if len(self) > _MOST_CELLS:
+            self.clear()
+        self[cell] = is_seen = cell is not None and bool(self._space.can_see(self._eye, cell))
+        return is_seen
+
+
+def _sight_from(space: Space, eye: Any) -> _Sight:
     """Viewers ask about the same lines again and again, in all the worlds that share a map."""
     if (sights := _SIGHTS.get(space)) is None or len(sights) > _MOST_EYES:
         sights = _SIGHTS[space] = {}
     if eye not in sights:
-        weak = weakref.proxy(space)  # or the entry would keep its own key alive
-        sights[eye] = functools.lru_cache(_MOST_CELLS)(lambda cell: weak.can_see(eye, cell))
+        sights[eye] = _Sight(space, eye)
     return sights[eye]
 
 

@@ -9,21 +9,21 @@ import trio
 
 from ..engine.journal import Journal
 from ..machine.records import Lagged, Record
+from .channels import Outlet
 
 Kind = TypeVar("Kind", covariant=True)
 
 
-class Subscription(trio.abc.ReceiveChannel[Kind]):
+class Subscription(Outlet[Kind]):
     """A channel of records that ends with its world. When it is full, the oldest are dropped."""
 
     def __init__(self, journal: Journal, kinds: tuple[type[Record], ...], buffer: int) -> None:
+        super().__init__()
         self._journal = journal
         self._kinds = kinds
         self._records: deque[Record] = deque(maxlen=buffer)
         self._missed = 0
         self._missed_from = 0
-        self._readers = trio.lowlevel.ParkingLot()
-        self._ended = self._closed = False
         journal.subscribe(self)
 
     def offer(self, record: Record) -> None:
@@ -34,12 +34,11 @@ class Subscription(trio.abc.ReceiveChannel[Kind]):
                 self._missed += 1
             self._records.append(record)
             if self._readers:
-                self._readers.unpark_all()
+                self.wake_readers()
 
     def end(self) -> None:
-        self._ended = True
         self._journal.unsubscribe(self)
-        self._readers.unpark_all()
+        super().end()
 
     def receive_nowait(self) -> Kind:
         """The next record, or `trio.WouldBlock`."""
@@ -53,18 +52,3 @@ class Subscription(trio.abc.ReceiveChannel[Kind]):
         else:
             raise trio.EndOfChannel if self._ended else trio.WouldBlock
         return record  # type: ignore[return-value]
-
-    async def receive(self) -> Kind:
-        """Wait for the next record."""
-        await trio.lowlevel.checkpoint()
-        while True:
-            try:
-                return self.receive_nowait()
-            except trio.WouldBlock:
-                await self._readers.park()
-
-    async def aclose(self) -> None:
-        """Stop receiving."""
-        self._closed = True
-        self.end()
-        await trio.lowlevel.checkpoint()

@@ -20,8 +20,8 @@ from ..engine.options import OnError, check_on_error
 from ..engine.public import check_point
 from ..errors import ActorStopped, WorldClosed, check_count, check_number, suggest
 from ..machine.records import Lagged, Record
-from .changes import Changes, follow_changes
-from .committed import Committed
+from .changes import follow_changes
+from .feed import Changes
 from .perception import Perception
 from .ref import ActorRef, actor_of
 from .subscription import Subscription
@@ -353,7 +353,7 @@ class World:
             perception = Perception(engine, actor, radius, sight, private)
         elif radius is not None or sight or private:
             raise TypeError("radius, sight and private describe a viewer. Pass viewer=ref too.")
-        return Committed(follow_changes(self._driver, every, perception), self._driver)
+        return follow_changes(self._driver, every, perception)
 
     def _check_not_sealed(self) -> None:
         if self._engine.phase is Phase.SEALED:

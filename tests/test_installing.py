@@ -151,6 +151,7 @@ def test_nothing_depends_on_the_systems_encoding(bare):
         ("demo --animation a.gif", "simulation"),
         ("sweep model.py --ticks 1", "simulation"),
         ("run model.py --workers 2", "cluster"),
+        ("run model.py --watch", "watch"),
         ("draw model.py -o c.svg", "draw"),
         ("check c.yaml", "yaml"),
         ("check c.xlsx", "xlsx"),
@@ -169,9 +170,31 @@ def test_explore_names_the_extra_that_it_lacks(bare):
     assert re.search(r"testing. extra", call(sys.executable, "-c", code, env=bare).stderr)
 
 
-def test_learning_names_the_extra_that_it_lacks(bare):
-    done = call(sys.executable, "-c", "import fsm_actors.learning", env=bare)
-    assert 'pip install "fsm-actors[learning]"' in done.stderr
+ROOMS = """
+import trio, model
+from fsm_actors import open_worlds, watch_charts
+async def main():
+    async with open_worlds(charts=[model.chart], store={store!r}) as rooms:
+        {use}
+trio.run(main)
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "extra"),
+    [
+        ("import fsm_actors.learning", "learning"),
+        ("import fsm_actors.maps", "maps"),
+        (ROOMS.format(store="postgresql://127.0.0.1:1/game", use="pass"), "postgresql"),
+        (ROOMS.format(store="rooms.db", use="rooms.collector()"), "prometheus"),
+        (ROOMS.format(store="rooms.db", use="await watch_charts(rooms, model)"), "watch"),
+    ],
+    ids=lambda value: value if value.isalpha() else "",
+)
+def test_a_feature_names_the_extra_that_it_lacks(bare, code, extra):
+    done = call(sys.executable, "-c", code, env=bare)
+    assert f'pip install "fsm-actors[{extra}]"' in done.stderr
+    assert extra in PROJECT["optional-dependencies"]
 
 
 def test_its_own_extra_is_enough_for_the_inspector(unpacked, tmp_path):

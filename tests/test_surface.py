@@ -2,9 +2,12 @@
 
 import ast
 import difflib
+import json
+from pathlib import Path
 
 import click
 import pytest
+from click.testing import CliRunner
 from surface import FUNCTIONS, MODULES, PIN, exports, fixtures, members, surface
 
 from fsm_actors.cli import main
@@ -15,6 +18,46 @@ def test_the_public_surface_is_as_pinned():
     pinned, actual = PIN.read_text("utf-8").splitlines(), surface().splitlines()
     if changes := "\n".join(difflib.unified_diff(pinned, actual, "pinned", "now", lineterm="")):
         pytest.fail(f"{changes}\nIf that is meant, run `python tests/surface.py`.", pytrace=False)
+
+
+RUN = "seed ticks digest ticks_per_second interrupted"
+PROFILE = "chart state turns seconds"
+DIVERGENCE = "tick last_match actors other_python"
+SCENARIO = """
+from fsm_actors import Chart
+lamp = Chart("lamp")
+lamp.add_state("lit")
+lamp.add_transition("lit", when=lambda me: False, to="lit")
+def setup(world, watts=40): world.spawn(lamp)
+"""
+
+
+def test_the_keys_of_json_output_are_as_pinned(tmp_path, monkeypatch):
+    def output(line):
+        result = CliRunner().invoke(main, [*line.split(), "--json"], "", catch_exceptions=False)
+        assert result.stdout, result.stderr
+        return json.loads(result.stdout)
+
+    def keys(tree):
+        return " ".join(tree)
+
+    monkeypatch.chdir(tmp_path)
+    Path("lamp.py").write_text(SCENARIO, "utf-8")
+    assert keys(output("demo --ticks 1")) == f"{RUN} actors survivors seconds_in_state"
+    assert keys(output("play lamp.py:lamp")) == "states played data"
+
+    ran = output("run lamp.py --ticks 2 --profile --record log.jsonl")
+    assert keys(ran) == f"{RUN} params states values profile"
+    assert keys(ran["profile"][0]) == PROFILE
+
+    swept = output("sweep lamp.py --ticks 1 --seeds 1 --workers 1 --set watts=60")
+    assert keys(swept) == "rows resumed"
+    assert keys(swept["rows"][0]) == "watts seed ticks lamp.lit digest error"
+
+    Path("lamp.py").write_text(SCENARIO.replace('"lit"', '"dark"'), "utf-8")
+    replayed = output("replay lamp.py log.jsonl")
+    assert keys(replayed) == "seed ticks digest divergence digests_checked cut_off stopped"
+    assert keys(replayed["divergence"]) == DIVERGENCE
 
 
 def is_documented(definitions):

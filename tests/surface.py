@@ -32,6 +32,10 @@ PROTOCOLS = {
         *("getattr", "getitem", "init", "iter", "len"),
     )
 }
+# Their docstrings say @private, which keeps them out of the reference too.
+FOR_THE_ENGINE = dict.fromkeys(
+    ("Space", "Grid", "Network"), ("fields", "fingerprint", "next_step", "open_around")
+)
 # Released lines that have since been widened. The list only gains, so they stay in it.
 EARLIER_FORMS = [
     "    def start(self) -> None",
@@ -80,7 +84,8 @@ def exports(module_name):
 def members(cls):
     protocols = PROTOCOLS - {"__init__"} if cls.name in HANDED_OUT else PROTOCOLS
     named = ((name_of(node) or "_", node) for node in flatten(cls.body))
-    return [node for name, node in named if not name.startswith("_") or name in protocols]
+    found = [node for name, node in named if not name.startswith("_") or name in protocols]
+    return [node for node in found if name_of(node) not in FOR_THE_ENGINE.get(cls.name, ())]
 
 
 def attributes(cls):

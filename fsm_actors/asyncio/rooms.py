@@ -7,7 +7,7 @@ import contextlib
 import functools
 import inspect
 import weakref
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
@@ -31,7 +31,7 @@ _handles: weakref.WeakValueDictionary[int, World] = weakref.WeakValueDictionary(
 
 @contextlib.asynccontextmanager
 async def open_worlds(
-    setup: Callable[[World, str], object] | None = None,
+    setup: Callable[[World, str], Awaitable[object]] | None = None,
     *,
     saves: FilePath | None = None,
     linger: float = 30.0,
@@ -42,11 +42,15 @@ async def open_worlds(
     accept_divergence: bool = False,
     **options: Any,
 ) -> AsyncIterator[Worlds]:
-    """`fsm_actors.open_worlds` for asyncio, with the same options. `setup` runs on asyncio."""
+    """`fsm_actors.open_worlds` for asyncio, with the same options. `setup` is async."""
 
     async def fill(world: TrioWorld, name: str) -> None:
-        if setup is not None and inspect.isawaitable(result := setup(_handle(world), name)):
-            await result
+        if setup is None:
+            return
+        if not inspect.isawaitable(result := setup(_handle(world), name)):
+            # It could spawn nothing, and a store would keep the empty world for good.
+            raise TypeError("On asyncio, setup must be `async def`, and await each world.spawn.")
+        await result
 
     open_them = functools.partial(
         rooms.open_worlds,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, overload
@@ -24,7 +25,7 @@ from .declarations import (
     as_public,
     check_key,
 )
-from .including import include
+from .including import include, missing_fields
 from .keys import KeyMap
 from .state import State, check_behavior
 
@@ -167,6 +168,9 @@ class Chart(Generic[Data]):
             freeze(other)
             own, theirs = self._definition, definition_of(other)
             self._definition = include(own, theirs, place, check_key(at, "at"), parent, exits or {})
+        if missing := missing_fields(own, theirs):
+            problem = f"Chart {other.name!r} has the fields {missing} in its data"
+            warnings.warn(f"{problem}, and that of {self.name!r} lacks them.", stacklevel=2)
 
     @overload
     def add_transition(
@@ -287,7 +291,10 @@ class Chart(Generic[Data]):
 
     def _check_not_frozen(self) -> None:
         if self._plan is not None:
-            raise ChartError("the chart is in use, so it is frozen. Extend chart.copy(name).")
+            raise ChartError(
+                "the chart is in use, so it is frozen. Extend chart.copy(name). To change running "
+                "actors, build the chart anew and pass it to reload."
+            )
 
     def _freeze(self) -> Plan:
         if self._plan is None:

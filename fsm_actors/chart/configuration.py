@@ -8,6 +8,8 @@ already spoken for all of them. Those are an int, with a bit for each place in `
 from __future__ import annotations
 
 import bisect
+import functools
+import logging
 import operator
 from collections.abc import Hashable, Iterable, Iterator
 from enum import Enum
@@ -168,6 +170,9 @@ class Configuration:
                 reactions.append(self._candidate(row))
             elif row.source not in held_back:
                 rows.append(self._candidate(row))
+        if not (reactions or rows or holders):
+            cls: type = type(event)
+            _warn_of_namesake(self.nodes[0].plan, cls)
         return Dispatch(tuple(reactions), tuple(rows), holders[-1] if holders else None)
 
     def _rows_for(self, event: object) -> Iterator[Row]:
@@ -200,6 +205,23 @@ class Configuration:
             # It speaks for the state's ancestors, so any one inner row speaks for the whole state.
             served = sum(1 << self._place(node) for node in (source, *source.ancestors))
         return row, self.owner_of(row), served
+
+
+@functools.lru_cache(maxsize=1024)
+def _warn_of_namesake(plan: Plan, cls: type) -> None:
+    """Running a notebook's cell again makes a new class, which no row of an older chart knows."""
+    name = cls.__module__, cls.__qualname__
+    wanted = (on for node in plan.nodes for row in node.rows for on in row.on)
+    alike = [
+        on for on in wanted if isinstance(on, type) and (on.__module__, on.__qualname__) == name
+    ]
+    if alike and not issubclass(cls, tuple(alike)):
+        logging.getLogger("fsm_actors").warning(
+            "Chart %r got a %s, but its rows wait for another class of that name, so none takes "
+            "it. Was the class defined again? Build the chart again too, and reload it.",
+            plan.name,
+            cls.__name__,
+        )
 
 
 def kind_of(event: object) -> Hashable:

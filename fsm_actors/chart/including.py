@@ -87,6 +87,18 @@ def include(
     )
 
 
+def missing_fields(host: Definition, other: Definition) -> list[str]:
+    """Those that `other` declares in its data, and so may use, and that the host's data lacks."""
+    own, needed = _fields(host.data_class), _fields(other.data_class)
+    return [n for n in needed if own and n not in own and not hasattr(host.data_class, n)]
+
+
+def _fields(cls: Any) -> list[str]:
+    if isinstance(cls, type) and attrs.has(cls):
+        return list(attrs.fields_dict(cls))
+    return list(getattr(cls, "__dataclass_fields__", ()))
+
+
 def _checked_exits(other: Definition, exits: Mapping[Any, Any]) -> Mapping[Any, Any]:
     if not isinstance(exits, Mapping):
         raise ChartError(f"exits is {exits!r}. Pass a dict from final states to where they lead.")

@@ -233,7 +233,8 @@ class Plan:
                 raise
         if isinstance(data, type) or (_is_checkable(cls) and not isinstance(data, cls)):  # type: ignore[arg-type]
             raise TypeError(
-                f"Chart {self.name!r} was given {data!r} as data. Pass {cls.__name__}(...)."
+                f"Chart {self.name!r} was given {data!r} as data. Pass {cls.__name__}(...), "
+                "which is the chart's data_class."
             )
         return data
 

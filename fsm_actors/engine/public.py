@@ -87,10 +87,16 @@ def look(data, mask, animation, shown):
         old_mask, old_animation, ({old}), _ = shown
         if {same} mask == old_mask and animation is old_animation:
             return shown
-        if {sound} True:
+        if {sound}:
             return mask, animation, ({new}), {point}
-    return mask, animation, ({new}), check(({new}))
+    return {whole}
 """
+
+
+@functools.lru_cache(maxsize=4096)
+def _with_no_fields(mask: int, animation: str | None) -> Shown:
+    """A crowd shares a few of these."""
+    return mask, animation, (), None
 
 
 def _compile_look(
@@ -110,10 +116,15 @@ def _compile_look(
         sound=each(
             f"type(new{{n}}) in NUMBERS and {-LIMIT / 2} < new{{n}} < {LIMIT / 2} and ", axes
         )
-        + each("(new{n} is old{n} or type(new{n}) in ATOMS) and ", others),
+        + each("(new{n} is old{n} or type(new{n}) in ATOMS) and ", others)
+        + str(bool(names)),
+        whole=f"mask, animation, ({each('new{n}, ')}), check(({each('new{n}, ')}))"
+        if names
+        else "with_no_fields(mask, animation)",
         point=f"({each('new{n} + 0.0, ', axes)}{'0.0' * (len(axes) == 2)})" if axes else None,
     )
     scope: dict[str, Any] = {"ATOMS": ATOMS, "NUMBERS": {int, float}, "check": check}
+    scope["with_no_fields"] = _with_no_fields
     exec(source, scope)
     look: Callable[..., Shown] = scope["look"]
     return look

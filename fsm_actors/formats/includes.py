@@ -43,10 +43,10 @@ class BoundCharts:
         if name not in self._charts:
             self._charts[name] = None
             with self.draft.problems.at(place):
-                self._charts[name] = self._bound(name)
+                self._charts[name] = self._bound(place, name)
         return self._charts[name]
 
-    def _bound(self, name: str) -> Chart[Any] | None:
+    def _bound(self, place: str, name: str) -> Chart[Any] | None:
         names = self.draft.names
         if isinstance(chart := names.bound.get(name), Chart):
             freeze(chart)
@@ -59,6 +59,9 @@ class BoundCharts:
                 f"there is no chart {quote(name)}. {hint(name, known) + ' ' if known else ''}"
                 f"A file reads no other file, so pass bind={{{quote(name)}: chart}} to load_chart."
             )
+        if name.lower().endswith((".yaml", ".yml", ".json", ".toml")):
+            advice = f"Your program must load it, and pass bind={{{quote(name)}: chart}}."
+            self.draft.problems.warn(place, f"a file reads no other file. {advice}")
         names.stand_in(name, "chart")
         return None
 

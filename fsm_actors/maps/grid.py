@@ -12,7 +12,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..chart.view import View
 from ..errors import check_count
 from .grid_paths import Cell, GridPaths
 from .sight import is_clear
@@ -245,4 +244,4 @@ def check_size(width: int, height: int) -> None:
 
 
 def _coordinates(place: Any) -> Any:
-    return (place.x, place.y) if isinstance(place, View) else place
+    return (place.x, place.y) if hasattr(place, "x") else place

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ..chart.events import Key
 
 Values: TypeAlias = NDArray[np.float64]
-Capacity: TypeAlias = "int | Mapping[Any, int] | None"
+Capacity: TypeAlias = int | Mapping[Any, int] | None
 PerCell: TypeAlias = ArrayLike | Mapping[Any, float]
 
 _MOST_REMEMBERED = 1_000_000  # cells, in all the neighborhoods that are kept
@@ -50,7 +50,8 @@ class Layer:
 class Space(abc.ABC):
     """What a `Grid` and a `Network` both offer. It is not for subclassing."""
 
-    fields: ClassVar[tuple[str, ...]]  # the public fields that hold an actor's place
+    fields: ClassVar[tuple[str, ...]]
+    """@private The public fields that hold an actor's place."""
     _has_walls: bool
 
     def __init__(
@@ -90,7 +91,7 @@ class Space(abc.ABC):
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """A hash of all but its layers, by which a save knows its map."""
+        """@private A hash of all but its layers, by which a save knows its map."""
         capacity: object = self._capacity
         if isinstance(capacity, dict):
             capacity = sorted((_tag_name(tag), most) for tag, most in capacity.items())
@@ -137,7 +138,7 @@ class Space(abc.ABC):
         return found
 
     def open_around(self, cell: Any, radius: int = 1) -> list[Any]:
-        """Those of `around` that are not blocked."""
+        """@private Those of `around` that are not blocked."""
         cells = self.around(cell, radius)
         if not self._has_walls:
             return list(cells)
@@ -153,7 +154,7 @@ class Space(abc.ABC):
         return self._route(start, goal, whole=True)
 
     def next_step(self, start: Any, goal: Any) -> Any:
-        """The second cell of `path`, or `None`. It is much quicker, as the rest is not traced."""
+        """@private The second cell of `path`, or `None`. Much quicker than tracing it all."""
         start, goal = self.cell_at(start), self.cell_at(goal)
         steps = self._steps
         if (step := steps.get((start, goal))) is not None:

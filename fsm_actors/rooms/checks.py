@@ -7,14 +7,16 @@ those that had input, and then the rest in turn. A difference that lasts is soon
 
 from __future__ import annotations
 
+import functools
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from ..chart.ids import ActorId
 from ..machine.snapshot import capture
-from ..storage.digest import DIGEST_VERSION, hash_part
-from ..storage.files import Document
+from ..storage.digest import DIGEST_VERSION, Hasher, hash_part, hash_text
+from ..storage.files import Document, to_json
 
 if TYPE_CHECKING:
     from ..engine.actor import Actor
@@ -82,11 +84,42 @@ class Checker:
             yield self._lap.pop()
 
 
-def find_difference(engine: Engine, check: Document) -> str | None:
+class OldFields:
+    """Those that each class had in a snapshot and its log. A newer one is no difference."""
+
+    def __init__(self, trees: Iterable[object]) -> None:
+        self._trees = trees  # read only if a hash differs
+
+    @functools.cached_property
+    def _by_class(self) -> dict[str, set[str]]:
+        found: defaultdict[str, set[str]] = defaultdict(set)
+        for tree in _instances_in(list(self._trees)):
+            found[tree["$"].rpartition(":")[2].rpartition(".")[2]].update(tree)
+        return found
+
+    def hash(self, actor: Actor) -> str:
+        tree = Hasher().comparable("", capture(actor.instance, actor.world.time.now))
+        for instance in _instances_in(tree):
+            for name in instance.keys() - self._by_class.get(instance["$"], instance):
+                if name[0] != "$":
+                    del instance[name]
+        return _short(hash_text(to_json(tree)))
+
+
+def _instances_in(tree: object) -> Iterator[Document]:
+    if isinstance(tree, dict) and "$" in tree:
+        yield tree
+    if isinstance(tree, dict | list):
+        for part in tree.values() if isinstance(tree, dict) else tree:
+            yield from _instances_in(part)
+
+
+def find_difference(engine: Engine, check: Document, old_fields: OldFields) -> str | None:
     for who, expected in check["actors"].items():
         if (actor := engine.actors.get(ActorId(int(who, 0)))) is None:
             return f"actor {who} is missing"
-        if expected is not None and _hash(actor, check["digests"]) != expected:
+        found = _hash(actor, check["digests"])
+        if expected not in (None, found) and (not found or old_fields.hash(actor) != expected):
             return f"the {actor} differs"
     if _count(engine) != check["count"]:
         return f"there are {_count(engine):,} actors in place of {check['count']:,}"
@@ -99,6 +132,10 @@ def _count(engine: Engine) -> int:
 
 def _hash(actor: Actor, version: int) -> str | None:
     try:
-        return hash_part("", capture(actor.instance, actor.world.time.now), version)[:5].hex()
+        return _short(hash_part("", capture(actor.instance, actor.world.time.now), version))
     except Exception:  # It cannot be saved, and `SaveCheck` says why.
         return None
+
+
+def _short(digest: bytes) -> str:
+    return digest[:5].hex()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import logging
 import zlib
@@ -21,7 +22,7 @@ from ..world.opening import engine_options
 from ..world.recording import decode_input, give_again
 from ..world.saving import KIND, Catalog, restore_in_steps
 from ..world.sync import SyncDriver
-from .checks import find_difference
+from .checks import OldFields, find_difference
 from .homes import DECIDED_BY_A_SAVE
 from .settings import Options, catalog_in
 
@@ -52,7 +53,9 @@ async def recover(
         engine = (await Slicer().collect(restore_in_steps(place, document, catalog, given)))[-1]
     assert engine is not None
     if log:
-        await Slicer().collect(_Replay(place, engine, catalog, accept_divergence).run(log))
+        trees = itertools.chain(document["actors"], (json.loads(row.body) for row in log))
+        replay = _Replay(place, engine, catalog, accept_divergence, OldFields(trees))
+        await Slicer().collect(replay.run(log))
         engine.journal.observe(options.get("observer"))
         engine.renew_params(check_params(options.get("params")))
     return engine, document["metadata"]
@@ -71,7 +74,10 @@ async def _read(snapshot: bytes) -> Document:
 
 
 class _Replay:
-    def __init__(self, place: str, engine: Engine, catalog: Catalog, is_lenient: bool) -> None:
+    def __init__(
+        self, place: str, engine: Engine, catalog: Catalog, is_lenient: bool, old_fields: OldFields
+    ) -> None:
+        self._old_fields = old_fields
         self._place, self._engine, self._catalog = place, engine, catalog
         self._driver = SyncDriver(engine, on_task=lambda _: None)  # The log has their results.
         self._is_lenient = is_lenient
@@ -107,7 +113,7 @@ class _Replay:
         if "left" in entry and (actor := engine.actors.get(catalog.revive(entry["left"]))):
             moving.leave(engine, actor)
         is_checked = "check" in entry and not self._has_diverged
-        if is_checked and (difference := find_difference(engine, entry["check"])):
+        if is_checked and (difference := find_difference(engine, entry["check"], self._old_fields)):
             self._diverge(difference)
 
     def _with_free_name(self, fields: dict[str, Any]) -> dict[str, Any]:
@@ -133,8 +139,9 @@ class _Replay:
             raise SaveError(
                 f"{problem} Has the code changed since the world was killed? Open and close it "
                 "once with the earlier code or, to carry on with what this code makes of the same "
-                "input, pass accept_divergence=True. If it has not, a hook is not deterministic: "
-                "it may go by the order of a set, or a ref's data was written to."
+                "input, which may undo progress that players were told of, pass "
+                "accept_divergence=True. If it has not, a hook is not deterministic: it may go by "
+                "the order of a set, or a ref's data was written to."
             )
         if not self._has_diverged:
             logger.warning("%s, at tick %d: %s", self._place, self._engine.time.tick, problem)

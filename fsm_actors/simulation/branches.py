@@ -14,11 +14,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import attrs
+
 from ..errors import ScenarioError
 from ..storage.digest import hash_part
 from ..storage.files import to_json
 from ..world.driver import Driver
-from .scenarios import Scenario, Values, options_of, parameters_of
+from .scenarios import Scenario, Values, options_of
 from .starting import Found, Origin, found_in, plan_start, scratch_world
 
 logger = logging.getLogger("fsm_actors")
@@ -59,7 +61,7 @@ def only_taking(params: Values) -> Scenario:
 
 def check_changes(scenario: Scenario, origin: Origin, settings: Iterable[Values]) -> None:
     """Says so if a changed parameter is one that `setup` makes its actors from."""
-    parameters, tried = parameters_of(scenario), dict[str, list[object]]()
+    tried: dict[str, list[object]] = {}
     for setting in settings:
         for name, value in setting.items():
             tried.setdefault(name, []).append(value)
@@ -70,43 +72,67 @@ def check_changes(scenario: Scenario, origin: Origin, settings: Iterable[Values]
         for value in {id(value): value for value in (values[0], values[-1])}.values():
             rest = {other: each[0] for other, each in tried.items()}
             start = plan_start(scenario, rest | {name: value}, origin, {})
-            if name not in start.earlier:
-                continue
-            before, after = (
-                _population(scenario, origin, params, start.first_seed)
-                for params in (start.params | {name: start.earlier[name]}, start.params)
-            )
-            if before is None or after is None or before == after:
-                continue
-            change = (
-                f"{name} is {parameters.fit(name, value)!r:.80}, but the run began with "
-                f"{start.earlier[name]!r:.80}"
-            )
-            if len(before) != len(after):
+            if name in start.earlier:
+                before = start.params | {name: start.earlier[name]}
+                setups = Setups(scenario, origin.options, start.first_seed)
+                if setups.check_actors(name, before, start.params, origin.place):
+                    break
+
+
+@attrs.frozen
+class Setups:
+    """Finds what a changed parameter would have made differently from the start."""
+
+    scenario: Scenario
+    overrides: Values  # of the world's options
+    seed: int
+
+    def check_options(self, name: str, before: Values, after: Values) -> None:
+        old, new = self._options(before), self._options(after)
+        for option in "tick_rate", "wrap", "turns", "space":
+            one, other = (getattr(o.get(option), "fingerprint", o.get(option)) for o in (old, new))
+            if one != other:
                 raise ScenarioError(
-                    f"{change}. It decides how many actors setup spawns, and those come from "
-                    f"{origin.place}. Leave {name} out."
+                    f"{self._change(name, before, after)}. It decides the world's {option}, which "
+                    f"cannot change. Leave {name} out, or start a new Simulation."
                 )
-            logger.warning(
-                "%s. Hooks and metrics get the new value, but the data and states that setup "
-                "made from it stay as they are in %s.",
-                change,
-                origin.place,
+
+    def check_actors(self, name: str, before: Values, after: Values, place: str) -> bool:
+        """True if it has warned."""
+        old, new = self._population(before), self._population(after)
+        if old is None or new is None or old == new:
+            return False
+        change = self._change(name, before, after)
+        if len(old) != len(new):
+            raise ScenarioError(
+                f"{change}. It decides how many actors setup spawns, and those come from "
+                f"{place}. Leave {name} out."
             )
-            break
+        logger.warning(
+            "%s. Hooks and metrics get the new value, but the data and states that setup "
+            "made from it stay as they are in %s.",
+            change,
+            place,
+        )
+        return True
 
+    def _change(self, name: str, before: Values, after: Values) -> str:
+        return f"{name} is {after[name]!r:.80}, but the run began with {before[name]!r:.80}"
 
-def _population(scenario: Scenario, origin: Origin, params: Values, seed: int) -> list[Any] | None:
-    """What `setup` spawns, if that can be told."""
-    try:
-        options = options_of(scenario, params, seed) | dict(origin.options) | {"seed": seed}
-        actors = scratch_world(scenario, params, options).engine.actors.values()
-    except Exception:  # It may need Trio. If it is at fault, the run itself will say so.
-        return None
-    return [
-        (actor.plan.name, [node.index for node in actor.spawn_state], _hash(actor.machine.data))
-        for actor in actors
-    ]
+    def _options(self, params: Values) -> Values:
+        options = options_of(self.scenario, params, self.seed)
+        return {**options, **self.overrides, "seed": self.seed}
+
+    def _population(self, params: Values) -> list[Any] | None:
+        """What `setup` spawns, if that can be told."""
+        try:
+            engine = scratch_world(self.scenario, params, self._options(params)).engine
+        except Exception:  # It may need Trio. If it is at fault, the run itself will say so.
+            return None
+        return [
+            (a.plan.name, [node.index for node in a.spawn_state], _hash(a.machine.data))
+            for a in engine.actors.values()
+        ]
 
 
 def _hash(data: object) -> bytes | None:

@@ -82,7 +82,7 @@ def read_source(path: Path) -> str:
     if path.suffix.lower() in _CHART_FILES:
         raise ScenarioError(
             f"{path} is not a scenario, which is a Python file with setup(world, ...). "
-            "To try a chart file, use `fsm-actors play`."
+            "To try a chart file, use `fsm-actors play`. To go on from a save, pass it as resume."
         )
     try:
         with tokenize.open(path) as file:

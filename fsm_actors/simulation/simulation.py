@@ -27,7 +27,7 @@ from ..world.opening import prepare
 from ..world.ref import ActorRef, actor_of
 from ..world.sync import SyncDriver, complete
 from ..world.world import World, driver_of
-from .branches import check_changes, only_taking, origin_in
+from .branches import Setups, check_changes, only_taking, origin_in
 from .metrics import Meter
 from .notebooks import in_notebook, notebook_progress
 from .parameters import differs
@@ -89,12 +89,16 @@ class Simulation:
         every: int | None = None,
         **world_options: Any,
     ) -> None:
+        loaded = load_scenario(scenario)
+        names = set(parameters_of(loaded))
         for name in world_options.keys() - _OPTIONS:
             hint = "Use resume." if name == "restore" else suggest(name, _OPTIONS)
+            hint = f"Pass params={{{name!r}: ...}}." if name in names else hint
             raise TypeError(f"A Simulation has no option {name!r}. {hint}")
-        loaded = load_scenario(scenario)
         origin = None if resume is None else Origin.of_file(resume)
-        given = params or {}
+        # A parameter named for an option, as `turns` often is, must not tell hooks otherwise.
+        named = names & world_options.keys() & {"turns", "tick_rate"}
+        given = {name: world_options[name] for name in named} | dict(params or {})
         params, options, first_seed, earlier = plan_start(
             loaded, given, origin, world_options | {"seed": seed}
         )
@@ -248,8 +252,8 @@ class Simulation:
         """An independent copy, with the rows so far and, given no arguments, the same future.
 
         `seed` gives every actor a new generator. `params` replaces those that it names, for
-        `me.params`, rates and the metrics; `setup` does not run again. A fork has no observer, and
-        is not recorded.
+        `me.params`, rates and the metrics. One that decides the map, the world's options or how
+        many actors `setup` spawns cannot change. A fork has no observer, and is not recorded.
         """
         origin = self._settle("Simulation.fork")
         changed = self._check_changes(params or {})
@@ -260,7 +264,9 @@ class Simulation:
         driver = _fork(origin, seed, constants, counter, params_changed=is_new)
         if changed and meter.scenario is not _NO_SCENARIO:
             driver.metadata.update(run_metadata(meter.scenario, meter.params))
-        return self._of(driver, self._sampler.copy(meter), self._overrides, self._portrait)
+        twin = self._of(driver, self._sampler.copy(meter), self._overrides, self._portrait)
+        twin._changeable = self._changeable  # noqa: SLF001
+        return twin
 
     @classmethod
     def from_world(cls, world: World | AsyncioWorld) -> Self:
@@ -296,6 +302,7 @@ class Simulation:
         """`overrides` are the world's options that did not come from the scenario."""
         self._driver = driver
         self._overrides = overrides
+        self._changeable: set[str] = set()  # parameters that a fork was allowed to change
         self._portrait = portrait or Portrait()  # A fork shares it, and so has the same colors.
         self._world = World(driver)
         self._sampler = sampler
@@ -318,6 +325,15 @@ class Simulation:
         if not params:
             return {}
         checked = parameters_of(scenario).complete(known | dict(params))
+        seed = self._driver.metadata.get("first_seed", self._world.seed)
+        setups = Setups(scenario, self._overrides, seed)
+        # Once for each name, as a search may fork thousands of times.
+        for name in [name for name in params if name not in self._changeable]:
+            if differs(checked[name], known[name]):
+                before = checked | {name: known[name]}
+                setups.check_options(name, before, checked)
+                setups.check_actors(name, before, checked, "the Simulation")
+                self._changeable.add(name)
         return {name: checked[name] for name in params}
 
     def _as_constants(self, changed: Values) -> Values:

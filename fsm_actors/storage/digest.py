@@ -36,7 +36,7 @@ class Hasher(Encoder):
     def hash(self, owner: str, fields: Mapping[str, object]) -> bytes:
         tree = self.owned(owner, fields)
         if self._has_one_text() and len(text := to_json(tree)) <= _LONGEST:
-            return _hash(text)
+            return hash_text(text)
         return _hash_by_branches(tree, {})
 
     def comparable(self, owner: str, fields: Mapping[str, object]) -> object:
@@ -104,7 +104,7 @@ class _FirstHasher(Hasher):
     """Version 1, which overlooked some of what an object can hold."""
 
     def hash(self, owner: str, fields: Mapping[str, object]) -> bytes:
-        return _hash(to_json(self.owned(owner, fields)))
+        return hash_text(to_json(self.owned(owner, fields)))
 
     def encode(self, value: Any, depth: int) -> Any:
         if isinstance(value, float) and not hasattr(type(value), "__members__"):
@@ -136,7 +136,7 @@ def combine(parts: Iterable[bytes]) -> str:
     return blake2b(b"".join(parts), digest_size=16).hexdigest()
 
 
-def _hash(text: str) -> bytes:
+def hash_text(text: str) -> bytes:
     return blake2b(text.encode(), digest_size=16).digest()
 
 
@@ -155,5 +155,5 @@ def _hash_by_branches(tree: Any, known: dict[int, bytes], is_set: bool = False) 
                 parts[index] = [_hash_by_branches(part, known, holds_a_set).hex()]
         if is_set:
             parts.sort(key=json.dumps)
-        known[id(tree)] = _hash(to_json([is_marked, names, parts]))
+        known[id(tree)] = hash_text(to_json([is_marked, names, parts]))
     return known[id(tree)]

@@ -138,21 +138,21 @@ def retell(stage: Stage, story: Story, **options: Any) -> Failure | None:
 
 
 def shorten(stage: Stage, failure: Failure) -> Failure:
-    """A like failure from which no event or two can be cut, and no wait made shorter."""
+    """A like failure with as few events and as short waits as a limited amount of work finds."""
     start, limit = stage.begin(failure.story.seed), stage.spent + _SHORTENING_BUDGET
-    while True:
+    # After a success it goes on from the same place, since what failed before mostly fails again.
+    place = misses = 0
+    candidates = list(_shorter(failure.story.steps))
+    while misses < len(candidates) and stage.spent <= limit:
         # After a cut, the failure may come later than it did.
         patience = Wait(failure.story.length[1] + 1)
-        for steps in _shorter(failure.story.steps):
-            if stage.spent > limit:
-                return failure
-            other = failure_of(start.fork(), (*steps, patience))
-            is_alike = other is not None and type(other.error) is type(failure.error)
-            if other is not None and is_alike and _rank(other.story) < _rank(failure.story):
-                failure = other
-                break
+        other = failure_of(start.fork(), (*candidates[place % len(candidates)], patience))
+        is_alike = other is not None and type(other.error) is type(failure.error)
+        if other is not None and is_alike and _rank(other.story) < _rank(failure.story):
+            failure, misses, candidates = other, 0, list(_shorter(other.story.steps))
         else:
-            return failure
+            place, misses = (place + 1) % len(candidates), misses + 1
+    return failure
 
 
 def _rank(story: Story) -> tuple[object, ...]:
@@ -162,12 +162,10 @@ def _rank(story: Story) -> tuple[object, ...]:
 
 def _shorter(steps: tuple[Step, ...]) -> Iterator[tuple[Step, ...]]:
     size = len(steps)
+    yield tuple(Wait(1) if isinstance(step, Wait) else step for step in steps)
     for length in sorted({size, size // 2, 3, 2, 1} - {0}, reverse=True):
         for start in range(size - length + 1):
             yield steps[:start] + steps[start + length :]
-    sends = [place for place, step in enumerate(steps) if isinstance(step, Send)]
-    for pair in itertools.combinations(sends, 2):
-        yield tuple(step for place, step in enumerate(steps) if place not in pair)
     for place, step in enumerate(steps[:-1]):
         if isinstance(step, Wait):
             before, event, after = steps[:place], steps[place + 1], steps[place + 2 :]
@@ -175,3 +173,6 @@ def _shorter(steps: tuple[Step, ...]) -> Iterator[tuple[Step, ...]]:
             for cut in cuts:
                 yield *before, Wait(step.ticks - cut), event, *after
                 yield *before, Wait(step.ticks - cut), event, Wait(cut), *after
+    sends = [place for place, step in enumerate(steps) if isinstance(step, Send)]
+    for pair in itertools.combinations(sends, 2):  # last, as there are so many
+        yield tuple(step for place, step in enumerate(steps) if place not in pair)

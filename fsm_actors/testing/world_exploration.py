@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from ..chart.events import check_event, is_event_class
+from ..chart.events import check_event, is_event_class, matches
 from ..engine.immutable import check_mail
 from ..errors import check_number
 from ..logs import silenced
@@ -17,6 +17,7 @@ from ..machine.randomness import choose_seed
 from ..simulation.runs import check_writable
 from ..simulation.scenarios import ScenarioLike, Values, load_scenario
 from ..storage.files import FilePath
+from ..world.ref import actor_of
 from ..world.world import World
 from .moments import ClockReaders
 from .pasteable import write_world_test
@@ -83,10 +84,16 @@ def _read_events(events: Mapping[str, Offer], start: World) -> Events:
         raise TypeError(f"events is {events!r}. Pass a dict from actors' names to lists of events.")
     offered = {}
     for name, given in events.items():
-        start[name]  # A misspelt name would only make the search pass.
+        # A misspelt name or event would only make the search pass.
+        plan = actor_of(start[name]).plan
         offers = [given] if callable(given) or _is_event(given) else list(given)
         offered[name] = functools.partial(_checked_events, offers)
-        offered[name](start)
+        for event in offered[name](start):
+            if not any(matches(row.on, event) for node in plan.nodes for row in node.rows):
+                raise ValueError(
+                    f"events has {event!r} for {name!r}, but no row of chart {plan.name!r} takes "
+                    "it. Mend its name, or leave it out."
+                )
     return offered
 
 

@@ -182,20 +182,24 @@ class Watcher:
         files = {file for path in self._tried.contents for file in (path, path.resolve())}
         # Folders, since an editor may save by putting another file in the place of the old one.
         folders = {next(folder for folder in file.parents if folder.is_dir()) for file in files}
+        last = time.monotonic()
+
+        def matters(_: object, path: str) -> bool:
+            """Each change that passes is logged. Others may come so often that no timeout does."""
+            return Path(path) in files or time.monotonic() - last >= 10 * _SECONDS_PER_SURVEY
+
         batches = self._watchfiles.awatch(
             *folders,
-            watch_filter=None,
+            watch_filter=matters,
             recursive=False,
             debounce=100,
             step=20,
             rust_timeout=100,  # which is also how long cancelling may take
             yield_on_timeout=True,
         )
-        last = time.monotonic()
         async with contextlib.aclosing(batches):
             async for batch in batches:
-                is_touched = any(Path(path) in files for _, path in batch)
-                if is_touched or time.monotonic() - last >= _SECONDS_PER_SURVEY:
+                if batch or time.monotonic() - last >= _SECONDS_PER_SURVEY:
                     yield
                     last = time.monotonic()
 

@@ -58,9 +58,9 @@ class Catalog:
 
     def __init__(self, charts: Iterable[Chart[Any]], classes: Iterable[type]) -> None:
         self.charts: dict[str, Chart[Any]] = {}
-        for chart in charts:
+        for chart in charts if isinstance(charts, Iterable) else [charts]:
             if not isinstance(chart, Chart):
-                raise TypeError(f"charts holds {chart!r}. Pass a list of Chart objects.")
+                raise TypeError(f"charts holds {chart!r:.80}. Pass a list of Chart objects.")
             if self.charts.setdefault(chart.name, chart) is not chart:
                 raise ValueError(f"charts holds two charts named {chart.name!r}. Pass only one.")
         self._extra = list(classes)

@@ -61,7 +61,9 @@ class SyncDriver(Driver):
         self._interrupts: list[Callable[[], object]] | None = None
 
     def why_closed(self) -> str:
-        return "Make a new Simulation, or fork this one before closing it."
+        return (
+            "Make a new Simulation. To keep a warm-up from an error or a close, step a fork of it."
+        )
 
     # Moving on.
 

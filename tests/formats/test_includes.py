@@ -228,3 +228,8 @@ def test_a_programs_own_spawn_stays_its_own():
     bind = {"spawn": lambda me, kind, count: me.emit(kind * count)}
     assert Run(load("c.json", document, bind=bind)).emitted == ["ratrat"]
     assert rehearsed("c.json", document)[2] == {"spawn": "action"}
+
+
+def test_including_a_file_by_its_name_is_pointed_out():
+    _, warnings, _ = rehearsed("c.yaml", "states: {search: {include: search.yaml}}")
+    assert "a file reads no other file" in warnings

@@ -409,3 +409,9 @@ def test_the_numbers_of_yaml_1_2():
     )
     assert repr(run.data.v) == "[31, 15, 17, nan, -inf, '0x1', '0b1']"
     assert run.state == "0x1F"
+
+
+@pytest.mark.parametrize("action", ['schedule("x", 2)', "move_to([1, 2])"])
+def test_an_expression_cut_by_a_comma_is_explained(action):
+    text = f"states: [a]\ntransitions:\n  - {{from: a, on: go, do: {action}}}"
+    assert "Inside {...}" in errors("c.yaml", text)

@@ -253,3 +253,25 @@ async def test_slips_with_me_and_views_say_what_to_write(slip, message):
         await world.step()
         with pytest.raises((AttributeError, TypeError), match=message):
             await ref.ask(Call(slip))
+
+
+def test_an_event_class_that_was_defined_again_is_pointed_out(caplog):
+    old, new = (attrs.make_class("Arrest", [], frozen=True) for _ in range(2))
+    chart = chart_of("a b c")
+    chart.add_transition("a", on=old, to="b")
+    machine = started(chart)
+    for event in Damage(), old(), old():
+        machine.send(event)
+    assert (machine.state, caplog.messages) == ("b", [])
+    for _ in range(2):
+        started(chart).send(new())
+    assert ["another class of that name" in message for message in caplog.messages] == [True]
+
+
+def test_including_a_chart_whose_fields_the_host_lacks_is_pointed_out():
+    search = Chart(
+        "search", attrs.make_class("Search", {"hp": attrs.field(), "clue": attrs.field()})
+    )
+    search.add_state("looking")
+    with pytest.warns(UserWarning, match=r"'search' has the fields \['clue'\]"):
+        chart_of("a").include(search, "search")

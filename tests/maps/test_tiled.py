@@ -615,3 +615,22 @@ class TestSamples:
         items = level.objects[0].properties["list property"]
         assert items[:4] == (4, 3, True, (False, True, (False, True)))
         assert items[4][0]["list"][0] == {"member_1": "test", "member_2": 10}
+
+
+def test_objects_are_found_by_name_or_id_and_a_route_gives_cells(tmp_path):
+    (path := tmp_path / "yard.tmx").write_text("""
+    <map orientation="orthogonal" width="4" height="2" tilewidth="8" tileheight="8"><objectgroup>
+      <object id="1" name="route" x="4" y="4"><polyline points="0,0 24,8"/></object>
+      <object id="2" name="gem" x="20" y="4"><point/></object>
+      <object id="3" name="gem" x="4" y="12"><point/></object>
+    </objectgroup></map>""")
+    level = load_map(path, walls=())
+    assert level.find("route").cells == ((0, 0), (3, 1))
+    assert level.grid.path(level.find("route"), level.find(2)) == ((0, 0), (1, 0), (2, 0))
+    for name, message in (
+        ("gem", r"\[2, 3\] are all named"),
+        ("rout", "'route'"),
+        (9, "no object 9"),
+    ):
+        with pytest.raises(KeyError, match=message):
+            level.find(name)

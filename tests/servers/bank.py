@@ -37,7 +37,7 @@ class Deposit:
     amount: int
 
 
-def purse_chart(factor=1):
+def purse_chart(factor=1, data_class=Purse):
     def deposit(me, event):
         me.data.gold += factor * event.amount
         me.data.deposits += 1
@@ -49,7 +49,7 @@ def purse_chart(factor=1):
     def note_failure(me, _):
         me.data.interrupted += 1
 
-    chart = Chart("purse", Purse, public=["gold"])
+    chart = Chart("purse", data_class, public=["gold"])
     chart.add_state("awake")
     chart.add_transition(ANY, on=Deposit, do=deposit)
     chart.add_transition(ANY, on="crash", do=lambda me, _: 1 / 0)

@@ -263,3 +263,17 @@ def test_the_fastapi_example_on_uvicorn():
         server.end(signal.SIGINT)
         assert "Application shutdown complete" in server.output
         assert "Traceback" not in server.output
+
+
+@on_asyncio
+async def test_a_setup_that_cannot_await_stores_no_empty_world(tmp_path):
+    async def setup(world, name):
+        await world.spawn(walker)
+
+    options = {"store": tmp_path / "rooms.db", "charts": [walker]}
+    async with fsm_actors.asyncio.open_worlds(lambda world, name: None, **options) as rooms:
+        with pytest.raises(TypeError, match="setup must be `async def`"):
+            async with rooms.use("hall"):
+                pass
+    async with fsm_actors.asyncio.open_worlds(setup, **options) as rooms, rooms.use("hall") as hall:
+        assert hall.count() == 1

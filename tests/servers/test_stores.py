@@ -170,6 +170,21 @@ async def test_changed_code_is_an_error_until_it_is_accepted(store):
         assert await pay(worlds, 0) == 6
 
 
+@pytest.mark.parametrize("gain", [1, 2])
+@pytest.mark.parametrize("joins_later", [False, True])
+async def test_a_field_that_is_new_since_a_kill_is_no_difference(store, gain, joins_later):
+    async with killed_after(store, setup=None if joins_later else setup) as world:
+        if joins_later:
+            setup(world, "a")
+        await world["ann"].ask(Deposit(1))
+    wider = attrs.make_class("Purse", {"keys": attrs.field(default=0)}, bases=(Purse,), slots=True)
+    wider.__module__ = Purse.__module__
+    async with kept_in(store, charts=[purse_chart(gain, wider)]) as worlds:
+        with pytest.raises(SaveError, match="differs") if gain == 2 else contextlib.nullcontext():
+            assert await pay(worlds) == 2
+            assert worlds["a"]["ann"].data.keys == 0
+
+
 async def test_a_hook_that_now_fails_spoils_nothing(store):
     async with killed_after(store) as world:
         await world["ann"].ask(Deposit(1))

@@ -23,6 +23,7 @@ from fsm_actors.chart.configuration import Configuration
 from fsm_actors.chart.plan import Node, Plan
 from fsm_actors.demo import arena
 from fsm_actors.engine.public import PublicFields
+from fsm_actors.maps import Grid
 from fsm_actors.simulation import Scenario, ScenarioError, Simulation, run
 from fsm_actors.testing import force_draw
 
@@ -244,3 +245,39 @@ def test_a_live_world_on_asyncio():
     for fork in forks:
         fork.step(end - fork.world.tick)
     assert len({fork.digest() for fork in forks}) == 1
+
+
+def police():
+    def setup(world, cops=2, hp=5, turns=True, size=4, zeal=1):
+        for _ in range(cops):
+            world.spawn(chart, Body(hp=hp))
+
+    chart = chart_of("a")
+    return Scenario(
+        setup, world_options=lambda turns, size: {"turns": turns, "space": Grid(size, 1)}
+    )
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [({"cops": 9}, "how many actors"), ({"turns": False}, "turns"), ({"size": 9}, "space")],
+)
+def test_a_fork_refuses_a_parameter_that_cannot_take_effect(params, message):
+    origin = Simulation(police())
+    for _ in range(2):
+        with pytest.raises(ScenarioError, match=f"It decides.* {message}"):
+            origin.fork(params={"zeal": 2} | params)
+
+
+def test_a_fork_warns_once_of_a_parameter_that_went_into_data(caplog):
+    fork = Simulation(police()).fork(params={"hp": 6, "zeal": 2}).fork(params={"hp": 7})
+    assert fork.world.params["hp"] == 7
+    assert [message[:35] for message in caplog.messages] == ["hp is 6, but the run began with 5. "]
+
+
+def test_a_parameter_is_not_mistaken_for_an_option():
+    assert Simulation(police(), turns=False).world.params["turns"] is False
+    with pytest.raises(TypeError, match=r"Pass params=\{'zeal': \.\.\.\}"):
+        Simulation(police(), zeal=2)
+    with pytest.raises(TypeError, match="Pass a list of Chart objects"):
+        Simulation(police()).reload(police())

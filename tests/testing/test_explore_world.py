@@ -232,13 +232,18 @@ def test_a_combination_of_eight_events():
 def test_a_world_that_only_repeats_itself_is_soon_exhausted():
     chart, ticks = clockwork(), []
     chart.add_transition("wound", after=100, to="rest")
-    events = {"it": ["wind", "poke"]}
+    events = {"it": ["wind"]}
     explore_world(alone(chart), events, invariant=lambda world: not ticks.append(world.tick))
     assert max(ticks) >= 6000
     assert len(ticks) < 300
 
 
 # What it is given, and what it says.
+
+
+def test_an_event_that_no_row_takes_is_refused():
+    with pytest.raises(ValueError, match="'wnid' for 'it', but no row of chart 'clockwork'"):
+        explore_world(alone(clockwork()), {"it": ["wind", "wnid"]}, invariant=bool)
 
 
 @attrs.frozen

@@ -199,7 +199,8 @@ def read_yaml(text: str, problems: Problems) -> Value:
         raise Unreadable(
             mark and mark.line + 1,
             f"not valid YAML: {reason}. Indent with spaces, close every bracket, "
-            'and quote text that starts with a sign or has a colon, such as "*".',
+            'and quote text that starts with a sign or has a colon, such as "*". '
+            "Inside {...}, also quote an expression that has a comma or a [.",
         ) from None
     if odd_space:
         problems.warn(problems.line(odd_space.line), str(odd_space), explains_errors=True)

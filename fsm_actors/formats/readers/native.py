@@ -24,6 +24,7 @@ _HOOKS: dict[str, Setting] = {
 }
 INCLUDED_KEYS = ("data", "public", "initial", "max_postponed", "states", "transitions")
 CHART_KEYS = ("$schema", "chart", *INCLUDED_KEYS, "charts")
+_QUOTE_COMMAS = "Inside {...}, a comma ends a value, so quote the whole expression."
 _INCLUDE_KEYS = ("include", "exits", "parent")
 STATE_KEYS = (
     *("behavior", "animation", "final", "parent", "initial", "parallel", "history", "postpone"),
@@ -58,7 +59,9 @@ class _Reader(DocumentReader):
                 elif key in allowed:
                     found[key] = entry
                 elif key != "description":
-                    text = f"{what} has the unknown key {quote(written)}. {hint(key, allowed)}"
+                    is_cut = key.count(")") > key.count("(")
+                    advice = _QUOTE_COMMAS if is_cut else hint(key, allowed)
+                    text = f"{what} has the unknown key {quote(written)}. {advice}"
                     self.problems.add(self.place(entry), text)
         return {key: entry for key, entry in found.items() if entry.content is not None}
 

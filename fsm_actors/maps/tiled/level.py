@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 
 import attrs
 
+from ...errors import suggest
 from ..grid import Grid
 
 Shape: TypeAlias = Literal[
@@ -73,6 +74,11 @@ class MapObject:
         """The cell that `x` and `y` lie in."""
         return floor(self.x), floor(self.y)
 
+    @property
+    def cells(self) -> tuple[tuple[int, int], ...]:
+        """The cells that its `points` lie in, such as the stops of a patrol."""
+        return tuple((floor(x), floor(y)) for x, y in self.points)
+
 
 @attrs.frozen(kw_only=True)
 class Level:
@@ -85,3 +91,15 @@ class Level:
     objects: tuple[MapObject, ...]
     properties: Mapping[str, Any]
     origin: tuple[int, int]
+
+    def find(self, name_or_id: str | int) -> MapObject:
+        """The one object with that name, or with the id that an object property holds."""
+        found = [obj for obj in self.objects if name_or_id in (obj.name, obj.id)]
+        if len(found) > 1:
+            ids = [obj.id for obj in found]
+            raise KeyError(f"The objects {ids} are all named {name_or_id!r}. Pass an id.")
+        if not found:
+            names = [obj.name for obj in self.objects if obj.name]
+            hint = suggest(name_or_id, names) if names else "None has a name."
+            raise KeyError(f"The level has no object {name_or_id!r}. {hint}")
+        return found[0]

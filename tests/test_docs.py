@@ -42,6 +42,8 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
         for target, anchor in LINK.findall(page.read_text("utf-8")):
             goal = page.parent / target if target else page
             assert goal.exists(), f"{page.name} links to {target}"
-            assert not anchor or anchor in anchors_in(goal), f"{page.name} links to {target}#{anchor}"
+            assert not anchor or anchor in anchors_in(goal), (
+                f"{page.name} links to {target}#{anchor}"
+            )
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []

@@ -74,7 +74,7 @@ class SQLite(Dialect):
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._unlock = self._unlock or try_lock(self._path.parent, f"owner {owner}")
         connection = sqlite3.connect(
-            self._path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            self._path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
             connection.execute("PRAGMA synchronous = FULL")

@@ -281,3 +281,11 @@ def test_a_parameter_is_not_mistaken_for_an_option():
         Simulation(police(), zeal=2)
     with pytest.raises(TypeError, match="Pass a list of Chart objects"):
         Simulation(police()).reload(police())
+
+
+def test_set_changes_a_fork_at_once_and_not_its_origin():
+    chart = chart_of("well dead")
+    chart.add_transition("well", when=lambda me: me.data.hp <= 0, immediate=True, to="dead")
+    origin = Simulation(lambda world: world.spawn(chart, name="ann"))
+    (fork := origin.fork()).set("ann", hp=0)
+    assert [each.world["ann"].state for each in (origin, fork)] == ["well", "dead"]

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from support import chart_of, fail
 
-from fsm_actors import open_world
+from fsm_actors import SaveError, open_world
 from fsm_actors.simulation import Simulation, replay, run
 from fsm_actors.simulation.scenarios import load_scenario
 from fsm_actors.storage.atomic import replacing
@@ -133,3 +133,25 @@ def test_a_save_with_bytes_of_a_code_page_loads_with_a_warning(tmp_path, caplog)
     (tmp_path / "s").write_text(json.dumps(save, ensure_ascii=False), "cp1252")
     assert read_save(tmp_path / "s", "world save")["metadata"] == {"by": "Zo\ufffd"}
     assert "is not all utf-8" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_whole"),
+    [
+        ("\n", "\r\n", True),
+        ('"}\n', '"}', True),
+        ('"tick":', '"tick": ', True),
+        ('"tick":', '"tick":1', False),
+        ('"ann"', '"eve"', False),
+        ('\n],"checksum"', '\n],"actors":[],"checksum"', False),
+    ],
+)
+def test_the_checksum_covers_the_contents_and_not_the_layout(tmp_path, old, new, is_whole):
+    text = (original := FIXTURES / "market-v2.json").read_text()
+    assert old in text
+    (edited := tmp_path / "s").write_text(text.replace(old, new), newline="")
+    if is_whole:
+        assert read_save(edited, "world save") == read_save(original, "world save")
+    else:
+        with pytest.raises(SaveError, match="do not match its checksum"):
+            read_save(edited, "world save")

@@ -1,4 +1,12 @@
-"""State-machine actors for game objects, on Trio."""
+"""State-machine actors for game objects, on Trio.
+
+Declare a `Chart`, whose hooks are handed a `Context`. Run it alone as a `StateMachine`, or as an
+actor in the `World` that `open_world` gives. In a row, the source `ANY` means every state, the
+target `PREVIOUS` the state before this one, and `RESUME` the states that were suspended.
+
+The rest is in `fsm_actors.asyncio`, `fsm_actors.inspector`, `fsm_actors.learning`,
+`fsm_actors.maps`, `fsm_actors.simulation` and `fsm_actors.testing`.
+"""
 
 from .chart.chart import Chart
 from .chart.declarations import ANY, PREVIOUS, RESUME

@@ -41,6 +41,7 @@ class ActorRef(Generic[Data_co]):
     """`fsm_actors.ActorRef` for asyncio. A full mailbox makes `send_nowait` raise `QueueFull`."""
 
     def __init__(self, inner: TrioRef[Data_co]) -> None:
+        """@private"""
         self._inner = inner
 
     def __repr__(self) -> str:
@@ -118,6 +119,7 @@ class Channel(Generic[Item]):
     """Records or changes, for `async with` and then `async for`. It ends with its world."""
 
     def __init__(self, inner: trio.abc.ReceiveChannel[Item]) -> None:
+        """@private"""
         assert isinstance(inner, Outlet)
         self._inner: Outlet[Item] = inner
 
@@ -146,6 +148,7 @@ class World:
     """`fsm_actors.World` for asyncio. Only `spawn` and `digest` differ: they are awaited."""
 
     def __init__(self, inner: TrioWorld) -> None:
+        """@private"""
         self._inner = inner
 
     def __repr__(self) -> str:

@@ -72,6 +72,7 @@ class Worlds(Mapping[str, World]):
     """`fsm_actors.Worlds` for asyncio. At the limit, `use` raises `asyncio.QueueFull`."""
 
     def __init__(self, inner: rooms.Worlds) -> None:
+        """@private"""
         self._inner = inner
 
     def __getitem__(self, name: str) -> World:

@@ -42,6 +42,7 @@ class Context(Generic[Data_co]):
     _machine: Instance
 
     def __init__(self, machine: Instance, data: object) -> None:
+        """@private"""
         object.__setattr__(self, "_machine", machine)
         object.__setattr__(self, "data", data)
 

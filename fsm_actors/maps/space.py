@@ -60,6 +60,7 @@ class Space(abc.ABC):
         capacity: Capacity,
         layers: Mapping[str, Layer | PerCell] | None,
     ) -> None:
+        """@private"""
         self._shape = shape
         self._capacity = _check_capacity(capacity)
         self._neighborhoods: dict[tuple[Hashable, int], tuple[Any, ...]] = {}

@@ -100,6 +100,7 @@ class Worlds(Mapping[str, World]):
     """Made by `open_worlds`. As a mapping, it holds the worlds that are open now."""
 
     def __init__(self, nursery: trio.Nursery, settings: Settings) -> None:
+        """@private"""
         self._nursery = nursery
         self._settings = settings
         self._keepers: dict[str, Keeper] = {}

@@ -93,6 +93,7 @@ class Replay:
         header: Document,
         entries: list[Document],
     ) -> None:
+        """@private"""
         self.world = world
         self.last_tick: int = entries[-1]["tick"] if entries else world.tick
         self.divergence: Divergence | None = None

@@ -165,7 +165,7 @@ class Watcher:
         return survey(self._modules, files_loaded_by(__name__))
 
     async def _wait_for_an_edit(self) -> None:
-        import anyio  # which watchfiles brings, and which runs on both Trio and asyncio
+        import anyio  # which runs on both Trio and asyncio
 
         async with contextlib.aclosing(self._notices()) as notices:
             async for _ in notices:

@@ -23,6 +23,7 @@ class ActorRef(Generic[Data_co]):
     __slots__ = ("_actor", "_driver")
 
     def __init__(self, driver: Driver, actor: Actor) -> None:
+        """@private"""
         self._driver = driver
         self._actor = actor
 

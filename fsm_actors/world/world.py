@@ -64,6 +64,7 @@ class World:
     """Actors, their clock and the mail between them. Made by `open_world` or a `Simulation`."""
 
     def __init__(self, driver: Driver) -> None:
+        """@private"""
         self._driver = driver
         self._engine = driver.engine
 

@@ -162,6 +162,10 @@ def test_fog_stairs_death_and_crashes(server, visit):
     expect(page.locator("#status")).to_have_text("Read-only")
 
 
+KEEP_NOTICES = """notice => new MutationObserver(() => notice.dataset.said += notice.textContent)
+    .observe(notice, {childList: true})"""
+
+
 def test_two_servers_send_players_to_the_owner_and_one_takes_over(visit, postgresql):
     store = postgresql.new_store()
     with game_server(store) as first, game_server(store) as second:
@@ -171,8 +175,10 @@ def test_two_servers_send_players_to_the_owner_and_one_takes_over(visit, postgre
         assert (statistics(first)["players"], statistics(second)["players"]) == (2, 0)
         ann.close()
         pick_up(bob, "sword", 2, 4)
+        # The takeover may be so quick that polling would miss the notice.
+        bob.locator("#notice").evaluate(KEEP_NOTICES)
         first.popen.send_signal(signal.SIGSTOP)
-        expect(bob.locator("#notice")).to_contain_text("The server has gone quiet")
+        expect(bob.locator("#notice")).to_have_attribute("data-said", re.compile("has gone quiet"))
         expect(bob.locator("#notice")).to_be_hidden()
         assert statistics(second)["players"] == 1
         until(bob, "`${hero.bag}` == 'sword'")

@@ -54,7 +54,9 @@ class PublicFields:
         axes = [names.index(axis) for axis in "xyz" if axis in names]
         self._coordinates = operator.itemgetter(*axes) if placed else None
         self.locate = operator.attrgetter(*(names[axis] for axis in axes)) if placed else None
-        self.look = _compile_look(names, axes if placed else [], self.check)
+        self.look = (
+            _compile_look(names, axes if placed else [], self.check) if names else _look_at_states
+        )
 
     def read(self, data: object) -> tuple[tuple[Any, ...], Point | None]:
         try:
@@ -77,6 +79,19 @@ class PublicFields:
                 raise TypeError(f"Public fields must be immutable, but {name}{found}")
 
 
+def _look_at_states(data: object, mask: int, animation: str | None, shown: Shown | None) -> Shown:
+    """`PublicFields.look` where there are none."""
+    if shown is not None and shown[0] == mask and shown[1] is animation:
+        return shown
+    return _shared(mask, animation)
+
+
+@functools.lru_cache(maxsize=4096, typed=True)  # typed, as an enum member may equal a string
+def _shared(mask: int, animation: str | None) -> Shown:
+    """One for a whole crowd, which saves memory."""
+    return mask, animation, (), None
+
+
 # What `PublicFields.look` is made from. It gives what that data shows, or `shown` itself if nothing
 # differs: by identity, which is quick, and tells 1 from 1.0. Values that are plainly sound skip
 # `check`. It runs after every turn, and a loop over the fields would take three times as long.
@@ -87,16 +102,10 @@ def look(data, mask, animation, shown):
         old_mask, old_animation, ({old}), _ = shown
         if {same} mask == old_mask and animation is old_animation:
             return shown
-        if {sound}:
+        if {sound} True:
             return mask, animation, ({new}), {point}
-    return {whole}
+    return mask, animation, ({new}), check(({new}))
 """
-
-
-@functools.lru_cache(maxsize=4096)
-def _with_no_fields(mask: int, animation: str | None) -> Shown:
-    """A crowd shares a few of these."""
-    return mask, animation, (), None
 
 
 def _compile_look(
@@ -109,22 +118,17 @@ def _compile_look(
     read = [f"data.{name}, " if name.isascii() else f"getattr(data, {name!r}), " for name in names]
     others = [number for number in range(len(names)) if number not in axes]
     source = _LOOK.format(
-        new=each("new{n}, ") or "()",
+        new=each("new{n}, "),
         old=each("old{n}, "),
-        read="".join(read) or "()",
+        read="".join(read),
         same=each("new{n} is old{n} and "),
         sound=each(
             f"type(new{{n}}) in NUMBERS and {-LIMIT / 2} < new{{n}} < {LIMIT / 2} and ", axes
         )
-        + each("(new{n} is old{n} or type(new{n}) in ATOMS) and ", others)
-        + str(bool(names)),
-        whole=f"mask, animation, ({each('new{n}, ')}), check(({each('new{n}, ')}))"
-        if names
-        else "with_no_fields(mask, animation)",
+        + each("(new{n} is old{n} or type(new{n}) in ATOMS) and ", others),
         point=f"({each('new{n} + 0.0, ', axes)}{'0.0' * (len(axes) == 2)})" if axes else None,
     )
     scope: dict[str, Any] = {"ATOMS": ATOMS, "NUMBERS": {int, float}, "check": check}
-    scope["with_no_fields"] = _with_no_fields
     exec(source, scope)
     look: Callable[..., Shown] = scope["look"]
     return look

@@ -1,5 +1,6 @@
 """Views and spatial queries."""
 
+import enum
 import math
 import random
 
@@ -194,3 +195,11 @@ async def test_actors_are_found_by_tag_as_they_come_and_go():
                 expected = [who for who, (_, tags) in running.items() if tag in tags]
                 assert [ref.id for ref in world.actors(tag)] == expected
                 assert world.count("a", tag) == len(expected)
+
+
+async def test_an_animation_keeps_its_type_whatever_other_actors_play():
+    member = enum.StrEnum("Clip", {"WALK": "walk"}).WALK
+    async with open_world(paused=True) as world:
+        refs = [world.spawn(chart_of("a", a={"animation": clip})) for clip in ("walk", member)]
+        await world.step()
+        assert [type(world.view(ref.id).animation) for ref in refs] == [str, type(member)]

@@ -18,7 +18,7 @@ import time
 import attrs
 import trio
 
-from fsm_actors import ANY, Chart, TaskFailed, open_worlds
+from fsm_actors import ANY, Chart, TaskFailed, WorldBusy, open_worlds
 
 ROOMS = ("hall", "vault")
 HEROES = ("ann", "bob", "cat", "dan")
@@ -101,11 +101,26 @@ async def watch(room, world):
             tell("saw", room, changes.tick)
 
 
+@contextlib.asynccontextmanager
+async def once_free(worlds, room):
+    """PostgreSQL notices a kill only when the dead server's last statement has ended."""
+    deadline = time.monotonic() + 2  # well before its lease would end
+    async with contextlib.AsyncExitStack() as stack:
+        while room not in worlds:
+            try:
+                await stack.enter_async_context(worlds.use(room))
+            except WorldBusy:
+                if time.monotonic() > deadline:
+                    raise
+                await trio.sleep(0.01)
+        yield
+
+
 async def serve(store, dice):
     async with (
         open_worlds(setup, store=store, charts=[purse], tick_rate=100) as worlds,
-        worlds.use("hall"),
-        worlds.use("vault"),
+        once_free(worlds, "hall"),
+        once_free(worlds, "vault"),
         trio.open_nursery() as nursery,
     ):
         for hero in HEROES:

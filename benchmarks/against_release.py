@@ -22,9 +22,10 @@ from typing import Any
 import attrs
 import trio
 from measure import Sample, parse_cases, race
+from patrol import patrol_chart
 
 import fsm_actors
-from fsm_actors import ANY, Chart, Context, State, World, open_world
+from fsm_actors import Chart, World, open_world
 from fsm_actors.demo import arena
 
 RELEASE = "d7f456e"
@@ -50,28 +51,10 @@ class Crowd:
             yield world
 
 
-@attrs.define
-class Guard:
-    x: float = 0.0
-    hp: float = 1e9
-    laps: int = 0
-    neighbour: int | None = None
-
-
-class Walk(State[Guard]):
-    def update(self, me: Context[Guard], dt: float) -> None:
-        me.data.x += dt
-
-
 def patrol() -> Crowd:
-    chart = Chart("patrol", Guard)
-    chart.add_state("idle")
-    chart.add_state("walk", Walk)
-    chart.add_state("dead", final=True)
-    chart.add_transition("idle", after=(2, 3), to="walk")
-    chart.add_transition("walk", after=(3, 5), to="idle")
-    chart.add_transition(ANY, when=lambda me: me.data.hp <= 0, to="dead", immediate=True)
-    return Crowd([chart], lambda world: [world.spawn(chart) for _ in range(10_000)], 1)
+    return Crowd(
+        [patrol_chart], lambda world: [world.spawn(patrol_chart) for _ in range(10_000)], 1
+    )
 
 
 def battle() -> Crowd:

@@ -11,11 +11,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import attrs
 import trio
 from measure import Sample
+from patrol import Unit, Walk, patrol_chart
 
-from fsm_actors import ANY, ActorId, Chart, Context, Damage, State, World, open_world
+from fsm_actors import ANY, Chart, Context, Damage, State, World, open_world
 from fsm_actors.demo import arena
 from fsm_actors.simulation import Simulation
 from fsm_actors.world.world import driver_of
@@ -25,19 +25,6 @@ import flocking
 
 BATCH = 1000
 RATE = 60
-
-
-@attrs.define
-class Unit:
-    x: float = 0.0
-    hp: float = 1e9
-    laps: int = 0
-    neighbour: ActorId | None = None
-
-
-class Walk(State[Unit]):
-    def update(self, me: Context[Unit], dt: float) -> None:
-        me.data.x += dt
 
 
 class Shoot(State[Unit]):
@@ -64,14 +51,6 @@ busy_chart = Chart("busy", Unit)
 busy_chart.add_state("walk", Walk)
 busy_chart.add_state("done")
 busy_chart.add_transition("walk", when=lambda me: me.data.x > 1e9, to="done")
-
-patrol_chart = Chart("patrol", Unit)
-patrol_chart.add_state("idle")
-patrol_chart.add_state("walk", Walk)
-patrol_chart.add_state("dead", final=True)
-patrol_chart.add_transition("idle", after=(2, 3), to="walk")
-patrol_chart.add_transition("walk", after=(3, 5), to="idle")
-patrol_chart.add_transition(ANY, when=lambda me: me.data.hp <= 0, to="dead", immediate=True)
 
 waiting_chart = Chart("waiting", Unit)
 waiting_chart.add_state("tick")

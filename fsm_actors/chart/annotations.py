@@ -1,15 +1,19 @@
-"""Reads signatures and annotations, which may name what only a type checker imports.
+"""Reads signatures, fields and annotations, which may name what only a type checker imports.
 
 From Python 3.14, `inspect` evaluates annotations as it reads them, and would raise `NameError`.
 """
 
 import contextlib
+import dataclasses
+import functools
 import inspect
 import sys
 import types
 import typing
 from collections.abc import Callable
 from typing import Any
+
+import attrs
 
 if sys.version_info >= (3, 14):
     from annotationlib import Format
@@ -51,3 +55,13 @@ def type_hints(cls: type) -> dict[str, Any]:
             with contextlib.suppress(NameError, AttributeError, TypeError):
                 hints[name] = resolve(annotation, dict(vars(base)), module)
     return hints
+
+
+@functools.lru_cache(maxsize=1024)
+def field_names(cls: type) -> tuple[str, ...] | None:
+    """The fields of an attrs class or a dataclass; None for any other class."""
+    if attrs.has(cls):
+        return tuple(field.name for field in attrs.fields(cls))
+    if dataclasses.is_dataclass(cls):
+        return tuple(field.name for field in dataclasses.fields(cls))
+    return None

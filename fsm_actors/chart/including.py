@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from ..errors import ChartError, label, suggest
+from .annotations import field_names
 from .declarations import Definition, Marker, RowDeclaration, StateDeclaration
 from .events import Key
 from .keys import KeyMap
@@ -89,14 +90,9 @@ def include(
 
 def missing_fields(host: Definition, other: Definition) -> list[str]:
     """Those that `other` declares in its data, and so may use, and that the host's data lacks."""
-    own, needed = _fields(host.data_class), _fields(other.data_class)
+    classes = host.data_class, other.data_class  # or functions that make data
+    own, needed = ((isinstance(cls, type) and field_names(cls)) or () for cls in classes)
     return [n for n in needed if own and n not in own and not hasattr(host.data_class, n)]
-
-
-def _fields(cls: Any) -> list[str]:
-    if isinstance(cls, type) and attrs.has(cls):
-        return list(attrs.fields_dict(cls))
-    return list(getattr(cls, "__dataclass_fields__", ()))
 
 
 def _checked_exits(other: Definition, exits: Mapping[Any, Any]) -> Mapping[Any, Any]:

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from enum import Enum
 from typing import Any
 
+from ..chart.annotations import field_names
 from ..chart.chart import freeze
 from ..chart.events import Signal, is_event_class
 from ..diagrams.captions import key_text
@@ -19,7 +20,6 @@ from ..machine import steps
 from ..machine.leaving import suspensions_under
 from ..machine.records import Record
 from ..machine.state_machine import StateMachine, solo_of
-from ..storage.layout import field_names
 from ..storage.readable import readable
 from .chart_argument import OpenChart
 from .empty_world import EmptyWorld

@@ -17,9 +17,10 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any, cast
 
+from ..chart.annotations import field_names
 from ..chart.chart import Chart
 from ..storage.arrays import is_array_class, is_constant_array, owner_of
-from ..storage.layout import field_names, is_frozen, layout_of
+from ..storage.layout import is_frozen, layout_of
 from ..storage.plain import is_plain
 from .immutable import ATOMS, find_mutable
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import attrs
 
+from ..chart.annotations import field_names
 from ..chart.configuration import remember
 from ..chart.events import check_event
 from ..chart.ids import ActorId
 from ..storage.arrays import is_array_class, is_constant_array
-from ..storage.layout import field_names, is_frozen, is_hashed_by_value
+from ..storage.layout import is_frozen, is_hashed_by_value
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, ActorId})
 

@@ -10,9 +10,8 @@ from typing import Any
 
 import attrs
 
-from ..chart.annotations import annotations_of, signature_of
+from ..chart.annotations import annotations_of, field_names, signature_of
 from ..errors import ChartError
-from ..storage.layout import field_names
 from .problems import quote
 
 # The generated `__init__` uses these itself.

@@ -12,13 +12,12 @@ import typing
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
-from ..chart.annotations import signature_of, type_hints
+from ..chart.annotations import field_names, signature_of, type_hints
 from ..chart.events import Down, Signal, TaskFailed, is_event_class, matches
 from ..chart.ids import ActorId
 from ..errors import label, suggest
 from ..formats.event_names import events_of, worth_offering
 from ..formats.expressions.names import BUILT_IN_EVENTS
-from ..storage.layout import field_names
 from ..storage.readable import readable
 from .values import fields_of
 

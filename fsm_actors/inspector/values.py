@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any
 
+from ..chart.annotations import field_names
 from ..chart.ids import ActorId, is_child
-from ..storage.layout import field_names
 from ..storage.readable import readable
 
 _LONGEST_TEXT = 2000

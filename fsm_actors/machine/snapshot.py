@@ -78,7 +78,9 @@ def _held_by_visits(machine: Instance, names: Names) -> dict[str, list[object]]:
 
 
 def _timers(visit: Visit, names: Names) -> dict[str, float]:
-    return dict(zip(names.timers[visit.node], visit.deadlines, strict=False))
+    if not visit.deadlines:
+        return {}
+    return dict(zip(names.timers[visit.node], visit.deadlines, strict=True))
 
 
 def _clocks(visit: Visit, names: Names) -> dict[str, list[float]]:

@@ -173,7 +173,7 @@ class Worlds(Mapping[str, World]):
     ) -> ReloadReport:
         """`world.reload` for all the open worlds or for none. Those opened later follow."""
         await trio.lowlevel.checkpoint()
-        by_name = Catalog([charts] if isinstance(charts, Chart) else charts, ()).charts
+        by_name = Catalog(charts, ()).charts
         drivers = dict(self._running())
         reports = []
         for name, driver in drivers.items():

@@ -96,13 +96,13 @@ class Simulation:
             hint = f"Pass params={{{name!r}: ...}}." if name in names else hint
             raise TypeError(f"A Simulation has no option {name!r}. {hint}")
         origin = None if resume is None else Origin.of_file(resume)
+        overrides = {n: world_options[n] for n in WORLD_OPTIONS if world_options.get(n) is not None}
         # A parameter named for an option, as `turns` often is, must not tell hooks otherwise.
-        named = names & world_options.keys() & {"turns", "tick_rate"}
-        given = {name: world_options[name] for name in named} | dict(params or {})
+        named = names & overrides.keys() & {"turns", "tick_rate"}
+        given = {name: overrides[name] for name in named} | dict(params or {})
         params, options, first_seed, earlier = plan_start(
             loaded, given, origin, world_options | {"seed": seed}
         )
-        overrides = {n: world_options[n] for n in WORLD_OPTIONS if world_options.get(n) is not None}
         if origin is not None:
             if earlier:
                 check_changes(loaded, attrs.evolve(origin, options=overrides), [given])

@@ -19,11 +19,11 @@ from enum import Enum
 from typing import Any
 
 from ..chart import events
-from ..chart.annotations import type_hints
+from ..chart.annotations import field_names, type_hints
 from ..chart.chart import Chart, definition_of
 from ..chart.state import State
 from .errors import SaveError
-from .layout import field_names, layout_of
+from .layout import layout_of
 
 _PACKAGE = __name__.partition(".")[0]
 _CORE = tuple(f"{_PACKAGE}.{name}." for name in ("chart", "machine", "engine", "world", "runtime"))

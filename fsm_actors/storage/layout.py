@@ -1,7 +1,6 @@
 """Where the instances of a user's class keep their state."""
 
 import contextlib
-import dataclasses
 import functools
 import inspect
 import types
@@ -11,6 +10,7 @@ from typing import Any
 
 import attrs
 
+from ..chart.annotations import field_names
 from .arrays import is_array_class
 
 HASH_CACHE = "_attrs_cached_hash"
@@ -158,16 +158,6 @@ def is_immutable(value: Any) -> bool:
     if field_names(cls) is not None:
         return is_frozen(value)
     return not value.flags.writeable if is_array_class(cls) else is_hashed_by_value(cls)
-
-
-@functools.lru_cache(maxsize=1024)
-def field_names(cls: type) -> tuple[str, ...] | None:
-    """The fields of an attrs class or a dataclass; None for any other class."""
-    if attrs.has(cls):
-        return tuple(field.name for field in attrs.fields(cls))
-    if dataclasses.is_dataclass(cls):
-        return tuple(field.name for field in dataclasses.fields(cls))
-    return None
 
 
 _frozen_classes: dict[type, bool] = {}

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Mapping
 from enum import Enum
 from typing import Any
 
+from ..chart.annotations import field_names
 from ..chart.ids import ActorId
-from .layout import field_names
 
 _EXACT_IN_JAVASCRIPT = 2**53
 _MAX_DEPTH = 20

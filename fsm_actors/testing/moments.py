@@ -18,13 +18,13 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
 from unittest import mock
 
+from ..chart.annotations import field_names
 from ..engine.description import describe_actor
 from ..engine.immutable import ATOMS
 from ..engine.map_description import describe_map
 from ..machine.context import Context, machine_behind
 from ..machine.names import names_of
 from ..storage.digest import hash_part
-from ..storage.layout import field_names
 
 if TYPE_CHECKING:
     from ..chart.plan import Node, Plan

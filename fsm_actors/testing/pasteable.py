@@ -14,10 +14,10 @@ from typing import Any
 
 import attrs
 
+from ..chart.annotations import field_names
 from ..chart.ids import ActorId
 from ..errors import label
 from ..simulation.simulation import Simulation
-from ..storage.layout import field_names
 from .stories import Failure, Stage
 from .trials import Invariant, Trial, Wait
 

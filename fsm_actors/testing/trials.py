@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 
+from ..chart.annotations import field_names
 from ..chart.chart import Chart
 from ..errors import NeedsWorld, refuse_coroutine
 from ..machine import steps
@@ -19,7 +20,6 @@ from ..machine.leaving import suspensions_under
 from ..machine.postponing import postponed_letters
 from ..machine.state_machine import StateMachine, solo_of
 from ..machine.timers import clock_of
-from ..storage.layout import field_names
 
 Checked = TypeVar("Checked")
 

@@ -274,7 +274,7 @@ class Driver(abc.ABC):
         self, charts: Iterable[Chart[Any]], migrate: Migrate | None, dry_run: bool
     ) -> ReloadReport:
         self.check_can_move_on("world.reload")
-        catalog = Catalog([charts] if isinstance(charts, Chart) else charts, ())
+        catalog = Catalog(charts, ())
         plans = freeze_all(catalog.charts)
         self.settle_now()
         self.current_tick()

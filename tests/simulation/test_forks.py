@@ -277,6 +277,7 @@ def test_a_fork_warns_once_of_a_parameter_that_went_into_data(caplog):
 
 def test_a_parameter_is_not_mistaken_for_an_option():
     assert Simulation(police(), turns=False).world.params["turns"] is False
+    assert Simulation(police(), turns=None).world.params["turns"] is True
     with pytest.raises(TypeError, match=r"Pass params=\{'zeal': \.\.\.\}"):
         Simulation(police(), zeal=2)
     with pytest.raises(TypeError, match="Pass a list of Chart objects"):

@@ -14,12 +14,13 @@ from .chart.events import Attack, Damage, Death, Down, Finished, Signal, TaskFai
 from .chart.ids import ActorId
 from .chart.state import State
 from .chart.view import View
+from .engine.machine_files import load_machine, save_machine
 from .engine.options import Restart
 from .engine.reloading import ReloadReport
 from .errors import ActorStopped, ChartError, NoReply, ReloadError, WorldBusy, WorldClosed
 from .formats.load import load_chart
-from .machine.context import Context
-from .machine.records import (
+from .kernel.context import Context
+from .kernel.records import (
     Cause,
     Changed,
     Crashed,
@@ -32,15 +33,14 @@ from .machine.records import (
     Stopped,
     Unhandled,
 )
-from .machine.state_machine import StateMachine
+from .kernel.state_machine import StateMachine
 from .rooms.worlds import Worlds, open_worlds
-from .runtime.lifetime import open_world
-from .storage.errors import SaveError
-from .storage.machines import load_machine, save_machine
-from .storage.migrating import rename_state
+from .values.errors import SaveError
+from .values.migrating import rename_state
 from .watching.watcher import watch_charts
 from .world.feed import Changes
 from .world.ref import ActorRef
+from .world.trio.lifetime import open_world
 from .world.world import Statistics, World
 
 __all__ = [

@@ -11,7 +11,7 @@ from fsm_actors.chart.chart import freeze
 from fsm_actors.cli.player import as_json
 from fsm_actors.inspector.events import sendable_events
 from fsm_actors.simulation.tables import frozen_value
-from fsm_actors.storage.readable import readable
+from fsm_actors.values.readable import readable
 
 Point = collections.namedtuple("Point", "x y")
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import trio
 
-from ..machine.context import Data_co
-from ..machine.records import Lagged, Record
+from ..kernel.context import Data_co
+from ..kernel.records import Lagged, Record
 from ..world.channels import Outlet
 from ..world.ref import ActorRef as TrioRef
 from ..world.world import World as TrioWorld
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from ..chart.view import View
     from ..engine.options import OnError
     from ..engine.reloading import ReloadReport
-    from ..storage.files import FilePath, Migrate
+    from ..values.files import FilePath, Migrate
     from ..world.feed import Changes
     from ..world.world import Statistics
 

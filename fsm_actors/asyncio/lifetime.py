@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import trio
 
-from ..runtime import lifetime
+from ..world.trio import lifetime
 from .bridge import call_trio, wait_out
 from .handles import World
 

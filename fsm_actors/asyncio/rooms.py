@@ -20,7 +20,7 @@ from .lifetime import holding
 if TYPE_CHECKING:
     from ..chart.chart import Chart
     from ..engine.reloading import ReloadReport
-    from ..storage.files import FilePath, Migrate
+    from ..values.files import FilePath, Migrate
     from ..world.world import World as TrioWorld
 
 Data = TypeVar("Data")

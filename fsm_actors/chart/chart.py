@@ -32,7 +32,7 @@ from .state import State, check_behavior
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
 
-    from ..machine.context import Context
+    from ..kernel.context import Context
     from .events import Key, Pattern
     from .plan import Plan
 

@@ -15,7 +15,7 @@ from .callables import check_function
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
 
-    from ..machine.context import Context
+    from ..kernel.context import Context
 
     Data_contra = TypeVar("Data_contra", contravariant=True, default=Any)
 else:

@@ -10,7 +10,7 @@ from ..chart.ids import ActorId
 from ..chart.plan import Plan
 from ..chart.view import View
 from ..diagrams.captions import key_text, value_text
-from ..machine.params import NO_PARAMS
+from ..kernel.params import NO_PARAMS
 
 
 class _NoTask:

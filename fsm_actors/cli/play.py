@@ -10,7 +10,7 @@ import click
 from ..chart.events import Signal
 from ..diagrams.captions import key_text
 from ..errors import suggest
-from ..machine.records import Changed, DeadLetter, Emitted, Played, Stopped, Unhandled
+from ..kernel.records import Changed, DeadLetter, Emitted, Played, Stopped, Unhandled
 from .chart_argument import open_chart, reading_options
 from .player import Mistyped, Player, as_json
 from .problems import explained

@@ -16,11 +16,11 @@ from ..formats import quantities
 from ..formats.event_names import events_of, worth_offering
 from ..formats.expressions.operations import write
 from ..formats.text import tidy
-from ..machine import steps
-from ..machine.leaving import suspensions_under
-from ..machine.records import Record
-from ..machine.state_machine import StateMachine, solo_of
-from ..storage.readable import readable
+from ..kernel import steps
+from ..kernel.leaving import suspensions_under
+from ..kernel.records import Record
+from ..kernel.state_machine import StateMachine, solo_of
+from ..values.readable import readable
 from .chart_argument import OpenChart
 from .empty_world import EmptyWorld
 

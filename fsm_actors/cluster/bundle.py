@@ -19,7 +19,7 @@ from typing import Any
 import cloudpickle
 
 from ..chart.chart import Chart
-from ..storage.layout import is_frozen
+from ..values.layout import is_frozen
 from .codec import Codec
 from .pickling import Pickler, is_registered
 

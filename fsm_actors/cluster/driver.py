@@ -16,7 +16,7 @@ from ..chart.ids import ActorId, is_child
 from ..engine.census import Census, count_matching
 from ..engine.spawning import stand_in
 from ..errors import ScenarioError
-from ..runtime.driver import TrioDriver
+from ..world.trio.driver import TrioDriver
 from . import messages
 from .coordinator import Coordinator
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ..engine.description import Described
     from ..engine.engine import Engine
     from ..engine.transitions import Transitions
-    from ..storage.files import FilePath
+    from ..values.files import FilePath
     from .connection import Cluster
 
 _NEEDS_NO_ACTORS = frozenset(

@@ -20,8 +20,8 @@ from ..chart.annotations import annotations_of
 from ..chart.view import VIEW_FIELDS, View, view_class
 from ..engine.collector import collector_paused
 from ..errors import ScenarioError
-from ..machine.randomness import StreamRandom
-from ..storage.arrays import is_array_class
+from ..kernel.randomness import StreamRandom
+from ..values.arrays import is_array_class
 
 _CACHED_FUNCTION: Any = type(functools.cache(len))
 _ALIAS: Any = getattr(typing, "TypeAliasType", None)

@@ -13,13 +13,13 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..chart.ids import ActorId
+from ..chart.names import key_name, names_of
 from ..errors import ActorStopped, ChartError, label
-from ..machine.copying import copy_into
-from ..machine.hosted import HostedMachine
-from ..machine.instance import Instance
-from ..machine.names import key_name, names_of
-from ..machine.randomness import Stream
-from ..machine.records import (
+from ..kernel.copying import copy_into
+from ..kernel.hosted import HostedMachine
+from ..kernel.instance import Instance
+from ..kernel.randomness import Stream
+from ..kernel.records import (
     Changed,
     Crashed,
     DeadLetter,
@@ -29,8 +29,8 @@ from ..machine.records import (
     Stopped,
     Unhandled,
 )
+from ..values.copier import Copier, detached
 from .assigning import assign
-from .copier import Copier, detached
 from .map_state import Resident
 from .options import OnError, Restart
 from .tasks import Task, log_failure
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from ..chart.events import Key, StopReason
     from ..chart.plan import Node, Plan
     from ..chart.routes import Route
-    from ..machine.host import Asker
+    from ..kernel.host import Asker
     from .state import WorldState
     from .waiters import Ask, Waiter
 

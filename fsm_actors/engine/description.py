@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from ..machine.names import names_of
-from ..machine.snapshot import capture
-from ..storage.digest import DIGEST_VERSION, combine, hash_part
+from ..chart.names import names_of
+from ..kernel.snapshot import capture
+from ..values.digest import DIGEST_VERSION, combine, hash_part
 from .collector import collector_paused
 from .map_description import describe_map, describe_resident
 from .options import OnError, Restart

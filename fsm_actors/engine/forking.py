@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from ..machine.randomness import choose_seed
-from ..machine.timers import redraw_rates
+from ..kernel.randomness import choose_seed
+from ..kernel.timers import redraw_rates
+from ..values.copier import Copier
 from .collector import collector_paused
-from .copier import Copier
 from .engine import Engine
 from .inbox import Command, Input
 from .options import check_params
 from .restoring import add_departed
 
 if TYPE_CHECKING:
-    from ..machine.records import Record
+    from ..kernel.records import Record
     from .views import Updates
 
 

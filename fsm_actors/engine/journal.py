@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from ..machine.records import Record, check_observer
+from ..kernel.records import Record, check_observer
 
 
 class Origin(NamedTuple):

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from ..chart.ids import ActorId
 from ..errors import ChartError
-from ..machine.params import read_only
+from ..kernel.params import read_only
+from ..values.immutable import check_mail
 from .directory import Address, check_address
-from .immutable import check_mail
 from .inbox import Command, Input
 from .journal import Origin
 from .map_link import MapLink

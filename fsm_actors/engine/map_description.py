@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 from typing import TYPE_CHECKING, Any
 
-from ..storage.errors import SaveError
+from ..values.errors import SaveError
 from .map_state import Change, MapState, Resident
 
 if TYPE_CHECKING:

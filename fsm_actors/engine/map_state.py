@@ -26,7 +26,7 @@ from .scheduler import Schedulable
 
 if TYPE_CHECKING:
     from ..chart.events import Key, StopReason
-    from ..machine.instance import Instance
+    from ..kernel.instance import Instance
     from ..maps.space import Space, Values
     from .mail import Mail
     from .time import GameTime

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 from ..chart.events import Down
 from ..chart.ids import ActorId
-from ..machine.snapshot import shift
-from ..storage.classes import KnownClasses
-from ..storage.files import to_json
-from ..storage.likeness import check_alike
-from ..storage.renewing import Renewal
+from ..kernel.snapshot import shift
+from ..values.classes import KnownClasses
+from ..values.files import to_json
+from ..values.likeness import check_alike
+from ..values.renewing import Renewal
 from .assigning import assign
 from .description import describe_actor
 from .inbox import Command, Input

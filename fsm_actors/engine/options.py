@@ -12,9 +12,9 @@ from ..chart.events import Key
 from ..chart.ids import ActorId
 from ..chart.keys import distinct
 from ..errors import check_count, check_number
-from ..machine.randomness import choose_seed
-from ..machine.records import Record, check_observer
-from .immutable import find_mutable
+from ..kernel.randomness import choose_seed
+from ..kernel.records import Record, check_observer
+from ..values.immutable import find_mutable
 
 if TYPE_CHECKING:
     from ..maps.space import Space

@@ -10,7 +10,7 @@ from typing import Any, Final, TypeAlias
 
 from ..chart.view import view_class
 from ..errors import suggest
-from .immutable import ATOMS, find_mutable
+from ..values.immutable import ATOMS, find_mutable
 
 Point: TypeAlias = tuple[float, float, float]
 

@@ -13,18 +13,18 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from ..chart.differences import differences
+from ..chart.names import names_of
 from ..chart.plan import Node, Plan
 from ..errors import ChartError, ReloadError
-from ..machine.fitting import reinstate
-from ..machine.instance import Instance
-from ..machine.names import names_of
-from ..storage.errors import SaveError, reading
-from ..storage.machines import match_in, tables_of
-from ..storage.renewing import Renewal
-from ..storage.sharing import bind_references
+from ..kernel.fitting import reinstate
+from ..kernel.instance import Instance
+from ..values.errors import SaveError, reading
+from ..values.renewing import Renewal
+from ..values.sharing import bind_references
 from .actor import Actor
 from .description import describe_actor
 from .inbox import Command, Input
+from .machine_files import match_in, tables_of
 from .options import check_tags
 from .public import Shown, public_fields
 from .restoring import read_shown, read_spawn_state
@@ -32,8 +32,8 @@ from .successors import Successor
 
 if TYPE_CHECKING:
     from ..chart.ids import ActorId
-    from ..machine.names import Match
-    from ..storage.classes import KnownClasses
+    from ..chart.names import Match
+    from ..values.classes import KnownClasses
     from .engine import Engine
     from .watches import Message
 

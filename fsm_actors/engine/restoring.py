@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..chart.ids import ActorId
+from ..chart.names import Match, exact_match, names_of
 from ..errors import ChartError
-from ..machine.names import Match, exact_match, names_of
-from ..storage.errors import SaveError
-from ..storage.machines import reinstate_saved
+from ..values.copier import Copier
+from ..values.errors import SaveError
 from .actor import Actor
-from .copier import Copier
 from .inbox import Command, Input
+from .machine_files import reinstate_saved
 from .map_description import restore_resident
 from .options import OnError, Restart, check_on_error
 from .public import VALUES, Shown, public_fields

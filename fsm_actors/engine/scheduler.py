@@ -19,14 +19,14 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 
 import attrs
 
-from ..machine.lanes import run_lanes
+from ..kernel.lanes import run_lanes
 from .calendar import Calendar
 from .views import Visible
 
 if TYPE_CHECKING:
     from ..chart.ids import ActorId
-    from ..machine.hosted import HostedMachine
-    from ..machine.lanes import Lane
+    from ..kernel.hosted import HostedMachine
+    from ..kernel.lanes import Lane
     from .profile import Profile
     from .time import GameTime
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..chart.ids import ActorId, child_id
-from ..machine.randomness import Stream
+from ..kernel.randomness import Stream
+from ..values.immutable import find_mutable
 from .actor import Actor
-from .immutable import find_mutable
 from .options import OnError, check_tags
 
 if TYPE_CHECKING:

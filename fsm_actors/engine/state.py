@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from ..chart.ids import ActorId
 from ..chart.keys import has_key
-from ..machine.records import DeadLetter
-from ..storage.likeness import warn_unless_alike
+from ..kernel.records import DeadLetter
+from ..values.likeness import warn_unless_alike
 from .calendar import Calendar
 from .departures import Departures
 from .directory import Address, Directory
@@ -23,7 +23,7 @@ from .scheduler import Scheduler
 if TYPE_CHECKING:
     from ..chart.events import Key
     from ..chart.plan import Plan
-    from ..machine.host import Witness, WorldLink
+    from ..kernel.host import Witness, WorldLink
     from .actor import Actor
     from .options import Options
     from .successors import Successor

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..storage.renewing import new_version, renewed
+from ..values.renewing import new_version, renewed
 
 if TYPE_CHECKING:
     from ..chart.plan import Plan
-    from ..storage.classes import KnownClasses
+    from ..values.classes import KnownClasses
 
 
 class Successor:

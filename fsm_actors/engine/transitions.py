@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from enum import Enum
 
 from ..chart.events import Key
-from ..machine.records import Changed, Record, Spawned, Stopped
+from ..kernel.records import Changed, Record, Spawned, Stopped
 from .views import Visible
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..errors import NoReply
-from .copier import detached
+from ..values.copier import detached
 
 
 class Waiter:

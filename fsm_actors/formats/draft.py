@@ -26,7 +26,7 @@ from ..chart.events import Key
 from ..chart.including import include, prefixed
 from ..chart.state import State, check_behavior
 from ..errors import ChartError
-from ..machine.context import Context
+from ..kernel.context import Context
 from . import data, limits
 from .expressions.compiler import Expression, Role, Setting, captioned, in_turn
 from .expressions.names import Code, Names, accepts

@@ -20,7 +20,7 @@ from .. import asyncio as door
 from ..asyncio.bridge import call_trio
 from ..asyncio.handles import trio_world_of
 from ..errors import ActorStopped, WorldClosed
-from ..storage.files import to_json
+from ..values.files import to_json
 from ..world.world import World
 from . import probe
 from .access import Gate

@@ -18,7 +18,7 @@ from ..chart.ids import ActorId
 from ..errors import label, suggest
 from ..formats.event_names import events_of, worth_offering
 from ..formats.expressions.names import BUILT_IN_EVENTS
-from ..storage.readable import readable
+from ..values.readable import readable
 from .values import fields_of
 
 if TYPE_CHECKING:

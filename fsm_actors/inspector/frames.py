@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..chart.ids import ActorId
 from ..diagrams.captions import key_text
-from ..storage.readable import readable
+from ..values.readable import readable
 from .diagram import chart_part
 from .history import KEPT
 from .portrait import describe_mail, describe_state, name_of, state_text

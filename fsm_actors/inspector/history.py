@@ -17,7 +17,7 @@ import attrs
 
 from ..chart.events import Blocked, Down, Taken
 from ..diagrams.captions import value_text
-from ..machine.records import Cause
+from ..kernel.records import Cause
 from .portrait import describe_state
 from .tracebacks import is_users, traceback_text
 from .values import brief, fields_of

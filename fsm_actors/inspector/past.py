@@ -20,10 +20,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import attrs
 
 from ..engine.collector import collector_paused
-from ..engine.copier import Copier
 from ..engine.forking import fork_in_steps
 from ..engine.inbox import Assignment, Command, Input
 from ..engine.waiters import Ask
+from ..values.copier import Copier
 from .history import Copy, History
 from .values import brief, fields_of
 

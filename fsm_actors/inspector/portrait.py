@@ -8,15 +8,15 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..diagrams.captions import key_text
-from ..machine.leaving import suspensions_under
-from ..machine.postponing import postponed_letters
+from ..kernel.leaving import suspensions_under
+from ..kernel.postponing import postponed_letters
 from .outline import row_id, row_text
 from .values import brief, describe_data, short_id
 
 if TYPE_CHECKING:
     from ..chart.plan import Row
     from ..engine.actor import Actor
-    from ..machine.instance import Visit
+    from ..kernel.instance import Visit
 
 Line = dict[str, Any]
 

@@ -17,7 +17,7 @@ import attrs
 import trio
 
 from ..errors import WorldClosed
-from ..machine.postponing import postponed_letters
+from ..kernel.postponing import postponed_letters
 from ..world.sync import SyncDriver
 from ..world.world import World, driver_of
 from . import probe

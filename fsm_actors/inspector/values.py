@@ -12,7 +12,7 @@ from typing import Any
 
 from ..chart.annotations import field_names
 from ..chart.ids import ActorId, is_child
-from ..storage.readable import readable
+from ..values.readable import readable
 
 _LONGEST_TEXT = 2000
 _MOST_FIELDS = 200

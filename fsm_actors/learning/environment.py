@@ -26,12 +26,12 @@ from ..engine.options import check_tag
 from ..engine.transitions import short_name
 from ..errors import ScenarioError, check_count, suggest
 from ..extras import import_extra
-from ..machine.randomness import choose_seed
+from ..kernel.randomness import choose_seed
 from ..simulation.portraits import Portrait
 from ..simulation.runs import DEFAULT_TICKS
 from ..simulation.scenarios import ScenarioLike, Values, load_scenario, stop_condition
 from ..simulation.simulation import Simulation, params_of
-from ..storage.files import FilePath
+from ..values.files import FilePath
 from ..world.ref import ActorRef
 from ..world.sync import SyncDriver
 from ..world.world import World, driver_of

@@ -14,9 +14,9 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from ..chart.ids import ActorId
-from ..machine.snapshot import capture
-from ..storage.digest import DIGEST_VERSION, Hasher, hash_part, hash_text
-from ..storage.files import Document, to_json
+from ..kernel.snapshot import capture
+from ..values.digest import DIGEST_VERSION, Hasher, hash_part, hash_text
+from ..values.files import Document, to_json
 
 if TYPE_CHECKING:
     from ..engine.actor import Actor

@@ -12,7 +12,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import WorldBusy
-from ..storage.errors import SaveError
+from ..values.errors import SaveError
 from .dialects import Dialect
 
 SCHEMA_VERSION = 1

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..extras import import_extra
-from ..storage.files import FilePath
+from ..values.files import FilePath
 from .locks import Unlock, try_lock
 
 _WAIT_SECONDS = 5  # for a connection or a lock

@@ -11,9 +11,9 @@ from pathlib import Path
 import trio
 
 from ..errors import WorldBusy
-from ..runtime.driver import TrioDriver
-from ..runtime.save_check import SaveCheck
 from ..world.opening import prepare
+from ..world.trio.driver import TrioDriver
+from ..world.trio.save_check import SaveCheck
 from .locks import Unlock, try_lock
 from .settings import Options, catalog_in
 

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 import trio
 
 from ..errors import WorldBusy, WorldClosed
-from ..runtime.driver import TrioDriver
-from ..runtime.lifetime import running
+from ..world.trio.driver import TrioDriver
+from ..world.trio.lifetime import running
 from ..world.world import World
 from .homes import Home
 from .settings import Settings

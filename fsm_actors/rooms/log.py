@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import trio
 
 from ..errors import WorldClosed
-from ..storage.files import Document, to_json
+from ..values.files import Document, to_json
 from ..world.recording import encode_input
 from .checks import Checker
 from .database import Lease, Row
@@ -27,7 +27,7 @@ from .store import Store, Write
 
 if TYPE_CHECKING:
     from ..engine.inbox import Input
-    from ..runtime.driver import TrioDriver
+    from ..world.trio.driver import TrioDriver
 
 # How long a step that nobody waits for may stay uncommitted.
 _INPUT_SECONDS = 0.1

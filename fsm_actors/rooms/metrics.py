@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..extras import import_extra
 
 if TYPE_CHECKING:
-    from ..runtime.driver import TrioDriver
+    from ..world.trio.driver import TrioDriver
     from .store import Store
 
 _BUCKETS = (0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.033, 0.066, 0.125, 0.25, 0.5, 1, 2, 5)

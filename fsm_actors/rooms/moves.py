@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..engine import moving
-from ..engine.copier import detached
 from ..engine.engine import Phase
 from ..errors import WorldClosed
-from ..storage.plain import encode_owned
+from ..values.copier import detached
+from ..values.plain import encode_owned
 from ..world.ref import ActorRef
 from .stored import StoredHome
 

@@ -14,14 +14,14 @@ from ..engine import moving
 from ..engine.collector import collector_paused
 from ..engine.engine import Engine, Work
 from ..engine.options import check_params
-from ..runtime.slices import Slicer
-from ..runtime.threads import in_thread
-from ..storage.errors import SaveError, reading
-from ..storage.files import Document, check_header, migrated
+from ..values.errors import SaveError, reading
+from ..values.files import Document, check_header, migrated
 from ..world.opening import engine_options
 from ..world.recording import decode_input, give_again
 from ..world.saving import KIND, Catalog, restore_in_steps
 from ..world.sync import SyncDriver
+from ..world.trio.slices import Slicer
+from ..world.trio.threads import in_thread
 from .checks import OldFields, find_difference
 from .homes import DECIDED_BY_A_SAVE
 from .settings import Options, catalog_in

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from ..runtime.lifetime import open_world
 from ..world.saving import Catalog
+from ..world.trio.lifetime import open_world
 
 if TYPE_CHECKING:
     from ..chart.chart import Chart

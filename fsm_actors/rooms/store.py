@@ -19,9 +19,9 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import trio
 
-from ..runtime.threads import in_thread
-from ..storage.errors import SaveError
-from ..storage.files import FilePath
+from ..values.errors import SaveError
+from ..values.files import FilePath
+from ..world.trio.threads import in_thread
 from .checks import Allowance
 from .database import LEASE_SECONDS, Database, Lease, Row
 from .dialects import dialect_for

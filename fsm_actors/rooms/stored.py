@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 import trio
 
 from ..errors import WorldBusy, WorldClosed
-from ..runtime.driver import TrioDriver
-from ..runtime.slices import Slicer
-from ..runtime.threads import in_thread
 from ..world.opening import add_metadata
+from ..world.trio.driver import TrioDriver
+from ..world.trio.slices import Slicer
+from ..world.trio.threads import in_thread
 from .homes import FolderHome, SavingHome, check_name
 from .log import Log, Mark
 from .recovery import recover

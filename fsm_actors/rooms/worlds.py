@@ -14,7 +14,7 @@ import trio
 from ..chart.chart import Chart
 from ..engine.reloading import ReloadReport
 from ..errors import ReloadError, WorldClosed, check_count, check_number
-from ..storage.files import FilePath, Migrate
+from ..values.files import FilePath, Migrate
 from ..world.driver import freeze_all
 from ..world.ref import ActorRef, actor_of
 from ..world.saving import Catalog
@@ -28,7 +28,7 @@ from .store import Store
 from .stored import StoredHome
 
 if TYPE_CHECKING:
-    from ..runtime.driver import TrioDriver
+    from ..world.trio.driver import TrioDriver
 
 Data = TypeVar("Data")
 

@@ -17,8 +17,8 @@ from typing import Any
 import attrs
 
 from ..errors import ScenarioError
-from ..storage.digest import hash_part
-from ..storage.files import to_json
+from ..values.digest import hash_part
+from ..values.files import to_json
 from ..world.driver import Driver
 from .scenarios import Scenario, Values, options_of
 from .starting import Found, Origin, found_in, plan_start, scratch_world

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..extras import import_extra
-from ..storage.files import FilePath
+from ..values.files import FilePath
 from ..world.world import World
 from .plots import new_figure, write_picture
 from .portraits import picture_of

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..storage.files import FilePath
+from ..values.files import FilePath
 from .runs import check_writable
 from .tables import Row, table_format, write_table
 

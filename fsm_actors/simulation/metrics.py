@@ -10,9 +10,9 @@ from typing import Any
 from ..chart.annotations import field_names
 from ..chart.events import Key
 from ..chart.plan import Plan
-from ..engine.copier import Copier
 from ..engine.transitions import Transitions, short_name
 from ..errors import ScenarioError
+from ..values.copier import Copier
 from ..world.ref import ActorRef, actor_of
 from ..world.world import World, driver_of
 from .scenarios import Scenario, Values, with_parameters

@@ -17,7 +17,7 @@ from typing import Any
 
 from ..chart.annotations import resolve, signature_of
 from ..errors import ScenarioError, suggest
-from ..storage.arrays import is_scalar_class
+from ..values.arrays import is_scalar_class
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from ..extras import import_extra
-from ..storage.atomic import replacing
-from ..storage.files import FilePath
+from ..values.atomic import replacing
+from ..values.files import FilePath
 from .tables import Row
 
 if TYPE_CHECKING:

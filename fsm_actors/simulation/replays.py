@@ -17,15 +17,15 @@ import trio
 
 from ..chart.chart import Chart
 from ..errors import check_count
-from ..machine.records import Record
-from ..runtime.driver import TrioDriver
-from ..runtime.lifetime import running
-from ..storage.digest import KNOWN_DIGESTS
-from ..storage.errors import SaveError, reading
-from ..storage.files import Document, FilePath, check_header, read_lines
+from ..kernel.records import Record
+from ..values.digest import KNOWN_DIGESTS
+from ..values.errors import SaveError, reading
+from ..values.files import Document, FilePath, check_header, read_lines
 from ..world.opening import resume
 from ..world.recording import KIND, decode_input, give_again, take_fingerprints
 from ..world.saving import Catalog
+from ..world.trio.driver import TrioDriver
+from ..world.trio.lifetime import running
 from ..world.world import World, driver_of
 from .runs import digest_if_plain
 from .scenarios import ScenarioLike, Values, load_scenario, options_of

@@ -17,12 +17,12 @@ import trio
 from ..engine.profile import Profile
 from ..engine.transitions import short_name
 from ..errors import check_count
-from ..machine.records import Record, in_turn
-from ..runtime.driver import TrioDriver
-from ..runtime.lifetime import running
-from ..runtime.save_check import SaveCheck
-from ..storage.files import FilePath
+from ..kernel.records import Record, in_turn
+from ..values.files import FilePath
 from ..world.opening import prepare
+from ..world.trio.driver import TrioDriver
+from ..world.trio.lifetime import running
+from ..world.trio.save_check import SaveCheck
 from ..world.world import World, driver_of
 from .branches import check_changes
 from .film import Film

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..storage.files import FilePath
+from ..values.files import FilePath
 from ..world.world import World
 from .film import Film
 from .metrics import Meter

@@ -17,7 +17,7 @@ import attrs
 
 from ..chart.annotations import signature_of
 from ..errors import ScenarioError, refuse_coroutine, suggest
-from ..storage.files import Migrate
+from ..values.files import Migrate
 from ..world.world import World
 from .parameters import Parameters
 

@@ -14,18 +14,18 @@ from ..asyncio.handles import World as AsyncioWorld
 from ..asyncio.handles import trio_world_of
 from ..chart.events import Key
 from ..chart.ids import ActorId
-from ..engine.copier import Copier
 from ..engine.forking import fork
 from ..engine.options import check_params
 from ..errors import ScenarioError, check_count, suggest
 from ..extras import import_extra
-from ..machine.records import Record, in_turn
-from ..runtime.lifetime import open_world
-from ..storage.files import FilePath, Migrate
+from ..kernel.records import Record, in_turn
+from ..values.copier import Copier
+from ..values.files import FilePath, Migrate
 from ..world.driver import Driver
 from ..world.opening import prepare
 from ..world.ref import ActorRef, actor_of
 from ..world.sync import SyncDriver, complete
+from ..world.trio.lifetime import open_world
 from ..world.world import World, driver_of
 from .branches import Setups, check_changes, only_taking, origin_in
 from .metrics import Meter

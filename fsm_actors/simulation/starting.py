@@ -14,20 +14,20 @@ import trio
 from ..chart.chart import Chart
 from ..engine.collector import collector_paused
 from ..engine.engine import Engine
-from ..engine.immutable import find_mutable
 from ..engine.options import make_options
 from ..errors import ScenarioError
-from ..machine.randomness import choose_seed
-from ..runtime.driver import TrioDriver
-from ..runtime.lifetime import running
-from ..storage.classes import reachable
-from ..storage.errors import reading
-from ..storage.files import Document, FilePath, Migrate, parse_save
-from ..storage.plain import is_plain
+from ..kernel.randomness import choose_seed
+from ..values.classes import reachable
+from ..values.errors import reading
+from ..values.files import Document, FilePath, Migrate, parse_save
+from ..values.immutable import find_mutable
+from ..values.plain import is_plain
 from ..world.driver import Driver
 from ..world.opening import Branch
 from ..world.saving import KIND
 from ..world.sync import SyncDriver, complete
+from ..world.trio.driver import TrioDriver
+from ..world.trio.lifetime import running
 from ..world.world import World
 from .parameters import differs
 from .scenarios import WORLD_OPTIONS, Scenario, Values, options_of, parameters_of, set_up

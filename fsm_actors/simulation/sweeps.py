@@ -18,7 +18,7 @@ import attrs
 from ..cluster.pools import run_all
 from ..errors import check_count
 from ..extras import import_extra
-from ..storage.files import FilePath
+from ..values.files import FilePath
 from .branches import check_changes
 from .designs import OWN_COLUMNS, lay_out
 from .ledger import Ledger

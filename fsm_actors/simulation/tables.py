@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from ..chart.ids import ActorId
-from ..storage.atomic import replacing
-from ..storage.files import FilePath
-from ..storage.readable import readable
+from ..values.atomic import replacing
+from ..values.files import FilePath
+from ..values.readable import readable
 
 Row: TypeAlias = dict[str, Any]
 

@@ -9,7 +9,7 @@ from typing import Self
 
 from ..chart.plan import Node, Plan, Row
 from ..errors import label
-from ..machine.tracing import tracers
+from ..kernel.tracing import tracers
 
 
 class ChartCoverage:

@@ -18,13 +18,13 @@ import trio.testing
 
 from ..engine.description import describe_world
 from ..errors import check_count
-from ..machine.records import Crashed, Record
-from ..runtime.driver import TrioDriver
-from ..runtime.lifetime import open_world, running
+from ..kernel.records import Crashed, Record
 from ..simulation.scenarios import ScenarioLike, Values, load_scenario, options_of, parameters_of
 from ..simulation.starting import world_params
-from ..storage.digest import Hasher
+from ..values.digest import Hasher
 from ..world.opening import prepare
+from ..world.trio.driver import TrioDriver
+from ..world.trio.lifetime import open_world, running
 from ..world.world import World, driver_of
 
 _WALL_CLOCKS = ("time", "monotonic", "perf_counter")

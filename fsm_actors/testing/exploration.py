@@ -15,7 +15,7 @@ from ..chart.chart import Chart, definition_of
 from ..chart.events import check_event
 from ..errors import check_count, check_number
 from ..extras import import_extra
-from ..machine.state_machine import StateMachine
+from ..kernel.state_machine import StateMachine
 from .pasteable import write_test
 from .trials import Invariant, Subject, Trial, Wait, WaitForChange, WaitForLast
 

@@ -19,12 +19,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from unittest import mock
 
 from ..chart.annotations import field_names
+from ..chart.names import names_of
 from ..engine.description import describe_actor
-from ..engine.immutable import ATOMS
 from ..engine.map_description import describe_map
-from ..machine.context import Context, machine_behind
-from ..machine.names import names_of
-from ..storage.digest import hash_part
+from ..kernel.context import Context, machine_behind
+from ..values.digest import hash_part
+from ..values.immutable import ATOMS
 
 if TYPE_CHECKING:
     from ..chart.plan import Node, Plan

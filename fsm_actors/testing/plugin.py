@@ -13,10 +13,10 @@ import trio
 import trio.testing
 
 from ..chart.ids import ActorId
-from ..machine.randomness import choose_seed
-from ..machine.records import Crashed, Record
-from ..runtime.lifetime import open_world
+from ..kernel.randomness import choose_seed
+from ..kernel.records import Crashed, Record
 from ..world.ref import ActorRef
+from ..world.trio.lifetime import open_world
 from ..world.world import World
 from .coverage import ChartCoverage
 from .recorder import Recorder, started_in

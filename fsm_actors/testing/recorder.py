@@ -14,7 +14,7 @@ from ..chart.keys import has_key, same_key
 from ..chart.plan import warn_if_misspelt
 from ..engine.directory import check_address
 from ..errors import label
-from ..machine.records import Cause, Changed, Emitted, Played, Record, Spawned, Unhandled
+from ..kernel.records import Cause, Changed, Emitted, Played, Record, Spawned, Unhandled
 from ..world.ref import ActorRef
 
 Kind = TypeVar("Kind", bound=Record)

@@ -11,9 +11,9 @@ from ..chart.events import Key
 from ..chart.keys import KeyMap
 from ..chart.plan import Choice, Node, Row
 from ..errors import ChartError, label, suggest
-from ..machine.randomness import Stream
-from ..machine.state_machine import StateMachine, instance_of
-from ..machine.timers import clock_of, set_clock
+from ..kernel.randomness import Stream
+from ..kernel.state_machine import StateMachine, instance_of
+from ..kernel.timers import clock_of, set_clock
 from ..world.ref import ActorRef, actor_of
 
 Data = TypeVar("Data")

@@ -15,11 +15,11 @@ import attrs
 from ..chart.annotations import field_names
 from ..chart.chart import Chart
 from ..errors import NeedsWorld, refuse_coroutine
-from ..machine import steps
-from ..machine.leaving import suspensions_under
-from ..machine.postponing import postponed_letters
-from ..machine.state_machine import StateMachine, solo_of
-from ..machine.timers import clock_of
+from ..kernel import steps
+from ..kernel.leaving import suspensions_under
+from ..kernel.postponing import postponed_letters
+from ..kernel.state_machine import StateMachine, solo_of
+from ..kernel.timers import clock_of
 
 Checked = TypeVar("Checked")
 

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import trio
 
 from ..errors import label
-from ..machine.postponing import postponed_letters
-from ..runtime.driver import TrioDriver
+from ..kernel.postponing import postponed_letters
+from ..world.trio.driver import TrioDriver
 from ..world.world import World, driver_of
 
 

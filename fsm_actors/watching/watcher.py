@@ -21,14 +21,14 @@ from ..chart.chart import Chart, freeze
 from ..errors import ChartError, ReloadError, WorldClosed
 from ..extras import import_extra
 from ..formats.load import files_loaded_by, load_chart
-from ..storage.classes import reachable
-from ..storage.likeness import check_alike
+from ..values.classes import reachable
+from ..values.likeness import check_alike
 from .imports import is_installed, locate
 from .modules import Reimport, Survey, survey, users_namespaces
 
 if TYPE_CHECKING:
     from ..engine.reloading import ReloadReport
-    from ..storage.files import Migrate
+    from ..values.files import Migrate
 
 Charts: TypeAlias = Iterable[Chart[Any]]
 Source: TypeAlias = types.ModuleType | str | os.PathLike[str] | Callable[[], Charts | Chart[Any]]

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
 
 from ..engine.waiters import Waiter
 from ..errors import check_count
-from ..machine.records import Played, Record
-from ..storage.readable import readable
+from ..kernel.records import Played, Record
+from ..values.readable import readable
 from .feed import Changes, Feed, Fields
 from .perception import NOTHING, Perception, Picture
 

@@ -1,7 +1,7 @@
 """What `World` and `ActorRef` need from whatever runs their engine.
 
 A driver decides when the engine moves on and who performs its jobs, and does the waiting. It holds
-no rule of the world. `runtime/driver.py` runs one on Trio, and `sync.py` in plain calls.
+no rule of the world. `trio/driver.py` runs one on Trio, and `sync.py` in plain calls.
 """
 
 from __future__ import annotations
@@ -18,15 +18,15 @@ from ..chart.chart import Chart, freeze
 from ..chart.ids import derive
 from ..engine.census import Census, count_matching, take_census
 from ..engine.collector import collector_paused
-from ..engine.copier import detached
 from ..engine.description import Described, describe_world, digest
 from ..engine.engine import Engine, Phase, Work
-from ..engine.immutable import check_mail
 from ..engine.inbox import Assignment, Command, Input
 from ..engine.reloading import Reload, ReloadReport
 from ..errors import ChartError, ReloadError
-from ..storage.files import write_text
-from ..storage.likeness import check_alike
+from ..values.copier import detached
+from ..values.files import write_text
+from ..values.immutable import check_mail
+from ..values.likeness import check_alike
 from .recording import Recording, encode_input
 from .saving import Catalog, world_text
 
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from ..chart.plan import Node, Plan
     from ..engine.actor import Actor
     from ..engine.options import OnError
-    from ..storage.files import FilePath, Migrate
+    from ..values.files import FilePath, Migrate
 
 _MANY_ACTORS = 500
 

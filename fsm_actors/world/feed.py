@@ -13,7 +13,7 @@ import attrs
 import trio
 
 from ..errors import WorldClosed
-from ..storage.files import to_json
+from ..values.files import to_json
 from .channels import Outlet
 
 if TYPE_CHECKING:

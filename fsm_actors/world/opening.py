@@ -12,8 +12,8 @@ from ..engine.collector import collector_paused
 from ..engine.engine import Engine
 from ..engine.forking import diverge
 from ..engine.options import check_wrap, make_options
-from ..storage.errors import reading
-from ..storage.files import Document, FilePath, Migrate, read_save, to_json
+from ..values.errors import reading
+from ..values.files import Document, FilePath, Migrate, read_save, to_json
 from .driver import Driver
 from .saving import KIND, Catalog, restore_world
 

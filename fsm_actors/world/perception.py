@@ -14,7 +14,7 @@ from ..chart.view import VIEW_FIELDS
 from ..engine.nearest import distance
 from ..engine.public import POSITION, check_point
 from ..errors import check_count, check_number, suggest
-from ..storage.readable import readable
+from ..values.readable import readable
 
 if TYPE_CHECKING:
     from ..chart.view import View

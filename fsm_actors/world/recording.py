@@ -17,9 +17,9 @@ from ..engine.inbox import Assignment, Command, Input
 from ..engine.restoring import read_on_error
 from ..engine.tasks import Task
 from ..engine.waiters import Ask
-from ..storage.digest import DIGEST_VERSION, combine
-from ..storage.files import Document, FilePath, header_of, to_json
-from ..storage.plain import encode_owned
+from ..values.digest import DIGEST_VERSION, combine
+from ..values.files import Document, FilePath, header_of, to_json
+from ..values.plain import encode_owned
 from .saving import Catalog, encode_world
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic
 import trio
 
 from ..engine.inbox import Input
-from ..machine.context import Data_co
+from ..kernel.context import Data_co
 
 if TYPE_CHECKING:
     from ..chart.events import Key

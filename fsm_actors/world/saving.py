@@ -10,22 +10,22 @@ from ..chart.chart import Chart, freeze
 from ..engine.collector import collector_paused
 from ..engine.description import Described, describe_world
 from ..engine.engine import Engine
+from ..engine.machine_files import match_in, tables_of
 from ..engine.map_description import check_residents, check_same_map, restore_map
 from ..engine.options import OnError, check_params, check_space, check_wrap, make_options
 from ..engine.restoring import read_on_error, restore_actor, restore_rank
 from ..errors import check_number, suggest
-from ..storage.classes import KnownClasses
-from ..storage.errors import SaveError, reading
-from ..storage.files import Document, save_text
-from ..storage.likeness import check_all_alike
-from ..storage.machines import match_in, tables_of
-from ..storage.plain import encode_owned
-from ..storage.revive import Reviver
+from ..values.classes import KnownClasses
+from ..values.errors import SaveError, reading
+from ..values.files import Document, save_text
+from ..values.likeness import check_all_alike
+from ..values.plain import encode_owned
+from ..values.revive import Reviver
 
 if TYPE_CHECKING:
     from ..chart.ids import ActorId
+    from ..chart.names import Match
     from ..chart.plan import Plan
-    from ..machine.names import Match
 
 KIND = "world save"
 

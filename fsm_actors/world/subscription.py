@@ -8,7 +8,7 @@ from typing import TypeVar
 import trio
 
 from ..engine.journal import Journal
-from ..machine.records import Lagged, Record
+from ..kernel.records import Lagged, Record
 from .channels import Outlet
 
 Kind = TypeVar("Kind", covariant=True)

@@ -14,12 +14,12 @@ from ..chart.ids import ActorId
 from ..chart.plan import warn_if_misspelt
 from ..engine.directory import check_address
 from ..engine.engine import Phase
-from ..engine.immutable import check_mail
 from ..engine.inbox import Input
 from ..engine.options import OnError, check_on_error
 from ..engine.public import check_point
 from ..errors import ActorStopped, WorldClosed, check_count, check_number, suggest
-from ..machine.records import Lagged, Record
+from ..kernel.records import Lagged, Record
+from ..values.immutable import check_mail
 from .changes import follow_changes
 from .feed import Changes
 from .perception import Perception
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from ..engine.actor import Actor
     from ..engine.engine import Engine
     from ..engine.reloading import ReloadReport
-    from ..storage.files import FilePath, Migrate
+    from ..values.files import FilePath, Migrate
     from .driver import Driver
 
 Data = TypeVar("Data")

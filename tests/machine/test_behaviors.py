@@ -24,7 +24,7 @@ from fsm_actors import (
     rename_state,
     save_machine,
 )
-from fsm_actors import machine as machine_package
+from fsm_actors import kernel as machine_package
 from fsm_actors.simulation import Simulation, replay
 
 # Including.

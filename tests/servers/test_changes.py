@@ -7,7 +7,7 @@ from walkers import Walker, listeners, walker
 
 from fsm_actors import ActorId, Damage, open_world
 from fsm_actors.demo import arena
-from fsm_actors.storage.readable import readable
+from fsm_actors.values.readable import readable
 
 
 def apply(copy, changes):

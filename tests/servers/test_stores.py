@@ -480,8 +480,8 @@ def test_asyncio_has_it_all(store):
 
 @pytest.mark.parametrize(("paused", "close"), [(False, False), (True, False), (False, True)])
 async def test_a_large_save_lets_others_run(tmp_path, monkeypatch, autojump_clock, paused, close):
-    monkeypatch.setattr("fsm_actors.runtime.slices._LONGEST_SECONDS", 0)
-    monkeypatch.setattr("fsm_actors.runtime.driver._MOST_SAVED_AT_ONCE", 10)
+    monkeypatch.setattr("fsm_actors.world.trio.slices._LONGEST_SECONDS", 0)
+    monkeypatch.setattr("fsm_actors.world.trio.driver._MOST_SAVED_AT_ONCE", 10)
     turns = 0
 
     async def meddle(world):

@@ -15,7 +15,7 @@ from walkers import listeners
 import fsm_actors.asyncio
 from fsm_actors import ANY, ActorStopped, Chart, Restart, open_world, open_worlds
 from fsm_actors.maps import Grid, Network
-from fsm_actors.storage.readable import readable
+from fsm_actors.values.readable import readable
 
 HALLS = Grid.from_text(
     """

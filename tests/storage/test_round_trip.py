@@ -9,9 +9,9 @@ import pytest
 from random_values import Generator, Holder, picture
 
 from fsm_actors import Chart, open_world
-from fsm_actors.engine.copier import Copier
-from fsm_actors.engine.immutable import find_mutable
-from fsm_actors.storage.plain import is_plain
+from fsm_actors.values.copier import Copier
+from fsm_actors.values.immutable import find_mutable
+from fsm_actors.values.plain import is_plain
 
 CASES = 30
 

@@ -17,9 +17,9 @@ from support import Call, Note
 
 from fsm_actors import ANY, Chart, Restart, SaveError, open_world
 from fsm_actors.cluster.codec import Codec
-from fsm_actors.engine.copier import Copier
-from fsm_actors.engine.immutable import find_mutable
-from fsm_actors.storage.digest import hash_part
+from fsm_actors.values.copier import Copier
+from fsm_actors.values.digest import hash_part
+from fsm_actors.values.immutable import find_mutable
 
 chart = Chart("holder", Holder)
 chart.add_state("holding")

@@ -8,8 +8,8 @@ import trio
 from support import Body, Call, Note, chart_of, hooks, scripted
 
 from fsm_actors import Crashed, Restart, State, open_world, open_worlds
-from fsm_actors.runtime import save_check
 from fsm_actors.simulation import Scenario, Simulation, run
+from fsm_actors.world.trio import save_check
 
 chart = scripted()
 crash = Call(lambda me: 1 / 0)

@@ -17,7 +17,7 @@ from fsm_actors import ActorStopped, NoReply, WorldClosed, open_worlds
 from fsm_actors.engine.description import describe_world, digest
 from fsm_actors.rooms import stored
 from fsm_actors.rooms.log import Log
-from fsm_actors.runtime import slices
+from fsm_actors.world.trio import slices
 
 ROOMS = ("a", "b")
 LIVES = 3

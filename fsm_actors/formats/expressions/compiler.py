@@ -16,7 +16,7 @@ from typing import Any, Literal, TypeAlias
 import attrs
 
 from ...errors import ChartError
-from ...machine.context import Context
+from ...kernel.context import Context
 from .. import quantities
 from ..problems import hint, quote
 from .map_functions import MAP_ACTIONS, MAP_QUERIES

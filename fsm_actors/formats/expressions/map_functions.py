@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...machine.context import Context
+from ...kernel.context import Context
 
 
 def _distance(me: Context[Any], to: object) -> float:

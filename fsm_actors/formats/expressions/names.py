@@ -13,7 +13,7 @@ from ...chart.annotations import signature_of
 from ...chart.callables import check_function
 from ...chart.events import Attack, Damage, Death, Pattern, Signal, is_event_class
 from ...errors import ChartError
-from ...machine.context import Context
+from ...kernel.context import Context
 from ..problems import hint, quote
 
 # Compiled code. It is called with `me` and, in `update`, with `dt`.

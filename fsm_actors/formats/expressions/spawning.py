@@ -6,7 +6,7 @@ from typing import Any
 
 from ...chart.chart import Chart, freeze
 from ...errors import ChartError
-from ...machine.context import Context
+from ...kernel.context import Context
 from ..problems import quote
 from .names import Names, Unset, accepts
 from .operations import unshared

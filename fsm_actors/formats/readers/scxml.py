@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ...errors import ChartError
-from ...machine import primitives
-from ...machine.context import Context
+from ...kernel import primitives
+from ...kernel.context import Context
 from .. import limits, quantities
 from ..draft import Draft
 from ..expressions import javascript

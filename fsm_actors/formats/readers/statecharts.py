@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeAlias
 import attrs
 
 from ...chart.events import Finished, Key, Signal, matches
-from ...machine import primitives
-from ...machine.context import Context
+from ...kernel import primitives
+from ...kernel.context import Context
 from ..draft import Draft, scripted
 from ..expressions.compiler import captioned, in_turn
 from ..expressions.names import Code

@@ -11,8 +11,8 @@ import attrs
 
 from ...chart.events import Descriptor
 from ...errors import ChartError
-from ...machine import primitives
-from ...machine.context import Context
+from ...kernel import primitives
+from ...kernel.context import Context
 from .. import data, limits
 from ..draft import Draft
 from ..problems import hint, quote

@@ -11,8 +11,8 @@ from typing import Any
 
 from ...chart.events import Signal
 from ...errors import ChartError, check_number
-from ...machine import primitives
-from ...machine.context import Context
+from ...kernel import primitives
+from ...kernel.context import Context
 from .. import quantities
 from ..expressions.names import Code, Unset, accepts, is_async
 from ..expressions.operations import write

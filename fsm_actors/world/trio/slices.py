@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
 
-from ..engine.collector import collector_paused
-from ..engine.engine import Engine, Work
-from ..engine.forking import fork_in_steps
-from ..world.saving import world_text
+from ...engine.collector import collector_paused
+from ...engine.engine import Engine, Work
+from ...engine.forking import fork_in_steps
+from ..saving import world_text
 
 if TYPE_CHECKING:
     from .driver import TrioDriver

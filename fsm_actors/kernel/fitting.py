@@ -19,8 +19,8 @@ from .postponing import add_letter
 from .timers import ask_setting, draw_delay, next_clock, plan_polling
 
 if TYPE_CHECKING:
+    from ..chart.names import Match, Names
     from ..chart.plan import Node, Row
-    from .names import Match, Names
 
 Saved = dict[str, Any]
 

@@ -19,10 +19,10 @@ from typing import Any, cast
 
 from ..chart.annotations import field_names
 from ..chart.chart import Chart
-from ..storage.arrays import is_array_class, is_constant_array, owner_of
-from ..storage.layout import is_frozen, layout_of
-from ..storage.plain import is_plain
+from .arrays import is_array_class, is_constant_array, owner_of
 from .immutable import ATOMS, find_mutable
+from .layout import is_frozen, layout_of
+from .plain import is_plain
 
 # What attrs and dataclasses give a class with slots, which does no more than list them.
 _PLAIN_GETSTATE = {"slots_getstate", "_dataclass_getstate"}

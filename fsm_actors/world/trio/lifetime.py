@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from ..chart.chart import Chart
-from ..engine.engine import Engine
-from ..engine.options import OnError
-from ..errors import ActorStopped, WorldClosed
-from ..machine.records import Record
-from ..storage.files import FilePath, Migrate
-from ..world.opening import prepare
-from ..world.world import World
+from ...chart.chart import Chart
+from ...engine.engine import Engine
+from ...engine.options import OnError
+from ...errors import ActorStopped, WorldClosed
+from ...kernel.records import Record
+from ...values.files import FilePath, Migrate
+from ..opening import prepare
+from ..world import World
 from .driver import TrioDriver
 from .interrupts import guarded_against_interrupts
 
 if TYPE_CHECKING:
-    from ..maps import Space
+    from ...maps import Space
 
 
 @contextlib.asynccontextmanager

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ..engine.engine import Job, Phase, Work
+from ...engine.engine import Job, Phase, Work
 from .actor_tasks import ActorTasks
 
 if TYPE_CHECKING:
-    from ..engine.scheduler import Batch
-    from ..engine.waiters import Waiter
+    from ...engine.scheduler import Batch
+    from ...engine.waiters import Waiter
     from .driver import TrioDriver
 
 _LONGEST_RUN_OF_SENDS = 64

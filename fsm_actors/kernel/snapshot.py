@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..chart.names import Names, key_name, names_of
 from .instance import EARLY, Instance, Visit
 from .leaving import suspensions_under
-from .names import Names, key_name, names_of
 from .postponing import postponed_letters
 
 

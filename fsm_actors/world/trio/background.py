@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ..chart.events import TaskFailed
-from ..engine.immutable import check_mail
-from ..engine.inbox import Input
-from ..engine.tasks import log_failure
-from ..errors import ActorStopped
+from ...chart.events import TaskFailed
+from ...engine.inbox import Input
+from ...engine.tasks import log_failure
+from ...errors import ActorStopped
+from ...values.immutable import check_mail
 
 if TYPE_CHECKING:
-    from ..engine.state import TaskRequest
-    from ..world.driver import Driver
+    from ...engine.state import TaskRequest
+    from ..driver import Driver
 
 
 async def run_task(driver: Driver, request: TaskRequest) -> None:

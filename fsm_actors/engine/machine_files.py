@@ -6,20 +6,20 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from ..chart.chart import Chart
+from ..chart.names import Entry, Match, names_of
 from ..chart.plan import Node, Plan
 from ..errors import ChartError
-from ..machine import steps
-from ..machine.fitting import reinstate
-from ..machine.instance import Instance
-from ..machine.names import Entry, Match, names_of
-from ..machine.records import Record
-from ..machine.snapshot import capture
-from ..machine.state_machine import StateMachine, solo_of
-from .classes import KnownClasses
-from .errors import SaveError, reading
-from .files import Document, FilePath, Migrate, read_save, write_save
-from .plain import encode_owned
-from .revive import Reviver
+from ..kernel import steps
+from ..kernel.fitting import reinstate
+from ..kernel.instance import Instance
+from ..kernel.records import Record
+from ..kernel.snapshot import capture
+from ..kernel.state_machine import StateMachine, solo_of
+from ..values.classes import KnownClasses
+from ..values.errors import SaveError, reading
+from ..values.files import Document, FilePath, Migrate, read_save, write_save
+from ..values.plain import encode_owned
+from ..values.revive import Reviver
 
 Data = TypeVar("Data")
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..chart.events import Key
-from ..machine.names import key_name
+from ..chart.names import key_name
 from .files import Document
 
 # In the name of a row: "from ['a', 'b'] on Damage to ['c']".

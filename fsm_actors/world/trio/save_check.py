@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ..engine.description import describe_world
-from ..storage.errors import SaveError, reading
-from ..storage.likeness import check_all_alike
-from ..storage.plain import encode_owned
+from ...engine.description import describe_world
+from ...values.errors import SaveError, reading
+from ...values.likeness import check_all_alike
+from ...values.plain import encode_owned
 
 if TYPE_CHECKING:
-    from ..engine.inbox import Input
-    from ..storage.files import Document
-    from ..world.driver import Driver
-    from ..world.saving import Catalog
+    from ...engine.inbox import Input
+    from ...values.files import Document
+    from ..driver import Driver
+    from ..saving import Catalog
 
 LEAST_SECONDS_BETWEEN_CHECKS = 2.0
 _SHARE = 0.02  # of the time, at most

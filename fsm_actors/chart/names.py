@@ -13,16 +13,16 @@ from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..chart.configuration import remember
-from ..chart.gist import gist
-from ..chart.plan import innermost, why_not_together
-from ..chart.routes import find_route
 from ..errors import ChartError, label, suggest
+from .configuration import remember
+from .gist import gist
+from .plan import innermost, why_not_together
+from .routes import find_route
 
 if TYPE_CHECKING:
-    from ..chart.configuration import Configuration
-    from ..chart.events import Key
-    from ..chart.plan import Node, Plan, Row
+    from .configuration import Configuration
+    from .events import Key
+    from .plan import Node, Plan, Row
 
 
 def key_name(key: Key) -> str:

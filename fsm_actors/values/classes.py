@@ -26,7 +26,7 @@ from .errors import SaveError
 from .layout import layout_of
 
 _PACKAGE = __name__.partition(".")[0]
-_CORE = tuple(f"{_PACKAGE}.{name}." for name in ("chart", "machine", "engine", "world", "runtime"))
+_CORE = tuple(f"{_PACKAGE}.{name}." for name in ("chart", "kernel", "engine", "world"))
 _CONTAINERS = (dict, list, tuple, set, frozenset)
 _MOST_ITEMS = 1000  # of one container; a larger one is data, not a table of charts
 

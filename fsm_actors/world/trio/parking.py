@@ -7,8 +7,8 @@ from typing import Any
 
 import trio
 
-from ..engine.engine import Engine, Phase
-from ..engine.waiters import Ask, Waiter
+from ...engine.engine import Engine, Phase
+from ...engine.waiters import Ask, Waiter
 
 
 class Parking:

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ..engine.inbox import Input
-from ..errors import WorldClosed
-from ..storage.atomic import replacing
-from ..storage.files import write_text
-from ..world.driver import Driver
-from ..world.saving import world_text
+from ...engine.inbox import Input
+from ...errors import WorldClosed
+from ...values.atomic import replacing
+from ...values.files import write_text
+from ..driver import Driver
+from ..saving import world_text
 from .background import run_task
 from .clock import Clock
 from .lag import LagWatch
@@ -26,10 +26,10 @@ from .threads import in_thread
 from .ticker import Ticker
 
 if TYPE_CHECKING:
-    from ..chart.plan import Node
-    from ..engine.actor import Actor
-    from ..engine.engine import Engine, Work
-    from ..storage.files import FilePath
+    from ...chart.plan import Node
+    from ...engine.actor import Actor
+    from ...engine.engine import Engine, Work
+    from ...values.files import FilePath
 
 _MOST_SAVED_AT_ONCE = 1000  # actors. A larger world is saved in slices.
 

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ..engine.engine import Engine, Job
+from ...engine.engine import Engine, Job
 
 if TYPE_CHECKING:
-    from ..engine.actor import Actor
-    from ..engine.scheduler import Batch
+    from ...engine.actor import Actor
+    from ...engine.scheduler import Batch
 
 
 class ActorTasks:

@@ -9,8 +9,8 @@ from ..chart.annotations import field_names
 from ..chart.configuration import remember
 from ..chart.events import check_event
 from ..chart.ids import ActorId
-from ..storage.arrays import is_array_class, is_constant_array
-from ..storage.layout import is_frozen, is_hashed_by_value
+from .arrays import is_array_class, is_constant_array
+from .layout import is_frozen, is_hashed_by_value
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, ActorId})
 

@@ -9,10 +9,10 @@ from types import FrameType
 
 import trio
 
-from ..interrupts import deferring_interrupts
+from ...interrupts import deferring_interrupts
 
 _ROOT = __name__.partition(".")[0]
-_DELICATE = tuple(f"{_ROOT}.{name}." for name in ("engine", "world", "runtime", "rooms"))
+_DELICATE = tuple(f"{_ROOT}.{name}." for name in ("kernel", "engine", "world", "rooms"))
 
 
 class _Guard:

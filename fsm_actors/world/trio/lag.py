@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ..engine.profile import Profile
+from ...engine.profile import Profile
 
 if TYPE_CHECKING:
-    from ..engine.engine import Engine
+    from ...engine.engine import Engine
     from .clock import Clock
 
 logger = logging.getLogger("fsm_actors")

@@ -36,7 +36,7 @@ from .kernel.records import (
 from .kernel.state_machine import StateMachine
 from .rooms.worlds import Worlds, open_worlds
 from .values.errors import SaveError
-from .values.migrating import rename_state
+from .values.files import rename_state
 from .watching.watcher import watch_charts
 from .world.feed import Changes
 from .world.ref import ActorRef

@@ -11,7 +11,7 @@ from ..errors import ChartError, ScenarioError, suggest
 from ..formats import limits, quantities
 from ..formats.problems import Problems, Unreadable, quote
 from ..formats.readers import grids
-from ..formats.readers.cells import Cell, Line
+from ..formats.readers.grids import Cell, Line
 from ..formats.text import decode
 from ..simulation.designs import check_names
 from ..simulation.parameters import Parameters

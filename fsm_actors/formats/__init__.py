@@ -1,1 +1,1 @@
-"""Chart files: reading them, and finding likely mistakes in them."""
+"""Reads chart files and Tiled maps, and finds likely mistakes in charts."""

@@ -24,6 +24,8 @@ from ..chart.declarations import (
 )
 from ..chart.events import Key
 from ..chart.including import include, prefixed
+from ..chart.keys import KeyMap
+from ..chart.plan import Node
 from ..chart.state import State, check_behavior
 from ..errors import ChartError
 from ..kernel.context import Context
@@ -31,7 +33,6 @@ from . import data, limits
 from .expressions.compiler import Expression, Role, Setting, captioned, in_turn
 from .expressions.names import Code, Names, accepts
 from .problems import Problems, hint, quote
-from .stand_ins import Unbound, state_beside
 
 _TARGETS = {"PREVIOUS": PREVIOUS, "RESUME": RESUME}
 
@@ -340,3 +341,38 @@ def _states_of(row: RowDeclaration) -> list[Any]:
 
 def _takes(cls: type, field: str) -> bool:
     return accepts(cls, 0, {field: None}, partly=True)
+
+
+# A stand-in takes the place of an included chart that is not at hand, so that its host can be
+# checked. It has whichever states the host names, and an event such as `fight.lost` leads to each.
+
+
+class Unbound(State[Any]):
+    """Marks the states of a stand-in."""
+
+    __slots__ = ()
+    captions = ()
+
+
+def stand_in(place: str, name: str) -> Definition:
+    state = StateDeclaration(place=place, key="unbound", behavior=Unbound)
+    return Definition(place=place, name=name, states=KeyMap([(state.key, state)]))
+
+
+def state_beside(
+    known: StateDeclaration, key: str, final: bool
+) -> tuple[StateDeclaration, RowDeclaration]:
+    """A further state for the stand-in that `known` is in, and the row that leads to it."""
+    state = StateDeclaration(
+        place=known.place,
+        key=key,
+        behavior=Unbound,
+        final=final,
+        parent=known.parent,
+        aliases=tuple((scope, key.removeprefix(f"{scope}.")) for scope, _ in known.aliases),
+    )
+    return state, RowDeclaration(place=known.place, source=ANY, on=key, to=key, scope=known.parent)
+
+
+def is_in_stand_in(node: Node) -> bool:
+    return node.behavior is Unbound

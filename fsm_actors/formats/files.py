@@ -9,8 +9,8 @@ from . import limits
 from .draft import Draft
 from .expressions.names import Names
 from .problems import Problems, Unreadable
-from .readers import documents, grids, lookalikes, native, scxml, tables, xstate
-from .text import decode, tidy
+from .readers import documents, grids, native, scxml, tables, xstate
+from .text import check_lookalikes, decode, tidy
 
 _DOCUMENTS = {
     ".yaml": documents.read_yaml,
@@ -63,7 +63,7 @@ def _read(file: Path, draft: Draft, encoding: str | None, sheet: str | None) -> 
         try:
             document = _DOCUMENTS[suffix](text, problems)
         except Unreadable as error:
-            lookalikes.check_line(text, error.line, problems)
+            check_lookalikes(text, error.line, problems)
             raise
         if not isinstance(document.content, dict):
             raise Unreadable(document.line, "a chart is a mapping with `states`. Start with that.")

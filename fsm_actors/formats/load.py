@@ -1,17 +1,20 @@
-"""`load_chart`. The readers are imported on first use, so importing the package stays quick."""
+"""`load_chart` and `load_map`. They import their readers on first use, to keep imports quick."""
 
 from __future__ import annotations
 
 import inspect
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from ..chart.chart import Chart, notebook_renderers
 
 if TYPE_CHECKING:
+    from ..maps.level import Level
+    from ..maps.space import Capacity, Layer, PerCell
+
     _Data = TypeVar("_Data")
 
 logger = logging.getLogger("fsm_actors")
@@ -69,6 +72,31 @@ def load_chart(
     for warning in warnings:
         logger.warning("%s", warning)
     return chart
+
+
+def load_map(
+    path: str | os.PathLike[str],
+    *,
+    walls: str | Iterable[str] | None = None,
+    wrap: bool = False,
+    diagonal: bool = True,
+    costs: str | PerCell | None = None,
+    capacity: Capacity = None,
+    layers: Mapping[str, Layer | PerCell] | None = None,
+) -> Level:
+    """Read an orthogonal map from the Tiled editor, in XML or JSON. It needs no images.
+
+    `walls` is the name of a layer or of a tile property, several of those, or `()` for none. By
+    default the usual names count, such as "Walls", "Collision" and "solid", and there is a warning
+    if the map has none of them. `costs` may name a tile property too. The rest are as in `Grid`.
+
+    Raises `ValueError`, with the file and the cause, if the map is wrong or over a limit.
+    """
+    from .tiled.terrain import read_level
+
+    return read_level(
+        Path(path), walls, costs, wrap=wrap, diagonal=diagonal, capacity=capacity, layers=layers
+    )
 
 
 def _note_callers(path: Path) -> None:

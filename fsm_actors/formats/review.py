@@ -16,8 +16,7 @@ from ..chart.plan import Choice, Node, Plan, Row
 from ..chart.routes import row_domain
 from ..diagrams.captions import key_text, trigger_text, value_text
 from ..errors import label
-from .draft import Scripted
-from .stand_ins import is_in_stand_in
+from .draft import Scripted, is_in_stand_in
 
 # Each row is compared with at most this many before it, so that no chart takes long.
 _COMPARED = 200

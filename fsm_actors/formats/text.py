@@ -88,3 +88,41 @@ def as_name(text: str) -> str:
     if len(name) > limits.NAME_LENGTH:
         raise ChartError(f"{quote(name)} is over {limits.NAME_LENGTH} characters. Shorten it.")
     return name
+
+
+# Pasted text brings along characters that look like syntax and are not.
+
+
+_SPACES = "\xa0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff"
+_SIGNS = {"\u201c": '"', "\u201d": '"', "\u201e": '"', "\uff1a": ":", "\uff0c": ","}
+# Quoted text and comments may hold anything.
+_FREE = r""""(?:[^"\\\n]|\\.)*+"?|(?<!\w)'[^'\n]*+'|(?<!\S)#.*"""
+_ANY = re.compile(f"{_FREE}|([{_SPACES}{''.join(_SIGNS)}])")
+_YAML_SPACE = re.compile(f"{_FREE}|(?:^ *+-?|:)([{_SPACES}])", re.MULTILINE)
+
+
+def character_name(character: str) -> str:
+    return f"U+{ord(character):04X} ({unicodedata.name(character, 'a control character').lower()})"
+
+
+def check_lookalikes(text: str, number: int | None, problems: Problems) -> None:
+    """For the line at which a parser gave up."""
+    line = "".join(text.split("\n")[number - 1 : number]) if number else ""
+    if found := _first(_ANY, line):
+        problems.warn(problems.line(number), _complaint(found[1]), explains_errors=True)
+
+
+def odd_yaml_space(text: str) -> Unreadable | None:
+    """YAML takes one for a letter, and then fails on some other line, or nests things wrongly."""
+    found = None if text.isascii() else _first(_YAML_SPACE, text)
+    return found and Unreadable(line_of(text, found.start(1)), _complaint(found[1]))
+
+
+def _first(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
+    return next((found for found in pattern.finditer(text) if found[1]), None)
+
+
+def _complaint(character: str) -> str:
+    meant = _SIGNS.get(character, "space")
+    found = character_name(character)
+    return f"this line has {found}, which does not count as a plain {meant}. Retype it."

@@ -15,9 +15,8 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from ..diagrams.captions import key_text, trigger_text
-from ..diagrams.dot import to_dot
 from ..diagrams.graph import Arrow, Box, Graph
-from ..diagrams.pictures import lay_out
+from ..diagrams.pictures import lay_out, to_dot
 from ..errors import ChartError
 from .events import blank_fields, sendable_events
 from .outline import outline, row_id

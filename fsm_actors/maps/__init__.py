@@ -5,11 +5,11 @@ from ..extras import import_extra
 import_extra("numpy", "maps", "A map")
 
 from ..chart.events import Blocked, Taken  # noqa: E402
+from ..formats.load import load_map  # noqa: E402
 from .grid import Grid  # noqa: E402
+from .level import Level, MapObject  # noqa: E402
 from .network import Network  # noqa: E402
 from .space import Layer, Space  # noqa: E402
-from .tiled.level import Level, MapObject  # noqa: E402
-from .tiled.loading import load_map  # noqa: E402
 
 __all__ = [
     "Blocked",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from math import floor
 from typing import Any, Self
 
@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import check_count
-from .grid_paths import Cell, GridPaths
-from .sight import is_clear
+from .paths import Cell, GridPaths
 from .space import Capacity, Layer, PerCell, Space, Values
 
 MAX_CELLS = 2048 * 2048
@@ -217,7 +216,7 @@ class Grid(Space):
             return False
         walls, width, height = self._walls, self._width, self._height
         dx, dy = self._offset((x, y), end)
-        return is_clear(lambda x, y: walls[x % width * height + y % height], x, y, dx, dy)
+        return _is_clear(lambda x, y: walls[x % width * height + y % height], x, y, dx, dy)
 
     def _offset(self, start: Cell, end: Cell) -> Cell:
         dx, dy = end[0] - start[0], end[1] - start[1]
@@ -245,3 +244,30 @@ def check_size(width: int, height: int) -> None:
 
 def _coordinates(place: Any) -> Any:
     return (place.x, place.y) if hasattr(place, "x") else place
+
+
+# A line of sight runs between the centres of two cells, through the nearest cell of each column or
+# row that it crosses. Where it runs just between two, either side will do, which makes sight
+# symmetric. The ends may be walls, so a wall or a closed door can itself be seen.
+
+
+def _is_clear(is_wall: Callable[[int, int], object], x: int, y: int, dx: int, dy: int) -> bool:
+    steps = max(abs(dx), abs(dy))
+    return not steps or any(_follow(is_wall, x, y, dx, dy, steps, half) for half in (0, 1))
+
+
+def _follow(
+    is_wall: Callable[[int, int], object], x: int, y: int, dx: int, dy: int, steps: int, down: int
+) -> bool:
+    """In whole numbers, with halves rounded up, or `down`."""
+    last_x, last_y, twice, half = x, y, 2 * steps, steps - down
+    for step in range(2, twice + 1, 2):
+        next_x, next_y = x + (step * dx + half) // twice, y + (step * dy + half) // twice
+        if step < twice and is_wall(next_x, next_y):
+            return False
+        # No line slips between two walls that touch at a corner.
+        is_diagonal = next_x != last_x and next_y != last_y
+        if is_diagonal and is_wall(next_x, last_y) and is_wall(last_x, next_y):
+            return False
+        last_x, last_y = next_x, next_y
+    return True

@@ -24,11 +24,10 @@ from ..chart.ids import ActorId
 from ..chart.view import View
 from ..errors import label
 from . import arrays
-from .enums import describe_member
 from .errors import NotPlain
 from .layout import NOT_STATE, Layout, layout_of
 from .sharing import Extents, mark_of, put_mark
-from .standard import Form, form_of
+from .standard import Form, describe_member, form_of
 
 MAPPINGS = {cls.__name__: cls for cls in (dict, defaultdict, OrderedDict, Counter)}
 FACTORIES = {cls.__name__: cls for cls in (int, float, bool, str, list, set, dict, deque, Counter)}

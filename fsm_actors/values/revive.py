@@ -14,12 +14,11 @@ from ..chart.ids import ActorId
 from ..chart.view import VIEW_FIELDS, view_class
 from ..errors import suggest
 from .arrays import make_array, make_scalar
-from .enums import find_member
 from .errors import MIGRATE, SaveError
 from .layout import HASH_CACHE, Layout, is_immutable, layout_of
 from .plain import FACTORIES, MAPPINGS
 from .sharing import mark_of
-from .standard import FORMS
+from .standard import FORMS, find_member
 
 # The tags whose value needs nothing but what they hold.
 _SIMPLE: dict[str, Callable[[Any], object]] = {form.tag: form.join for form in FORMS} | {

@@ -94,8 +94,8 @@ def test_short_cuts_give_what_a_whole_search_gives(diagonal, with_costs, monkeyp
     starts = [(98, 100), (98, 190), (0, 0), (339, 300), *rng.integers(0, 320, (16, 2)).tolist()]
     pairs = [((x, y), (x + 6, y + dy)) for x, y in starts for dy in (0, -9)]
     quick = [grid.path(*pair) for pair in pairs]
-    monkeypatch.setattr("fsm_actors.maps.grid_paths._LARGE", math.inf)
-    monkeypatch.setattr("fsm_actors.maps.grid_paths.GridPaths._beeline", lambda *_: None)
+    monkeypatch.setattr("fsm_actors.maps.paths._LARGE", math.inf)
+    monkeypatch.setattr("fsm_actors.maps.paths.GridPaths._beeline", lambda *_: None)
     plain = unused(grid)
     assert quick == [plain.path(*pair) for pair in pairs]
     assert max(len(path or ()) for path in quick) > 100

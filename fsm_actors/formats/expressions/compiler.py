@@ -19,11 +19,10 @@ from ...errors import ChartError
 from ...kernel.context import Context
 from .. import quantities
 from ..problems import hint, quote
-from .map_functions import MAP_ACTIONS, MAP_QUERIES
 from .names import Code, Names, Unset, accepts, is_async
 from .operations import BINARY, COMPARISONS, FUNCTIONS, read, unshared, write
-from .spawning import spawner
 from .syntax import CONSTANTS, parse_expression, parse_statements
+from .world import MAP_ACTIONS, MAP_QUERIES, spawner
 
 Role: TypeAlias = Literal["condition", "action", "value"]
 # Where code runs: in a row with `on`, in one without, on entry or exit, or in `update`.

@@ -8,11 +8,11 @@ from typing import Any
 import attrs
 
 from ...errors import ChartError
-from .. import quantities, rates
+from .. import quantities
 from ..draft import Draft
 from ..expressions.syntax import STRING, parse_expression
 from ..problems import quote
-from .cells import Cell
+from .grids import Cell
 from .headers import Table, column_of, directive_in
 
 _OF_NUMBERS = ("after", "every", "rate", "weight", "cooldown")
@@ -59,7 +59,7 @@ class Amounts:
         return self._computed_time(cell, unit) if fixed is None else fixed
 
     def period(self, cell: Cell, unit: str) -> Any:
-        fixed = rates.period(
+        fixed = quantities.period(
             cell.text, self.draft.names.has, self.comma(cell), self.unit(cell, unit)
         )
         return self._computed_time(cell, unit) if fixed is None else fixed
@@ -70,9 +70,9 @@ class Amounts:
         shown = cell.unit if any(map(str.isalpha, cell.unit)) else unit
         if quantities.number(text, comma) is not None:
             text = f"{text} {shown.replace('/', 'per ')}".strip()
-        if (fixed := rates.rate(text, self.draft.names.has, comma)) is not None:
+        if (fixed := quantities.rate(text, self.draft.names.has, comma)) is not None:
             return fixed
-        if unit and rates.rate(f"1 {unit}", lambda name: False) != 1:
+        if unit and quantities.rate(f"1 {unit}", lambda name: False) != 1:
             raise ChartError("an expression gives events a second. Remove the column's unit.")
         return self._computed(attrs.evolve(cell, text=text), 0, "a rate. Write 0.8/s, 3/min, 40 Hz")
 
@@ -124,7 +124,7 @@ def _separated_numbers(table: Table) -> Iterator[tuple[Cell, re.Match[str]]]:
         cells += values.values() if kind == "data" else ()
     for cell in cells:
         if not cell.is_number and not re.search(
-            r"\w\(|[*/+]", rates.UNIT.sub("", cell.text[:2000])
+            r"\w\(|[*/+]", quantities.RATE_UNIT.sub("", cell.text[:2000])
         ):
             text = re.sub(rf"{STRING}|\.{{2,3}}", " ", cell.text[:2000])
             yield from ((cell, found) for found in _SEPARATED.finditer(text))

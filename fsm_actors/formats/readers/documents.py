@@ -16,8 +16,7 @@ from ...extras import import_extra
 from .. import limits
 from ..draft import Draft
 from ..problems import Problems, Unreadable, quote
-from ..text import as_name, line_of, tidy
-from . import lookalikes
+from ..text import as_name, character_name, line_of, odd_yaml_space, tidy
 
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
 _TOML_TOKEN = re.compile(
@@ -180,7 +179,7 @@ def _parse_json(text: str) -> None:
 
 def read_yaml(text: str, problems: Problems) -> Value:
     yaml = import_extra("yaml", "yaml", "Reading YAML")
-    odd_space = lookalikes.yaml_space(text)
+    odd_space = odd_yaml_space(text)
     try:
         # Only the parser is used, so no tag can ever construct an object.
         events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
@@ -193,7 +192,7 @@ def read_yaml(text: str, problems: Problems) -> Value:
             character = chr(error.character)
             line = line_of(text, text.find(character))
             raise Unreadable(
-                line, f"YAML allows no {lookalikes.named(character)}. Remove it."
+                line, f"YAML allows no {character_name(character)}. Remove it."
             ) from None
         reason = getattr(error, "problem", "")
         raise Unreadable(

@@ -7,10 +7,8 @@ from collections.abc import Iterable
 import attrs
 
 from ..problems import Problems, Unreadable, quote
-from ..quantities import SECONDS_IN
-from ..rates import UNIT
-from .cells import Cell, Line
-from .grids import Grid
+from ..quantities import RATE_UNIT, SECONDS_IN
+from .grids import Cell, Grid, Line
 
 _SYNONYMS = {
     "from": ("from", "source", "state", "fromstate", "sourcestate", "currentstate"),
@@ -85,7 +83,7 @@ def column_of(cell: Cell) -> tuple[str | None, str | None]:
         return column, None
     if column == "rate":
         unit = re.sub(r"^(?:1|events) ?(?=/|per)", "", unit.replace("_", " "))
-        return (column, unit) if UNIT.match(unit) else meaning(cell)
+        return (column, unit) if RATE_UNIT.match(unit) else meaning(cell)
     return (column, unit) if column == "every" and unit in SECONDS_IN else meaning(cell)
 
 

@@ -7,13 +7,13 @@ from typing import Any
 from ...chart.declarations import Outcome, as_max_postponed
 from ...chart.events import Pattern
 from ...errors import ChartError
-from .. import quantities, rates
+from .. import quantities
 from ..draft import Draft, scripted
 from ..expressions.compiler import Setting, captioned, in_turn
 from ..problems import hint, quote
 from ..text import as_name, tidy
-from .definitions import Definitions
 from .documents import DocumentReader, Value
+from .includes import Definitions
 
 _HOOKS: dict[str, Setting] = {
     "enter": "hook",
@@ -254,10 +254,12 @@ class _Reader(DocumentReader):
     def period(self, value: Value) -> Any:
         if isinstance(value.content, list):
             return self.delay(value)
-        return self.or_computed(rates.period(value.text(), self.draft.names.has), value, math.inf)
+        return self.or_computed(
+            quantities.period(value.text(), self.draft.names.has), value, math.inf
+        )
 
     def rate(self, value: Value) -> Any:
-        return self.or_computed(rates.rate(value.text(), self.draft.names.has), value, 0)
+        return self.or_computed(quantities.rate(value.text(), self.draft.names.has), value, 0)
 
     def or_computed(self, fixed: object, value: Value, unset: float) -> Any:
         return self.draft.amount(self.place(value), value.text(), unset) if fixed is None else fixed

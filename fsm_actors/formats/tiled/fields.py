@@ -1,4 +1,7 @@
-"""Checked access to a parsed file. XML has only text, so a number may come as either."""
+"""Checked access to a parsed file, and how much a map with its tilesets and templates may ask for.
+
+XML has only text, so a number may come as text or as a number.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,40 @@ import reprlib
 from collections.abc import Iterator
 from typing import Any
 
-from .limits import MAX_NUMBER
+MAX_DEPTH = 32
+MAX_NUMBER = 2**32  # in pixels or tiles; Tiled itself counts in 32 bits
+# A gid is a tile's number among all of a map's tilesets, or 0 for no tile. Its top four bits say
+# how it is flipped or turned.
+GID_MASK = 0x0FFFFFFF
+
+
+class Allowance:
+    def __init__(self, most: int, what: str) -> None:
+        self._left = most
+        self._refusal = f"the map has over {most:,} {what}, which is the limit."
+
+    def spend(self, amount: int) -> None:
+        """Call it before the work, so that a refusal is quick."""
+        self._left -= amount
+        if self._left < 0:
+            raise ValueError(self._refusal)
+
+
+class Budget:
+    def __init__(self) -> None:
+        self.bytes = Allowance(64 * 2**20, "bytes in its files")
+        self.tiles = Allowance(2**25, "tiles in all its layers, once unpacked")
+        self.parts = Allowance(2_000_000, "elements, properties and points")
+        self.layers = Allowance(10_000, "layers")
+        self.objects = Allowance(100_000, "objects")
+        self.drawing = Allowance(2**26, "cells under the shapes of its walls")
+
+
+def deeper(depth: int) -> int:
+    if depth >= MAX_DEPTH:
+        raise ValueError(f"groups or properties are nested over {MAX_DEPTH} deep, the limit.")
+    return depth + 1
+
 
 _quoter = reprlib.Repr()
 _quoter.maxstring, _quoter.maxlevel = 100, 2

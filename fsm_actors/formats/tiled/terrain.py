@@ -1,17 +1,23 @@
-"""Which cells of a map are walls, and what the others cost."""
+"""Makes a `Level` of a map: which cells are walls, and what the others cost."""
 
 from __future__ import annotations
 
 import functools
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import suggest
+from ...maps.grid import Grid
+from ...maps.level import Level, Properties
+from ...maps.space import PerCell
 from .fields import as_flag, as_number, quote, within
+from .files import Files
 from .layers import MapLayer, TiledMap
 from .tilesets import Tile
 
@@ -169,3 +175,42 @@ def _listed(names: Iterable[str]) -> str:
 
 def _suggest(name: str, known: set[str]) -> str:
     return suggest(name, sorted(each[:100] for each in known)[:1000])
+
+
+def read_level(
+    path: Path, walls: str | Iterable[str] | None, costs: str | PerCell | None, **options: Any
+) -> Level:
+    """`options` are the other arguments of `Grid`."""
+    names = [] if walls is None else _check_names(walls)
+    with within(str(path)):
+        files = Files(path.parent)
+        tiled = TiledMap(files.read(path.name, "map"), files)
+        terrain = Terrain(tiled)
+        doubt = terrain.block_usual() if walls is None else None
+        for name in names:
+            terrain.block_named(name)
+        grid = Grid(
+            *tiled.size,
+            blocked=terrain.walls,
+            costs=terrain.costs(costs) if isinstance(costs, str) else costs,
+            **options,
+        )
+    if doubt:
+        warnings.warn(f"{path}: {doubt}", stacklevel=3)
+    return Level(
+        grid=grid,
+        objects=tuple(
+            placed.finished(layer.path[-1], tiled.origin)
+            for layer in tiled.layers
+            for placed in layer.objects
+        ),
+        properties=Properties.of(tiled.properties),
+        origin=tiled.origin,
+    )
+
+
+def _check_names(walls: str | Iterable[str]) -> list[str]:
+    names = [walls] if isinstance(walls, str) or not isinstance(walls, Iterable) else list(walls)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"walls is {walls!r}. Use the name of a layer or a property, or several.")
+    return names

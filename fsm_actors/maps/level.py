@@ -10,8 +10,8 @@ from typing import Any, Literal, TypeAlias
 
 import attrs
 
-from ...errors import suggest
-from ..grid import Grid
+from ..errors import suggest
+from .grid import Grid
 
 Shape: TypeAlias = Literal[
     "rectangle", "ellipse", "capsule", "point", "polygon", "polyline", "text", "tile"

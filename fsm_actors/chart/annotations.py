@@ -10,7 +10,7 @@ import inspect
 import sys
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
@@ -65,3 +65,20 @@ def field_names(cls: type) -> tuple[str, ...] | None:
     if dataclasses.is_dataclass(cls):
         return tuple(field.name for field in dataclasses.fields(cls))
     return None
+
+
+@functools.lru_cache(maxsize=1024)
+def declared_fields(cls: type) -> tuple[str, ...] | None:
+    """As `field_names`, but a named tuple has fields too, and a class with none gives None."""
+    return field_names(cls) or getattr(cls, "_fields", None)
+
+
+def field_values(value: object) -> Mapping[Any, Any]:
+    """Its declared fields, or else a mapping's items, or else its attributes. Do not change them.
+
+    A declared field that was never set is None.
+    """
+    cls: type = type(value)
+    if (names := declared_fields(cls)) is not None:
+        return {name: getattr(value, name, None) for name in names}
+    return value if isinstance(value, Mapping) else getattr(value, "__dict__", {})

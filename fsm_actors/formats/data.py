@@ -31,7 +31,7 @@ def check_field(name: str) -> None:
         )
 
 
-def fields_of(cls: type) -> tuple[list[str], bool]:
+def readable_names(cls: type) -> tuple[list[str], bool]:
     """The public fields and properties of `cls`, and whether an instance can have no others."""
     declared = field_names(cls)
     names = list(declared or ())
@@ -49,14 +49,6 @@ def required_by(make: Callable[..., Any]) -> list[str]:
         return []
     named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
     return [parameter.name for parameter in named if parameter.default is parameter.empty]
-
-
-def values_of(sample: object) -> dict[str, Any]:
-    if isinstance(sample, dict):
-        return dict(sample)
-    cls: type = type(sample)
-    names = field_names(cls) or getattr(sample, "__dict__", ())
-    return {name: getattr(sample, name) for name in names if hasattr(sample, name)}
 
 
 def members_of(cls: type) -> dict[str, Any]:

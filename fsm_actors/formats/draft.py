@@ -94,7 +94,7 @@ class Draft:
         self._left_to_me: dict[int, tuple[tuple[str, str], ...]] = {}
         self._compiled: dict[tuple[str, Role, Setting], Code] = {}
         if data_class is not None:
-            fields, names.all_fields_known = data.fields_of(data_class)
+            fields, names.all_fields_known = data.readable_names(data_class)
             names.fields.update(dict.fromkeys(fields))
 
     def for_included(self, place: str, name: str) -> Draft:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import math
 import reprlib
@@ -10,7 +9,7 @@ from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any
 
-from ..chart.annotations import field_names
+from ..chart.annotations import field_values
 from ..chart.ids import ActorId, is_child
 from ..values.readable import readable
 
@@ -22,17 +21,10 @@ _brief.maxother = _brief.maxstring = 160
 
 
 def fields_of(data: object) -> dict[str, Any]:
-    """Its fields by name. Data that has none, such as a list, gives none."""
-    cls: type = type(data)
-    if (names := _names_in(cls)) is not None:
-        return {name: getattr(data, name, None) for name in names}
-    own = data if isinstance(data, Mapping) else getattr(data, "__dict__", {})
-    return {str(name): value for name, value in own.items()} if len(own) <= _MOST_FIELDS else {}
-
-
-@functools.lru_cache(maxsize=256)
-def _names_in(cls: type) -> tuple[str, ...] | None:
-    return field_names(cls) or getattr(cls, "_fields", None)
+    """A copy of those that the page lists. A list has none, and a large mapping is one value."""
+    own = field_values(data)
+    is_listed = len(own) <= _MOST_FIELDS or not isinstance(data, Mapping)
+    return {str(name): value for name, value in own.items()} if is_listed else {}
 
 
 def brief(value: object) -> str:

@@ -18,7 +18,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
 from unittest import mock
 
-from ..chart.annotations import field_names
+from ..chart.annotations import field_names, field_values
 from ..chart.names import names_of
 from ..engine.description import describe_actor
 from ..engine.map_description import describe_map
@@ -242,10 +242,9 @@ def _fields_of(data: object) -> list[tuple[Any, Any]]:
     cls: type = type(data)
     if isinstance(data, dict):
         return list(data.items())
-    if (names := field_names(cls)) is None:
+    if field_names(cls) is None:
         return [("", data)]
-    own = {name: getattr(data, name, None) for name in names}
-    return list((own | getattr(data, "__dict__", {})).items())
+    return list({**field_values(data), **getattr(data, "__dict__", {})}.items())
 
 
 def frozen(value: Any) -> Hashable:

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 
-from ..chart.annotations import field_names
+from ..chart.annotations import field_values
 from ..chart.chart import Chart
 from ..errors import NeedsWorld, refuse_coroutine
 from ..kernel import steps
@@ -109,13 +109,7 @@ class Trial:
 
     def features(self) -> set[Hashable]:
         """Single facts about where it has got to. With no new one, it is not worth extending."""
-        instance, data = self._solo.instance, self.machine.data
-        if isinstance(data, dict):
-            fields = data
-        else:
-            cls: type = type(data)
-            names = field_names(cls) or getattr(data, "__dict__", ())
-            fields = {name: getattr(data, name, None) for name in names}
+        instance, fields = self._solo.instance, field_values(self.machine.data)
         leaves = instance.config.leaves
         facts: list[object] = [
             *((name, repr(value)) for name, value in fields.items()),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from enum import Enum
 from typing import Any
 
-from ..chart.annotations import field_names
+from ..chart.annotations import declared_fields, field_values
 from ..chart.ids import ActorId
 
 _EXACT_IN_JAVASCRIPT = 2**53
@@ -50,8 +50,8 @@ def readable(
         return part(value.tolist())
     if isinstance(value, Mapping):
         return {str(part(key)): part(item) for key, item in value.items()}
-    if (names := field_names(cls) or getattr(cls, "_fields", None)) is not None:
-        return {name: part(getattr(value, name, None)) for name in names}
+    if declared_fields(cls) is not None:
+        return {name: part(item) for name, item in field_values(value).items()}
     if isinstance(value, set | frozenset):
         return sorted(map(part, value), key=repr)
     if isinstance(value, Collection) and not isinstance(value, str | bytes):

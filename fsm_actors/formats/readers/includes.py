@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import attrs
 
+from ...chart.annotations import field_values
 from ...chart.chart import Chart, definition_of, freeze
 from ...errors import ChartError
 from .. import data, limits
@@ -87,7 +88,8 @@ class BoundCharts:
             text = f"the data of chart {quote(name)} cannot be made: {error}. Give it those values."
             draft.problems.add(place, text)
             return {}
-        values = data.values_of(sample)
+        fields = field_values(sample).items()
+        values = {k: v for k, v in fields if isinstance(sample, dict) or hasattr(sample, k)}
         if own is not None:
             # The program's class overrides whatever it has a value of its own for.
             has_value = draft.names.fields.keys() - data.required_by(own)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import statistics
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from math import floor
@@ -76,21 +77,17 @@ class Grid(Space):
         """A character for each cell, with y = 0 on the first line. Those in `walls` are blocked.
 
         `costs` may be by character. A text that opens with a line break, as one in triple quotes
-        does, loses that line and its indentation. Short lines are filled with spaces.
+        does, loses that line and its indentation. Short lines are filled with spaces. Spaces at the
+        ends of lines make the map wider only if its floor is drawn with spaces.
         """
-        text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-        if text.startswith("\n"):
-            text = textwrap.dedent(text).lstrip("\n")
-        lines = text.rstrip("\n").split("\n")
-        if not (width := max(map(len, lines))):
-            raise ValueError("The text of a map is empty. Write a line for each row.")
-        if "\t" in text and "\t" not in walls:
-            row = next(y for y, line in enumerate(lines) if "\t" in line)
-            raise ValueError(f"Row {row} of the map has a tab. Use one character for each cell.")
-        check_size(width, len(lines))
-        characters = np.array([list(line.ljust(width)) for line in lines]).T
+        by_character: dict[str, float] = {}
         if isinstance(costs, Mapping) and all(isinstance(key, str) for key in costs):
             by_character = {key: float(cost) for key, cost in costs.items()}
+        lines = _rows_of(text, walls, "".join(by_character))
+        width = max(map(len, lines))
+        check_size(width, len(lines))
+        characters = np.array([list(line.ljust(width)) for line in lines]).T
+        if by_character:
             costs = np.ones(characters.shape)
             for key, cost in by_character.items():
                 costs[np.isin(characters, list(key))] = cost
@@ -240,6 +237,38 @@ def check_size(width: int, height: int) -> None:
         raise ValueError(
             f"A map of {width:,} by {height:,} has over {MAX_CELLS:,} cells, which is the limit."
         )
+
+
+def _rows_of(text: str, walls: str, with_costs: str) -> list[str]:
+    """Without the white space that cannot be seen in an editor and is not meant as cells."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    first, _, rest = text.partition("\n")
+    if not first or (first.isspace() and len(first) != len(rest.partition("\n")[0])):
+        text = textwrap.dedent(text).lstrip("\n")
+    lines = text.removesuffix("\x1a").rstrip("\n").split("\n")
+    if lines[0].startswith("type octile"):
+        raise ValueError(
+            "This is a Moving AI map. Pass the rows under its header, and walls='@OTW'."
+        )
+    blanks = "".join(set(" \t\xa0") - set(walls + with_costs))
+    trimmed = [line.rstrip(blanks) for line in lines]
+    seen = set("".join(trimmed))
+    if " " in seen or seen <= set(walls):  # Spaces are cells, so the usual row's length counts.
+        lengths = sorted(map(len, lines))
+        width = max(*map(len, trimmed), statistics.mode(lengths))
+        while len(lines) > 1 and not trimmed[-1] and len(lines[-1]) < width:
+            del lines[-1], trimmed[-1]
+        trimmed = [line.ljust(width) for line in trimmed]
+    else:
+        trimmed = "\n".join(trimmed).strip("\n").split("\n")
+        if "" in trimmed:
+            raise ValueError(f"Row {trimmed.index('')} of the map is empty. Remove it, or fill it.")
+    if not any(trimmed):
+        raise ValueError("The text of a map is empty. Write a line for each row.")
+    if "\t" in seen and "\t" not in walls:
+        row = next(y for y, line in enumerate(trimmed) if "\t" in line)
+        raise ValueError(f"Row {row} of the map has a tab. Use one character for each cell.")
+    return trimmed
 
 
 def _coordinates(place: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from enum import Enum
 from typing import Any, Self
@@ -12,7 +13,7 @@ import numpy as np
 
 from ..chart.view import View
 from ..errors import check_number, suggest
-from .paths import Edges, Paths, weight_scale, whole_weights
+from .paths import Edges, Graph, Paths, weight_scale, whole_weights
 from .space import Capacity, Layer, PerCell, Space, Values
 
 _LONGEST_SUGGESTING = 1000  # nodes
@@ -132,11 +133,12 @@ class Network(Space):
     # Paths.
 
     def _route(self, start: Any, goal: Any, whole: bool) -> tuple[Any, ...] | None:
-        route = self._paths.route(self._numbers[start], self._numbers[goal], whole, math.inf)
+        paths, graph = self._paths
+        route = paths.route(lambda _: graph, None, self._numbers[start], self._numbers[goal], whole)
         return None if route is None else tuple([self._nodes[number] for number in route])
 
     @functools.cached_property
-    def _paths(self) -> Paths:
+    def _paths(self) -> tuple[Paths, Graph]:
         closed = {self._numbers[node] for node in self._closed}
         links = [link for link in self._each_link() if closed.isdisjoint(link[:2])]
         sources, targets, costs = np.array(links, np.float64).reshape(-1, 3).T
@@ -148,7 +150,7 @@ class Network(Space):
             starts = np.searchsorted(sources[order], np.arange(len(self._nodes) + 1))
             return Edges(starts.astype(np.int32), targets[order].astype(np.int32), weights[order])
 
-        return Paths(edges(sources, targets), edges(targets, sources), not self._directed)
+        return Paths(), Graph(edges(sources, targets), edges(targets, sources), not self._directed)
 
     # Reading the graph.
 
@@ -171,7 +173,7 @@ class Network(Space):
         read = {}
         for node in self._nodes:
             try:
-                x, y, *_ = positions[node]
+                x, y, *_ = _numbers_in(at) if isinstance(at := positions[node], str) else at
                 read[node] = float(x), float(y)
             except (KeyError, TypeError, ValueError):
                 raise ValueError(f"positions has no (x, y) for the node {node!r}.") from None
@@ -196,6 +198,14 @@ def _read_edge(edge: Any) -> tuple[Any, Any, Any]:
         case (a, b, cost):
             return a, b, cost
     raise TypeError(f"An edge is {edge!r}. Use (a, b), or (a, b, cost).")
+
+
+def _numbers_in(text: str) -> list[str]:
+    """Graph files hold a position as text: "27,162!" from Graphviz, or "(27, 162)"."""
+    numbers = re.split(r"\s*[,;\s]\s*", text.strip("\"'()[]! "))
+    if len(numbers) > 3:  # as with decimal commas
+        raise ValueError(text)
+    return numbers
 
 
 def _plain(node: Any) -> Any:

@@ -5,12 +5,17 @@ within some limit. All who head for that goal share it. A path goes down the fie
 the first edge that lies on a cheapest way. Weights are whole numbers, small enough for floats to
 add exactly, so ties are true ties. No answer can depend on the platform, on SciPy's order of
 search, or on what is remembered here.
+
+The latest few fields are kept whole. Once a forgotten goal is asked for again, older fields are
+kept too, *packed* to a byte for each node, so crowds after many goals still share their searches.
 """
 
 from __future__ import annotations
 
 import functools
 import math
+import random
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import attrs
@@ -25,6 +30,10 @@ if TYPE_CHECKING:
 _CROWD = 8
 _MOST_FIELDS = 16
 _MOST_FIELD_NODES = 4_000_000  # in all of them
+_MOST_PACKED = 2048
+_MOST_PACKED_BYTES = 128 * 2**20
+_MOST_WINDOWS = 16
+_DRAWS = random.Random(0)  # They decide only what is remembered.
 
 
 class Edges(NamedTuple):
@@ -37,10 +46,51 @@ class Edges(NamedTuple):
 
 @attrs.define
 class _Field:
-    costs: Any  # a memoryview, which gives plain floats quickly
+    """It holds memoryviews, which give plain numbers quickly."""
+
+    starts: Any
+    ends: Any
+    weights: Any  # None once it is packed
+    values: Any  # each node's cost; or, packed, which of its edges to take, from 1, or else 0
     limit: float
     uses: int = 0
     farthest: float = 0.0  # of those who used it
+
+    def route(self, node: int, goal: int, whole: bool) -> list[int] | None:
+        """To the goal or, unless `whole`, by one step. None from beyond its limit."""
+        starts, ends, weights, values = self.starts, self.ends, self.weights, self.values
+        if weights is None:
+            if not values[node] and node != goal:
+                return None
+        elif (cost := values[node]) == math.inf:
+            return None
+        elif cost > self.farthest:
+            self.farthest = cost
+        self.uses += 1
+        route = [node]
+        while node != goal:
+            edge, left = starts[node], values[node]
+            if weights is None:
+                edge += left - 1
+            else:
+                while values[ends[edge]] + weights[edge] != left:
+                    edge += 1
+            route.append(node := ends[edge])
+            if not whole:
+                break
+        return route
+
+    def packed(self) -> _Field:
+        starts, ends, weights, costs = map(
+            np.asarray, (self.starts, self.ends, self.weights, self.values)
+        )
+        ranks = np.zeros(len(costs), np.min_scalar_type(np.diff(starts).max()))
+        nodes, rank = np.flatnonzero((costs > 0) & (costs < math.inf)), 0
+        while len(nodes):
+            edges, rank = starts[nodes] + rank, rank + 1
+            ranks[nodes] = rank
+            nodes = nodes[costs[ends[edges]] + weights[edges] != costs[nodes]]
+        return _Field(self.starts, self.ends, None, ranks.data, self.limit)
 
 
 def weight_scale(total: float) -> float:
@@ -52,68 +102,98 @@ def whole_weights(costs: Values, scale: float) -> Values:
     return np.maximum(np.rint(costs * scale), 1)
 
 
-class Paths:
+class Graph:
     def __init__(self, forward: Edges, backward: Edges, two_way: bool) -> None:
         """`two_way` says that whatever leads somewhere also leads back."""
         sparse = import_extra("scipy.sparse", "maps", "A path")
         self._dijkstra = import_extra("scipy.sparse.csgraph", "maps", "A path").dijkstra
-        self._size = size = len(forward.starts) - 1
-        self._graph = sparse.csr_matrix(backward[::-1], shape=(size, size))
-        self._starts, self._ends, self._weights = (array.data for array in forward)
+        size = len(forward.starts) - 1
+        self._backward = sparse.csr_matrix(backward[::-1], shape=(size, size))
+        self._forward = forward
         # Nodes with different numbers cannot reach each other. Searches that fail fill them in.
         self._islands = np.zeros(size, np.int32) if two_way else None
-        self._fields: dict[int, _Field] = {}  # by goal, the oldest first
+
+    def are_apart(self, start: int, goal: int) -> bool:
+        return self._islands is not None and self._islands[start] != self._islands[goal]
+
+    def search(self, goal: int, limit: float) -> _Field:
+        costs = self._dijkstra(self._backward, indices=goal, limit=limit)
+        if limit == math.inf and self._islands is not None and not self._islands[goal]:
+            self._islands = np.where(costs < math.inf, np.int32(goal + 1), self._islands)
+        starts, ends, weights = self._forward
+        return _Field(starts.data, ends.data, weights.data, costs.data, limit)
+
+
+class Paths:
+    """The fields of one map, by goal and by the *part* of the map that was searched.
+
+    Its dicts are replaced and not changed, so that worlds in other threads can share a map.
+    """
+
+    def __init__(self) -> None:
+        self._fields: dict[Hashable, _Field] = {}  # the oldest first
+        self._packed: dict[Hashable, _Field] = {}
+        self._room = 0  # for packed fields: one for each that was forgotten and then missed
+        self._forgotten: set[Hashable] = set()
 
     def route(
-        self, start: int, goal: int, whole: bool, guess: float, most: float = math.inf
+        self,
+        graph_of: Callable[[Any], Graph],
+        part: Hashable,
+        start: int,
+        goal: int,
+        whole: bool,
+        guess: float = math.inf,
+        most: float = math.inf,
     ) -> list[int] | None:
         """One that costs at `most` that much. `guess` is a likely cost, and only saves time.
 
         Unless `whole`, it ends after one step if that needs no search.
         """
-        field = self._fields.get(goal)
-        if field is not None and (cost := field.costs[start]) < math.inf:
-            field.uses += 1
-            if cost > field.farthest:
-                field.farthest = cost
-            return self._descend(field.costs, start, goal if whole else None)
-        if self._islands is not None and self._islands[start] != self._islands[goal]:
-            return None
-        while field is None or field.costs[start] == math.inf:
+        key = part, goal
+        field = self._fields.get(key) or self._packed.get(key)
+        while field is None or (route := field.route(start, goal, whole)) is None:
+            if (field and field.limit >= most) or (graph := graph_of(part)).are_apart(start, goal):
+                return None
             # Near, then further, then everywhere.
             if field is None:
                 # Where a crowd shared the last goals, it is likely to be after this one too.
                 recent = list(self._fields.values())[-4:]
                 limit = 1.25 * max([guess, *(f.farthest for f in recent if f.uses > _CROWD)])
-            elif field.limit < most:
-                limit = math.inf if field.limit > 2 * guess else 4 * guess
+                if key in self._forgotten:
+                    self._room = min(self._room + 1, _MOST_PACKED)
             else:
-                return None
-            field = self._search(goal, min(limit, most))
-        return self._descend(field.costs, start, goal)
-
-    def _search(self, goal: int, limit: float) -> _Field:
-        costs = self._dijkstra(self._graph, indices=goal, limit=limit)
-        if limit == math.inf and self._islands is not None and not self._islands[goal]:
-            self._islands = np.where(costs < math.inf, np.int32(goal + 1), self._islands)
-        if len(self._fields) > min(_MOST_FIELDS, _MOST_FIELD_NODES / self._size):
-            # A new dict, so that worlds in other threads can share a map.
-            self._fields = dict(list(self._fields.items())[1:])
-        field = self._fields[goal] = _Field(costs.data, limit)
-        return field
-
-    def _descend(self, costs: Any, node: int, goal: int | None) -> list[int]:
-        """To the goal or, with None, by one step."""
-        starts, ends, weights = self._starts, self._ends, self._weights
-        route = [node]
-        while node != goal:
-            edge, left = starts[node], costs[node]
-            while costs[ends[edge]] + weights[edge] != left:
-                edge += 1
-            route.append(node := ends[edge])
-            if goal is None:
-                break
+                limit = math.inf if field.limit > 2 * guess else 4 * guess
+            field, whole = graph.search(goal, min(limit, most)), True
+            self._keep(key, field)
         return route
+
+    def _keep(self, key: Hashable, field: _Field) -> None:
+        fields = {**self._fields, key: field}
+        while len(fields) > 2 and (
+            len(fields) > _MOST_FIELDS
+            or sum(len(each.values) for each in fields.values()) > _MOST_FIELD_NODES
+        ):
+            self._set_aside(oldest := next(iter(fields)), fields.pop(oldest))
+        self._fields = fields
+
+    def _set_aside(self, key: Hashable, field: _Field) -> None:
+        if len(self._forgotten) > 2 * _MOST_PACKED:
+            self._forgotten.clear()
+        if not self._room:
+            return self._forgotten.add(key)
+        packed = {**self._packed, key: field.packed()}
+        while True:
+            if len(packed) > self._room:
+                dropped = next(iter(packed))
+            elif sum(each.values.nbytes for each in packed.values()) > _MOST_PACKED_BYTES:
+                # Goals that are asked for in turn would each be dropped just before their turn.
+                dropped = _DRAWS.choice(list(packed))
+            else:
+                break
+            del packed[dropped]
+            self._forgotten.add(dropped)
+        self._packed = packed
 
 
 # On a grid, a path that nothing is in the way of needs no search. A short one on a large map is
@@ -144,7 +224,9 @@ class GridPaths:
         self._scale = weight_scale(2 * float(terrain.max()) * len(walls))
         weights = whole_weights(terrain, self._scale)
         self._lightest, self._usual = float(weights.min()), float(weights.mean())
-        self._windows: dict[Cell, Paths] = {}
+        self._windows: dict[Cell, Graph] = {}
+        self._edges: dict[tuple[int, ...], tuple[NDArray[np.int32], NDArray[np.int32]]] = {}
+        self._paths = Paths()
 
     def route(self, start: Cell, offset: Cell, goal: Cell, whole: bool) -> tuple[Cell, ...] | None:
         """`offset` is from start to goal. Unless `whole`, it may end after one step."""
@@ -157,7 +239,7 @@ class GridPaths:
             is_short = width * height > _LARGE and along < _MARGIN and not self._wrap
             if is_short and (local := self._in_window(start, goal, whole, guess)):
                 return local
-            route = self._everywhere.route(first, last, whole, guess)
+            route = self._paths.route(self._graph, None, first, last, whole, guess)
         return None if route is None else tuple([divmod(node, height) for node in route])
 
     def _beeline(self, node: int, dx: int, dy: int, whole: bool) -> list[int] | None:
@@ -187,30 +269,42 @@ class GridPaths:
 
     def _in_window(self, start: Cell, goal: Cell, whole: bool, guess: float) -> tuple[Cell, ...]:
         tile = goal[0] // _TILE * _TILE, goal[1] // _TILE * _TILE
-        xs, ys = (
-            slice(max(corner - _MARGIN, 0), min(corner + _TILE + _MARGIN, size))
-            for corner, size in zip(tile, self._shape, strict=True)
-        )
-        if (paths := self._windows.get(tile)) is None:
-            if len(self._windows) >= 16:
-                self._windows.clear()
-            paths = self._windows[tile] = self._make_paths(xs, ys)
+        xs, ys = self._window_of(tile)
         left, top, height = xs.start, ys.start, ys.stop - ys.start
         first, last = ((x - left) * height + y - top for x, y in (start, goal))
         # No way that costs so little can have left the window.
-        route = paths.route(first, last, whole, guess, most=_MARGIN * self._lightest)
+        route = self._paths.route(
+            self._graph, tile, first, last, whole, guess, _MARGIN * self._lightest
+        )
         return tuple([(left + node // height, top + node % height) for node in route or ()])
 
-    @functools.cached_property
-    def _everywhere(self) -> Paths:
-        return self._make_paths(slice(None), slice(None))
+    def _window_of(self, tile: Cell) -> list[slice]:
+        return [
+            slice(max(corner - _MARGIN, 0), min(corner + _TILE + _MARGIN, size))
+            for corner, size in zip(tile, self._shape, strict=True)
+        ]
 
-    def _make_paths(self, xs: slice, ys: slice) -> Paths:
+    def _graph(self, tile: Cell | None) -> Graph:
+        if tile is None:
+            return self._everywhere
+        if (graph := self._windows.get(tile)) is None:
+            if len(self._windows) >= _MOST_WINDOWS:
+                self._windows.clear()
+            graph = self._windows[tile] = self._make_graph(*self._window_of(tile))
+        return graph
+
+    @functools.cached_property
+    def _everywhere(self) -> Graph:
+        return self._make_graph(slice(None), slice(None))
+
+    def _make_graph(self, xs: slice, ys: slice) -> Graph:
         """Each cell has an edge for each direction, so a door changes only their weights."""
         steps = (_DIAGONAL if self._diagonal else ()) + _STRAIGHT
         walls = np.frombuffer(self._walls, np.bool_).reshape(self._shape)[xs, ys]
         width, height = walls.shape
-        starts, ends = _edges(width, height, steps)
+        if walls.shape not in self._edges:  # Fields keep these, so windows of one size share them.
+            self._edges[walls.shape] = _edges(width, height, steps)
+        starts, ends = self._edges[walls.shape]
         is_open = np.pad(~walls, 1, "wrap" if self._wrap else "constant")
 
         def open_at(dx: int, dy: int) -> NDArray[np.bool_]:
@@ -227,9 +321,9 @@ class GridPaths:
             return Edges(starts, ends, weights.ravel())
 
         if self._costs is None:
-            return Paths(level := edges(1.0), level, two_way=True)
+            return Graph(level := edges(1.0), level, two_way=True)
         costs = self._costs[xs, ys].ravel()
-        return Paths(edges(costs[ends].reshape(passable.shape)), edges(costs[:, None]), True)
+        return Graph(edges(costs[ends].reshape(passable.shape)), edges(costs[:, None]), True)
 
 
 @functools.lru_cache(maxsize=4)

@@ -202,3 +202,69 @@ def test_walls_hide_what_is_behind_them_and_are_seen_themselves():
     assert not grid.can_see((0, 3), (1, 2)), "between two walls that touch"
     assert not grid.can_see((0, 0), (0, -1))
     assert Grid(5, 1, wrap=True, blocked=[(2, 0)]).can_see((0, 0), (3, 0))
+
+
+@pytest.mark.parametrize("kind", ["whole map", "windows", "network"])
+def test_crowds_after_many_goals_share_their_searches(kind, searches):
+    size = 340 if kind == "windows" else 40
+    places = range(16, size - 8, 32 if kind == "windows" else 4)
+    spots = [(x, y) for x in places for y in places][:36]
+    space = Grid(size, size, blocked=spots)
+    if kind == "network":
+        space = Network(nx.grid_2d_graph(size, size))
+    for tick in range(3):
+        searches.clear()
+        # Each crowd is behind a wall from its goal, the farthest first. The crowds take turns.
+        pairs = [((x - back, y), (x + 1 + tick, y)) for back in (3, 2, 1) for x, y in spots]
+        found = [space.path(*pair) for pair in pairs]
+    assert len(searches) <= len(spots)
+    assert found[::7] == [unused(space).path(*pair) for pair in pairs[::7]]
+
+
+def test_packed_searches_keep_within_their_memory(monkeypatch):
+    monkeypatch.setattr("fsm_actors.maps.paths._MOST_PACKED_BYTES", 10 * 30 * 30)
+    rng = np.random.default_rng(1)
+    grid = Grid(30, 30, blocked=rng.random((30, 30)) < 0.3, costs=rng.integers(1, 4, (30, 30)))
+    cells = grid.open_cells()
+    pairs = [(cells[rng.integers(len(cells))], goal) for _ in range(8) for goal in cells[::15]]
+    assert [grid.path(*pair) for pair in pairs] == [unused(grid).path(*pair) for pair in pairs]
+    assert len(grid._paths._paths._packed) == 10
+
+
+@pytest.mark.parametrize("text", ["27,162", '"27,162!"', "27,162,0", "(27.0, 162.0)", "27 162"])
+def test_a_position_that_a_graph_file_holds_as_text(text):
+    graph = nx.Graph([("a", "b")])
+    nx.set_node_attributes(graph, text, "pos")
+    assert Network(graph).positions["a"] == (27, 162)
+
+
+@pytest.mark.parametrize("text", ["27", "2,5 3,5", "left"])
+def test_text_that_is_no_position(text):
+    with pytest.raises(ValueError, match="no \\(x, y\\) for the node 'a'"):
+        Network([("a", "b")], positions={"a": text, "b": (0, 0)})
+
+
+@pytest.mark.parametrize(
+    ("clean", "typed"),
+    [
+        ("..\n##\n..", ".. \n##\n..\n"),
+        ("..\n##\n..", "..  \r\n##  \r\n..  \r\n"),
+        ("..\n##\n..", "..\t\n##\xa0\n..\n  \n\n\x1a"),
+        ("..\n##\n..", " \n    .. \n    ##\n    ..\n    "),
+        ("#  \n###\n#  ", "#   \n###\n#\n "),
+        ("#  \n#  \n#  ", "#  \n#   \n#  "),
+    ],
+)
+def test_white_space_that_nobody_sees_adds_no_cells(clean, typed):
+    walls = np.array([[letter == "#" for letter in line] for line in clean.split("\n")]).T
+    for text in clean, typed:
+        assert np.array_equal(Grid.from_text(text).walls, walls)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("#.\n\n#.", "Row 1 of the map is empty"), ("type octile\nmap\n.@", "a Moving AI map")],
+)
+def test_lines_that_are_no_rows(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        Grid.from_text(text)

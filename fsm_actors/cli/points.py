@@ -30,11 +30,12 @@ def read_points(path: str, parameters: Parameters) -> list[dict[str, object]]:
         # The readers' own advice is for charts.
         text = str(error).replace("A chart needs at least one state.", "Name the parameters in it.")
         text = text.replace("Split or simplify the chart.", "Pass so many points from Python.")
+        text = text.replace(", or name its encoding (encoding=, --encoding)", "")
         raise problems.as_error(f"{problems.line(getattr(error, 'line', None))}: {text}") from None
     if problems.errors:
         raise problems.as_error()
     for warning in problems.warnings:
-        logger.warning("%s", warning.replace(", or name its encoding (encoding=, --encoding)", ""))
+        logger.warning("%s", warning)
     return points
 
 
@@ -47,7 +48,7 @@ def _find_table(path: Path, parameters: Parameters, problems: Problems) -> grids
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         candidates = grids.from_workbook(raw, None, problems)
     else:
-        candidates = grids.from_text(decode(raw, None, problems), problems, also=";")
+        candidates = grids.from_text(decode(raw, None), problems, also=";")
     names, tables = {_plain(name) for name in parameters}, []
     for grid in candidates:
         lines = [line for line in grid.lines if not _is_comment(line)]

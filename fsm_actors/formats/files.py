@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ..chart.chart import Chart
+from ..errors import ChartError
+from ..values.file_kinds import other_kind
 from . import limits
 from .draft import Draft
 from .expressions.names import Names
@@ -21,6 +23,11 @@ _DOCUMENTS = {
 _WORKBOOKS = (".xlsx", ".xlsm")
 _XML = (".scxml", ".xml")
 _SUFFIXES = (*_DOCUMENTS, ".csv", ".tsv", ".txt", *_WORKBOOKS, *_XML)
+# What `other_kind` calls the files that may have each suffix.
+_KINDS = {
+    **dict.fromkeys(_WORKBOOKS, ("a workbook", "an archive")),
+    **dict.fromkeys(_XML, ("an SCXML chart",)),
+}
 
 
 def read_chart(
@@ -34,22 +41,27 @@ def read_chart(
     file = Path(path)
     problems = Problems(os.fspath(path))
     draft = Draft(tidy(file.stem) or "chart", problems, names, data_class)
+    suffix = file.suffix.lower()
+    with file.open("rb") as stream:
+        raw = stream.read(limits.FILE_BYTES + 1)
     try:
-        _read(file, draft, encoding, sheet)
+        _read(raw, suffix, draft, encoding, sheet)
         return draft.finish(), list(problems.warnings)
-    except (Unreadable, limits.TooMuch) as error:
+    except (Unreadable, limits.TooMuch, ChartError) as error:
+        if other := other_kind(raw, "a chart file", *_KINDS.get(suffix, ())):
+            raise ChartError(f"{problems.file}: {other}") from None
+        if isinstance(error, ChartError):
+            raise
         place = problems.line(getattr(error, "line", None))
         raise problems.as_error(f"{place}: {error}") from None
 
 
-def _read(file: Path, draft: Draft, encoding: str | None, sheet: str | None) -> None:
-    suffix, problems = file.suffix.lower(), draft.problems
+def _read(raw: bytes, suffix: str, draft: Draft, encoding: str | None, sheet: str | None) -> None:
+    problems = draft.problems
     if suffix not in _SUFFIXES:
         raise Unreadable(None, f"its format is unknown. Save it as one of {', '.join(_SUFFIXES)}.")
     if sheet is not None and suffix not in _WORKBOOKS:
         raise Unreadable(None, "only a workbook has sheets. Leave the sheet out.")
-    with file.open("rb") as stream:
-        raw = stream.read(limits.FILE_BYTES + 1)
     limits.check(len(raw), limits.FILE_BYTES, "bytes in a file")
 
     if suffix in _WORKBOOKS:
@@ -57,9 +69,9 @@ def _read(file: Path, draft: Draft, encoding: str | None, sheet: str | None) -> 
     elif suffix in _XML:
         scxml.read(raw, encoding, draft)
     elif suffix not in _DOCUMENTS:
-        tables.read(grids.from_text(decode(raw, encoding, problems), problems), draft)
+        tables.read(grids.from_text(decode(raw, encoding), problems), draft)
     else:
-        text = decode(raw, encoding, problems)
+        text = decode(raw, encoding)
         try:
             document = _DOCUMENTS[suffix](text, problems)
         except Unreadable as error:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import logging
 import os
+import weakref
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 from ..chart.chart import Chart, notebook_renderers
 
 if TYPE_CHECKING:
+    from ..maps.grid import Grid
     from ..maps.level import Level
     from ..maps.space import Capacity, Layer, PerCell
 
@@ -21,6 +23,7 @@ logger = logging.getLogger("fsm_actors")
 
 _MOST_REMEMBERED = 4096
 _callers: dict[Path, set[str]] = {}  # the modules that led to the loading of each file
+_map_files: weakref.WeakKeyDictionary[Grid, dict[Path, int]] = weakref.WeakKeyDictionary()
 
 
 @overload
@@ -83,20 +86,37 @@ def load_map(
     costs: str | PerCell | None = None,
     capacity: Capacity = None,
     layers: Mapping[str, Layer | PerCell] | None = None,
+    project: str | os.PathLike[str] | None = None,
 ) -> Level:
     """Read an orthogonal map from the Tiled editor, in XML or JSON. It needs no images.
 
     `walls` is the name of a layer or of a tile property, several of those, or `()` for none. By
     default the usual names count, such as "Walls", "Collision" and "solid", and there is a warning
-    if the map has none of them. `costs` may name a tile property too. The rest are as in `Grid`.
+    if the map has none of them. `costs` may name a tile property too. `project` is the file with
+    the defaults of classes, unless that is the nearest `.tiled-project`. The rest are as in `Grid`.
 
     Raises `ValueError`, with the file and the cause, if the map is wrong or over a limit.
     """
     from .tiled.terrain import read_level
 
-    return read_level(
-        Path(path), walls, costs, wrap=wrap, diagonal=diagonal, capacity=capacity, layers=layers
+    level, hashes = read_level(
+        Path(path),
+        None if project is None else Path(project),
+        walls,
+        costs,
+        wrap=wrap,
+        diagonal=diagonal,
+        capacity=capacity,
+        layers=layers,
     )
+    _map_files[level.grid] = hashes
+    return level
+
+
+def map_files() -> list[tuple[Path, int]]:
+    """Those of the maps that are still in use, each with the hash of its bytes as it was read."""
+    grids = filter(None, (ref() for ref in _map_files.keyrefs()))
+    return [entry for grid in grids for entry in _map_files[grid].items()]
 
 
 def _note_callers(path: Path) -> None:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ..errors import ChartError
 from .problems import quote
@@ -102,6 +102,17 @@ def check_same_scale(weights: list[str]) -> None:
             f"one choice has the weights {quote(percent[0])} and {quote(bare[0])}, which is "
             "ambiguous. Write all of them as percentages, or none."
         )
+
+
+def check_percentages(weights: list[Any]) -> None:
+    """Weights are ratios, so 30% with no other choice would always win. 33% is near a third."""
+    if all(isinstance(each, int | float) for each in weights):
+        total = sum(weights)
+        if total and not math.isclose(total, 100, rel_tol=0.015):
+            raise ChartError(
+                f"this choice adds up to {total:g}%. Make it 100%, with a choice for the rest, "
+                "or write ratios without the %."
+            )
 
 
 def plain(text: str) -> str:

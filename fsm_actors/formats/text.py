@@ -1,72 +1,40 @@
-"""Bytes to text, however the file was saved, and names as they were meant."""
+"""Bytes to text, and names as they were meant."""
 
+import json
 import re
 import unicodedata
-
-import chardet
 
 from ..errors import ChartError
 from . import limits
 from .problems import Problems, Unreadable, quote
 
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
-_UNICODE = (*_MARKED, "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
-# A chart has too few words to tell more code pages apart.
-_CODE_PAGES = ("cp1252", "cp1251", "cp932", "gb18030", "cp949")
+_REMEDIES = "Save the file as UTF-8, or name its encoding (encoding=, --encoding)."
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff\u200e\u200f"))
 
 
-def decode(
-    raw: bytes, encoding: str | None, problems: Problems, declared: str | None = None
-) -> str:
-    """The text of a file, with `\\n` for line ends.
-
-    A byte-order mark outranks the caller's `encoding`. The code page that the file has `declared`
-    holds unless the bytes are Unicode, since editors change the encoding and leave the declaration.
-    """
-    found = _detect(raw)
-    if found in _MARKED or (found in _UNICODE and not encoding):
-        encoding = found
-    given = encoding or declared
-    encoding = given or found or "utf-8"
+def decode(raw: bytes, encoding: str | None) -> str:
+    """The text of a file, with `\\n` for line ends. A byte-order mark outranks `encoding`."""
+    marked = json.detect_encoding(raw)
+    encoding = marked if marked in _MARKED else encoding or "utf-8"
     try:
-        text = raw.decode(encoding)
+        text = _with_plain_ends(raw.decode(encoding))
     except LookupError:
         raise Unreadable(None, f"unknown encoding {encoding!r}. Use one such as cp1251.") from None
-    except UnicodeError as error:
-        line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise Unreadable(line, f"this is not {encoding} text. Save the file as UTF-8.") from None
-    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+    except UnicodeDecodeError as error:
+        before = _with_plain_ends(raw[: error.start - len(error.object)].decode(encoding))
+        line = line_of(before, len(before))
+        raise Unreadable(line, f"this is not {encoding} text. {_REMEDIES}") from None
     if "\0" in text:
         line = line_of(text, text.index("\0"))
-        raise Unreadable(line, "there is a NUL character, so this is not text. Save it as UTF-8.")
+        raise Unreadable(line, f"this is not {encoding} text: it has a NUL character. {_REMEDIES}")
     if not text.strip():
         raise Unreadable(None, "the file is empty. A chart needs at least one state.")
-    if not given and found in _CODE_PAGES and (first := re.search(r"[^\0-\x7f]", text)):
-        start = max(first.start() - 10, text.rfind("\n", 0, first.start()) + 1)
-        sample = text[start : first.end() + 10].partition("\n")[0]
-        problems.warn(
-            problems.line(line_of(text, start)),
-            f"not UTF-8, so it was read as {encoding}, which gives {sample!r}. "
-            "Save it as UTF-8, or name its encoding (encoding=, --encoding).",
-            explains_errors=True,
-        )
     return text
 
 
-def _detect(raw: bytes) -> str | None:
-    # With only an accent here and there to go by, chardet may take the é of Café for Cyrillic.
-    code_pages = _CODE_PAGES if re.search(rb"[\x80-\xff]{3}", raw) else _CODE_PAGES[:1]
-    if b"\0" not in raw:
-        # DOS's end mark would look binary, and a last é like UTF-8 that was cut short.
-        raw = raw.removesuffix(b"\x1a") + b"\n"
-    return chardet.detect(
-        raw,
-        include_encodings=("ascii", *_UNICODE, *code_pages),
-        max_bytes=len(raw) + 1,
-        prefer_superset=False,
-        compat_names=False,
-    )["encoding"]
+def _with_plain_ends(text: str) -> str:
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 
 
 def line_of(text: str, offset: int) -> int:

@@ -95,6 +95,12 @@ class Level:
     def find(self, name_or_id: str | int) -> MapObject:
         """The one object with that name, or with the id that an object property holds."""
         found = [obj for obj in self.objects if name_or_id in (obj.name, obj.id)]
+        if len(found) > 1 and not isinstance(name_or_id, str):
+            users = " and ".join(f"{obj.name or obj.type!r} at {obj.cell}" for obj in found[:2])
+            raise KeyError(
+                f"The id {name_or_id} is used twice, by {users}, as after a merge of two edits. "
+                "Cut one of them in Tiled and paste it in place, which gives it a new id."
+            )
         if len(found) > 1:
             ids = [obj.id for obj in found]
             raise KeyError(f"The objects {ids} are all named {name_or_id!r}. Pass an id.")

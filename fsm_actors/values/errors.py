@@ -31,6 +31,10 @@ def reading(place: str) -> Iterator[None]:
         yield
     except SaveError as error:
         raise SaveError(f"{place}: {error}") from error.__cause__
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        problem = f"line {line} is not {error.encoding} text. If you edited it, save it as UTF-8."
+        raise SaveError(f"{place}: {problem}") from None
     except KeyError as error:
         raise SaveError(f"{place}: it is damaged; {error} is missing.") from error
     except _FROM_A_WRONG_SHAPE as error:

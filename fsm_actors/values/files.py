@@ -4,7 +4,6 @@ import ast
 import contextlib
 import io
 import json
-import logging
 import os
 import platform
 import re
@@ -18,6 +17,7 @@ from ..chart.names import key_name
 from ..errors import check_count
 from .atomic import replacing
 from .errors import SaveError, reading
+from .file_kinds import other_kind
 from .sharing import bind_references
 
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -25,8 +25,6 @@ Document: TypeAlias = dict[str, Any]
 Migrate: TypeAlias = Callable[[Document], Document | None]
 
 VERSION = 2
-
-logger = logging.getLogger("fsm_actors")
 
 to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
@@ -71,8 +69,9 @@ def parse_save(
     content: bytes, path: FilePath, kind: str, migrate: Migrate | None = None
 ) -> Document:
     with reading(os.fspath(path)):
+        _refuse_other_kinds(content)
         try:
-            document = _parse(content, path)
+            document = json.loads(content)
         except json.JSONDecodeError as error:
             with contextlib.suppress(json.JSONDecodeError):
                 check_header(json.loads(error.doc.partition("\n")[0]), kind)
@@ -102,20 +101,19 @@ def _bind_references(document: Document) -> None:
         bind_references(part)
 
 
-def _parse(content: bytes, path: FilePath) -> Any:
-    try:
-        return json.loads(content)
-    except UnicodeDecodeError as error:
-        logger.warning("%s is not all %s, so some characters are replaced.", path, error.encoding)
-        return json.loads(content.decode(error.encoding, "replace").removeprefix("\ufeff"))
-
-
 def read_lines(path: FilePath) -> list[str]:
-    """Those of a JSON Lines file, in any encoding that `json.loads` takes. A kill may cut one."""
+    """Those of a recording, in any encoding that `json.loads` takes. A kill may cut the last."""
     content = Path(path).read_bytes()
-    return io.TextIOWrapper(
-        io.BytesIO(content), json.detect_encoding(content), "replace"
-    ).readlines()
+    with reading(os.fspath(path)):
+        _refuse_other_kinds(content)
+        return io.StringIO(content.decode(json.detect_encoding(content)), None).readlines()
+
+
+def _refuse_other_kinds(content: bytes) -> None:
+    """Our own files are told apart by `check_header`."""
+    is_ours = b"{" in content[:8] and b'"fsm_actors ' in content
+    if not is_ours and (other := other_kind(content)):
+        raise SaveError(other)
 
 
 def check_header(document: Any, kind: str) -> None:

@@ -11,6 +11,8 @@ import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+_Import = tuple[str, str | None, str | None]  # a module, a name in it, and what `as` calls that
+
 _NEVER_RELOADED = ("__main__", __name__.partition(".")[0])
 _STANDARD_LIBRARY = str(Path(contextlib.__file__).parent)
 
@@ -67,7 +69,7 @@ def _root_of(name: str) -> Path:
 def imports_of(name: str, file: Path, source: bytes, watched: Iterable[str]) -> dict[str, Path]:
     package = name if file.name == "__init__.py" else name.rpartition(".")[0]
     found = {}
-    for origin, member in _statements(source):
+    for origin, member, _ in _statements(source):
         with contextlib.suppress(ImportError):  # too many dots, which running it will report
             origin = importlib.util.resolve_name(origin, package)
             # `from game import rules` depends on game.rules, and `from game import SPEED` on game.
@@ -78,8 +80,16 @@ def imports_of(name: str, file: Path, source: bytes, watched: Iterable[str]) -> 
     return found
 
 
+def imported_names(source: bytes, package: str | None) -> Iterator[tuple[str, str, str]]:
+    """The module, the name in it, and the name given here, of each `from ... import`."""
+    for origin, member, alias in _statements(source):
+        with contextlib.suppress(ImportError):
+            if member:
+                yield importlib.util.resolve_name(origin, package), member, alias or member
+
+
 @functools.lru_cache(maxsize=1024)
-def _statements(source: bytes) -> tuple[tuple[str, str | None], ...]:
+def _statements(source: bytes) -> tuple[_Import, ...]:
     try:
         with warnings.catch_warnings(action="ignore"):
             return tuple(_imports_under(ast.parse(source).body))
@@ -87,13 +97,13 @@ def _statements(source: bytes) -> tuple[tuple[str, str | None], ...]:
         return ()
 
 
-def _imports_under(nodes: Iterable[ast.AST]) -> Iterator[tuple[str, str | None]]:
+def _imports_under(nodes: Iterable[ast.AST]) -> Iterator[_Import]:
     for node in nodes:
         if isinstance(node, ast.Import):
-            yield from ((alias.name, None) for alias in node.names)
+            yield from ((alias.name, None, None) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             origin = "." * node.level + (node.module or "")
-            yield from ((origin, alias.name) for alias in node.names)
+            yield from ((origin, alias.name, alias.asname) for alias in node.names)
         elif isinstance(node, ast.If) and _is_never_true(ast.unparse(node.test)):
             yield from _imports_under(node.orelse)
         elif not isinstance(node, ast.expr):

@@ -24,8 +24,8 @@ from typing import Any, TypeAlias
 import attrs
 
 from ..chart.chart import Chart
-from ..formats.load import files_loaded_by
-from .imports import file_of, imports_of, is_installed, locate
+from ..formats.load import files_loaded_by, map_files
+from .imports import file_of, imported_names, imports_of, is_installed, locate
 
 Namespace: TypeAlias = dict[str, Any]
 
@@ -40,6 +40,13 @@ class Survey:
     files: dict[str, Path]  # of each module
     needs: dict[str, set[Path]]  # its own file, those of its imports, and its chart files
     contents: dict[Path, bytes | None]
+    edited_maps: dict[Path, int]  # the files of maps that differ from what was loaded, hashed
+
+    def differs_from(self, other: Survey) -> bool:
+        return self.contents != other.contents or bool(self.maps_edited_since(other))
+
+    def maps_edited_since(self, earlier: Survey) -> list[Path]:
+        return [path for path, _ in self.edited_maps.items() - earlier.edited_maps.items()]
 
     def outdated_since(self, earlier: Survey) -> list[str]:
         changed = {path for path, now in self.contents.items() if earlier.contents.get(path) != now}
@@ -51,7 +58,7 @@ class Survey:
 
 
 def survey(modules: Sequence[str], chart_files: Iterable[Path]) -> Survey:
-    found = Survey({}, {}, {})
+    found = Survey({}, {}, {}, {})
     waiting = {name: locate(name, modules) for name in modules}
     while waiting:
         name, file = waiting.popitem()
@@ -63,6 +70,9 @@ def survey(modules: Sequence[str], chart_files: Iterable[Path]) -> Survey:
             waiting |= imported
     for path in set(chart_files).union(*found.needs.values()) - found.contents.keys():
         found.contents[path] = _read(path)
+    for path, loaded in set(map_files()):
+        if (content := _read(path)) is not None and hash(content) != loaded:
+            found.edited_maps[path] = hash(content)
     return found
 
 
@@ -109,15 +119,26 @@ class Reimport(importlib.abc.SourceLoader):
 
     def rebind(self, namespaces: Iterable[Namespace]) -> list[tuple[Namespace, str, object]]:
         """Points what they have imported at the new versions. Returns what was replaced."""
-        replaced = [
-            (namespace, key, value)
-            for namespace in namespaces
-            for key, value in list(namespace.items())
-            if id(value) in self._successors
-        ]
-        for namespace, key, value in replaced:
-            namespace[key] = self._successors[id(value)]
+        replaced: list[tuple[Namespace, str, object]] = []
+        for namespace in namespaces:
+            renewed = dict(self._renewed_imports(namespace))
+            for key, value in list(namespace.items()):
+                if id(value) in self._successors or key in renewed:
+                    replaced.append((namespace, key, value))
+                    namespace[key] = self._successors.get(id(value), renewed.get(key))
         return replaced
+
+    def _renewed_imports(self, namespace: Namespace) -> Iterator[tuple[str, object]]:
+        """After `from rules import SPEED` only the text tells where a plain value came from."""
+        file = namespace.get("__file__")
+        source = _read(Path(file)) if self._old and isinstance(file, str) else None
+        for origin, member, alias in imported_names(source or b"", namespace.get("__package__")):
+            if origin in self._old:
+                old, new = vars(self._old[origin]), vars(sys.modules[origin])
+                public = {name: name for name in old if name[0] != "_"}
+                for key, name in (public if member == "*" else {alias: member}).items():
+                    if name in old and name in new and namespace.get(key, self) is old[name]:
+                        yield key, new[name]
 
     @contextlib.contextmanager
     def rebound(self, namespaces: Iterable[Namespace]) -> Iterator[None]:

@@ -8,10 +8,9 @@ import inspect
 import logging
 import os
 import sys
-import time
 import traceback
 import types
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeAlias
 
@@ -35,7 +34,7 @@ Source: TypeAlias = types.ModuleType | str | os.PathLike[str] | Callable[[], Cha
 Report: TypeAlias = Callable[["ReloadReport | ReloadError"], object]
 
 _QUIET_SECONDS = 0.1  # for which the files must stay the same, as an editor may write in parts
-_SECONDS_PER_SURVEY = 0.5  # without notice of a change, which some shared folders never give
+_GLANCES_PER_SURVEY = 5  # A glance at the files' times and sizes is cheap, but can miss an edit.
 _PACKAGE = str(Path(__file__).parent.parent)
 
 logger = logging.getLogger("fsm_actors")
@@ -128,7 +127,7 @@ class Watcher:
         find: Callable[[Reimport], Awaitable[Charts]],
         rebinds_originals: bool = False,
     ) -> None:
-        self._watchfiles = import_extra("watchfiles", "watch", "Watching files")
+        self._sleep = import_extra("anyio", "watch", "Watching files").sleep  # on Trio or asyncio
         self._modules, self._find = modules, find
         self._applied = self._tried = self._survey()
         self._names: set[str] = set()  # of the charts that were last found
@@ -148,7 +147,17 @@ class Watcher:
 
     async def run(self, target: Reloadable, migrate: Migrate | None, report: Report) -> NoReturn:
         while True:
-            await self._wait_for_an_edit()
+            before = await self._wait_for_an_edit()
+            if maps := self._tried.maps_edited_since(before):
+                names = ", ".join(sorted(map(str, maps)))
+                report(
+                    ReloadError(
+                        f"The map was not reloaded: {names} has changed, but a running world "
+                        "keeps its map. Start the world anew to use it."
+                    )
+                )
+                if self._tried.contents == before.contents:
+                    continue
             try:
                 outcome: ReloadReport | ReloadError = await self._reload(target, migrate)
             except WorldClosed:
@@ -164,44 +173,33 @@ class Watcher:
         # This module is among the callers of `load_chart` when a source is a function or a path.
         return survey(self._modules, files_loaded_by(__name__))
 
-    async def _wait_for_an_edit(self) -> None:
-        import anyio  # which runs on both Trio and asyncio
+    async def _wait_for_an_edit(self) -> Survey:
+        """Returns the files as they were before it.
 
-        async with contextlib.aclosing(self._notices()) as notices:
-            async for _ in notices:
-                if (now := self._survey()).contents != self._tried.contents:
-                    break
-        while now.contents != self._tried.contents:
+        It polls its own files, so no other file in their folders can disturb it.
+        """
+        while True:
+            glance = self._glance()
+            if (now := self._survey()).differs_from(self._tried):
+                break
             self._tried = now
-            await anyio.sleep(_QUIET_SECONDS)
+            for _ in range(_GLANCES_PER_SURVEY):
+                await self._sleep(_QUIET_SECONDS)
+                if self._glance() != glance:
+                    break
+        before = self._tried
+        while now.differs_from(self._tried):
+            self._tried = now
+            await self._sleep(_QUIET_SECONDS)
             now = self._survey()
+        return before
 
-    async def _notices(self) -> AsyncGenerator[None, None]:
-        """Yields whenever a file may have changed."""
-        yield
-        files = {file for path in self._tried.contents for file in (path, path.resolve())}
-        # Folders, since an editor may save by putting another file in the place of the old one.
-        folders = {next(folder for folder in file.parents if folder.is_dir()) for file in files}
-        last = time.monotonic()
-
-        def matters(_: object, path: str) -> bool:
-            """Each change that passes is logged. Others may come so often that no timeout does."""
-            return Path(path) in files or time.monotonic() - last >= 10 * _SECONDS_PER_SURVEY
-
-        batches = self._watchfiles.awatch(
-            *folders,
-            watch_filter=matters,
-            recursive=False,
-            debounce=100,
-            step=20,
-            rust_timeout=100,  # which is also how long cancelling may take
-            yield_on_timeout=True,
-        )
-        async with contextlib.aclosing(batches):
-            async for batch in batches:
-                if batch or time.monotonic() - last >= _SECONDS_PER_SURVEY:
-                    yield
-                    last = time.monotonic()
+    def _glance(self) -> list[tuple[int, int]]:
+        stamps = []
+        for path in self._tried.contents:
+            with contextlib.suppress(OSError):
+                stamps.append(((status := path.stat()).st_mtime_ns, status.st_size))
+        return stamps
 
     async def _reload(self, target: Reloadable, migrate: Migrate | None) -> ReloadReport:
         reimport = Reimport(self._tried, self._tried.outdated_since(self._applied))
@@ -219,7 +217,7 @@ class Watcher:
             known = {
                 path: self._tried.contents.get(path, text) for path, text in now.contents.items()
             }
-            self._tried = attrs.evolve(now, contents=known)
+            self._tried = attrs.evolve(now, contents=known, edited_maps=self._tried.edited_maps)
         reimport.rebind([*users_namespaces(), *self._originals])
         gone, self._names, self._applied = self._names - charts.keys(), set(charts), self._tried
         notes = [f"Chart {name!r} is gone. Its actors keep the old one." for name in sorted(gone)]

@@ -392,9 +392,9 @@ def test_a_character_that_only_looks_like_syntax_is_named(name, text, expected):
     assert {line.split(": ")[0] for line in lines} == {expected.split(": ")[0]}
 
 
-def test_a_no_break_space_that_changes_the_nesting_is_warned_of(caplog):
-    load("c.yaml", "states:\n  a:\n    states:\n      b:\n      \xa0\xa0c:")
-    assert "c.yaml:5: this line has U+00A0" in caplog.text
+def test_a_no_break_space_that_changes_the_nesting_is_refused():
+    text = "states:\n  a:\n    states:\n      b:\n      \xa0\xa0c:"
+    assert "c.yaml:5: this line has U+00A0" in errors("c.yaml", text)
 
 
 def test_no_break_spaces_in_text_and_around_values_do_no_harm(caplog):
@@ -415,3 +415,66 @@ def test_the_numbers_of_yaml_1_2():
 def test_an_expression_cut_by_a_comma_is_explained(action):
     text = f"states: [a]\ntransitions:\n  - {{from: a, on: go, do: {action}}}"
     assert "Inside {...}" in errors("c.yaml", text)
+
+
+@pytest.mark.parametrize("key", ["after", "on", "when", "to", "do", "rate", "every", "cooldown"])
+def test_a_key_of_a_row_with_no_value_is_refused(key):
+    chart = {"states": ["a", "b"], "transitions": [{"from": "a", "on": "go", "to": "b", key: None}]}
+    assert f"`{key}` of a transition has no value" in errors("c.json", chart)
+
+
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [
+        ("initial:\nstates: [a, b]", "initial"),
+        ("initial: []\nstates: [a, b]", "initial"),
+        ("states: {a: , b: {final: }}", "final"),
+        ("states: {a: {enter: }}", "enter"),
+        ("states: [a, b]\ntransitions: [{from: a, on: [], to: b}]", "on"),
+    ],
+)
+def test_so_is_any_other_but_a_section(text, key):
+    assert f"`{key}` of " in errors("c.yaml", text)
+    assert Run(load("c.yaml", "data:\npublic:\nstates: {a: }\ntransitions:")).state == "a"
+
+
+@pytest.mark.parametrize(
+    ("text", "owner"),
+    [
+        ("states: {dead: {final: true}, idle: }", "the chart"),
+        ("states: {life: {states: {dead: {final: true}, idle: }}}", "'life'"),
+        ("charts: {c: {states: {dead: {final: true}, idle: }}}\nstates: {a: {include: c}}", ""),
+    ],
+)
+def test_a_chart_starts_in_a_final_state_only_if_asked(text, owner):
+    message = errors("c.yaml", text)
+    assert f"{owner} would start in 'dead', which is final" in message
+    assert "`initial`" in message
+    load(
+        "c.yaml",
+        text.replace("states: {dead", "initial: dead, states: {dead").join("{}").replace("\n", ","),
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "dump"),
+    [("c.yaml", yaml.safe_dump), ("c.json", lambda c: json.dumps(c, sort_keys=True))],
+)
+def test_keys_that_a_tool_has_sorted_do_not_choose_the_first_state(name, dump):
+    rows = [
+        {"from": "idle", "after": 1, "to": "attack"},
+        {"from": "attack", "on": "x", "to": "idle"},
+    ]
+    chart = {"states": {"idle": None, "attack": None}, "transitions": rows}
+    assert Run(load("own.json", chart)).state == "idle"
+    assert "keys were sorted. Name the state to start in with `initial`" in errors(
+        name, dump(chart)
+    )
+    assert Run(load(name, dump(chart | {"initial": "idle"}))).state == "idle"
+    assert Run(load(name, dump(chart | {"states": ["idle", "attack"]}))).state == "idle"
+
+
+@pytest.mark.parametrize(("to", "total"), [("{b: 30%}", 30), ("{a: 70%, b: 40%}", 110)])
+def test_percentages_must_add_up(to, total):
+    text = f"states: [a, b]\ntransitions: [{{from: a, on: go, to: {to}}}]"
+    assert f"adds up to {total}%" in errors("c.yaml", text)

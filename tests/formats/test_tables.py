@@ -80,8 +80,6 @@ SAVED = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "utf-16 tabs": CLEAN.replace(",", "\t").encode("utf-16"),
-    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
-    "cp1252": CLEAN.encode("cp1252"),
     "decomposed accent": CLEAN.replace("é", "e\u0301", 1),
     "decimal commas": EUROPEAN,
     "sep line": "sep=;\n" + EUROPEAN,
@@ -149,7 +147,11 @@ def test_matrix_headers(header):
         ("From,On,To\nAny State,die,b", "cell A2: 'Any State' would be a state that no row"),
         ("State,die\na,a\nany,a", "For any state, write *"),
         ("From,To\na,b\nFinal,b", "Write Final: with its colon"),
-        ("From,To\na,b\nInitial:,b", "The first state is the initial one"),
+        ("From,To\na,b\nStart:,b", "Write Initial:, Final:"),
+        ("From,To\na,b\nInitial:,c", "cell B3: unknown state 'c'"),
+        ("From,To\na,b\nInitial:,a,b", "cell C3: a second initial state"),
+        ("From,On,To\nDead\nIdle,hit,Dead\nFinal:,Dead", "'Dead', which is final"),
+        ("State,Cue,Then\na,b,b\na,a,a\nb,a,a", "was read as a matrix of the events"),
         ("one,two\n1,2", "no header row"),
     ],
 )
@@ -256,11 +258,8 @@ def test_events_may_be_named_like_columns(text, caplog):
     assert not caplog.messages
 
 
-@pytest.mark.parametrize(
-    "text", ["State,Trigger,Reset\na,b,a\nb,b,a", "State,Cue,Then\na,b,b\na,a,a\nb,a,a"]
-)
-def test_a_matrix_that_could_be_rows_says_how_it_was_read(text, caplog):
-    assert Run(load("c.csv", text)).feed(text.split(",")[1]) == ["b"]
+def test_a_matrix_that_could_be_rows_says_how_it_was_read(caplog):
+    assert Run(load("c.csv", "State,Trigger,Reset\na,b,a\nb,b,a")).feed("Trigger") == ["b"]
     assert "was read as a matrix of the events" in caplog.text
 
 
@@ -293,8 +292,7 @@ def test_a_choice_that_falls_apart_is_ambiguous(rows, column):
     ("rows", "warning"),
     [
         ("a,go,,,,b,50\na,go,,,,b,49\na,,,2,,c,1", ""),
-        ("a,go,,,,b,30%", "so it always wins"),
-        ("a,go,,,,b,30%\na,go,,,,b,20%", "adds up to 50%"),
+        ("a,go,,,,b,33%\na,go,,,,b,33%\na,go,,,,b,33%", ""),
         ("a,go,,,,b,1\na,,,,,c,1", "it may be one choice"),
         ("a,go,true,,,b,100%\na,go,,,,c,60%\na,go,,,,a,40%", ""),
         ("a,go,true,,,b,30\na,go,true,,,b,20\na,go,,,,c,25\na,go,,,,a,25", ""),
@@ -304,6 +302,41 @@ def test_weights_that_have_one_reading_load(rows, warning, caplog):
     assert Run(load("c.csv", CHOICE + rows)).feed("go") == ["b"]
     assert warning in caplog.text
     assert len(caplog.messages) == bool(warning)
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("a,go,,,,b,30%", "so it always wins"),
+        ("a,go,,,,b,0.3", "so it always wins"),
+        ("a,go,,,,b,30%\na,go,,,,c,20%", "adds up to 50%"),
+    ],
+)
+def test_a_chance_that_would_not_be_kept_is_refused(rows, cause):
+    assert cause in errors("c.csv", CHOICE + rows)
+
+
+@pytest.mark.parametrize("text", ["{rows}Initial:,Rest", "Initial: Rest\n{rows}"])
+def test_sorted_rows_start_in_the_state_that_is_named(text):
+    rows = "From,On,To,Animation\nBite,calm,Rest,Yawn\nRest,hit,Bite,Snap\n"
+    run = Run(load("c.csv", text.format(rows=rows)))
+    assert (run.state, run.played) == ("Rest", ["Yawn"])
+
+
+@pytest.mark.parametrize("slip", ["Patorl", "Patro", "Patroll", "Petrol"])
+@pytest.mark.parametrize("row", ["Idle,run,{}", "{},rest,Idle"])
+def test_a_misspelt_state_is_refused(slip, row):
+    text = f"From,On,To\nIdle,go,Patrol\nPatrol,stop,Idle\n{row.format(slip)}\n"
+    assert f"{slip!r} is ambiguous" in errors("c.csv", text)
+    assert slip in definition_of(load("c.csv", text + slip)).states
+
+
+@pytest.mark.parametrize(
+    "names", ["Attack1 Attack2", "Head Dead", "StateA StateB", "Win Won", "待機する 待避する"]
+)
+def test_names_that_are_alike_on_purpose(names):
+    first, second = names.split()
+    assert Run(load("c.csv", f"From,On,To\n{first},go,{second}")).feed("go") == [second]
 
 
 def timers(*values, number_format="General", header="After"):
@@ -337,9 +370,9 @@ def test_a_name_with_a_comma_does_not_make_it_decimal():
 
 
 @pytest.mark.parametrize("text", ["From\tAfter\tTo\na\t1.200\tb", "From;After;To\na;1,200;b"])
-def test_a_lone_number_that_may_have_thousands_is_warned_of(text, caplog):
-    assert delays("c.csv", text) == [1.2]
-    assert "may mark thousands. Write 1200 or" in caplog.text
+def test_a_lone_number_that_may_have_thousands_is_refused(text):
+    assert "may mark thousands or decimals. Write 1200 or 1.2000" in errors("c.csv", text)
+    assert delays("c.csv", text.replace("200", "2000")) == [1.2]
 
 
 @pytest.mark.parametrize(

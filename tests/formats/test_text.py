@@ -1,7 +1,5 @@
 """Bytes to text."""
 
-import itertools
-
 import pytest
 from chart_files import Run, errors, load, write
 from click.testing import CliRunner
@@ -14,57 +12,39 @@ def table(first, second="Idle"):
 
 
 @pytest.mark.parametrize(
-    ("names", "encoding"),
+    ("name", "encoding"),
     [
-        (("Café", "Rückzug"), "cp1252"),
-        (("Покой", "Атака"), "cp1251"),
-        (("待機する", "攻撃する"), "cp932"),
-        (("巡逻状态", "攻击敌人"), "gb18030"),
-        (("대기하다", "공격하다"), "cp949"),
+        ("Café", "cp1252"),
+        ("Útěk", "cp1250"),
+        ("Ησυχία", "cp1253"),
+        ("Покой", "cp1251"),
+        ("待機する", "cp932"),
+        ("Café", "utf-16-le"),
     ],
 )
-def test_a_code_page_is_found_and_named(names, encoding, caplog):
-    assert Run(load("c.csv", table(*names).encode(encoding))).state == names[0]
-    [message] = caplog.messages
-    assert message.startswith(f"c.csv:2: not UTF-8, so it was read as {encoding}")
-    assert "encoding=" in message
-
-
-@pytest.mark.parametrize(("name", "encoding"), [("Útěk", "cp1250"), ("Ησυχία", "cp1253")])
-def test_another_code_page_is_never_misread_in_silence(name, encoding, caplog):
-    saved = table(name).encode(encoding)
+@pytest.mark.parametrize("end", ["\n", "\r"])
+def test_an_encoding_is_never_guessed(name, encoding, end):
+    saved = table(name).replace("\n", end).encode(encoding)
+    assert errors("c.csv", saved) == (
+        "c.csv:2: this is not utf-8 text. "
+        "Save the file as UTF-8, or name its encoding (encoding=, --encoding)."
+    )
     assert Run(load("c.csv", saved, encoding=encoding)).state == name
-    assert not caplog.messages
-    load("c.csv", saved)
-    assert "encoding=" in caplog.text
 
 
-@pytest.mark.parametrize("command", ["draw", "play"])
-def test_the_commands_name_the_code_page_too(command):
+@pytest.mark.parametrize("command", ["check", "draw", "play"])
+def test_the_commands_need_the_encoding_too(command):
     file = write("c.csv", table("Café").encode("cp1252"))
-    assert "read as cp1252" in CliRunner().invoke(main, [command, file]).stderr
+    refused = CliRunner().invoke(main, [command, file])
+    assert (refused.exit_code, "--encoding" in refused.output) == (1, True)
+    assert CliRunner().invoke(main, [command, file, "--encoding", "cp1252"]).exit_code == 0
 
 
-def test_short_western_tables_are_not_taken_for_another_script():
-    names = ["Café", "Mañana", "Paß", "Él", "Größe", "Ação", "Løb", "Run"]
-    for first, second in itertools.permutations(names, 2):
-        run = Run(load("c.csv", table(first, second).encode("cp1252")))
-        assert (run.state, *run.feed("go")) == (first, second)
-
-
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("end", ["", "\x1a"])
 def test_unicode_needs_no_warning(encoding, end, caplog):
     assert Run(load("c.csv", (table("Útěk") + end).encode(encoding))).state == "Útěk"
     assert not caplog.messages
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_the_only_accent_may_be_the_last_letter_of_a_long_file(encoding):
-    text = ("#" + "x" * 999 + "\n") * 400 + "From,On,To\na,go,Café"
-    assert Run(load("c.csv", text.encode(encoding))).feed("go") == ["Café"]
 
 
 def test_a_byte_order_mark_outranks_the_argument():

@@ -168,13 +168,107 @@ def test_the_usual_names_are_walls_even_if_hidden(load, name):
     assert picture(load(tmx(layer("Floor", [1] * 12), layer(name, more='visible="0"')))) == PICTURE
 
 
-def test_the_default_warns_when_in_doubt(load):
+def test_a_map_that_says_nothing_of_walls_gets_a_warning(load):
     with pytest.warns(UserWarning, match="level.tmx: no walls were found.*'Mauern'") as caught:
         assert not load(tmx(layer("Mauern"))).grid.walls.any()
     assert caught[0].filename == __file__
-    with pytest.warns(UserWarning, match="from 'Walls', but not from 'Wall shadows'"):
-        assert picture(load(tmx(layer("Walls"), layer("Wall shadows", [1] * 12)))) == PICTURE
     assert not load(tmx(layer("Walls")), walls=()).grid.walls.any()
+
+
+FULL, INSIDE = [1] * 12, [0, 1, 1] + [0] * 9
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        [layer("wall", FULL), layer("collision")],
+        [layer("Blocking"), layer("Walls", [1, 1] + [0] * 10), layer("Wall tops", FULL)],
+        [layer("Obstacles", [int(not gid) for gid in GIDS]), layer("Solid")],
+        [f'<group name="Walls">{layer("Paint", FULL)}{layer("Collisions")}</group>'],
+        [tileset('<tile id="4" type="Wall"/>'), layer("Back", [5] * 12), layer("Collision")],
+        [layer("Walls"), layer("Wall shadows"), layer("Walkable", FULL)],
+        [layer("Rocks", more='class="Collision"')],
+    ],
+)
+def test_a_layer_that_is_named_for_collision_wins_over_scenery(load, layers):
+    assert picture(load(tmx(*layers))) == PICTURE
+
+
+@pytest.mark.parametrize(
+    ("layers", "cause"),
+    [
+        ([layer("wall", FULL)], "'wall' would leave no cell open"),
+        ([tileset(TILES), layer("wall", [3] * 12), layer("Ground")], "would leave no cell open"),
+        ([layer("Walls"), layer("Collision", INSIDE)], "'Collision' covers nothing of 'Walls'"),
+        ([layer("Walls"), things(name="Collision")], "'Collision' covers nothing of 'Walls'"),
+        ([layer("Walls"), layer("Inner walls", INSIDE)], "'Inner walls' may be walls, besides"),
+        ([layer("Collision"), layer("Water collision", INSIDE)], "'Water collision' may be"),
+        ([layer("Map_collisions")], "'Map_collisions' may be walls"),
+    ],
+)
+def test_walls_that_can_be_read_in_two_ways_must_be_named(load, layers, cause):
+    with pytest.raises(ValueError, match=f"{cause}.*walls="):
+        load(tmx(*layers))
+    assert not load(tmx(*layers), walls=()).grid.walls.any()
+
+
+def marked(name, value):
+    return f'<properties><property name="{name}" type="bool" value="{value}"/></properties>'
+
+
+TRUNK = '<objectgroup><object x="0" y="32" width="16" height="16"/></objectgroup>'
+SCENERY = tileset(
+    f'{TILES}<tile id="3"><image width="32" height="48"/>{TRUNK}</tile>'
+    f'<tile id="4">{marked("walkable", "false")}</tile><tile id="5" type="Wall"/>'
+)
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ('gid="1" x="16" y="16">', ".#.. .... ...."),
+        ('gid="1" x="16" y="32" width="32" height="32">', ".##. .##. ...."),
+        ('gid="1" x="16" y="16">' + marked("solid", "false"), ".... .... ...."),
+        ('gid="2" x="16" y="16">', ".... .... ...."),
+        ('gid="2" x="16" y="16">' + marked("solid", "true"), ".#.. .... ...."),
+        ('gid="4" x="16" y="48">', ".... .... .#.."),
+        (f'gid="{4 + 2**31}" x="16" y="48">', ".... .... ..#."),
+        (f'gid="{4 + 2**30}" x="16" y="48">', ".#.. .... ...."),
+        ('gid="4" x="0" y="48" width="64" height="48">', ".... .... ##.."),
+        ('gid="4" x="16" y="0" rotation="90">', ".#.. .... ...."),
+        ('gid="5" x="16" y="16">', ".#.. .... ...."),
+        ('gid="6" x="16" y="16">', ".#.. .... ...."),
+        ('gid="6" x="16" y="16">' + marked("passable", "true"), ".... .... ...."),
+        ('type="Wall" width="32" height="16">', "##.. .... ...."),
+        ('name="wall 2" width="32" height="16">', "##.. .... ...."),
+        ('width="32" height="16">' + marked("collides", "true"), "##.. .... ...."),
+        ('type="wall_torch" width="32" height="16">', ".... .... ...."),
+        ('template="rock.tx" x="32" y="32">', ".... ..#. ...."),
+    ],
+)
+def test_an_object_that_is_solid_blocks_in_any_layer(load, written, expected):
+    rock = '<template><tileset firstgid="1" source="a.tsx"/><object gid="1"/></template>'
+    files = {"rock.tx": rock, "a.tsx": SCENERY}
+    assert picture(load(tmx(SCENERY, things(f"<object {written}</object>")), files)) == expected
+
+
+def test_objects_are_walls_by_a_name_that_is_given(load):
+    text = tmx(SCENERY, things('<object gid="1" y="16"/><object gid="4" x="16" y="48"/>'))
+    assert (
+        picture(load(text, walls="solid")) == picture(load(text, walls="rock")) == "#... .... ...."
+    )
+
+
+def test_no_path_crosses_a_thin_polygon(load):
+    rng = random.Random(1)
+    for _ in range(40):
+        bends = [(rng.uniform(20, 140), y) for y in (-8, 50, 110, 168)]
+        corners = [*bends, *((x + 2, y) for x, y in reversed(bends))]
+        points = " ".join(f"{x},{y}" for x, y in corners)
+        fence = things(f'<object><polygon points="{points}"/></object>', name="Walls")
+        grid = load(tmx(fence, width=10, height=10)).grid
+        assert not grid.walls[[0, 9]].any()
+        assert grid.path((0, 0), (9, 9)) is None
 
 
 def test_walls_by_layers_groups_and_paths(load):
@@ -398,6 +492,95 @@ def test_an_object_overrides_its_template_which_overrides_its_tile(load, suffix)
     assert chief.properties == {**orc.properties, "hp": 8}
 
 
+def project(**classes):
+    types = [
+        {"type": "class", "name": name, "members": members} for name, members in classes.items()
+    ]
+    return json.dumps({"folders": ["."], "propertyTypes": types})
+
+
+def member(name, kind, value, of=""):
+    return {"name": name, "type": kind, "value": value, "propertyType": of}
+
+
+ROCK = project(Rock=[member("solid", "bool", True), member("cost", "float", 3)])
+ROCKS = tileset(
+    f'<tile id="0" type="Rock"/><tile id="1" type="Rock">{marked("solid", "false")}</tile>'
+)
+
+
+@pytest.mark.parametrize("place", ["", "maps", "maps/act 1"])
+def test_a_tile_has_the_defaults_of_its_class_in_the_nearest_project(tmp_path, place):
+    (folder := tmp_path / "maps" / "act 1").mkdir(parents=True)
+    (tmp_path / "game.tiled-project").write_text(project(Rock=[]))
+    (tmp_path / place / "game.tiled-project").write_text(ROCK)
+    (folder / "level.tmx").write_text(tmx(ROCKS, layer("Ground")))
+    level = load_map(folder / "level.tmx", costs="cost")
+    assert (picture(level), level.grid.costs[3, 0]) == ("#... .... ...#", 3)
+
+
+def test_projects_that_disagree_must_be_told_apart(load, tmp_path):
+    text, files = tmx(ROCKS, layer("Ground")), {"a.tiled-project": ROCK, "b.tiled-project": ROCK}
+    assert picture(load(text, files)) == "#... .... ...#"
+    with pytest.raises(ValueError, match=r"have different classes.*project="):
+        load(text, {"b.tiled-project": project(Rock=[member("solid", "bool", False)])})
+    assert picture(load(text, project=tmp_path / "b.tiled-project")) == ".... .... ...."
+
+
+@pytest.mark.parametrize(
+    "types",
+    [
+        '<objecttypes><objecttype name="Rock"><property name="solid" type="bool" default="true"/>'
+        "</objecttype></objecttypes>",
+        json.dumps([{"name": "Rock", "properties": [member("solid", "bool", True)]}]),
+    ],
+)
+def test_the_object_types_of_an_older_project(load, types):
+    files = {"a.tiled-project": '{"objectTypesFile": "old/types"}', "old/types": types}
+    assert picture(load(tmx(ROCKS, layer("Ground")), files)) == "#... .... ...#"
+
+
+def test_a_class_gives_only_what_no_tile_template_or_object_does(load):
+    files = {
+        "game.tiled-project": project(
+            Orc=[
+                *(member(name, "int", 1) for name in ("hp", "armor", "speed", "level")),
+                member("bag", "class", {"gold": 5}, of="Bag"),
+            ],
+            Bag=[member("gold", "float", 0), member("icon", "file", "art/bag.png")],
+            Cave=[member("dark", "bool", True)],
+        ),
+        "a.tsx": tileset(
+            '<tile id="0" type="Orc"><properties><property name="hp" type="int" value="10"/>'
+            '<property name="armor" type="int" value="10"/></properties></tile>'
+        ),
+        "boss.tx": '<template><tileset firstgid="1" source="a.tsx"/><object gid="1"><properties>'
+        '<property name="hp" type="int" value="500"/></properties></object></template>',
+    }
+    bag = {"name": "loot", "type": "class", "propertytype": "Bag", "value": {"gold": 2}}
+    boss = {"template": "boss.tx", "properties": [member("level", "int", 9), bag]}
+    level = load(tmj(json_things(boss), **{"class": "Cave"}), files, walls=())
+    found = level.objects[0].properties
+    assert found == {"hp": 500, "armor": 10, "speed": 1, "level": 9} | {
+        "bag": {"gold": 5, "icon": "art/bag.png"},
+        "loot": {"gold": 2, "icon": "art/bag.png"},
+    }
+    assert (type(found["loot"]["gold"]), level.properties) == (float, {"dark": True})
+
+
+def test_a_class_cannot_hold_itself(load):
+    files = {"a.tiled-project": project(Box=[member("inner", "class", {}, of="Box")])}
+    with pytest.raises(ValueError, match="nested over 32"):
+        load(tmx(things('<object type="Box"/>')), files)
+
+
+def test_an_id_that_is_used_twice(load):
+    level = load(tmx(things('<object id="5" name="a"/><object id="5" name="b" x="16"/>')), walls=())
+    with pytest.raises(KeyError, match=r"The id 5 is used twice, by 'a' at \(0, 0\) and 'b'"):
+        level.find(5)
+    assert level.find("b").cell == (1, 0)
+
+
 @attrs.define
 class Guard:
     x: float
@@ -452,7 +635,7 @@ WRONG = {
     "not valid XML: unknown encoding": '<?xml version="1.0" encoding="x"?><map/>',
     "not valid JSON: .*line 1": tmj()[:-3],
     "not a Tiled map, but a tileset": tileset(),
-    "not a Tiled map.$": '{"states": {}}',
+    "not a Tiled map.$": '{"rooms": {}}',
     "'width' is missing": tmj(width=None),
     "'tilewidth' is 0, not a whole number of 1 or more": tmx(tilewidth=0),
     "layer 'Walls': its size calls for 12 tiles, but its data holds 11": walls_with(GIDS[1:]),

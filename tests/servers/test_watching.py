@@ -19,6 +19,7 @@ from click.testing import CliRunner
 import fsm_actors.asyncio
 from fsm_actors import ReloadError, ReloadReport, load_chart, open_world, open_worlds, watch_charts
 from fsm_actors.cli import main
+from fsm_actors.maps import load_map
 
 FILES = {
     "balance.py": "DAMAGE = 1\n",
@@ -130,6 +131,41 @@ async def test_an_edit_that_keeps_the_size_and_the_time_is_seen():
         os.utime("balance.py", ns=(before.st_atime_ns, before.st_mtime_ns))
         await outcome()
         assert (await orc.ask("Strike")).damage == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+async def test_a_file_whose_name_is_not_utf_8_does_not_end_the_watching():
+    async with watched_orc() as (orc, outcome):
+        for old, new in ("grr", "roar"), ("roar", "hiss"):
+            await trio.sleep(0.2)
+            Path(os.fsdecode(b"caf\xe9 " + new.encode())).touch()
+            edit("combat.yaml", old, new)
+            await outcome()
+            assert await orc.ask("Taunt") == new
+
+
+@pytest.mark.parametrize("name", ["lair.tmx", "tiles.tsx"])
+async def test_an_edited_map_is_reported_once(name):
+    shutil.copytree(Path(__file__).parents[2] / "examples" / "game_server" / "maps", "maps")
+    level = load_map("maps/lair.tmx")
+    async with watched_orc() as (_, outcome):
+        edit(f"maps/{name}", "<tile", "<!-- edited --><tile")
+        refusal = await outcome()
+        assert isinstance(refusal, ReloadError)
+        assert f"{name} has changed, but a running world keeps its map" in str(refusal)
+        edit("combat.yaml", "grr", "roar")
+        assert isinstance(await outcome(), ReloadReport)
+    assert level.objects  # which keeps the map in use until here
+
+
+async def test_values_that_another_module_imported_by_name_follow_an_edit():
+    write({"hud.py": "from balance import DAMAGE as HIT\nfrom balance import *\nLIVES = 1\n"})
+    hud = importlib.import_module("hud")
+    async with watched_orc() as (_, outcome):
+        for old, new in (1, 25), (25, 7):
+            edit("balance.py", str(old), str(new))
+            await outcome()
+            assert [vars(hud)[name] for name in ("HIT", "DAMAGE", "LIVES")] == [new, new, 1]
 
 
 async def test_saving_by_rename_or_in_parts_is_one_edit():

@@ -127,12 +127,20 @@ def test_a_recording_survives_being_saved_by_an_editor(tmp_path, encoding, newli
     assert replay(MARKET, tmp_path / "r").digests_checked == 3
 
 
-def test_a_save_with_bytes_of_a_code_page_loads_with_a_warning(tmp_path, caplog):
+def test_a_save_with_bytes_of_a_code_page_is_refused(tmp_path):
     save = json.loads((FIXTURES / "market-v1.json").read_text())
     save |= {"checksum": None, "metadata": {"by": "Zoé"}}
     (tmp_path / "s").write_text(json.dumps(save, ensure_ascii=False), "cp1252")
-    assert read_save(tmp_path / "s", "world save")["metadata"] == {"by": "Zo\ufffd"}
-    assert "is not all utf-8" in caplog.text
+    with pytest.raises(SaveError, match=r"line 1 is not utf-8 text.*save it as UTF-8"):
+        read_save(tmp_path / "s", "world save")
+
+
+def test_so_is_a_recording(tmp_path):
+    lines = (FIXTURES / "market-v2.jsonl").read_bytes().split(b"\n")
+    lines[1] = lines[1].replace(b"{", b'{"by":"Zo\xe9",', 1)
+    (tmp_path / "r").write_bytes(b"\n".join(lines))
+    with pytest.raises(SaveError, match="line 2 is not utf-8 text"):
+        replay(MARKET, tmp_path / "r")
 
 
 @pytest.mark.parametrize(

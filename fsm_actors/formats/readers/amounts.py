@@ -24,18 +24,11 @@ class Amounts:
     def __init__(self, table: Table, draft: Draft) -> None:
         self.draft = draft
         self.problems = draft.problems
-        numbers = list(_separated_numbers(table))
-        marks = {found[1] for _, found in numbers if not quantities.GROUPED.fullmatch(found[0])}
-        separator = table.grid.separator
-        self._comma: quantities.Comma = None if len(marks) > 1 else "," in marks
-        if not marks and separator != ",":
-            self._comma = separator == ";"
-            for cell, found in numbers:
-                self.problems.warn(
-                    cell.place,
-                    f"{found[0]!r} was read as a decimal, but {found[1]!r} may mark thousands. "
-                    f"Write {found[0].replace(found[1], '')} or {found[0]}0.",
-                )
+        numbers = _separated_numbers(table)
+        marks = {found[1] for found in numbers if not quantities.GROUPED.fullmatch(found[0])}
+        # Between commas a point is the decimal mark. Other separators are used with either.
+        is_known = len(marks) == 1 or (not marks and table.grid.separator == ",")
+        self._comma: quantities.Comma = "," in marks if is_known else None
 
     def comma(self, cell: Cell) -> quantities.Comma:
         return False if cell.is_number else self._comma
@@ -112,7 +105,7 @@ def _may_be_code(text: str) -> bool:
     return True
 
 
-def _separated_numbers(table: Table) -> Iterator[tuple[Cell, re.Match[str]]]:
+def _separated_numbers(table: Table) -> Iterator[re.Match[str]]:
     """The typed numbers with a point or a comma. Names, notes and expressions have no say."""
     columns = [
         index
@@ -127,4 +120,4 @@ def _separated_numbers(table: Table) -> Iterator[tuple[Cell, re.Match[str]]]:
             r"\w\(|[*/+]", quantities.RATE_UNIT.sub("", cell.text[:2000])
         ):
             text = re.sub(rf"{STRING}|\.{{2,3}}", " ", cell.text[:2000])
-            yield from ((cell, found) for found in _SEPARATED.finditer(text))
+            yield from _SEPARATED.finditer(text)

@@ -202,6 +202,11 @@ def read_yaml(text: str, problems: Problems) -> Value:
             "Inside {...}, also quote an expression that has a comma or a [.",
         ) from None
     if odd_space:
+        mappings = (
+            v.content for top in documents for v in top.walk() if isinstance(v.content, dict)
+        )
+        if any(key[:1].isspace() for mapping in mappings for key in mapping):
+            raise odd_space  # It was meant as indentation, so the key is at the wrong depth.
         problems.warn(problems.line(odd_space.line), str(odd_space), explains_errors=True)
     documents = [document for document in documents if document.content is not None]
     if len(documents) > 1:

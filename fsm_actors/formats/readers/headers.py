@@ -53,7 +53,7 @@ _SEARCHED = 100  # rows
 NOTHING = ("-", "\u2013", "\u2014")
 COLUMNS = (*(column.title() for column in _SYNONYMS), "Rate", "Every", "Suspend", "Id")
 SUSPENDING = re.compile(r"\( ?suspend ?\)", re.IGNORECASE)  # after the target in a matrix's cell
-_DIRECTIVE = re.compile(r"(final|data|public|include)\s*:(.*)", re.IGNORECASE | re.DOTALL)
+_DIRECTIVE = re.compile(r"(initial|final|data|public|include)\s*:(.*)", re.IGNORECASE | re.DOTALL)
 
 
 @attrs.frozen
@@ -200,7 +200,8 @@ def check_matrix(table: Table, problems: Problems) -> None:
     names = [table.header[index] for index in _columns_of_names(table)]
     states = [line[at].text for line in table.body if (at := table.states_column or 0) in line]
     if len(names) > 1 and (len(set(states)) < len(states) or any(meaning(c)[0] for c in names)):
-        problems.warn(
+        # A state with two full rows could only ever use the first.
+        (problems.add if len(set(states)) < len(states) else problems.warn)(
             first_cell(table.header).place,
             f"the table was read as a matrix of the events {quote([c.text for c in names])}. "
             f"{fix}. If it is a matrix, write State \\ Event in its corner.",

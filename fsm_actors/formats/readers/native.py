@@ -36,6 +36,8 @@ ROW_KEYS = (
     *("reenter", "rate", "every", "suspend", "id"),
 )
 CHOICE_KEYS = ("to", "weight", "animation")
+_SECTIONS = ("$schema", "data", "public", "charts", "states", "transitions", "exits", "postpone")
+_NEED_A_NAME = ("on", "initial")  # An empty list would pass for the key left out.
 
 
 def read(document: Value, draft: Draft) -> None:
@@ -47,9 +49,10 @@ class _Reader(DocumentReader):
         super().__init__(draft)
         self.definitions = definitions or Definitions(draft, self.read_included)
         self.exits: list[tuple[str, Value]] = []  # of each state that includes a chart
+        self.was_sorted = False
 
     def keys(self, value: Value, what: str, allowed: Collection[str]) -> dict[str, Value]:
-        """The entries that have a value, under their proper keys."""
+        """The entries under their proper keys. Only a section may be empty."""
         found: dict[str, Value] = {}
         with self.at(value):
             for written, entry in value.entries(what).items():
@@ -63,6 +66,11 @@ class _Reader(DocumentReader):
                     advice = _QUOTE_COMMAS if is_cut else hint(key, allowed)
                     text = f"{what} has the unknown key {quote(written)}. {advice}"
                     self.problems.add(self.place(entry), text)
+        for key, entry in found.items():
+            is_empty = entry.content is None or (entry.content == [] and key in _NEED_A_NAME)
+            if is_empty and key not in _SECTIONS:
+                text = f"`{key}` of {what} has no value. Give it one, or remove the key."
+                self.problems.add(self.place(entry), text)
         return {key: entry for key, entry in found.items() if entry.content is not None}
 
     def convert(
@@ -96,6 +104,7 @@ class _Reader(DocumentReader):
             draft.initial, draft.initial_place = given["initial"], self.place(top["initial"])
         for field in given.get("public", ()):
             draft.add_public(self.place(top["public"]), field)
+        self.was_sorted = "transitions" in top and _were_sorted(top["transitions"].items())
         if "states" in top:
             self.states(top["states"], None)
         for key, exits in self.exits:
@@ -121,6 +130,8 @@ class _Reader(DocumentReader):
                     yield item.text(), Value(None, item.line)
 
     def states(self, value: Value, parent: str | None) -> None:
+        if self.was_sorted and _has_sorted_keys(value):
+            self.draft.sorted_by_a_tool.add(parent)
         for name, state in self.named_states(value):
             with self.at(state):
                 self.state(as_name(name), state, parent)
@@ -278,12 +289,29 @@ class _Reader(DocumentReader):
             raise ChartError("a choice lacks its target or its weight. Give each both.")
         quantities.check_same_scale([choice["weight"].text() for choice in choices])
         readers = {"weight": self.weight, "animation": self.animation}
-        return [self.draft.outcome(_names(c["to"]), **self.convert(c, readers)) for c in choices]
+        outcomes = [
+            self.draft.outcome(_names(c["to"]), **self.convert(c, readers)) for c in choices
+        ]
+        if any(quantities.plain(choice["weight"].text()).endswith("%") for choice in choices):
+            quantities.check_percentages([outcome.weight for outcome in outcomes])
+        return outcomes
 
     def weight(self, value: Value) -> Any:
         if not value.text().strip():
             raise ChartError("a weight is empty. Write a number, a percentage or an expression.")
         return self.or_computed(quantities.weight(value.text()), value, 0)
+
+
+def _has_sorted_keys(value: Value) -> bool:
+    keys = list(value.content) if isinstance(value.content, dict) else None
+    return keys is not None and keys in (sorted(keys), sorted(keys, key=str.lower))
+
+
+def _were_sorted(rows: list[Value]) -> bool:
+    """Whether the keys of all rows are in the alphabet's order, and not in a person's."""
+    return all(map(_has_sorted_keys, rows)) and any(
+        next(iter(row.content), "from") not in ("from", "description") for row in rows
+    )
 
 
 def _names(value: Value) -> tuple[str, ...]:

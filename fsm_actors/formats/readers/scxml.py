@@ -323,7 +323,7 @@ class Element:
 
 
 def read_xml(raw: bytes, encoding: str | None, problems: Problems) -> Element:
-    text = decode(raw, encoding, problems, _declared_code_page(raw))
+    text = decode(raw, encoding or _declared_code_page(raw))
     document = text.lstrip()
     skipped = text.count("\n", 0, len(text) - len(document))
 
@@ -376,5 +376,7 @@ def _declared_code_page(raw: bytes) -> str | None:
     parser.XmlDeclHandler = lambda version, encoding, standalone: declared.append(encoding)
     with contextlib.suppress(expat.ExpatError):
         parser.Parse(b"".join(raw.lstrip().partition(b">")[:2]))
+    # An editor that saves the file as UTF-8 leaves its old declaration.
+    is_stale = raw.decode(errors="ignore").encode() == raw
     name = declared[-1]
-    return None if name is None or name.lower().startswith("utf") else name
+    return None if is_stale or name is None or name.lower().startswith("utf") else name

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -36,6 +36,7 @@ from .includes import BoundCharts, side_by_side
 
 _MARKERS = ("*", "ANY", "PREVIOUS")
 _BETWEEN = r"[,;|\n]"  # the names in one cell
+_MOST_COMPARED = 500  # states, each with all the others
 _DITTO = ('"', "''", "\u201d", "\u3003", "^", "ditto")
 
 
@@ -50,11 +51,13 @@ class _Reader:
         self.problems = draft.problems
         self.amounts = Amounts(table, draft)
         self.states: dict[str, Cell] = {}  # by folded name, with the cell that first has it
+        self.mentions: Counter[str] = Counter()
         self.finals: dict[str, str] = {}
         self.includes: dict[str, Cell] = {}  # by state, with the chart's name
         self.bound = BoundCharts(draft)
         self.markers: tuple[str, ...] = _MARKERS
         self.rows: list[Row] = []
+        draft.initial_is_written = "an `Initial:` row"
 
     def read(self) -> None:
         is_matrix = self.table.states_column is not None
@@ -80,7 +83,7 @@ class _Reader:
         """A lone cell that nothing else mentions would otherwise be a state, even the first."""
         body = self.table.body
         lone = [len({*line.values()}) == 1 for line in body]
-        mentioned = {*self.finals, *self.includes}
+        mentioned = {*self.finals, *self.includes, *self.draft.initial}
         for line, is_lone in zip(body, lone, strict=True):
             for cell in () if is_lone else line.values():
                 mentioned.update([cell.text, *map(str.strip, re.split("[,;|/]", cell.text))])
@@ -99,7 +102,11 @@ class _Reader:
     def directive(self, kind: str, cell: Cell) -> None:
         if cell.fault:
             raise ChartError(cell.fault)
-        if kind == "final":
+        if kind == "initial":
+            if self.draft.initial:
+                raise ChartError("a second initial state. Keep one.")
+            self.draft.initial, self.draft.initial_place = (as_name(cell.text),), cell.place
+        elif kind == "final":
             self.finals.update(dict.fromkeys(_split(cell.text), cell.place))
         elif kind == "include":
             state, equals, chart = cell.text.partition("=")
@@ -145,6 +152,7 @@ class _Reader:
 
     def note_state(self, name: str, place: str) -> str:
         is_included = any(name[: dot.start()] in self.includes for dot in re.finditer(r"\.", name))
+        self.mentions[name] += 1
         if name not in self.markers and not is_included:
             first = self.states.setdefault(_folded(name), Cell(name, place))
             if first.text != name:
@@ -315,13 +323,15 @@ class _Reader:
             if name not in names:
                 self.problems.add(place, f"unknown final state {quote(name)}. {hint(name, names)}")
         self.check_lookalikes()
+        first = next(iter([*self.draft.initial, *names]), None)
+        self.check_slips(first)
         for cell in self.states.values():
             if included := self.includes.get(cell.text):
                 includable = self.bound.includable(included.place, included.text)
                 self.draft.add_include(included.place, cell.text, None, includable)
                 continue
             # The start has no row, so it plays what every row into the first state plays.
-            animation = self.shared_animation(cell.text) if cell.text == names[0] else None
+            animation = self.shared_animation(cell.text) if cell.text == first else None
             final = cell.text in self.finals
             self.draft.add_state(cell.place, cell.text, final=final, animation=animation)
         for row in self.rows:
@@ -336,12 +346,12 @@ class _Reader:
                 continue
             if name in ("any", "any state", "anystate"):
                 fix = "For any state, write *"
-            elif index and name in ("final", "data", "public"):
+            elif index and name in ("initial", "final", "data", "public"):
                 fix = f"Write {name.title()}: with its colon"
             elif index and name in _DITTO:
                 fix = "A mark does not repeat the cell above. Write the state's name"
             elif name.endswith(":"):
-                fix = "The first state is the initial one. Write Final:, Data:, Public: or # here"
+                fix = "Write Initial:, Final:, Data:, Public: or # here"
             else:
                 continue
             self.problems.add(
@@ -349,6 +359,23 @@ class _Reader:
                 f"{quote(cell.text)} would be a state that no row leads to. "
                 f"{fix}; or, if it is a state, rename it.",
             )
+
+    def check_slips(self, first: str | None) -> None:
+        """Every name is a state, so a misspelt one would be a trap, or never be entered."""
+        if self.table.states_column is not None or len(self.states) > _MOST_COMPARED:
+            return
+        for cell in self.states.values():
+            name = cell.text
+            if self.mentions[name] > 1 or name in (first, *self.finals, *self.includes):
+                continue
+            if meant := next(
+                (s.text for s in self.states.values() if _is_slip(name, s.text)), None
+            ):
+                self.problems.add(
+                    cell.place,
+                    f"{quote(name)} is ambiguous: it is named only here, and may be a slip for "
+                    f"{quote(meant)}. Mend it; or, if it is a state, also write it alone in From.",
+                )
 
     def shared_animation(self, state: str) -> str | None:
         played = {c.animation for row in self.rows for c in row.choices if c.target == state}
@@ -379,6 +406,22 @@ class _Reader:
 def _folded(name: str) -> str:
     """Equal for names that differ only as a slip of the hand would make them."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+
+
+def _is_slip(name: str, other: str) -> bool:
+    """Whether one small letter after the first is added, dropped, changed or swapped."""
+    start = _common_length(name, other)
+    end = _common_length(name[start:][::-1], other[start:][::-1])
+    ours, theirs = name[start : len(name) - end], other[start : len(other) - end]
+    is_one_slip = max(len(ours), len(theirs)) == 1 or (len(ours) == 2 and ours == theirs[::-1])
+    # In `Walk a` and `Walk b` the letter is a label.
+    is_in_a_word = name[start - 1 : start].isalpha() and all(map(str.islower, ours + theirs))
+    return start > 0 and len(other) > 3 and is_one_slip and is_in_a_word
+
+
+def _common_length(one: str, other: str) -> int:
+    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
 
 
 def _split(text: str) -> list[str]:
@@ -452,7 +495,10 @@ def check_choices(rows: list[Row], problems: Problems) -> None:
         if any(choice.weight for choice in row.choices):
             by_source[frozenset(row.sources)].append(row)
     for weighted in by_source.values():
+        errors = len(problems.errors)
         for index, row in enumerate(weighted):
+            if len(problems.errors) > errors:
+                break  # The other parts of a split choice would be blamed too.
             following = weighted[index + 1 : index + _LONGEST_RUN]
             if following and _add_up(row, following):
                 problems.add(following[0].place, _ambiguous(row, following[0]))
@@ -462,10 +508,10 @@ def check_choices(rows: list[Row], problems: Problems) -> None:
                 (problems.warn if is_filler else problems.add)(other.place, _ambiguous(row, other))
             elif len(row.choices) == 1 and row.total > 0 and not _is_whole(row.total, [row]):
                 text = "this row is a choice by itself, so it always wins, whatever its weight."
-                problems.warn(row.place, f"{text} Add a row for the rest, with the same cells.")
-            elif row.in_percent and row.total > 0 and not _is_whole(row.total, [row]):
-                text = f"this choice adds up to {row.total:g}%, so its weights are only ratios."
-                problems.warn(row.place, f"{text} Make them add up to 100%.")
+                problems.add(row.place, f"{text} Add a row for the rest, or remove the weight.")
+            elif row.in_percent:
+                with problems.at(row.place):
+                    quantities.check_percentages([choice.amount for choice in row.choices])
 
 
 def _ambiguous(row: Row, other: Row) -> str:

@@ -1,12 +1,16 @@
 """Reads a map, a tileset or a template, in either format, as Tiled's JSON has it."""
 
+import contextlib
+import glob
 import json
+import os
 import posixpath
 from pathlib import Path, PureWindowsPath
 from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from ...values.file_kinds import other_kind
 from .fields import MAX_DEPTH, Budget, Fields, deeper
 
 # Byte order marks, white space, and the zeros of wide encodings.
@@ -20,6 +24,7 @@ class Files:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.budget = Budget()
+        self.hashes: dict[Path, int] = {}  # of the contents of those that were read
 
     def exists(self, name: str) -> bool:
         """Not for a pipe or a device, since reading one might never end."""
@@ -38,11 +43,20 @@ class Files:
 
     def read(self, name: str, kind: str) -> Fields:
         blocks = []
-        with (self._folder / name).open("rb") as file:
+        with (path := self._folder / name).open("rb") as file:
             while block := file.read(2**20):
                 self.budget.bytes.spend(len(block))
                 blocks.append(block)
         data = b"".join(blocks)
+        self.hashes[path.absolute()] = hash(data)
+        try:
+            return self._parse(data, kind)
+        except ValueError:
+            if other := other_kind(data, "a Tiled map", f"a Tiled {kind}"):
+                raise ValueError(other) from None
+            raise
+
+    def _parse(self, data: bytes, kind: str) -> Fields:
         # By content, as both formats go by several suffixes.
         start = data.lstrip(_BEFORE_THE_START)[:1]
         if start == b"<":
@@ -51,15 +65,34 @@ class Files:
         elif start == b"{":
             self.budget.parts.spend(data.count(b"{") + data.count(b"["))
             fields = Fields(_from_json(data), "the file")
+        elif start == b"[" and kind == "project":  # classes, as before Tiled 1.9
+            types = Fields({"types": _from_json(data)}, "the file").children("types")
+            classes = [t.raw | {"type": "class", "members": t.get("properties", [])} for t in types]
+            fields = Fields({"propertyTypes": classes}, "the file")
         else:
             what = "neither XML nor JSON" if start else "empty"
             raise ValueError(f"the file is {what}. Save the {kind} from Tiled in one of those.")
-        # Before Tiled 1.0, JSON did not say what it held.
+        # A project does not say what it holds, nor did any JSON before Tiled 1.0.
         found = fields.text("type") or next((k for k, f in _TELLTALES.items() if f in fields), "")
-        if found != kind:
-            actual = f", but a {found}" if found in _TELLTALES else ""
+        is_foreign = kind == "map" and not {"type", "tilewidth"} & fields.raw.keys()
+        if is_foreign or (found != kind and (found or kind != "project")):
+            actual = f", but a {found}" if found in _TELLTALES.keys() - {kind} else ""
             raise ValueError(f"it is not a Tiled {kind}{actual}.")
         return fields
+
+    def name_of(self, path: Path) -> str:
+        with contextlib.suppress(ValueError):  # On Windows, no way leads to another drive.
+            path = Path(os.path.relpath(path.resolve(), self._folder.resolve()))
+        return path.as_posix()
+
+    def nearest_projects(self) -> list[str]:
+        """In the map's folder, or else in the nearest one above it that has any."""
+        folder = self._folder.resolve()
+        for steps, above in enumerate([folder, *folder.parents]):
+            # `glob` skips hidden files, such as the twins that macOS leaves on a foreign disk.
+            if names := sorted(glob.glob("*.tiled-project", root_dir=above)):
+                return ["../" * steps + name for name in names]
+        return []
 
 
 def follow(link: str, holder: str) -> str:
@@ -89,14 +122,16 @@ Tree = dict[str, Any]
 
 def from_xml(data: bytes, budget: Budget) -> Tree:
     root = _parse(data)
-    tilesets = [_tileset(child) for child in root.findall("tileset")]
+    tilesets = [_tileset(child, budget) for child in root.findall("tileset")]
     if root.tag == "map":
         tree = _common(root) | {"tilesets": tilesets, "layers": _layers(root, budget, 0)}
     elif root.tag == "template":
         objects = [_object(child, budget) for child in root.findall("object")]
         tree = {"tileset": next(iter(tilesets), None), "object": next(iter(objects), None)}
+    elif root.tag == "objecttypes":  # where classes were kept before Tiled 1.9
+        return {"type": "project", "propertyTypes": [_class(child) for child in root]}
     else:
-        tree = _tileset(root)
+        tree = _tileset(root, budget)
     return tree | {"type": root.tag}
 
 
@@ -140,21 +175,28 @@ def _property(element: Element, depth: int) -> Tree:
     return tree
 
 
-def _tileset(element: Element) -> Tree:
+def _class(element: Element) -> Tree:
+    members = [child.attrib | {"value": child.get("default")} for child in element]
+    return {"type": "class", "name": element.get("name"), "members": members}
+
+
+def _tileset(element: Element, budget: Budget) -> Tree:
     offset = element.find("tileoffset")
     return {
         **element.attrib,
         "tileoffset": None if offset is None else offset.attrib,
-        "tiles": [_tile(child) for child in element.findall("tile")],
+        "tiles": [_tile(child, budget) for child in element.findall("tile")],
     }
 
 
-def _tile(element: Element) -> Tree:
+def _tile(element: Element, budget: Budget) -> Tree:
     tree = _common(element)
     if (image := element.find("image")) is not None:
         tree |= {"imagewidth": image.get("width"), "imageheight": image.get("height")}
     if (shapes := element.find("objectgroup")) is not None:
-        tree["objectgroup"] = {"objects": [shape.attrib for shape in shapes.findall("object")]}
+        tree["objectgroup"] = {
+            "objects": [_object(shape, budget) for shape in shapes.findall("object")]
+        }
     return tree
 
 

@@ -19,7 +19,8 @@ from ...maps.grid import check_size
 from .fields import GID_MASK, MAX_NUMBER, Fields, as_flag, deeper, quote, within
 from .files import Files
 from .objects import ObjectReader, Placed, Point
-from .tilesets import Tilesets, read_properties
+from .properties import PropertyReader
+from .tilesets import Tilesets
 
 _LEAST_CHUNK = 16 * 16  # tiles that a chunk is charged for, as each takes time of its own
 
@@ -39,13 +40,14 @@ class MapLayer:
 
     path: tuple[str, ...]  # the names of its groups, and then its own
     group: MapLayer | None
+    type: str
     properties: dict[str, Any]
     chunks: list[Chunk] = attrs.Factory(list)
     objects: list[Placed] = attrs.Factory(list)
 
 
 class TiledMap:
-    def __init__(self, root: Fields, files: Files) -> None:
+    def __init__(self, root: Fields, files: Files, project: str | None) -> None:
         if (orientation := root.text("orientation", "orthogonal")) != "orthogonal":
             raise ValueError(
                 f"its orientation is {quote(orientation)}. Only orthogonal maps can be loaded, "
@@ -58,9 +60,10 @@ class TiledMap:
             check_size(*self.size)
         self._cell_size = root.whole("tilewidth", None, 1), root.whole("tileheight", None, 1)
         self.budget = files.budget
-        self.properties = read_properties(root, "")
-        self.tilesets = Tilesets(root.children("tilesets"), "", files, {})
-        self._objects = ObjectReader(files, self.tilesets, self._cell_size)
+        self._reader = reader = PropertyReader(files, project)
+        self.properties = reader.of_map_or_layer(root)
+        self.tilesets = Tilesets(root.children("tilesets"), "", files, reader, {})
+        self._objects = ObjectReader(files, reader, self.tilesets, self._cell_size)
         self.layers: list[MapLayer] = []
         self._read_layers(root, None, (0, 0), 0)
         self.origin = 0, 0
@@ -87,7 +90,9 @@ class TiledMap:
                 if kind == "imagelayer":
                     continue
                 path = (*group.path, name) if group else (name,)
-                layer = MapLayer(path, group, read_properties(entry, ""))
+                layer = MapLayer(
+                    path, group, entry.text("class"), self._reader.of_map_or_layer(entry)
+                )
                 self.layers.append(layer)
                 offset = base[0] + entry.number("offsetx"), base[1] + entry.number("offsety")
                 if kind == "tilelayer":

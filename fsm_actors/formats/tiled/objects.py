@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import attrs
@@ -11,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...maps.level import MapObject, Properties, Shape
-from .fields import GID_MASK, Allowance, Fields, quote, within
+from .fields import GID_MASK, Allowance, Budget, Fields, quote, within
 from .files import Files, follow
-from .tilesets import Tile, Tileset, Tilesets, read_properties
+from .properties import PropertyReader
+from .tilesets import Tile, Tileset, Tilesets
 
 Point: TypeAlias = tuple[float, float]
 
@@ -56,13 +58,18 @@ class Figure:
             return [self.on_grid(point) for point in self.points]
         return [self._in_box(*corner) for corner in ((0, 0), (1, 0), (1, 1), (0, 1))]
 
+    def true_outline(self) -> list[Point]:
+        is_round = self.shape in ("ellipse", "capsule") and all(self.size)
+        return self._round_outline() if is_round else self.outline()
+
     def block(self, walls: NDArray[np.bool_], allowance: Allowance) -> None:
         """Marks the cells whose middles it covers. What is too thin for that counts as a line."""
         if self.shape == "polyline":
             _draw_line(walls, self.outline(), allowance)
             return
-        is_round = self.shape in ("ellipse", "capsule") and all(self.size)
-        _fill(walls, self._round_outline() if is_round else self.outline(), allowance)
+        _fill(walls, outline := self.true_outline(), allowance, self.shape == "polygon")
+        if self.shape == "polygon":  # for what is thin from top to bottom
+            _fill(walls.T, [(y, x) for x, y in outline], allowance, True)
         length, breadth = max(self.size), min(self.size)
         if breadth < max(self.cell_size) and (not self.points or self._is_box()):
             # Ends stop half a cell short, so that a slight overhang blocks nothing.
@@ -110,8 +117,11 @@ class Figure:
         ]
 
 
-def _fill(walls: NDArray[np.bool_], outline: list[Point], allowance: Allowance) -> None:
-    """A cell is inside if an odd number of edges pass to the left of its middle."""
+def _fill(walls: NDArray[np.bool_], outline: list[Point], allowance: Allowance, seal: bool) -> None:
+    """A cell is inside if an odd number of edges pass to the left of its middle.
+
+    With `seal`, where the shape passes between two middles in a row, the nearer cell is blocked.
+    """
     starts = np.array(outline) - 0.5  # which puts the cells' middles on whole numbers
     low, high = (np.ceil(at).clip(0, walls.shape) for at in (starts.min(0), starts.max(0)))
     (left, top), (right, bottom) = map(int, low), map(int, high)
@@ -126,6 +136,13 @@ def _fill(walls: NDArray[np.bool_], outline: list[Point], allowance: Allowance) 
     flips = np.zeros((width + 1, height), np.bool_)
     np.logical_xor.at(flips, ((np.ceil(xs) - left).clip(0, width).astype(int), row), True)
     walls[left:right, top:bottom] |= np.logical_xor.accumulate(flips)[:-1]
+    if seal:
+        order = np.lexsort((xs, row))
+        enters, leaves = xs[order].reshape(-1, 2).T
+        columns = np.rint((enters + leaves) / 2)
+        is_thin = (enters < leaves) & (np.ceil(enters) == np.ceil(leaves))
+        is_thin &= (columns >= 0) & (columns < len(walls))
+        walls[columns[is_thin].astype(int), top + row[order][::2][is_thin]] = True
 
 
 def _draw_line(walls: NDArray[np.bool_], points: list[Point], allowance: Allowance) -> None:
@@ -141,6 +158,7 @@ def _draw_line(walls: NDArray[np.bool_], points: list[Point], allowance: Allowan
 # What an object leaves out comes from its template, and then from its tile.
 
 
+_FLIPPED_ACROSS, _FLIPPED_DOWN = 1 << 31, 1 << 30
 _MARKED_SHAPES: tuple[Shape, ...] = ("polygon", "polyline", "ellipse", "capsule", "point", "text")
 
 
@@ -155,6 +173,7 @@ class Draft:
     shape: Shape = "rectangle"
     points: tuple[Point, ...] = ()
     tile: tuple[Tileset, Tile] | None = None
+    flips: int = 0  # the top bits of its gid
     properties: dict[str, Any] = attrs.Factory(dict)
 
 
@@ -167,6 +186,31 @@ class Placed:
     type: str
     properties: Properties
     figure: Figure
+    tile: Tile
+    flips: int
+
+    def solid_parts(self, budget: Budget) -> Iterator[Figure]:
+        """The collision shapes of its tile, such as a tree's trunk, or else the whole of it."""
+        if not self.tile.collision_shapes:
+            yield self.figure
+        for entry in self.tile.collision_shapes:
+            with within(f"a collision shape of object {self.id}"):
+                draft = _shaped(entry, Draft())
+                pivot = entry.number("x"), entry.number("y")
+                budget.parts.spend(1 + len(draft.points))
+            # With the tile as its one cell, an outline is in fractions of the tile.
+            cell = max(self.tile.size[0], 1), max(self.tile.size[1], 1)
+            shape = Figure(draft.shape, pivot, draft.rotation, *_box(draft), draft.points, cell)
+            points = tuple(map(self._in_figure, shape.true_outline()))
+            corner, size = _box(Draft(points=points))
+            kind: Shape = "polyline" if draft.shape == "polyline" else "polygon"
+            yield attrs.evolve(self.figure, shape=kind, corner=corner, size=size, points=points)
+
+    def _in_figure(self, fractions: Point) -> Point:
+        (left, top), (width, height) = self.figure.corner, self.figure.size
+        across = 1 - fractions[0] if self.flips & _FLIPPED_ACROSS else fractions[0]
+        down = 1 - fractions[1] if self.flips & _FLIPPED_DOWN else fractions[1]
+        return left + across * width, top + down * height
 
     def finished(self, layer: str, origin: tuple[int, int]) -> MapObject:
         figure = self.figure.shifted(-origin[0], -origin[1])
@@ -188,26 +232,30 @@ class Placed:
 
 
 class ObjectReader:
-    def __init__(self, files: Files, tilesets: Tilesets, cell_size: Point) -> None:
+    def __init__(
+        self, files: Files, properties: PropertyReader, tilesets: Tilesets, cell_size: Point
+    ) -> None:
         self._files, self._tilesets, self._cell_size = files, tilesets, cell_size
+        self._properties = properties
         self._templates: dict[str, Draft] = {"": Draft()}
 
     def read(self, entry: Fields, offset: Point) -> Placed:
         id = entry.whole("id")
         with within(f"object {id}"):
             template = self._template(follow(entry.text("template"), ""))
-            draft = _overlay(entry, template, self._tilesets, "")
+            draft = self._overlay(entry, template, self._tilesets, "")
             # A position that is left out is 0, but one that is null has been lost.
             x, y = (entry.number(key, None) if key in entry.raw else 0 for key in "xy")
             pivot = x + offset[0], y + offset[1]
             tile = draft.tile[1] if draft.tile else Tile()
-            properties = tile.properties | draft.properties
+            kind = draft.type or tile.type
+            properties = self._properties.defaults(kind) | tile.own_properties | draft.properties
             self._files.budget.parts.spend(len(properties) + len(draft.points))
         corner, size = _box(draft)
         figure = Figure(
             draft.shape, pivot, draft.rotation, corner, size, draft.points, self._cell_size
         )
-        return Placed(id, draft.name, draft.type or tile.type, Properties.of(properties), figure)
+        return Placed(id, draft.name, kind, Properties.of(properties), figure, tile, draft.flips)
 
     def _template(self, name: str) -> Draft:
         if name not in self._templates:
@@ -218,30 +266,33 @@ class ObjectReader:
                     raise ValueError("it uses a template itself, which Tiled does not allow.")
                 entries = [file.child("tileset")] if "tileset" in file else []
                 tilesets = self._tilesets.for_template(entries, name)
-                self._templates[name] = _overlay(entry, Draft(), tilesets, name)
+                self._templates[name] = self._overlay(entry, Draft(), tilesets, name)
         return self._templates[name]
 
+    def _overlay(self, entry: Fields, base: Draft, tilesets: Tilesets, file: str) -> Draft:
+        draft = _shaped(entry, base)
+        if (gid := entry.whole("gid")) & GID_MASK:
+            tile = tilesets.find(gid & GID_MASK)
+            draft = attrs.evolve(draft, shape="tile", points=(), tile=tile, flips=gid & ~GID_MASK)
+        return attrs.evolve(
+            draft,
+            name=entry.text("name") or base.name,
+            type=entry.class_name() or base.type,
+            properties=base.properties | self._properties.own(entry, file),
+        )
 
-def _overlay(entry: Fields, base: Draft, tilesets: Tilesets, file: str) -> Draft:
+
+def _shaped(entry: Fields, base: Draft) -> Draft:
     shape, points, tile = base.shape, base.points, base.tile
-    if gid := entry.whole("gid") & GID_MASK:
-        shape, points, tile = "tile", (), tilesets.find(gid)
-    elif marked := [name for name in _MARKED_SHAPES if entry.get(name, False) is not False]:
+    if marked := [name for name in _MARKED_SHAPES if entry.get(name, False) is not False]:
         shape, points, tile = marked[0], (), None
         if shape in ("polygon", "polyline"):
             corners = entry.children(shape)
             points = tuple((at.number("x", None), at.number("y", None)) for at in corners)
             points = points or ((0, 0),)
-    return Draft(
-        entry.text("name") or base.name,
-        entry.class_name() or base.type,
-        (entry.number("width") or base.size[0], entry.number("height") or base.size[1]),
-        entry.number("rotation", base.rotation),
-        shape,
-        points,
-        tile,
-        base.properties | read_properties(entry, file),
-    )
+    size = entry.number("width") or base.size[0], entry.number("height") or base.size[1]
+    rotation = entry.number("rotation", base.rotation)
+    return attrs.evolve(base, size=size, rotation=rotation, shape=shape, points=points, tile=tile)
 
 
 def _box(draft: Draft) -> tuple[Point, Point]:

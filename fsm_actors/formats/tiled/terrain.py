@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,55 +19,66 @@ from ...maps.space import PerCell
 from .fields import as_flag, as_number, quote, within
 from .files import Files
 from .layers import MapLayer, TiledMap
+from .objects import Figure, Placed
 from .tilesets import Tile
 
-_WORDS = "wall|collision|collider|collide|collidable|solid|blocked|blocking|obstacle|impassable"
-_USUAL = re.compile(rf"(?:is)?(?:{_WORDS})s?(?:layer)?")
+_COLLISION = "collision|collider|collide|collidable|solid|blocked|blocking|impassable"
+# "Wall" and "obstacle" say what is drawn, which may be only a backdrop.
+_USUAL = re.compile(rf"(?:is)?(?:{_COLLISION}|wall|obstacle)s?(?:layer)?")
+_FOR_COLLISION = re.compile(r"coll?i[sd]|solid|block|passable")
 _SIMILAR = re.compile(r"wall|coll?i[sd]|solid|obsta|walkable|passable")
+_OPPOSITE = re.compile(r"(?:is)?(?:walkable|passable)")
 _SHAPES = "collision"  # what a tile counts as marked with, if it has collision shapes
+_ASK = "Name those that you mean in walls=, or pass walls=() for none."
+
+Cells: TypeAlias = NDArray[np.bool_]  # indexed [x, y]
+Marks: TypeAlias = Mapping[str, Any]  # the properties of something, with what its class implies
 
 
 class Terrain:
-    """Gathers the walls in `walls`, an array indexed `[x, y]`."""
-
     def __init__(self, tiled: TiledMap) -> None:
         self._map = tiled
-        self.walls = np.zeros(tiled.size, np.bool_)
 
-    def block_named(self, name: str) -> None:
+    def named_walls(self, name: str) -> Cells:
         """Layers of that name if there are any, or else all that is marked with it."""
         parts = tuple(name.split("/"))
         layers = self._map.layers
         if named := [at for at in layers if at.path[-1] == name or at.path[-len(parts) :] == parts]:
-            self._block_layers(named)
-        elif name in self._marks():
-            self._block_marked({name})
-        else:
+            return self._under_layers(named)
+        if name not in (marks := self._marks() | self._marks_of_objects()):
             raise ValueError(
-                f"walls={name!r} names no layer, and no property or class of a tile. "
-                f"{_suggest(name, self._layer_names() | self._marks())}{self._note_on_missing()}"
+                f"walls={name!r} names no layer, and no property or class of a tile or an object. "
+                f"{_suggest(name, self._layer_names() | marks)}{self._note_on_missing()}"
             )
+        return self._under_marks({name}, _is_true)
 
-    def block_usual(self) -> str | None:
-        """Goes by the usual names. Returns a doubt, if they may not be what the designer meant."""
-        names, marks = self._layer_names(), self._marks()
-        usual = {name for name in names | marks if _USUAL.fullmatch(_letters(name))}
-        taken = self._block_layers(layer for layer in self._map.layers if layer.path[-1] in usual)
+    def usual_walls(self) -> Cells | None:
+        """By the usual names; None if the map has none. Refuses where they can mean two things."""
+        names = self._layer_names() | self._marks()
+        usual = set(filter(_is_usual, names | self._marks_of_objects()))
+        firm = {name for name in usual if _FOR_COLLISION.search(_letters(name))}
         with within("looking for walls (to skip this, name their layer in walls=)"):
-            taken |= self._block_marked(marks & usual)
-        others = {layer.path[-1] for layer in self._map.layers if layer not in taken} | marks
-        similar = sorted(name for name in others - usual if _SIMILAR.search(_letters(name)))
-        if usual and similar:
-            return (
-                f"the walls are taken from {_listed(usual)}, but not from {_listed(similar)}. "
-                "Name those that you mean in walls=."
+            walls, drawn = self._under(firm, _is_true), self._under(usual - firm, _is_true)
+        similar = {name for name in names - usual if _SIMILAR.search(_letters(name))}
+        if usual:
+            similar = {name for name in similar if not _OPPOSITE.fullmatch(_letters(name))}
+        if not firm & self._layer_names():
+            if (walls := walls | drawn).all() and drawn.any():
+                raise ValueError(f"{_listed(usual)} would leave no cell open. {_ASK}")
+        elif drawn.any() and not (drawn & walls).any() and not (drawn | walls).all():
+            raise ValueError(
+                f"{_listed(firm)} covers nothing of {_listed(usual - firm)}, which may be more "
+                f"walls, or only scenery. {_ASK}"
             )
-        if not usual and any(layer.chunks or layer.objects for layer in self._map.layers):
-            return (
-                "no walls were found, so every cell is open. Name a layer or a tile property in "
-                f"walls=, or pass walls=() for none. It has {_listed(similar or names | marks)}."
-            )
-        return None
+        else:
+            similar = {name for name in similar if _FOR_COLLISION.search(_letters(name))}
+        if similar and (self._under(similar, _is_set) & ~walls).any():
+            besides = f", besides {_listed(usual)}" if usual else ""
+            raise ValueError(f"{_listed(similar)} may be walls{besides}. {_ASK}")
+        return walls if usual else None
+
+    def describe_names(self) -> str:
+        return _listed(self._layer_names() | self._marks())
 
     def costs(self, name: str) -> NDArray[np.float64]:
         """From the topmost tile in each cell that has the property, or else 1."""
@@ -99,38 +110,54 @@ class Terrain:
 
     def _marks(self) -> set[str]:
         marks = {name for tile in self._tiles.values() for name in _marks_of(tile)}
-        return marks.union(*(layer.properties for layer in self._map.layers))
+        return marks.union(*map(_marks_of, self._map.layers))
+
+    def _marks_of_objects(self) -> set[str]:
+        return {name for at in self._map.layers for each in at.objects for name in _marks_of(each)}
 
     def _note_on_missing(self) -> str:
         names = self._map.tilesets.missing
         return f" There is no file for the tileset {_listed(names)}." if names else ""
 
-    def _block_layers(self, layers: Iterable[MapLayer]) -> set[MapLayer]:
-        """Returns them, with the layers inside those that are groups."""
-        chosen = set(layers)
-        left, top = self._map.origin
+    def _under(self, names: set[str], counts: Callable[[Any], bool]) -> Cells:
+        layers = (layer for layer in self._map.layers if layer.path[-1] in names)
+        return self._under_layers(layers) | self._under_marks(names, counts)
+
+    def _under_layers(self, layers: Iterable[MapLayer]) -> Cells:
+        chosen, cells = set(layers), np.zeros(self._map.size, np.bool_)
         for layer in self._map.layers:
             if layer in chosen or layer.group in chosen:
                 chosen.add(layer)
                 for place, gids in self._map.pieces(layer):
-                    self.walls[place] |= gids > 0
-                for placed in layer.objects:
-                    placed.figure.shifted(-left, -top).block(self.walls, self._map.budget.drawing)
-        return chosen
+                    cells[place] |= gids > 0
+                self._cover(cells, (placed.figure for placed in layer.objects))
+        return cells
 
-    def _block_marked(self, names: set[str]) -> set[MapLayer]:
-        table = {
-            gid: 1.0
-            for gid, tile in self._tiles.items()
-            if _is_marked(_marks_of(tile), names, f"tile {gid}")
-        }
-        for place, values in self._look_up(table):
-            self.walls[place] |= values > 0
-        return self._block_layers(
-            layer
-            for layer in self._map.layers
-            if _is_marked(layer.properties, names, f"layer {quote(layer.path[-1])}")
+    def _under_marks(self, names: set[str], counts: Callable[[Any], bool]) -> Cells:
+        def is_marked(thing: Tile | MapLayer | Placed, owner: str) -> bool:
+            marks = _marks_of(thing)
+            for name in sorted(marks.keys() & names):
+                with within(f"property {quote(name)} of {owner}"):
+                    if counts(marks[name]):
+                        return True
+            return False
+
+        layers = self._map.layers
+        cells = self._under_layers(
+            at for at in layers if is_marked(at, f"layer {quote(at.path[-1])}")
         )
+        table = {gid: 1.0 for gid, tile in self._tiles.items() if is_marked(tile, f"tile {gid}")}
+        for place, values in self._look_up(table):
+            cells[place] |= values > 0
+        for placed in (placed for layer in layers for placed in layer.objects):
+            if is_marked(placed, f"object {placed.id}"):
+                self._cover(cells, placed.solid_parts(self._map.budget))
+        return cells
+
+    def _cover(self, cells: Cells, figures: Iterable[Figure]) -> None:
+        left, top = self._map.origin
+        for figure in figures:
+            figure.shifted(-left, -top).block(cells, self._map.budget.drawing)
 
     def _look_up(
         self, table: dict[int, float]
@@ -146,22 +173,35 @@ class Terrain:
                     yield place, np.where(keys[nearest] == gids, values[nearest], 0)
 
 
-def _marks_of(tile: Tile) -> dict[str, Any]:
-    """Its properties, with its class and its collision shapes as two more that are true."""
-    implied = {tile.type: True} if tile.type else {}
-    # A designer who wrote solid=false on a tile drew its shapes for some other purpose.
-    if tile.has_collision_shapes and not any(map(_USUAL.fullmatch, map(_letters, tile.properties))):
+def _marks_of(thing: Tile | MapLayer | Placed) -> Marks:
+    own = dict(thing.properties)
+    tile = thing.tile if isinstance(thing, Placed) else thing
+    implied = {kind: True for kind in (thing.type, tile.type) if kind}
+    if isinstance(thing, Placed) and _is_usual(thing.name):
+        implied[thing.name] = True
+    opposites = [value for name, value in own.items() if _OPPOSITE.fullmatch(_letters(name))]
+    said = [_is_set(value) for name, value in own.items() if _is_usual(name)]
+    said += [not _is_set(value) for value in opposites]
+    if isinstance(tile, Tile) and tile.collision_shapes and not said:
         implied[_SHAPES] = True
-    return implied | tile.properties
+    if said and not any(said):  # solid=false or walkable=true overrules a class such as Wall
+        implied = {name: not _is_usual(name) for name in implied}
+    if not all(map(_is_set, opposites)):
+        implied["impassable"] = True
+    return implied | own
 
 
-def _is_marked(properties: Mapping[str, Any], names: set[str], owner: str) -> bool:
-    for name in sorted(properties.keys() & names):
-        with within(f"property {quote(name)} of {owner}"):
-            # Before properties had types, a name with no value was the way to mark a tile.
-            if properties[name] == "" or as_flag(properties[name]):
-                return True
-    return False
+def _is_usual(name: str) -> bool:
+    return _USUAL.fullmatch(_letters(name)) is not None
+
+
+def _is_true(value: object) -> bool:
+    # Before properties had types, a name with no value was the way to mark a tile.
+    return value == "" or as_flag(value)
+
+
+def _is_set(value: object) -> bool:
+    return str(value).strip().lower() not in ("false", "no", "0", "0.0")
 
 
 def _letters(name: str) -> str:
@@ -178,26 +218,38 @@ def _suggest(name: str, known: set[str]) -> str:
 
 
 def read_level(
-    path: Path, walls: str | Iterable[str] | None, costs: str | PerCell | None, **options: Any
-) -> Level:
-    """`options` are the other arguments of `Grid`."""
-    names = [] if walls is None else _check_names(walls)
+    path: Path,
+    project: Path | None,
+    walls: str | Iterable[str] | None,
+    costs: str | PerCell | None,
+    **options: Any,
+) -> tuple[Level, dict[Path, int]]:
+    """The level, and a hash of each file that it came from. `options` are for the `Grid`."""
+    names = None if walls is None else _check_names(walls)
     with within(str(path)):
         files = Files(path.parent)
-        tiled = TiledMap(files.read(path.name, "map"), files)
+        root = files.read(path.name, "map")
+        tiled = TiledMap(root, files, files.name_of(project) if project else None)
         terrain = Terrain(tiled)
-        doubt = terrain.block_usual() if walls is None else None
-        for name in names:
-            terrain.block_named(name)
+        if names is None:
+            blocked = terrain.usual_walls()
+        else:
+            blocked = np.zeros(tiled.size, np.bool_)
+            for name in names:
+                blocked |= terrain.named_walls(name)
         grid = Grid(
             *tiled.size,
-            blocked=terrain.walls,
+            blocked=() if blocked is None else blocked,
             costs=terrain.costs(costs) if isinstance(costs, str) else costs,
             **options,
         )
-    if doubt:
-        warnings.warn(f"{path}: {doubt}", stacklevel=3)
-    return Level(
+    if blocked is None and any(layer.chunks or layer.objects for layer in tiled.layers):
+        warnings.warn(
+            f"{path}: no walls were found, so every cell is open. Name a layer or a tile property "
+            f"in walls=, or pass walls=() for none. It has {terrain.describe_names()}.",
+            stacklevel=3,
+        )
+    level = Level(
         grid=grid,
         objects=tuple(
             placed.finished(layer.path[-1], tiled.origin)
@@ -207,6 +259,7 @@ def read_level(
         properties=Properties.of(tiled.properties),
         origin=tiled.origin,
     )
+    return level, files.hashes
 
 
 def _check_names(walls: str | Iterable[str]) -> list[str]:

@@ -1,20 +1,19 @@
-"""What tilesets say about their tiles, and the properties of anything. No image is opened."""
+"""What tilesets say about their tiles. No image is opened."""
 
 from __future__ import annotations
 
 import bisect
 import functools
 import itertools
-import math
 from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from ...maps.level import Properties
-from .fields import GID_MASK, Fields, as_flag, as_number, deeper, quote, within
+from .fields import GID_MASK, Fields, quote, within
 from .files import Files, follow
+from .properties import PropertyReader
 
 # The point of a tile object that its position gives, as fractions of its width and height.
 _ANCHORS = {
@@ -35,8 +34,9 @@ _ANCHORS = {
 class Tile:
     size: tuple[float, float] = (0, 0)  # in pixels
     type: str = ""
-    properties: dict[str, Any] = attrs.Factory(dict)
-    has_collision_shapes: bool = False
+    properties: dict[str, Any] = attrs.Factory(dict)  # over the defaults of its class
+    own_properties: dict[str, Any] = attrs.Factory(dict)
+    collision_shapes: list[Fields] = attrs.Factory(list)
 
 
 @attrs.frozen
@@ -52,25 +52,32 @@ class Tileset:
 class Tilesets:
     """Those of one map or template, which number their tiles in one sequence of gids."""
 
-    def __init__(self, entries: list[Fields], holder: str, files: Files, cache: dict[str, Tileset]):
+    def __init__(
+        self,
+        entries: list[Fields],
+        holder: str,
+        files: Files,
+        reader: PropertyReader,
+        cache: dict[str, Tileset],
+    ):
         by_first_gid = {}
         for entry in entries:
             name = follow(entry.text("source"), holder)
             with within(f"tileset {quote(name or entry.text('name'))}"):
                 if name and name not in cache:
-                    cache[name] = _read_file(name, files)
-                tileset = cache[name] if name else _read(entry, holder)
+                    cache[name] = _read_file(name, files, reader)
+                tileset = cache[name] if name else _read(entry, holder, reader)
                 if (first_gid := entry.whole("firstgid", 1, least=1)) > GID_MASK:
                     raise ValueError(f"'firstgid' is {first_gid}, which no tile can have.")
                 by_first_gid[first_gid] = tileset
         self._first_gids = sorted(by_first_gid)
         self._tilesets = [by_first_gid[gid] for gid in self._first_gids]
         self._starts = np.array(self._first_gids, np.uint32)
-        self._files, self._cache = files, cache
+        self._files, self._reader, self._cache = files, reader, cache
 
     def for_template(self, entries: list[Fields], name: str) -> Tilesets:
         """A template numbers its tiles afresh, but mostly shares the map's files."""
-        return Tilesets(entries, name, self._files, self._cache)
+        return Tilesets(entries, name, self._files, self._reader, self._cache)
 
     def find(self, gid: int) -> tuple[Tileset, Tile]:
         if (index := bisect.bisect_right(self._first_gids, gid) - 1) < 0:
@@ -103,15 +110,15 @@ class Tilesets:
                     self.find(self._first_gids[count - 1])
 
 
-def _read_file(name: str, files: Files) -> Tileset:
+def _read_file(name: str, files: Files, reader: PropertyReader) -> Tileset:
     if name.startswith(":/"):  # built into the editor, for its automapping rules
         return Tileset()
     if not files.exists(name):
         return Tileset(missing=name)
-    return _read(files.read_linked(name, "tileset"), name)
+    return _read(files.read_linked(name, "tileset"), name, reader)
 
 
-def _read(tileset: Fields, file: str) -> Tileset:
+def _read(tileset: Fields, file: str, reader: PropertyReader) -> Tileset:
     size = tileset.number("tilewidth"), tileset.number("tileheight")
     alignment = tileset.text("objectalignment") or "unspecified"
     if alignment not in _ANCHORS:
@@ -123,9 +130,9 @@ def _read(tileset: Fields, file: str) -> Tileset:
             # In a collection of images, each tile is an image of its own, or a part of one.
             width = tile.number("width") or tile.number("imagewidth") or size[0]
             height = tile.number("height") or tile.number("imageheight") or size[1]
-            has_shapes = bool(tile.child("objectgroup").children("objects"))
-            properties = read_properties(tile, file)
-            tiles[id] = Tile((width, height), tile.class_name(), properties, has_shapes)
+            shapes, own = tile.child("objectgroup").children("objects"), reader.own(tile, file)
+            properties = reader.defaults(tile.class_name()) | own
+            tiles[id] = Tile((width, height), tile.class_name(), properties, own, shapes)
     offset = tileset.child("tileoffset")
     return Tileset(size, _ANCHORS[alignment], (offset.number("x"), offset.number("y")), tiles)
 
@@ -143,55 +150,3 @@ def _tile_entries(tileset: Fields) -> list[Fields]:
         )
         for id in tiles.raw | values.raw
     ]
-
-
-# Custom properties, as Python values that cannot change.
-
-
-def read_properties(owner: Fields, file: str, depth: int = 0) -> dict[str, Any]:
-    """`file` is the one that holds them, from which their paths start."""
-    if isinstance(by_name := owner.get("properties", []), dict):  # JSON before Tiled 1.2
-        types = owner.child("propertytypes")
-        entries = [
-            Fields({"name": name, "type": types.text(name), "value": value}, "a property")
-            for name, value in by_name.items()
-        ]
-    else:
-        entries = owner.children("properties")
-    values = {}
-    for entry in entries:
-        name = entry.text("name", None)
-        with within(f"property {quote(name)}"):
-            values[name] = _typed(entry, file, depth)
-    return values
-
-
-def _typed(entry: Fields, file: str, depth: int) -> Any:
-    value = entry.get("value", "")
-    match kind := entry.text("type"):
-        case "bool":
-            return as_flag(value or False)
-        case "int" | "object" | "float":
-            number = as_number(value or 0)
-            if math.isnan(number) or not (kind == "float" or number.is_integer()):
-                raise ValueError(f"{quote(value)} is not of its type, {kind}.")
-            return number if kind == "float" else int(number)
-        case "file":
-            return follow(entry.text("value"), file)
-        case "class" if "value" not in entry:  # XML, which gives the members their types
-            return Properties.of(read_properties(entry, file, deeper(depth)))
-    return _frozen(value, file, depth)
-
-
-def _frozen(value: object, file: str, depth: int) -> Any:
-    """In JSON the members of a class are bare values, but each item of a list has a type."""
-    if isinstance(value, dict):
-        return Properties.of({k: _frozen(item, file, deeper(depth)) for k, item in value.items()})
-    if isinstance(value, list):
-        return tuple(
-            _typed(Fields(item, "an item"), file, deeper(depth))
-            if isinstance(item, dict) and "value" in item
-            else _frozen(item, file, deeper(depth))
-            for item in value
-        )
-    return value

@@ -29,7 +29,7 @@ class OpenChart:
 
 def reading_options(command: _Command) -> _Command:
     command = click.option("--sheet", help="The sheet, if a workbook has several charts.")(command)
-    return click.option("--encoding", help="The code page of a file that is not Unicode.")(command)
+    return click.option("--encoding", help="The encoding of a file that is not UTF-8.")(command)
 
 
 def open_chart(argument: str, encoding: str | None, sheet: str | None) -> OpenChart:

@@ -6,7 +6,7 @@ the first edge that lies on a cheapest way. Weights are whole numbers, small eno
 add exactly, so ties are true ties. No answer can depend on the platform, on SciPy's order of
 search, or on what is remembered here.
 
-The latest few fields are kept whole. Once a forgotten goal is asked for again, older fields are
+The latest few fields are kept whole. Once forgotten goals keep being asked for, older fields are
 kept too, *packed* to a byte for each node, so crowds after many goals still share their searches.
 """
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _CROWD = 8
 _MOST_FIELDS = 16
 _MOST_FIELD_NODES = 4_000_000  # in all of them
-_MOST_PACKED = 2048
+_FEWEST_PACKED, _MOST_PACKED = 8, 2048
 _MOST_PACKED_BYTES = 128 * 2**20
 _MOST_WINDOWS = 16
 _DRAWS = random.Random(0)  # They decide only what is remembered.
@@ -162,6 +162,8 @@ class Paths:
                 limit = 1.25 * max([guess, *(f.farthest for f in recent if f.uses > _CROWD)])
                 if key in self._forgotten:
                     self._room = min(self._room + 1, _MOST_PACKED)
+                elif 0 < self._room < _FEWEST_PACKED:  # A miss now and then is not worth packing.
+                    self._room -= 1
             else:
                 limit = math.inf if field.limit > 2 * guess else 4 * guess
             field, whole = graph.search(goal, min(limit, most)), True
@@ -180,7 +182,7 @@ class Paths:
     def _set_aside(self, key: Hashable, field: _Field) -> None:
         if len(self._forgotten) > 2 * _MOST_PACKED:
             self._forgotten.clear()
-        if not self._room:
+        if self._room < _FEWEST_PACKED:
             return self._forgotten.add(key)
         packed = {**self._packed, key: field.packed()}
         while True:

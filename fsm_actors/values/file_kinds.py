@@ -48,6 +48,7 @@ _KINDS = (
     ("a PlantUML diagram", rf"{_NOTES}@start[a-z]+\b", _DRAWING),
     ("a Mermaid diagram", rf"{_NOTES}(?:stateDiagram|(?:flowchart|graph) [TBLR]\w\b)", _DRAWING),
     ("Markdown with a Mermaid diagram", r"(?s:.*)^```mermaid", _DRAWING),
+    ("Markdown", "```", "Remove the lines with ```"),
     ("a Graphviz diagram", rf"{_NOTES}(?:strict )?(?:di)?graph\b[^{{:=,\n]*\s*\{{", _DRAWING),
     ("a draw.io diagram", r"(?:<\?[^>]*>\s*)?<mx(?:file|GraphModel)", _DRAWING),
     (

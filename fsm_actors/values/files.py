@@ -111,7 +111,7 @@ def read_lines(path: FilePath) -> list[str]:
 
 def _refuse_other_kinds(content: bytes) -> None:
     """Our own files are told apart by `check_header`."""
-    is_ours = b"{" in content[:8] and b'"fsm_actors ' in content
+    is_ours = b'"fsm_actors ' in content and b"\0" not in content[:100]  # A store holds saves.
     if not is_ours and (other := other_kind(content)):
         raise SaveError(other)
 

@@ -41,6 +41,7 @@ FILES = {
     "door.mmd": ("---\ntitle: Door\n---\nstateDiagram-v2\n  [*] --> shut\n", "a Mermaid diagram"),
     "door.txt": ("%% A door\r\nflowchart LR\r\n  shut --> open\r\n", "a Mermaid diagram"),
     "door.md": ("# Door\n\n```mermaid\nstateDiagram-v2\n```\n", "Markdown with a Mermaid"),
+    "pasted.yaml": ("```yaml\nstates: [a]\n```\n", "Markdown. Remove"),
     "door.puml": ("\ufeff@startuml\n[*] --> shut\n@enduml\n", "a PlantUML diagram"),
     "door.yaml": ("@startuml\n[*] --> shut\n@enduml\n", "a PlantUML diagram"),
     "door.dot": ("digraph door {\n  shut -> open\n}\n", "a Graphviz diagram"),

@@ -430,6 +430,7 @@ def test_a_key_of_a_row_with_no_value_is_refused(key):
         ("initial: []\nstates: [a, b]", "initial"),
         ("states: {a: , b: {final: }}", "final"),
         ("states: {a: {enter: }}", "enter"),
+        ("states: {a: {exit: ''}}", "exit"),
         ("states: [a, b]\ntransitions: [{from: a, on: [], to: b}]", "on"),
     ],
 )
@@ -472,6 +473,11 @@ def test_keys_that_a_tool_has_sorted_do_not_choose_the_first_state(name, dump):
     )
     assert Run(load(name, dump(chart | {"initial": "idle"}))).state == "idle"
     assert Run(load(name, dump(chart | {"states": ["idle", "attack"]}))).state == "idle"
+
+
+def test_the_nan_that_pandas_writes_for_a_blank_is_no_name():
+    chart = {"states": ["a"], "transitions": [{"from": "a", "after": float("nan"), "to": "a"}]}
+    assert "NaN is no amount" in errors("c.json", chart)
 
 
 @pytest.mark.parametrize(("to", "total"), [("{b: 30%}", 30), ("{a: 70%, b: 40%}", 110)])

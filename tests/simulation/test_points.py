@@ -126,7 +126,7 @@ CLEAN = [
     "content",
     [
         'herd_size,pace,fenced,label\n1200,0.5,true,"é, 1"\n7,2,false,\n',
-        b"Plan\r\n;;\r\nHerd size;Pace;Fenced;Label\r\n1 200;0,5;WAHR;\xe9, 1\r\n7;2;FALSCH;\r\n;",
+        "Plan\r\n;;\r\nHerd size;Pace;Fenced;Label\r\n1 200;0,5;WAHR;é, 1\r\n7;2;FALSCH;\r\n;",
         "herd_size\tpace\tfenced\tlabel\n1200\t50%\tyes\té, 1\n7\t200%\tno\n".encode("utf-16"),
         ',herd_size,pace,fenced,label\n0,1200.0,5e-1,1,"é, 1"\n# a note\n1,7.0,2.0,0,\n',
         '#run,herd_size,pace,fenced,label,Remarks\n1,1200,.5,x,"é, 1",good\n2,7,2,no,,',
@@ -162,6 +162,7 @@ def test_a_workbook(tmp_path):
         ("pace,seed\n1,2\n", "each of the seeds"),
         ("pace\n#DIV/0!\n", "holds the error"),
         ("herd_size\n1.5\n", "It must be a whole number"),
+        (b"label\n\xe9\n", r"p.csv:2: this is not utf-8 text. Save the file as UTF-8\.$"),
         ("1,2\n3,4\n", "no row names a parameter"),
         ("pace\n", "no points"),
         ("", "the file is empty. Name the parameters"),

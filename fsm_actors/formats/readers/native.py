@@ -67,11 +67,11 @@ class _Reader(DocumentReader):
                     text = f"{what} has the unknown key {quote(written)}. {advice}"
                     self.problems.add(self.place(entry), text)
         for key, entry in found.items():
-            is_empty = entry.content is None or (entry.content == [] and key in _NEED_A_NAME)
+            is_empty = entry.content in (None, "") or (entry.content == [] and key in _NEED_A_NAME)
             if is_empty and key not in _SECTIONS:
                 text = f"`{key}` of {what} has no value. Give it one, or remove the key."
                 self.problems.add(self.place(entry), text)
-        return {key: entry for key, entry in found.items() if entry.content is not None}
+        return {key: entry for key, entry in found.items() if entry.content not in (None, "")}
 
     def convert(
         self, entries: dict[str, Value], readers: Mapping[str, Callable[[Value], Any]]
@@ -273,6 +273,8 @@ class _Reader(DocumentReader):
         return self.or_computed(quantities.rate(value.text(), self.draft.names.has), value, 0)
 
     def or_computed(self, fixed: object, value: Value, unset: float) -> Any:
+        if fixed is None and isinstance(value.content, float):
+            raise ChartError(f"{value.text()} is no amount. Write a finite number.")
         return self.draft.amount(self.place(value), value.text(), unset) if fixed is None else fixed
 
     def outcomes(self, value: Value) -> list[Outcome]:

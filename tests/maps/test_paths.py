@@ -206,7 +206,7 @@ def test_walls_hide_what_is_behind_them_and_are_seen_themselves():
 
 @pytest.mark.parametrize("kind", ["whole map", "windows", "network"])
 def test_crowds_after_many_goals_share_their_searches(kind, searches):
-    size = 340 if kind == "windows" else 40
+    size = 340 if kind == "windows" else 48
     places = range(16, size - 8, 32 if kind == "windows" else 4)
     spots = [(x, y) for x in places for y in places][:36]
     space = Grid(size, size, blocked=spots)

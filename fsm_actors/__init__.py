@@ -14,12 +14,14 @@ from .chart.events import Attack, Damage, Death, Down, Finished, Signal, TaskFai
 from .chart.ids import ActorId
 from .chart.state import State
 from .chart.view import View
+from .compiled import COMPILED
 from .engine.machine_files import load_machine, save_machine
-from .engine.options import Restart
 from .engine.reloading import ReloadReport
+from .engine.state_machine import StateMachine
 from .errors import ActorStopped, ChartError, NoReply, ReloadError, WorldBusy, WorldClosed
 from .formats.load import load_chart
 from .kernel.context import Context
+from .kernel.options import Restart
 from .kernel.records import (
     Cause,
     Changed,
@@ -33,7 +35,6 @@ from .kernel.records import (
     Stopped,
     Unhandled,
 )
-from .kernel.state_machine import StateMachine
 from .rooms.worlds import Worlds, open_worlds
 from .values.errors import SaveError
 from .values.migrating import rename_state
@@ -45,6 +46,7 @@ from .world.world import Statistics, World
 
 __all__ = [
     "ANY",
+    "COMPILED",
     "PREVIOUS",
     "RESUME",
     "ActorId",

@@ -34,7 +34,7 @@ PROTOCOLS = {
 }
 # Their docstrings say @private, which keeps them out of the reference too.
 FOR_THE_ENGINE = dict.fromkeys(
-    ("Space", "Grid", "Network"), ("fields", "fingerprint", "next_step", "open_around")
+    ("Space", "Grid", "Network"), ("fields", "fingerprint", "next_step", "flat_index", "as_layer")
 )
 # Released lines that have since been widened. The list only gains, so they stay in it.
 EARLIER_FORMS = [
@@ -69,7 +69,10 @@ def name_of(node):
 def homes_of(module_name):
     """The file that defines each exported name."""
     module = importlib.import_module(module_name)
-    homes = {name: getattr(module, name).__module__ for name in sorted(module.__all__)}
+    homes = {
+        name: "fsm_actors.compiled" if name == "COMPILED" else getattr(module, name).__module__
+        for name in sorted(module.__all__)
+    }
     return {name: ROOT / f"{home.replace('.', '/')}.py" for name, home in homes.items()}
 
 

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from ..chart.events import Key
     from ..chart.ids import ActorId
     from ..chart.view import View
-    from ..engine.options import OnError
     from ..engine.reloading import ReloadReport
+    from ..kernel.options import OnError
     from ..values.files import FilePath, Migrate
     from ..world.feed import Changes
     from ..world.world import Statistics

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import attrs
 
 from .events import Descriptor, Finished, Key, Signal, matches, topics_of
+from .fields import ConfigurationFields, DispatchFields
 from .keys import same_key
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def remember(cache: dict[_Key, _Value], key: _Key, value: _Value) -> _Value:
 
 
 @attrs.frozen
-class Dispatch:
+class Dispatch(DispatchFields):
     """What one kind of event meets in one configuration."""
 
     reactions: tuple[Candidate, ...]
@@ -52,29 +53,8 @@ class Dispatch:
     holder: Node | None  # the state that postpones it, if no row takes it
 
 
-class Configuration:
-    __slots__ = (
-        "_postponing",
-        "_served",
-        "active",
-        "clocked",
-        "dispatches",
-        "eager",
-        "eventless",
-        "first_leaf",
-        "gated_immediate",
-        "has_rival_timers",
-        "immediate",
-        "late_timers",
-        "leaves",
-        "mask",
-        "nodes",
-        "polled",
-        "state",
-        "staying_timers",
-        "timed",
-        "varying",
-    )
+class Configuration(ConfigurationFields):
+    __slots__ = ("_postponing", "_served", "leaves")
 
     def __init__(self, plan: Plan, mask: int) -> None:
         self.mask = mask
@@ -153,9 +133,6 @@ class Configuration:
         return wildcard.scope is not None and self.nodes[self._place(wildcard.source) + 1].final
 
     def dispatch(self, event: object) -> Dispatch:
-        cls = type(event)
-        if found := self.dispatches.get((cls, event) if cls is str else cls):
-            return found
         kind = kind_of(event)
         return self.dispatches.get(kind) or remember(self.dispatches, kind, self._plan_for(event))
 
@@ -231,6 +208,8 @@ def kind_of(event: object) -> Hashable:
         return cls, type(event.state), event.state
     if isinstance(event, Signal):
         return cls, event.name
+    if cls is str:
+        return event
     return (cls, event) if isinstance(event, str | Enum) else cls
 
 

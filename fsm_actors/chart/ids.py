@@ -1,29 +1,15 @@
 """Actor ids, and numbers derived from seeds and ids in the same way in every process."""
 
-from collections.abc import Callable
 from hashlib import blake2b
-from typing import final
+from typing import TypeAlias, final
 
 _CHILD_BIT = 1 << 95
-_MASK = (1 << 128) - 1
-_ODD = 0x9E3779B97F4A7C15F39CC0605CEDC835  # from the golden ratio
 
 
 def derive(purpose: bytes, seed: int, first: int, second: int = 0) -> int:
     """128 well-mixed bits that depend on the arguments alone."""
     text = b"%b %x %x %x" % (purpose, seed, first, second)
     return int.from_bytes(blake2b(text, digest_size=16).digest())
-
-
-def shuffled(purpose: bytes, seed: int, tick: int) -> Callable[[int], int]:
-    """A sort key for ids, with no ties. An actor's place owes nothing to who else is sorted."""
-    salt = derive(purpose, seed, tick)
-
-    def rank(actor: int) -> int:
-        mixed = (actor + salt) * _ODD & _MASK
-        return (mixed ^ mixed >> 64) * _ODD & _MASK
-
-    return rank
 
 
 @final
@@ -38,6 +24,9 @@ class ActorId(int):
 
     def __str__(self) -> str:
         return hex(self) if is_child(self) else int.__repr__(self)
+
+
+Address: TypeAlias = ActorId | str  # an id or a name
 
 
 def is_child(actor: ActorId) -> bool:

@@ -18,6 +18,7 @@ import attrs
 from ..errors import ChartError, label, suggest
 from .configuration import Configuration
 from .declarations import as_keys
+from .fields import ChoiceFields, NodeFields, PlanFields, RowFields
 from .keys import KeyMap
 from .masks import allot_bits
 
@@ -34,7 +35,7 @@ _EMPTY_CONFIGURATION = 120
 
 
 @attrs.define(eq=False, repr=False)
-class Node:
+class Node(NodeFields):
     """A state, a history pseudo-state, or the root."""
 
     key: Key
@@ -90,7 +91,7 @@ class Node:
 
 
 @attrs.define(eq=False, repr=False)
-class Choice:
+class Choice(ChoiceFields):
     """One place that a row can lead to."""
 
     targets: tuple[Node, ...] | None  # None is PREVIOUS, unless it `resumes`
@@ -100,7 +101,7 @@ class Choice:
 
 
 @attrs.define(eq=False, repr=False)
-class Row:
+class Row(RowFields):
     """One `add_transition`, for one of its sources."""
 
     number: int  # the same for all its sources, which therefore share a cooldown
@@ -134,7 +135,7 @@ class Row:
 
 
 @attrs.define(eq=False, repr=False)
-class Plan:
+class Plan(PlanFields):
     chart: Any  # the `Chart`, which imports this module
     name: str
     data_class: Callable[[], Any] | None
@@ -145,7 +146,7 @@ class Plan:
     has_includes: bool
     max_postponed: float
     _quick: dict[Key, Node] = attrs.field(init=False)  # right unless two keys are merely equal
-    _configurations: dict[int, Configuration] = attrs.field(factory=dict, init=False)
+    configurations: dict[int, Configuration] = attrs.field(factory=dict, init=False)
     _room: int = attrs.field(default=0, init=False)  # that is left for them
 
     def __attrs_post_init__(self) -> None:
@@ -167,13 +168,13 @@ class Plan:
         return self.nodes[index]
 
     def configuration(self, mask: int) -> Configuration:
-        return self._configurations.get(mask) or self._add_configuration(mask)
+        return self.configurations.get(mask) or self._add_configuration(mask)
 
     def _add_configuration(self, mask: int) -> Configuration:
         if self._room <= 0:
-            self._configurations.clear()
+            self.configurations.clear()
             self._room = _ROOM + _ROOM_PER_STATE * len(self.nodes)
-        config = self._configurations[mask] = Configuration(self, mask)
+        config = self.configurations[mask] = Configuration(self, mask)
         self._room -= _EMPTY_CONFIGURATION + len(config.nodes)
         return config
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
 
-from .configuration import Configuration, remember
+from .configuration import Configuration
+from .fields import RouteFields
 
 if TYPE_CHECKING:
     from .events import Key
@@ -16,7 +17,7 @@ History: TypeAlias = "dict[Node, tuple[Node, ...]]"
 
 
 @attrs.define(eq=False)
-class Route:
+class Route(RouteFields):
     exits: tuple[Node, ...]  # inner first
     enters: tuple[Node, ...]  # outer first
     exit_mask: int
@@ -24,6 +25,7 @@ class Route:
     left: tuple[Node, ...]  # the leaves among the exits
     source: Key | None  # the leaf that it is said to lead from
     target: Node  # and to
+    is_fixed: bool = True  # False if it depends on what a history state remembers
 
     def describe(self, cause: object) -> tuple[object, ...]:
         """The fields of its `Changed` record."""
@@ -84,14 +86,9 @@ def find_route(
     targets: tuple[Node, ...],
     history: History | None,
 ) -> Route:
-    exit_mask = config.mask & domain.inner_bits
-    key = (exit_mask, domain, targets)
-    if route := source.routes.get(key):
-        return route
-
     enters: list[Node] = []
     wanted: dict[Node, Node] = {}  # by parent
-    cacheable = True
+    is_fixed = True
 
     def want(nodes: tuple[Node, ...]) -> None:
         for node in nodes:
@@ -100,11 +97,11 @@ def find_route(
                 node = node.parent
 
     def descend(node: Node) -> None:
-        nonlocal cacheable
+        nonlocal is_fixed
         if not node.children:
             return
         if not node.parallel and node not in wanted:
-            cacheable = cacheable and not any(default.history for default in node.initial)
+            is_fixed = is_fixed and not any(default.history for default in node.initial)
             want(resolve(node.initial, history))
         for child in node.children if node.parallel else (wanted[node],):
             enters.append(child)
@@ -114,16 +111,16 @@ def find_route(
     descend(domain)
     inside = config.inside(domain)
     left = tuple([node for node in inside if not node.children])
-    route = Route(
+    return Route(
         exits=inside[::-1],
         enters=tuple(enters),
-        exit_mask=exit_mask,
+        exit_mask=config.mask & domain.inner_bits,
         enter_mask=sum(node.code for node in enters),
         left=left,
         source=_leaf_under(source, left).key if left else None,
         target=_leaf_under(targets[0], tuple(node for node in enters if not node.children)),
+        is_fixed=is_fixed,
     )
-    return remember(source.routes, key, route) if cacheable else route
 
 
 def _leaf_under(node: Node, leaves: tuple[Node, ...]) -> Node:

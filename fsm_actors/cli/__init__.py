@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from ..compiled import COMPILED
 from .check import check
 from .demo import demo
 from .draw import draw
@@ -16,7 +17,10 @@ from .sweep import sweep
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(package_name="fsm-actors")
+@click.version_option(
+    package_name="fsm-actors",
+    message=f"%(prog)s, version %(version)s, {'compiled' if COMPILED else 'not compiled'}",
+)
 def main() -> None:
     """State-machine actors for game objects."""
     # On Windows a pipe has a code page, which may lack the letters of a state's name.

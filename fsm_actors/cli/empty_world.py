@@ -1,61 +1,53 @@
-"""The world of a chart that is being played: nobody else is there, and nothing leaves it."""
+"""The `me` of a chart that is being played: nobody else is there, and nothing leaves it."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable
 from typing import Any
 
-import attrs
-
-from ..chart.events import Key
+from ..chart.chart import Chart, freeze
 from ..chart.ids import ActorId
-from ..chart.plan import Plan
 from ..chart.view import View
 from ..diagrams.captions import key_text, value_text
-from ..kernel.params import NO_PARAMS
+from ..kernel.context import Context, machine_behind
+from ..kernel.records import DeadLetter
 
 
-class _NoTask:
-    def cancel(self) -> None:
-        """It was never started."""
+class EmptyWorld(Context[Any]):
+    id, sender = ActorId(1), None
 
+    def __init__(self, show: Callable[[str], None]) -> None:
+        """`show` is told of what would have happened."""
+        vars(self).update(_show=show, _ids=itertools.count(2))
 
-@attrs.define
-class EmptyWorld:
-    show: Callable[[str], None]  # is told of what would have happened
-    actors: int = 1
+    _show: Callable[[str], None]
+    _ids: "itertools.count[int]"
 
-    params = NO_PARAMS
-    map = wrap = None
+    def send(self, to: ActorId | str, event: object) -> None:
+        self._show(f"send {event!r} to {to}")
 
-    def send(self, caller: object, to: ActorId | str, event: object) -> None:
-        self.show(f"send {event!r} to {to}")
+    def reply(self, value: object) -> None:
+        machine_behind(self).report(DeadLetter, value)
 
     def spawn(
-        self, caller: object, plan: Plan, data: object, tags: Iterable[Key], state: Any
+        self, chart: Chart[Any], data: object = None, *, state: Any = None, **_: Any
     ) -> ActorId:
-        self.actors += 1
+        plan, child = freeze(chart), ActorId(next(self._ids))
         keys = [] if state is None else [key_text(n.key) for n in plan.find_together(state)]
         where = f" in {', '.join(keys)}" if keys else ""
-        self.show(f"spawn {plan.name}{where} as actor {self.actors}")
-        return ActorId(self.actors)
+        self._show(f"spawn {plan.name}{where} as actor {child}")
+        return child
 
-    def watch(self, caller: object, who: ActorId | str) -> None:
-        self.show(f"watch {who}")
+    def watch(self, who: ActorId | str) -> None:
+        self._show(f"watch {who}")
 
     def view(self, who: ActorId | str) -> None:
         return None
 
-    def nearby(
-        self,
-        caller: object,
-        radius: float,
-        tag: Key | None,
-        at: Sequence[float] | None,
-        only_first: bool,
-    ) -> list[View]:
+    def nearby(self, radius: float, tag: object = None, at: object = None) -> list[View]:
         return []
 
-    def start_task(
-        self, caller: object, fn: Callable[..., Awaitable[object]], args: tuple[object, ...]
-    ) -> _NoTask:
-        self.show(f"start the task {value_text(fn)}")
-        return _NoTask()
+    def nearest(self, radius: float, tag: object = None) -> None:
+        return None
+
+    def start_task(self, fn: Callable[..., object], *args: object) -> None:
+        self._show(f"start the task {value_text(fn)}")

@@ -11,15 +11,15 @@ from ..chart.annotations import field_names
 from ..chart.chart import freeze
 from ..chart.events import Signal, is_event_class
 from ..diagrams.captions import key_text
+from ..engine.state_machine import StateMachine, solo_of
 from ..errors import ChartError, suggest
 from ..formats import quantities
 from ..formats.event_names import events_of, worth_offering
 from ..formats.expressions.operations import write
 from ..formats.text import tidy
-from ..kernel import steps
-from ..kernel.leaving import suspensions_under
+from ..kernel import context, steps
 from ..kernel.records import Record
-from ..kernel.state_machine import StateMachine, solo_of
+from ..kernel.suspensions import suspensions_under
 from ..values.readable import readable
 from .chart_argument import OpenChart
 from .empty_world import EmptyWorld
@@ -42,7 +42,7 @@ class Player:
         self.plan = freeze(opened.chart)
         self.machine = StateMachine(opened.chart, seed=seed, observer=self.records.append)
         self._solo = solo_of(self.machine)
-        self._solo.join(EmptyWorld(self.rehearsal.skipped.append))
+        context.reset(self._solo, self._solo.data, EmptyWorld(self.rehearsal.skipped.append))
         self.events = events_of(self.plan)
 
     def typable_events(self) -> list[str]:
@@ -53,7 +53,7 @@ class Player:
         return [key_text(key) for key in active if not self.plan.by_key[key].children]
 
     def suspended(self) -> list[str]:
-        aside = suspensions_under(self._solo.instance.visits)
+        aside = suspensions_under(self._solo.visits)
         return [key_text(v.node.key) for each in aside for v in each.visits if not v.node.children]
 
     def data(self) -> dict[str, Any]:
@@ -98,7 +98,7 @@ class Player:
             raise Mistyped(f"wait: {error}") from None
         if seconds is None or seconds > _LONGEST_WAIT:
             raise Mistyped(f"Cannot wait {written!r}. Write wait 2, or wait 500ms.")
-        machine, running = self.machine, self._solo.instance
+        machine, running = self.machine, self._solo
         ticks = math.floor(seconds * TICK_RATE + 1e-6)
         rest = seconds - ticks / TICK_RATE
         while ticks and machine.alive:

@@ -9,8 +9,9 @@ import attr
 import click
 import trio
 
+from ..compiled import OWN_FILES
+
 _LIBRARIES = tuple(str(Path(str(m.__file__)).parent) for m in (trio, click, attr))
-_PACKAGE = str(Path(__file__).parent.parent)
 _STANDARD_LIBRARY = str(Path(contextlib.__file__).parent)
 
 
@@ -48,4 +49,4 @@ def _explain(error: BaseException) -> str:
 
 def _is_users(filename: str) -> bool:
     is_standard = filename.startswith(_STANDARD_LIBRARY) and "site-packages" not in filename
-    return not (is_standard or filename.startswith(("<", _PACKAGE, *_LIBRARIES)))
+    return not (is_standard or filename.startswith(("<", *OWN_FILES, *_LIBRARIES)))

@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from ..engine.public import POSITION, Point
+from ..kernel.views import POSITION, Point
 from .ghosts import ShardViews, parts_of
 from .messages import Interest, Need, ViewParts
 from .regions import Region, home_of
 
 if TYPE_CHECKING:
     from ..engine.engine import Engine
-    from ..engine.views import Visible
+    from ..kernel.actor import Actor
 
 
 class Border:
@@ -26,13 +26,13 @@ class Border:
         self._regions = regions
         self._gaps = [regions[number].gap(region) for region in regions]
         # Those that are outside the region, or at most `_depth` inside it.
-        self._near_edge: dict[Visible, Point] = {}
+        self._near_edge: dict[Actor, Point] = {}
         self._depth = -1.0
         self._changed = views.track()
 
     def survey(
         self, interests: Sequence[Interest]
-    ) -> tuple[dict[Visible, int], dict[int, list[ViewParts]]]:
+    ) -> tuple[dict[Actor, int], dict[int, list[ViewParts]]]:
         """Between ticks: who moves where, and the views for each shard, this one included."""
         engine, latest, own = self._engine, self._views.latest, self._regions[self._number]
         # Twice, as rounding may differ from one region's distances to another's.
@@ -46,7 +46,7 @@ class Border:
             is_near = number != self._number and self._gaps[number] <= self._depth
             seen = _within(region, interest, (self._near_edge if is_near else outside).items())
             for who in interest.addresses:
-                if (found := engine.directory.find(who)) is not None:
+                if (found := engine.find(who)) is not None:
                     seen[found] = None
             for actor in seen:
                 if moves.get(actor, self._number) != number:
@@ -77,7 +77,7 @@ class Border:
 
     def _update_edge(self, depth: float) -> None:
         actors, pending, near_edge = self._engine.actors, self._views.pending, self._near_edge
-        changed: Iterable[Visible] = [*self._changed, *pending]
+        changed: Iterable[Actor] = [*self._changed, *pending]
         self._changed.clear()
         if depth != self._depth:
             self._depth, changed = depth, actors.values()
@@ -93,6 +93,6 @@ class Border:
 
 
 def _within(
-    region: Region, interest: Interest, points: Iterable[tuple[Visible, Point]]
-) -> dict[Visible, None]:
+    region: Region, interest: Interest, points: Iterable[tuple[Actor, Point]]
+) -> dict[Actor, None]:
     return {actor: None for actor, point in points if region.distance(point) <= interest.margin}

@@ -48,7 +48,7 @@ class Coordinator:
         self._options, self._counts_transitions = engine.options, counts_transitions
         self._map = None if engine.map is None else describe_map(engine.map)
         for actor in engine.actors.values():
-            if actor.instance.tasks:
+            if actor.tasks:
                 raise task_refusal(actor)
         actors = describe_actors(engine, engine.mail.watches.watchers)
         try:

@@ -14,8 +14,8 @@ import trio
 
 from ..chart.ids import ActorId, is_child
 from ..engine.census import Census, count_matching
-from ..engine.spawning import stand_in
 from ..errors import ScenarioError
+from ..kernel.spawning import stand_in
 from ..world.trio.driver import TrioDriver
 from . import messages
 from .coordinator import Coordinator
@@ -162,8 +162,7 @@ class ClusterDriver(TrioDriver):
             if only_if_known:
                 return who
             engine.add(actor := stand_in(engine, who, plan, name, tags))
-        actor.reset(reading.data)
-        actor.machine.mirror(reading.mask)
+        actor.mirror(reading.data, reading.mask)
         engine.views.pending[actor] = shown
         return who
 

@@ -11,18 +11,17 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from ..chart.ids import ActorId
-from ..engine.views import Updates, Views, Visible
+from ..kernel.actor import Actor
+from ..kernel.views import Updates, Views
 from .messages import Interest, Need, ViewParts
 
 if TYPE_CHECKING:
     from ..chart.events import Key
+    from ..chart.ids import Address
     from ..chart.view import View
-    from ..engine.directory import Address
-    from ..engine.map_state import MapState
-    from ..engine.nearest import Hit
-    from ..engine.public import Point, Shown
-    from ..engine.space import Plane
-    from ..engine.time import GameTime
+    from ..engine.engine import Engine
+    from ..kernel.nearest import Hit
+    from ..kernel.views import Point, Shown
     from .regions import Region
 
 _HEADROOM = 1.25
@@ -31,27 +30,19 @@ _MOST_FETCHES = 3  # in a tick; the last one is for everyone
 _MOST_REMEMBERED = 100_000
 
 
-def parts_of(actor: Visible, shown: Shown | None) -> ViewParts:
+def parts_of(actor: Actor, shown: Shown | None) -> ViewParts:
     return int(actor.id), actor.plan, actor.name, actor.tags, shown
 
 
 class ShardViews(Views):
-    is_partial = True
+    world: Engine  # which is made after its views
 
-    def __init__(
-        self,
-        space: Plane,
-        time: GameTime,
-        region: Region,
-        fetch: Callable[[Need], Iterable[ViewParts]],
-    ) -> None:
-        super().__init__(space)
-        self._time = time
+    def __init__(self, region: Region, fetch: Callable[[Need], Iterable[ViewParts]]) -> None:
+        super().__init__(region.wrap, is_partial=True)
         self._region = region
         self._fetch = fetch
-        self._map: MapState | None = None
         self._extent = 1 + sum(region.wrap or ())
-        self.ghosts: dict[int, Visible] = {}
+        self.ghosts: dict[int, Actor] = {}
         self.before: Updates = {}  # what the latest tick has changed
         self._gone: dict[ActorId, None] = {}  # no id is used twice, so nobody need be asked
 
@@ -68,8 +59,8 @@ class ShardViews(Views):
     def interest(self) -> Interest:
         return Interest(self._margin, frozenset(self._wanted | self._wanted_earlier))
 
-    def place_ghosts_on(self, state: MapState) -> None:
-        self._map = state
+    def serve(self, world: Engine) -> None:
+        self.world = world
 
     def publish(self) -> None:
         self.before = {actor: actor.shown for actor in self.pending}
@@ -85,12 +76,12 @@ class ShardViews(Views):
             self._wanted, self._wanted_earlier = set(), self._wanted
             self._margin, self._farthest = min(self._margin, 2 * self._farthest), 0.0
 
-    def note_stopped(self, actors: Iterable[Visible]) -> None:
+    def note_stopped(self, actors: Iterable[Actor]) -> None:
         self._gone |= {actor.id: None for actor in actors}
         if len(self._gone) > _MOST_REMEMBERED:
             self._gone = dict.fromkeys(itertools.islice(self._gone, _MOST_REMEMBERED // 2, None))
 
-    def is_own(self, actor: Visible) -> bool:
+    def is_own(self, actor: Actor) -> bool:
         return self.ghosts.get(actor.id) is not actor
 
     def view_of(self, who: Address) -> View | None:
@@ -100,7 +91,7 @@ class ShardViews(Views):
                 return None
             self._wanted.add(who)
             known = self._known
-            is_current = self._known_at == self._time.tick
+            is_current = self._known_at == self.world.time.tick
             if not is_current or not (actor or known.everyone or who in known.addresses):
                 self._widen()
         return super().view_of(who)
@@ -116,7 +107,7 @@ class ShardViews(Views):
     def cover(self, centre: Point | None, radius: float) -> None:
         if centre is not None:
             self._reach(centre, radius)
-        elif self._known_at != self._time.tick or not self._known.everyone:
+        elif self._known_at != self.world.time.tick or not self._known.everyone:
             self._widen(everyone=True)
 
     def _reach(self, centre: Point, radius: float) -> bool:
@@ -128,7 +119,7 @@ class ShardViews(Views):
             if reach > self._margin:
                 self._margin = _HEADROOM * max(reach, radius)
         known = self._known
-        if self._known_at != self._time.tick or (reach > known.margin and not known.everyone):
+        if self._known_at != self.world.time.tick or (reach > known.margin and not known.everyone):
             self._widen()
             return True
         return False
@@ -136,20 +127,25 @@ class ShardViews(Views):
     def _widen(self, everyone: bool = False) -> None:
         self._fetches += 1
         everyone = everyone or self._fetches >= _MOST_FETCHES
-        interest, tick = Interest(everyone=True) if everyone else self.interest, self._time.tick
+        interest, tick = (
+            Interest(everyone=True) if everyone else self.interest,
+            self.world.time.tick,
+        )
         self._replace_ghosts(self._fetch(Need(tick, interest)), interest, tick)
 
     def _replace_ghosts(self, views: Iterable[ViewParts], interest: Interest, tick: int) -> None:
         earlier, ghosts = self.ghosts, {}
         updates: Updates = {}
         for number, plan, name, tags, shown in views:
-            ghost = earlier.pop(number, None) or Visible(ActorId(number), plan, name, tags)
+            ghost = earlier.pop(number, None) or Actor(
+                self.world, ActorId(number), plan, name, tags, None
+            )
             ghosts[number] = ghost
             updates[ghost] = shown
         self.ghosts = ghosts
         self.show(dict.fromkeys(earlier.values()) | updates)
         self._known, self._known_at = interest, tick
-        if (state := self._map) is not None:
+        if (state := self.world.map) is not None:
             for ghost in (*earlier.values(), *updates):
                 is_there = ghost.shown is not None and state.has_place(ghost)
-                state.place(ghost, state.cell_in(ghost.view()) if is_there else None)
+                state.place(ghost, state.find(state.place_of(ghost.view())) if is_there else None)

@@ -9,13 +9,12 @@ import attrs
 
 if TYPE_CHECKING:
     from ..chart.events import Key
-    from ..chart.ids import ActorId
+    from ..chart.ids import ActorId, Address
     from ..chart.plan import Plan
     from ..engine.description import Described
-    from ..engine.directory import Address
-    from ..engine.options import Options
-    from ..engine.public import Shown
-    from ..engine.watches import Departure, Message, Request
+    from ..kernel.options import Options
+    from ..kernel.views import Shown
+    from ..kernel.watches import Departure, Message, Request
     from .regions import Region
 
 # All that a view is made of: id, chart, name, tags and what the actor shows. Hundreds cross a

@@ -8,7 +8,7 @@ from math import inf
 
 import attrs
 
-from ..engine.public import Point
+from ..kernel.views import Point
 
 
 @attrs.frozen

@@ -11,25 +11,25 @@ import attrs
 
 from ..chart.ids import ActorId
 from ..engine.description import Described
-from ..engine.directory import Address, Directory
-from ..engine.public import Point, public_fields
-from ..engine.time import last_idle_tick
-from ..engine.watches import Watches
+from ..kernel.time import last_idle_tick
+from ..kernel.views import Point, public_fields
+from ..kernel.watches import Watches
 from . import messages
+from .directory import Directory
 from .failures import arrived
 from .messages import Closed, Need, Report
 from .regions import divide, home_of
 
 if TYPE_CHECKING:
-    from ..engine.options import Options
-    from ..engine.watches import Message
+    from ..kernel.options import Options
+    from ..kernel.watches import Message
     from .codec import Codec
     from .transport import Transport
 
 
 @attrs.define(eq=False)
 class Home:
-    actor: ActorId
+    id: ActorId
     shard: int
 
 
@@ -83,7 +83,7 @@ class Router:
         mail += self._watches.update(
             [request for report in reports for request in report.watches],
             [departure for report in reports for departure in report.departures],
-            self._find,
+            self.homes.find,
         )
         bags: dict[int, list[Message]] = defaultdict(list)
         for piece in mail:
@@ -117,10 +117,6 @@ class Router:
 
     def average_size(self) -> float:
         return len(self.homes.by_id) / len(self._shards)
-
-    def _find(self, who: Address) -> ActorId | None:
-        home = self.homes.find(who)
-        return None if home is None else home.actor
 
     def _advance(self, orders: Mapping[int, object]) -> None:
         replies = self._send(orders)

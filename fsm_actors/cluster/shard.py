@@ -7,7 +7,7 @@ ticks the shards together hold just what one process would, and can be digested 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -28,9 +28,8 @@ from .ghosts import ShardViews, parts_of
 from .messages import Interest, Reading, ViewParts
 
 if TYPE_CHECKING:
-    from ..engine.actor import Actor
-    from ..engine.views import Visible
-    from ..engine.watches import Message
+    from ..kernel.actor import Actor
+    from ..kernel.watches import Message
     from .codec import Codec
 
 
@@ -45,7 +44,7 @@ def task_refusal(actor: Actor) -> ScenarioError:
     )
 
 
-def _change_refusal(actor: Visible) -> ScenarioError:
+def _change_refusal(actor: Actor) -> ScenarioError:
     return ScenarioError(
         f"The {actor} uses me.add, me.take or me.set_blocked, but on workers a map's layers and "
         "doors cannot change. Run it in one process."
@@ -60,19 +59,18 @@ class Shard:
         """`reply` waits for the next order."""
         self._codec, self._reply, self._number = codec, reply, start.number
         self._transitions = Transitions()
-        region = start.regions[start.number]
+        self._views = ShardViews(start.regions[start.number], self._fetch)
         self._engine = engine = Engine(
             attrs.evolve(
                 start.options, observer=self._transitions if start.counts_transitions else None
             ),
             start.tick,
-            make_views=lambda space, time: ShardViews(space, time, region, self._fetch),
+            views=self._views,
         )
-        self._views = cast("ShardViews", engine.views)
+        self._views.serve(engine)
         if engine.map is not None and start.map is not None:
             restore_map(engine.map, start.map)
             engine.map.fix(lambda actor: engine.fail(_change_refusal(actor), actor.id))
-            self._views.place_ghosts_on(engine.map)
         self._driver = SyncDriver(engine, task_refusal)
         self._border = Border(engine, self._views, start.number, start.regions)
         self._log = Log()
@@ -81,7 +79,7 @@ class Shard:
         self._interests = [Interest()] * len(start.regions)
         self._children_known = False
         # What the latest report leaves to be done here.
-        self._moves: dict[Visible, int] = {}
+        self._moves: dict[Actor, int] = {}
         self._own_views: list[ViewParts] = []
         self._own_mail: list[Message] = []
 
@@ -160,7 +158,7 @@ class Shard:
         away: list[Message] = []
         self._own_mail = []
         for sender, to, event in self._engine.mail.waiting():
-            actor = self._engine.directory.find(to)
+            actor = self._engine.find(to)
             leaves = actor is None or actor in self._moves
             (away if leaves else self._own_mail).append((sender, to, event))
         return away
@@ -193,4 +191,4 @@ class Shard:
 
     def _read(self, actor: Actor) -> Reading:
         view = parts_of(actor, self._views.latest(actor))
-        return Reading(view, actor.instance.config.mask, actor.machine.data)
+        return Reading(view, actor.config.mask, actor.data)

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from ..chart.keys import has_key
-from .options import check_tag
+from ..kernel.options import check_tag
 
 if TYPE_CHECKING:
     from ..chart.configuration import Configuration
     from ..chart.events import Key
     from ..chart.plan import Plan
-    from .state import WorldState
+    from ..kernel.world import WorldState
 
 
 class Group(NamedTuple):
@@ -29,7 +29,7 @@ Census: TypeAlias = list[Group]
 
 
 def take_census(world: WorldState, tag: Key | None = None) -> Census:
-    alike = [(actor.instance.config, actor.tags) for actor in world.tagged(tag)]
+    alike = [(actor.config, actor.tags) for actor in world.tagged(tag)]
     groups: Iterable[tuple[tuple[Configuration, tuple[Key, ...]], int]] = Counter(alike).items()
     if not all(isinstance(tag, str) for (_, tags), _ in groups for tag in tags):
         # Such tags may be equal and yet not the same.

@@ -11,17 +11,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from ..chart.names import names_of
-from ..kernel.snapshot import capture
+from ..kernel.options import OnError, Restart
+from ..kernel.snapshots import capture
+from ..kernel.views import VALUES
 from ..values.digest import DIGEST_VERSION, combine, hash_part
 from .collector import collector_paused
 from .map_description import describe_map, describe_resident
-from .options import OnError, Restart
-from .public import VALUES
 
 if TYPE_CHECKING:
     from ..chart.ids import ActorId
     from ..chart.plan import Plan
-    from .actor import Actor
+    from ..kernel.actor import Actor
     from .engine import Engine
 
 
@@ -69,7 +69,7 @@ def _describe_each(engine: Engine, watchers: Mapping[ActorId, set[ActorId]]) -> 
     for watcher, who in engine.mail.new_watches:
         watches[watcher].append(who)
     for actor in sorted([*engine.actors.values(), *engine.departed], key=operator.attrgetter("id")):
-        if not actor.stopped and not actor.machine.alive:
+        if not actor.stopped and not actor.alive:
             continue  # its spawn is input that is still to be handled
         fields = describe_actor(actor)
         if (who := actor.id) in sent:
@@ -82,12 +82,11 @@ def _describe_each(engine: Engine, watchers: Mapping[ActorId, set[ActorId]]) -> 
 
 
 def describe_actor(actor: Actor) -> dict[str, Any]:
-    machine = actor.instance
     fields = {"id": actor.id, "name": actor.name, "shown": _describe_shown(actor)}
     if actor.stopped:
-        fields |= {"chart": machine.plan.name, "reason": machine.reason}
+        fields |= {"chart": actor.plan.name, "reason": actor.reason}
     else:
-        fields |= capture(machine, actor.world.time.now)
+        fields |= capture(actor)
         fields |= _describe_policy(actor)
     if actor.world.map is not None:
         fields |= describe_resident(actor.world.map, actor)
@@ -121,7 +120,7 @@ def describe_on_error(policy: OnError) -> object:
 
 def _describe_policy(actor: Actor) -> dict[str, object]:
     part = {"spawn_count": actor.spawn_count, "on_error": describe_on_error(actor.on_error)}
-    if actor.own_on_error and actor.on_error == actor.world.options.on_error:
+    if actor.own_on_error == actor.world.options.on_error:
         part["own_on_error"] = True  # One that differs from the world's is plainly its own.
     if isinstance(actor.on_error, Restart):
         part |= {"spawn_data": actor.spawn_data, "restart_times": list(actor.restart_times)}
@@ -144,7 +143,7 @@ def _describe_shown(actor: Actor) -> object:
     return {
         "states": [names.of[node] for node in actor.plan.configuration(mask).nodes[1:]],
         "animation": animation,
-        "public": dict(zip(actor.public.names, values, strict=True)),
+        "public": dict(zip(actor.shows.names, values, strict=True)),
     }
 
 

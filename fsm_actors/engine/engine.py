@@ -18,31 +18,21 @@ import enum
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-from ..chart.chart import Chart, freeze
 from ..chart.events import TaskFailed
-from ..chart.ids import ActorId
 from ..errors import WorldClosed
-from .actor import Actor
-from .generations import next_generation
-from .inbox import Command, Input
-from .link import Link
-from .options import check_params
-from .scheduler import Batch, Delivery, Tick
-from .space import Plane
-from .spawning import create
-from .state import WorldState
-from .tasks import Task
-from .time import GameTime, last_idle_tick
-from .turns import Turns
-from .views import Views
+from ..kernel.actor import Actor
+from ..kernel.inbox import Input
+from ..kernel.outside import Command
+from ..kernel.scheduler import Batch, Tick
+from ..kernel.time import GameTime, last_idle_tick
+from ..kernel.views import Views
+from ..kernel.world import WorldState
 
 if TYPE_CHECKING:
-    from ..chart.events import Key
-    from .options import OnError, Options
-    from .waiters import Waiter
-    from .watches import Message
+    from ..kernel.options import Options
+    from ..kernel.outside import Waiter
 
 Job: TypeAlias = Tick | list[Input]
 Work: TypeAlias = Iterator[Mapping[Batch, Job]]
@@ -58,19 +48,12 @@ class Phase(enum.Enum):
 
 class Engine(WorldState):
     def __init__(
-        self,
-        options: Options,
-        tick: int = 0,
-        spawned: int = 0,
-        make_views: Callable[[Plane, GameTime], Views] = lambda space, _: Views(space),
+        self, options: Options, tick: int = 0, spawned: int = 0, views: Views | None = None
     ) -> None:
         time = GameTime(options.tick_rate, tick)
-        super().__init__(options, time, make_views(Plane(options.wrap), time))
-        self.link = self._link = Link(self)
+        super().__init__(options, time, views or Views(options.wrap), spawned)
         self.phase = Phase.OPEN
-        self.spawned = spawned  # from outside
         self.busy = False  # in a tick or a round
-        self.in_turn = False  # so a hook may be running
         self.after_tick: list[Callable[[], None]] = []  # but not after a skipped one
         self.before_round: list[Callable[[], None]] = []  # with its input still in `inbox.pending`
         self.after_round: list[Callable[[], None]] = []
@@ -81,12 +64,13 @@ class Engine(WorldState):
         self._begin()
         self.time.begin_tick()
         self.publish()  # what input has changed since the last tick
-        yield self.scheduler.tick_jobs(self.time, self.collect_mail())
+        yield self.scheduler.tick_jobs(self.collect_mail())
         self.publish()
         if self.map is not None:
             self.map.update_layers(self.fail)
         self.time.end_tick()
-        yield from self._start_children()
+        if self.newborn:
+            yield from self._start_children()
         if self.map is not None:
             self.map.settle()  # what those children asked for as they started
         self._finish()
@@ -99,25 +83,14 @@ class Engine(WorldState):
             for callback in tuple(self.before_round):
                 callback()
         self._begin()
-        yield self._input_jobs(self.inbox.take())
-        yield from self._start_children()
+        yield self.input_jobs(self.inbox.take())
+        if self.newborn:
+            yield from self._start_children()
         self.forget_departed()
         self._finish()
         if self.after_round:
             for callback in tuple(self.after_round):
                 callback()
-
-    def perform(self, batch: Batch, job: Job) -> None:
-        self.in_turn = True
-        try:
-            if not isinstance(job, Tick):
-                self.deliver(job)
-            elif self.options.turns:
-                Turns(self, batch).run(job)
-            else:
-                self.scheduler.run_tick(batch, job)
-        finally:
-            self.in_turn = False
 
     def handle_input_now(self) -> None:
         """A round with no driver, for a world that has none yet."""
@@ -129,21 +102,10 @@ class Engine(WorldState):
         self.busy = True
         self.journal.begin()
 
-    # The parts of a commit, which lets what the turns have done take effect.
-
-    def publish(self) -> None:
-        if self.map is not None:
-            self.map.settle()
-        self.views.publish()
-
     def _start_children(self) -> Work:
-        if self.newborn:
-            chain_sizes: Counter[object] = Counter()
-            while self.newborn:
-                yield self.child_jobs(chain_sizes)
-
-    def child_jobs(self, chain_sizes: Counter[object]) -> dict[Batch, list[Input]]:
-        return self._input_jobs(next_generation(self, chain_sizes))
+        chain_sizes: Counter[object] = Counter()
+        while self.newborn:
+            yield self.child_jobs(chain_sizes)
 
     def _finish(self) -> None:
         self.inbox.finish()
@@ -151,46 +113,6 @@ class Engine(WorldState):
         self.journal.flush(self.fail)
         for waiter in self.wakeups.pop_until(self.time.tick):
             waiter.resolve()
-
-    def collect_mail(self) -> Mapping[Batch, Iterable[Delivery]]:
-        # Just now, those on view are exactly those that are running.
-        running = self.views.members
-        if self.mail.new_watches or self.departed:
-            self.mail.update_watches(
-                self.departures(), lambda who: running[who].id if who in running else None
-            )
-            self.departed.clear()
-        if not self.mail.outbox:
-            return {}
-        bags, lost = self.mail.collect(self.time.started, running.get)
-        if lost:
-            self._report_lost(lost)
-        return bags
-
-    def _report_lost(self, messages: Iterable[Message]) -> None:
-        for _, to, event in sorted(messages, key=lambda message: message[0] or 0):
-            self.dead_letter(event, to)
-
-    def _input_jobs(self, items: list[Input]) -> dict[Batch, list[Input]]:
-        if self.map is not None:
-            starting = (item for item in items if item.command is Command.START)
-            refused = self.map.admit((item.origin.input, item.actor) for item in starting)
-            items = [i for i in items if i.command is not Command.START or i.actor not in refused]
-        if (order := self.options.order) is not None:
-            items = sorted(items, key=lambda item: order(item.actor.id))
-        jobs: dict[Batch, list[Input]] = {}
-        for item in items:
-            if item.actor.stopped:
-                self.deliver([item])
-            else:
-                jobs.setdefault(item.actor.batch or self.scheduler.add(item.actor), []).append(item)
-        return jobs
-
-    def deliver(self, items: list[Input]) -> None:
-        now = self.time.now
-        for item in items:
-            self.journal.attribute_to(item.origin)
-            item.deliver(now)
 
     # Idle time.
 
@@ -219,37 +141,6 @@ class Engine(WorldState):
 
     # Outside input.
 
-    def spawn(
-        self,
-        chart: Chart[Any],
-        data: object,
-        name: str | None,
-        tags: Iterable[Key],
-        on_error: OnError | None,
-        state: object,
-        check: Callable[[Input], None],
-    ) -> Input:
-        """The input that will start a new actor. If `check` refuses it, nothing has changed."""
-        actor = create(
-            self, ActorId(self.spawned + 1), freeze(chart), data, name, tags, on_error, state
-        )
-        check(item := Input(actor, Command.START))
-        self.spawned += 1
-        self.add(actor)
-        return item
-
-    def take_id(self) -> ActorId:
-        """For an actor that comes from another world."""
-        self.spawned += 1
-        return ActorId(self.spawned)
-
-    def renew_params(self, params: Mapping[str, Any]) -> None:
-        """Replaces those that it names."""
-        merged = check_params(self.options.params | dict(params))
-        self.options.params.clear()
-        self.options.params.update(merged)
-        self._link.read_params()
-
     def accepts_input(self, actor: Actor) -> bool:
         return not (actor.stopped or actor.stop_requested or self.closing)
 
@@ -257,8 +148,7 @@ class Engine(WorldState):
         """For a world, or some actors, whose tasks stayed behind in another."""
         to_start = {request.task for request in self.task_requests}  # by states that are new
         for actor in self.actors.values() if actors is None else actors:
-            for task in actor.instance.tasks or ():
-                assert isinstance(task, Task)
+            for task in actor.tasks or ():
                 if task in to_start:
                     continue
                 failure = TaskFailed(RuntimeError(f"The task was still running when {why}."))
@@ -309,7 +199,7 @@ class Engine(WorldState):
             for item in self.inbox.take():
                 if item.command is Command.EVENT:
                     item.deliver(self.time.now)
-            self._report_lost(self.mail.waiting())
+            self.report_lost(self.mail.waiting())
             self.mail.clear()
         finally:
             self.phase = Phase.CLOSED

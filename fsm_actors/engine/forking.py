@@ -11,18 +11,21 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from ..kernel.randomness import choose_seed
+from ..kernel.actor import Actor
+from ..kernel.inbox import Input
+from ..kernel.options import check_params
+from ..kernel.outside import Command
+from ..kernel.randomness import choose_seed, first_state
+from ..kernel.snapshots import copy_into
 from ..kernel.timers import redraw_rates
 from ..values.copier import Copier
 from .collector import collector_paused
 from .engine import Engine
-from .inbox import Command, Input
-from .options import check_params
 from .restoring import add_departed
 
 if TYPE_CHECKING:
     from ..kernel.records import Record
-    from .views import Updates
+    from ..kernel.views import Updates
 
 
 @collector_paused()
@@ -55,7 +58,7 @@ def fork_in_steps(
     fork's actors still wait for their tasks, whose results the caller must give them.
     """
     assert not origin.busy
-    running = [actor for actor in origin.actors.values() if actor.instance.alive]
+    running = [actor for actor in origin.actors.values() if actor.alive]
     options = attrs.evolve(
         origin.options,
         seed=origin.options.seed if seed is None else choose_seed(seed),
@@ -75,7 +78,7 @@ def fork_in_steps(
     shown: Updates = {}
     departed = {}
     for actor in origin.departed:
-        reason = actor.instance.reason or "stopped"
+        reason = actor.reason or "stopped"
         departed[actor] = twin = add_departed(
             world, actor.id, actor.plan, actor.name, actor.tags, reason
         )
@@ -85,7 +88,7 @@ def fork_in_steps(
     twins: dict[Any, Any] = {}
     for actor in running:
         try:
-            twins[actor] = twin = actor.copy(world, copier, actor.instance.stream.copy())
+            twins[actor] = twin = _copy_actor(actor, world, copier)
         except Exception as error:
             error.add_note(
                 f"Raised while a fork copied the data or states of {actor}. "
@@ -108,15 +111,24 @@ def fork_in_steps(
     yield world
 
 
+def _copy_actor(actor: Actor, world: Engine, copier: Copier) -> Actor:
+    twin = Actor(world, actor.id, actor.plan, actor.name, actor.tags, actor.own_on_error)
+    copy_into(twin, actor, copier)
+    if actor.tasks:
+        twin.expect_tasks(actor.tasks.values())
+    past = copier.copy(actor.spawn_data), actor.spawn_state, actor.restart_times, actor.spawn_count
+    twin.set_past(actor.own_on_error, *past)
+    return twin
+
+
 def diverge(world: Engine, new_seed: bool = False, new_params: bool = False) -> None:
     """Have the actors of a copied or restored world act on its seed and parameters from now on."""
     for actor in world.actors.values() if new_seed or new_params else ():
-        machine = actor.instance
         if new_seed:
             # In place, since data and states may keep `me.random`.
-            machine.stream.reseed(world.options.seed, actor.id, world.time.tick)
-            if machine.config.clocked or any(v and v.suspension for v in machine.visits):
-                redraw_rates(machine, world.time.now)
+            actor.generator().jump_to(first_state(world.options.seed, actor.id, world.time.tick))
+            if actor.config.clocked or any(v and v.suspension for v in actor.visits):
+                redraw_rates(actor, world.time.now)
                 actor.end_turn()
-        if new_params and actor.machine.minds_its_data:
+        if new_params and actor.config.eager:
             world.inbox.accept(Input(actor, Command.LOOK_AGAIN))

@@ -10,16 +10,15 @@ from ..chart.names import Entry, Match, names_of
 from ..chart.plan import Node, Plan
 from ..errors import ChartError
 from ..kernel import steps
-from ..kernel.fitting import reinstate
-from ..kernel.instance import Instance
+from ..kernel.machine import Machine
 from ..kernel.records import Record
-from ..kernel.snapshot import capture
-from ..kernel.state_machine import StateMachine, solo_of
+from ..kernel.snapshots import capture, reinstate
 from ..values.classes import KnownClasses
 from ..values.errors import SaveError, reading
 from ..values.files import Document, FilePath, Migrate, read_save, write_save
 from ..values.plain import encode_owned
 from ..values.revive import Reviver
+from .state_machine import StateMachine, solo_of
 
 Data = TypeVar("Data")
 
@@ -32,10 +31,9 @@ def save_machine(machine: StateMachine[Any], path: FilePath) -> None:
     if not machine.alive or solo.busy:
         raise RuntimeError(f"{machine!r} can be saved only while it runs, and not from its hooks.")
     solo.run(lambda _: None)  # finishes what a failed step left
-    instance = solo.instance
     timing = {"seed": solo.seed, "tick": solo.tick, "time": solo.timing}
-    saved = encode_owned(repr(machine), capture(instance, instance.now))
-    head = encode_owned("the machine", timing) | {"charts": tables_of([instance.plan])}
+    saved = encode_owned(repr(machine), capture(solo))
+    head = encode_owned("the machine", timing) | {"charts": tables_of([solo.plan])}
     write_save(path, "machine save", head, [saved])
 
 
@@ -58,8 +56,8 @@ def load_machine(
         machine = StateMachine(chart, saved["data"], seed=seed, observer=observer)
         solo = solo_of(machine)
         solo.set_timing(document["tick"], document["time"])
-        match = match_in(document, solo.instance.plan)
-        new_states = reinstate_saved(solo.instance, saved, solo.instance.now, match)
+        match = match_in(document, solo.plan)
+        new_states = reinstate_saved(solo, saved, solo.now, match)
     for doubt in match.doubts:
         logger.warning("%s: %s", os.fspath(path), doubt)
     if new_states:
@@ -79,7 +77,7 @@ def match_in(document: Document, plan: Plan) -> Match:
 
 
 def reinstate_saved(
-    machine: Instance, saved: Document, now: float, match: Match
+    machine: Machine, saved: Document, now: float, match: Match
 ) -> tuple[Node, ...]:
     try:
         return reinstate(machine, saved, now, match)

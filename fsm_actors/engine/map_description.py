@@ -9,9 +9,10 @@ import contextlib
 from typing import TYPE_CHECKING, Any
 
 from ..values.errors import SaveError
-from .map_state import Change, MapState, Resident
 
 if TYPE_CHECKING:
+    from ..kernel.actor import Actor
+    from ..kernel.cells import MapState
     from ..maps.space import Space
 
 Saved = dict[str, Any]
@@ -64,39 +65,39 @@ def restore_map(state: MapState, saved: Saved) -> None:
         state.layers[name].flat[:] = values
 
 
-def describe_resident(state: MapState, actor: Resident) -> Saved:
+def describe_resident(state: MapState, actor: Actor) -> Saved:
     """Most have nothing to say, as their data tells their cell."""
-    cell = state.cells.get(actor)
+    cell = actor.cell
     if cell is not None and not actor.stopped:
         with contextlib.suppress(TypeError, ValueError):
-            cell = None if cell == state.cell_in(actor.machine.data) else cell
+            cell = None if cell is state.cell_of(actor) else cell
+    goal, changes = state.moves.get(actor), state.changes.get(actor, ())
     parts = {
-        "cell": cell,
-        "move": state.moves.get(actor),
-        "map_changes": [list(change) for change in state.changes.get(actor, ())] or None,
+        "cell": cell and cell.key,
+        "move": goal and goal.key,
+        "map_changes": [[kind, at.key, layer, value] for kind, at, layer, value in changes] or None,
     }
     return {name: part for name, part in parts.items() if part is not None}
 
 
-def restore_resident(state: MapState, actor: Resident, saved: Saved) -> None:
-    cell_at = state.base.cell_at
+def restore_resident(state: MapState, actor: Actor, saved: Saved) -> None:
     if state.has_place(actor) and ("cell" in saved or not actor.stopped):
-        cell = cell_at(saved["cell"]) if "cell" in saved else state.cell_in(actor.machine.data)
-        state.base.index_of(cell)
+        cell = state.find(saved["cell"]) if "cell" in saved else state.cell_of(actor)
+        state.base.index_of(cell.key)
         state.place(actor, cell)
         if "move" in saved:
-            state.moves[actor] = cell_at(saved["move"])
-    for kind, cell, layer, value in saved.get("map_changes", ()):
-        state.changes.setdefault(actor, []).append(Change(kind, cell_at(cell), layer, value))
+            state.moves[actor] = state.find(saved["move"])
+    for kind, at, layer, value in saved.get("map_changes", ()):
+        state.ask_to_change(actor, kind, at, layer, value)
 
 
 def check_residents(state: MapState) -> None:
     """For a save that was made on another map. One may stand in a door that has closed."""
-    for cell in state.residents:
-        running = list(state.running_in(cell))
+    for cell in state.occupied():
+        running = [actor for actor in cell.residents if not actor.stopped]
         for number, actor in enumerate(running):
-            obstacle = state.crowding(actor, running[:number])
-            if state.base.is_blocked(cell) and cell not in state.doors:
+            obstacle = state.crowding(actor, running[:number]) if state.base.capacity else None
+            if state.base.is_blocked(cell.key) and cell.key not in state.doors:
                 obstacle = "is a wall"
             if obstacle is not None:
-                raise SaveError(f"the {actor} is at {cell!r}, which on this map {obstacle}.")
+                raise SaveError(f"the {actor} is at {cell.key!r}, which on this map {obstacle}.")

@@ -12,20 +12,21 @@ from typing import TYPE_CHECKING, Any
 
 from ..chart.events import Down
 from ..chart.ids import ActorId
-from ..kernel.snapshot import shift
+from ..kernel.inbox import Input
+from ..kernel.outside import Command
+from ..kernel.snapshots import shift
+from ..kernel.spawning import create
+from ..values.assigning import assign
 from ..values.classes import KnownClasses
 from ..values.files import to_json
 from ..values.likeness import check_alike
 from ..values.renewing import Renewal
-from .assigning import assign
 from .description import describe_actor
-from .inbox import Command, Input
 from .restoring import Saved, read_on_error, restore_actor
-from .spawning import create
 
 if TYPE_CHECKING:
     from ..chart.plan import Plan
-    from .actor import Actor
+    from ..kernel.actor import Actor
     from .engine import Engine
 
 # Above these bits, an id from another world has that world's mark. No actor has such an id.
@@ -60,7 +61,7 @@ def pack(actor: Actor, origin: Engine, goal: Engine, marks: tuple[int, int]) -> 
 
 
 def _mail_for(actor: Actor, origin: Engine) -> list[tuple[ActorId | None, object]]:
-    mail, find = origin.mail, origin.directory.find
+    mail, find = origin.mail, origin.find
     letters = [(sender, event) for sender, to, event in mail.waiting() if find(to) is actor]
     letters.sort(key=lambda letter: letter[0] or 0)
     # It could never hear of their end, so it hears now that they are out of reach.
@@ -73,14 +74,14 @@ def _mail_for(actor: Actor, origin: Engine) -> list[tuple[ActorId | None, object
 def check_arrival(goal: Engine, plan: Plan, saved: Saved, fields: Mapping[str, object]) -> None:
     """Assigns `fields` in the description, and raises if that actor could not then be spawned."""
     check_alike(goal.plans.get(plan.name, plan), plan)
-    if saved["name"] is not None and (holder := goal.directory.find(saved["name"])):
+    if saved["name"] is not None and (holder := goal.find(saved["name"])):
         raise ValueError(f"In that world the name is taken by {holder}.")
     # Or a restart would put it at its first place, which is on another map.
     for part in saved.keys() & {"data", "spawn_data"}:
         assign(saved[part], fields, lambda: None)
     trial = create(goal, saved["id"], plan, saved["data"], None, saved.get("tags", ()), "stop")
     if goal.map is not None:
-        goal.map.check_spawn(trial, goal.map.running_in)
+        goal.map.check_spawn(trial)
 
 
 def arrive(goal: Engine, plan: Plan, saved: Saved) -> Actor:
@@ -93,6 +94,6 @@ def arrive(goal: Engine, plan: Plan, saved: Saved) -> Actor:
 
 
 def leave(origin: Engine, actor: Actor) -> None:
-    find = origin.directory.find
+    find = origin.find
     origin.mail.post([piece for piece in origin.mail.take() if find(piece[1]) is not actor])
     origin.inbox.accept(Input(actor, Command.LEAVE))

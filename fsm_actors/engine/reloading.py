@@ -13,29 +13,31 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from ..chart.differences import differences
-from ..chart.names import names_of
+from ..chart.names import key_name, names_of
 from ..chart.plan import Node, Plan
-from ..errors import ChartError, ReloadError
-from ..kernel.fitting import reinstate
-from ..kernel.instance import Instance
+from ..errors import ActorStopped, ChartError, ReloadError, label
+from ..kernel import context
+from ..kernel.actor import Actor
+from ..kernel.inbox import Input
+from ..kernel.machine import Machine
+from ..kernel.options import check_tags
+from ..kernel.outside import Command
+from ..kernel.snapshots import reinstate, take_over
+from ..kernel.views import Shown, public_fields
 from ..values.errors import SaveError, reading
 from ..values.renewing import Renewal
 from ..values.sharing import bind_references
-from .actor import Actor
+from ..values.successors import Successor
 from .description import describe_actor
-from .inbox import Command, Input
 from .machine_files import match_in, tables_of
-from .options import check_tags
-from .public import Shown, public_fields
 from .restoring import read_shown, read_spawn_state
-from .successors import Successor
 
 if TYPE_CHECKING:
     from ..chart.ids import ActorId
     from ..chart.names import Match
+    from ..kernel.watches import Message
     from ..values.classes import KnownClasses
     from .engine import Engine
-    from .watches import Message
 
 Document = dict[str, Any]
 
@@ -63,11 +65,25 @@ class ReloadReport:
 @attrs.frozen
 class _Refit:
     actor: Actor
-    machine: Instance
+    machine: Machine
     saved: Document
     shown: Shown | None
     new_states: tuple[Node, ...]
     spawn_state: tuple[Node, ...]
+
+    def apply(self) -> None:
+        """The actor's view and its rest are then out of date."""
+        actor, saved, names = self.actor, self.saved, names_of(self.machine.plan)
+        actor.world.note_new_data(actor.data, self.machine.data)
+        owners = [names.node(name) for name in saved.get("tasks", ())]
+        for stranded in take_over(actor, self.machine, owners):
+            stranded.refuse(ActorStopped(f"A reload took the event away from {actor}."))
+        actor.become(check_tags(saved.get("tags", ())), saved.get("spawn_data"), self.spawn_state)
+        for waiter, goal in list((actor.waiting or {}).items()):
+            if goal is not None and (node := names.nodes.get(key_name(goal.key))):
+                actor.add_waiter(waiter, node)
+            elif goal is not None:
+                waiter.resolve(ChartError(f"A reload took the state {label(goal.key)} away."))
 
 
 class Reload:
@@ -128,18 +144,14 @@ class Reload:
             successors = engine.successors.values()
             engine.map.renew_tags(lambda tag: {tag, *(new.renew(tag) for new in successors)})
         for refit in self._refits:
-            actor, saved = refit.actor, refit.saved
-            tags = check_tags(saved.get("tags", ()))
-            actor.take_over(refit.machine, tags, saved.get("spawn_data"), refit.spawn_state)
-            actor.machine.move_tasks([names_of(actor.plan).node(n) for n in saved.get("tasks", ())])
+            actor = refit.actor
+            refit.apply()
             if refit.shown is not None:
                 engine.views.show({actor: refit.shown})
             actor.end_turn()
             if refit.new_states:
                 engine.inbox.accept(Input(actor, Command.ENTER, refit.new_states))
-            elif actor.machine.minds_its_data and (
-                self._is_migrated or self._changes.get(actor.plan.name)
-            ):
+            elif actor.config.eager and (self._is_migrated or self._changes.get(actor.plan.name)):
                 engine.inbox.accept(Input(actor, Command.LOOK_AGAIN))
 
     # The old.
@@ -173,7 +185,7 @@ class Reload:
 
     def _chart_at(self, address: Any) -> str | None:
         """The name of that actor's chart, if it is being reloaded."""
-        actor = self._engine.directory.find(address)
+        actor = self._engine.find(address)
         return actor.plan.name if actor is not None and self._is_reloaded(actor) else None
 
     # The new.
@@ -219,10 +231,10 @@ class Reload:
         if (match := self._matches.get(actor.plan)) is None:
             tables = self.document if self._is_migrated else {"charts": tables_of([actor.plan])}
             match = self._matches[actor.plan] = match_in(tables, plan)
-        machine = Instance(plan, actor, engine.link, actor.instance.stream.copy())
-        machine.reset(plan.make_data(saved["data"]))
+        machine = Machine(plan, actor, actor.generator().copy())
+        context.reset(machine, plan.make_data(saved["data"]))
         public = public_fields(plan.public)
-        present = public.read(machine.me.data)
+        present = public.read(machine.data)
         new_states = reinstate(machine, saved, engine.time.now, match)
         self._check_ties(actor, machine, saved)
         shown = (machine.config.mask, machine.animation, *present) if saved["shown"] else None
@@ -230,9 +242,9 @@ class Reload:
             shown = read_shown(plan, saved["shown"], shown)
         return _Refit(actor, machine, saved, shown, new_states, read_spawn_state(plan, saved))
 
-    def _check_ties(self, actor: Actor, machine: Instance, saved: Document) -> None:
+    def _check_ties(self, actor: Actor, machine: Machine, saved: Document) -> None:
         tasks = [names_of(machine.plan).node(name) for name in saved.get("tasks", ())]
-        if len(tasks) != len(actor.instance.tasks or ()):
+        if len(tasks) != len(actor.tasks or ()):
             raise ChartError("In a reload, migrate cannot add or remove tasks.")
         if (state := self._engine.map) is not None:
             is_placed = all(field in machine.plan.public for field in state.base.fields)
@@ -243,7 +255,7 @@ class Reload:
                 )
             try:
                 if is_placed:
-                    state.cell_in(machine.me.data)
+                    state.find(state.place_of(machine.data))
             except ValueError as error:
                 raise SaveError(
                     f"{error} A reload leaves the map as it is, so define an enum of its nodes in "

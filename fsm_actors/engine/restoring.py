@@ -10,20 +10,21 @@ from typing import TYPE_CHECKING, Any
 from ..chart.ids import ActorId
 from ..chart.names import Match, exact_match, names_of
 from ..errors import ChartError
+from ..kernel.actor import Actor
+from ..kernel.inbox import Input
+from ..kernel.options import OnError, Restart, check_on_error
+from ..kernel.outside import Command
+from ..kernel.spawning import create, stand_in
+from ..kernel.views import VALUES, Shown, public_fields
 from ..values.copier import Copier
 from ..values.errors import SaveError
-from .actor import Actor
-from .inbox import Command, Input
 from .machine_files import reinstate_saved
 from .map_description import restore_resident
-from .options import OnError, Restart, check_on_error
-from .public import VALUES, Shown, public_fields
-from .spawning import create, stand_in
 
 if TYPE_CHECKING:
     from ..chart.events import Key, StopReason
     from ..chart.plan import Node, Plan
-    from .state import WorldState
+    from ..kernel.world import WorldState
 
 Saved = dict[str, Any]
 
@@ -83,7 +84,7 @@ def read_on_error(saved: Any) -> OnError:
 def _restore_running(
     world: WorldState, plan: Plan, saved: Saved, worlds_policy: OnError, match: Match
 ) -> Actor:
-    if saved["id"] in world.actors or saved["name"] in world.directory.by_name:
+    if saved["id"] in world.actors or saved["name"] in world.names:
         raise SaveError("another actor has the same id or name.")
     tags, policy = saved.get("tags", ()), read_on_error(saved["on_error"])
     actor = create(world, ActorId(saved["id"]), plan, saved["data"], saved["name"], tags, "stop")
@@ -100,10 +101,10 @@ def _restore_running(
         int(saved["spawn_count"]),
     )
     world.add(actor)
-    if new_states := reinstate_saved(actor.instance, saved, world.time.now, match):
+    if new_states := reinstate_saved(actor, saved, world.time.now, match):
         world.inbox.accept(Input(actor, Command.ENTER, new_states))
     if tasks := saved.get("tasks"):
-        actor.machine.set_tasks({actor.make_task(): names_of(plan).node(key) for key in tasks})
+        actor.expect_tasks(map(names_of(plan).node, tasks))
     world.scheduler.add(actor)
     actor.end_turn()
     return actor

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from enum import Enum
 
 from ..chart.events import Key
+from ..kernel.actor import Actor
 from ..kernel.records import Changed, Record, Spawned, Stopped
-from .views import Visible
 
 
 def short_name(key: Key | None) -> str:
@@ -22,7 +22,7 @@ class Transitions:
         self.counts: Counter[str] = Counter()
         self.chart_of: dict[object, str] = {}
 
-    def meet(self, actors: Iterable[Visible]) -> None:
+    def meet(self, actors: Iterable[Actor]) -> None:
         """Restored actors were never seen to spawn."""
         self.chart_of |= {actor.id: actor.plan.name for actor in actors}
 

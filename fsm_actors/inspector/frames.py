@@ -21,7 +21,7 @@ from .reasons import describe_entry, link_to
 if TYPE_CHECKING:
     from ..chart.configuration import Configuration
     from ..chart.plan import Node
-    from ..engine.actor import Actor
+    from ..kernel.actor import Actor
     from .history import Diary, History
     from .map_feed import MapFeed
 
@@ -70,7 +70,7 @@ class Painter:
     def _sort_by_state(self, actors: list[Actor]) -> tuple[list[int], list[list[int]]]:
         """Each actor's kind, and for each kind its state in every region."""
         known: dict[Configuration, int] = {}
-        kinds = [known.setdefault(actor.instance.config, len(known)) for actor in actors]
+        kinds = [known.setdefault(actor.config, len(known)) for actor in actors]
         states = self._states
         return kinds, [
             [states.setdefault(_state(leaf), len(states)) for leaf in config.leaves]
@@ -95,10 +95,10 @@ def _state(leaf: Node) -> tuple[str, str, str]:
 
 
 def _position(actor: Actor) -> tuple[float, float]:
-    machine = actor.instance
+    machine = actor
     if "x" in (public := machine.plan.public) and "y" in public:
         try:
-            return float(machine.me.data.x), float(machine.me.data.y)
+            return float(machine.data.x), float(machine.data.y)
         except (TypeError, ValueError, AttributeError):  # which may be what it crashed of
             pass
     return math.nan, math.nan
@@ -117,7 +117,7 @@ def _crowd(actors: list[Actor], kinds: list[int]) -> Part:
 def _portrait(diary: Diary, history: History, latest: History) -> Part:
     actor, entries = diary.actor, diary.entries()
     crash = next((entry for entry in entries if entry.kind == "crashed"), None)
-    has_crashed = crash is not None and actor.instance.reason == "crashed"
+    has_crashed = crash is not None and actor.reason == "crashed"
     state = crash.detail.state if crash and has_crashed else describe_state(actor)
     # Seen from the past, what is still to come is listed too, if nothing is missing in between.
     tick, later = history.engine.time.tick, latest is not history and latest.find(actor.id)
@@ -129,7 +129,7 @@ def _portrait(diary: Diary, history: History, latest: History) -> Part:
         "name": name_of(actor),
         "chart": actor.plan.name,
         "tags": readable(actor.tags),
-        "ended": actor.instance.reason if actor.stopped else None,
+        "ended": actor.reason if actor.stopped else None,
         "since": history.since,
         "history": [
             *(describe_entry(entry, actor.plan, latest) | {"coming": True} for entry in coming),
@@ -158,7 +158,7 @@ def look_up(history: History, text: str) -> Diary | None:
         return None
     if (who := parse_id(text)) is not None and (diary := history.find(who)):
         return diary
-    if (actor := history.engine.directory.by_name.get(text)) is not None:
+    if (actor := history.engine.names.get(text)) is not None:
         return history.find(actor.id)
     gone = [*history.survivors.values(), *reversed(history.stopped.values())]
     return next((diary for diary in gone if diary.actor.name == text), None)
@@ -198,5 +198,5 @@ def _listed(actor: Actor) -> Part:
 
 def _public_texts(actor: Actor) -> list[str]:
     """Such as a nickname or a breed, by which people know it."""
-    values = (getattr(actor.instance.me.data, name, None) for name in actor.plan.public)
+    values = (getattr(actor.data, name, None) for name in actor.plan.public)
     return [value[:40] for value in values if isinstance(value, str) and value]

@@ -17,6 +17,7 @@ import attrs
 
 from ..chart.events import Blocked, Down, Taken
 from ..diagrams.captions import value_text
+from ..kernel.context import Context
 from ..kernel.records import Cause
 from .portrait import describe_state
 from .tracebacks import is_users, traceback_text
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
     from ..chart.ids import ActorId
     from ..chart.plan import Node, Row
     from ..chart.routes import Route
-    from ..engine.actor import Actor
     from ..engine.engine import Engine
+    from ..kernel.actor import Actor
 
 KEPT = 20  # of an actor's transitions, and again of its other entries
 STOPPED_KEPT = 1000
@@ -130,7 +131,7 @@ class Diary:
     # What the machine tells.
 
     def hear(self, how: Literal["sent", "raised", "released"]) -> None:
-        machine = self.actor.instance
+        machine = self.actor
         in_round = self._history.engine.inbox.in_round
         event, sender = machine.event, machine.sender
         via: Via
@@ -147,13 +148,13 @@ class Diary:
         self._heard = Heard(event, via, sender)
 
     def begin(self, rows: Sequence[Row | None]) -> None:
-        self._rows, self._before = rows, _snapshot(self.actor.instance.me.data)
+        self._rows, self._before = rows, _snapshot(self.actor.data)
         self._asked, self._way = self._request, self.goal
 
     def end(self, routes: Sequence[Route | None], cause: object) -> None:
         rows, before = self._rows, self._before
         self._rows, self._before = (), {}
-        changes = _changes(before, fields_of(self.actor.instance.me.data))
+        changes = _changes(before, fields_of(self.actor.data))
         for row, route in zip(rows, routes, strict=True):
             entry = self._entry("row", row, route)
             entry.changes, changes = changes, ()
@@ -171,8 +172,10 @@ class Diary:
             self._add(entry)
 
     def request(self) -> None:
-        machine, frame = self.actor.instance, inspect.currentframe()
-        caller = frame and frame.f_back and frame.f_back.f_back
+        machine, frame = self.actor, inspect.currentframe()
+        caller = frame and frame.f_back
+        if caller and caller.f_globals["__name__"] == Context.__module__:  # if it is not compiled
+            caller = caller.f_back
         code = caller.f_code if caller and is_users(caller.f_code.co_filename) else None
         node = machine.visit.node
         rows = (row for row in self._rows if row and row.source.covers(node))
@@ -180,8 +183,8 @@ class Diary:
         self._request = request, next(rows, None) if machine.hook == "do" else None
 
     def refuse(self, dispatch: Dispatch) -> None:
-        machine = self.actor.instance
-        fields = fields_of(machine.me.data)
+        machine = self.actor
+        fields = fields_of(machine.data)
         entry = self._entry("unhandled")
         entry.detail = (
             machine.config,
@@ -194,7 +197,7 @@ class Diary:
 
     def assign(self, before: Mapping[str, object]) -> None:
         entry = self._entry("set")
-        entry.changes = _changes(before, fields_of(self.actor.instance.me.data))
+        entry.changes = _changes(before, fields_of(self.actor.data))
         self._add(entry)
 
     def look(self, radius: float) -> None:
@@ -211,7 +214,7 @@ class Diary:
         self._add(entry)
 
     def stop(self) -> None:
-        if (reason := self.actor.instance.reason) != "closed":
+        if (reason := self.actor.reason) != "closed":
             entry = self._entry("stopped")
             entry.heard, entry.detail = None, reason
             self._add(entry)
@@ -222,7 +225,7 @@ class Diary:
     def _entry(self, kind: Kind, row: Row | None = None, route: Route | None = None) -> Entry:
         history, heard = self._history, self._heard
         history.serial += 1
-        if heard is not None and heard.event is not self.actor.instance.event:
+        if heard is not None and heard.event is not self.actor.event:
             heard = self._heard = None
         return Entry(history.serial, history.engine.time.started, kind, heard, row, route)
 
@@ -269,15 +272,15 @@ class History:
         blank = Pages()
         engine.witness_for = lambda actor: Diary(self, actor, blank)
         for who, actor in engine.actors.items():
-            actor.instance.report_to(Diary(self, actor, pages.get(who, blank)))
+            actor.report_to(Diary(self, actor, pages.get(who, blank)))
 
     def close(self) -> None:
         self.engine.witness_for = None
         for actor in self.engine.actors.values():
-            actor.instance.report_to(None)
+            actor.report_to(None)
         # A ref to a stopped actor would otherwise keep all of this.
         for diary in (*self.stopped.values(), *self.survivors.values()):
-            diary.actor.instance.report_to(None)
+            diary.actor.report_to(None)
         self.stopped, self.survivors = {}, {}
 
     def copy(self) -> Copy:
@@ -291,13 +294,13 @@ class History:
         """Also that of an actor that stopped lately."""
         if (actor := self.engine.actors.get(who)) is None:
             return self.stopped.get(who) or self.survivors.get(who)
-        witness = actor.instance.witness
+        witness = actor.witness
         return witness if isinstance(witness, Diary) else Diary(self, actor, Pages())
 
     def note_stop(self, diary: Diary) -> None:
         actor = diary.actor
-        actor.instance.report_to(None)
-        if actor.instance.reason == "closed":
+        actor.report_to(None)
+        if actor.reason == "closed":
             self.survivors[actor.id] = diary
             if self._on_close is not None:
                 self._on_close()

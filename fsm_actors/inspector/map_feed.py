@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 from ..maps.sketch import NetworkSketch, block_side, shading_range, shrink, sketch_of
 
 if TYPE_CHECKING:
-    from ..engine.actor import Actor
-    from ..engine.map_state import MapState
+    from ..kernel.actor import Actor
+    from ..kernel.cells import MapState
     from ..maps.space import Space
 
 Part = dict[str, Any]
@@ -58,7 +58,7 @@ class MapFeed:
         """As `frames.py` packs them, with each one's radius, and how much they cover."""
         one_of_each = {actor.plan: actor for actor in actors}
         plans = {plan for plan, actor in one_of_each.items() if state.has_place(actor)}
-        places = [state.place_of(a.instance.me.data) if a.plan in plans else None for a in actors]
+        places = [state.place_of(a.data) if a.plan in plans else None for a in actors]
         located = self._sketch.locate(places)
         spots = self._sketch.spots(located)
         return {
@@ -71,7 +71,7 @@ class MapFeed:
         """Where it is, its way to `goal`, and the cells that it can see."""
         sketch = self._sketch
         try:
-            place = state.place_of(actor.instance.me.data)
+            place = state.place_of(actor.data)
             x, y, _ = sketch.spots(sketch.locate([place]))[0].tolist()
         except (AttributeError, TypeError, ValueError):
             return {}

@@ -19,17 +19,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
+from ..chart.chart import freeze
 from ..engine.collector import collector_paused
 from ..engine.forking import fork_in_steps
-from ..engine.inbox import Assignment, Command, Input
-from ..engine.waiters import Ask
+from ..kernel.inbox import Input
+from ..kernel.outside import Ask, Assignment, Command
 from ..values.copier import Copier
 from .history import Copy, History
 from .values import brief, fields_of
 
 if TYPE_CHECKING:
+    from ..chart.chart import freeze
     from ..chart.ids import ActorId
-    from ..engine.engine import Engine, Work
+from ..engine.engine import Engine, Work
 
 SPAN = 120  # seconds of game time
 BUDGET = 64 * 2**20  # bytes
@@ -225,11 +227,11 @@ def _note(item: Input, copier: Copier) -> Given | None:
     if item.command is Command.START:
         policy = actor.on_error if actor.own_on_error else None
         state = tuple(node.key for node in actor.spawn_state) or None
-        data = copier.copy(actor.instance.me.data)
+        data = copier.copy(actor.data)
         spawn = actor.plan.chart, data, actor.name, actor.tags, policy, state
         return Given(actor.id, item.command, spawn)
     if item.task is not None:
-        tasks: list[object] = list(actor.instance.tasks or ())
+        tasks: list[object] = list(actor.tasks or ())
         if item.task not in tasks:
             return None  # Its state has ended, so nothing comes of it.
         return Given(actor.id, item.command, item.event, task=tasks.index(item.task))
@@ -243,13 +245,14 @@ def _give(engine: Engine, given: Given) -> None:
     who, command, value, is_ask, place = given
     if command is Command.START:
         chart, data, name, tags, policy, state = value
-        item = engine.spawn(chart, Copier().copy(data), name, tags, policy, state, lambda _: None)
+        data = Copier().copy(data)
+        item = engine.spawn(freeze(chart), data, name, tags, policy, state, None, False)
     elif (actor := engine.actors.get(who)) is None:
         return engine.dead_letter(value, who)
     else:
         if type(value) is Assignment:
             value = Assignment(Copier().copy(value.fields))
-        tasks: list[Any] = list(actor.instance.tasks or ())
+        tasks: list[Any] = list(actor.tasks or ())
         task = None if place is None else tasks[place]
         item = Input(actor, command, value, Ask(value) if is_ask else None, task)
     engine.inbox.accept(item)

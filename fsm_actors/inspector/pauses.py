@@ -13,7 +13,7 @@ from .portrait import name_of
 
 if TYPE_CHECKING:
     from ..chart.ids import ActorId
-    from ..engine.actor import Actor
+    from ..kernel.actor import Actor
     from .history import History
 
 

@@ -8,15 +8,15 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..diagrams.captions import key_text
-from ..kernel.leaving import suspensions_under
 from ..kernel.postponing import postponed_letters
+from ..kernel.suspensions import suspensions_under
 from .outline import row_id, row_text
 from .values import brief, describe_data, short_id
 
 if TYPE_CHECKING:
     from ..chart.plan import Row
-    from ..engine.actor import Actor
-    from ..kernel.instance import Visit
+    from ..kernel.actor import Actor
+    from ..kernel.machine import Visit
 
 Line = dict[str, Any]
 
@@ -28,24 +28,24 @@ def name_of(actor: Actor) -> str:
 
 
 def describe_state(actor: Actor) -> dict[str, Any]:
-    machine = actor.instance
+    machine = actor
     aside = [visit for each in suspensions_under(machine.visits) for visit in each.visits]
     return {
         "animation": machine.animation,
         "active": [node.index for node in machine.config.nodes[1:]],
         "suspended": [visit.node.index for visit in aside],
         "state": state_text(actor),
-        "data": describe_data(machine.me.data),
+        "data": describe_data(machine.data),
         "waiting": list(_waiting(actor)) if machine.alive else [],
     }
 
 
 def state_text(actor: Actor) -> str:
-    return " + ".join(key_text(leaf.key) for leaf in actor.instance.config.leaves)
+    return " + ".join(key_text(leaf.key) for leaf in actor.config.leaves)
 
 
 def _waiting(actor: Actor) -> Iterator[Line]:
-    machine = actor.instance
+    machine = actor
     now = max(machine.now, actor.world.time.now)  # A sleeper's own time is stale.
     active = [visit for visit in machine.visits if visit is not None]
     for visit in active:

@@ -245,13 +245,13 @@ class Subject:
             for entry in reversed(diary.entries() if diary else [])
             if entry.serial > before and entry.heard is not None and entry.heard.event is event
         ]
-        if any(letter.event is event for letter, _ in postponed_letters(actor.instance)):
+        if any(letter.event is event for letter, _ in postponed_letters(actor)):
             outcome.append("postponed")
         return f"Sent {brief(event)} to {name_of(actor)}: {', '.join(outcome) or 'it is waiting'}."
 
     async def _set(self, order: dict[str, Any]) -> str:
         actor, field = self._diary(order).actor, str(order.get("field"))
-        value = make_value(actor.instance.me.data, field, order.get("text"))
+        value = make_value(actor.data, field, order.get("text"))
         try:
             await self.world[actor.id].set(**{field: value})
         except WorldClosed:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import trio
 
-_PACKAGE = Path(__file__).parent.parent
-_DEMO = str(_PACKAGE / "demo")
-_NOT_THE_USERS = ("<string>", "<attrs", str(_PACKAGE), str(Path(trio.__file__).parent))
+from ..compiled import OWN_FILES, PACKAGE
+
+_DEMO = str(PACKAGE / "demo")
+_NOT_THE_USERS = ("<string>", "<attrs", *OWN_FILES, str(Path(trio.__file__).parent))
 _LONGEST = 20_000
 
 

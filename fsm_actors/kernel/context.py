@@ -1,50 +1,55 @@
-"""`me`: what hooks, conditions and actions are handed."""
+"""`me`: what hooks, conditions and actions are handed.
+
+A hook changes only its own machine. Whatever it does to others is noted, to take place later.
+"""
 
 from __future__ import annotations
 
+import inspect
 import random
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
 from math import remainder
 from typing import TYPE_CHECKING, Any, Generic, TypeVarTuple
 
 from ..chart.chart import Chart, freeze
-from ..chart.events import check_event
+from ..chart.events import Key, check_event
 from ..chart.ids import ActorId
-from ..errors import ChartError, NeedsWorld, check_number, label
-from .params import NO_PARAMS
+from ..chart.view import View
+from ..errors import ChartError, check_number
+from . import mistakes, spawning, timers, views
+from .options import NO_PARAMS
 from .randomness import StreamRandom
 from .records import DeadLetter, Emitted
+from .witnesses import time_readers
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
 
-    from ..chart.events import Key
-    from ..chart.view import View
-    from .host import MapLink, WorldLink
-    from .instance import Instance
+    from .actor import Actor
+    from .cells import MapState
+    from .machine import Machine
 
     Data_co = TypeVar("Data_co", covariant=True, default=Any)
-    ChildData = TypeVar("ChildData")
 else:
     from typing import TypeVar
 
     Data_co = TypeVar("Data_co", covariant=True)
 
+ChildData = TypeVar("ChildData")
 Args = TypeVarTuple("Args")
 
 
-class Context(Generic[Data_co]):
+class Handle:
+    """The part of `me` that is a C struct. `Context` is an ordinary class, so it can be generic."""
+
+    __slots__ = ("_machine",)
+
+
+class Context(Handle, Generic[Data_co]):
     """A machine as its own hooks see it. It acts only while one of them is running.
 
     "This state" is the one that owns the running hook or row; for `ANY` it is the active leaf.
     """
-
-    _machine: Instance
-
-    def __init__(self, machine: Instance, data: object) -> None:
-        """@private"""
-        object.__setattr__(self, "_machine", machine)
-        object.__setattr__(self, "data", data)
 
     if TYPE_CHECKING:
 
@@ -54,7 +59,7 @@ class Context(Generic[Data_co]):
 
     else:
         # `data` is a slot and not a property because hooks read it more than anything else.
-        __slots__ = ("_machine", "data")
+        __slots__ = ("data",)
 
         def __setattr__(self, name, value):
             raise AttributeError(
@@ -63,80 +68,82 @@ class Context(Generic[Data_co]):
             )
 
         def __getstate__(self):
-            return self._machine, self.data
+            return machine_behind(self), self.data
 
         def __setstate__(self, state):
-            self.__init__(*state)
+            bind(self, state[0], state[1])
 
     @property
     def state(self) -> Key:
         """This state's key."""
-        node = self._machine.visit.node
+        machine = machine_behind(self)
+        node = machine.visit.node
         if node.scope is None:
             return node.key
-        return node.aliases.get(self._machine.hook_scope(), node.key)  # type: ignore[arg-type]
+        return node.aliases.get(machine.hook_scope(), node.key)  # type: ignore[arg-type]
 
     @property
     def previous(self) -> Key | None:
         """The leaf that was left to come here, or has just been left; `None` at the start."""
-        machine = self._machine
+        machine = machine_behind(self)
         previous = machine.visit.previous
-        if previous is None or not machine.plan.has_includes or not (scope := machine.hook_scope()):
+        if previous is None or (scope := machine.hook_scope()) is None:
             return previous
         return machine.plan.find(previous).aliases.get(scope)
 
     @property
     def event(self) -> Any:
         """The event being handled, or `None`."""
-        return self._machine.event
+        return machine_behind(self).event
 
     @property
     def now(self) -> float:
         """Game time in seconds: the world's, or the sum of a lone machine's updates."""
-        return self._machine.now
+        machine = machine_behind(self)
+        if time_readers:
+            for reader in time_readers:
+                reader(machine.plan, None)
+        return machine.now
 
     @property
     def time_in_state(self) -> float:
         """Seconds since this state was entered."""
-        machine = self._machine
+        machine = machine_behind(self)
+        for reader in time_readers:
+            reader(machine.plan, machine.visit.node)
         # Rounded, so that `>= 0.1` holds after six ticks at 60 Hz whenever they began.
         return round(machine.now - machine.visit.entered_at, 9)
 
     @property
     def finished(self) -> bool:
         """Whether this visit has finished."""
-        return self._machine.visit.finished
+        return machine_behind(self).visit.finished
 
     @property
     def random(self) -> random.Random:
         """The machine's own seeded generator."""
-        machine = self._machine
-        if machine.random is None or machine.hook is None:
-            self._running("random")
-            machine.random = StreamRandom(machine.stream)
+        machine = _running(self, "random")
+        if machine.random is None:
+            machine.random = StreamRandom(machine.generator())
         return machine.random
 
     @property
     def params(self) -> Mapping[str, Any]:
         """The world's parameters, to read. A machine that runs alone has none."""
-        world = self._machine.world
-        return NO_PARAMS if world is None else world.params
+        actor = _actor_or_none(machine_behind(self))
+        return NO_PARAMS if actor is None else actor.world.params
 
     def in_state(self, key: Key) -> bool:
         """Whether that state is active, at any depth and in any region."""
-        machine = self._machine
-        scope = machine.hook_scope() if machine.plan.has_includes else None
-        return machine.is_active(machine.plan.find_real(key, scope))
+        machine = machine_behind(self)
+        return machine.is_active(machine.plan.find_real(key, machine.hook_scope()))
 
     def change_state(self, key: Key) -> None:
         """Go to `key` once the running hook or transition is complete. The last call wins."""
-        machine = self._running("change_state")
+        machine = _running(self, "change_state")
         target = machine.plan.find_in(machine.hook_scope(), key)
         if machine.hook in ("exit", "when", "weight", "suspend", "rate", "every"):
-            raise ChartError(
-                f"me.change_state({label(key)}) cannot be called from `{machine.hook}`. "
-                "Call it from `enter`, `update` or `do`, or raise an event."
-            )
+            raise mistakes.change_of_state(machine, key)
         if machine.witness is not None:
             machine.witness.request()
         machine.request = target
@@ -144,64 +151,64 @@ class Context(Generic[Data_co]):
 
     def finish(self) -> None:
         """Mark this visit as finished, and raise `Finished` for it."""
-        machine = self._running("finish")
+        machine = _running(self, "finish")
         machine.finish(machine.visit)
 
     def raise_event(self, event: object) -> None:
         """Handle `event` after the current step, ahead of anything from outside."""
         check_event(event)
-        self._running("raise_event").raise_event(event)
+        _running(self, "raise_event").raise_event(event, None)
 
     def schedule(self, event: object, delay: float, key: Hashable = None) -> None:
         """Send the machine `event` in `delay` seconds, in place of any waiting under `key`."""
         check_event(event)
-        self._running("schedule").schedule(event, check_number(delay, "delay"), key)
+        timers.schedule(_running(self, "schedule"), event, check_number(delay, "delay"), key)
 
     def cancel(self, key: Hashable) -> None:
         """Withdraw the event scheduled under `key`, if it is still waiting."""
-        self._running("cancel").cancel(key)
+        timers.cancel(_running(self, "cancel"), key)
 
     def play(self, animation: str) -> None:
         """Make a `Played` record, and show `animation` in the actor's view."""
-        self._running("play").play(animation)
+        _running(self, "play").play(animation)
 
     def emit(self, value: object) -> None:
         """Hand `value` to observers and subscribers, in an `Emitted` record."""
-        self._running("emit").host.report(Emitted, value)
+        _running(self, "emit").report(Emitted, value)
 
     def stop(self) -> None:
         """End the machine once the running hook or transition is complete."""
-        self._running("stop").stop_soon("stopped")
+        _running(self, "stop").stop_soon("stopped")
+
+    # In a world.
 
     @property
     def id(self) -> ActorId:
         """The actor's id."""
-        machine = self._machine
-        if machine.world is None:
-            self._world("id")
-        return machine.host.id
+        machine = machine_behind(self)
+        if (actor := _actor_or_none(machine)) is None:
+            raise mistakes.out_of_reach(machine, "id")
+        return actor.id
 
     @property
     def sender(self) -> ActorId | None:
         """The actor whose mail is being handled; `None` for anything else."""
-        self._world("sender")
-        return self._machine.sender
+        return _actor(self, "sender").sender
 
     def send(self, to: ActorId | str, event: object) -> None:
         """Mail an immutable event to an id or a name. It is handled in the next tick."""
-        machine = self._machine
-        world = machine.world if machine.hook is not None else None
-        (world or self._world("send")).send(machine.host, to, event)
+        actor = _actor(self, "send")
+        actor.world.mail.send(actor.id, to, event)
 
     def reply(self, value: object) -> None:
         """Answer the `ask` being handled, or mail its sender. With neither, a `DeadLetter`."""
-        world, machine = self._world("reply"), self._machine
-        if machine.asker is not None:
-            machine.asker.reply(value)
-        elif machine.sender is not None:
-            world.send(machine.host, machine.sender, value)
+        actor = _actor(self, "reply")
+        if actor.asker is not None:
+            actor.asker.reply(value)
+        elif actor.sender is not None:
+            actor.world.mail.send(actor.id, actor.sender, value)
         else:
-            machine.host.report(DeadLetter, value)
+            actor.report(DeadLetter, value)
 
     def spawn(
         self,
@@ -212,45 +219,45 @@ class Context(Generic[Data_co]):
         state: Key | tuple[Key, ...] | None = None,
     ) -> ActorId:
         """Make an actor, which starts after this tick, in `state` if given, and lives on alone."""
-        return self._world("spawn").spawn(self._machine.host, freeze(chart), data, tags, state)
+        return spawning.spawn_child(_actor(self, "spawn"), freeze(chart), data, tags, state)
 
     def watch(self, who: ActorId | str) -> None:
         """Get one `Down` event when that actor has stopped."""
-        self._world("watch").watch(self._machine.host, who)
+        actor = _actor(self, "watch")
+        if type(who) is not ActorId:
+            mistakes.check_address(who)
+        actor.world.mail.new_watches.append((actor.id, who))
 
     def view(self, who: ActorId | str) -> View | None:
         """That actor as this tick began, or `None` if it was not running."""
-        machine = self._machine
-        world = machine.world if machine.hook is not None else None
-        return (world or self._world("view")).view(who)
+        actor = _actor(self, "view")
+        if type(who) is not ActorId:
+            mistakes.check_address(who)
+        return actor.world.views.view_of(who)
 
     def nearby(
         self, radius: float, tag: Key | None = None, at: Sequence[float] | None = None
     ) -> list[View]:
         """The other actors within `radius` of this one, or of `at`, by distance and then id."""
-        machine = self._machine
-        world = machine.world if machine.hook is not None else None
-        return (world or self._world("nearby")).nearby(machine.host, radius, tag, at, False)
+        return views.views_near(_actor(self, "nearby"), radius, tag, at, False)
 
     def nearest(self, radius: float, tag: Key | None = None) -> View | None:
         """The first of `nearby`, or `None`."""
-        found = self._world("nearest").nearby(self._machine.host, radius, tag, None, True)
+        found = views.views_near(_actor(self, "nearest"), radius, tag, None, True)
         return found[0] if found else None
 
     def offset(self, other: View) -> tuple[float, float]:
         """The step in x and y from this actor to `other`; on a torus, the shortest."""
-        machine = self._machine
-        world = machine.world if machine.hook is not None else None
-        wrap = (world or self._world("offset")).wrap
-        data: Any = self.data
+        actor = _actor(self, "offset")
         try:
-            dx, dy = other.x - data.x, other.y - data.y
+            dx, dy = other.x - actor.data.x, other.y - actor.data.y
         except AttributeError:
-            if other is not None and not isinstance(other, ActorId | str):
+            if other is not None and not isinstance(other, (ActorId, str)):
                 raise
             problem = f"me.offset was given {other!r}. Pass a view, as me.view(who) gives."
             raise TypeError(problem) from None
-        return (remainder(dx, wrap[0]), remainder(dy, wrap[1])) if wrap else (dx, dy)
+        wrap = actor.world.wrap
+        return (dx, dy) if wrap is None else (remainder(dx, wrap[0]), remainder(dy, wrap[1]))
 
     def start_task(self, fn: Callable[[*Args], Awaitable[object]], *args: *Args) -> None:
         """Run `await fn(*args)` until this state exits, and get what it returns as an event.
@@ -258,105 +265,137 @@ class Context(Generic[Data_co]):
         From a transition's `do` the task belongs to the target, and from an `ANY` row that stays,
         to the actor. `None` sends nothing; an exception arrives as `TaskFailed`.
         """
-        world, machine = self._world("start_task"), self._machine
-        if machine.hook == "exit":
+        actor = _actor(self, "start_task")
+        if actor.hook == "exit":
             raise ChartError(
                 "A task started from `exit` would be cancelled at once. "
                 "Start it from the row's `do` or the next state's `enter`."
             )
-        owner = machine.task_owner if machine.hook == "do" else machine.visit.node
-        task = world.start_task(machine.host, fn, args)
-        if owner is None:
-            task.cancel()
-        elif machine.tasks is None:
-            machine.tasks = {task: owner}
-        else:
-            machine.tasks[task] = owner
+        if inspect.iscoroutine(fn):
+            fn.close()
+        if not callable(fn):
+            raise TypeError(
+                f"start_task was given {fn!r}. "
+                "Pass the async function and then its arguments: me.start_task(fn, a, b)."
+            )
+        actor.start_task(fn, args, actor.task_owner if actor.hook == "do" else actor.visit.node)
 
     # On a map. A cell is an (x, y), or a node of a network. Changes wait for the end of the tick.
 
     @property
     def cell(self) -> Any:
         """The cell that its public `x` and `y` lie in, or its public `node`."""
-        return self._map("cell").cell(self._machine.host)
+        actor = _actor(self, "cell")
+        return _map(actor, "cell").cell_of(actor).key
 
     def cells(self, radius: int = 1) -> list[Any]:
         """The cells within `radius` steps that are not blocked, without its own."""
-        return self._map("cells").cells(self._machine.host, radius)
+        actor = _actor(self, "cells")
+        return _map(actor, "cells").open_around(actor, radius)
 
     def neighbors(self, radius: int = 1, tag: Key | None = None) -> list[View]:
         """The actors in the cells within `radius` steps, but not in its own."""
-        return self._map("neighbors").neighbors(self._machine.host, radius, tag)
+        actor = _actor(self, "neighbors")
+        return _map(actor, "neighbors").neighbors(actor, radius, tag)
 
     def occupants(self, cell: Any, tag: Key | None = None) -> list[View]:
         """The other actors in that cell, in order of id."""
-        return self._map("occupants").occupants(self._machine.host, cell, tag)
+        actor = _actor(self, "occupants")
+        return _map(actor, "occupants").occupants(actor, cell, tag)
 
     def move_to(self, cell: Any) -> None:
         """Go to any cell, or get `Blocked` if it is blocked or full. The last call wins."""
-        self._map("move_to").move_to(self._machine.host, cell)
+        actor = _actor(self, "move_to")
+        _map(actor, "move_to").ask_to_move(actor, cell)
 
     def path(self, to: Any) -> tuple[Any, ...] | None:
         """A cheapest way to a cell, a view or an actor, with both ends; `None` if there is none.
 
         It goes round walls and closed doors, but not round other actors.
         """
-        return self._map("path").path(self._machine.host, to)
+        actor = _actor(self, "path")
+        state = _map(actor, "path")
+        start, goal = state.cell_of(actor).key, state.head_for(actor, to)
+        return None if goal is None else state.space_leaving(start).path(start, goal)
 
     def step_towards(self, to: Any) -> Any:
         """`move_to` the next cell of `path`, and return it; `None` if there is none."""
-        return self._map("step_towards").step_towards(self._machine.host, to)
+        actor = _actor(self, "step_towards")
+        state = _map(actor, "step_towards")
+        start, goal = state.cell_of(actor).key, state.head_for(actor, to)
+        step = None if goal is None else state.space_leaving(start).next_step(start, goal)
+        if step is not None:
+            state.ask_to_move(actor, step)
+        return step
 
     def can_see(self, target: Any) -> bool:
         """Whether no wall or closed door hides that cell, view or actor."""
-        return self._map("can_see").can_see(self._machine.host, target)
+        actor = _actor(self, "can_see")
+        state = _map(actor, "can_see")
+        start, end = state.cell_of(actor).key, state.locate(target)
+        return end is not None and state.space.can_see(start, end)
 
     def set_blocked(self, cell: Any, blocked: bool) -> None:
         """Close or open a cell, as a door does. Those who are in it can still leave."""
-        self._map("set_blocked").set_blocked(self._machine.host, cell, blocked)
+        actor = _actor(self, "set_blocked")
+        _map(actor, "set_blocked").ask_to_change(actor, "block", cell, None, bool(blocked))
 
     def layer(self, name: str, at: Any = None) -> float:
         """That layer's value in its own cell, or in `at`."""
-        return self._map("layer").layer(self._machine.host, name, at)
+        actor = _actor(self, "layer")
+        return _map(actor, "layer").read_layer(actor, name, at)
 
     def add(self, name: str, amount: float, at: Any = None) -> None:
         """Add to that layer in its own cell, or in `at`."""
-        self._map("add").add(self._machine.host, name, amount, at)
+        actor = _actor(self, "add")
+        _map(actor, "add").ask_to_change(actor, "add", at, name, mistakes.check_amount(amount))
 
     def take(self, name: str, amount: float | None = None, at: Any = None) -> None:
         """Take up to `amount` from that layer, or all there is. `Taken` says how much it got."""
-        self._map("take").take(self._machine.host, name, amount, at)
-
-    def _map(self, name: str) -> MapLink:
-        machine = self._machine
-        world = machine.world if machine.hook is not None else None
-        if (link := (world or self._world(name)).map) is None:
-            raise ChartError(
-                f"me.{name} needs a map, but this world has none. "
-                "Open it with space=Grid(...), from fsm_actors.maps."
-            )
-        return link
-
-    def _running(self, name: str) -> Instance:
-        machine = self._machine
-        if machine.hook is None:
-            raise RuntimeError(
-                f"me.{name} was used outside this machine's hooks. "
-                "Send the machine an event instead; a task can return one."
-            )
-        return machine
-
-    def _world(self, name: str) -> WorldLink:
-        machine = self._machine
-        world = machine.world
-        if world is None or machine.hook is None:
-            self._running(name)
-            raise NeedsWorld(
-                f"me.{name} needs a world, but this StateMachine runs alone. "
-                "Run the chart with world.spawn(chart)."
-            )
-        return world
+        actor = _actor(self, "take")
+        most = None if amount is None else check_number(amount, "amount", infinite=True)
+        _map(actor, "take").ask_to_change(actor, "take", at, name, most)
 
 
-def machine_behind(me: Context[Any]) -> Instance:
-    return me._machine  # noqa: SLF001
+# `me` refuses ordinary assignment.
+_set_machine, _set_data = vars(Handle)["_machine"].__set__, vars(Context)["data"].__set__
+
+
+def bind(me: Context[Any], machine: Machine, data: object) -> None:
+    _set_machine(me, machine)
+    _set_data(me, data)
+
+
+def reset(machine: Machine, data: object, me: Context[Any] | None = None) -> None:
+    """Make a machine ready to start with that data. A `me` that was kept from before is left."""
+    bind(me := me or Context(), machine, data)
+    machine.reset(me, data)
+
+
+def machine_behind(me: Handle) -> Machine:
+    return me._machine  # type: ignore[attr-defined, no-any-return]  # noqa: SLF001
+
+
+def _running(me: Handle, name: str) -> Machine:
+    machine = machine_behind(me)
+    if machine.hook is None:
+        raise mistakes.out_of_reach(machine, name)
+    return machine
+
+
+def _actor_or_none(machine: Machine) -> Actor | None:
+    """Tells Cython the class of that field, which `machine.pxd` cannot name."""
+    return machine.actor
+
+
+def _actor(me: Handle, name: str) -> Actor:
+    machine: Machine = me._machine  # type: ignore[attr-defined]  # noqa: SLF001
+    if machine.hook is None or machine.actor is None:
+        raise mistakes.out_of_reach(machine, name)
+    return machine.actor
+
+
+def _map(actor: Actor, name: str) -> MapState:
+    if (state := actor.world.map) is None:
+        raise mistakes.no_map(name)
+    return state

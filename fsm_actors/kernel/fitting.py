@@ -1,4 +1,4 @@
-"""Makes a machine from a snapshot, under a chart that may have changed. No hook runs.
+"""Fits the parts of a snapshot to a chart that may have changed.
 
 Restores and reloads both come this way. What still has a place is kept. A timer or a clock that is
 new or has changed is worked out again. A memory of a state that is gone is forgotten. A state that
@@ -13,152 +13,116 @@ from typing import TYPE_CHECKING, Any
 from ..chart.plan import why_not_together
 from ..chart.state import has_update
 from ..errors import ChartError, label
-from .agenda import Agenda, Scheduled
-from .instance import EARLY, Clock, Instance, Letter, Suspension, Visit, no_update
-from .postponing import add_letter
-from .timers import ask_setting, draw_delay, next_clock, plan_polling
+from .machine import Machine, Visit
+from .suspensions import Suspension
+from .timers import EARLY, Clock, ask_setting, deadline, draw, next_clock
 
 if TYPE_CHECKING:
-    from ..chart.names import Match, Names
+    from ..chart.names import Match
     from ..chart.plan import Node, Row
+    from ..chart.routes import History
 
 Saved = dict[str, Any]
 
 _NEVER = Clock(math.inf, 0.0, 0.0)
 
 
-def reinstate(machine: Instance, saved: Saved, now: float, match: Match) -> tuple[Node, ...]:
-    """All but its tasks. Returns the states that are still to be entered."""
-    names = match.names
-    machine.config = config = names.configuration(saved["states"])
-    machine.now = now
-    machine.stream.state = int(saved["random"])
-    machine.animation = saved["animation"]
-    entries = {Visit(config.nodes[0], 0, float(saved["started_at"])): saved}
-    entries |= _visits(saved["states"], names, None)
-    for visit in entries:
-        machine.visits[visit.node.index] = visit
-    new = tuple(node for node in config.nodes if not machine.is_active(node))
-    for node in new:
-        machine.visits[node.index] = stand_in = Visit(node, 0, now)
-        stand_in.deadlines = (math.inf,) * len(node.timers)
-        stand_in.clocks = (_NEVER,) * len(node.clocks)
+class Fitting:
+    def __init__(self, machine: Machine, match: Match, now: float) -> None:
+        self.machine, self.match, self.names, self.now = machine, match, match.names, now
+        self._suspensions: list[Suspension] = []
 
-    suspensions: list[Suspension] = []
-    for entry in saved.get("suspended", ()):
-        holder = _addressed(machine, entry, suspensions, names)
-        aside = _visits(entry["states"], names, ())
-        holder.suspension = _suspension(names, entry, holder.node, list(aside))
-        suspensions.append(holder.suspension)
-        entries |= aside
-    for entry in saved.get("postponed", ()):
-        letter = Letter(entry["event"], entry["sender"], reacted=entry["reacted"])
-        add_letter(machine, letter, _addressed(machine, entry, suspensions, names))
-    for memory, *kept in saved.get("history", ()):
-        _remember(machine, names.nodes.get(memory), _known(kept, names))
-    if cooling := saved.get("cooldowns"):
-        match.note_fired(cooling)
-        machine.cooldowns = {
-            number: float(cooling[old.name])
-            for number, old in match.old.items()
-            if old.name in cooling and names.named_rows[number].cooldown is not None
-        }
-    if waiting := saved.get("scheduled"):
-        machine.scheduled = Agenda(
-            Scheduled(float(s["due"]), s["key"], s["event"]) for s in waiting
-        )
+    def known(self, saved: list[str]) -> tuple[Node, ...]:
+        """States to go back to, unless the chart no longer allows that."""
+        nodes = tuple([self.names.nodes[name] for name in saved if name in self.names.nodes])
+        return () if len(nodes) > 1 and why_not_together(nodes) else nodes
 
-    for visit, entry in entries.items():
-        if visit.node.timers or visit.node.clocks:
-            _fit_times(machine, visit, entry, match)
-    active = [machine.visits[node.index] for node in config.nodes]
-    machine.updating = tuple(visit for visit in active if visit.update is not no_update)
-    machine.alive = True
-    plan_polling(machine)
-    return new
+    def activate(self, visits: list[Visit]) -> tuple[Node, ...]:
+        """Returns the states that the chart has gained among them, which get stand-in visits."""
+        machine = self.machine
+        for visit in visits:
+            machine.visits[visit.node.index] = visit
+        new = tuple([node for node in machine.config.nodes if not machine.is_active(node)])
+        for node in new:
+            machine.visits[node.index] = stand_in = Visit(node, 0, self.now)
+            stand_in.deadlines = (math.inf,) * len(node.timers)
+            stand_in.clocks = (_NEVER,) * len(node.clocks)
+        return new
+
+    def holder_of(self, saved: Saved) -> Visit:
+        node = self.names.node(saved["by"])
+        among = self._suspensions[saved["within"]] if "within" in saved else self.machine
+        for visit in among.visits:
+            if visit is not None and visit.node is node:
+                return visit
+        raise ChartError(f"Something is held back by {label(node.key)}, which is not active.")
+
+    def suspend(self, saved: Saved, visits: list[Visit]) -> None:
+        names, holder = self.names, self.holder_of(saved)
+        nodes = [holder.node, *names.leaves(saved["states"]), *(visit.node for visit in visits)]
+        domain = names.node(saved["under"])
+        if not visits or not all(map(domain.contains, nodes)):
+            raise ChartError(
+                f"In chart {names.plan.name!r}, the states {list(saved['states'])} could not be "
+                f"resumed from {label(holder.node.key)}, now that they are nested differently."
+            )
+        visits.sort(key=lambda visit: visit.node.index)
+        holder.suspension = Suspension(domain, holder.node, visits)
+        self._suspensions.append(holder.suspension)
 
 
-def _visits(saved: Saved, names: Names, held: tuple[()] | None) -> dict[Visit, Saved]:
-    return {_visit(names.node(name), entry, names, held): entry for name, entry in saved.items()}
-
-
-def _visit(node: Node, saved: Saved, names: Names, held: tuple[()] | None) -> Visit:
-    previous = None if saved["previous"] is None else names.nodes.get(saved["previous"])
-    visit = Visit(
-        node,
-        0,
-        float(saved["entered_at"]),
-        None if previous is None else previous.key,
-        _known(saved["way_back"], names),
-        finished=bool(saved["finished"]),
-        held=held if held is None else tuple(saved.get("held", ())),
-    )
-    if node.behavior is not None:
-        visit.behavior = behavior = node.behavior()
-        cls: type = type(behavior)
-        if has_update(cls) and held is None:
-            visit.update = behavior.update
-    for name, value in saved["attributes"].items():
+def fit_behavior(visit: Visit, attributes: Saved, fit: Fitting) -> object:
+    behavior = None if visit.node.behavior is None else visit.node.behavior()
+    cls: type = type(behavior)
+    if behavior is not None and has_update(cls) and visit.held is None:
+        visit.update = behavior.update
+    for name, value in attributes.items():
         try:
-            object.__setattr__(visit.behavior, name, value)
+            object.__setattr__(behavior, name, value)
         except AttributeError:
             raise ChartError(
-                f"The behavior of state {label(node.key)} has no place for its attribute {name!r}."
+                f"The behavior of state {label(visit.node.key)} has no place for its attribute "
+                f"{name!r}."
             ) from None
-    return visit
+    return behavior
 
 
-def _known(saved: list[str], names: Names) -> tuple[Node, ...]:
-    """States to go back to, unless the chart no longer allows that."""
-    nodes = tuple([names.nodes[name] for name in saved if name in names.nodes])
-    return () if len(nodes) > 1 and why_not_together(nodes) else nodes
+def fit_history(machine: Machine, saved: list[list[str]], fit: Fitting) -> History | None:
+    for name, *states in saved:
+        memory, kept = fit.names.nodes.get(name), fit.known(states)
+        if machine.history is not None and memory is not None and memory.history:
+            inside = memory.ancestors[0].contains
+            if kept and all(inside(node) and not node.history for node in kept):
+                machine.history[memory] = kept
+    return machine.history
 
 
-def _remember(machine: Instance, memory: Node | None, kept: tuple[Node, ...]) -> None:
-    if machine.history is not None and memory is not None and memory.history:
-        inside = memory.ancestors[0].contains
-        if kept and all(inside(node) and not node.history for node in kept):
-            machine.history[memory] = kept
+def fit_cooldowns(machine: Machine, saved: dict[str, float], fit: Fitting) -> dict[int, float]:
+    fit.match.note_fired(saved)
+    return {
+        number: float(saved[old.name])
+        for number, old in fit.match.old.items()
+        if old.name in saved and fit.names.named_rows[number].cooldown is not None
+    }
 
 
-def _addressed(machine: Instance, saved: Saved, within: list[Suspension], names: Names) -> Visit:
-    node = names.node(saved["by"])
-    visits = within[saved["within"]].visits if "within" in saved else machine.visits
-    for visit in visits:
-        if visit is not None and visit.node is node:
-            return visit
-    raise ChartError(f"Something is held back by {label(node.key)}, which is not active.")
+def fit_timers(visit: Visit, saved: Saved, fit: Fitting) -> tuple[float, ...]:
+    machine = fit.machine
+    machine.now = visit.entered_at
+    deadlines = [_deadline(machine, visit, row, saved, fit.match) for row in visit.node.timers]
+    machine.now, machine.hook = fit.now, None
+    return tuple(deadlines)
 
 
-def _suspension(names: Names, saved: Saved, holder: Node, visits: list[Visit]) -> Suspension:
-    nodes = [holder, *names.leaves(saved["states"]), *(visit.node for visit in visits)]
-    domain = names.node(saved["under"])
-    if not visits or not all(map(domain.contains, nodes)):
-        raise ChartError(
-            f"In chart {names.plan.name!r}, the states {list(saved['states'])} could not be "
-            f"resumed from {label(holder.key)}, now that they are nested differently."
-        )
-    return Suspension(domain, holder, sorted(visits, key=lambda visit: visit.node.index))
+def fit_clocks(visit: Visit, saved: Saved, fit: Fitting) -> tuple[Clock, ...]:
+    machine = fit.machine
+    machine.now = fit.now if visit.held is None else 0.0
+    clocks = [_clock(machine, visit, row, saved, fit.match) for row in visit.node.clocks]
+    machine.now, machine.hook = fit.now, None
+    return tuple(clocks)
 
 
-def _fit_times(machine: Instance, visit: Visit, saved: Saved, match: Match) -> None:
-    now = machine.now
-    try:
-        machine.now = visit.entered_at
-        timers = saved.get("timers", {})
-        visit.deadlines = tuple(
-            [_deadline(machine, visit, row, timers, match) for row in visit.node.timers]
-        )
-        machine.now = now if visit.held is None else 0.0
-        clocks = saved.get("clocks", {})
-        visit.clocks = tuple(
-            [_clock(machine, visit, row, clocks, match) for row in visit.node.clocks]
-        )
-    finally:
-        machine.now, machine.hook = now, None
-
-
-def _deadline(machine: Instance, visit: Visit, row: Row, saved: Saved, match: Match) -> float:
+def _deadline(machine: Machine, visit: Visit, row: Row, saved: Saved, match: Match) -> float:
     """One that is new or has changed counts from the entry into its state."""
     old = match.old.get(row.number)
     if old is not None and old.name in saved:
@@ -169,7 +133,7 @@ def _deadline(machine: Instance, visit: Visit, row: Row, saved: Saved, match: Ma
             return due
         if not has_changed and (match.has_table or _could_give(row, visit.entered_at, due)):
             return due
-    return machine.deadline(draw_delay(machine, visit, row))
+    return deadline(machine, draw(machine, visit, row, row.after, "after"))
 
 
 def _could_give(row: Row, entered_at: float, due: float) -> bool:
@@ -179,7 +143,7 @@ def _could_give(row: Row, entered_at: float, due: float) -> bool:
     return (entered_at + low) * EARLY <= due <= (entered_at + high) / EARLY
 
 
-def _clock(machine: Instance, visit: Visit, row: Row, saved: Saved, match: Match) -> Clock:
+def _clock(machine: Machine, visit: Visit, row: Row, saved: Saved, match: Match) -> Clock:
     """A changed period counts from when the row last fell due, and anything else from now."""
     old = match.old.get(row.number)
     if old is None or old.name not in saved:

@@ -4,14 +4,47 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import attrs
 
 from ..chart.configuration import kind_of
 from ..errors import ChartError, label
-from .instance import Instance, Letter, Run, Visit
+
+if TYPE_CHECKING:
+    from .machine import Letter, Machine, Visit
 
 
-def postpone(machine: Instance, letter: Letter, holder: Visit) -> None:
-    if machine.backlog >= (limit := machine.plan.max_postponed):
+@attrs.define(eq=False, weakref_slot=False)
+class Run:
+    """Postponed events of one kind that came in a row, so a long queue can be moved as a whole."""
+
+    letters: deque[Letter]
+    holder: Visit | None = None
+
+
+@attrs.define(eq=False, weakref_slot=False)
+class Backlog:
+    postponed: list[Run] = attrs.Factory(list)
+    released: deque[Run] = attrs.Factory(deque)  # to be offered again, oldest first
+    size: int = 0  # the letters in `postponed`
+    newest: Letter | None = None  # of all that have ever waited here
+
+    def runs(self) -> list[Run]:
+        return sorted([*self.postponed, *self.released], key=lambda run: run.letters[0].serial)
+
+    def hold_the_rest(self, rest: Run, limit: float) -> None:
+        """`rest` is first among the released, and its first letter was just postponed again."""
+        if self.size + len(rest.letters) <= limit:
+            first = self.postponed.pop()
+            self.size += len(rest.letters)
+            rest.letters.appendleft(first.letters[0])
+            rest.holder = first.holder
+            self.postponed.append(self.released.popleft())
+
+
+def postpone(machine: Machine, letter: Letter, holder: Visit) -> None:
+    if _backlog_of(machine).size >= (limit := machine.plan.max_postponed):
         machine.hook, machine.visit = "postpone", holder
         raise ChartError(
             f"{label(holder.node.key)} has postponed {limit:,.0f} events, which is the limit. "
@@ -22,43 +55,63 @@ def postpone(machine: Instance, letter: Letter, holder: Visit) -> None:
         machine.asker = None
 
 
-def add_letter(machine: Instance, letter: Letter, holder: Visit) -> None:
-    runs = machine.postponed = machine.postponed or []
-    machine.backlog += 1
+def add_letter(machine: Machine, letter: Letter, holder: Visit) -> None:
+    backlog = _backlog_of(machine)
+    runs = backlog.postponed
+    backlog.size += 1
     if not letter.serial:
-        letter.serial = machine.next_serial()
-        before, machine.newest = machine.newest, letter
+        before = _stamp(machine, letter)
         follows = runs and runs[-1].holder is holder and runs[-1].letters[-1] is before
         if follows and before and kind_of(before.event) == kind_of(letter.event):
             return runs[-1].letters.append(letter)
     runs.append(Run(deque([letter]), holder))
 
 
-def hold_the_rest(machine: Instance, rest: Run) -> None:
-    """`rest` is first among the released, and its first letter has just been postponed again."""
-    assert machine.postponed
-    assert machine.released
-    if machine.backlog + len(rest.letters) <= machine.plan.max_postponed:
-        first = machine.postponed.pop()
-        machine.backlog += len(rest.letters)
-        rest.letters.appendleft(first.letters[0])
-        rest.holder = first.holder
-        machine.postponed.append(machine.released.popleft())
+def add_released(machine: Machine, letter: Letter) -> None:
+    _stamp(machine, letter)
+    _backlog_of(machine).released.append(Run(deque([letter])))
+    machine.pending = True
 
 
-def release(machine: Instance) -> None:
+def release(machine: Machine) -> None:
     """Offer again, oldest first, the events whose state has been left."""
-    newest, runs = machine.newest, machine.take_runs()
-    machine.postponed = [run for run in runs if run.holder and not run.holder.ended]
-    machine.released = deque(run for run in runs if not run.holder or run.holder.ended)
-    machine.backlog = sum(len(run.letters) for run in machine.postponed)
-    machine.newest, machine.pending = newest, True
+    if (backlog := machine.backlog) is not None and backlog.postponed:
+        runs = backlog.runs()
+        backlog.postponed = [run for run in runs if run.holder and not run.holder.ended]
+        backlog.released = deque(run for run in runs if not run.holder or run.holder.ended)
+        backlog.size = sum(len(run.letters) for run in backlog.postponed)
+        machine.pending = True
 
 
-def postponed_letters(machine: Instance) -> Iterator[tuple[Letter, Visit]]:
+def release_all(machine: Machine) -> None:
+    machine.backlog = Backlog(released=deque(_backlog_of(machine).runs()))
+
+
+def take_all(machine: Machine) -> list[Letter]:
+    """Remove the events that are still waiting, oldest first."""
+    backlog, machine.backlog = machine.backlog, None
+    return [letter for run in backlog.runs() for letter in run.letters] if backlog else []
+
+
+def postponed_letters(machine: Machine) -> Iterator[tuple[Letter, Visit]]:
     """Between two steps: each that still matters, oldest first, with the visit that holds it."""
-    for run in sorted(machine.postponed or (), key=lambda run: run.letters[0].serial):
+    runs = machine.backlog.postponed if machine.backlog else []
+    for run in sorted(runs, key=lambda run: run.letters[0].serial):
         assert run.holder is not None
         for letter in run.letters:
             if not (letter.only_for and letter.only_for.ended):
                 yield letter, run.holder
+
+
+def _backlog_of(machine: Machine) -> Backlog:
+    if machine.backlog is None:
+        machine.backlog = Backlog()
+    return machine.backlog
+
+
+def _stamp(machine: Machine, letter: Letter) -> Letter | None:
+    """Make it the newest, and return the letter that was."""
+    backlog = _backlog_of(machine)
+    machine.serial = letter.serial = machine.serial + 1
+    before, backlog.newest = backlog.newest, letter
+    return before

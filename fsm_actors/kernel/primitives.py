@@ -1,28 +1,23 @@
 """The few things that other standards need of a running machine, and that `me` does not offer."""
 
-from collections import deque
 from typing import Any
 
 from ..chart.events import Key
 from ..chart.routes import resolve
 from .context import Context, machine_behind
-from .instance import Letter, Run
+from .machine import Letter
+from .postponing import add_released
 
 
 def announce(me: Context[Any], event: object) -> None:
     """Raise an event that nothing has to take: it makes no `Unhandled` record."""
     machine = machine_behind(me)
-    machine.raise_event(event, only_for=machine.visits[0])
+    machine.raise_event(event, machine.visits[0])
 
 
 def send_to_self(me: Context[Any], event: object) -> None:
     """Have `event` handled after all raised events, but before any more from outside."""
-    machine = machine_behind(me)
-    if machine.released is None:
-        machine.released = deque()
-    machine.newest = Letter(event, serial=machine.next_serial())
-    machine.released.append(Run(deque([machine.newest])))
-    machine.pending = True
+    add_released(machine_behind(me), Letter(event))
 
 
 def send_later(me: Context[Any], event: object, delay: float, label: str | None) -> None:

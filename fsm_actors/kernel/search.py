@@ -9,45 +9,49 @@ from __future__ import annotations
 
 import bisect
 import itertools
-import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
-
-import attrs
 
 from ..chart.configuration import remember
 from ..chart.plan import innermost
 from ..chart.routes import resolve, row_domain
 from ..errors import ChartError, check_number, refuse_coroutine
-from .timers import spend_timer
+from . import timers
+from .suspensions import suspension_for
 
 if TYPE_CHECKING:
     from ..chart.configuration import Candidate
     from ..chart.declarations import Animation
     from ..chart.plan import Choice, Node, Row
     from ..chart.routes import Route
-    from .instance import Instance, Suspension, Visit
+    from .machine import Machine, Visit
+    from .suspensions import Suspension
 
 
-@attrs.define(eq=False, weakref_slot=False)
 class Move:
     """A row that is about to fire, with its target settled."""
 
-    row: Row | None  # None for the start and for change_state
-    visit: Visit
-    targets: tuple[Node, ...] = ()
-    domain: Node | None = None  # None if it stays
-    animation: Animation | None = None
-    already_there: bool = False  # an ANY row whose target is active
-    resumed: Suspension | None = None
-    first_leaf: int = 0
-    route: Route | None = None  # set when it fires
+    __slots__ = ("animation", "domain", "leaves", "resumed", "route", "row", "targets", "visit")
+
+    def __init__(
+        self,
+        row: Row | None,
+        visit: Visit,
+        animation: Animation | None,
+        targets: tuple[Node, ...] = (),
+        domain: Node | None = None,
+    ) -> None:
+        self.row = row  # None for the start and for change_state
+        self.visit = visit
+        self.animation = animation
+        self.targets = targets
+        self.domain = domain  # None if it stays
+        self.resumed: Suspension | None = None
+        self.leaves = 0  # that it serves
+        self.route: Route | None = None  # set when it fires
 
 
-_first_leaf = operator.attrgetter("first_leaf")
-
-
-def select(machine: Instance, candidates: Sequence[Candidate], event: object) -> list[Move] | None:
+def select(machine: Machine, candidates: Sequence[Candidate], event: object) -> list[Move] | None:
     moves: list[Move] | None = None
     served = 0
     content = None  # a chart whose ANY row has found it where it should be
@@ -69,27 +73,24 @@ def select(machine: Instance, candidates: Sequence[Candidate], event: object) ->
                 continue
             if held is not True:
                 refuse_coroutine(held, "`when`", "Use me.start_task.")
-        move = _aim(machine, row)
-        if move is None:
-            continue
-        if move.already_there and event is None:
+        if row.wildcard and event is None and _is_content(machine, row):
             if row.plain_timer:
-                spend_timer(machine, row)
+                timers.spend_timer(machine, row)
             content = row.source
-            continue
-        waiting = leaves & ~served
-        move.first_leaf = waiting & -waiting
-        served |= leaves
-        if moves:
-            moves.append(move)
-        else:
-            moves = [move]
-    if moves and len(moves) > 1:
+        elif (move := _aim(machine, row)) is not None:
+            if moves is None:
+                moves = [move]
+                move.leaves = served = leaves
+            else:
+                moves.append(move)
+                move.leaves = leaves & ~served
+                served |= leaves
+    if moves is not None and len(moves) > 1:
         return _without_conflicts(moves)
     return moves
 
 
-def earliest_timers_first(machine: Instance, candidates: Sequence[Candidate]) -> list[Candidate]:
+def earliest_timers_first(machine: Machine, candidates: Sequence[Candidate]) -> list[Candidate]:
     """`candidates`, with each state's expired plain timers swapped into order of expiry."""
     ordered = list(candidates)
     expired = [
@@ -105,34 +106,45 @@ def earliest_timers_first(machine: Instance, candidates: Sequence[Candidate]) ->
     return ordered
 
 
-def _aim(machine: Instance, row: Row) -> Move | None:
+def _is_content(machine: Machine, row: Row) -> bool:
+    """Whether an ANY row with no event has nothing to do, as one of its targets is active.
+
+    Its draw would otherwise be repeated until it left the state that it had chosen before.
+    """
+    if not row.reenter:
+        for choice in row.choices:
+            if not choice.resumes and _is_there(machine, _targets(machine, row, choice)):
+                return True
+    return False
+
+
+def _aim(machine: Machine, row: Row) -> Move | None:
     """Where the row leads this time, or None if it has nowhere to go."""
     visit = machine.visit
     if not row.choices:
-        return Move(row, visit, animation=row.animation)
-    stays_if_there = row.wildcard and not row.reenter
-    # Without an event, a draw would be repeated until it left the state it had chosen before.
-    if stays_if_there and not row.on:
-        for choice in row.choices:
-            if not choice.resumes and _is_there(machine, _targets(machine, row, choice)):
-                return Move(row, visit, already_there=True)
-    chosen = row.choices[0] if row.choices[0].weight is None else _draw(machine, row)
-    if chosen is None or not (targets := chosen.targets or _targets(machine, row, chosen)):
+        return Move(row, visit, row.animation)
+    chosen: Choice | None = row.choices[0]
+    if chosen is not None and chosen.weight is not None:
+        chosen = _draw(machine, row)
+    if chosen is None or not (targets := _targets(machine, row, chosen)):
         return None
-    if chosen.resumes and (resumed := _suspension_for(machine, row)):
-        return Move(row, visit, targets, resumed.domain, chosen.animation, resumed=resumed)
-    if stays_if_there and _is_there(machine, targets):
-        return Move(row, visit, already_there=True)
+    if chosen.resumes and (resumed := suspension_for(machine, row)):
+        move = Move(row, visit, chosen.animation, targets, resumed.domain)
+        move.resumed = resumed
+        return move
+    if row.wildcard and not row.reenter and _is_there(machine, targets):
+        return Move(row, visit, None)
     real = targets if machine.history is None else resolve(targets, machine.history)
-    domain = row.domains.get(real) or remember(row.domains, real, row_domain(row, real))
-    return Move(row, visit, targets, domain if domain.children else None, chosen.animation)
+    if (domain := row.domains.get(real)) is None:
+        domain = remember(row.domains, real, row_domain(row, real))
+    return Move(row, visit, chosen.animation, targets, domain if domain.children else None)
 
 
-def _targets(machine: Instance, row: Row, choice: Choice) -> tuple[Node, ...]:
+def _targets(machine: Machine, row: Row, choice: Choice) -> tuple[Node, ...]:
     if choice.targets:
         return choice.targets
     if choice.resumes:
-        suspension = _suspension_for(machine, row)
+        suspension = suspension_for(machine, row)
         return innermost([visit.node for visit in suspension.visits]) if suspension else ()
     visit = machine.visits[row.source.ancestors[0].index] if row.is_exit else machine.visit
     # An included chart has no way back out of itself.
@@ -141,24 +153,14 @@ def _targets(machine: Instance, row: Row, choice: Choice) -> tuple[Node, ...]:
     return visit.way_back
 
 
-def _suspension_for(machine: Instance, row: Row) -> Suspension | None:
-    """That of the source or its nearest ancestor, or else, and first for ANY, one inside."""
-    source = row.source
-    around = [source, *source.ancestors]
-    inside = [*reversed(machine.config.inside(source))]
-    for node in inside + around if row.wildcard else around + inside:
-        if (suspension := machine.visits[node.index].suspension) is not None:
-            return suspension
-    return None
+def _is_there(machine: Machine, targets: tuple[Node, ...]) -> bool:
+    for target in targets:
+        if not machine.is_active(target.ancestors[0] if target.history else target):
+            return False
+    return len(targets) > 0
 
 
-def _is_there(machine: Instance, targets: tuple[Node, ...]) -> bool:
-    return bool(targets) and all(
-        machine.is_active(target.ancestors[0] if target.history else target) for target in targets
-    )
-
-
-def _draw(machine: Instance, row: Row) -> Choice | None:
+def _draw(machine: Machine, row: Row) -> Choice | None:
     machine.hook = "weight"
     odds = []
     for choice in row.choices:
@@ -168,11 +170,11 @@ def _draw(machine: Instance, row: Row) -> Choice | None:
         if weight and _targets(machine, row, choice):
             odds.append((choice, weight))
     machine.hook = "when"
-    return machine.stream.pick(odds) if odds else None
+    return machine.generator().pick(odds) if odds else None
 
 
 def _without_conflicts(moves: list[Move]) -> list[Move]:
-    kept = dict.fromkeys(sorted(moves, key=_first_leaf))
+    kept = dict.fromkeys(sorted(moves, key=lambda move: move.leaves & -move.leaves))
     # The domains of those that have passed so far. None is inside another, so in document order
     # both their indexes and their ends ascend.
     starts: list[int] = []

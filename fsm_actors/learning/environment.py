@@ -21,11 +21,11 @@ from pettingzoo import ParallelEnv
 
 from ..chart.events import Key
 from ..chart.keys import has_key
-from ..engine.actor import Actor
-from ..engine.options import check_tag
 from ..engine.transitions import short_name
 from ..errors import ScenarioError, check_count, suggest
 from ..extras import import_extra
+from ..kernel.actor import Actor
+from ..kernel.options import check_tag
 from ..kernel.randomness import choose_seed
 from ..simulation.portraits import Portrait
 from ..simulation.runs import DEFAULT_TICKS

@@ -162,6 +162,10 @@ class Grid(Space):
             return cell
         raise ValueError(f"{cell} is outside the map, which is {self._width} by {self._height}.")
 
+    def flat_index(self, cell: Cell) -> int:
+        x, y = self.index_of(cell)
+        return x * self._height + y
+
     def is_blocked(self, cell: Cell) -> bool:
         x, y = cell
         if type(x) is int is type(y) and 0 <= x < self._width and 0 <= y < self._height:
@@ -178,12 +182,11 @@ class Grid(Space):
             walls[self.index_of(self.cell_at(cell))] = blocked
         return self._changed(_walls=walls.tobytes(), _has_walls=bool(walls.any()))
 
-    def _around(self, cell: Cell, radius: int) -> Iterator[Cell]:
+    def _around(self, cell: Cell, radius: int) -> list[Cell]:
         rows = self._span(cell[1], radius, self._height)
-        for x, dx in self._span(cell[0], radius, self._width):
-            for y, dy in rows:
-                if (dx or dy) and (self._diagonal or dx + dy <= radius):
-                    yield x, y
+        most = 2 * radius if self._diagonal else radius
+        columns = self._span(cell[0], radius, self._width)
+        return [(x, y) for x, dx in columns for y, dy in rows if 0 < dx + dy <= most]
 
     def _span(self, centre: int, radius: int, size: int) -> list[tuple[int, int]]:
         """Each coordinate within `radius` on one axis, once, with its distance."""

@@ -102,6 +102,9 @@ class Network(Space):
             hint = suggest(cell, self._nodes[:_LONGEST_SUGGESTING])
             raise ValueError(f"The network has no node {cell!r}. {hint}") from None
 
+    def flat_index(self, cell: Any) -> int:
+        return self.index_of(cell)
+
     def is_blocked(self, cell: Any) -> bool:
         return cell not in self._numbers or cell in self._closed
 

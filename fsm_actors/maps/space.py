@@ -1,7 +1,7 @@
 """What grids and networks have in common: cells, a capacity and layers.
 
 A map never changes, so worlds, forks and rooms can share one. What changes in a world, such as its
-doors and the values of its layers, is in `engine/map_state.py`.
+doors and the values of its layers, is in `kernel/cells.py`.
 """
 
 from __future__ import annotations
@@ -138,12 +138,13 @@ class Space(abc.ABC):
         self._neighborhoods[cell, radius] = found
         return found
 
-    def open_around(self, cell: Any, radius: int = 1) -> list[Any]:
-        """@private Those of `around` that are not blocked."""
-        cells = self.around(cell, radius)
-        if not self._has_walls:
-            return list(cells)
-        return [cell for cell in cells if not self.is_blocked(cell)]
+    @abc.abstractmethod
+    def flat_index(self, cell: Any) -> int:
+        """@private Where a cell's value is in a layer's flattened array."""
+
+    def as_layer(self, values: Any, what: str) -> Values:
+        """@private A new array of floats, with one for each cell."""
+        return as_values(values, self._shape, what)
 
     # Paths and sight.
 

@@ -14,14 +14,14 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from ..chart.ids import ActorId
-from ..kernel.snapshot import capture
+from ..kernel.snapshots import capture
 from ..values.digest import DIGEST_VERSION, Hasher, hash_part, hash_text
 from ..values.files import Document, to_json
 
 if TYPE_CHECKING:
-    from ..engine.actor import Actor
     from ..engine.engine import Engine
-    from ..engine.inbox import Input
+    from ..kernel.actor import Actor
+    from ..kernel.inbox import Input
 
 _SHARE = 0.02  # of the time
 _LONGEST_SECONDS = 0.01  # for one check
@@ -61,7 +61,7 @@ class Checker:
         hashes: dict[str, str | None] = {}
 
         def add(actor: Actor) -> None:
-            if actor.instance.alive and (who := str(actor.id)) not in hashes:
+            if actor.alive and (who := str(actor.id)) not in hashes:
                 hashes[who] = _hash(actor, DIGEST_VERSION)
 
         for actor in self._asked:
@@ -98,7 +98,7 @@ class OldFields:
         return found
 
     def hash(self, actor: Actor) -> str:
-        tree = Hasher().comparable("", capture(actor.instance, actor.world.time.now))
+        tree = Hasher().comparable("", capture(actor))
         for instance in _instances_in(tree):
             for name in instance.keys() - self._by_class.get(instance["$"], instance):
                 if name[0] != "$":
@@ -132,7 +132,7 @@ def _count(engine: Engine) -> int:
 
 def _hash(actor: Actor, version: int) -> str | None:
     try:
-        return _short(hash_part("", capture(actor.instance, actor.world.time.now), version))
+        return _short(hash_part("", capture(actor), version))
     except Exception:  # It cannot be saved, and `SaveCheck` says why.
         return None
 

@@ -26,7 +26,7 @@ from .database import Lease, Row
 from .store import Store, Write
 
 if TYPE_CHECKING:
-    from ..engine.inbox import Input
+    from ..kernel.inbox import Input
     from ..world.trio.driver import TrioDriver
 
 # How long a step that nobody waits for may stay uncommitted.
@@ -92,7 +92,7 @@ class Log:
     def note_input(self, batch: list[Input]) -> None:
         trees = []
         for item in batch:
-            if item.task is None or item.task in (item.actor.instance.tasks or ()):
+            if item.task is None or item.task in (item.actor.tasks or ()):
                 trees.append(tree := encode_input(item, task_by_place=True))
                 self._vet(item, tree)
         self._checker.note_input(batch)

@@ -14,7 +14,7 @@ from ..world.ref import ActorRef
 from .stored import StoredHome
 
 if TYPE_CHECKING:
-    from ..engine.actor import Actor
+    from ..kernel.actor import Actor
     from .homes import Home
     from .store import Store
 

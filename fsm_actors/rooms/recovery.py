@@ -13,7 +13,7 @@ from ..chart.chart import freeze
 from ..engine import moving
 from ..engine.collector import collector_paused
 from ..engine.engine import Engine, Work
-from ..engine.options import check_params
+from ..kernel.options import check_params
 from ..values.errors import SaveError, reading
 from ..values.files import Document, check_header, migrated
 from ..world.opening import engine_options
@@ -118,7 +118,7 @@ class _Replay:
 
     def _with_free_name(self, fields: dict[str, Any]) -> dict[str, Any]:
         name = fields.get("name")
-        if name is None or (holder := self._engine.directory.find(name)) is None:
+        if name is None or (holder := self._engine.find(name)) is None:
             return fields
         self._diverge(f"the {holder} has not stopped")
         return fields | {"name": None}

@@ -130,7 +130,7 @@ class Setups:
         except Exception:  # It may need Trio. If it is at fault, the run itself will say so.
             return None
         return [
-            (a.plan.name, [node.index for node in a.spawn_state], _hash(a.machine.data))
+            (a.plan.name, [node.index for node in a.spawn_state], _hash(a.data))
             for a in engine.actors.values()
         ]
 

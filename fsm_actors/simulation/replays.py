@@ -154,7 +154,7 @@ class Replay:
         driver = driver_of(self.world)
         item = decode_input(driver.engine, self._catalog, tree)
         # Whoever has that name should have stopped by now.
-        if "spawn" in item and (holder := driver.engine.directory.by_name.get(item["name"])):
+        if "spawn" in item and (holder := driver.engine.names.get(item["name"])):
             return self._diverge(self.world.tick, (str(holder),))
         give_again(driver, self._catalog, item)
 

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import attrs
 import trio
 
-from ..engine.profile import Profile
 from ..engine.transitions import short_name
 from ..errors import check_count
+from ..kernel.profile import Profile
 from ..kernel.records import Record, in_turn
 from ..values.files import FilePath
 from ..world.opening import prepare

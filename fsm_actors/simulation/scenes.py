@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from ..engine.actor import Actor
+    from ..kernel.actor import Actor
     from ..maps.sketch import Doors, Numbers, Sketch
     from ..maps.space import Values
 
@@ -32,7 +32,7 @@ class Group(NamedTuple):
 
 def group_of(actor: Actor) -> Group:
     kind = "/".join(map(short_name, actor.tags)) or actor.plan.name
-    return Group(kind, short_name(actor.machine.state))
+    return Group(kind, short_name(actor.config.state))
 
 
 @attrs.frozen(eq=False)
@@ -58,7 +58,7 @@ class PlaneScene(NamedTuple):
 def take_plane_scene(world: World) -> PlaneScene:
     places = defaultdict(list)
     for actor in map(actor_of, world.actors()):
-        if (point := actor.public.read(actor.machine.data)[1]) is not None:
+        if (point := actor.shows.read(actor.data)[1]) is not None:
             places[group_of(actor)].append((point[0], point[1]))
     return PlaneScene(world.tick, driver_of(world).engine.options.wrap, dict(places))
 
@@ -84,8 +84,8 @@ def take_scene(world: World) -> Scene | None:
         sketch,
         sketch.doors(state.doors),
         {name: shrink(values) for name, values in state.layers.items()},
-        sketch.locate([state.place_of(actor.machine.data) for actor in actors]),
+        sketch.locate([state.place_of(actor.data) for actor in actors]),
         {group: np.array(rows) for group, rows in members.items()},
         {group: f"{actor.plan.name}.{group.state}" for group, actor in samples.items()},
-        {group: actor.instance.config.nodes[-1].index for group, actor in samples.items()},
+        {group: actor.config.nodes[-1].index for group, actor in samples.items()},
     )

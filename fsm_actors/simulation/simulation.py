@@ -15,9 +15,9 @@ from ..asyncio.handles import trio_world_of
 from ..chart.events import Key
 from ..chart.ids import ActorId
 from ..engine.forking import fork
-from ..engine.options import check_params
 from ..errors import ScenarioError, check_count, suggest
 from ..extras import import_extra
+from ..kernel.options import check_params
 from ..kernel.records import Record, in_turn
 from ..values.copier import Copier
 from ..values.files import FilePath, Migrate
@@ -58,8 +58,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from ..chart.chart import Chart
-    from ..engine.actor import Actor
     from ..engine.reloading import ReloadReport
+    from ..kernel.actor import Actor
 
 # A Simulation has no clock, and takes these from its own arguments or from the scenario.
 _NOT_OPTIONS = ("paused", "restore", "params")

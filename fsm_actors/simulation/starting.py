@@ -14,8 +14,8 @@ import trio
 from ..chart.chart import Chart
 from ..engine.collector import collector_paused
 from ..engine.engine import Engine
-from ..engine.options import make_options
 from ..errors import ScenarioError
+from ..kernel.options import make_options
 from ..kernel.randomness import choose_seed
 from ..values.classes import reachable
 from ..values.errors import reading
@@ -212,7 +212,7 @@ def _scratch_engine(scenario: Scenario, params: Values, options: Values) -> Engi
 
 def found_in(driver: Driver, scenario: Scenario) -> Found:
     actors = [*driver.engine.actors.values(), *driver.engine.departed]
-    data_classes = {type(actor.machine.data) for actor in actors}
+    data_classes = {type(actor.data) for actor in actors}
     roots = [scenario.setup, *driver.charts.values(), *data_classes]
     found = list(reachable(roots))
     latest_last = [*found, *reachable(roots, subclasses=False), *driver.charts.values()]
@@ -228,7 +228,7 @@ async def _set_up_without_tasks(
     async def give_up_when_stuck() -> None:
         progress = None
         while progress != (progress := (engine.inbox.accepted, engine.time.tick)) or not any(
-            actor.instance.tasks for actor in engine.actors.values()
+            actor.tasks for actor in engine.actors.values()
         ):
             await trio.sleep(0.1)
         nursery.cancel_scope.cancel()

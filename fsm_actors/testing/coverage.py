@@ -9,7 +9,7 @@ from typing import Self
 
 from ..chart.plan import Node, Plan, Row
 from ..errors import label
-from ..kernel.tracing import tracers
+from ..kernel.witnesses import tracers
 
 
 class ChartCoverage:

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..chart.chart import Chart, definition_of
 from ..chart.events import check_event
+from ..engine.state_machine import StateMachine
 from ..errors import check_count, check_number
 from ..extras import import_extra
-from ..kernel.state_machine import StateMachine
 from .pasteable import write_test
 from .trials import Invariant, Subject, Trial, Wait, WaitForChange, WaitForLast
 

@@ -16,20 +16,20 @@ from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterator
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
-from unittest import mock
 
 from ..chart.annotations import field_names
 from ..chart.names import names_of
 from ..engine.description import describe_actor
 from ..engine.map_description import describe_map
-from ..kernel.context import Context, machine_behind
+from ..kernel.snapshots import retime
+from ..kernel.witnesses import time_readers
 from ..values.digest import hash_part
 from ..values.immutable import ATOMS
 
 if TYPE_CHECKING:
     from ..chart.plan import Node, Plan
-    from ..engine.actor import Actor
     from ..engine.engine import Engine
+    from ..kernel.actor import Actor
 
 LEAD = 3  # ticks before a deadline from which an event, its mail and the answer can still race it
 _GRID_SECONDS = 0.2  # between the moments of a state whose code keeps time by itself
@@ -58,20 +58,17 @@ class ClockReaders:
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
-        """It wraps the two properties, so that they cost nothing more outside a search."""
-        now, age = (vars(Context)[name].fget for name in ("now", "time_in_state"))
-
-        def read_now(me: Context[Any]) -> Any:
-            self.of_now.add(machine_behind(me).plan.name)
-            return now(me)
-
-        def read_age(me: Context[Any]) -> Any:
-            machine = machine_behind(me)
-            self.of_age.add(_place(machine.plan, machine.visit.node))
-            return age(me)
-
-        with mock.patch.multiple(Context, now=property(read_now), time_in_state=property(read_age)):
+        time_readers.append(self._note)
+        try:
             yield
+        finally:
+            time_readers.remove(self._note)
+
+    def _note(self, plan: Plan, node: Node | None) -> None:
+        if node is None:
+            self.of_now.add(plan.name)
+        else:
+            self.of_age.add(_place(plan, node))
 
 
 def _place(plan: Plan, node: Node) -> tuple[str, str]:
@@ -83,6 +80,10 @@ class _Described:
 
     def __init__(self, actor: Actor) -> None:
         fields = describe_actor(actor)
+        self.dues: list[tuple[Hashable, float]] = []
+        retime(
+            fields, lambda time, due: None if due is None else self.dues.append((frozen(due), time))
+        )
         states = fields.pop("states")
         self.who = who = actor.name or actor.plan.name
         self.here = tuple(states)
@@ -94,15 +95,8 @@ class _Described:
         for letter in fields.get("postponed", ()):
             self._take((who, "postponed"), letter["event"])
 
-        self.dues: list[tuple[Hashable, float]] = list(fields.pop("cooldowns", {}).items())
-        for entry in fields.pop("scheduled", ()):
-            self.dues.append((frozen((entry["key"], entry["event"])), entry["due"]))
-        del fields["started_at"]
-        for name, state in [("", fields), *states.items()]:
-            state.pop("entered_at", None)
-            self.dues += state.pop("timers", {}).items()
-            self.dues += [(row, clock[0]) for row, clock in state.pop("clocks", {}).items()]
-            for attribute, value in state.pop("attributes", {}).items():
+        for name, state in states.items():
+            for attribute, value in state.pop("attributes").items():
                 self._take((who, name, attribute), value)
         for number, time in enumerate(reversed(fields.pop("restart_times", ()))):
             self.dues.append((("restart", number), time + fields["on_error"]["within"]))
@@ -139,7 +133,7 @@ class Moment:
         ]
         for who, actor in sorted(engine.actors.items()):
             known = earlier and earlier.actors.get(who)
-            if not known or not earlier or actor.instance.now >= earlier.now:
+            if not known or not earlier or actor.now >= earlier.now:
                 known = _Described(actor)
                 self.described += 1
             self.actors[who] = known
@@ -173,18 +167,18 @@ class Moment:
 
     def _take_ages(self, actor: Actor, known: _Described) -> list[float]:
         """For code that reads the clock, or adds up `dt`. Returns the times that it can read."""
-        machine, time, who = actor.instance, self._time, known.who
+        time, who = self._time, known.who
         reads_now = actor.plan.name in self._readers.of_now
         since: dict[Hashable, float] = {}
         if reads_now or self._readers.of_age:
-            for node in machine.config.nodes:
+            for node in actor.config.nodes:
                 if reads_now or _place(actor.plan, node) in self._readers.of_age:
-                    since[node.index] = machine.visits[node.index].entered_at
+                    since[node.index] = actor.visits[node.index].entered_at
         if reads_now:  # A field may hold the time of something.
             numbers = known.numbers.items()
             since |= {name: n for name, n in numbers if type(n) is float and 0 < n <= time.now}
         readable = [time.now if reads_now else round(time.now - at, 9) for at in since.values()]
-        since |= {visit.node.index: visit.entered_at for visit in machine.updating}
+        since |= {visit.node.index: visit.entered_at for visit in actor.updating}
 
         for name, start in since.items():
             born = round(start * time.rate)
@@ -204,7 +198,7 @@ class Moment:
         mail = []
         for sender, to, event in sorted(engine.mail.waiting(), key=lambda piece: piece[0] or 0):
             mail.append((sender, to, value := frozen(event)))
-            actor = engine.directory.find(to)
+            actor = engine.find(to)
             who = actor and (actor.name or actor.plan.name)
             self.facts.append(((who, "mail"), value))
             senders.setdefault((to, who), set()).add(sender)
@@ -235,7 +229,7 @@ def is_in_flux(engine: Engine) -> bool:
 
 def outline(engine: Engine) -> list[int]:
     """Quick to take, and differs once an actor has changed its state."""
-    return [actor.instance.config.mask for actor in engine.actors.values()]
+    return [actor.config.mask for actor in engine.actors.values()]
 
 
 def _fields_of(data: object) -> list[tuple[Any, Any]]:

@@ -12,8 +12,8 @@ from ..chart.events import Key
 from ..chart.ids import ActorId
 from ..chart.keys import has_key, same_key
 from ..chart.plan import warn_if_misspelt
-from ..engine.directory import check_address
 from ..errors import label
+from ..kernel.mistakes import check_address
 from ..kernel.records import Cause, Changed, Emitted, Played, Record, Spawned, Unhandled
 from ..world.ref import ActorRef
 

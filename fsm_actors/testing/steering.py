@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from ..chart.chart import Chart, chart_from, definition_of
@@ -10,9 +9,9 @@ from ..chart.declarations import PREVIOUS, RESUME, Marker, as_initial
 from ..chart.events import Key
 from ..chart.keys import KeyMap
 from ..chart.plan import Choice, Node, Row
+from ..engine.state_machine import StateMachine, solo_of
 from ..errors import ChartError, label, suggest
 from ..kernel.randomness import Stream
-from ..kernel.state_machine import StateMachine, instance_of
 from ..kernel.timers import clock_of, set_clock
 from ..world.ref import ActorRef, actor_of
 
@@ -38,7 +37,7 @@ def force_draw(who: StateMachine[Any] | ActorRef[Any], *keys: Key | Marker) -> N
     `PREVIOUS` and `RESUME` can be chosen too. A row with a `rate` and one target draws its wait,
     which is forced to be 0. The generator moves on as it would have, so all other chance stays.
     """
-    machine = instance_of(who if isinstance(who, StateMachine) else actor_of(who).machine)
+    machine = solo_of(who) if isinstance(who, StateMachine) else actor_of(who)
     drawable: KeyMap[Node | Marker] = KeyMap(
         (_key_of(target), target)
         for source in machine.plan.nodes
@@ -54,7 +53,7 @@ def force_draw(who: StateMachine[Any] | ActorRef[Any], *keys: Key | Marker) -> N
                 f"and none with a rate. {suggest(key, drawable)}"
             )
     if not isinstance(machine.stream, _RiggedStream):
-        machine.draw_from(_RiggedStream(machine.stream.state))
+        machine.draw_from(_RiggedStream(machine.generator().state))
     assert isinstance(machine.stream, _RiggedStream)
     machine.stream.forced += [drawable[_key_of(key)] for key in keys]
     # The active rows have drawn their waits already.
@@ -85,7 +84,7 @@ class _RiggedStream(Stream):
         twin.forced, twin.hurried = list(self.forced), self.hurried
         return twin
 
-    def pick(self, odds: Sequence[tuple[Choice, float]]) -> Choice:
+    def pick(self, odds: list[tuple[Choice, float]]) -> Choice:
         fair = super().pick(odds)
         for choice, _ in odds:
             if self._takes(choice):

@@ -14,11 +14,11 @@ import attrs
 
 from ..chart.annotations import field_names
 from ..chart.chart import Chart
+from ..engine.state_machine import StateMachine, solo_of
 from ..errors import NeedsWorld, refuse_coroutine
 from ..kernel import steps
-from ..kernel.leaving import suspensions_under
 from ..kernel.postponing import postponed_letters
-from ..kernel.state_machine import StateMachine, solo_of
+from ..kernel.suspensions import suspensions_under
 from ..kernel.timers import clock_of
 
 Checked = TypeVar("Checked")
@@ -109,7 +109,7 @@ class Trial:
 
     def features(self) -> set[Hashable]:
         """Single facts about where it has got to. With no new one, it is not worth extending."""
-        instance, data = self._solo.instance, self.machine.data
+        instance, data = self._solo, self.machine.data
         if isinstance(data, dict):
             fields = data
         else:
@@ -133,7 +133,7 @@ class Trial:
         return {(instance.config.mask, fact) for fact in facts}
 
     def _deadlines(self) -> list[float]:
-        instance = self._solo.instance
+        instance = self._solo
         if not instance.alive:
             return []
         gates = [instance.opens_at(r) for n in instance.config.nodes for r in n.rows if r.gated]
@@ -141,12 +141,12 @@ class Trial:
         return [*gates, instance.scheduled.first_due()] if instance.scheduled else gates
 
     def _ticks_to(self, choose: Callable[..., float]) -> int:
-        now = self._solo.instance.now
+        now = self._solo.now
         waits = [due - now for due in self._deadlines() if now < due < math.inf]
         return math.ceil(choose(waits, default=_LONGEST_BLIND_WAIT) * self.subject.tick_rate)
 
     def _wait(self, ticks: int, until_change: bool = False, effort: float = math.inf) -> None:
-        machine, instance, rate = self.machine, self._solo.instance, self.subject.tick_rate
+        machine, instance, rate = self.machine, self._solo, self.subject.tick_rate
         config, done, most = instance.config, 0, self.cost + effort
         while done < ticks and self.cost < most and machine.alive and not self.failed:
             self._run(machine.update, 1 / rate)
@@ -162,7 +162,7 @@ class Trial:
         self.moves.append(Wait(done))
 
     def _run(self, step: Callable[..., None], *arguments: object) -> None:
-        stream, active = self._solo.instance.stream, self.machine.active
+        stream, active = self._solo.generator(), self.machine.active
         before = stream.state
         try:
             step(*arguments)

@@ -95,11 +95,11 @@ class _Watchdog(trio.abc.Instrument):
         if self._driver.paused:
             lines.append("The world is paused, so it ticks only in `await world.step(n)`.")
         for actor in engine.actors.values():
-            here = f"{actor}, which is in {label(actor.machine.state)}"
+            here = f"{actor}, which is in {label(actor.config.state)}"
             for node in (actor.waiting or {}).values():
                 goal = "to stop" if node is None else f"to reach {label(node.key)}"
                 lines.append(f"Waiting for {here}, {goal}.")
-            for letter, _ in postponed_letters(actor.instance):
+            for letter, _ in postponed_letters(actor):
                 if letter.asker is not None:
                     lines.append(f"Waiting for {here}, to stop postponing {letter.event!r}.")
         self.report += lines

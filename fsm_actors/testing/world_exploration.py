@@ -11,12 +11,12 @@ from typing import Any, TypeAlias
 
 from ..chart.events import check_event, is_event_class, matches
 from ..errors import check_number
+from ..kernel.mail import check_mail
 from ..kernel.randomness import choose_seed
 from ..logs import silenced
 from ..simulation.runs import check_writable
 from ..simulation.scenarios import ScenarioLike, Values, load_scenario
 from ..values.files import FilePath
-from ..values.immutable import check_mail
 from ..world.ref import actor_of
 from ..world.world import World
 from .moments import ClockReaders

@@ -6,8 +6,6 @@ from typing import Any
 import attrs
 
 from ..chart.annotations import field_names
-from ..chart.configuration import remember
-from ..chart.events import check_event
 from ..chart.ids import ActorId
 from .arrays import is_array_class, is_constant_array
 from .layout import is_frozen, is_hashed_by_value
@@ -21,23 +19,6 @@ _INSTEAD: dict[type, str] = {
     bytearray: "Use bytes",
 }
 _READ_ONLY = "Use a copy of it that holds no objects, and set its flags.writeable to False"
-
-# The fields of the event classes already found to be frozen.
-_frozen_events: dict[type, tuple[str, ...]] = {str: ()}
-
-
-def check_mail(event: object) -> None:
-    cls: type = type(event)
-    if (names := _frozen_events.get(cls)) is not None:
-        for name in names:
-            if type(getattr(event, name, None)) not in ATOMS:
-                break
-        else:
-            return
-    check_event(event)
-    if (found := find_mutable(event)) is not None:
-        raise TypeError(f"Mail must be immutable, but {cls.__name__}{found}")
-    remember(_frozen_events, cls, field_names(cls) or ())
 
 
 def find_mutable(value: Any, seen: set[int] | None = None) -> str | None:

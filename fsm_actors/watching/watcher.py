@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeAlias
 import attrs
 
 from ..chart.chart import Chart, freeze
+from ..compiled import OWN_FILES
 from ..errors import ChartError, ReloadError, WorldClosed
 from ..extras import import_extra
 from ..formats.load import files_loaded_by, load_chart
@@ -36,7 +37,6 @@ Report: TypeAlias = Callable[["ReloadReport | ReloadError"], object]
 
 _QUIET_SECONDS = 0.1  # for which the files must stay the same, as an editor may write in parts
 _SECONDS_PER_SURVEY = 0.5  # without notice of a change, which some shared folders never give
-_PACKAGE = str(Path(__file__).parent.parent)
 
 logger = logging.getLogger("fsm_actors")
 
@@ -246,4 +246,4 @@ def _explain(error: BaseException) -> str:
 
 
 def _is_users(filename: str) -> bool:
-    return not (filename.startswith(("<", _PACKAGE)) or is_installed(Path(filename)))
+    return not (filename.startswith(("<", *OWN_FILES)) or is_installed(Path(filename)))

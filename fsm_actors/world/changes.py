@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import abc
 import operator
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
-from ..engine.waiters import Waiter
 from ..errors import check_count
+from ..kernel.outside import Waiter
 from ..kernel.records import Played, Record
 from ..values.readable import readable
 from .feed import Changes, Feed, Fields
@@ -15,8 +15,7 @@ from .perception import NOTHING, Perception, Picture
 
 if TYPE_CHECKING:
     from ..chart.ids import ActorId
-    from ..engine.actor import Actor
-    from ..engine.views import Visible
+    from ..kernel.actor import Actor
     from .driver import Driver
 
 Reader = TypeVar("Reader")
@@ -77,8 +76,8 @@ class _Differ(_Source[None]):
         engine = driver.engine
         self._compared = engine.time.tick - every
         self._touched = engine.views.track()
-        self._views: dict[Visible, Any] = {
-            actor: actor.cached_view or actor.view() for actor in engine.views.members.values()
+        self._views: dict[Actor, Any] = {
+            actor: actor.view() for actor in engine.views.members.values()
         }
 
     def add_feed(self) -> Feed:
@@ -115,7 +114,7 @@ class _Differ(_Source[None]):
                 del self._views[actor]
                 removed.append(who)
             else:
-                new: Any = actor.cached_view or actor.view()
+                new: Any = actor.view()
                 self._views[actor] = new
                 if old is None:
                     added[who] = _whole(new)
@@ -222,8 +221,7 @@ def _between(
         into[own] = into.get(own, {}) | news
     for actor in sorted(old.views.keys() - new.views.keys(), key=_ID):
         changes.removed.append(str(actor.id))
-        leaver = cast("Actor", actor)
-        if actor.id in played and leaver.stopped and perception.sees_end_of(leaver):
+        if actor.id in played and actor.stopped and perception.sees_end_of(actor):
             changes.played[str(actor.id)] = played[actor.id]
     return changes
 

@@ -20,12 +20,13 @@ from ..engine.census import Census, count_matching, take_census
 from ..engine.collector import collector_paused
 from ..engine.description import Described, describe_world, digest
 from ..engine.engine import Engine, Phase, Work
-from ..engine.inbox import Assignment, Command, Input
 from ..engine.reloading import Reload, ReloadReport
 from ..errors import ChartError, ReloadError
+from ..kernel.inbox import Input
+from ..kernel.mail import check_mail
+from ..kernel.outside import Assignment, Command
 from ..values.copier import detached
 from ..values.files import write_text
-from ..values.immutable import check_mail
 from ..values.likeness import check_alike
 from .recording import Recording, encode_input
 from .saving import Catalog, world_text
@@ -33,8 +34,8 @@ from .saving import Catalog, world_text
 if TYPE_CHECKING:
     from ..chart.events import Key
     from ..chart.plan import Node, Plan
-    from ..engine.actor import Actor
-    from ..engine.options import OnError
+    from ..kernel.actor import Actor
+    from ..kernel.options import OnError
     from ..values.files import FilePath, Migrate
 
 _MANY_ACTORS = 500
@@ -135,18 +136,13 @@ class Driver(abc.ABC):
         replayed: bool = False,
     ) -> Actor:
         """A `replayed` spawn was accepted once, when the map may have been in mid-tick."""
-        places = None if replayed else self.engine.map
-
-        def check(item: Input) -> None:
-            self.check_recordable(item)
-            if places is not None:
-                places.book(item.actor)
-
-        name_is_fixed = self._names_charts and freeze(chart).name not in self.engine.successors
-        if name_is_fixed and (known := self.charts.get(chart.name)):
-            check_alike(freeze(known), freeze(chart))
-        item = self.engine.spawn(chart, data, name, tags, on_error, state, check)
-        self.charts.setdefault(chart.name, chart)
+        plan = freeze(chart)
+        name_is_fixed = self._names_charts and plan.name not in self.engine.successors
+        if name_is_fixed and (known := self.charts.get(plan.name)):
+            check_alike(freeze(known), plan)
+        check = None if self.recording is None and self.log is None else self.check_recordable
+        item = self.engine.spawn(plan, data, name, tags, on_error, state, check, not replayed)
+        self.charts.setdefault(plan.name, chart)
         self.accept(item)
         return item.actor
 

@@ -11,7 +11,7 @@ from ..chart.chart import Chart
 from ..engine.collector import collector_paused
 from ..engine.engine import Engine
 from ..engine.forking import diverge
-from ..engine.options import check_wrap, make_options
+from ..kernel.options import check_wrap, make_options
 from ..values.errors import reading
 from ..values.files import Document, FilePath, Migrate, read_save, to_json
 from .driver import Driver

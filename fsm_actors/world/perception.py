@@ -11,16 +11,15 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..chart.view import VIEW_FIELDS
-from ..engine.nearest import distance
-from ..engine.public import POSITION, check_point
 from ..errors import check_count, check_number, suggest
+from ..kernel.nearest import distance
+from ..kernel.views import POSITION
 from ..values.readable import readable
 
 if TYPE_CHECKING:
     from ..chart.view import View
-    from ..engine.actor import Actor
     from ..engine.engine import Engine
-    from ..engine.views import Visible
+    from ..kernel.actor import Actor
     from ..maps.space import Space
 
 # A door that opens or closes makes a new space.
@@ -30,7 +29,7 @@ _MOST_EYES, _MOST_CELLS = 512, 256
 
 
 class Picture(NamedTuple):
-    views: dict[Visible, View]  # the viewer's too, unless there are none
+    views: dict[Actor, View]  # the viewer's too, unless there are none
     private: dict[str, Any]  # copies, so that a change in place shows
 
 
@@ -65,12 +64,11 @@ class Perception:
         if viewer.stopped or viewer.shown is None:
             return NOTHING
         seen = self._in_range()
-        if self._sight and (on_map := self._engine.map) is not None and viewer in on_map.cells:
-            cell_of = on_map.cells.get
-            in_sight = _sight_from(on_map.space, cell_of(viewer))
-            seen = [actor for actor in seen if in_sight[cell_of(actor)]]
-        views = {a: a.cached_view or a.view() for a in (viewer, *seen) if a.shown is not None}
-        data = viewer.machine.data
+        if self._sight and (on_map := self._engine.map) is not None and viewer.cell is not None:
+            in_sight = _sight_from(on_map.space, viewer.cell.key)
+            seen = [actor for actor in seen if in_sight[actor.cell and actor.cell.key]]
+        views = {a: a.view() for a in (viewer, *seen) if a.shown is not None}
+        data = viewer.data
         return Picture(views, {name: readable(_field(data, name)) for name in self._private})
 
     def sees_end_of(self, actor: Actor) -> bool:
@@ -82,29 +80,28 @@ class Perception:
             return False
         try:
             if engine.map is not None:
-                eye = engine.map.space.cell_at(viewer.cached_view or viewer.view())
-                cell = engine.map.cell_in(actor.machine.data)
+                eye = engine.map.space.cell_at(viewer.view())
+                cell = engine.map.cell_of(actor).key
                 if self._sight and not engine.map.space.can_see(eye, cell):
                     return False
                 if self._on_network:
                     return cell in self._nodes_around(eye)
-            assert actor.public.locate is not None
-            point = check_point(actor.public.locate(actor.machine.data), "Its position")
+            point = actor.shows.locate(actor.data)
         except (AttributeError, TypeError, ValueError):
             return False  # Such a position may be what it crashed on.
         centre = viewer.shown[POSITION]
         assert centre is not None
         return distance(point, centre, engine.options.wrap) <= self._radius
 
-    def _in_range(self) -> Iterable[Visible]:
+    def _in_range(self) -> Iterable[Actor]:
         viewer, views, on_map = self.viewer, self._engine.views, self._engine.map
         if self._sees_all:
             return views.members.values()
         if not self._has_place(viewer):  # A reload took it away.
             return ()
         if self._on_network and on_map is not None:
-            nodes = self._nodes_around(on_map.space.cell_at(viewer.cached_view or viewer.view()))
-            return [actor for node in nodes for actor in on_map.residents.get(node, ())]
+            nodes = self._nodes_around(on_map.space.cell_at(viewer.view()))
+            return [actor for node in nodes for actor in on_map.find(node).residents]
         centre = viewer.shown and viewer.shown[POSITION]
         assert centre is not None
         return [actor for _, _, actor in views.near(centre, self._radius, None)]
@@ -114,8 +111,8 @@ class Perception:
         edges = min(self._radius, 1) if self._sight else self._radius
         return (node, *self._engine.map.space.around(node, int(edges)))
 
-    def _has_place(self, actor: Visible) -> bool:
-        return all(field in actor.public.names for field in self._place)
+    def _has_place(self, actor: Actor) -> bool:
+        return all(field in actor.shows.names for field in self._place)
 
     def _check_radius(self, radius: float | None) -> float:
         if radius is None:
@@ -134,7 +131,7 @@ class Perception:
     def _check_private(self, private: Iterable[str]) -> tuple[str, ...]:
         if isinstance(private, str) or not isinstance(private, Iterable):
             raise TypeError(f"private is {private!r}. Use a list of names, such as ['bag'].")
-        names, data = tuple(private), self.viewer.machine.data
+        names, data = tuple(private), self.viewer.data
         known = list(data) if isinstance(data, Mapping) else [n for n in dir(data) if n[:2] != "__"]
         for name in names:
             if not isinstance(name, str) or name not in known:
@@ -144,7 +141,7 @@ class Perception:
                 )
             if name in VIEW_FIELDS:
                 raise ValueError(f"private names {name!r}, which every view has. Rename the field.")
-            if name in self.viewer.public.names:
+            if name in self.viewer.shows.names:
                 raise ValueError(
                     f"private names {name!r}, which chart {self.viewer.plan.name!r} shows to "
                     "everyone. Take it out of `public`, or out of `private`."

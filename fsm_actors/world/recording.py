@@ -13,10 +13,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..engine.description import describe_on_error, describe_world, fingerprint
-from ..engine.inbox import Assignment, Command, Input
 from ..engine.restoring import read_on_error
-from ..engine.tasks import Task
-from ..engine.waiters import Ask
+from ..kernel.inbox import Input
+from ..kernel.outside import Ask, Assignment, Command, Task
 from ..values.digest import DIGEST_VERSION, combine
 from ..values.files import Document, FilePath, header_of, to_json
 from ..values.plain import encode_owned
@@ -42,7 +41,7 @@ def encode_input(item: Input, task_by_place: bool = False) -> Document:
     if item.command is Command.START:
         fields |= {
             "spawn": actor.plan.name,
-            "data": actor.machine.data,
+            "data": actor.data,
             "name": actor.name,
             "tags": list(actor.tags),
             "on_error": describe_on_error(actor.on_error),
@@ -55,7 +54,7 @@ def encode_input(item: Input, task_by_place: bool = False) -> Document:
         fields["stop"] = True
     elif item.task is not None and task_by_place:
         fields |= {
-            "task_at": list(actor.instance.tasks or ()).index(item.task),
+            "task_at": list(actor.tasks or ()).index(item.task),
             "event": item.event,
         }
     elif item.task is not None:
@@ -90,7 +89,7 @@ def give_again(driver: Driver, catalog: Catalog, item: Document) -> None:
         ask = Ask(item["event"]) if item["ask"] else None  # though nobody waits for it
         driver.accept(Input(actor, Command.EVENT, item["event"], ask))
     else:
-        for place, task in enumerate(actor.instance.tasks or ()):
+        for place, task in enumerate(actor.tasks or ()):
             assert isinstance(task, Task)
             if task.number == item.get("task") or place == item.get("task_at"):
                 driver.accept(Input(actor, Command.EVENT, item["event"], task=task))

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, Generic
 
 import trio
 
-from ..engine.inbox import Input
 from ..kernel.context import Data_co
+from ..kernel.inbox import Input
 
 if TYPE_CHECKING:
     from ..chart.events import Key
     from ..chart.ids import ActorId
     from ..chart.plan import Node
-    from ..engine.actor import Actor
+    from ..kernel.actor import Actor
     from .driver import Driver
 
 
@@ -49,12 +49,12 @@ class ActorRef(Generic[Data_co]):
     @property
     def state(self) -> Key | None:
         """Its active leaf, or the one it stopped in; `None` until it has started."""
-        return self._use("ref.state").machine.state
+        return self._use("ref.state").config.state
 
     @property
     def active(self) -> tuple[Key, ...]:
         """All its active states, each parent before its children."""
-        return self._use("ref.active").machine.active
+        return self._use("ref.active").config.active
 
     @property
     def alive(self) -> bool:
@@ -64,7 +64,7 @@ class ActorRef(Generic[Data_co]):
     @property
     def data(self) -> Data_co:
         """Its own data, to read. To change it, send an event or use `set`."""
-        data: Data_co = self._use("ref.data").machine.data
+        data: Data_co = self._use("ref.data").data
         return data
 
     def send_nowait(self, event: object) -> None:

@@ -12,9 +12,9 @@ from ..engine.description import Described, describe_world
 from ..engine.engine import Engine
 from ..engine.machine_files import match_in, tables_of
 from ..engine.map_description import check_residents, check_same_map, restore_map
-from ..engine.options import OnError, check_params, check_space, check_wrap, make_options
 from ..engine.restoring import read_on_error, restore_actor, restore_rank
 from ..errors import check_number, suggest
+from ..kernel.options import OnError, check_params, check_space, check_wrap, make_options
 from ..values.classes import KnownClasses
 from ..values.errors import SaveError, reading
 from ..values.files import Document, save_text

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import trio
 
-from ..engine.journal import Journal
+from ..kernel.journal import Journal
 from ..kernel.records import Lagged, Record
 from .channels import Outlet
 

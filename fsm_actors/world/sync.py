@@ -11,16 +11,16 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, NoReturn
 
 from ..engine.engine import Engine, Job, Phase, Work
-from ..engine.inbox import Input
-from ..engine.waiters import Ask, Waiter
 from ..errors import NoReply, label
 from ..interrupts import deferring_interrupts
+from ..kernel.inbox import Input
+from ..kernel.outside import Ask, Waiter
 from .driver import Driver
 
 if TYPE_CHECKING:
     from ..chart.plan import Node
-    from ..engine.actor import Actor
-    from ..engine.scheduler import Batch
+    from ..kernel.actor import Actor
+    from ..kernel.scheduler import Batch
 
 _NEEDS_A_LOOP = (
     "A Simulation runs no event loop, so its setup can await only the world and its refs. "

@@ -12,14 +12,14 @@ from trio.abc import ReceiveChannel
 
 from ..chart.ids import ActorId
 from ..chart.plan import warn_if_misspelt
-from ..engine.directory import check_address
 from ..engine.engine import Phase
-from ..engine.inbox import Input
-from ..engine.options import OnError, check_on_error
-from ..engine.public import check_point
 from ..errors import ActorStopped, WorldClosed, check_count, check_number, suggest
+from ..kernel.inbox import Input
+from ..kernel.mail import check_mail
+from ..kernel.mistakes import check_address
+from ..kernel.options import OnError, check_on_error
 from ..kernel.records import Lagged, Record
-from ..values.immutable import check_mail
+from ..kernel.views import check_point
 from .changes import follow_changes
 from .feed import Changes
 from .perception import Perception
@@ -33,9 +33,9 @@ if TYPE_CHECKING:
     from ..chart.chart import Chart
     from ..chart.events import Key
     from ..chart.view import View
-    from ..engine.actor import Actor
     from ..engine.engine import Engine
     from ..engine.reloading import ReloadReport
+    from ..kernel.actor import Actor
     from ..values.files import FilePath, Migrate
     from .driver import Driver
 
@@ -91,7 +91,7 @@ class World:
         self._check_not_sealed()
         if name is not None and not isinstance(name, str):
             raise TypeError(f"name is {name!r}. Use a string.")
-        if name is not None and (holder := engine.directory.find(name)):
+        if name is not None and (holder := engine.find(name)):
             raise ValueError(f"The name is taken by {holder}. Choose another, or stop that actor.")
         policy = None if on_error is None else check_on_error(on_error)
         return ActorRef(self._driver, self._driver.spawn(chart, data, name, tags, policy, state))
@@ -100,7 +100,7 @@ class World:
         """The actor with that id or name. `KeyError` if it has stopped, or never was."""
         if actor := self._find(who, "world[...]"):
             return ActorRef(self._driver, actor)
-        names = self._engine.directory.by_name
+        names = self._engine.names
         hint = f" {suggest(who, names)}" if isinstance(who, str) and names else ""
         raise KeyError(
             f"No running actor is known as {who!r}.{hint} To read one that has stopped, as in a "
@@ -200,7 +200,7 @@ class World:
     @property
     def params(self) -> Mapping[str, Any]:
         """The constants that hooks read as `me.params`."""
-        return self._engine.link.params
+        return self._engine.params
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -373,7 +373,7 @@ class World:
     def _find(self, who: ActorId | str, what: str) -> Actor | None:
         engine = self._use(what)
         check_address(who)
-        return engine.directory.find(who)
+        return engine.find(who)
 
     def _tagged(self, tag: Key | None, what: str) -> list[Actor]:
         return sorted(self._use(what).tagged(tag), key=lambda actor: actor.id)

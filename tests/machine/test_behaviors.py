@@ -3,6 +3,7 @@
 import enum
 import math
 import statistics
+from unittest import mock
 
 import pytest
 import trio
@@ -24,7 +25,8 @@ from fsm_actors import (
     rename_state,
     save_machine,
 )
-from fsm_actors import kernel as machine_package
+from fsm_actors.engine.state_machine import solo_of
+from fsm_actors.kernel import steps
 from fsm_actors.simulation import Simulation, replay
 
 # Including.
@@ -299,24 +301,24 @@ def test_a_clock_stands_still_while_suspended_and_a_condition_lets_a_beat_pass()
 
 
 def test_a_rate_beyond_reason_is_an_error(monkeypatch):
-    monkeypatch.setattr(machine_package.steps, "MAX_FIRINGS", 100)
+    monkeypatch.setattr(steps, "MAX_FIRINGS", 100)
     with pytest.raises(ChartError, match="fell due over 100 times in one tick"):
         firings(1, 1, rate=1e30)
 
 
-def test_a_long_queue_of_postponed_events_is_served_in_order_and_in_linear_time(monkeypatch):
+def test_a_long_queue_of_postponed_events_is_served_in_order_and_in_linear_time():
     chart = Chart("desk", Body, max_postponed=math.inf)
     chart.add_state("free")
     chart.add_state("busy", postpone=Note)
     chart.add_transition("free", on=Note, to="busy", do=lambda me, n: me.data.log.append(n.value))
     chart.add_transition("busy", every=1, to="free")
-    machine, offers, offer = started(chart), [], machine_package.steps._offer
+    machine, witness = started(chart), mock.Mock()
     for number in range(3000):
         machine.send(Note(number))
-    monkeypatch.setattr(machine_package.steps, "_offer", lambda *a: offers.append(1) or offer(*a))
+    solo_of(machine).report_to(witness)
     machine.update(3000)
     assert machine.data.log == list(range(3000))
-    assert len(offers) < 2 * 3000
+    assert 3000 - 1 <= witness.hear.call_count < 2 * 3000
 
 
 # Starting in a state, and setting fields.

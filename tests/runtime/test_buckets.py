@@ -3,24 +3,25 @@
 import math
 import random
 
-import attrs
 import pytest
 
-from fsm_actors.engine.buckets import Buckets, bucket_width
-from fsm_actors.engine.nearest import distance
+from fsm_actors import ActorId, Chart
+from fsm_actors.chart.chart import freeze
+from fsm_actors.kernel.actor import Actor
+from fsm_actors.kernel.nearby import Buckets, bucket_width
+from fsm_actors.kernel.nearest import distance
 
-
-@attrs.frozen
-class Dot:
-    id: int
+dot = Chart("dot")
+dot.add_state("still")
+DOTS = [Actor(None, ActorId(n), freeze(dot), None, (), None) for n in range(400)]
 
 
 def put(index, points):
-    index.update({Dot(n): point and (0, None, (), point) for n, point in points.items()})
+    index.stale.update({DOTS[n]: point and (0, None, (), point) for n, point in points.items()})
 
 
 def found(points, centre, radius, wrap=None):
-    put(index := Buckets(bucket_width(radius), wrap, None), dict(enumerate(points)))
+    put(index := Buckets(bucket_width(radius), wrap, None, {}), dict(enumerate(points)))
     return sorted(who for _, who, _ in index.near(centre, radius, False))
 
 
@@ -35,13 +36,13 @@ def test_it_finds_what_looking_at_everyone_finds(seed):
         side = dice.choice([2, 19])
         return float(draw(0, side)), float(draw(0, side)), float(dice.randrange(2))
 
-    index, points = Buckets(bucket_width(radius), wrap, None), {}
+    index, points = Buckets(bucket_width(radius), wrap, None, {}), {}
     for _ in range(2):
         moved = {n: somewhere() if n % 9 else None for n in dice.sample(range(400), 300)}
         put(index, moved)
         points |= moved
         for centre in [somewhere() for _ in range(50)]:
-            gaps = [(distance(at, centre, wrap), n, Dot(n)) for n, at in points.items() if at]
+            gaps = [(distance(at, centre, wrap), n, DOTS[n]) for n, at in points.items() if at]
             within = sorted(hit for hit in gaps if hit[0] <= radius)
             assert sorted(index.near(centre, radius, False)) == within
             assert sorted(index.near(centre, radius, True))[:2] == within[:2]

@@ -40,7 +40,7 @@ walker.add_transition(ANY, when=lambda me: me.data.hp <= 0, to="dead", immediate
 
 def listeners(world):
     engine = world._engine
-    witnesses = [engine.witness_for, *(actor.instance.witness for actor in engine.actors.values())]
+    witnesses = [engine.witness_for, *(actor.witness for actor in engine.actors.values())]
     hooks = [*engine.after_tick, *engine.before_round, *engine.after_round]
     return [*engine.views.trackers, *hooks, *engine.journal.subscribers, *filter(None, witnesses)]
 

@@ -22,7 +22,7 @@ from fsm_actors import ANY, Chart, State, TaskFailed, open_world
 from fsm_actors.chart.configuration import Configuration
 from fsm_actors.chart.plan import Node, Plan
 from fsm_actors.demo import arena
-from fsm_actors.engine.public import PublicFields
+from fsm_actors.kernel.views import PublicFields
 from fsm_actors.maps import Grid
 from fsm_actors.simulation import Scenario, ScenarioError, Simulation, run
 from fsm_actors.testing import force_draw
@@ -36,6 +36,7 @@ def holding(chart, data=None):
 
 def mutable_parts(root):
     code = (type, types.FunctionType, types.ModuleType, types.BuiltinFunctionType, enum.Enum)
+    code += (type(PublicFields.read),)  # a compiled function, where the kernel is compiled
     shared = (*code, Chart, Plan, Node, Configuration, PublicFields)
     seen, queue = {}, [root]
     while queue:

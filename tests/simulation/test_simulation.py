@@ -8,7 +8,7 @@ import pandas
 import polars
 import pytest
 import trio
-from support import Body, Call, Note, Traced, chart_of, fail, hooks, scripted
+from support import Body, Call, Note, Traced, chart_of, fail, hooks, scripted, started
 
 from fsm_actors import (
     ANY,
@@ -21,6 +21,8 @@ from fsm_actors import (
     open_world,
 )
 from fsm_actors.demo import arena
+from fsm_actors.engine.state_machine import solo_of
+from fsm_actors.kernel.machine import Machine
 from fsm_actors.simulation import Scenario, Simulation, replay, run
 from fsm_actors.world.ref import actor_of
 
@@ -57,10 +59,11 @@ def test_it_needs_no_loop_or_thread_and_works_inside_either_loop():
     assert digest() == trio.run(inside) == asyncio.run(inside())
 
 
-def test_an_actor_owns_a_state_machine():
-    machine = actor_of(holding(scripted()).world["it"]).machine
-    assert isinstance(machine, StateMachine)
-    assert (machine.state, machine.alive, machine.data) == ("a", True, Body())
+def test_an_actor_and_a_state_machine_are_one_kind_of_machine():
+    actor, alone = actor_of(holding(scripted()).world["it"]), started(scripted())
+    for machine in (actor, solo_of(alone)):
+        assert isinstance(machine, Machine)
+        assert (machine.config.state, machine.alive, machine.data) == ("a", True, Body())
 
 
 def test_send_and_ask_are_handled_at_once_and_take_no_time():

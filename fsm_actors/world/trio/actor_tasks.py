@@ -17,8 +17,8 @@ import trio
 from ...engine.engine import Engine, Job
 
 if TYPE_CHECKING:
-    from ...engine.actor import Actor
-    from ...engine.scheduler import Batch
+    from ...kernel.actor import Actor
+    from ...kernel.scheduler import Batch
 
 
 class ActorTasks:

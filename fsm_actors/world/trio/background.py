@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import trio
 
 from ...chart.events import TaskFailed
-from ...engine.inbox import Input
-from ...engine.tasks import log_failure
 from ...errors import ActorStopped
-from ...values.immutable import check_mail
+from ...kernel.inbox import Input
+from ...kernel.mail import check_mail
+from ...kernel.outside import log_failure
 
 if TYPE_CHECKING:
-    from ...engine.state import TaskRequest
+    from ...kernel.outside import TaskRequest
     from ..driver import Driver
 
 

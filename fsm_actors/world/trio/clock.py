@@ -4,7 +4,7 @@ import math
 
 import trio
 
-from ...engine.time import GameTime
+from ...kernel.time import GameTime
 
 # In ticks. Covers float error, so that three seconds at 60 Hz are 180 ticks and not 179.
 _SLACK = 1e-6

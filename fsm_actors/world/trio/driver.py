@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ...engine.inbox import Input
 from ...errors import WorldClosed
+from ...kernel.inbox import Input
 from ...values.atomic import replacing
 from ...values.files import write_text
 from ..driver import Driver
@@ -27,8 +27,8 @@ from .ticker import Ticker
 
 if TYPE_CHECKING:
     from ...chart.plan import Node
-    from ...engine.actor import Actor
     from ...engine.engine import Engine, Work
+    from ...kernel.actor import Actor
     from ...values.files import FilePath
 
 _MOST_SAVED_AT_ONCE = 1000  # actors. A larger world is saved in slices.

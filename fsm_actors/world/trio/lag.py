@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ...engine.profile import Profile
+from ...kernel.profile import Profile
 
 if TYPE_CHECKING:
     from ...engine.engine import Engine

@@ -11,8 +11,8 @@ import trio
 
 from ...chart.chart import Chart
 from ...engine.engine import Engine
-from ...engine.options import OnError
 from ...errors import ActorStopped, WorldClosed
+from ...kernel.options import OnError
 from ...kernel.records import Record
 from ...values.files import FilePath, Migrate
 from ..opening import prepare

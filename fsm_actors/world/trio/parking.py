@@ -8,7 +8,7 @@ from typing import Any
 import trio
 
 from ...engine.engine import Engine, Phase
-from ...engine.waiters import Ask, Waiter
+from ...kernel.outside import Ask, Waiter
 
 
 class Parking:

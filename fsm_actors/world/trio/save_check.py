@@ -17,7 +17,7 @@ from ...values.likeness import check_all_alike
 from ...values.plain import encode_owned
 
 if TYPE_CHECKING:
-    from ...engine.inbox import Input
+    from ...kernel.inbox import Input
     from ...values.files import Document
     from ..driver import Driver
     from ..saving import Catalog

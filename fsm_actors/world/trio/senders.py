@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import trio
 
 if TYPE_CHECKING:
-    from ...engine.actor import Actor
     from ...engine.engine import Engine
-    from ...engine.inbox import Input
-    from ...engine.waiters import Waiter
+    from ...kernel.actor import Actor
+    from ...kernel.inbox import Input
+    from ...kernel.outside import Waiter
     from .parking import Parking
 
 

@@ -19,8 +19,8 @@ from ...engine.engine import Job, Phase, Work
 from .actor_tasks import ActorTasks
 
 if TYPE_CHECKING:
-    from ...engine.scheduler import Batch
-    from ...engine.waiters import Waiter
+    from ...kernel.outside import Waiter
+    from ...kernel.scheduler import Batch
     from .driver import TrioDriver
 
 _LONGEST_RUN_OF_SENDS = 64

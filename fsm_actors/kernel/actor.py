@@ -1,0 +1,436 @@
+"""An actor: a machine with an address, and its life in a world.
+
+A *turn* is one call of `start`, `receive`, `tick` or `stop`. In it the actor changes only itself.
+It ends by leaving what it now shows with the views, and telling the scheduler when it next needs a
+tick. An error in a turn never leaves it: the actor's `on_error` policy decides what follows.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from ..errors import ActorStopped, label
+from ..values.assigning import assign
+from ..values.copier import Copier, detached
+from . import context, mistakes, postponing, steps, views
+from .machine import Machine
+from .options import OnError, Restart
+from .outside import Task, TaskRequest, log_failure
+from .randomness import Stream, first_state
+from .records import Changed, Crashed, DeadLetter, Emitted, Record, Spawned, Stopped, Unhandled
+from .suspensions import find_aside
+
+if TYPE_CHECKING:
+    from ..chart.events import Key, StopReason
+    from ..chart.ids import ActorId
+    from ..chart.plan import Node, Plan
+    from ..chart.routes import Route
+    from ..chart.view import View
+    from .cells import Cell
+    from .outside import Ask, Waiter
+    from .scheduler import Batch, Lane
+    from .views import Shown
+    from .world import WorldState
+
+logger = logging.getLogger("fsm_actors")
+
+_new_tuple = tuple.__new__
+
+
+class Actor(Machine):
+    __slots__ = (
+        "alarm", "awake", "batch", "cached_view", "cell", "founder", "id", "lane", "name", "number",
+        "own_on_error", "parent", "restart_times", "shown", "shows", "spawn_count", "spawn_data",
+        "spawn_state", "stop_requested", "stopped", "tags", "task_count", "waiting", "world",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        world: WorldState,
+        actor_id: ActorId,
+        plan: Plan,
+        name: str | None,
+        tags: tuple[Key, ...],
+        on_error: OnError | None,
+    ) -> None:
+        """It has no data yet; see `prepare`. With no `on_error`, it has the world's."""
+        Machine.__init__(self, plan, self, None)
+        self.world = world
+        self.id = actor_id
+        self.number = actor_id % 2**128  # the id, for C to compare and shuffle
+        self.name = name
+        self.tags = tags
+
+        # What others see of it.
+        self.shows = views.public_fields(plan.public)
+        self.shown: Shown | None = None  # as last published
+        self.cached_view: View | None = None
+        self.cell: Cell | None = None  # which it holds from its start, before it is on view
+
+        # Its place with the scheduler.
+        self.batch: Batch | None = None  # None until it starts, and once it has stopped
+        self.alarm: int | None = None  # the tick at which it wakes
+        self.lane: Lane | None = None
+        self.awake = False
+
+        self.own_on_error = on_error
+        self.spawn_data: object = None  # under Restart
+        self.spawn_state: tuple[Node, ...] = ()  # where it starts, if not in the initial state
+        self.restart_times: tuple[float, ...] = ()
+        self.parent: ActorId | None = None
+        self.founder: ActorId | None = None  # the running actor that set off its chain of spawns
+        self.spawn_count = self.task_count = 0
+        self.waiting: dict[Waiter, Node | None] | None = None  # for a state, or for the end
+        self.stop_requested = self.stopped = False
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A world, a ref or an actor cannot be copied. Keep the actor's id instead")
+
+    def __str__(self) -> str:
+        name = "" if self.name is None else f" {self.name!r}"
+        return f"actor {self.id}{name} (chart {self.plan.name!r})"
+
+    @property
+    def on_error(self) -> OnError:
+        return self.own_on_error or self.world.options.on_error
+
+    def prepare(self, data: object, state: tuple[Node, ...]) -> None:
+        """Give it what it is to start with."""
+        if isinstance(self.on_error, Restart):
+            try:
+                self.spawn_data = Copier().copy(data)
+            except Exception as error:
+                error.add_note(mistakes.COPIED_FOR_RESTART)
+                raise
+        self.spawn_state = state
+        context.reset(self, data)
+
+    # Turns.
+
+    def start(self, now: float) -> None:
+        self._announce(self.parent)
+        if (error := self._enter(now)) is not None:
+            self.crash(error)
+
+    def arrive(self, mail: Iterable[tuple[ActorId | None, object]], now: float) -> None:
+        self._announce(None)
+        for sender, event in (*mail, (None, None)):
+            self.receive(event, sender, None, now)
+
+    def _announce(self, parent: ActorId | None) -> None:
+        if self.world.witness_for is not None:
+            self.witness = self.world.witness_for(self)
+        if self.world.journal.listening:
+            self._record(Spawned, (self.plan.name, self.name, parent))
+
+    def _enter(self, now: float) -> Exception | None:
+        self.now = now
+        try:
+            steps.start(self, self.spawn_state)
+            self.end_turn()
+        except Exception as error:
+            return error
+        return None
+
+    def receive(self, event: object, sender: ActorId | None, ask: Ask | None, now: float) -> None:
+        """No `event` says that its data was changed for it, so an immediate row may hold."""
+        if self.stopped:
+            return self._bounce(event, ask)
+        self.now, blamed = now, None
+        try:
+            if event is None:
+                steps.settle(self)
+            else:
+                if self.world.successors and (new := self.world.successors.get(self.plan.name)):
+                    event = new.renew(event)
+                steps.handle(self, event, sender, ask)
+            if self.changed or self.shows.names:
+                blamed = event
+                self.end_turn()
+        except Exception as error:
+            self.crash(error, blamed)
+
+    def receive_result(self, task: Task, result: object, now: float) -> None:
+        owner = self.tasks.pop(task, None) if self.tasks else None
+        if owner is None:
+            log_failure(self, result, "its state had ended")
+        elif result is None:
+            return
+        elif not self.is_active(owner) and (aside := find_aside(self, owner)):
+            aside.held = (*(aside.held or ()), result)  # for when that state is resumed
+        else:
+            self.receive(result, None, None, now)
+
+    def assign(self, fields: Mapping[str, object], ask: Ask | None, now: float) -> None:
+        """A bad value is the mistake of whoever gave it, and does the actor no harm."""
+        assert ask is not None
+        try:
+            if new := self.world.successors.get(self.plan.name):
+                fields = {name: new.renew(value) for name, value in fields.items()}
+            before = assign(self.data, fields, self._check_assigned)
+        except Exception as error:
+            return ask.fail(error)
+        if self.witness is not None:
+            self.witness.assign(before)
+        self.receive(None, None, None, now)
+        ask.resolve()
+
+    def _check_assigned(self) -> None:
+        self.check_data()
+        if self.world.map is not None:
+            self.world.map.check_assigned(self)
+
+    def enter_new_states(self, nodes: tuple[Node, ...]) -> None:
+        try:
+            steps.enter_new_states(self, nodes)
+            self.end_turn()
+        except Exception as error:
+            self.crash(error)
+
+    def tick(self, dt: float, now: float) -> None:
+        try:
+            steps.tick(self, now, dt)
+            if self.changed or self.shows.names:
+                self.end_turn()
+        except Exception as error:
+            self.crash(error)
+
+    def stop(self, reason: StopReason, now: float) -> None:
+        if not self.stopped:
+            self.now = now
+            try:
+                steps.stop(self, reason)
+            except Exception as error:
+                self.crash(error)
+            else:
+                self._retire()
+
+    # The end of a turn.
+
+    def end_turn(self) -> None:
+        if not self.alive:
+            return self._retire()
+        self.update_view()
+        if self.changed:
+            self.world.scheduler.plan_rest(self)
+
+    def update_view(self) -> None:
+        """Say what to show from the next commit on."""
+        shown, all_views = self.shown, self.world.views
+        new = self.shows.look(self.data, self.config.mask, self.animation, shown)
+        if new is not shown:
+            all_views.pending[self] = new
+            if shown is None:
+                all_views.note_newcomer(self, new)
+        elif all_views.pending:
+            all_views.pending.pop(self, None)
+
+    def view(self) -> View:
+        """Of what is published."""
+        if self.cached_view is None:
+            assert self.shown is not None
+            self.cached_view = self.view_of(self.shown)
+        return self.cached_view
+
+    def view_of(self, shown: Shown) -> View:
+        mask, animation, values, _ = shown
+        config = self.config
+        if config is None or mask is not config.mask:  # A shard's ghost has no states of its own.
+            config = self.configuration(mask)
+        head = (self.id, self.name, self.tags, config.state, config.active, animation)
+        return _new_tuple(self.shows.view_class, head + values)  # type: ignore[no-any-return]
+
+    # What the steps ask of it.
+
+    def generator(self) -> Stream:
+        if self.stream is None:
+            self.stream = Stream(first_state(self.world.options.seed, self.id))
+        return self.stream
+
+    def report(self, kind: type[Record], field: object) -> None:
+        if kind is Unhandled:
+            self.world.counts["unhandled"] += 1
+            log_failure(self, field, "no row took it")
+        elif kind is DeadLetter:
+            self.world.counts["dead_letters"] += 1
+        if self.world.journal.listening:
+            self._record(kind, (detached(field) if kind is Emitted else field,))
+
+    def moved(self, route: Route, cause: object) -> None:
+        if self.world.journal.listening:
+            self._record(Changed, route.describe(cause))
+        if self.waiting:
+            for waiter, node in self.waiting.items():
+                if node in route.enters:
+                    waiter.resolve()
+
+    def _record(self, kind: type[Record], fields: tuple[object, ...]) -> None:
+        self.world.journal.add(kind(*fields, tick=self.world.time.started, actor=self.id))
+
+    def check_data(self) -> None:
+        self.shows.read(self.data)
+
+    def whereabouts(self) -> str:
+        return f"{self}, at tick {self.world.time.started}"
+
+    # Tasks.
+
+    def start_task(
+        self, fn: Callable[..., Awaitable[object]], args: tuple[object, ...], owner: Node | None
+    ) -> None:
+        """With no `owner`, the state that it would belong to has just been left."""
+        self.world.task_requests.append(TaskRequest(self, task := self._new_task(), fn, args))
+        if owner is None:
+            task.cancel()
+        elif self.tasks is None:
+            self.tasks = {task: owner}
+        else:
+            self.tasks[task] = owner
+
+    def expect_tasks(self, owners: Iterable[Node]) -> None:
+        """Wait for those states' tasks, which were started in another world."""
+        self.tasks = {self._new_task(): owner for owner in owners} or None
+
+    def _new_task(self) -> Task:
+        self.task_count += 1
+        return Task(self.task_count - 1)
+
+    # Outside code.
+
+    def request_stop(self) -> None:
+        self.stop_requested = True
+
+    def has_reached(self, goal: Node | None) -> bool:
+        """`goal` is a state, or None for its end."""
+        return self.stopped if goal is None else self.config.has(goal)
+
+    def add_waiter(self, waiter: Waiter, goal: Node | None) -> None:
+        self.waiting = self.waiting or {}
+        self.waiting[waiter] = goal
+
+    def remove_waiter(self, waiter: Waiter) -> None:
+        assert self.waiting is not None
+        del self.waiting[waiter]
+
+    def stopped_error(self) -> ActorStopped:
+        if not self.stopped:
+            return ActorStopped(f"The {self} is stopping.")
+        state = label(self.config.state)
+        return ActorStopped(f"The {self} has ended ({self.reason}) in state {state}.")
+
+    # Failure and the end.
+
+    def crash(self, error: Exception, event: object = None, for_good: bool = False) -> None:
+        """Apply `on_error` to a turn that failed. `event` is to blame if no other is in hand."""
+        failure: Exception | None = error
+        while failure is not None:
+            if not self._handle_failure(failure, event, for_good):
+                return self._retire()
+            self.replace_data(Copier().copy(self.spawn_data))
+            failure, event = self._enter(self.now), None
+
+    def _handle_failure(self, error: Exception, event: object, for_good: bool) -> bool:
+        """Stop the machine and tell those concerned. True if it is to start again."""
+        was_ending = for_good or self.reason is not None
+        if self.event is None:
+            self.event = event
+        mistakes.annotate(self, error)
+        if self.witness is not None:
+            self.witness.fail(error)
+        if self.asker is not None:
+            self.asker.fail(error)
+        steps.abort(self, error)
+        self.world.counts["crashes"] += 1
+        self.report(Crashed, error)
+        if self.on_error == "raise":
+            self.world.fail(error, self.id)
+            return False
+        again = not was_ending and self._spend_restart()
+        logger.error(
+            "The %s crashed and %s.", self, "restarts" if again else "stops", exc_info=error
+        )
+        return again
+
+    def _spend_restart(self) -> bool:
+        policy = self.on_error
+        if not isinstance(policy, Restart):
+            return False
+        recent = [time for time in self.restart_times if self.now - time < policy.within]
+        if len(recent) >= policy.max_restarts:
+            return False
+        self.restart_times = (*recent, self.now)
+        self.world.counts["restarts"] += 1
+        return True
+
+    def blame(self, error: Exception) -> None:
+        """For a mistake of its own that came to light as the map moved it, between its turns."""
+        error.add_note(f"Raised as the map moved {self.whereabouts()}.")
+        if self.on_error == "raise":
+            self.world.fail(error, self.id)
+        else:
+            logger.error("The %s could not move.", self, exc_info=error)
+
+    def drop(self, reason: StopReason = "closed") -> None:
+        """End without a hook, because it carries on elsewhere."""
+        self.never_start(reason)
+        self.cancel_tasks(None)
+        for letter in postponing.take_all(self):
+            if letter.asker is not None:
+                letter.asker.refuse(self.stopped_error())
+        self._retire(reason == "closed")
+
+    def never_start(self, reason: StopReason) -> None:
+        self.alive, self.reason, self.stopped = False, reason, True
+
+    def _bounce(self, event: object, ask: Ask | None) -> None:
+        log_failure(self, event, "it then stopped")
+        self.world.dead_letter(event, self.id)
+        if ask is not None:
+            ask.refuse(self.stopped_error())
+
+    def _retire(self, quietly: bool = False) -> None:
+        self.stopped = True
+        if self.backlog is not None:
+            for letter in postponing.take_all(self):
+                self._bounce(letter.event, letter.asker)
+        if self.waiting is not None:
+            for waiter, goal in self.waiting.items():
+                waiter.resolve(None if self.has_reached(goal) else self.stopped_error())
+        if self.batch is not None and not quietly:  # With no batch, it never started.
+            self.report(Stopped, self.reason)
+        if self.witness is not None:
+            self.witness.stop()
+        self.world.remove(self)
+        self.world.departed.append(self)
+
+    # Standing for an actor of another world, or of another chart.
+
+    def replace_data(self, data: object) -> None:
+        """Which also makes it ready to start."""
+        self.world.note_new_data(self.data, data)
+        context.reset(self, data)
+
+    def mirror(self, data: object, mask: int) -> None:
+        """Show the data and the states of an actor that runs elsewhere."""
+        self.replace_data(data)
+        self.config = self.configuration(mask)
+
+    def become(self, tags: tuple[Key, ...], spawn_data: Any, spawn_state: tuple[Node, ...]) -> None:
+        """After its machine has been given another chart. Its view is then out of date."""
+        self.tags, self.shows = tags, views.public_fields(self.plan.public)
+        self.spawn_data, self.spawn_state = spawn_data, spawn_state
+
+    def set_past(
+        self,
+        on_error: OnError | None,
+        spawn_data: object,
+        spawn_state: tuple[Node, ...],
+        restarts: Iterable[float],
+        children: int,
+    ) -> None:
+        self.own_on_error, self.spawn_count = on_error, children
+        if isinstance(self.on_error, Restart):
+            self.spawn_data, self.spawn_state = spawn_data, spawn_state
+            self.restart_times = tuple(restarts)

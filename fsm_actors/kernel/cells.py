@@ -1,0 +1,506 @@
+"""A world's map as it now is: who is in which cell, its doors, and its layers.
+
+Hooks see the map as it was at the last commit, and only ask for changes. `settle` makes them, just
+before views are published: first to doors and layers, and then to places. Where actors compete, an
+order drawn from the seed and the tick decides. An actor that has assigned its own position has
+asked for a move too, so that nobody ever gets into a wall or a full cell.
+"""
+
+from __future__ import annotations
+
+import logging
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+from ..chart.events import Blocked, Taken
+from ..chart.ids import ActorId
+from ..chart.keys import has_key
+from . import mistakes
+from .options import check_tag
+from .randomness import Shuffle
+
+if TYPE_CHECKING:
+    from typing import TypeAlias
+
+    from ..chart.events import Key
+    from ..chart.view import View
+    from ..maps.space import Space, Values
+    from .actor import Actor
+    from .mail import Mail
+    from .time import GameTime
+    from .views import Views
+
+    # Its kind, its cell and its layer. Last the amount, None for all there is, or whether to block.
+    Change: TypeAlias = tuple[Literal["add", "take", "block"], "Cell", str | None, Any]
+
+logger = logging.getLogger("fsm_actors")
+
+# Cells are made as they are needed. Once they fill their room, those with no resident are dropped.
+# The unit is one entry in a table of neighbours.
+_CELL_SIZE = 8
+_LEAST_ROOM = 2**19
+_ROOM_PER_OCCUPIED = 64
+
+
+class Cell:
+    __slots__ = ("blocked", "index", "key", "residents", "rings")
+
+    def __init__(self, key: Any, blocked: bool) -> None:
+        self.key = key  # what users know it by: an (x, y), which may be off the grid, or a node
+        self.blocked = blocked
+        self.index: int | None = None  # in a flattened layer
+        self.residents: list[Actor] = []  # in order of id
+        self.rings: dict[int, tuple[Cell, ...]] | None = None  # its neighbours, by radius
+
+    def position_of(self, actor: Actor) -> int:
+        """Where among the residents the first with its id is, or would be."""
+        low, high = 0, len(self.residents)
+        while low < high:
+            middle = (low + high) >> 1
+            other = self.residents[middle]
+            if other.number < actor.number:
+                low = middle + 1
+            else:
+                high = middle
+        return low
+
+
+class MapState:
+    __slots__ = (
+        "_booked", "_capacity", "_cells", "_flat", "_is_grid", "_mail", "_on_change", "_room",
+        "_seed", "_shuffle", "_shuffled_at", "_size", "_time", "_views", "_ways_out", "base",
+        "changes", "doors", "layers", "moves", "place_of", "space", "updates",
+    )  # fmt: skip
+
+    def __init__(self, base: Space, seed: int, time: GameTime, views: Views, mail: Mail) -> None:
+        self.base = self.space = base  # as it was given, and with the doors
+        self.doors: dict[Any, bool] = {}  # where those two differ
+        self.layers: dict[str, Values] = {}
+        self._flat: dict[str, Any] = {}  # the same memory, which is quicker to index this way
+        self.updates = {}
+        for name, layer in base.layers.items():
+            self._set_layer(name, layer.values.copy())  # type: ignore[union-attr]
+            if layer.update is not None:
+                self.updates[name] = layer.update
+        self.moves: dict[Actor, Cell] = {}
+        self.changes: dict[Actor, list[Change]] = {}
+        self.place_of: Callable[[object], Any] = operator.attrgetter(*base.fields)
+        self._is_grid = base.fields == ("x", "y")
+        self._cells: dict[Any, Cell] = {}
+        self._size, self._room = 0, _LEAST_ROOM
+        self._on_change: Callable[[Actor], None] | None = None
+        self._booked: dict[Any, list[Actor]] = {}
+        self._ways_out: dict[Any, Space] = {}
+        self._capacity = base.capacity
+        self._seed, self._time, self._views, self._mail = seed, time, views, mail
+        self._shuffled_at: int | None = None
+
+    # Cells.
+
+    def find(self, place: Any) -> Cell:
+        """The cell that a position lies in, or that a view stands in."""
+        # A named tuple may equal a cell, and yet have its fields in another order.
+        if type(place) is tuple or not isinstance(place, tuple):
+            try:
+                cell = self._cells.get(place)
+            except TypeError:
+                cell = None
+            if cell is not None:
+                return cell
+        return self._cell(self.space.cell_at(place))
+
+    def _cell(self, key: Any) -> Cell:
+        if (cell := self._cells.get(key)) is None:
+            self._cells[key] = cell = Cell(key, self.space.is_blocked(key))
+            self._size += _CELL_SIZE
+        return cell
+
+    def occupied(self) -> list[Cell]:
+        return [cell for cell in self._cells.values() if cell.residents]
+
+    def has_place(self, actor: Actor) -> bool:
+        return actor.shows.has_position if self._is_grid else actor.shows.has_node
+
+    def cell_of(self, actor: Actor) -> Cell:
+        """By its data, which it may have assigned since it was given its `cell`."""
+        held, data = actor.cell, actor.data
+        if held is None and not self.has_place(actor):
+            raise mistakes.no_place(actor, self.base.fields)
+        if not self._is_grid:
+            node = data.node
+            return held if held is not None and node is held.key else self.find(node)
+        x, y = data.x, data.y
+        if held is not None and x is held.key[0] and y is held.key[1]:
+            return held
+        return self.find((x, y))
+
+    def _around(self, centre: Cell, radius: int) -> tuple[Cell, ...]:
+        if centre.rings is not None and type(radius) is int:
+            ring = centre.rings.get(radius)
+            if ring is not None:
+                return ring
+        ring = tuple([self._cell(key) for key in self.space.around(centre.key, radius)])
+        if self._size < self._room:
+            centre.rings = centre.rings or {}
+            centre.rings[radius] = ring
+            self._size += len(ring)
+        return ring
+
+    def _drop_empty_cells(self) -> None:
+        self._cells = {cell.key: cell for cell in self.occupied()}
+        for cell in self._cells.values():
+            cell.rings = None
+        self._size = _CELL_SIZE * len(self._cells)
+        self._room = _LEAST_ROOM + _ROOM_PER_OCCUPIED * len(self._cells)
+
+    # What hooks see.
+
+    def open_around(self, caller: Actor, radius: int) -> list[Any]:
+        return [cell.key for cell in self._around(self.cell_of(caller), radius) if not cell.blocked]
+
+    def neighbors(self, caller: Actor, radius: int, tag: Key | None) -> list[View]:
+        centre = self.cell_of(caller)
+        cells = self._around(centre, radius)
+        if self._views.is_partial:
+            self._cover(centre, radius)
+        return _views_in(cells, caller, tag)
+
+    def occupants(self, caller: Actor, place: Any, tag: Key | None) -> list[View]:
+        cell = self.find(place)
+        if self._views.is_partial:
+            self._cover(cell, 0)
+        return _views_in((cell,), caller, tag)
+
+    def _cover(self, centre: Cell, radius: int) -> None:
+        point = (float(centre.key[0]), float(centre.key[1]), 0.0) if self._is_grid else None
+        self._views.cover(point, 1.5 * (radius + 1))
+
+    def locate(self, target: Any) -> Any:
+        """The key of a cell, a view or an actor. None if that is not running, as for `me.view`."""
+        space = self.space
+        may_be_node = type(target) is str and not self._is_grid
+        if isinstance(target, (ActorId, str)) and not (may_be_node and target in space):
+            view = self._views.view_of(target)
+            if view is None and may_be_node:
+                space.index_of(target)  # more likely a misspelt node
+            target = view
+        return None if target is None else space.cell_at(target)
+
+    def head_for(self, caller: Actor, target: Any) -> Any:
+        goal = self.locate(target)
+        if caller.witness is not None:
+            caller.witness.head_for(goal)
+        return goal
+
+    def space_leaving(self, key: Any) -> Space:
+        """For paths from there. Whoever a door has closed on can still walk out."""
+        if not self.doors.get(key):
+            return self.space
+        if key not in self._ways_out:
+            self._ways_out[key] = self.space.with_blocked({key: False})
+        return self._ways_out[key]
+
+    # Who may stand where.
+
+    def _obstacle(self, actor: Actor, cell: Cell, others: list[Actor]) -> str | None:
+        """Why it cannot enter a cell that holds `others`."""
+        if cell.blocked:
+            return mistakes.blockage(self.space, cell.key, cell.key in self.doors)
+        return self.crowding(actor, others) if others else None
+
+    def crowding(self, actor: Actor, others: list[Actor]) -> str | None:
+        if (capacity := self._capacity) is None:
+            return None
+        if isinstance(capacity, int):
+            return mistakes.fullness(others[0], None) if len(others) >= capacity else None
+        for tag, most in capacity.items():
+            if has_key(actor.tags, tag):
+                rivals = [other for other in others if has_key(other.tags, tag)]
+                if len(rivals) >= most:
+                    return mistakes.fullness(rivals[0], tag)
+        return None
+
+    def check_spawn(
+        self, actor: Actor, parent: Actor | None = None, booked: bool = False
+    ) -> Cell | None:
+        """The cell of an actor that has yet to start, if it has one.
+
+        A hook must not learn the order of turns, so a child is checked by what is on view. Its
+        `parent` does not count, as that may be about to leave.
+        """
+        if not self.has_place(actor):
+            return None
+        cell, others = self.cell_of(actor), []
+        if self._capacity is not None:
+            for other in cell.residents:
+                if not other.stopped if parent is None else other.shown and other is not parent:
+                    others.append(other)
+            if booked:
+                others += self._booked.get(cell.key, ())
+        if (obstacle := self._obstacle(actor, cell, others)) is not None:
+            raise mistakes.bad_spawn(actor, cell.key, obstacle)
+        return cell
+
+    def check_assigned(self, actor: Actor) -> None:
+        """For `ref.set`. Whether the cell is full is settled later, as for any move."""
+        if actor.cell is None or (cell := self.cell_of(actor)) is actor.cell:
+            return
+        if (obstacle := self._obstacle(actor, cell, [])) is not None:
+            raise ValueError(f"The {actor} cannot be put at {cell.key!r}, which {obstacle}.")
+
+    def book(self, actor: Actor) -> None:
+        """Check a spawn from outside, and let later ones know. It holds no cell until it starts."""
+        cell = self.check_spawn(actor, None, True)
+        if self._capacity is not None and cell is not None:
+            self._booked.setdefault(cell.key, []).append(actor)
+
+    def admit(self, starting: list[tuple[int, Actor]]) -> set[Actor]:
+        """Give cells to those about to start, in the order of their input. Stops the rest."""
+        if self._capacity is not None and len(starting) > 1:
+            starting.sort(key=self._input_and_rank)
+        refused = set()
+        for _, actor in starting:
+            if not self.has_place(actor):
+                continue
+            if actor.parent is None and self._booked:
+                self._booked.clear()
+            try:
+                self.place(actor, self.check_spawn(actor))
+            except (TypeError, ValueError) as error:
+                refused.add(actor)
+                actor.stop("stopped", self._time.now)
+                if actor.parent is None:
+                    logger.warning("The %s did not start. %s", actor, error)
+                else:
+                    self._mail.post(
+                        [(actor.parent, actor.parent, Blocked(self.cell_of(actor).key))]
+                    )
+        return refused
+
+    def renew_tags(self, renew: Callable[[Key], Iterable[Key]]) -> None:
+        """After a reload, a tag's capacity holds for its new versions too."""
+        if isinstance(given := self.base.capacity, Mapping):
+            self._capacity = {new: most for tag, most in given.items() for new in renew(tag)}
+
+    # Moves.
+
+    def ask_to_move(self, caller: Actor, place: Any) -> None:
+        if caller.cell is None:
+            self.cell_of(caller)
+        # Data that cannot be assigned should fail here, in the hook.
+        data = caller.data
+        if self._is_grid:
+            data.x = data.x
+        else:
+            data.node = data.node
+        self.moves[caller] = self.find(place)
+
+    def place(self, actor: Actor, cell: Cell | None) -> None:
+        """With None, take it off the map."""
+        if (old := actor.cell) is not None:
+            at = old.position_of(actor)
+            while old.residents[at] is not actor:  # On a shard, a ghost may have the same id.
+                at += 1
+            del old.residents[at]
+        actor.cell = cell
+        if cell is not None:
+            cell.residents.insert(cell.position_of(actor), actor)
+
+    def take_off(self, actor: Actor) -> None:
+        self.place(actor, None)
+        self.moves.pop(actor, None)
+
+    def needs_tick(self) -> bool:
+        return bool(self.moves or self.changes or self.updates)
+
+    def settle(self) -> None:
+        if self.changes:
+            self._change_cells()
+        strolls: dict[Actor, Cell | None] | None = None  # of those that assigned their own place
+        for actor, shown in self._views.pending.items():
+            if shown is None:
+                self.take_off(actor)
+            elif actor.cell is not None and actor not in self.moves:
+                old = actor.shown
+                if shown[3] is not None and old is not None and shown[3] == old[3]:
+                    continue
+                try:
+                    cell: Cell | None = self.cell_of(actor)
+                except (TypeError, ValueError) as error:
+                    actor.blame(error)
+                    cell = None
+                if cell is not actor.cell:
+                    strolls = strolls or {}
+                    strolls[actor] = cell
+        if self.moves or strolls is not None:
+            self._move(self.moves if strolls is None else self.moves | strolls)  # type: ignore[arg-type]
+            self.moves.clear()
+        if self._size >= self._room:
+            self._drop_empty_cells()
+
+    def _move(self, wanted: dict[Actor, Cell | None]) -> None:
+        # Whoever finds a cell full waits, in case it is left. So a queue moves up as one.
+        waiting: dict[Cell | None, list[Actor]] | None = None
+        line = list(wanted)  # with the next one last
+        if self._capacity is not None and len(line) > 1:
+            line.sort(key=self._rank, reverse=True)
+        while line:
+            actor = line.pop()
+            cell, held = wanted[actor], actor.cell
+            if cell is not held:
+                if cell is None or cell.blocked or self.crowding(actor, cell.residents):
+                    waiting = waiting or {}
+                    waiting.setdefault(cell, []).append(actor)
+                    continue
+                self.place(actor, cell)
+                if waiting is not None and held in waiting:
+                    line += reversed(waiting.pop(held))
+            if cell is not None and actor in self.moves:
+                self._put(actor, cell.key)
+        if waiting is not None:
+            for cell, actors in waiting.items():
+                for actor in actors:
+                    self._put_back(actor)
+                    if cell is not None:
+                        self._mail.tell(actor, Blocked(cell.key))
+
+    def _put_back(self, actor: Actor) -> None:
+        """Undo an assignment that took it out of its cell."""
+        try:
+            if self.cell_of(actor) is actor.cell:
+                return
+        except (TypeError, ValueError):
+            pass  # It is on no node at all.
+        assert actor.cell is not None
+        self._put(actor, actor.cell.key if actor.shown is None else self.place_of(actor.view()))
+
+    def _put(self, actor: Actor, place: Any) -> None:
+        """Assign the fields that hold its place, between its turns."""
+        try:
+            if self._is_grid:
+                actor.data.x, actor.data.y = place
+            else:
+                actor.data.node = place
+            actor.update_view()
+        except Exception as error:
+            actor.blame(error)
+        if actor.config.eager:
+            self._mail.tell(actor, None)
+
+    def _rank(self, actor: Actor) -> int:
+        if self._shuffled_at != self._time.started:
+            self._shuffled_at = self._time.started
+            self._shuffle = Shuffle(b"map", self._seed, self._shuffled_at)
+        return self._shuffle.rank(actor.number)
+
+    def _input_and_rank(self, entry: tuple[int, Actor]) -> tuple[int, int]:
+        return entry[0], self._rank(entry[1])
+
+    # Doors and layers.
+
+    def layer(self, name: str) -> Values:
+        self._flat_layer(name)
+        return self.layers[name]
+
+    def _flat_layer(self, name: str) -> Any:
+        if not isinstance(name, str) or (flat := self._flat.get(name)) is None:
+            raise mistakes.no_layer(name, self.layers)
+        return flat
+
+    def _set_layer(self, name: str, values: Values) -> None:
+        self.layers[name], self._flat[name] = values, values.reshape(-1).data
+
+    def _on_map(self, caller: Actor, at: Any) -> Cell:
+        cell = self.cell_of(caller) if at is None else self.find(at)
+        if cell.index is None:
+            cell.index = self.space.flat_index(cell.key)
+        return cell
+
+    def read_layer(self, caller: Actor, name: str, at: Any) -> float:
+        return self._flat_layer(name)[self._on_map(caller, at).index]  # type: ignore[no-any-return]
+
+    def ask_to_change(self, caller: Actor, kind: Any, at: Any, name: Any, value: Any) -> None:
+        if kind != "block":
+            self._flat_layer(name)
+        self.changes.setdefault(caller, []).append((kind, self._on_map(caller, at), name, value))
+
+    def fix(self, on_change: Callable[[Actor], None]) -> None:
+        """From now on, whoever asks to change a door or a layer is reported instead."""
+        self._on_change = on_change
+
+    def _change_cells(self) -> None:
+        changes, self.changes = self.changes, {}
+        if self._on_change is not None:
+            return self._on_change(min(changes, key=operator.attrgetter("id")))
+        doors = None
+        for actor in changes if len(changes) == 1 else sorted(changes, key=self._rank):
+            for kind, cell, name, value in changes[actor]:
+                if name is None:
+                    doors = doors or {}
+                    doors[cell.key] = value
+                    continue
+                values = self._flat[name]
+                there = values[cell.index]
+                if kind == "add":
+                    values[cell.index] = there + value
+                else:
+                    granted = max(0.0, there if value is None else min(there, value))
+                    values[cell.index] = there - granted if granted < there or there < 0 else 0.0
+                    self._mail.tell(actor, Taken(name, granted))
+        if doors:
+            self.set_doors(doors)
+
+    def set_doors(self, changed: dict[Any, bool]) -> None:
+        is_blocked = self.base.is_blocked
+        doors = {c: shut for c, shut in (self.doors | changed).items() if shut != is_blocked(c)}
+        if doors != self.doors:
+            self.doors, self._ways_out = doors, {}
+            self.space = self.base.with_blocked(doors) if doors else self.base
+            for key in changed:
+                self._cell(key).blocked = self.space.is_blocked(key)
+
+    def update_layers(self, on_error: Callable[[Exception], None]) -> None:
+        for name, update in self.updates.items():
+            try:
+                result = update(self.layers[name], 1 / self._time.rate)
+                self._set_layer(name, self.base.as_layer(result, "What `update` returned"))
+            except Exception as error:
+                error.add_note(
+                    f"Raised by the update of layer {name!r}, at tick {self._time.started}."
+                )
+                on_error(error)
+
+    def copy_from(self, origin: MapState, twins: Mapping[Actor, Actor]) -> None:
+        # None of these is changed in place.
+        self.space, self.doors, self._capacity = origin.space, origin.doors, origin._capacity
+        for name, values in origin.layers.items():
+            self._set_layer(name, values.copy())
+        for actor, twin in twins.items():
+            if actor.cell is not None:
+                self.place(twin, self._cell(actor.cell.key))
+        for actor, cell in origin.moves.items():
+            self.moves[twins[actor]] = self._cell(cell.key)
+        for actor, changes in origin.changes.items():
+            for kind, cell, layer, value in changes:
+                self.ask_to_change(twins[actor], kind, cell.key, layer, value)
+
+
+def _views_in(cells: tuple[Cell, ...], caller: Actor, tag: Key | None) -> list[View]:
+    is_plain = tag is None or type(tag) is str
+    if not is_plain:
+        check_tag(tag)
+    found = []
+    for cell in cells:
+        for actor in cell.residents:
+            if actor is caller:
+                continue
+            if tag is not None and not (
+                tag in actor.tags and (is_plain or has_key(actor.tags, tag))
+            ):
+                continue
+            if actor.cached_view is not None:
+                found.append(actor.cached_view)
+            elif actor.shown is not None:
+                found.append(actor.view())
+    return found

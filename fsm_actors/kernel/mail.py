@@ -1,0 +1,144 @@
+"""Mail between actors.
+
+All of it waits in one outbox until the next tick begins. One sender's mail keeps its order. Where
+several senders have mail for one actor, they take turns in an order drawn from the seed and the
+tick, so that the order in which actors ran leaves no trace.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..chart.annotations import field_names
+from ..chart.configuration import remember
+from ..chart.events import check_event
+from ..chart.ids import ActorId, derive
+from ..values.immutable import ATOMS, find_mutable
+from . import mistakes
+from .watches import Watches
+
+if TYPE_CHECKING:
+    from typing import TypeAlias
+
+    from ..chart.ids import Address
+    from .actor import Actor
+    from .watches import Departure, Message, Request
+
+    Delivery: TypeAlias = tuple[Actor, ActorId | None, object]  # receiver, sender and event
+
+
+# The fields of the event classes already found to be frozen.
+_frozen_events: dict[type, tuple[str, ...]] = {str: ()}
+
+
+def check_mail(event: object) -> None:
+    cls: type = type(event)
+    if (names := _frozen_events.get(cls)) is not None:
+        for name in names:
+            if type(getattr(event, name, None)) not in ATOMS:
+                break
+        else:
+            return
+    check_event(event)
+    if (found := find_mutable(event)) is not None:
+        raise TypeError(f"Mail must be immutable, but {cls.__name__}{found}")
+    remember(_frozen_events, cls, field_names(cls) or ())
+
+
+class Mail:
+    __slots__ = ("_checked", "_mentioned", "_read", "_seed", "new_watches", "outbox", "watches")
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        # Sender, addressee and event, over and over: tuples would keep the garbage collector busy.
+        self.outbox: list[Any] = []
+        self._checked: object = ""  # the latest event found to be immutable
+        self.new_watches: list[Request] = []
+        self.watches = Watches()
+        # Who is named in those two lists, as far as they have been read.
+        self._mentioned: set[object] = set()
+        self._read = (0, 0)
+
+    def send(self, sender: ActorId, to: Address, event: object) -> None:
+        """For a hook, whose arguments may be anything."""
+        if type(to) is not ActorId:
+            mistakes.check_address(to)
+        if event is not self._checked:
+            check_mail(event)
+            self._checked = event
+        self.outbox += (sender, to, event)
+
+    def tell(self, actor: Actor, event: object) -> None:
+        """What the world has to say. It is from the actor, as saves keep mail with its sender."""
+        self.outbox += (actor.id, actor.id, event)
+
+    def post(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            self.outbox += message
+
+    def waiting(self) -> Iterator[Message]:
+        items = iter(self.outbox)
+        return zip(items, items, items, strict=True)
+
+    def mentions(self, actor: ActorId, name: str | None) -> bool:
+        """Whether it has sent mail that still waits, or has a part in a new watch."""
+        letters, watches = self._read
+        self._mentioned.update(self.outbox[letters::3], *self.new_watches[watches:])
+        self._read = len(self.outbox), len(self.new_watches)
+        return actor in self._mentioned or (name is not None and name in self._mentioned)
+
+    def take(self) -> list[Message]:
+        """Empty the outbox, for the caller to post again."""
+        messages = list(self.waiting())
+        self._empty_outbox()
+        return messages
+
+    def clear(self) -> None:
+        self._empty_outbox()
+        self.new_watches.clear()
+
+    def _empty_outbox(self) -> None:
+        del self.outbox[:]
+        if self._mentioned:
+            self._forget_mentions()
+
+    def _forget_mentions(self) -> None:
+        self._mentioned.clear()
+        self._read = (0, 0)
+
+    def update_watches(self, departures: list[Departure], running: dict[Address, Actor]) -> None:
+        self.post(self.watches.update(self.new_watches, departures, running.get))
+        self.new_watches.clear()
+        self._forget_mentions()
+
+    def collect(
+        self, tick: int, running: dict[Address, Actor], lost: list[Message]
+    ) -> list[Delivery]:
+        """Empty the outbox. Gives the mail for `tick`, and adds the mail for nobody to `lost`."""
+        outbox, letters, has_rivals = self.outbox, [], False
+        for at in range(0, len(outbox), 3):
+            sender = outbox[at]
+            if (actor := running.get(outbox[at + 1])) is None:
+                lost.append((sender, outbox[at + 1], outbox[at + 2]))
+            else:
+                letters.append((actor, sender, outbox[at + 2]))
+                has_rivals = has_rivals or sender is not outbox[0]
+        self._empty_outbox()
+        return self._in_order(letters, tick) if has_rivals else letters
+
+    def _in_order(self, letters: list[Delivery], tick: int) -> list[Delivery]:
+        # A rank costs a hash, so it is drawn only where there is a contest.
+        first_senders: dict[Actor, ActorId | None] = {}
+        contested = set()
+        for actor, sender, _ in letters:
+            first = first_senders.setdefault(actor, sender)
+            if first is not sender and first != sender:
+                contested.add(actor)
+        if not contested:
+            return letters
+        rivals = [letter for letter in letters if letter[0] in contested]
+        senders = {letter[1] for letter in rivals}
+        ranks = {each: derive(b"mail", self._seed, tick, each or 0) for each in senders}
+        rivals.sort(key=lambda letter: ranks[letter[1]])
+        return [letter for letter in letters if letter[0] not in contested] + rivals

@@ -1,0 +1,326 @@
+"""Which actors need the next tick, and giving it to them.
+
+After each turn that changed something, an actor is one of:
+
+- asleep: it gets nothing until its alarm rings or mail comes;
+- in a lane: until its alarm it gets only its `update` and conditions;
+- awake: it gets every whole tick.
+
+Between two deadlines, most ticks of a busy actor call one `update`, ask a few conditions, and find
+none true. A lane holds just those calls. It decides nothing: as soon as a condition holds or a hook
+asks for anything, `steps.finish_tick` takes over, and is given the answers that were already had.
+
+Actors are grouped into batches of `actors_per_task`. A batch is what a driver gives a job to, and
+on Trio each has a task. No result depends on the batches, or on the order in which they run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from . import steps, timers
+from .time import Calendar
+
+if TYPE_CHECKING:
+    from typing import TypeAlias
+
+    from ..chart.configuration import Candidate
+    from ..chart.ids import ActorId
+    from .actor import Actor
+    from .context import Context
+    from .mail import Delivery
+    from .profile import Profile
+    from .time import GameTime
+
+    # The actor, its `me` and its update. Then its one condition, or else the rows that have some.
+    Lane: TypeAlias = tuple[
+        Actor,
+        Context[Any],
+        Callable[[Context[Any], float], None] | None,
+        Callable[..., object] | None,
+        list[Candidate] | None,
+    ]
+
+
+class Tick:
+    """The job of running one tick, with the mail that the batch's actors get first."""
+
+    __slots__ = ("before", "dt", "mail", "now")
+
+    def __init__(self, before: float, now: float, dt: float, mail: list[Delivery]) -> None:
+        self.before, self.now, self.dt, self.mail = before, now, dt, mail
+
+
+class Batch:
+    __slots__ = ("awake", "lanes", "lanes_added", "size")
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.awake: dict[Actor, None] = {}
+        self.lanes: dict[Actor, Lane] = {}
+        self.lanes_added = 0
+
+
+class Scheduler:
+    __slots__ = (
+        "_alarms", "_batch_size", "_busy", "_order", "_time", "_with_room", "batch_count",
+        "profile",
+    )  # fmt: skip
+
+    def __init__(
+        self, time: GameTime, batch_size: int | None, order: Callable[[ActorId], int] | None
+    ) -> None:
+        """With no `batch_size` there is one batch, for good.
+
+        With `order`, a sort key, the actors of a batch take their turns in that order.
+        """
+        self._time = time
+        self._batch_size = batch_size or inf
+        self._order = order
+        self._with_room: dict[Batch, None] = {}
+        self._busy: dict[Batch, None] = {}  # those with an actor that is not asleep
+        self._alarms = Calendar()
+        self.batch_count = 0
+        self.profile: Profile | None = None
+
+    def measure(self, profile: Profile | None) -> None:
+        """Time every turn from now on, or with None, no longer."""
+        self.profile = profile
+
+    def count_awake(self) -> int:
+        return sum([len(batch.awake) + len(batch.lanes) for batch in self._busy])
+
+    def first_needed(self, next_tick: int) -> int | None:
+        return next_tick if self._busy else self._alarms.first()
+
+    # Who is in which batch.
+
+    def add(self, actor: Actor) -> Batch:
+        if self._with_room:
+            batch, _ = self._with_room.popitem()
+        else:
+            batch = Batch(int(self._batch_size == inf))  # so that it is never left empty
+            self.batch_count += 1
+        actor.batch = batch
+        batch.size += 1
+        if batch.size < self._batch_size:
+            self._with_room[batch] = None
+        return batch
+
+    def add_copies(self, twins: Mapping[Actor, Actor]) -> None:
+        """Put each twin where its original is in another scheduler."""
+        batches: dict[Batch, Batch] = {}
+        for actor, twin in twins.items():
+            assert actor.batch is not None
+            if (batch := batches.get(actor.batch)) is None:
+                batch = batches[actor.batch] = Batch(actor.batch.size)
+            twin.batch = batch
+            if actor.awake or actor.lane is not None:
+                # A lane holds the original's objects, so it plans its own after one whole tick.
+                self._wake_once(twin)
+            elif actor.alarm is not None:
+                self._set_alarm(twin, actor.alarm)
+        self.batch_count += len(batches)
+        self._with_room |= {b: None for b in batches.values() if b.size < self._batch_size}
+
+    def remove(self, actor: Actor) -> None:
+        """A batch that is left empty is never used again."""
+        if (batch := actor.batch) is None:
+            return
+        self._set_alarm(actor, None)
+        self._put(actor, False, None)
+        actor.batch = None
+        batch.size -= 1
+        if batch.size:
+            self._with_room[batch] = None
+        else:
+            self._with_room.pop(batch, None)
+            self.batch_count -= 1
+
+    # Who needs what.
+
+    def plan_rest(self, actor: Actor) -> None:
+        """After a turn that changed its states or its deadlines."""
+        actor.changed, actor.home = False, None
+        lane, until = None, steps.wake_time(actor)
+        if until <= actor.now:
+            lane, until = _plan_lane(actor)
+        alarm = None
+        if until <= actor.now:
+            self._put(actor, True, None)
+        elif until * self._time.rate == inf:
+            self._put(actor, False, lane)
+        elif (tick := self._time.first_tick_at(until)) > self._time.started:
+            self._put(actor, False, lane)
+            alarm = tick
+        else:  # Mail is being handled, and the rest of this very tick is due.
+            self._wake_once(actor)
+        self._set_alarm(actor, alarm)
+
+    def _wake_once(self, actor: Actor) -> None:
+        actor.changed = True  # so that it plans anew after its next turn
+        self._put(actor, True, None)
+
+    def _set_alarm(self, actor: Actor, tick: int | None) -> None:
+        if actor.alarm is not tick and actor.alarm != tick:
+            if actor.alarm is not None:
+                self._alarms.discard(actor.alarm, actor)
+            if tick is not None:
+                self._alarms.add(tick, actor)
+            actor.alarm = tick
+
+    def _put(self, actor: Actor, awake: bool, lane: Lane | None) -> None:
+        """Have it get every whole tick, or that lane, or with neither, nothing."""
+        batch = actor.batch
+        assert batch is not None
+        was_busy = bool(batch.awake or batch.lanes)
+        if awake and not actor.awake:
+            batch.awake[actor] = None
+        elif actor.awake and not awake:
+            del batch.awake[actor]
+        if lane is not None:
+            batch.lanes[actor] = lane
+            batch.lanes_added += 1
+        elif actor.lane is not None:
+            del batch.lanes[actor]
+        actor.awake, actor.lane = awake, lane
+        if batch.awake or batch.lanes:
+            if not was_busy:
+                self._busy[batch] = None
+        elif was_busy:
+            del self._busy[batch]
+
+    # A tick.
+
+    def tick_jobs(self, mail: list[Delivery]) -> dict[Batch, Tick]:
+        """For the tick that has begun: a job for each batch that has something to do."""
+        time = self._time
+        for actor in self._alarms.pop_until(time.started):
+            actor.alarm = None
+            self._wake_once(actor)
+        plain = Tick(time.now, time.started / time.rate, 1 / time.rate, [])
+        jobs = dict.fromkeys(self._busy, plain)
+        batch, job = None, plain
+        for letter in mail:
+            actor = letter[0]
+            if actor.batch is not batch:
+                batch = actor.batch
+                assert batch is not None
+                if (job := jobs.get(batch, plain)) is plain:
+                    jobs[batch] = job = Tick(plain.before, plain.now, plain.dt, [])
+            job.mail.append(letter)
+        return jobs
+
+    def run_tick(self, batch: Batch, tick: Tick) -> None:
+        if tick.mail:
+            self.deliver(tick.mail, tick.before)
+        if self.profile is not None or self._order is not None:
+            for actor in self._in_order([*batch.lanes, *batch.awake]):
+                self.run_turn(actor, tick)
+            return
+        # Fixed now, since a turn can move an actor from one group to the other.
+        awake = tuple(batch.awake) if batch.awake else ()
+        if batch.lanes:
+            if batch.lanes_added > 16 and batch.lanes_added > len(batch.lanes) // 2:
+                # Walking through memory in order is much quicker than hopping about in it.
+                batch.lanes = {each: batch.lanes[each] for each in sorted(batch.lanes, key=id)}
+                batch.lanes_added = 0
+            _run_lanes(list(batch.lanes.values()), tick.now, tick.dt)
+        for actor in awake:
+            actor.tick(tick.dt, tick.now)
+
+    def run_turn(self, actor: Actor, tick: Tick) -> None:
+        """One actor's share of a tick, which is nothing if it is asleep or has stopped."""
+        began = None if self.profile is None else self.profile.begin(actor)
+        if actor.lane is not None:
+            _run_lanes((actor.lane,), tick.now, tick.dt)
+        elif actor.awake:
+            actor.tick(tick.dt, tick.now)
+        if began is not None:
+            began.end()
+
+    def deliver(self, mail: list[Delivery], now: float) -> None:
+        if self._order is not None:
+            mail = self._in_order(mail)
+        for actor, sender, event in mail:
+            if self.profile is None:
+                actor.receive(event, sender, None, now)
+            else:
+                began = self.profile.begin(actor)
+                actor.receive(event, sender, None, now)
+                began.end()
+
+    def _in_order(self, items: list[Any]) -> list[Any]:
+        """Actors, or mail for them."""
+        if (order := self._order) is None:
+            return items
+        return sorted(items, key=lambda item: order((item[0] if type(item) is tuple else item).id))
+
+
+def _plan_lane(actor: Actor) -> tuple[Lane | None, float]:
+    """A lane and the time until which it holds, or no lane if the next tick needs the long way."""
+    if len(actor.updating) > 1:
+        return None, -inf
+    until = actor.scheduled.first_due() if actor.scheduled else inf
+    if actor.config.clocked:
+        until = min(until, timers.first_due(actor))
+    asked = []
+    for candidate in actor.config.eventless:
+        row = candidate[0]
+        if row.gated and (opens := actor.opens_at(row)) > actor.now:
+            until = min(until, opens)
+        elif row.when is None:
+            return None, -inf
+        else:
+            asked.append(candidate)
+    if not asked and not actor.updating:
+        return None, -inf
+    home = actor.updating[0] if actor.updating else actor.visits[asked[0][1]]
+    actor.visit = actor.home = home
+    if len(asked) == 1 and not actor.plan.has_includes:
+        row, owner, _ = asked[0]
+        if actor.visits[owner] is home:
+            return (actor, actor.me, home.update, row.when, None), until
+    return (actor, actor.me, home.update, None, asked or None), until
+
+
+def _run_lanes(lanes: Sequence[Lane], now: float, dt: float) -> None:
+    for actor, me, update, when, rows in lanes:
+        actor.now = now
+        try:
+            if update is not None:
+                actor.hook = "update"
+                update(me, dt)
+            if when is not None:
+                if not actor.pending:
+                    actor.hook = "when"
+                    if not (held := when(me)) and not actor.pending:
+                        actor.hook = None
+                        if actor.shows.names:
+                            actor.update_view()
+                        continue
+                    actor.answers = [held or False]
+            elif not actor.pending and (rows is None or not _ask(actor, rows)):
+                actor.hook = None
+                if actor.shows.names:
+                    actor.update_view()
+                continue
+            steps.finish_tick(actor, actor.serial)
+            actor.end_turn()
+        except Exception as error:
+            actor.crash(error)
+
+
+def _ask(actor: Actor, rows: list[Candidate]) -> bool:
+    """True, with the answers so far, once a condition holds or has asked for something."""
+    actor.hook = "when"
+    for earlier, (row, owner, _) in enumerate(rows):
+        actor.visit, actor.scope = actor.visits[owner], row.scope
+        when: Any = row.when
+        if (held := when(actor.me)) or actor.pending:
+            actor.answers = [held or False] + [False] * earlier
+            return True
+    actor.visit = actor.home  # type: ignore[assignment]
+    return False

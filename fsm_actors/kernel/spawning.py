@@ -1,0 +1,109 @@
+"""Makes actors, and cuts off chains of spawns that would never let a tick end."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from ..chart.ids import ActorId, child_id
+from ..values.immutable import find_mutable
+from . import mistakes
+from .actor import Actor
+from .inbox import Input
+from .options import OnError, check_tags
+from .outside import Command
+
+if TYPE_CHECKING:
+    from ..chart.events import Key, StopReason
+    from ..chart.plan import Plan
+    from .world import WorldState
+
+MAX_GENERATIONS = 1000
+MAX_DESCENDANTS = 10_000
+# These are not counted, so that a spawner may make any number, each with helpers of its own.
+_FREE_GENERATIONS = 2
+
+_START = Command.START
+
+
+def create(
+    world: WorldState,
+    actor_id: ActorId,
+    plan: Plan,
+    data: object,
+    name: str | None,
+    tags: Iterable[Key],
+    on_error: OnError | None,
+    state: Any = None,
+) -> Actor:
+    """An actor that is checked and ready to start, but not yet in its world."""
+    tags = () if type(tags) is tuple and not tags else check_tags(tags)
+    if world.successors and (new := world.successors.get(plan.name)) is not None:
+        plan, data, state = new.plan, new.renew(data), new.renew(state)
+        tags = check_tags(new.renew(tags))
+    if type(data) is not plan.data_class:
+        data = plan.make_data(data)
+    if world.holds(data) and find_mutable(data):
+        raise mistakes.shared_data(data)
+    actor = Actor(world, actor_id, plan, name, tags, on_error)
+    actor.prepare(data, () if state is None else plan.find_together(state))
+    actor.check_data()  # so that bad data fails the call that spawns
+    return actor
+
+
+def stand_in(
+    world: WorldState,
+    actor_id: ActorId,
+    plan: Plan,
+    name: str | None,
+    tags: Iterable[Key],
+    reason: StopReason | None = None,
+) -> Actor:
+    """An actor that never runs: it runs elsewhere or, with `reason`, it has stopped."""
+    actor = Actor(world, actor_id, plan, name, check_tags(tags), "stop")
+    actor.prepare(None, ())
+    if reason is not None:
+        actor.never_start(reason)
+    return actor
+
+
+def spawn_child(
+    parent: Actor, plan: Plan, data: object, tags: Iterable[Key], state: Any
+) -> ActorId:
+    world = parent.world
+    who = child_id(parent.id, parent.spawn_count)
+    child = create(world, who, plan, data, None, tags, None, state)
+    if world.map is not None:
+        world.map.check_spawn(child, parent)
+    cause, generation = world.journal.origin
+    child.parent, child.founder = parent.id, parent.founder if generation else parent.id
+    parent.spawn_count += 1
+    world.add(child)
+    item = Input(child, _START)
+    item.origin = cause, generation + 1
+    world.newborn.append(item)
+    return who
+
+
+def next_generation(world: WorldState, sizes: Counter[object]) -> list[Input]:
+    """The children that may start now. A whole generation is judged at once, not in task order."""
+    children, world.newborn = world.newborn, []
+    generation = children[0].origin[1]
+    if generation <= _FREE_GENERATIONS:
+        return children
+    sizes.update([(child.origin[0], child.actor.founder) for child in children])
+    allowed, blamed = [], set()
+    for _, child in sorted([(child.actor.id, child) for child in children]):
+        actor = child.actor
+        chain = (child.origin[0], actor.founder)
+        if generation <= MAX_GENERATIONS and sizes[chain] <= MAX_DESCENDANTS:
+            allowed.append(child)
+        elif chain in blamed:
+            actor.stop("crashed", world.time.now)
+        else:
+            blamed.add(chain)
+            world.journal.origin = child.origin
+            error = mistakes.endless_spawns(actor.founder, MAX_GENERATIONS, MAX_DESCENDANTS)
+            actor.crash(error, for_good=True)
+    return allowed

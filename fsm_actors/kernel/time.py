@@ -1,0 +1,73 @@
+"""Game time: ticks, counted. When they happen by the wall clock is a driver's business."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from heapq import heappop, heappush
+from math import ceil
+from typing import Any
+
+
+class GameTime:
+    __slots__ = ("now", "rate", "started", "tick")
+
+    def __init__(self, rate: float, tick: int) -> None:
+        self.rate = rate
+        self.skip_to(tick)
+
+    def begin_tick(self) -> None:
+        self.started = self.tick + 1
+
+    def end_tick(self) -> None:
+        self.skip_to(self.started)
+
+    def skip_to(self, tick: int) -> None:
+        self.tick: int = tick  # ticks done
+        self.started = tick  # one more than that during a tick
+        self.now = tick / self.rate
+
+    def first_tick_at(self, seconds: float) -> int:
+        tick = ceil(seconds * self.rate)
+        if (tick - 1) / self.rate >= seconds:
+            return tick - 1
+        return tick if tick / self.rate >= seconds else tick + 1
+
+
+def last_idle_tick(limit: int, needed: Iterable[int | None]) -> int:
+    """How far time can skip, up to `limit`, without passing over a tick that is `needed`."""
+    return min([limit] + [tick - 1 for tick in needed if tick is not None])
+
+
+class Calendar:
+    """Things that are due at a tick."""
+
+    __slots__ = ("_by_tick", "_ticks")
+
+    def __init__(self) -> None:
+        self._by_tick: dict[int, dict[Any, None]] = {}
+        self._ticks: list[int] = []  # a heap, which may still name ticks that were emptied
+
+    def add(self, tick: int, item: object) -> None:
+        if (items := self._by_tick.get(tick)) is None:
+            if len(self._ticks) > 2 * len(self._by_tick) + 64:
+                self._ticks = sorted(self._by_tick)
+            self._by_tick[tick] = items = {}
+            heappush(self._ticks, tick)
+        items[item] = None
+
+    def discard(self, tick: int, item: object) -> None:
+        if (items := self._by_tick.get(tick)) is not None:
+            items.pop(item, None)
+            if not items:
+                del self._by_tick[tick]
+
+    def first(self) -> int | None:
+        while self._ticks and self._ticks[0] not in self._by_tick:
+            heappop(self._ticks)
+        return self._ticks[0] if self._ticks else None
+
+    def pop_until(self, tick: float) -> list[Any]:
+        due: list[Any] = []
+        while (first := self.first()) is not None and first <= tick:
+            due.extend(self._by_tick.pop(first))
+        return due

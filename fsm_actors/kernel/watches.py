@@ -1,0 +1,81 @@
+"""Who watches whom, and the `Down` mail that follows from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Protocol, TypeAlias
+
+from ..chart.events import Down
+from ..chart.ids import ActorId, Address
+
+if TYPE_CHECKING:
+    from ..chart.events import StopReason
+
+Message: TypeAlias = "tuple[ActorId | None, Address, object]"  # sender, addressee and event
+Departure: TypeAlias = "tuple[ActorId, str | None, StopReason]"  # id, name and reason
+Request: TypeAlias = "tuple[ActorId, Address]"  # the watcher, and whom it wants to watch
+
+
+class Addressee(Protocol):
+    id: ActorId
+
+
+class Watches:
+    def __init__(self) -> None:
+        self.watchers: dict[ActorId, set[ActorId]] = {}
+        self._watched: dict[ActorId, set[ActorId]] = {}
+
+    def link(self, watcher: ActorId, target: ActorId) -> None:
+        self.watchers.setdefault(target, set()).add(watcher)
+        self._watched.setdefault(watcher, set()).add(target)
+
+    def targets_of(self, watcher: ActorId) -> list[ActorId]:
+        return sorted(self._watched.get(watcher, ()))
+
+    def links(self) -> Iterator[tuple[ActorId, ActorId]]:
+        """Each watcher with each of its targets."""
+        return ((watcher, target) for target, some in self.watchers.items() for watcher in some)
+
+    def update(
+        self,
+        requests: Iterable[Request],
+        departures: Sequence[Departure],
+        find_running: Callable[[Address], Addressee | None],
+    ) -> list[Message]:
+        """As a tick begins. The mail goes after all that the stopped actors sent themselves."""
+        return [*self._begin(requests, departures, find_running), *self._announce(departures)]
+
+    def _begin(
+        self,
+        requests: Iterable[Request],
+        departures: Sequence[Departure],
+        find_running: Callable[[Address], Addressee | None],
+    ) -> Iterator[Message]:
+        if not requests:
+            return
+        just_stopped: dict[Address | None, ActorId] = {}
+        # By id, so that of several that held a name in turn, the latest is found.
+        for actor, name, _ in sorted(departures):
+            just_stopped[actor] = just_stopped[name] = actor
+        for watcher, who in dict.fromkeys(requests):
+            if watcher in just_stopped:
+                continue
+            if target := found.id if (found := find_running(who)) else just_stopped.get(who):
+                self.link(watcher, target)
+            else:
+                yield None, watcher, Down(who, "missing")
+
+    def _announce(self, departures: Sequence[Departure]) -> Iterator[Message]:
+        for actor, _, _ in departures:
+            for target in self._watched.pop(actor, ()):
+                _unlink(self.watchers, target, actor)
+        for actor, _, reason in departures:
+            for watcher in self.watchers.pop(actor, ()):
+                _unlink(self._watched, watcher, actor)
+                yield actor, watcher, Down(actor, reason)
+
+
+def _unlink(links: dict[ActorId, set[ActorId]], owner: ActorId, other: ActorId) -> None:
+    links[owner].remove(other)
+    if not links[owner]:
+        del links[owner]

@@ -1,0 +1,323 @@
+"""All that a world holds, and the parts of a commit. `engine/engine.py` puts those in order.
+
+It refers to no driver, task or file, so it can be copied.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from math import inf
+from typing import TYPE_CHECKING, Any, Literal
+
+from ..chart.ids import ActorId
+from ..chart.keys import has_key
+from ..values.likeness import warn_unless_alike
+from . import spawning, turns
+from .cells import MapState
+from .inbox import Inbox, Input
+from .journal import Journal
+from .mail import Mail
+from .options import check_params, check_tag, read_only
+from .outside import Command
+from .records import DeadLetter
+from .scheduler import Scheduler, Tick
+from .time import Calendar
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from ..chart.events import Key
+    from ..chart.ids import Address
+    from ..chart.plan import Plan
+    from ..values.successors import Successor
+    from .actor import Actor
+    from .mail import Delivery
+    from .options import OnError, Options
+    from .outside import TaskRequest
+    from .scheduler import Batch
+    from .time import GameTime
+    from .views import Views
+    from .watches import Departure, Message
+    from .witnesses import Witness
+
+_MOST_UNSEEN = 256
+_START = Command.START
+
+
+class Departures:
+    """The actors that have stopped since the last tick began.
+
+    Each is kept until the next, for its view, its mail and its watchers. A paused world may never
+    have a next tick, so of those that nobody has seen or deals with, only the latest are kept.
+    """
+
+    __slots__ = ("actors", "most_unseen", "unseen")
+
+    def __init__(self) -> None:
+        self.actors: dict[Actor, None] = {}
+        self.unseen: list[tuple[int, Actor]] = []  # a heap, by id
+        self.most_unseen: float = _MOST_UNSEEN
+
+    def __bool__(self) -> bool:
+        return bool(self.actors)
+
+    def __iter__(self) -> Iterator[Actor]:
+        return iter(self.actors)
+
+    def append(self, actor: Actor) -> None:
+        self.actors[actor] = None
+        if actor.shown is None:
+            heapq.heappush(self.unseen, (actor.id, actor))
+
+    def clear(self) -> None:
+        self.actors.clear()
+        del self.unseen[:]
+
+    def keep_all(self) -> None:
+        """As the release did that made version 1 recordings, whose digests count them."""
+        self.most_unseen = inf
+
+
+class WorldState:
+    __slots__ = (
+        "_ambiguous", "_by_tag", "_held_data", "actors", "counts", "departed", "errors", "in_turn",
+        "inbox", "journal", "mail", "map", "names", "newborn", "options", "params", "plans",
+        "scheduler", "spawned", "successors", "task_requests", "time", "views", "wakeups",
+        "witness_for", "wrap",
+    )  # fmt: skip
+
+    def __init__(self, options: Options, time: GameTime, views: Views, spawned: int) -> None:
+        self.options = options
+        self.params = read_only(options.params)
+        self.wrap = options.wrap
+        self.time = time
+        self.spawned = spawned  # from outside
+        self.actors: dict[ActorId, Actor] = {}  # from their spawn until they stop
+        self.names: dict[str, Actor] = {}
+        self.plans: dict[str, Plan] = {}  # of every chart that has had an actor
+        self._ambiguous: set[str] = set()  # the names among them that two charts have had
+        self.successors: dict[str, Successor] = {}  # of the charts that were reloaded
+        batch_size = None if options.turns else options.actors_per_task
+        self.scheduler = Scheduler(time, batch_size, options.order)
+        self.inbox = Inbox(options.mailbox)
+        self.in_turn = False  # so a hook may be running
+        self.witness_for: Callable[[Actor], Witness] | None = None  # each actor that starts
+        self.counts: Counter[Literal["dead_letters", "unhandled", "crashes", "restarts"]] = (
+            Counter()
+        )
+        self._by_tag: dict[Key, dict[Actor, None]] | None = None  # made when first needed
+        self._held_data: dict[int, None] = {}  # by id(), of each actor; smaller than a set
+
+        # What a turn does to anything but its own actor waits in one of these.
+        self.mail = Mail(options.seed)
+        self.views = views
+        self.map: MapState | None = None
+        if options.space is not None:
+            self.map = MapState(options.space, options.seed, time, views, self.mail)
+        self.journal = Journal(options.observer)
+        self.wakeups = Calendar()  # of waiters
+        self.newborn: list[Input] = []
+        self.departed = Departures()
+        self.task_requests: list[TaskRequest] = []
+        self.errors: list[tuple[int, Exception]] = []  # that end the world, each with its actor
+
+    # Jobs.
+
+    def perform(self, batch: Batch, job: Tick | list[Input]) -> None:
+        self.in_turn = True
+        try:
+            if not isinstance(job, Tick):
+                self.deliver(job)
+            elif self.options.turns:
+                turns.Turns(self, batch).run(job)
+            else:
+                self.scheduler.run_tick(batch, job)
+        finally:
+            self.in_turn = False
+
+    def deliver(self, items: list[Input]) -> None:
+        for item in items:
+            self.journal.origin = item.origin
+            item.deliver(self.time.now)
+
+    def input_jobs(self, items: list[Input]) -> dict[Batch, list[Input]]:
+        if self.map is not None:
+            starting = [(item.origin[0], item.actor) for item in items if item.command is _START]
+            if refused := self.map.admit(starting):
+                items = [i for i in items if i.command is not _START or i.actor not in refused]
+        if self.options.order is not None:
+            items = sorted(items, key=self._order_of)
+        jobs: dict[Batch, list[Input]] = {}
+        for item in items:
+            if item.actor.stopped:
+                self.deliver([item])
+                continue
+            if (batch := item.actor.batch) is None:
+                batch = self.scheduler.add(item.actor)
+            if (job := jobs.get(batch)) is None:
+                jobs[batch] = [item]
+            else:
+                job.append(item)
+        return jobs
+
+    def child_jobs(self, chain_sizes: Counter[object]) -> dict[Batch, list[Input]]:
+        return self.input_jobs(spawning.next_generation(self, chain_sizes))
+
+    def _order_of(self, item: Input) -> int:
+        assert self.options.order is not None
+        return self.options.order(item.actor.id)
+
+    # The parts of a commit, which lets what the turns have done take effect.
+
+    def publish(self) -> None:
+        if self.map is not None:
+            self.map.settle()
+        self.views.publish()
+
+    def collect_mail(self) -> list[Delivery]:
+        # Just now, those on view are exactly those that are running.
+        mail, running = self.mail, self.views.members
+        if mail.new_watches or self.departed.actors:
+            mail.update_watches(self.departures(), running)
+            self.departed.clear()
+        lost: list[Message] = []
+        letters = mail.collect(self.time.started, running, lost)
+        if lost:
+            self.report_lost(lost)
+        return letters
+
+    def report_lost(self, messages: Iterable[Message]) -> None:
+        for _, to, event in sorted(messages, key=lambda message: message[0] or 0):
+            self.dead_letter(event, to)
+
+    def dead_letter(self, event: object, to: Address) -> None:
+        if event is None:
+            return
+        self.counts["dead_letters"] += 1
+        if self.journal.listening:
+            actor = to if isinstance(to, ActorId) else None
+            self.journal.add(DeadLetter(event, to, tick=self.time.started, actor=actor))
+
+    def departures(self) -> list[Departure]:
+        return [(actor.id, actor.name, actor.reason or "stopped") for actor in self.departed.actors]
+
+    def forget_departed(self) -> None:
+        departed = self.departed
+        while len(departed.unseen) > departed.most_unseen:
+            _, actor = heapq.heappop(departed.unseen)
+            has_changes = self.map is not None and actor in self.map.changes
+            if (
+                actor.shown is None
+                and not has_changes
+                and not self.mail.mentions(actor.id, actor.name)
+            ):
+                del departed.actors[actor], self.views.pending[actor]
+                if self.map is not None:
+                    self.map.take_off(actor)
+
+    # Who is in it.
+
+    def spawn(
+        self,
+        plan: Plan,
+        data: object,
+        name: str | None,
+        tags: Iterable[Key],
+        on_error: OnError | None,
+        state: object,
+        check: Callable[[Input], None] | None,
+        book: bool,
+    ) -> Input:
+        """The input that will start a new actor. If it is refused, nothing has changed."""
+        who = ActorId(self.spawned + 1)
+        item = Input(spawning.create(self, who, plan, data, name, tags, on_error, state), _START)
+        if check is not None:
+            check(item)
+        if book and self.map is not None:
+            self.map.book(item.actor)
+        self.spawned += 1
+        self.add(item.actor)
+        return item
+
+    def take_id(self) -> ActorId:
+        """For an actor that comes from another world."""
+        self.spawned += 1
+        return ActorId(self.spawned)
+
+    def add(self, actor: Actor) -> None:
+        self.actors[actor.id] = actor
+        if actor.name is not None:
+            self.names[actor.name] = actor
+        self._held_data[id(actor.data)] = None
+        if self._by_tag is not None:
+            _file_by_tags(actor, self._by_tag)
+        first = self.plans.setdefault(name := actor.plan.name, actor.plan)
+        is_second = first is not actor.plan and name not in self._ambiguous
+        if is_second and warn_unless_alike(first, actor.plan):
+            self._ambiguous.add(name)
+
+    def remove(self, actor: Actor) -> None:
+        """Its watchers are not told unless it is among the `departed` too."""
+        self.actors.pop(actor.id, None)
+        # Its name stays if another has taken it over.
+        if actor.name is not None and self.names.get(actor.name) is actor:
+            del self.names[actor.name]
+        self._held_data.pop(id(actor.data), None)
+        self.scheduler.remove(actor)
+        self.views.pending[actor] = None
+        if self._by_tag:
+            for tag in actor.tags:
+                if (tagged := self._by_tag.get(tag)) is not None:
+                    tagged.pop(actor, None)
+                    if not tagged:
+                        del self._by_tag[tag]
+
+    def find(self, who: Address) -> Actor | None:
+        return self.names.get(who) if isinstance(who, str) else self.actors.get(who)
+
+    def tagged(self, tag: Key | None) -> Iterable[Actor]:
+        """In no order. With no tag, all."""
+        if tag is None:
+            return self.actors.values()
+        check_tag(tag)
+        if self._by_tag is None:
+            self._by_tag = {}
+            for actor in self.actors.values():
+                _file_by_tags(actor, self._by_tag)
+        return [actor for actor in self._by_tag.get(tag, ()) if has_key(actor.tags, tag)]
+
+    def forget_indexes(self) -> None:
+        """For when tags have changed."""
+        self._by_tag = None
+        self.views.forget_indexes()
+
+    def holds(self, data: object) -> bool:
+        return id(data) in self._held_data
+
+    def note_new_data(self, old: object, new: object) -> None:
+        self._held_data.pop(id(old), None)
+        self._held_data[id(new)] = None
+
+    # The whole world.
+
+    def renew_params(self, params: Mapping[str, Any]) -> None:
+        """Replaces those that it names."""
+        merged = check_params(self.options.params | dict(params))
+        self.options.params.clear()
+        self.options.params.update(merged)
+        self.params = read_only(merged)
+
+    def fail(self, error: Exception, actor: int = 0) -> None:
+        """End the world with `error`, once the tick or round in progress is complete."""
+        self.errors.append((actor, error))
+
+    def failures(self) -> list[Exception]:
+        """In an order that no schedule can change."""
+        return [error for _, error in sorted(self.errors, key=lambda entry: entry[0])]
+
+
+def _file_by_tags(actor: Actor, by_tag: dict[Key, dict[Actor, None]]) -> None:
+    for tag in actor.tags:
+        by_tag.setdefault(tag, {})[actor] = None

@@ -16,12 +16,15 @@ import sysconfig
 import tomllib
 import venv
 import zipfile
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import httpx
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+
+from fsm_actors import compiled
 
 ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
@@ -120,6 +123,9 @@ def check_the_inspector(*command, **options):
 def test_the_wheel_holds_every_file_of_the_package_and_no_other(wheel):
     files = (path for path in (ROOT / "fsm_actors").rglob("*") if path.is_file())
     expected = {f.relative_to(ROOT).as_posix() for f in files if "__pycache__" not in f.parts}
+    # Binaries go in only if they are for this Python.
+    suffix = "?" if compiled.wants_pure() else EXTENSION_SUFFIXES[0]
+    expected = {name for name in expected if "/_built/" not in name or suffix in name}
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
 
@@ -211,7 +217,7 @@ def test_its_own_extra_is_enough_for_a_sweep_and_its_plot(unpacked, tmp_path):
 def git_url(folder):
     """Of a repository that holds the package as it is now, committed or not."""
     shutil.copytree(ROOT / "fsm_actors", folder / "fsm_actors")
-    for name in ("pyproject.toml", "README.md", ".gitignore"):
+    for name in ("pyproject.toml", "hatch_build.py", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     git = ("git", "-c", "user.name=test", "-c", "user.email=test@localhost")
     for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Release"]):

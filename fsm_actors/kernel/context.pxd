@@ -1,0 +1,18 @@
+from . cimport spawning, timers, views
+from .actor cimport Actor
+from .cells cimport MapState
+from .machine cimport Machine
+
+cdef list time_readers
+cdef object _set_machine, _set_data
+
+cdef class Handle:
+    cdef public Machine _machine
+
+cpdef bind(me, Machine machine, data)
+cpdef reset(Machine machine, data, me=*)
+cpdef Machine machine_behind(Handle me)
+cdef Machine _running(Handle me, name)
+cdef Actor _actor_or_none(Machine machine)
+cdef Actor _actor(Handle me, name)
+cdef MapState _map(Actor actor, name)

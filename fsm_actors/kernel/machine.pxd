@@ -1,0 +1,59 @@
+cimport cython
+
+from ..chart.fields cimport ConfigurationFields, NodeFields, PlanFields, RouteFields, RowFields
+from .randomness cimport Stream
+
+cdef double inf
+cdef object _UNSET
+
+@cython.final
+cdef class Visit:
+    cdef public NodeFields node
+    cdef public long long serial
+    cdef public double entered_at
+    cdef public object previous, behavior, update, suspension
+    cdef public tuple way_back, deadlines, clocks, held
+    cdef public bint finished, ended
+
+@cython.final
+cdef class Letter:
+    cdef public object event, sender, asker
+    cdef public Visit only_for
+    cdef public long long serial
+    cdef public bint reacted
+
+cdef class Machine:
+    cdef public double now, poll_at
+    cdef public object hook
+    cdef public bint pending, changed, alive, in_transition
+    cdef public object me, data, actor, random, reason, animation
+    cdef public PlanFields plan
+    cdef public ConfigurationFields config
+    cdef public Stream stream
+    cdef public long long serial, requested_at
+    cdef public list visits, loose, answers, raised
+    cdef public tuple updating, moment
+    cdef public dict history, cooldowns, tasks
+    cdef public object scheduled, backlog, witness, event, sender, asker
+    cdef public Visit visit, home
+    cdef public NodeFields scope, task_owner, request
+
+    cdef reset(self, me, data)
+    cpdef Stream generator(self)
+    cpdef report(self, kind, field)
+    cpdef moved(self, RouteFields route, cause)
+    cpdef check_data(self)
+    cdef ConfigurationFields configuration(self, mask)
+    cdef Visit visit_of(self, NodeFields node)
+    cpdef bint is_active(self, NodeFields node)
+    @cython.locals(visit=Visit, opens=double)
+    cpdef double opens_at(self, RowFields row)
+    cpdef NodeFields hook_scope(self)
+    cdef play(self, animation)
+    cpdef raise_event(self, event, Visit only_for)
+    @cython.locals(parent=NodeFields, child=NodeFields, region=Visit)
+    cpdef finish(self, Visit visit)
+    @cython.locals(ancestor=NodeFields)
+    cpdef unfinish(self, NodeFields final)
+    cpdef stop_soon(self, reason)
+    cdef cancel_tasks(self, NodeFields owner)

@@ -1,0 +1,29 @@
+cimport cython
+
+from .actor cimport Actor
+
+cdef frozenset ATOMS
+cdef dict _frozen_events
+cdef object ActorId
+
+@cython.locals(names=tuple)
+cpdef check_mail(event)
+
+@cython.final
+cdef class Mail:
+    cdef readonly list outbox, new_watches
+    cdef readonly object watches
+    cdef object _seed, _checked
+    cdef set _mentioned
+    cdef tuple _read
+
+    cdef send(self, sender, to, event)
+    cdef tell(self, Actor actor, event)
+    cpdef post(self, messages)
+    cdef _empty_outbox(self)
+    cdef _forget_mentions(self)
+    cdef update_watches(self, list departures, dict running)
+    @cython.locals(at=Py_ssize_t, has_rivals=bint, outbox=list, letters=list)
+    cdef list collect(self, tick, dict running, list lost)
+    @cython.locals(letter=tuple)
+    cdef list _in_order(self, list letters, tick)

@@ -1,0 +1,59 @@
+cimport cython
+
+from ..chart.fields cimport RowFields
+from . cimport steps, timers
+from .actor cimport Actor
+from .machine cimport Visit
+from .time cimport Calendar, GameTime
+
+cdef double inf
+
+@cython.final
+cdef class Tick:
+    cdef double before, now
+    cdef object dt  # as hooks get it
+    cdef list mail
+
+@cython.final
+cdef class Batch:
+    cdef readonly Py_ssize_t size
+    cdef Py_ssize_t lanes_added
+    cdef dict awake, lanes
+
+@cython.final
+cdef class Scheduler:
+    cdef GameTime _time
+    cdef double _batch_size
+    cdef object _order
+    cdef dict _with_room, _busy
+    cdef Calendar _alarms
+    cdef readonly Py_ssize_t batch_count
+    cdef readonly object profile
+
+    @cython.locals(batch=Batch)
+    cpdef count_awake(self)
+    @cython.locals(batch=Batch)
+    cpdef Batch add(self, Actor actor)
+    @cython.locals(actor=Actor, twin=Actor)
+    cpdef add_copies(self, twins)
+    cdef remove(self, Actor actor)
+    @cython.locals(lane=tuple, until=double)
+    cdef plan_rest(self, Actor actor)
+    cdef _wake_once(self, Actor actor)
+    cdef _set_alarm(self, Actor actor, tick)
+    @cython.locals(was_busy=bint)
+    cdef _put(self, Actor actor, bint awake, tuple lane)
+    @cython.locals(actor=Actor, batch=Batch, job=Tick, jobs=dict, letter=tuple)
+    cpdef dict tick_jobs(self, list mail)
+    @cython.locals(actor=Actor, awake=tuple)
+    cdef run_tick(self, Batch batch, Tick tick)
+    cdef run_turn(self, Actor actor, Tick tick)
+    @cython.locals(actor=Actor)
+    cdef deliver(self, list mail, double now)
+
+@cython.locals(row=RowFields, home=Visit, until=double, opens=double, candidate=tuple)
+cdef tuple _plan_lane(Actor actor)
+@cython.locals(actor=Actor, rows=list)
+cdef _run_lanes(lanes, double now, dt)
+@cython.locals(row=RowFields, owner=Py_ssize_t, earlier=Py_ssize_t)
+cdef bint _ask(Actor actor, list rows)

@@ -1,0 +1,10 @@
+cimport cython
+
+from .actor cimport Actor
+from .inbox cimport Input
+from .world cimport WorldState
+
+cpdef Actor create(WorldState world, actor_id, plan, data, name, tags, on_error, state=*)
+cdef spawn_child(Actor parent, plan, data, tags, state)
+@cython.locals(child=Input)
+cdef list next_generation(WorldState world, sizes)

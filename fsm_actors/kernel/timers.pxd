@@ -1,0 +1,34 @@
+cimport cython
+
+from ..chart.fields cimport NodeFields, RowFields
+from .machine cimport Machine, Visit
+
+cdef double inf
+
+cpdef double deadline(Machine machine, double delay)
+@cython.locals(row=RowFields)
+cdef start_timers(Machine machine, Visit visit)
+@cython.locals(row=RowFields, earliest=double, opens=double)
+cpdef plan_polling(Machine machine)
+cdef close_gate(Machine machine, RowFields row)
+cdef spend_timer(Machine machine, RowFields row)
+@cython.locals(low=double, high=double)
+cpdef double draw(Machine machine, Visit visit, RowFields row, value, what)
+
+cdef schedule(Machine machine, event, double delay, key)
+cdef cancel(Machine machine, key)
+
+cpdef double ask_setting(Machine machine, Visit visit, RowFields row)
+@cython.locals(wait=double, start=double, error=double, due=double)
+cpdef next_clock(Machine machine, RowFields row, double setting)
+cpdef clock_of(Machine machine, RowFields row)
+cdef double first_due(Machine machine)
+cdef wind(Machine machine, RowFields row)
+cpdef set_clock(Machine machine, RowFields row, clock)
+@cython.locals(row=RowFields)
+cdef review_rates(Machine machine)
+cpdef redraw_rates(Machine machine, double now)
+cdef _redraw(Machine machine, Visit visit, double start)
+cdef double _wait_for_rate(Machine machine, RowFields row, double rate)
+cdef double _true_time(Machine machine)
+cpdef shift_times(Machine machine, Visit visit, int sign)

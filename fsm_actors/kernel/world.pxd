@@ -1,0 +1,60 @@
+cimport cython
+
+from . cimport spawning, turns
+from .actor cimport Actor
+from .cells cimport MapState
+from .inbox cimport Inbox, Input
+from .journal cimport Journal
+from .mail cimport Mail
+from .scheduler cimport Batch, Scheduler, Tick
+from .time cimport Calendar, GameTime
+from .views cimport Views
+
+cdef object _START
+
+@cython.final
+cdef class Departures:
+    cdef dict actors
+    cdef list unseen
+    cdef double most_unseen
+
+    cpdef append(self, Actor actor)
+    cpdef clear(self)
+
+cdef class WorldState:
+    cdef readonly object options, params, spawned, counts
+    cdef readonly tuple wrap
+    cdef readonly GameTime time
+    cdef readonly dict actors, names, plans, successors
+    cdef readonly Scheduler scheduler
+    cdef readonly Inbox inbox
+    cdef readonly Mail mail
+    cdef readonly Views views
+    cdef readonly MapState map
+    cdef readonly Journal journal
+    cdef readonly Calendar wakeups
+    cdef readonly Departures departed
+    cdef readonly list newborn, task_requests, errors
+    cdef public bint in_turn
+    cdef public object witness_for
+    cdef set _ambiguous
+    cdef dict _by_tag, _held_data
+
+    cpdef perform(self, Batch batch, job)
+    @cython.locals(item=Input)
+    cdef deliver(self, list items)
+    @cython.locals(item=Input, i=Input, job=list)
+    cpdef dict input_jobs(self, list items)
+    cpdef dict child_jobs(self, chain_sizes)
+    cpdef publish(self)
+    cpdef list collect_mail(self)
+    @cython.locals(actor=Actor)
+    cpdef list departures(self)
+    @cython.locals(actor=Actor)
+    cpdef forget_departed(self)
+    cpdef Input spawn(self, plan, data, name, tags, on_error, state, check, bint book)
+    cpdef add(self, Actor actor)
+    cpdef remove(self, Actor actor)
+    cdef bint holds(self, data)
+
+cdef _file_by_tags(Actor actor, dict by_tag)

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeAlias
 import attrs
 
 from ..chart.chart import Chart, freeze
+from ..compiled import OWN_FILES
 from ..errors import ChartError, ReloadError, WorldClosed
 from ..extras import import_extra
 from ..formats.load import files_loaded_by, load_chart
@@ -35,7 +36,6 @@ Report: TypeAlias = Callable[["ReloadReport | ReloadError"], object]
 
 _QUIET_SECONDS = 0.1  # for which the files must stay the same, as an editor may write in parts
 _GLANCES_PER_SURVEY = 5  # A glance at the files' times and sizes is cheap, but can miss an edit.
-_PACKAGE = str(Path(__file__).parent.parent)
 
 logger = logging.getLogger("fsm_actors")
 
@@ -244,4 +244,4 @@ def _explain(error: BaseException) -> str:
 
 
 def _is_users(filename: str) -> bool:
-    return not (filename.startswith(("<", _PACKAGE)) or is_installed(Path(filename)))
+    return not (filename.startswith(("<", *OWN_FILES)) or is_installed(Path(filename)))

@@ -86,6 +86,8 @@ def check_number(
 
 def check_count(value: object, what: str, *, least: int) -> int:
     """`value` as an int, if it is a whole number of at least `least`."""
+    if type(value) is int and value >= least:
+        return value
     if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least:
         return int(value)
     raise ValueError(f"{what} is {value!r}. Use a whole number of {least} or more.")

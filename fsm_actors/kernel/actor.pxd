@@ -3,7 +3,7 @@ cimport cython
 from ..chart.fields cimport NodeFields, RouteFields
 from . cimport context, steps
 from .cells cimport Cell
-from .machine cimport Machine
+from .machine cimport Machine, flag
 from .randomness cimport Stream, uint128
 from .scheduler cimport Batch
 from .views cimport PublicFields
@@ -12,17 +12,19 @@ from .world cimport WorldState
 cdef object _new_tuple, Unhandled, DeadLetter
 
 cdef class Actor(Machine):
-    cdef uint128 number
+    # Those that every turn reads come first, so that they share the processor's cache lines.
     cdef readonly WorldState world
     cdef readonly PublicFields shows
-    cdef readonly tuple shown, tags, lane, spawn_state, restart_times
-    cdef readonly object id, name, cached_view, alarm, own_on_error, spawn_data, parent, founder
-    cdef readonly object spawn_count
+    cdef readonly tuple shown, lane, tags
     cdef readonly Cell cell
-    cdef readonly Batch batch
-    cdef readonly dict waiting
-    cdef readonly bint awake, stop_requested, stopped
+    cdef readonly object cached_view, id
+    cdef readonly flag awake, stop_requested, stopped
     cdef unsigned int task_count
+    cdef readonly Batch batch
+    cdef uint128 number
+    cdef readonly object name, alarm, own_on_error, spawn_data, spawn_count, parent, founder
+    cdef readonly tuple spawn_state, restart_times
+    cdef readonly dict waiting
 
     cpdef prepare(self, data, tuple state)
     cdef start(self, double now)

@@ -1,8 +1,9 @@
 cimport cython
 
+from . cimport scheduler
 from .actor cimport Actor
 from .mail cimport Mail
-from .randomness cimport Shuffle, uint128
+from .randomness cimport Shuffle
 from .time cimport GameTime
 from .views cimport Views
 
@@ -10,11 +11,13 @@ cdef Py_ssize_t _CELL_SIZE, _LEAST_ROOM, _ROOM_PER_OCCUPIED
 
 @cython.final
 cdef class Cell:
+    cdef tuple views, adjacent
     cdef readonly object key
     cdef readonly list residents
+    cdef bint blocked
+    cdef list exits
     cdef object index
     cdef dict rings
-    cdef bint blocked
 
     @cython.locals(low=Py_ssize_t, high=Py_ssize_t, middle=Py_ssize_t, other=Actor)
     cdef Py_ssize_t position_of(self, Actor actor)
@@ -26,8 +29,8 @@ cdef class MapState:
     cdef dict _flat, _cells, _booked, _ways_out
     cdef bint _is_grid
     cdef Py_ssize_t _size, _room
-    cdef object _on_change, _capacity, _seed, _shuffled_at
-    cdef Shuffle _shuffle
+    cdef object _on_change, _capacity, _seed
+    cdef list _with_exits
     cdef GameTime _time
     cdef Views _views
     cdef Mail _mail
@@ -64,11 +67,12 @@ cdef class MapState:
     cdef take_off(self, Actor actor)
     @cython.locals(actor=Actor, shown=tuple, cell=Cell, strolls=dict)
     cpdef settle(self)
-    @cython.locals(actor=Actor, cell=Cell, waiting=dict)
+    @cython.locals(actor=Actor, cell=Cell, line=list)
     cdef _move(self, dict wanted)
+    cdef _try_move(self, Actor actor, Cell cell, dict waiting)
     cdef _put_back(self, Actor actor)
     cdef _put(self, Actor actor, place)
-    cpdef uint128 _rank(self, Actor actor)
+    cdef Shuffle _shuffle(self)
 
     cdef _flat_layer(self, name)
     cdef _set_layer(self, name, values)
@@ -77,8 +81,10 @@ cdef class MapState:
     cpdef ask_to_change(self, Actor caller, kind, at, name, value)
     @cython.locals(actor=Actor, cell=Cell, there=double, granted=double)
     cdef _change_cells(self)
+    @cython.locals(cell=Cell)
+    cpdef set_doors(self, dict changed)
     @cython.locals(actor=Actor, twin=Actor, cell=Cell)
     cpdef copy_from(self, MapState origin, twins)
 
-@cython.locals(cell=Cell, actor=Actor, is_plain=bint)
+@cython.locals(cell=Cell, actor=Actor, each=Actor, is_plain=bint, has_tag=bint)
 cdef list _views_in(tuple cells, Actor caller, tag)

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ..chart.events import Blocked, Taken
 from ..chart.ids import ActorId
 from ..chart.keys import has_key
-from . import mistakes
+from . import mistakes, scheduler
 from .options import check_tag
 from .randomness import Shuffle
 
@@ -44,14 +44,18 @@ _ROOM_PER_OCCUPIED = 64
 
 
 class Cell:
-    __slots__ = ("blocked", "index", "key", "residents", "rings")
+    __slots__ = ("adjacent", "blocked", "exits", "index", "key", "residents", "rings", "views")
 
     def __init__(self, key: Any, blocked: bool) -> None:
         self.key = key  # what users know it by: an (x, y), which may be off the grid, or a node
         self.blocked = blocked
         self.index: int | None = None  # in a flattened layer
         self.residents: list[Actor] = []  # in order of id
-        self.rings: dict[int, tuple[Cell, ...]] | None = None  # its neighbours, by radius
+        # These are worked out when they are first needed.
+        self.views: tuple[View, ...] | None = None  # of the residents
+        self.adjacent: tuple[Cell, ...] | None = None  # its neighbours one step away
+        self.exits: list[Any] | None = None  # the keys of those that are not blocked
+        self.rings: dict[int, tuple[Cell, ...]] | None = None  # its neighbours, by other radii
 
     def position_of(self, actor: Actor) -> int:
         """Where among the residents the first with its id is, or would be."""
@@ -69,8 +73,8 @@ class Cell:
 class MapState:
     __slots__ = (
         "_booked", "_capacity", "_cells", "_flat", "_is_grid", "_mail", "_on_change", "_room",
-        "_seed", "_shuffle", "_shuffled_at", "_size", "_time", "_views", "_ways_out", "base",
-        "changes", "doors", "layers", "moves", "place_of", "space", "updates",
+        "_seed", "_size", "_time", "_views", "_ways_out",
+        "_with_exits", "base", "changes", "doors", "layers", "moves", "place_of", "space", "updates",
     )  # fmt: skip
 
     def __init__(self, base: Space, seed: int, time: GameTime, views: Views, mail: Mail) -> None:
@@ -88,13 +92,13 @@ class MapState:
         self.place_of: Callable[[object], Any] = operator.attrgetter(*base.fields)
         self._is_grid = base.fields == ("x", "y")
         self._cells: dict[Any, Cell] = {}
+        self._with_exits: list[Cell] = []
         self._size, self._room = 0, _LEAST_ROOM
         self._on_change: Callable[[Actor], None] | None = None
         self._booked: dict[Any, list[Actor]] = {}
         self._ways_out: dict[Any, Space] = {}
         self._capacity = base.capacity
         self._seed, self._time, self._views, self._mail = seed, time, views, mail
-        self._shuffled_at: int | None = None
 
     # Cells.
 
@@ -136,28 +140,41 @@ class MapState:
         return self.find((x, y))
 
     def _around(self, centre: Cell, radius: int) -> tuple[Cell, ...]:
-        if centre.rings is not None and type(radius) is int:
-            ring = centre.rings.get(radius)
-            if ring is not None:
-                return ring
+        if type(radius) is int:
+            if radius == 1:
+                if centre.adjacent is not None:
+                    return centre.adjacent
+            elif centre.rings is not None and radius in centre.rings:
+                return centre.rings[radius]
         ring = tuple([self._cell(key) for key in self.space.around(centre.key, radius)])
         if self._size < self._room:
-            centre.rings = centre.rings or {}
-            centre.rings[radius] = ring
             self._size += len(ring)
+            if radius == 1:
+                centre.adjacent = ring
+            else:
+                centre.rings = centre.rings or {}
+                centre.rings[radius] = ring
         return ring
 
     def _drop_empty_cells(self) -> None:
         self._cells = {cell.key: cell for cell in self.occupied()}
         for cell in self._cells.values():
-            cell.rings = None
-        self._size = _CELL_SIZE * len(self._cells)
+            cell.adjacent = cell.exits = cell.rings = None
+        self._size, self._with_exits = _CELL_SIZE * len(self._cells), []
         self._room = _LEAST_ROOM + _ROOM_PER_OCCUPIED * len(self._cells)
 
     # What hooks see.
 
     def open_around(self, caller: Actor, radius: int) -> list[Any]:
-        return [cell.key for cell in self._around(self.cell_of(caller), radius) if not cell.blocked]
+        centre = self.cell_of(caller)
+        ring = self._around(centre, radius)
+        if ring is centre.adjacent and centre.exits is not None:
+            return centre.exits[:]
+        keys = [cell.key for cell in ring if not cell.blocked]
+        if ring is centre.adjacent:
+            centre.exits = keys[:]
+            self._with_exits.append(centre)
+        return keys
 
     def neighbors(self, caller: Actor, radius: int, tag: Key | None) -> list[View]:
         centre = self.cell_of(caller)
@@ -258,7 +275,9 @@ class MapState:
     def admit(self, starting: list[tuple[int, Actor]]) -> set[Actor]:
         """Give cells to those about to start, in the order of their input. Stops the rest."""
         if self._capacity is not None and len(starting) > 1:
-            starting.sort(key=self._input_and_rank)
+            inputs = {actor: number for number, actor in starting}
+            ranked = scheduler.in_order(list(inputs), self._shuffle())
+            starting = sorted([(inputs[each], each) for each in ranked], key=operator.itemgetter(0))
         refused = set()
         for _, actor in starting:
             if not self.has_place(actor):
@@ -303,9 +322,11 @@ class MapState:
             while old.residents[at] is not actor:  # On a shard, a ghost may have the same id.
                 at += 1
             del old.residents[at]
+            old.views = None
         actor.cell = cell
         if cell is not None:
             cell.residents.insert(cell.position_of(actor), actor)
+            cell.views = None
 
     def take_off(self, actor: Actor) -> None:
         self.place(actor, None)
@@ -341,29 +362,36 @@ class MapState:
 
     def _move(self, wanted: dict[Actor, Cell | None]) -> None:
         # Whoever finds a cell full waits, in case it is left. So a queue moves up as one.
-        waiting: dict[Cell | None, list[Actor]] | None = None
-        line = list(wanted)  # with the next one last
-        if self._capacity is not None and len(line) > 1:
-            line.sort(key=self._rank, reverse=True)
-        while line:
-            actor = line.pop()
-            cell, held = wanted[actor], actor.cell
-            if cell is not held:
-                if cell is None or cell.blocked or self.crowding(actor, cell.residents):
-                    waiting = waiting or {}
-                    waiting.setdefault(cell, []).append(actor)
-                    continue
-                self.place(actor, cell)
-                if waiting is not None and held in waiting:
+        waiting: dict[Cell | None, list[Actor]] = {}
+        if self._capacity is None or len(wanted) == 1:
+            for actor, cell in wanted.items():
+                self._try_move(actor, cell, waiting)
+        else:
+            line = scheduler.in_order(list(wanted), self._shuffle())[::-1]  # the next one last
+            while line:
+                actor = line.pop()
+                held = actor.cell
+                self._try_move(actor, wanted[actor], waiting)
+                if actor.cell is not held and held in waiting:
                     line += reversed(waiting.pop(held))
-            if cell is not None and actor in self.moves:
-                self._put(actor, cell.key)
-        if waiting is not None:
-            for cell, actors in waiting.items():
-                for actor in actors:
-                    self._put_back(actor)
-                    if cell is not None:
-                        self._mail.tell(actor, Blocked(cell.key))
+        for cell, actors in waiting.items():
+            for actor in actors:
+                self._put_back(actor)
+                if cell is not None:
+                    self._mail.tell(actor, Blocked(cell.key))
+
+    def _try_move(
+        self, actor: Actor, cell: Cell | None, waiting: dict[Cell | None, list[Actor]]
+    ) -> None:
+        if cell is None or (
+            cell is not actor.cell and (cell.blocked or self.crowding(actor, cell.residents))
+        ):
+            waiting.setdefault(cell, []).append(actor)
+            return
+        if cell is not actor.cell:
+            self.place(actor, cell)
+        if actor in self.moves:
+            self._put(actor, cell.key)
 
     def _put_back(self, actor: Actor) -> None:
         """Undo an assignment that took it out of its cell."""
@@ -388,14 +416,8 @@ class MapState:
         if actor.config.eager:
             self._mail.tell(actor, None)
 
-    def _rank(self, actor: Actor) -> int:
-        if self._shuffled_at != self._time.started:
-            self._shuffled_at = self._time.started
-            self._shuffle = Shuffle(b"map", self._seed, self._shuffled_at)
-        return self._shuffle.rank(actor.number)
-
-    def _input_and_rank(self, entry: tuple[int, Actor]) -> tuple[int, int]:
-        return entry[0], self._rank(entry[1])
+    def _shuffle(self) -> Shuffle:
+        return Shuffle(b"map", self._seed, self._time.started)
 
     # Doors and layers.
 
@@ -434,7 +456,8 @@ class MapState:
         if self._on_change is not None:
             return self._on_change(min(changes, key=operator.attrgetter("id")))
         doors = None
-        for actor in changes if len(changes) == 1 else sorted(changes, key=self._rank):
+        line = changes if len(changes) == 1 else scheduler.in_order(list(changes), self._shuffle())
+        for actor in line:
             for kind, cell, name, value in changes[actor]:
                 if name is None:
                     doors = doors or {}
@@ -459,6 +482,9 @@ class MapState:
             self.space = self.base.with_blocked(doors) if doors else self.base
             for key in changed:
                 self._cell(key).blocked = self.space.is_blocked(key)
+            for cell in self._with_exits:
+                cell.exits = None
+            self._with_exits = []
 
     def update_layers(self, on_error: Callable[[Exception], None]) -> None:
         for name, update in self.updates.items():
@@ -490,17 +516,16 @@ def _views_in(cells: tuple[Cell, ...], caller: Actor, tag: Key | None) -> list[V
     is_plain = tag is None or type(tag) is str
     if not is_plain:
         check_tag(tag)
-    found = []
+    found: list[View] = []
     for cell in cells:
+        if tag is None and cell is not caller.cell:
+            if cell.views is None:
+                cell.views = tuple([each.view() for each in cell.residents if each.shown])
+            for view in cell.views:
+                found.append(view)
+            continue
         for actor in cell.residents:
-            if actor is caller:
-                continue
-            if tag is not None and not (
-                tag in actor.tags and (is_plain or has_key(actor.tags, tag))
-            ):
-                continue
-            if actor.cached_view is not None:
-                found.append(actor.cached_view)
-            elif actor.shown is not None:
+            has_tag = tag is None or (tag in actor.tags and (is_plain or has_key(actor.tags, tag)))
+            if has_tag and actor is not caller and actor.shown is not None:
                 found.append(actor.view())
     return found

@@ -3,6 +3,9 @@ cimport cython
 from ..chart.fields cimport ConfigurationFields, NodeFields, PlanFields, RouteFields, RowFields
 from .randomness cimport Stream
 
+cdef extern from *:
+    ctypedef bint flag "char"  # a bool in one byte
+
 cdef double inf
 cdef object _UNSET
 
@@ -23,20 +26,24 @@ cdef class Letter:
     cdef public bint reacted
 
 cdef class Machine:
-    cdef public double now, poll_at
+    # Those that every turn reads come first, so that they share the processor's cache lines.
+    cdef public double now
     cdef public object hook
-    cdef public bint pending, changed, alive, in_transition
-    cdef public object me, data, actor, random, reason, animation
-    cdef public PlanFields plan
+    cdef public flag pending, changed, alive, in_transition
+    cdef public object me, data, actor, animation
     cdef public ConfigurationFields config
+    cdef public Visit visit, home
+    cdef public NodeFields scope
+    cdef public list visits
+    cdef public double poll_at
+    cdef public object random, reason, scheduled, backlog, witness, event, sender, asker
+    cdef public PlanFields plan
     cdef public Stream stream
     cdef public long long serial, requested_at
-    cdef public list visits, loose, answers, raised
+    cdef public list loose, answers, raised
     cdef public tuple updating, moment
     cdef public dict history, cooldowns, tasks
-    cdef public object scheduled, backlog, witness, event, sender, asker
-    cdef public Visit visit, home
-    cdef public NodeFields scope, task_owner, request
+    cdef public NodeFields task_owner, request
 
     cdef reset(self, me, data)
     cpdef Stream generator(self)

@@ -4,6 +4,7 @@ from ..chart.fields cimport RowFields
 from . cimport steps, timers
 from .actor cimport Actor
 from .machine cimport Visit
+from .randomness cimport Shuffle, uint128
 from .time cimport Calendar, GameTime
 
 cdef double inf
@@ -51,9 +52,13 @@ cdef class Scheduler:
     @cython.locals(actor=Actor)
     cdef deliver(self, list mail, double now)
 
+@cython.locals(
+    actor=Actor, other=Actor, rank=uint128, others_rank=uint128, size=size_t, at=size_t
+)
+cdef list in_order(list actors, Shuffle shuffle)
 @cython.locals(row=RowFields, home=Visit, until=double, opens=double, candidate=tuple)
 cdef tuple _plan_lane(Actor actor)
-@cython.locals(actor=Actor, rows=list)
+@cython.locals(actor=Actor, rows=tuple)
 cdef _run_lanes(lanes, double now, dt)
 @cython.locals(row=RowFields, owner=Py_ssize_t, earlier=Py_ssize_t)
-cdef bint _ask(Actor actor, list rows)
+cdef bint _ask(Actor actor, tuple rows)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from .context import Context
     from .mail import Delivery
     from .profile import Profile
+    from .randomness import Shuffle
     from .time import GameTime
 
     # The actor, its `me` and its update. Then its one condition, or else the rows that have some.
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
         Context[Any],
         Callable[[Context[Any], float], None] | None,
         Callable[..., object] | None,
-        list[Candidate] | None,
+        tuple[Candidate, ...] | None,
     ]
 
 
@@ -217,7 +218,7 @@ class Scheduler:
         if tick.mail:
             self.deliver(tick.mail, tick.before)
         if self.profile is not None or self._order is not None:
-            for actor in self._in_order([*batch.lanes, *batch.awake]):
+            for actor in self._in_given_order([*batch.lanes, *batch.awake]):
                 self.run_turn(actor, tick)
             return
         # Fixed now, since a turn can move an actor from one group to the other.
@@ -243,7 +244,7 @@ class Scheduler:
 
     def deliver(self, mail: list[Delivery], now: float) -> None:
         if self._order is not None:
-            mail = self._in_order(mail)
+            mail = self._in_given_order(mail)
         for actor, sender, event in mail:
             if self.profile is None:
                 actor.receive(event, sender, None, now)
@@ -252,11 +253,26 @@ class Scheduler:
                 actor.receive(event, sender, None, now)
                 began.end()
 
-    def _in_order(self, items: list[Any]) -> list[Any]:
+    def _in_given_order(self, items: list[Any]) -> list[Any]:
         """Actors, or mail for them."""
         if (order := self._order) is None:
             return items
         return sorted(items, key=lambda item: order((item[0] if type(item) is tuple else item).id))
+
+
+def in_order(actors: list[Actor], shuffle: Shuffle) -> list[Actor]:
+    """By rank. Ranks are spread evenly, so each actor can be put about where it belongs."""
+    size = 2 * len(actors)
+    slots: list[Actor | None] = [None] * (size + len(actors))
+    for actor in actors:
+        rank = shuffle.rank(actor.number)
+        at = (rank >> 96) * size >> 32
+        while (other := slots[at]) is not None:
+            if (others_rank := shuffle.rank(other.number)) > rank:
+                slots[at], actor, rank = actor, other, others_rank
+            at += 1
+        slots[at] = actor
+    return [slot for slot in slots if slot is not None]
 
 
 def _plan_lane(actor: Actor) -> tuple[Lane | None, float]:
@@ -283,7 +299,8 @@ def _plan_lane(actor: Actor) -> tuple[Lane | None, float]:
         row, owner, _ = asked[0]
         if actor.visits[owner] is home:
             return (actor, actor.me, home.update, row.when, None), until
-    return (actor, actor.me, home.update, None, asked or None), until
+    rows = actor.config.eventless if len(asked) == len(actor.config.eventless) else tuple(asked)
+    return (actor, actor.me, home.update, None, rows or None), until
 
 
 def _run_lanes(lanes: Sequence[Lane], now: float, dt: float) -> None:
@@ -313,7 +330,7 @@ def _run_lanes(lanes: Sequence[Lane], now: float, dt: float) -> None:
             actor.crash(error)
 
 
-def _ask(actor: Actor, rows: list[Candidate]) -> bool:
+def _ask(actor: Actor, rows: tuple[Candidate, ...]) -> bool:
     """True, with the answers so far, once a condition holds or has asked for something."""
     actor.hook = "when"
     for earlier, (row, owner, _) in enumerate(rows):

@@ -1,5 +1,6 @@
 cimport cython
 
+from . cimport scheduler
 from .actor cimport Actor
 from .inbox cimport Input
 from .randomness cimport Shuffle, uint128

@@ -12,7 +12,7 @@ import bisect
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from . import mistakes
+from . import mistakes, scheduler
 from .randomness import Shuffle
 
 if TYPE_CHECKING:
@@ -53,8 +53,7 @@ class Turns:
         self._deliver(tick.mail)
         self._commit()
         world.time.end_tick()  # so mail is handled at the time at which the turns are taken
-        self._line = [*self._batch.awake, *self._batch.lanes]
-        self._line.sort(key=self._rank)
+        self._line = scheduler.in_order([*self._batch.awake, *self._batch.lanes], self._shuffle)
         self._seen = set(self._line)
         for actor in self._line:  # which may grow meanwhile
             self._present = actor

@@ -17,14 +17,15 @@ cdef class PublicFields:
     cdef list _axes
     cdef Py_ssize_t _x, _y
 
-    @cython.locals(values=tuple, old=tuple, at=Py_ssize_t, differs=bint)
+    @cython.locals(values=tuple, old=tuple, at=Py_ssize_t)
     cdef tuple look(self, data, mask, animation, tuple shown)
-    @cython.locals(values=tuple, at=Py_ssize_t)
+    @cython.locals(values=tuple)
     cpdef tuple read(self, data)
     cpdef tuple locate(self, data)
     cdef tuple _values(self, data)
     cdef tuple _point(self, tuple values)
-    cdef _check_immutable(self, Py_ssize_t at, value)
+    @cython.locals(at=Py_ssize_t, is_new=bint)
+    cdef _check_changed(self, tuple values, tuple old)
 
 @cython.locals(across=double, down=double)
 cdef tuple _flat_point(x, y)

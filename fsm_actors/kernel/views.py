@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Sequence
 from math import hypot
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
@@ -62,7 +63,7 @@ class PublicFields:
     __slots__ = ("_axes", "_get", "_x", "_y", "has_node", "has_position", "names", "view_class")
 
     def __init__(self, names: tuple[str, ...]) -> None:
-        self.names = names
+        self.names = tuple(map(sys.intern, names))  # which `getattr` finds sooner
         self.view_class = view_class(names)
         self.has_position = "x" in names and "y" in names
         self.has_node = "node" in names
@@ -79,18 +80,19 @@ class PublicFields:
         if shown is None:
             values, point = self.read(data)
         else:
-            old_mask, old_animation, old, point = shown
-            values = self._values(data) if self._get is None else self._get(data)
-            at, differs = 0, False
-            for value in values:
-                if value is not old[at]:
-                    differs = True
-                    if type(value) is not float and type(value) not in ATOMS:
-                        self._check_immutable(at, value)
+            old_mask, old_animation, values, point = shown
+            at = 0
+            for name in self.names:
+                if getattr(data, name) is not values[at]:
+                    old = values
+                    values = self._values(data) if self._get is None else self._get(data)
+                    for value in values:
+                        if type(value) is not float and type(value) not in ATOMS:
+                            self._check_changed(values, old)
+                            break
+                    return mask, animation, values, self._point(values)
                 at += 1  # noqa: SIM113 (enumerate is slower)
-            if differs:
-                return mask, animation, values, self._point(values)
-            if mask == old_mask and animation is old_animation:
+            if (mask is old_mask or mask == old_mask) and animation is old_animation:
                 return shown
         return (mask, animation, values, point) if values else _shared(mask, animation)
 
@@ -102,9 +104,7 @@ class PublicFields:
             known = [name for name in dir(data) if not name.startswith("_")]
             error.add_note(f"The chart lists it in `public`. {suggest(error.name, known)}")
             raise
-        for at, value in enumerate(values):
-            if type(value) not in ATOMS:
-                self._check_immutable(at, value)
+        self._check_changed(values, ())
         return values, self._point(values)
 
     def locate(self, data: Any) -> Point:
@@ -125,9 +125,11 @@ class PublicFields:
             return check_point(tuple([values[axis] for axis in self._axes]), "The public position")
         return None
 
-    def _check_immutable(self, at: int, value: object) -> None:
-        if found := find_mutable(value):
-            raise TypeError(f"Public fields must be immutable, but {self.names[at]}{found}")
+    def _check_changed(self, values: tuple[Any, ...], old: tuple[Any, ...]) -> None:
+        for at, value in enumerate(values):
+            is_new = not old or value is not old[at]
+            if is_new and type(value) not in ATOMS and (found := find_mutable(value)):
+                raise TypeError(f"Public fields must be immutable, but {self.names[at]}{found}")
 
 
 def _flat_point(x: Any, y: Any) -> Point:
@@ -135,7 +137,7 @@ def _flat_point(x: Any, y: Any) -> Point:
         across, down = x, y
         if abs(across) < _PLAINLY_WITHIN and abs(down) < _PLAINLY_WITHIN:
             return x, y, 0.0
-    elif type(x) is int and type(y) is int and 0 <= x < 1_000_000 and 0 <= y < 1_000_000:
+    elif type(x) is int and type(y) is int and x >> 60 == 0 and y >> 60 == 0:
         return x + 0.0, y + 0.0, 0.0
     return check_point((x, y), "The public position")
 
@@ -182,6 +184,8 @@ class Views:
                     self.members[actor.name] = actor
             actor.shown = shown
             actor.cached_view = None
+            if actor.cell is not None:
+                actor.cell.views = None
         for tracker in self.trackers:
             tracker.update(updates)
         if self.space.indexes:

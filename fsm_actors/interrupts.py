@@ -8,12 +8,11 @@ when an earlier one has waited for a second is passed on at once.
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import FrameType
 
 PATIENCE = 1.0
@@ -21,36 +20,66 @@ PATIENCE = 1.0
 Later = Callable[[Callable[[], object]], object]
 
 
-@contextlib.contextmanager
-def deferring_interrupts(
-    later: Later, when: Callable[[FrameType | None], bool] = lambda frame: True
-) -> Iterator[None]:
-    """`later(f)` must have `f` called at a safe point. `when` is given the interrupted frame."""
-    usual = signal.getsignal(signal.SIGINT)
-    if not callable(usual) or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    waiting_since: float | None = None
-    active = True
+class DeferredInterrupts:
+    """A context manager, which is itself the handler of the signal."""
 
-    def pass_on() -> None:
-        nonlocal waiting_since
-        waiting_since = None
-        usual(signal.SIGINT, inspect.currentframe())
+    def __init__(
+        self, later: Later, when: Callable[[FrameType | None], bool] | None = None
+    ) -> None:
+        """`later(f)` must have `f` called at a safe point. `when` gets the interrupted frame."""
+        self._later, self._when = later, when
+        self._waiting_since: float | None = None
+        self._active = False
+        self._usual: Callable[[int, FrameType | None], object] = signal.default_int_handler
 
-    def handler(number: int, frame: FrameType | None) -> None:
-        nonlocal waiting_since
+    def __enter__(self) -> None:
+        usual = signal.getsignal(signal.SIGINT)
+        if callable(usual) and threading.current_thread() is threading.main_thread():
+            self._usual = self._usual if usual is self else usual
+            self._active, self._waiting_since = True, None
+            signal.signal(signal.SIGINT, self)
+
+    def __exit__(self, *_: object) -> None:
+        if self._active:
+            self._active = False  # Whoever has put a handler over this one may yet put this back.
+            if (other := signal.signal(signal.SIGINT, self._usual)) not in (self, None):
+                signal.signal(signal.SIGINT, other)
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
         now = time.monotonic()
-        if not active or not when(frame) or now - (waiting_since or now) > PATIENCE:
-            usual(number, frame)
-        elif waiting_since is None:  # Several that wait together count as one.
-            waiting_since = now
-            later(pass_on)
+        is_safe = not self._active or (self._when is not None and not self._when(frame))
+        if is_safe or now - (self._waiting_since or now) > PATIENCE:
+            self._usual(number, frame)
+        elif self._waiting_since is None:  # Several that wait together count as one.
+            self._waiting_since = now
+            self._later(self._pass_on)
 
-    signal.signal(signal.SIGINT, handler)
-    try:
-        yield
-    finally:
-        active = False  # Whoever has put a handler over this one may yet put this one back.
-        if signal.getsignal(signal.SIGINT) is handler:
-            signal.signal(signal.SIGINT, usual)
+    def _pass_on(self) -> None:
+        self._waiting_since = None
+        self._usual(signal.SIGINT, inspect.currentframe())
+
+
+class Uninterrupted(DeferredInterrupts):
+    """Ctrl-C waits for `pass_on`, or for the end of the outermost block."""
+
+    def __init__(self) -> None:
+        self._waiting: list[Callable[[], object]] = []
+        self._depth = 0
+        super().__init__(self._waiting.append)
+
+    def __enter__(self) -> None:
+        if not self._depth:
+            super().__enter__()
+        self._depth += 1
+
+    def __exit__(self, *failure: object) -> None:
+        self._depth -= 1
+        if not self._depth:
+            super().__exit__()
+            if failure[0] is None:
+                self.pass_on()
+            self._waiting.clear()
+
+    def pass_on(self) -> None:
+        while self._waiting:
+            self._waiting.pop()()

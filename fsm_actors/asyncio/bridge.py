@@ -17,7 +17,7 @@ from typing import Any, TypeVar, TypeVarTuple
 
 import trio
 
-from ..interrupts import deferring_interrupts
+from ..interrupts import DeferredInterrupts
 
 Result = TypeVar("Result")
 Args = TypeVarTuple("Args")
@@ -46,7 +46,7 @@ class _Guest:
         if not self.ended.done():
             self._guard.close()
             loop = self._loop
-            guard = deferring_interrupts(
+            guard = DeferredInterrupts(
                 lambda pass_on: loop.call_soon_threadsafe(self._interrupt, pass_on),
                 lambda _: loop.is_running(),
             )

@@ -38,6 +38,6 @@ cdef class DispatchFields:
     cdef public NodeFields holder
 
 cdef class RouteFields:
-    cdef public tuple exits, enters, left
+    cdef public tuple exits, enters, again, left
     cdef public object exit_mask, enter_mask, source
     cdef public NodeFields target

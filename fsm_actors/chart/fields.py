@@ -41,4 +41,4 @@ class DispatchFields:
 
 
 class RouteFields:
-    __slots__ = ("enter_mask", "enters", "exit_mask", "exits", "left", "source", "target")
+    __slots__ = ("again", "enter_mask", "enters", "exit_mask", "exits", "left", "source", "target")

@@ -25,6 +25,7 @@ class Route(RouteFields):
     left: tuple[Node, ...]  # the leaves among the exits
     source: Key | None  # the leaf that it is said to lead from
     target: Node  # and to
+    again: tuple[Node, ...] = ()  # both exited and entered
     is_fixed: bool = True  # False if it depends on what a history state remembers
 
     def describe(self, cause: object) -> tuple[object, ...]:
@@ -119,6 +120,7 @@ def find_route(
         left=left,
         source=_leaf_under(source, left).key if left else None,
         target=_leaf_under(targets[0], tuple(node for node in enters if not node.children)),
+        again=tuple(set(inside).intersection(enters)),
         is_fixed=is_fixed,
     )
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from ..kernel.views import POSITION, Point
+from ..kernel.views import Point, position_in
 from .ghosts import ShardViews, parts_of
 from .messages import Interest, Need, ViewParts
 from .regions import Region, home_of
@@ -34,7 +34,7 @@ class Border:
         self, interests: Sequence[Interest]
     ) -> tuple[dict[Actor, int], dict[int, list[ViewParts]]]:
         """Between ticks: who moves where, and the views for each shard, this one included."""
-        engine, latest, own = self._engine, self._views.latest, self._regions[self._number]
+        engine, own = self._engine, self._regions[self._number]
         # Twice, as rounding may differ from one region's distances to another's.
         self._update_edge(2 * max(interest.margin for interest in interests))
         outside = {a: point for a, point in self._near_edge.items() if own.distance(point) > 0}
@@ -50,7 +50,7 @@ class Border:
                     seen[found] = None
             for actor in seen:
                 if moves.get(actor, self._number) != number:
-                    to_show[number].append(parts_of(actor, latest(actor)))
+                    to_show[number].append(parts_of(actor, actor.latest))
         return moves, to_show
 
     def answer(self, asker: int, need: Need) -> list[ViewParts]:
@@ -60,7 +60,7 @@ class Border:
         if need.tick < self._engine.time.tick:
             shown |= views.before
         points = (
-            (actor, parts[POSITION]) for actor, parts in shown.items() if parts and parts[POSITION]
+            (actor, at) for actor, parts in shown.items() if (at := position_in(actor, parts))
         )
         seen = _within(self._regions[asker], interest, points)
         return [
@@ -84,8 +84,7 @@ class Border:
             near_edge.clear()
         distance = self._regions[self._number].distance
         for actor in changed:
-            shown = pending.get(actor, actor.shown)
-            point = shown and shown[POSITION]
+            point = position_in(actor, actor.latest)
             if point and distance(point) >= -depth and actors.get(actor.id) is actor:
                 near_edge[actor] = point
             elif actor in near_edge:

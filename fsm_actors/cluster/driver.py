@@ -163,7 +163,7 @@ class ClusterDriver(TrioDriver):
                 return who
             engine.add(actor := stand_in(engine, who, plan, name, tags))
         actor.mirror(reading.data, reading.mask)
-        engine.views.pending[actor] = shown
+        engine.views.stage(actor, shown)
         return who
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from ..chart.ids import ActorId
 from ..kernel.actor import Actor
-from ..kernel.views import Updates, Views
+from ..kernel.views import Views
 from .messages import Interest, Need, ViewParts
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class ShardViews(Views):
         self._fetch = fetch
         self._extent = 1 + sum(region.wrap or ())
         self.ghosts: dict[int, Actor] = {}
-        self.before: Updates = {}  # what the latest tick has changed
+        self.before: dict[Actor, Shown | None] = {}  # what the latest tick has changed
         self._gone: dict[ActorId, None] = {}  # no id is used twice, so nobody need be asked
 
         # The ghosts are complete for this interest, as that tick ended.
@@ -135,7 +135,7 @@ class ShardViews(Views):
 
     def _replace_ghosts(self, views: Iterable[ViewParts], interest: Interest, tick: int) -> None:
         earlier, ghosts = self.ghosts, {}
-        updates: Updates = {}
+        updates: dict[Actor, Shown | None] = {}
         for number, plan, name, tags, shown in views:
             ghost = earlier.pop(number, None) or Actor(
                 self.world, ActorId(number), plan, name, tags, None

@@ -157,4 +157,5 @@ class Router:
 
 def _position(actor: Described) -> Point | None:
     _, plan, fields = actor
-    return None if "reason" in fields else public_fields(plan.public).read(fields["data"])[1]
+    public = public_fields(plan.public)
+    return None if "reason" in fields else public.point(public.read(fields["data"]))

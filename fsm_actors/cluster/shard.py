@@ -136,7 +136,7 @@ class Shard:
         for mover, home in self._moves.items():
             described = Described("", mover.plan, describe_actor(engine.actors[mover.id]))
             leaving.setdefault(home, []).append(described)
-        newborn = (a for a, shown in engine.views.pending.items() if shown and a.shown is None)
+        newborn = (actor for actor in engine.views.pending if actor.latest and not actor.shown)
         homes = dict.fromkeys(newborn, self._number) | self._moves
         return messages.Report(
             parcels={n: self._codec.pack((views[n], actors)) for n, actors in leaving.items()},
@@ -190,5 +190,5 @@ class Shard:
                 self._transitions.meet([actor])
 
     def _read(self, actor: Actor) -> Reading:
-        view = parts_of(actor, self._views.latest(actor))
+        view = parts_of(actor, actor.latest)
         return Reading(view, actor.config.mask, actor.data)

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from ..chart.names import names_of
 from ..kernel.options import OnError, Restart
 from ..kernel.snapshots import capture
-from ..kernel.views import VALUES
 from ..values.digest import DIGEST_VERSION, combine, hash_part
 from .collector import collector_paused
 from .map_description import describe_map, describe_resident
@@ -133,11 +132,11 @@ def _describe_shown(actor: Actor) -> object:
     """What others see of it until the next tick: nothing, its present self, or an earlier one."""
     if actor.shown is None:
         return False
-    mask, animation, values, _ = actor.shown
-    later = actor.world.views.latest(actor)
+    mask, animation, values = actor.shown
+    later = actor.latest
     if later is actor.shown:
         return True
-    if later and later[:VALUES] == (mask, animation) and _are_alike(later[VALUES], values):
+    if later and later[:2] == (mask, animation) and _are_alike(later[2], values):
         return True
     names = names_of(actor.plan)
     return {

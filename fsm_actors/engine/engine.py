@@ -64,7 +64,7 @@ class Engine(WorldState):
         self._begin()
         self.time.begin_tick()
         self.publish()  # what input has changed since the last tick
-        yield self.scheduler.tick_jobs(self.collect_mail())
+        yield self.tick_jobs()
         self.publish()
         if self.map is not None:
             self.map.update_layers(self.fail)
@@ -130,8 +130,8 @@ class Engine(WorldState):
         """Count the ticks up to `limit` as done, as far as they would do nothing."""
         if limit <= self.time.tick or self.busy or self.inbox.pending or self.closing:
             return
-        if (idle := last_idle_tick(limit, [self.next_needed_tick()])) > self.time.tick:
-            self.time.skip_to(idle)
+        if (needed := self.next_needed_tick()) != self.time.tick + 1:
+            self.time.skip_to(max(self.time.tick, last_idle_tick(limit, [needed])))
 
     def wake_at(self, tick: int, waiter: Waiter) -> None:
         if tick <= self.time.tick:

@@ -25,7 +25,7 @@ from .restoring import add_departed
 
 if TYPE_CHECKING:
     from ..kernel.records import Record
-    from ..kernel.views import Updates
+    from ..kernel.views import Shown
 
 
 @collector_paused()
@@ -75,7 +75,7 @@ def fork_in_steps(
     for watcher, target in origin.mail.watches.links():
         world.mail.watches.link(watcher, target)
 
-    shown: Updates = {}
+    shown: dict[Actor, Shown | None] = {}
     departed = {}
     for actor in origin.departed:
         reason = actor.reason or "stopped"
@@ -84,7 +84,7 @@ def fork_in_steps(
         )
         if actor.shown is not None:
             shown[twin] = actor.shown
-    copier, pending = copier or Copier(), origin.views.pending
+    copier = copier or Copier()
     twins: dict[Any, Any] = {}
     for actor in running:
         try:
@@ -98,8 +98,8 @@ def fork_in_steps(
         world.add(twin)
         if actor.shown is not None:
             shown[twin] = actor.shown
-        if actor in pending:
-            world.views.pending[twin] = pending[actor]
+        if actor.latest is not actor.shown:
+            world.views.stage(twin, actor.latest)
         yield None
     world.scheduler.add_copies(twins)
     world.views.show(shown)

@@ -71,7 +71,7 @@ def describe_resident(state: MapState, actor: Actor) -> Saved:
     if cell is not None and not actor.stopped:
         with contextlib.suppress(TypeError, ValueError):
             cell = None if cell is state.cell_of(actor) else cell
-    goal, changes = state.moves.get(actor), state.changes.get(actor, ())
+    goal, changes = actor.goal, state.changes.get(actor, ())
     parts = {
         "cell": cell and cell.key,
         "move": goal and goal.key,
@@ -86,7 +86,7 @@ def restore_resident(state: MapState, actor: Actor, saved: Saved) -> None:
         state.base.index_of(cell.key)
         state.place(actor, cell)
         if "move" in saved:
-            state.moves[actor] = state.find(saved["move"])
+            state.set_goal(actor, state.find(saved["move"]))
     for kind, at, layer, value in saved.get("map_changes", ()):
         state.ask_to_change(actor, kind, at, layer, value)
 

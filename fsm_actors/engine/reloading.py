@@ -237,7 +237,7 @@ class Reload:
         present = public.read(machine.data)
         new_states = reinstate(machine, saved, engine.time.now, match)
         self._check_ties(actor, machine, saved)
-        shown = (machine.config.mask, machine.animation, *present) if saved["shown"] else None
+        shown = (machine.config.mask, machine.animation, present) if saved["shown"] else None
         if isinstance(saved["shown"], dict):
             shown = read_shown(plan, saved["shown"], shown)
         return _Refit(actor, machine, saved, shown, new_states, read_spawn_state(plan, saved))

@@ -15,7 +15,7 @@ from ..kernel.inbox import Input
 from ..kernel.options import OnError, Restart, check_on_error
 from ..kernel.outside import Command
 from ..kernel.spawning import create, stand_in
-from ..kernel.views import VALUES, Shown, public_fields
+from ..kernel.views import Shown, public_fields
 from ..values.copier import Copier
 from ..values.errors import SaveError
 from .machine_files import reinstate_saved
@@ -56,7 +56,7 @@ def restore_actor(
     world.mail.post((actor.id, piece["to"], piece["event"]) for piece in saved.get("mail", ()))
     world.mail.new_watches.extend((actor.id, who) for who in saved.get("new_watches", ()))
     if saved["shown"]:
-        present = world.views.pending[actor]
+        present = actor.latest
         shown = present if saved["shown"] is True else read_shown(plan, saved["shown"], present)
         world.views.show({actor: shown})
     return actor
@@ -72,7 +72,7 @@ def add_departed(
 ) -> Actor:
     """One that has stopped is kept until the next tick, for its mail, watchers and view."""
     actor = stand_in(world, actor_id, plan, name, tags, reason)
-    world.views.pending[actor] = None
+    world.views.stage(actor, None)
     world.departed.append(actor)
     return actor
 
@@ -117,11 +117,9 @@ def read_spawn_state(plan: Plan, saved: Saved) -> tuple[Node, ...]:
 def read_shown(plan: Plan, saved: Saved, present: Shown | None) -> Shown:
     """What the chart has changed since, a new public field or a lost state, shows as it now is."""
     public, names = public_fields(plan.public), names_of(plan)
-    values = dict(
-        zip(plan.public, present[VALUES] if present else itertools.repeat(0), strict=False)
-    )
+    values = dict(zip(plan.public, present[2] if present else itertools.repeat(0), strict=False))
     try:
         mask = names.configuration(saved["states"]).mask
     except ChartError:
         mask = present[0] if present else names.configuration([]).mask
-    return mask, saved["animation"], *public.read(types.SimpleNamespace(**values | saved["public"]))
+    return mask, saved["animation"], public.read(types.SimpleNamespace(**values | saved["public"]))

@@ -15,16 +15,17 @@ cdef class Actor(Machine):
     # Those that every turn reads come first, so that they share the processor's cache lines.
     cdef readonly WorldState world
     cdef readonly PublicFields shows
-    cdef readonly tuple shown, lane, tags
-    cdef readonly Cell cell
+    cdef readonly tuple shown, latest, lane, tags
+    cdef readonly Cell cell, goal
     cdef readonly object cached_view, id
     cdef readonly flag awake, stop_requested, stopped
-    cdef unsigned int task_count
+    cdef int slot
     cdef readonly Batch batch
     cdef uint128 number
     cdef readonly object name, alarm, own_on_error, spawn_data, spawn_count, parent, founder
     cdef readonly tuple spawn_state, restart_times
     cdef readonly dict waiting
+    cdef object task_count
 
     cpdef prepare(self, data, tuple state)
     cdef start(self, double now)

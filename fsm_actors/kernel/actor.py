@@ -41,9 +41,10 @@ _new_tuple = tuple.__new__
 
 class Actor(Machine):
     __slots__ = (
-        "alarm", "awake", "batch", "cached_view", "cell", "founder", "id", "lane", "name", "number",
-        "own_on_error", "parent", "restart_times", "shown", "shows", "spawn_count", "spawn_data",
-        "spawn_state", "stop_requested", "stopped", "tags", "task_count", "waiting", "world",
+        "alarm", "awake", "batch", "cached_view", "cell", "founder", "goal", "id", "lane", "latest",
+        "name", "number", "own_on_error", "parent", "restart_times", "shown", "shows", "slot",
+        "spawn_count", "spawn_data", "spawn_state", "stop_requested", "stopped", "tags",
+        "task_count", "waiting", "world",
     )  # fmt: skip
 
     def __init__(
@@ -66,8 +67,11 @@ class Actor(Machine):
         # What others see of it.
         self.shows = views.public_fields(plan.public)
         self.shown: Shown | None = None  # as last published
+        self.latest: Shown | None = None  # as it will be next
+        self.slot = -1  # among the pending views, if it is there
         self.cached_view: View | None = None
         self.cell: Cell | None = None  # which it holds from its start, before it is on view
+        self.goal: Cell | None = None  # to which it has asked to move
 
         # Its place with the scheduler.
         self.batch: Batch | None = None  # None until it starts, and once it has stopped
@@ -218,14 +222,11 @@ class Actor(Machine):
 
     def update_view(self) -> None:
         """Say what to show from the next commit on."""
-        shown, all_views = self.shown, self.world.views
-        new = self.shows.look(self.data, self.config.mask, self.animation, shown)
-        if new is not shown:
-            all_views.pending[self] = new
-            if shown is None:
-                all_views.note_newcomer(self, new)
-        elif all_views.pending:
-            all_views.pending.pop(self, None)
+        new = self.shows.look(self.data, self.config.mask, self.animation, self.shown)
+        if new is not self.shown:
+            self.world.views.stage(self, new)
+        elif self.slot >= 0:
+            self.world.views.withdraw(self)
 
     def view(self) -> View:
         """Of what is published."""
@@ -235,7 +236,7 @@ class Actor(Machine):
         return self.cached_view
 
     def view_of(self, shown: Shown) -> View:
-        mask, animation, values, _ = shown
+        mask, animation, values = shown
         config = self.config
         if config is None or mask is not config.mask:  # A shard's ghost has no states of its own.
             config = self.configuration(mask)

@@ -25,7 +25,8 @@ cdef class Cell:
 @cython.final
 cdef class MapState:
     cdef readonly object base, space, place_of
-    cdef readonly dict doors, layers, updates, moves, changes
+    cdef readonly dict doors, layers, updates, changes
+    cdef readonly list movers
     cdef dict _flat, _cells, _booked, _ways_out
     cdef bint _is_grid
     cdef Py_ssize_t _size, _room
@@ -61,15 +62,18 @@ cdef class MapState:
     @cython.locals(actor=Actor)
     cdef set admit(self, list starting)
 
-    cpdef ask_to_move(self, Actor caller, place)
+    cdef ask_to_move(self, Actor caller, place)
+    cpdef set_goal(self, Actor actor, Cell goal)
     @cython.locals(at=Py_ssize_t)
     cpdef place(self, Actor actor, Cell cell)
     cdef take_off(self, Actor actor)
-    @cython.locals(actor=Actor, shown=tuple, cell=Cell, strolls=dict)
+    cdef forget(self, Actor actor)
+    @cython.locals(actor=Actor, cell=Cell, strolls=dict)
     cpdef settle(self)
-    @cython.locals(actor=Actor, cell=Cell, line=list)
-    cdef _move(self, dict wanted)
-    cdef _try_move(self, Actor actor, Cell cell, dict waiting)
+    @cython.locals(old=tuple, new=tuple)
+    cdef bint _stays(self, Actor actor)
+    @cython.locals(actor=Actor, cell=Cell, line=list, waiting=dict)
+    cdef _move(self, dict strolls)
     cdef _put_back(self, Actor actor)
     cdef _put(self, Actor actor, place)
     cdef Shuffle _shuffle(self)
@@ -86,5 +90,5 @@ cdef class MapState:
     @cython.locals(actor=Actor, twin=Actor, cell=Cell)
     cpdef copy_from(self, MapState origin, twins)
 
-@cython.locals(cell=Cell, actor=Actor, each=Actor, is_plain=bint, has_tag=bint)
+@cython.locals(cell=Cell, actor=Actor, each=Actor, is_plain=bint, is_shared=bint, has_tag=bint)
 cdef list _views_in(tuple cells, Actor caller, tag)

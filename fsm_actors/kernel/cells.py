@@ -74,7 +74,7 @@ class MapState:
     __slots__ = (
         "_booked", "_capacity", "_cells", "_flat", "_is_grid", "_mail", "_on_change", "_room",
         "_seed", "_size", "_time", "_views", "_ways_out",
-        "_with_exits", "base", "changes", "doors", "layers", "moves", "place_of", "space", "updates",
+        "_with_exits", "base", "changes", "doors", "layers", "movers", "place_of", "space", "updates",
     )  # fmt: skip
 
     def __init__(self, base: Space, seed: int, time: GameTime, views: Views, mail: Mail) -> None:
@@ -87,7 +87,7 @@ class MapState:
             self._set_layer(name, layer.values.copy())  # type: ignore[union-attr]
             if layer.update is not None:
                 self.updates[name] = layer.update
-        self.moves: dict[Actor, Cell] = {}
+        self.movers: list[Actor] = []  # each has a `goal`
         self.changes: dict[Actor, list[Change]] = {}
         self.place_of: Callable[[object], Any] = operator.attrgetter(*base.fields)
         self._is_grid = base.fields == ("x", "y")
@@ -313,7 +313,12 @@ class MapState:
             data.x = data.x
         else:
             data.node = data.node
-        self.moves[caller] = self.find(place)
+        self.set_goal(caller, self.find(place))
+
+    def set_goal(self, actor: Actor, goal: Cell) -> None:
+        if actor.goal is None:
+            self.movers.append(actor)
+        actor.goal = goal
 
     def place(self, actor: Actor, cell: Cell | None) -> None:
         """With None, take it off the map."""
@@ -330,22 +335,25 @@ class MapState:
 
     def take_off(self, actor: Actor) -> None:
         self.place(actor, None)
-        self.moves.pop(actor, None)
+        actor.goal = None
+
+    def forget(self, actor: Actor) -> None:
+        """Take one off that stopped before anyone saw it, with no commit to come."""
+        if actor.goal is not None:
+            self.movers.remove(actor)
+        self.take_off(actor)
 
     def needs_tick(self) -> bool:
-        return bool(self.moves or self.changes or self.updates)
+        return bool(self.movers or self.changes or self.updates)
 
     def settle(self) -> None:
         if self.changes:
             self._change_cells()
         strolls: dict[Actor, Cell | None] | None = None  # of those that assigned their own place
-        for actor, shown in self._views.pending.items():
-            if shown is None:
+        for actor in self._views.pending:
+            if actor.latest is None:
                 self.take_off(actor)
-            elif actor.cell is not None and actor not in self.moves:
-                old = actor.shown
-                if shown[3] is not None and old is not None and shown[3] == old[3]:
-                    continue
+            elif actor.cell is not None and actor.goal is None and not self._stays(actor):
                 try:
                     cell: Cell | None = self.cell_of(actor)
                 except (TypeError, ValueError) as error:
@@ -354,44 +362,50 @@ class MapState:
                 if cell is not actor.cell:
                     strolls = strolls or {}
                     strolls[actor] = cell
-        if self.moves or strolls is not None:
-            self._move(self.moves if strolls is None else self.moves | strolls)  # type: ignore[arg-type]
-            self.moves.clear()
+                    self.movers.append(actor)
+        if self.movers:
+            self._move(strolls)
         if self._size >= self._room:
             self._drop_empty_cells()
 
-    def _move(self, wanted: dict[Actor, Cell | None]) -> None:
-        # Whoever finds a cell full waits, in case it is left. So a queue moves up as one.
-        waiting: dict[Cell | None, list[Actor]] = {}
-        if self._capacity is None or len(wanted) == 1:
-            for actor, cell in wanted.items():
-                self._try_move(actor, cell, waiting)
-        else:
-            line = scheduler.in_order(list(wanted), self._shuffle())[::-1]  # the next one last
-            while line:
-                actor = line.pop()
-                held = actor.cell
-                self._try_move(actor, wanted[actor], waiting)
-                if actor.cell is not held and held in waiting:
-                    line += reversed(waiting.pop(held))
-        for cell, actors in waiting.items():
-            for actor in actors:
-                self._put_back(actor)
-                if cell is not None:
-                    self._mail.tell(actor, Blocked(cell.key))
+    def _stays(self, actor: Actor) -> bool:
+        """True if its coordinates are the very ones that it shows."""
+        if not self._is_grid or actor.shown is None or actor.latest is None:
+            return False
+        old, new, shows = actor.shown[2], actor.latest[2], actor.shows
+        return old[shows.x_at] is new[shows.x_at] and old[shows.y_at] is new[shows.y_at]
 
-    def _try_move(
-        self, actor: Actor, cell: Cell | None, waiting: dict[Cell | None, list[Actor]]
-    ) -> None:
-        if cell is None or (
-            cell is not actor.cell and (cell.blocked or self.crowding(actor, cell.residents))
-        ):
-            waiting.setdefault(cell, []).append(actor)
-            return
-        if cell is not actor.cell:
-            self.place(actor, cell)
-        if actor in self.moves:
-            self._put(actor, cell.key)
+    def _move(self, strolls: dict[Actor, Cell | None] | None) -> None:
+        # Whoever finds a cell full waits, in case it is left. So a queue moves up as one.
+        waiting: dict[Cell | None, list[Actor]] | None = None
+        line = self.movers  # with the next one last
+        if self._capacity is not None and len(line) > 1:
+            line[:] = scheduler.in_order(line, self._shuffle())[::-1]
+        while line:
+            actor = line.pop()
+            cell, held = actor.goal, actor.cell
+            if strolls is not None and actor in strolls:
+                cell = strolls[actor]
+            elif cell is None:
+                continue  # It has stopped.
+            if cell is not held:
+                if cell is None or cell.blocked or self.crowding(actor, cell.residents):
+                    waiting = waiting or {}
+                    waiting.setdefault(cell, []).append(actor)
+                    continue
+                self.place(actor, cell)
+                if waiting is not None and held in waiting:
+                    line += reversed(waiting.pop(held))
+            if (goal := actor.goal) is not None:
+                actor.goal = None
+                self._put(actor, goal.key)
+        if waiting is not None:
+            for cell, actors in waiting.items():
+                for actor in actors:
+                    actor.goal = None
+                    self._put_back(actor)
+                    if cell is not None:
+                        self._mail.tell(actor, Blocked(cell.key))
 
     def _put_back(self, actor: Actor) -> None:
         """Undo an assignment that took it out of its cell."""
@@ -505,8 +519,8 @@ class MapState:
         for actor, twin in twins.items():
             if actor.cell is not None:
                 self.place(twin, self._cell(actor.cell.key))
-        for actor, cell in origin.moves.items():
-            self.moves[twins[actor]] = self._cell(cell.key)
+            if actor.goal is not None:
+                self.set_goal(twin, self._cell(actor.goal.key))
         for actor, changes in origin.changes.items():
             for kind, cell, layer, value in changes:
                 self.ask_to_change(twins[actor], kind, cell.key, layer, value)
@@ -516,9 +530,10 @@ def _views_in(cells: tuple[Cell, ...], caller: Actor, tag: Key | None) -> list[V
     is_plain = tag is None or type(tag) is str
     if not is_plain:
         check_tag(tag)
+    is_shared = tag is None and len(cells) > 1  # Neighbours ask for the same cells again.
     found: list[View] = []
     for cell in cells:
-        if tag is None and cell is not caller.cell:
+        if is_shared and cell is not caller.cell:
             if cell.views is None:
                 cell.views = tuple([each.view() for each in cell.residents if each.shown])
             for view in cell.views:

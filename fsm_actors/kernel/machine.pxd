@@ -10,6 +10,7 @@ cdef double inf
 cdef object _UNSET
 
 @cython.final
+@cython.freelist(8)
 cdef class Visit:
     cdef public NodeFields node
     cdef public long long serial

@@ -11,7 +11,7 @@ cpdef check_mail(event)
 
 @cython.final
 cdef class Mail:
-    cdef readonly list outbox, new_watches
+    cdef readonly list outbox, lost, new_watches
     cdef readonly object watches
     cdef object _seed, _checked
     cdef set _mentioned
@@ -19,11 +19,12 @@ cdef class Mail:
 
     cdef send(self, sender, to, event)
     cdef tell(self, Actor actor, event)
+    cdef _add(self, sender, to, event)
     cpdef post(self, messages)
     cdef _empty_outbox(self)
     cdef _forget_mentions(self)
     cdef update_watches(self, list departures, dict running)
     @cython.locals(at=Py_ssize_t, has_rivals=bint, outbox=list, letters=list)
-    cdef list collect(self, tick, dict running, list lost)
+    cdef list collect(self, tick, dict running)
     @cython.locals(letter=tuple)
     cdef list _in_order(self, list letters, tick)

@@ -47,12 +47,22 @@ def check_mail(event: object) -> None:
 
 
 class Mail:
-    __slots__ = ("_checked", "_mentioned", "_read", "_seed", "new_watches", "outbox", "watches")
+    __slots__ = (
+        "_checked",
+        "_mentioned",
+        "_read",
+        "_seed",
+        "lost",
+        "new_watches",
+        "outbox",
+        "watches",
+    )
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
         # Sender, addressee and event, over and over: tuples would keep the garbage collector busy.
         self.outbox: list[Any] = []
+        self.lost: list[Message] = []
         self._checked: object = ""  # the latest event found to be immutable
         self.new_watches: list[Request] = []
         self.watches = Watches()
@@ -67,11 +77,17 @@ class Mail:
         if event is not self._checked:
             check_mail(event)
             self._checked = event
-        self.outbox += (sender, to, event)
+        self._add(sender, to, event)
 
     def tell(self, actor: Actor, event: object) -> None:
         """What the world has to say. It is from the actor, as saves keep mail with its sender."""
-        self.outbox += (actor.id, actor.id, event)
+        self._add(actor.id, actor.id, event)
+
+    def _add(self, sender: ActorId, to: Address, event: object) -> None:
+        outbox = self.outbox
+        outbox.append(sender)
+        outbox.append(to)
+        outbox.append(event)
 
     def post(self, messages: Iterable[Message]) -> None:
         for message in messages:
@@ -112,15 +128,13 @@ class Mail:
         self.new_watches.clear()
         self._forget_mentions()
 
-    def collect(
-        self, tick: int, running: dict[Address, Actor], lost: list[Message]
-    ) -> list[Delivery]:
+    def collect(self, tick: int, running: dict[Address, Actor]) -> list[Delivery]:
         """Empty the outbox. Gives the mail for `tick`, and adds the mail for nobody to `lost`."""
         outbox, letters, has_rivals = self.outbox, [], False
         for at in range(0, len(outbox), 3):
             sender = outbox[at]
             if (actor := running.get(outbox[at + 1])) is None:
-                lost.append((sender, outbox[at + 1], outbox[at + 2]))
+                self.lost.append((sender, outbox[at + 1], outbox[at + 2]))
             else:
                 letters.append((actor, sender, outbox[at + 2]))
                 has_rivals = has_rivals or sender is not outbox[0]

@@ -3,7 +3,7 @@ cimport cython
 from .actor cimport Actor
 
 cdef double inf, _FARTHEST, _PADDING, _LOW, _HIGH
-cdef Py_ssize_t _CROWD, _TREE_COST
+cdef Py_ssize_t _MOST_STALE, _CROWD, _TREE_COST
 cdef object hypot
 
 @cython.final
@@ -21,11 +21,12 @@ cdef class Buckets:
     cdef double _width, _height, _farthest
     cdef Py_ssize_t _across, _down, _passed_over
     cdef dict _columns, _spots
-    cdef readonly dict stale
+    cdef readonly list stale
+    cdef bint _of_newcomers
 
     @cython.locals(
-        actor=Actor, spot=Spot, shown=tuple, point=tuple, bucket=list, is_torus=bint,
-        x=double, y=double, column=double, row=double,
+        actor=Actor, spot=Spot, shown=tuple, values=tuple, bucket=list, is_torus=bint,
+        x=double, y=double, column=double, row=double, wrap_x=double, wrap_y=double,
     )
     cdef _update(self)
     @cython.locals(last=Spot)
@@ -43,10 +44,11 @@ cdef class Buckets:
 @cython.final
 cdef class Plane:
     cdef object _wrap, _everyone
+    cdef bint _of_newcomers
     cdef dict _widths, indexes
 
     @cython.locals(index=Buckets)
-    cdef note_changes(self, dict changed, Py_ssize_t population)
+    cdef note_changes(self, list changed, Py_ssize_t population)
     @cython.locals(index=Buckets)
     cdef list near(self, tuple centre, radius, tag, bint two_will_do)
 

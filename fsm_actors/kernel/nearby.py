@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import hypot, inf, remainder
 from typing import TYPE_CHECKING
 
@@ -17,13 +17,14 @@ if TYPE_CHECKING:
     from ..chart.events import Key
     from .actor import Actor
     from .nearest import Hit
-    from .views import Point, Updates
+    from .views import Point
 
 _FARTHEST = 4e150  # than any two positions
 _PADDING = 1 + 1e-9
 # Round to the first and the last bucket of a range, with a margin for error.
 _LOW, _HIGH = 0.5 - 1e-6, 0.5 + 1e-6
 _MOST_ACROSS = 2**28  # on a torus, so that the margin covers the error at its far edge too
+_MOST_STALE = 3  # changes for each actor, beyond which an unused index is dropped
 _CROWD = 100  # actors, beyond which a tree finds the nearest sooner
 _TREE_COST = 20  # to build, in passes over all the actors
 
@@ -34,17 +35,22 @@ class Plane:
     An index is brought up to date only when it is next used.
     """
 
-    __slots__ = ("_everyone", "_widths", "_wrap", "indexes")
+    __slots__ = ("_everyone", "_of_newcomers", "_widths", "_wrap", "indexes")
 
-    def __init__(self, wrap: Sequence[float] | None, everyone: Callable[[], Updates]) -> None:
-        self._wrap, self._everyone = wrap, everyone
+    def __init__(
+        self,
+        wrap: Sequence[float] | None,
+        everyone: Callable[[], Iterable[Actor]],
+        of_newcomers: bool,
+    ) -> None:
+        self._wrap, self._everyone, self._of_newcomers = wrap, everyone, of_newcomers
         self._widths: dict[float, float] = {}  # of buckets, by radius
         self.indexes: dict[tuple[Key | None, type, float], Buckets] = {}
 
-    def note_changes(self, changed: Updates, population: int) -> None:
+    def note_changes(self, changed: list[Actor], population: int) -> None:
         for key, index in list(self.indexes.items()):
-            index.stale.update(changed)
-            if len(index.stale) > 2 * population:
+            index.stale += changed
+            if len(index.stale) > _MOST_STALE * population:
                 del self.indexes[key]  # a new one would be less work
 
     def near(self, centre: Point, radius: float, tag: Key | None, two_will_do: bool) -> list[Hit]:
@@ -57,7 +63,8 @@ class Plane:
                 check_tag(tag)
             width = remember(self._widths, radius, bucket_width(radius))
             if (key := (tag, type(tag), width)) not in self.indexes:
-                self.indexes[key] = Buckets(width, self._wrap, tag, self._everyone())
+                self.indexes[key] = index = Buckets(width, self._wrap, tag, self._of_newcomers)
+                index.stale += self._everyone()
             index = self.indexes[key]
         return index.near(centre, radius, two_will_do)
 
@@ -87,12 +94,12 @@ class Buckets:
     """
 
     __slots__ = (
-        "_across", "_columns", "_down", "_farthest", "_height", "_passed_over", "_spots", "_tag",
-        "_tree", "_width", "_wrap", "stale",
+        "_across", "_columns", "_down", "_farthest", "_height", "_of_newcomers", "_passed_over",
+        "_spots", "_tag", "_tree", "_width", "_wrap", "stale",
     )  # fmt: skip
 
     def __init__(
-        self, width: float, wrap: Sequence[float] | None, tag: Key | None, everyone: Updates
+        self, width: float, wrap: Sequence[float] | None, tag: Key | None, of_newcomers: bool
     ) -> None:
         self._tag = tag
         self._wrap = (*(wrap or ()), inf, inf, inf)[:3]
@@ -106,18 +113,22 @@ class Buckets:
             self._farthest = max(wrap[:2])
         self._columns: dict[float, dict[float, list[Spot]]] = {}
         self._spots: dict[Actor, Spot] = {}
-        self.stale = everyone  # those that have changed since it was last used
+        self._of_newcomers = of_newcomers  # and so of what they will show
+        self.stale: list[Actor] = []  # those that have changed since it was last used
         self._tree: Tree | None = None
         self._passed_over = 0  # in searches for the nearest, since the last move
 
     def _update(self) -> None:
         self._tree, self._passed_over = None, 0
         tag, width, height, is_torus = self._tag, self._width, self._height, self._across > 0
-        for actor, shown in self.stale.items():
+        wrap_x, wrap_y, _ = self._wrap
+        for actor in self.stale:
             if tag is not None and tag not in actor.tags:
                 continue
-            spot = self._spots.get(actor)
-            if shown is None or (point := shown[3]) is None:
+            shown, shows, spot = actor.shown, actor.shows, self._spots.get(actor)
+            if self._of_newcomers:
+                shown = actor.latest if shown is None else None
+            if shown is None or not shows.has_position:
                 if spot is not None:
                     self._take_out(self._spots.pop(actor))
                 continue
@@ -125,9 +136,11 @@ class Buckets:
                 if tag is not None and not has_key(actor.tags, tag):
                     continue
                 self._spots[actor] = spot = Spot(actor)
-            x, y, spot.z = point
+            values = shown[2]
+            x, y = float(values[shows.x_at]), float(values[shows.y_at])
+            spot.z = 0.0 if shows.z_at < 0 else float(values[shows.z_at])
             if is_torus:
-                x, y = x % self._wrap[0], y % self._wrap[1]
+                x, y = x % wrap_x, y % wrap_y
                 column = (x / width + 0.5) // 1.0 % self._across
                 row = (y / height + 0.5) // 1.0 % self._down
             else:
@@ -138,7 +151,7 @@ class Buckets:
                 spot.bucket = bucket = self._columns.setdefault(column, {}).setdefault(row, [])
                 spot.column, spot.row, spot.slot = column, row, len(bucket)
                 bucket.append(spot)
-        self.stale.clear()
+        del self.stale[:]
 
     def _take_out(self, spot: Spot) -> None:
         if (bucket := spot.bucket) is None:

@@ -147,7 +147,9 @@ class Scheduler:
         actor.changed, actor.home = False, None
         lane, until = None, steps.wake_time(actor)
         if until <= actor.now:
-            lane, until = _plan_lane(actor)
+            until = _lane_holds_until(actor)
+            if until > actor.now:
+                lane = _make_lane(actor)
         alarm = None
         if until <= actor.now:
             self._put(actor, True, None)
@@ -275,32 +277,37 @@ def in_order(actors: list[Actor], shuffle: Shuffle) -> list[Actor]:
     return [slot for slot in slots if slot is not None]
 
 
-def _plan_lane(actor: Actor) -> tuple[Lane | None, float]:
-    """A lane and the time until which it holds, or no lane if the next tick needs the long way."""
+def _lane_holds_until(actor: Actor) -> float:
+    """Minus infinity if the next tick needs the long way."""
     if len(actor.updating) > 1:
-        return None, -inf
+        return -inf
     until = actor.scheduled.first_due() if actor.scheduled else inf
     if actor.config.clocked:
         until = min(until, timers.first_due(actor))
-    asked = []
-    for candidate in actor.config.eventless:
-        row = candidate[0]
+    has_work = len(actor.updating) > 0
+    for row, _, _ in actor.config.eventless:
         if row.gated and (opens := actor.opens_at(row)) > actor.now:
             until = min(until, opens)
         elif row.when is None:
-            return None, -inf
+            return -inf
         else:
-            asked.append(candidate)
-    if not asked and not actor.updating:
-        return None, -inf
+            has_work = True
+    return until if has_work else -inf
+
+
+def _make_lane(actor: Actor) -> Lane:
+    asked = actor.config.eventless
+    for row, _, _ in actor.config.eventless:
+        if row.gated:
+            asked = tuple([each for each in asked if actor.opens_at(each[0]) <= actor.now])
+            break
     home = actor.updating[0] if actor.updating else actor.visits[asked[0][1]]
     actor.visit = actor.home = home
     if len(asked) == 1 and not actor.plan.has_includes:
         row, owner, _ = asked[0]
         if actor.visits[owner] is home:
-            return (actor, actor.me, home.update, row.when, None), until
-    rows = actor.config.eventless if len(asked) == len(actor.config.eventless) else tuple(asked)
-    return (actor, actor.me, home.update, None, rows or None), until
+            return actor, actor.me, home.update, row.when, None
+    return actor, actor.me, home.update, None, asked or None
 
 
 def _run_lanes(lanes: Sequence[Lane], now: float, dt: float) -> None:

@@ -5,6 +5,7 @@ from . cimport timers
 from .machine cimport Machine, Visit
 
 @cython.final
+@cython.freelist(8)
 cdef class Move:
     cdef RowFields row
     cdef Visit visit
@@ -13,6 +14,7 @@ cdef class Move:
     cdef readonly NodeFields domain
     cdef readonly object leaves
     cdef RouteFields route
+    cdef dict ways_back
 
 @cython.locals(moves=list, row=RowFields, owner=Py_ssize_t, move=Move, served=object)
 cdef list select(Machine machine, candidates, event)

@@ -31,7 +31,17 @@ if TYPE_CHECKING:
 class Move:
     """A row that is about to fire, with its target settled."""
 
-    __slots__ = ("animation", "domain", "leaves", "resumed", "route", "row", "targets", "visit")
+    __slots__ = (
+        "animation",
+        "domain",
+        "leaves",
+        "resumed",
+        "route",
+        "row",
+        "targets",
+        "visit",
+        "ways_back",
+    )
 
     def __init__(
         self,
@@ -49,6 +59,7 @@ class Move:
         self.resumed: Suspension | None = None
         self.leaves = 0  # that it serves
         self.route: Route | None = None  # set when it fires
+        self.ways_back: dict[Node, tuple[Node, ...]] | None = None
 
 
 def select(machine: Machine, candidates: Sequence[Candidate], event: object) -> list[Move] | None:

@@ -9,7 +9,7 @@ cdef double inf
 cdef list tracers
 cdef object _TIMER, _CONDITION
 
-@cython.locals(move=Move, row=RowFields, route=RouteFields, moving=bint, ends=bint, ways_back=dict)
+@cython.locals(move=Move, row=RowFields, route=RouteFields, moving=bint, ends=bint)
 cdef take(Machine machine, list moves, cause)
 @cython.locals(route=RouteFields, source=NodeFields)
 cdef RouteFields _find_route(Machine machine, Move move, NodeFields domain)
@@ -17,12 +17,12 @@ cdef act(Machine machine, RowFields row, Visit visit, NodeFields task_owner, ani
 cdef _trace(Machine machine, reached)
 
 @cython.locals(node=NodeFields, visit=Visit)
-cdef _depart(Machine machine, Move move, RouteFields route, dict ways_back)
+cdef _depart(Machine machine, Move move, RouteFields route)
 cdef leave(Machine machine, Visit visit)
 cdef give_up(Machine machine, suspension)
 
 @cython.locals(move=Move, route=RouteFields, node=NodeFields)
-cdef _arrive(Machine machine, list moves, mask, dict ways_back, cause)
+cdef _arrive(Machine machine, list moves, mask, cause)
 @cython.locals(node=NodeFields, visit=Visit, updating=tuple)
 cdef take_stock(Machine machine)
 cdef _cause_of(RowFields row)

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from .search import Move
     from .suspensions import Suspension
 
-    WaysBack = dict[Node, tuple[Node, ...]]
 
 # Looking a member up on its enum is slow in Python 3.11.
 _TIMER, _CONDITION = Cause.TIMER, Cause.CONDITION
@@ -47,10 +46,9 @@ def take(machine: Machine, moves: list[Move], cause: object) -> None:
                 timers.close_gate(machine, row)
 
     if moving:
-        ways_back: WaysBack = {}
         for move in reversed(moves):
             if move.route is not None:
-                _depart(machine, move, move.route, ways_back)
+                _depart(machine, move, move.route)
 
     for move in moves:
         if (row := move.row) is None:
@@ -65,7 +63,7 @@ def take(machine: Machine, moves: list[Move], cause: object) -> None:
             act(machine, row, move.visit, move.targets[0], None)
 
     if moving:
-        _arrive(machine, moves, mask, ways_back, cause)
+        _arrive(machine, moves, mask, cause)
         machine.in_transition = False
     if machine.witness is not None:
         machine.witness.end([move.route for move in moves], cause)
@@ -110,10 +108,10 @@ def _trace(machine: Machine, reached: Node | Row) -> None:
 # Leaving.
 
 
-def _depart(machine: Machine, move: Move, route: Route, ways_back: WaysBack) -> None:
+def _depart(machine: Machine, move: Move, route: Route) -> None:
+    if route.again:  # A state that is entered again keeps its way back.
+        move.ways_back = {node: machine.visit_of(node).way_back for node in route.again}
     if move.row is not None and move.row.suspend:
-        for node in route.exits:
-            ways_back[node] = machine.visit_of(node).way_back
         assert move.domain is not None
         return suspensions.set_aside(machine, route, move.domain, move.targets[0])
     if (resumed := move.resumed) is not None:
@@ -121,12 +119,11 @@ def _depart(machine: Machine, move: Move, route: Route, ways_back: WaysBack) -> 
         suspensions.detach(machine, machine.visit_of(resumed.holder), None)
     for node in route.exits:
         visit = machine.visits[node.index]
-        ways_back[node] = visit.way_back
         # A state that is only entered again, as by a second stun, still leads back.
         if (
             visit.suspension is not None
             and resumed is None
-            and node in route.enters
+            and node in route.again
             and visit.suspension.domain not in route.exits
         ):
             suspensions.detach(machine, visit, node)
@@ -168,9 +165,7 @@ def give_up(machine: Machine, suspension: Suspension) -> None:
 # Entering.
 
 
-def _arrive(
-    machine: Machine, moves: list[Move], mask: int, ways_back: WaysBack, cause: object
-) -> None:
+def _arrive(machine: Machine, moves: list[Move], mask: int, cause: object) -> None:
     machine.config = machine.configuration(mask)
     machine.poll_at = inf
     for move in moves:
@@ -180,7 +175,7 @@ def _arrive(
                 machine.serial += 1
                 if move.resumed is not None and _resume(machine, node, move, move.resumed):
                     continue
-                way_back = ways_back.get(node, route.left)
+                way_back = move.ways_back.get(node, route.left) if move.ways_back else route.left
                 visit = Visit(node, machine.serial, machine.now, route.source, way_back)
                 enter(machine, visit, move)
             if move.resumed is not None:

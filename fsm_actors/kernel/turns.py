@@ -63,7 +63,7 @@ class Turns:
             if (
                 views.pending
                 or mail.outbox
-                or (places is not None and (places.moves or places.changes))
+                or (places is not None and (places.movers or places.changes))
                 or world.newborn
                 or mail.new_watches
             ):

@@ -1,7 +1,7 @@
 """The world as actors see it, which changes only at a commit.
 
 An actor shows its states, its animation and its chart's public fields. After each turn that could
-have changed those, it leaves them in `pending`. `publish` makes all of it visible at once. `View`
+have changed those, they are its `latest`. `publish` makes that its `shown`, for all at once. `View`
 objects are made only when somebody looks.
 """
 
@@ -12,7 +12,7 @@ import operator
 import sys
 from collections.abc import Sequence
 from math import hypot
-from typing import TYPE_CHECKING, Any, Final, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..chart.view import view_class
 from ..errors import suggest
@@ -29,13 +29,9 @@ if TYPE_CHECKING:
 
 Point: TypeAlias = tuple[float, float, float]
 
-# The active states as a mask, animation, public values and position. It is a bare tuple because
-# the garbage collector soon stops tracking those, so a moving crowd sets off no full collections.
-Shown: TypeAlias = tuple[int, str | None, tuple[Any, ...], Point | None]
-VALUES: Final = 2
-POSITION: Final = 3
-
-Updates: TypeAlias = "dict[Actor, Shown | None]"  # None for an actor that has stopped
+# The active states as a mask, the animation and the public values. It is a bare tuple because the
+# garbage collector soon stops tracking those, so a moving crowd sets off no full collections.
+Shown: TypeAlias = tuple[int, str | None, tuple[Any, ...]]
 
 # Beyond this, the arithmetic of columns and distances could overflow.
 _LIMIT = 1e150
@@ -51,7 +47,7 @@ def check_point(point: Any, what: str) -> Point:
         # Adding refuses text, and makes floats of ints.
         x, y, z = x + 0.0, y + 0.0, z + 0.0
         if hypot(x, y, z) < _LIMIT:
-            return x, y, z
+            return float(x), float(y), float(z)
     except (TypeError, ValueError, OverflowError):
         pass
     raise ValueError(f"{what} is {point!r}. A position is (x, y) or (x, y, z), all finite numbers.")
@@ -60,7 +56,7 @@ def check_point(point: Any, what: str) -> Point:
 class PublicFields:
     """Reads and checks a chart's public fields."""
 
-    __slots__ = ("_axes", "_get", "_x", "_y", "has_node", "has_position", "names", "view_class")
+    __slots__ = ("_get", "has_node", "has_position", "names", "view_class", "x_at", "y_at", "z_at")
 
     def __init__(self, names: tuple[str, ...]) -> None:
         self.names = tuple(map(sys.intern, names))  # which `getattr` finds sooner
@@ -68,9 +64,8 @@ class PublicFields:
         self.has_position = "x" in names and "y" in names
         self.has_node = "node" in names
         self._get: Any = operator.attrgetter(*names) if len(names) > 1 else None
-        self._axes = [names.index(axis) for axis in "xyz" if axis in names]
-        is_flat = self.has_position and "z" not in names
-        self._x, self._y = self._axes if is_flat else (-1, -1)
+        # Their places among the values, or -1.
+        self.x_at, self.y_at, self.z_at = [names.index(a) if a in names else -1 for a in "xyz"]
 
     def look(self, data: object, mask: int, animation: str | None, shown: Shown | None) -> Shown:
         """What that data shows, or `shown` itself if nothing differs.
@@ -78,68 +73,81 @@ class PublicFields:
         Values are compared by identity, which is quick, and tells 1 from 1.0.
         """
         if shown is None:
-            values, point = self.read(data)
+            values = self.read(data)
         else:
-            old_mask, old_animation, values, point = shown
+            old_mask, old_animation, values = shown
             at = 0
             for name in self.names:
                 if getattr(data, name) is not values[at]:
-                    old = values
-                    values = self._values(data) if self._get is None else self._get(data)
-                    for value in values:
-                        if type(value) is not float and type(value) not in ATOMS:
-                            self._check_changed(values, old)
-                            break
-                    return mask, animation, values, self._point(values)
+                    new = self._values(data) if self._get is None else self._get(data)
+                    self._check(new, values)
+                    return mask, animation, new
                 at += 1  # noqa: SIM113 (enumerate is slower)
             if (mask is old_mask or mask == old_mask) and animation is old_animation:
                 return shown
-        return (mask, animation, values, point) if values else _shared(mask, animation)
+        return (mask, animation, values) if values else _shared(mask, animation)
 
-    def read(self, data: object) -> tuple[tuple[Any, ...], Point | None]:
-        """The values, and the position among them."""
+    def read(self, data: object) -> tuple[Any, ...]:
         try:
             values = self._values(data)
         except AttributeError as error:
             known = [name for name in dir(data) if not name.startswith("_")]
             error.add_note(f"The chart lists it in `public`. {suggest(error.name, known)}")
             raise
-        self._check_changed(values, ())
-        return values, self._point(values)
+        self._check(values, ())
+        return values
+
+    def point(self, values: tuple[Any, ...]) -> Point | None:
+        """The position among the values."""
+        if not self.has_position:
+            return None
+        x, y = values[self.x_at], values[self.y_at]
+        if self.z_at < 0:
+            return _flat_point(x, y)
+        return check_point((x, y, values[self.z_at]), "The public position")
 
     def locate(self, data: Any) -> Point:
-        """Its position just now. The chart must give it one."""
-        if self._x < 0:
-            return check_point((data.x, data.y, data.z), "The public position")
-        return _flat_point(data.x, data.y)
+        """The position in the data just now. The chart must give it one."""
+        if self.z_at < 0:
+            return _flat_point(data.x, data.y)
+        return check_point((data.x, data.y, data.z), "The public position")
 
     def _values(self, data: object) -> tuple[Any, ...]:
         if self._get is not None:
             return self._get(data)  # type: ignore[no-any-return]
         return (getattr(data, self.names[0]),) if self.names else ()
 
-    def _point(self, values: tuple[Any, ...]) -> Point | None:
-        if self._x >= 0:
-            return _flat_point(values[self._x], values[self._y])
+    def _check(self, values: tuple[Any, ...], old: tuple[Any, ...]) -> None:
+        for value in values:
+            if type(value) is not float and type(value) is not int and type(value) not in ATOMS:
+                self._check_immutable(values, old)
+                break
         if self.has_position:
-            return check_point(tuple([values[axis] for axis in self._axes]), "The public position")
-        return None
+            x, y = values[self.x_at], values[self.y_at]
+            if self.z_at < 0 and type(x) is float and type(y) is float:
+                across, down = x, y
+                if abs(across) + abs(down) < _PLAINLY_WITHIN:
+                    return
+            elif self.z_at < 0 and _is_plain(x) and _is_plain(y):
+                return
+            self.point(values)
 
-    def _check_changed(self, values: tuple[Any, ...], old: tuple[Any, ...]) -> None:
+    def _check_immutable(self, values: tuple[Any, ...], old: tuple[Any, ...]) -> None:
         for at, value in enumerate(values):
-            is_new = not old or value is not old[at]
-            if is_new and type(value) not in ATOMS and (found := find_mutable(value)):
+            if (not old or value is not old[at]) and (found := find_mutable(value)):
                 raise TypeError(f"Public fields must be immutable, but {self.names[at]}{found}")
 
 
 def _flat_point(x: Any, y: Any) -> Point:
-    if type(x) is float and type(y) is float:
-        across, down = x, y
-        if abs(across) < _PLAINLY_WITHIN and abs(down) < _PLAINLY_WITHIN:
-            return x, y, 0.0
-    elif type(x) is int and type(y) is int and x >> 60 == 0 and y >> 60 == 0:
-        return x + 0.0, y + 0.0, 0.0
+    if _is_plain(x) and _is_plain(y):
+        return float(x), float(y), 0.0
     return check_point((x, y), "The public position")
+
+
+def _is_plain(coordinate: Any) -> bool:
+    if type(coordinate) is float:
+        return abs(float(coordinate)) < _PLAINLY_WITHIN
+    return type(coordinate) is int and (coordinate >> 30 == 0 or coordinate >> 30 == -1)
 
 
 public_fields = functools.cache(PublicFields)
@@ -148,7 +156,7 @@ public_fields = functools.cache(PublicFields)
 @functools.lru_cache(maxsize=4096, typed=True)  # typed, as an enum member may equal a string
 def _shared(mask: int, animation: str | None) -> Shown:
     """One for a whole crowd with no public fields, which saves memory."""
-    return mask, animation, (), None
+    return mask, animation, ()
 
 
 class Views:
@@ -157,62 +165,85 @@ class Views:
     def __init__(self, wrap: Sequence[float] | None, is_partial: bool = False) -> None:
         self.is_partial = is_partial  # as a shard's are, until `cover` has been called
         self.members: dict[Address, Actor] = {}  # by id and by name
-        self.pending: Updates = {}
-        self.trackers: list[Updates] = []
-        self.space = Plane(wrap, self._all_shown)
-        self.newcomers = Plane(wrap, self._unshown)  # whom only outside code can find as yet
+        self.pending: list[Actor] = []  # whose `latest` is still to be published
+        self.trackers: list[dict[Actor, None]] = []
+        self.space = Plane(wrap, self.members.values, False)
+        # Those that are not yet on view, whom only outside code can find.
+        self.newcomers = Plane(wrap, self.pending.copy, True)
 
-    def note_newcomer(self, actor: Actor, shown: Shown) -> None:
-        if self.newcomers.indexes:
-            self.newcomers.note_changes({actor: shown}, len(self.pending))
+    def stage(self, actor: Actor, latest: Shown | None) -> None:
+        """Say what it is to show from the next commit on. None is for one that has stopped."""
+        actor.latest = latest
+        if actor.slot < 0:
+            actor.slot = len(self.pending)
+            self.pending.append(actor)
+        if self.newcomers.indexes and actor.shown is None:
+            self.newcomers.note_changes([actor], len(self.pending))
+
+    def withdraw(self, actor: Actor) -> None:
+        """It is to go on showing what it does."""
+        actor.latest = actor.shown
+        if actor.slot >= 0:
+            last = self.pending.pop()
+            if last is not actor:
+                self.pending[actor.slot], last.slot = last, actor.slot
+            actor.slot = -1
 
     def publish(self) -> None:
         if self.pending:
-            self.show(self.pending)
-            self.pending.clear()
+            for actor in self.pending:
+                actor.slot = -1
+                self._show(actor, actor.latest)
+            self._announce(self.pending)
+            del self.pending[:]
             if self.newcomers.indexes:
                 self.newcomers.indexes.clear()
 
-    def show(self, updates: Updates) -> None:
+    def show(self, updates: dict[Actor, Shown | None]) -> None:
+        """Publish these at once. What is pending stays so."""
         for actor, shown in updates.items():
-            if shown is None:
-                self._unlist(actor, actor.id)
-                self._unlist(actor, actor.name)
-            elif actor.shown is None:
-                self.members[actor.id] = actor
-                if actor.name is not None:
-                    self.members[actor.name] = actor
-            actor.shown = shown
-            actor.cached_view = None
-            if actor.cell is not None:
-                actor.cell.views = None
-        for tracker in self.trackers:
-            tracker.update(updates)
-        if self.space.indexes:
-            self.space.note_changes(updates, len(self.members))
+            self._show(actor, shown)
+            if actor.slot < 0:
+                actor.latest = shown
+        self._announce(list(updates))
+
+    def _show(self, actor: Actor, shown: Shown | None) -> None:
+        if shown is None:
+            self._unlist(actor, actor.id)
+            self._unlist(actor, actor.name)
+        elif actor.shown is None:
+            self.members[actor.id] = actor
+            if actor.name is not None:
+                self.members[actor.name] = actor
+        actor.shown = shown
+        actor.cached_view = None
+        if actor.cell is not None:
+            actor.cell.views = None
 
     def _unlist(self, actor: Actor, address: Address | None) -> None:
         if address is not None and self.members.get(address) is actor:
             del self.members[address]
+
+    def _announce(self, changed: list[Actor]) -> None:
+        for tracker in self.trackers:
+            tracker.update(dict.fromkeys(changed))
+        if self.space.indexes:
+            self.space.note_changes(changed, len(self.members))
 
     def forget_indexes(self) -> None:
         """For when tags have changed."""
         self.space.indexes.clear()
         self.newcomers.indexes.clear()
 
-    def track(self) -> Updates:
-        """A dict that gains all that is published from now on. The caller empties it."""
-        tracker: Updates = {}
+    def track(self) -> dict[Actor, None]:
+        """A dict that gains each actor that is published from now on. The caller empties it."""
+        tracker: dict[Actor, None] = {}
         self.trackers.append(tracker)
         return tracker
 
-    def untrack(self, tracker: Updates) -> None:
+    def untrack(self, tracker: dict[Actor, None]) -> None:
         # By identity, since empty trackers are all equal.
         self.trackers = [other for other in self.trackers if other is not tracker]
-
-    def latest(self, actor: Actor) -> Shown | None:
-        """What it will show after the next `publish`."""
-        return self.pending.get(actor, actor.shown)
 
     def view_of(self, who: Address) -> View | None:
         if (actor := self.members.get(who)) is None:
@@ -228,18 +259,12 @@ class Views:
     def cover(self, centre: Point | None, radius: float) -> None:
         """Make sure of all who are within `radius` or, with no centre, of everyone."""
 
-    def _all_shown(self) -> Updates:
-        return {actor: actor.shown for actor in self.members.values()}
-
     # For outside code, which also sees who has started or stopped since the last tick.
 
-    def _unshown(self) -> Updates:
-        return {actor: shown for actor, shown in self.pending.items() if actor.shown is None}
-
     def outside_view(self, actor: Actor) -> View | None:
-        if (latest := self.latest(actor)) is None:
+        if actor.latest is None:
             return None
-        return actor.view_of(latest) if actor.shown is None else actor.view()
+        return actor.view_of(actor.latest) if actor.shown is None else actor.view()
 
     def outside_near(self, centre: Point, radius: float, tag: Key | None) -> list[View]:
         hits = self.near(centre, radius, tag)
@@ -247,6 +272,10 @@ class Views:
             hits += self.newcomers.near(centre, radius, tag, False)
         found = [self.outside_view(hit[2]) for hit in sorted(hits)]
         return [view for view in found if view is not None]
+
+
+def position_in(actor: Actor, shown: Shown | None) -> Point | None:
+    return None if shown is None else actor.shows.point(shown[2])
 
 
 def views_near(

@@ -41,13 +41,14 @@ cdef class WorldState:
     cdef dict _by_tag, _held_data
 
     cpdef perform(self, Batch batch, job)
+    cpdef dict tick_jobs(self)
     @cython.locals(item=Input)
     cdef deliver(self, list items)
     @cython.locals(item=Input, i=Input, job=list)
     cpdef dict input_jobs(self, list items)
     cpdef dict child_jobs(self, chain_sizes)
     cpdef publish(self)
-    cpdef list collect_mail(self)
+    cdef list collect_mail(self)
     @cython.locals(actor=Actor)
     cpdef list departures(self)
     @cython.locals(actor=Actor)

@@ -137,6 +137,9 @@ class WorldState:
         finally:
             self.in_turn = False
 
+    def tick_jobs(self) -> dict[Batch, Tick]:
+        return self.scheduler.tick_jobs(self.collect_mail())
+
     def deliver(self, items: list[Input]) -> None:
         for item in items:
             self.journal.origin = item.origin
@@ -182,10 +185,10 @@ class WorldState:
         if mail.new_watches or self.departed.actors:
             mail.update_watches(self.departures(), running)
             self.departed.clear()
-        lost: list[Message] = []
-        letters = mail.collect(self.time.started, running, lost)
-        if lost:
-            self.report_lost(lost)
+        letters = mail.collect(self.time.started, running)
+        if mail.lost:
+            self.report_lost(mail.lost)
+            del mail.lost[:]
         return letters
 
     def report_lost(self, messages: Iterable[Message]) -> None:
@@ -213,9 +216,10 @@ class WorldState:
                 and not has_changes
                 and not self.mail.mentions(actor.id, actor.name)
             ):
-                del departed.actors[actor], self.views.pending[actor]
+                del departed.actors[actor]
+                self.views.withdraw(actor)
                 if self.map is not None:
-                    self.map.take_off(actor)
+                    self.map.forget(actor)
 
     # Who is in it.
 
@@ -266,7 +270,7 @@ class WorldState:
             del self.names[actor.name]
         self._held_data.pop(id(actor.data), None)
         self.scheduler.remove(actor)
-        self.views.pending[actor] = None
+        self.views.stage(actor, None)
         if self._by_tag:
             for tag in actor.tags:
                 if (tagged := self._by_tag.get(tag)) is not None:

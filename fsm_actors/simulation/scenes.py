@@ -58,7 +58,7 @@ class PlaneScene(NamedTuple):
 def take_plane_scene(world: World) -> PlaneScene:
     places = defaultdict(list)
     for actor in map(actor_of, world.actors()):
-        if (point := actor.shows.read(actor.data)[1]) is not None:
+        if (point := actor.shows.point(actor.shows.read(actor.data))) is not None:
             places[group_of(actor)].append((point[0], point[1]))
     return PlaneScene(world.tick, driver_of(world).engine.options.wrap, dict(places))
 

@@ -203,7 +203,7 @@ class Moment:
             self.facts.append(((who, "mail"), value))
             senders.setdefault((to, who), set()).add(sender)
         self.contests = [("mail", who) for (_, who), some in senders.items() if len(some) > 1]
-        if engine.map is not None and (len(engine.map.moves) > 1 or len(engine.map.changes) > 1):
+        if engine.map is not None and (len(engine.map.movers) > 1 or len(engine.map.changes) > 1):
             self.contests.append("map")
         if engine.options.turns:
             self.contests.append("turns")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..chart.view import VIEW_FIELDS
 from ..errors import check_count, check_number, suggest
 from ..kernel.nearest import distance
-from ..kernel.views import POSITION
+from ..kernel.views import position_in
 from ..values.readable import readable
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class Perception:
             point = actor.shows.locate(actor.data)
         except (AttributeError, TypeError, ValueError):
             return False  # Such a position may be what it crashed on.
-        centre = viewer.shown[POSITION]
+        centre = position_in(viewer, viewer.shown)
         assert centre is not None
         return distance(point, centre, engine.options.wrap) <= self._radius
 
@@ -102,7 +102,7 @@ class Perception:
         if self._on_network and on_map is not None:
             nodes = self._nodes_around(on_map.space.cell_at(viewer.view()))
             return [actor for node in nodes for actor in on_map.find(node).residents]
-        centre = viewer.shown and viewer.shown[POSITION]
+        centre = position_in(viewer, viewer.shown)
         assert centre is not None
         return [actor for _, _, actor in views.near(centre, self._radius, None)]
 

@@ -6,13 +6,12 @@ Its async methods never suspend, so that code written for `World`, such as a sce
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, NoReturn
 
 from ..engine.engine import Engine, Job, Phase, Work
 from ..errors import NoReply, label
-from ..interrupts import deferring_interrupts
+from ..interrupts import Uninterrupted
 from ..kernel.inbox import Input
 from ..kernel.outside import Ask, Waiter
 from .driver import Driver
@@ -58,7 +57,7 @@ class SyncDriver(Driver):
         """It can run no task. `on_task` gives the error that then ends the world, if any."""
         super().__init__(engine)
         self._on_task = on_task
-        self._interrupts: list[Callable[[], object]] | None = None
+        self._guard = Uninterrupted()
 
     def why_closed(self) -> str:
         return (
@@ -88,33 +87,21 @@ class SyncDriver(Driver):
 
     def step_now(self, ticks: int) -> None:
         engine, time = self.engine, self.engine.time
-        with self.uninterrupted():
+        with self._guard:
             self.settle_now()
             goal = time.tick + ticks
             while time.tick < goal:
-                self.pass_on_interrupts()
+                self._guard.pass_on()
                 engine.skip_idle_ticks(goal)
                 if time.tick < goal:
                     self._run(self.tick())
                     self.settle_now()  # An observer may have sent something.
 
-    @contextlib.contextmanager
-    def uninterrupted(self) -> Iterator[None]:
-        """Ctrl-C waits for `pass_on_interrupts`, or for the end of the outermost such block."""
-        if self._interrupts is not None:
-            yield
-            return
-        self._interrupts = []
-        try:
-            with deferring_interrupts(self._interrupts.append):
-                yield
-            self.pass_on_interrupts()
-        finally:
-            self._interrupts = None
+    def uninterrupted(self) -> Uninterrupted:
+        return self._guard
 
     def pass_on_interrupts(self) -> None:
-        while self._interrupts:
-            self._interrupts.pop()()
+        self._guard.pass_on()
 
     def ask_now(self, actor: Actor, event: object) -> object:
         self.send_now(Input(actor, event=event, ask=(ask := Ask(event))))

@@ -10,18 +10,20 @@ from fsm_actors.chart.chart import freeze
 from fsm_actors.kernel.actor import Actor
 from fsm_actors.kernel.nearby import Buckets, bucket_width
 from fsm_actors.kernel.nearest import distance
+from fsm_actors.kernel.views import Views
 
-dot = Chart("dot")
+dot = Chart("dot", public=("x", "y", "z"))
 dot.add_state("still")
 DOTS = [Actor(None, ActorId(n), freeze(dot), None, (), None) for n in range(400)]
 
 
 def put(index, points):
-    index.stale.update({DOTS[n]: point and (0, None, (), point) for n, point in points.items()})
+    Views(None).show({DOTS[n]: point and (0, None, point) for n, point in points.items()})
+    index.stale.extend(DOTS[n] for n in points)
 
 
 def found(points, centre, radius, wrap=None):
-    put(index := Buckets(bucket_width(radius), wrap, None, {}), dict(enumerate(points)))
+    put(index := Buckets(bucket_width(radius), wrap, None, False), dict(enumerate(points)))
     return sorted(who for _, who, _ in index.near(centre, radius, False))
 
 
@@ -36,7 +38,7 @@ def test_it_finds_what_looking_at_everyone_finds(seed):
         side = dice.choice([2, 19])
         return float(draw(0, side)), float(draw(0, side)), float(dice.randrange(2))
 
-    index, points = Buckets(bucket_width(radius), wrap, None, {}), {}
+    index, points = Buckets(bucket_width(radius), wrap, None, False), {}
     for _ in range(2):
         moved = {n: somewhere() if n % 9 else None for n in dice.sample(range(400), 300)}
         put(index, moved)

@@ -9,7 +9,7 @@ from types import FrameType
 
 import trio
 
-from ...interrupts import deferring_interrupts
+from ...interrupts import DeferredInterrupts
 
 _ROOT = __name__.partition(".")[0]
 _DELICATE = tuple(f"{_ROOT}.{name}." for name in ("kernel", "engine", "world", "rooms"))
@@ -33,7 +33,7 @@ def guarded_against_interrupts() -> Iterator[None]:
     # Trio's own handler, called from a system task, does just that. Any other is the user's choice.
     if not guard.users and is_trios(signal.getsignal(signal.SIGINT)):
         later = trio.lowlevel.current_trio_token().run_sync_soon
-        guard.stack.enter_context(deferring_interrupts(later, _is_delicate))
+        guard.stack.enter_context(DeferredInterrupts(later, _is_delicate))
     guard.users += 1
     try:
         yield

@@ -2,12 +2,15 @@
 
     python benchmarks/against_release.py [CASE ...]
 
-The release comes from `git archive`. Each sample is a process of its own, and the two trees take
-turns. So a workload may use only what the release had, and its examples are the release's.
+The release comes from `git archive`. Each sample is a process of its own, and the release takes
+turns with this tree, compiled and not. So a workload may use only what the release had, and its
+examples are the release's.
 """
 
 import argparse
 import contextlib
+import importlib
+import inspect
 import json
 import os
 import subprocess
@@ -20,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import ours
 import trio
 from measure import Sample, parse_cases, race
 from patrol import patrol_chart
@@ -27,8 +31,9 @@ from patrol import patrol_chart
 import fsm_actors
 from fsm_actors import Chart, World, open_world
 from fsm_actors.demo import arena
+from fsm_actors.simulation import Scenario, Simulation
 
-RELEASE = "d7f456e"
+RELEASE = "52d8915"
 ROOT = Path(__file__).resolve().parent.parent
 ROUNDS = 5
 OPTIONS: dict[str, Any] = {"paused": True, "actors_per_task": 1000}
@@ -64,8 +69,9 @@ def battle() -> Crowd:
 def town() -> Crowd:
     import schelling
 
-    charts, size = [schelling.household, schelling.agent], 70
-    return Crowd(charts, partial(schelling.setup, size=size), 6, schelling.world_options(size))
+    charts, size = [schelling.household], 70
+    options = schelling.world_options(size, turns=True) | {"params": {"size": size, "wants": 0.4}}
+    return Crowd(charts, partial(schelling.setup, size=size), 6, options)
 
 
 def _as_work(digest: str) -> float:
@@ -80,6 +86,16 @@ async def fight(seconds: int = 5) -> Sample:
         with (sample := Sample(world.count() * seconds * arena.TICK_RATE)).timed():
             await world.step(seconds * arena.TICK_RATE)
         sample.work = _as_work(world.digest())
+    return sample
+
+
+def model(name: str, ticks: int) -> Sample:
+    example = importlib.import_module(name)
+    scenario = Scenario(example.setup, world_options=example.world_options)
+    with Simulation(scenario, seed=1, every=0) as simulation:
+        with (sample := Sample(ticks)).timed():
+            simulation.step(ticks)
+        sample.work = _as_work(simulation.digest())
     return sample
 
 
@@ -106,26 +122,33 @@ async def restore(crowd: Callable[[], Crowd]) -> Sample:
             sample = Sample(world.count())
         async with contextlib.AsyncExitStack() as stack:
             with sample.timed():
-                opening = open_world(restore=path, charts=made.charts, **OPTIONS)
+                opening = open_world(
+                    restore=path, charts=made.charts, space=made.options.get("space"), **OPTIONS
+                )
                 world = await stack.enter_async_context(opening)
                 await world.settle()
             sample.work = _as_work(world.digest())
     return sample
 
 
-# By name: the workload, and the most that it may take of the release's time.
-CASES: dict[str, tuple[Callable[[], Awaitable[Sample]], float]] = {
-    "demo": (fight, 0.4),
-    "digest-patrol": (partial(digest, patrol), 1 / 3),
-    "digest-demo": (partial(digest, battle), 1 / 3),
-    "digest-schelling": (partial(digest, town), 1 / 3),
-    "save-patrol": (partial(save, patrol), 1 / 3),
-    "save-demo": (partial(save, battle), 1 / 3),
-    "save-schelling": (partial(save, town), 1 / 3),
-    "restore-patrol": (partial(restore, patrol), 1 / 3),
-    "restore-demo": (partial(restore, battle), 1 / 3),
-    "restore-schelling": (partial(restore, town), 1 / 3),
+CASES: dict[str, Callable[[], Sample | Awaitable[Sample]]] = {
+    "demo": fight,
+    "boltzmann": partial(model, "boltzmann", 200),
+    "schelling": partial(model, "schelling", 42),
+    "wolf_sheep": partial(model, "wolf_sheep", 100),
+    "sugarscape": partial(model, "sugarscape", 60),
+    "virus": partial(model, "virus", 100),
+    "life": partial(model, "life", 30),
+    "flocking": partial(model, "flocking", 60),
+    "mail": partial(ours.mail, 10_000, 20, fresh=True),
+    "patrol": partial(ours.patrol, 5000, 400),
+    "spawning": partial(ours.forest, 200),
 }
+for job in (digest, save, restore):
+    for name, crowd in ("patrol", patrol), ("demo", battle), ("schelling", town):
+        CASES[f"{job.__name__}-{name}"] = partial(job, crowd)
+# The most that a case may take of the release's time, compiled. Otherwise the limit is 1.
+LIMITS = {"demo": 0.35}
 
 
 def extract_release(folder: Path) -> None:
@@ -135,10 +158,10 @@ def extract_release(folder: Path) -> None:
         files.extractall(folder, filter="data")
 
 
-def sample_in(tree: Path, release: Path, case: str) -> Sample:
+def sample_in(tree: Path, release: Path, pure: bool, case: str) -> Sample:
     search = os.pathsep.join([str(tree), str(release / "examples")])
-    command = [sys.executable, __file__, "--sample", case]
-    output = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": search})
+    environment = os.environ | {"PYTHONPATH": search, "FSM_ACTORS_PURE": str(int(pure))}
+    output = subprocess.check_output([sys.executable, __file__, "--sample", case], env=environment)
     package, *figures = json.loads(output)
     if not Path(package).is_relative_to(tree):
         raise SystemExit(f"A sample of {tree} imported {package}.")
@@ -151,21 +174,26 @@ def main() -> None:
     parser.add_argument("--sample", choices=CASES, help=argparse.SUPPRESS)
     arguments = parse_cases(parser, CASES)
     if arguments.sample:
-        sample = trio.run(CASES[arguments.sample][0])
+        work = CASES[arguments.sample]
+        sample = trio.run(work) if inspect.iscoroutinefunction(work) else work()
         return print(json.dumps([fsm_actors.__file__, *attrs.astuple(sample)]))
-    print(f"| Case | Now | {RELEASE} | Result | At most |\n|---|---|---|---|---|")
+    if not fsm_actors.COMPILED:
+        raise SystemExit("Compile the kernel first: pip install -e .")
+    print(f"| Case | {RELEASE} | Compiled, over that | Uncompiled |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         extract_release(release := Path(folder))
         for case in arguments.cases:
-            trees = {"now": ROOT, "release": release}
-            samplers = {name: partial(sample_in, at, release, case) for name, at in trees.items()}
-            now, before = race(samplers, arguments.rounds, 0).values()
-            limit = CASES[case][1]
-            print(
-                f"| {case} | {now * 1e6:.3g} µs | {before * 1e6:.3g} µs | {now / before:.2f} "
-                f"| {limit:.2f}{' (missed)' * (now / before > limit)} |",
-                flush=True,
-            )
+            trees = {"release": (release, True), "compiled": (ROOT, False), "pure": (ROOT, True)}
+            samplers = {
+                name: partial(sample_in, at, release, pure, case)
+                for name, (at, pure) in trees.items()
+            }
+            before, *times = race(samplers, arguments.rounds, 0).values()
+            cells = [
+                f"{time / before:.2f}{f' (over {limit})' * (time / before > limit)}"
+                for time, limit in zip(times, (LIMITS.get(case, 1), 1), strict=True)
+            ]
+            print(f"| {case} | {before * 1e6:.3g} µs | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

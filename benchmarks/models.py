@@ -25,7 +25,7 @@ from mesa import examples
 from mesa.examples.advanced.wolf_sheep.agents import GrassPatch, Sheep, Wolf
 from mesa_examples import example, wolves_and_sheep
 
-from fsm_actors import World
+from fsm_actors import COMPILED, World
 from fsm_actors.simulation import Scenario, Simulation
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
@@ -284,6 +284,15 @@ MODELS = {
     "virus": (virus, examples.VirusOnNetwork),
     "life": (life, examples.ConwaysGameOfLife),
 }
+# Of Mesa's time, with turns where the model has them.
+TARGETS = {
+    "wolf_sheep": 0.8,
+    "schelling": 1.3,
+    "sugarscape": 1.0,
+    "boltzmann": 1.2,
+    "virus": 0.8,
+    "life": 0.6,
+}
 RUNS = {
     "wolf_sheep": (our_wolves, mesa_wolves),
     "schelling": (our_schelling, mesa_schelling),
@@ -306,14 +315,17 @@ def main() -> None:
     chosen = [name for name in MODELS if name in (given.models or MODELS)]
     seeds = range(given.seed, given.seed + given.seeds)
 
-    print(f"Mesa {mesa.__version__}, seeds {seeds[0]} to {seeds[-1]}\n")
+    print(f"Mesa {mesa.__version__}, seeds {seeds[0]} to {seeds[-1]}, compiled: {COMPILED}\n")
     print("| Model | Statistic | Mesa | Turns | z | Ticks | z |\n|---|---|---|---|---|---|---|")
     mesa.DataCollector.collect = lambda self, model: None  # Ours collect nothing either.
     times = {name: compare(name, seeds) if name in RUNS else compare_life() for name in chosen}
-    print("\n| Model | Lines | Mesa's | Time with turns | With ticks |\n|---|---|---|---|---|")
+    print("\n| Model | Lines | Mesa's | Time with turns | With ticks | At most |")
+    print("|---|---|---|---|---|---|")
     for name, ratios in times.items():
         cells = [str(len(rules_in(paths))) for paths in sources(name)]
-        cells += ["" if math.isnan(ratio) else f"{ratio:.1f}" for ratio in ratios]
+        cells += ["" if math.isnan(ratio) else f"{ratio:.2f}" for ratio in ratios]
+        ratio = next(ratio for ratio in ratios if not math.isnan(ratio))
+        cells.append(f"{TARGETS[name]}{' (missed)' * (ratio > TARGETS[name])}")
         print("|", " | ".join([name, *cells]), "|")
 
 

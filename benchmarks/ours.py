@@ -11,13 +11,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import attrs
 import trio
 from measure import Sample
 from patrol import Unit, Walk, patrol_chart
 
 from fsm_actors import ANY, Chart, Context, Damage, State, World, open_world
 from fsm_actors.demo import arena
-from fsm_actors.simulation import Simulation
+from fsm_actors.maps import Grid
+from fsm_actors.simulation import Scenario, Simulation
 from fsm_actors.world.world import driver_of
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
@@ -57,6 +59,20 @@ waiting_chart.add_state("tick")
 waiting_chart.add_state("tock")
 waiting_chart.add_transition("tick", after=(2, 5), to="tock", do=count_lap)
 waiting_chart.add_transition("tock", after=(2, 5), to="tick", do=count_lap)
+
+
+@attrs.define
+class Tree:
+    x: int
+    y: int
+
+
+tree_chart = Chart("tree", Tree, public=("x", "y"))
+tree_chart.add_state("green")
+tree_chart.add_state("burning")
+tree_chart.add_state("burnt")
+tree_chart.add_transition("green", on="spark", to="burning")
+tree_chart.add_transition("burning", after=1, to="burnt")
 
 
 def _run(
@@ -126,6 +142,22 @@ def flock(birds: int, size: float, vision: float, ticks: int) -> Sample:
         flocking.setup(world, birds, size, vision)
 
     return _run(setup, ticks, ticks, neighbours, **flocking.world_options(size))
+
+
+def forest(side: int) -> Sample:
+    """A tree in each cell, from the first spawn to the end of the first tick."""
+
+    def setup(world: World) -> None:
+        for x, y in world.space.open_cells():
+            world.spawn(tree_chart, Tree(x, y))
+
+    scenario = Scenario(setup, world_options={"space": Grid(side, side), "tick_rate": 1})
+    with (sample := Sample(side * side)).timed():
+        simulation = Simulation(scenario, seed=1, every=0)
+        simulation.step()
+    with simulation:
+        sample.work = simulation.world.count("green")
+    return sample
 
 
 def idle_bytes(actors: int, per_task: int) -> float:

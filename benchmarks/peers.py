@@ -11,6 +11,7 @@ import statemachine
 import transitions
 import trio
 from measure import Sample
+from mesa.discrete_space import CellAgent, OrthogonalMooreGrid
 from mesa_examples import example
 
 DT = 1 / 60
@@ -201,4 +202,21 @@ def mesa_flock(birds: int, size: float, vision: float, ticks: int) -> Sample:
     )
     sample = _step_model(model, ticks)
     sample.work = statistics.fmean(len(bird.neighbors) for bird in model.agents)
+    return sample
+
+
+class _Tree(CellAgent):
+    def __init__(self, model: mesa.Model, cell: Any) -> None:
+        super().__init__(model)
+        self.cell, self.condition = cell, "green"
+
+
+def mesa_forest(side: int) -> Sample:
+    """Its grid, which has an object for each cell, is made before the clock starts."""
+    model = mesa.Model()
+    grid = OrthogonalMooreGrid((side, side), random=model.random)
+    with (sample := Sample(side * side)).timed():
+        for cell in grid.all_cells:
+            _Tree(model, cell)
+    sample.work = sum(tree.condition == "green" for tree in model.agents)
     return sample

@@ -11,6 +11,8 @@ import ours
 import peers
 from measure import Contender, Sample, parse_cases, race
 
+from fsm_actors import COMPILED
+
 Line = tuple[str, str, float | None, str]  # what, the figures, a ratio, and its target
 
 ROUNDS = 5
@@ -77,14 +79,19 @@ def mail() -> Iterator[Line]:
     contenders["fresh"] = partial(ours.mail, *size, fresh=True)
     times = race(contenders, ROUNDS, 1e-6)
     yield versus("mail, 10,000", times, "ours", "SimPy", 1)
-    yield versus("mail, making each `Damage` anew", times, "fresh", "SimPy", 1)
+    yield versus("mail, making each `Damage` anew", times, "fresh", "SimPy", 0.6)
 
 
 def flocking() -> Iterator[Line]:
     size = (400, 100, 10, 20)
     contenders = {"ours": partial(ours.flock, *size), "Mesa": partial(peers.mesa_flock, *size)}
     # Each side draws its own chance, so the outcomes of one seed agree only roughly.
-    yield versus("flocking, 400", race(contenders, ROUNDS, 0.25), "ours", "Mesa", 0.3)
+    yield versus("flocking, 400", race(contenders, ROUNDS, 0.25), "ours", "Mesa", 0.17)
+
+
+def spawning() -> Iterator[Line]:
+    contenders = {"ours": partial(ours.forest, 500), "Mesa": partial(peers.mesa_forest, 500)}
+    yield versus("spawning 250,000 trees", race(contenders, 3, 0), "ours", "Mesa", 1.5)
 
 
 def scaling() -> Iterator[Line]:
@@ -135,21 +142,21 @@ def forking() -> Iterator[Line]:
 
 
 def memory() -> Iterator[Line]:
-    for what, per_task, limit in (("a task each", 1, "8"), ("batched", ours.BATCH, "1.5")):
+    for what, per_task, limit in (("a task each", 1, "8"), ("batched", ours.BATCH, "1")):
         yield f"KB for an idle actor, {what}", "", ours.idle_bytes(10_000, per_task) / 1000, limit
 
 
 def realtime() -> Iterator[Line]:
     held, figures = 0, "none"
-    for actors in range(2000, 50_000, 500):
+    for actors in range(4000, 50_000, 1000):
         rate, slow_tick = ours.demo_in_real_time(actors, seconds=5)
         if rate < 59.5:
             break
         held, figures = actors, f"99th-percentile tick {duration(slow_tick)}"
     yield f"the demo holds 60 ticks a second with {held:,}", figures, None, ""
-    rate, slow_tick = ours.demo_in_real_time(5000, seconds=5)
+    rate, slow_tick = ours.demo_in_real_time(8000, seconds=5)
     figures = f"{rate:.1f} ticks a second, 99th-percentile tick {duration(slow_tick)}"
-    yield "the demo with 5,000, over real time", figures, ours.RATE / rate, "1.01"
+    yield "the demo with 8,000, over real time", figures, ours.RATE / rate, "1.01"
 
 
 CASES: dict[str, Callable[[], Iterator[Line]]] = {
@@ -159,6 +166,7 @@ CASES: dict[str, Callable[[], Iterator[Line]]] = {
     "waiting": waiting,
     "mail": mail,
     "flocking": flocking,
+    "spawning": spawning,
     "scaling": scaling,
     "saving": saving,
     "fork": forking,
@@ -170,7 +178,8 @@ CASES: dict[str, Callable[[], Iterator[Line]]] = {
 def main() -> None:
     chosen = parse_cases(argparse.ArgumentParser(description=__doc__), CASES).cases
     gc.freeze()  # or each collection would also walk all that the peers import
-    print(f"{platform.python_implementation()} {platform.python_version()}, {platform.machine()}\n")
+    print(f"{platform.python_implementation()} {platform.python_version()}, {platform.machine()}")
+    print("The kernel is", "compiled.\n" if COMPILED else "not compiled.\n")
     print("| Case | Measured | Result | At most |\n|---|---|---|---|")
     for name in chosen:
         for what, figures, ratio, limit in CASES[name]():

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .events import Key
@@ -48,3 +49,14 @@ def view_class(public: tuple[str, ...]) -> type[Any]:
     # Named tuples are the immutable objects that are quickest to make.
     fields = collections.namedtuple("View", VIEW_FIELDS + public)  # type: ignore[misc]
     return type("View", (fields, View), {"__slots__": (), "__module__": __name__})
+
+
+def reader_of(public: tuple[str, ...]) -> Callable[[object], tuple[Any, ...]]:
+    """Gives those fields of an actor's data. Written out, it is quicker than an `attrgetter`."""
+    view_class(public)  # which refuses all names but identifiers
+    # Source would normalize a "µ".
+    reads = [
+        f"data.{name}, " if name.isascii() else f"getattr(data, {name!r}), " for name in public
+    ]
+    reader: Callable[[object], tuple[Any, ...]] = eval(f"lambda data: ({''.join(reads)})", {})
+    return reader

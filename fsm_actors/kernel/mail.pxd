@@ -19,12 +19,11 @@ cdef class Mail:
 
     cdef send(self, sender, to, event)
     cdef tell(self, Actor actor, event)
-    cdef _add(self, sender, to, event)
     cpdef post(self, messages)
     cdef _empty_outbox(self)
     cdef _forget_mentions(self)
     cdef update_watches(self, list departures, dict running)
-    @cython.locals(at=Py_ssize_t, has_rivals=bint, outbox=list, letters=list)
+    @cython.locals(at=Py_ssize_t, letter=tuple, outbox=list, letters=list)
     cdef list collect(self, tick, dict running)
     @cython.locals(letter=tuple)
     cdef list _in_order(self, list letters, tick)

@@ -77,17 +77,14 @@ class Mail:
         if event is not self._checked:
             check_mail(event)
             self._checked = event
-        self._add(sender, to, event)
-
-    def tell(self, actor: Actor, event: object) -> None:
-        """What the world has to say. It is from the actor, as saves keep mail with its sender."""
-        self._add(actor.id, actor.id, event)
-
-    def _add(self, sender: ActorId, to: Address, event: object) -> None:
         outbox = self.outbox
         outbox.append(sender)
         outbox.append(to)
         outbox.append(event)
+
+    def tell(self, actor: Actor, event: object) -> None:
+        """What the world has to say. It is from the actor, as saves keep mail with its sender."""
+        self.outbox += (actor.id, actor.id, event)
 
     def post(self, messages: Iterable[Message]) -> None:
         for message in messages:
@@ -130,19 +127,24 @@ class Mail:
 
     def collect(self, tick: int, running: dict[Address, Actor]) -> list[Delivery]:
         """Empty the outbox. Gives the mail for `tick`, and adds the mail for nobody to `lost`."""
-        outbox, letters, has_rivals = self.outbox, [], False
+        outbox, letters, sender = self.outbox, [], None
         for at in range(0, len(outbox), 3):
             sender = outbox[at]
             if (actor := running.get(outbox[at + 1])) is None:
                 self.lost.append((sender, outbox[at + 1], outbox[at + 2]))
             else:
                 letters.append((actor, sender, outbox[at + 2]))
-                has_rivals = has_rivals or sender is not outbox[0]
         self._empty_outbox()
-        return self._in_order(letters, tick) if has_rivals else letters
+        # With turns, all of it is mostly from the one actor whose turn it was.
+        for letter in letters:
+            if letter[1] is not sender:
+                return self._in_order(letters, tick)
+        return letters
 
     def _in_order(self, letters: list[Delivery], tick: int) -> list[Delivery]:
         # A rank costs a hash, so it is drawn only where there is a contest.
+        if len({letter[0] for letter in letters}) == len(letters):
+            return letters
         first_senders: dict[Actor, ActorId | None] = {}
         contested = set()
         for actor, sender, _ in letters:

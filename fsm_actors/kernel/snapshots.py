@@ -9,7 +9,9 @@ can take them out. **A new field of `Machine` or `Visit` that outlasts a step ne
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+import attrs
 
 from ..chart.names import Names, key_name, names_of
 from . import context, fitting, timers
@@ -29,13 +31,14 @@ if TYPE_CHECKING:
 Retime = Callable[[float, object], float | None]
 
 
-class Part(NamedTuple):
+@attrs.frozen
+class Part:
     """The functions are given the visit or the machine. Without one, a value is taken as it is."""
 
     key: str  # in a snapshot
     field: str
-    save: Callable[[Any, Names], object] | None = None
-    load: Callable[[Any, Any, Fitting], object] | None = None  # from what was saved
+    save: Callable[[Any, Names], object] | None
+    load: Callable[[Any, Any, Fitting], object]  # from what was saved
     copy: Callable[[Any, Copier], object] | None = None
     retime: Callable[[Any, Retime], object] | None = None  # of what was saved
     optional: bool = False  # It is left out where it is empty, as it mostly is.
@@ -49,6 +52,11 @@ def _attributes(visit: Visit, names: Names) -> dict[str, object]:
     return dict(sorted(own.items())) if own else {}
 
 
+def _timers(visit: Visit, names: Names) -> dict[str, float]:
+    rows = names.timers[visit.node]
+    return dict(zip(rows, visit.deadlines, strict=True)) if rows else {}
+
+
 def _retime_each(dues: dict[str, float], change: Retime) -> object:
     return {name: change(due, name) for name, due in dues.items()}
 
@@ -59,12 +67,12 @@ def _retime_clocks(clocks: dict[str, list[float]], change: Retime) -> object:
 
 
 _ENTERED_AT = Part(
-    "entered_at", "entered_at", load=lambda _, at, __: float(at), retime=lambda at, f: f(at, None)
+    "entered_at", "entered_at", None, lambda _, at, __: float(at), retime=lambda at, f: f(at, None)
 )
 _TIMERS = Part(
     "timers",
     "deadlines",
-    lambda visit, names: dict(zip(names.timers[visit.node], visit.deadlines, strict=True)),
+    _timers,
     fitting.fit_timers,
     retime=_retime_each,
 )
@@ -90,11 +98,11 @@ VISIT = (
     Part(
         "way_back",
         "way_back",
-        lambda visit, names: [names.of[node] for node in visit.way_back],
+        lambda visit, names: list(map(names.of.__getitem__, visit.way_back)),
         lambda _, saved, fit: fit.known(saved),
     ),
     _TIMERS,
-    Part("finished", "finished", load=lambda _, saved, __: bool(saved)),
+    Part("finished", "finished", None, lambda _, saved, __: bool(saved)),
     Part(
         "attributes",
         "behavior",
@@ -113,7 +121,8 @@ VISIT = (
     ),
 )
 # The root's visit has only these, which lie among the machine's own in a snapshot.
-_ROOT = (_ENTERED_AT._replace(key="started_at"), _TIMERS._replace(optional=True), _CLOCKS)
+_STARTED_AT = attrs.evolve(_ENTERED_AT, key="started_at")
+_ROOT = (attrs.evolve(_TIMERS, optional=True), _CLOCKS)
 
 MACHINE = (
     Part(
@@ -165,31 +174,41 @@ MACHINE = (
 def capture(machine: Machine) -> Saved:
     """The machine between two steps."""
     names, root = names_of(machine.plan), machine.visits[0]
-    active = [machine.visits[node.index] for node in machine.config.nodes[1:]]
-    saved = {"chart": machine.plan.name, "data": machine.data, "random": machine.generator().state}
-    saved |= _save(_ROOT[:1], root, names)
-    saved |= {"animation": machine.animation, "states": _save_visits(active, names)}
-    saved |= _save(_ROOT[1:], root, names) | _save(MACHINE, machine, names)
-    if machine.backlog or machine.tasks or any(visit.suspension for visit in active):
-        saved |= {key: part for key, part in _save_held(machine, active, names).items() if part}
+    states, holds = {}, bool(machine.backlog or machine.tasks)
+    for node in machine.config.nodes[1:]:
+        states[names.of[node]] = _save(VISIT, visit := machine.visits[node.index], names, {})
+        holds = holds or visit.suspension is not None
+    saved = {
+        "chart": machine.plan.name,
+        "data": machine.data,
+        "random": machine.generator().state,
+        "started_at": root.entered_at,
+        "animation": machine.animation,
+        "states": states,
+    }
+    _save(_ROOT, root, names, saved)
+    _save(MACHINE, machine, names, saved)
+    if holds:
+        saved |= {key: part for key, part in _save_held(machine, names).items() if part}
     return saved
 
 
-def _save(parts: Iterable[Part], owner: object, names: Names) -> Saved:
-    saved = {}
-    for key, field, save, _, _, _, optional in parts:
-        if (value := getattr(owner, field)) or not optional:
-            value = value if save is None else save(owner, names)
-            if value or not optional:
-                saved[key] = value
+def _save(parts: Iterable[Part], owner: object, names: Names, saved: Saved) -> Saved:
+    for part in parts:
+        if not part.optional:
+            save = part.save
+            saved[part.key] = getattr(owner, part.field) if save is None else save(owner, names)
+        elif getattr(owner, part.field) and part.save and (value := part.save(owner, names)):
+            saved[part.key] = value
     return saved
 
 
 def _save_visits(visits: list[Visit], names: Names) -> Saved:
-    return {names.of[visit.node]: _save(VISIT, visit, names) for visit in visits}
+    return {names.of[visit.node]: _save(VISIT, visit, names, {}) for visit in visits}
 
 
-def _save_held(machine: Machine, active: list[Visit], names: Names) -> dict[str, list[object]]:
+def _save_held(machine: Machine, names: Names) -> dict[str, list[object]]:
+    active = [machine.visits[node.index] for node in machine.config.nodes]
     suspensions = list(suspensions_under(active))
     # Which suspension each visit that is set aside is in.
     places = {visit: place for place, each in enumerate(suspensions) for visit in each.visits}
@@ -251,9 +270,9 @@ _UNTIMED = tuple(part for part in VISIT if part not in (_TIMERS, _CLOCKS))
 
 
 def _load(parts: Iterable[Part], owner: object, saved: Saved, fit: Fitting) -> None:
-    for key, field, _, load, _, _, optional in parts:
-        if key in saved or not optional:
-            setattr(owner, field, saved[key] if load is None else load(owner, saved[key], fit))
+    for part in parts:
+        if not part.optional or part.key in saved:
+            setattr(owner, part.field, part.load(owner, saved[part.key], fit))
 
 
 def _take_stock(machine: Machine) -> None:
@@ -326,7 +345,7 @@ def retime(saved: Saved, change: Retime, change_aside: Retime | None = None) -> 
             if part.retime is not None and part.key in owner:
                 owner[part.key] = part.retime(owner[part.key], how)
 
-    replace((*MACHINE, *_ROOT), saved, change)
+    replace((*MACHINE, _STARTED_AT, *_ROOT), saved, change)
     for visit in saved["states"].values():
         replace(VISIT, visit, change)
     for suspension in saved.get("suspended", ()):

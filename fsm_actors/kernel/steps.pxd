@@ -29,7 +29,7 @@ cdef _take_and_settle(Machine machine, list moves)
 cdef _take_request(Machine machine, NodeFields target)
 
 cdef DispatchFields _dispatch(Machine machine, event)
-@cython.locals(row=RowFields, owner=Py_ssize_t, reacted=bint)
+@cython.locals(row=RowFields, dispatch=DispatchFields, owner=Py_ssize_t, reacted=bint)
 cdef _deliver(Machine machine, event, Letter raised)
 @cython.locals(moves=list)
 cdef bint _offer(Machine machine, DispatchFields dispatch, Letter letter, bint reacted)

@@ -224,8 +224,7 @@ def _take_request(machine: Machine, target: Node) -> None:
 
 
 def _dispatch(machine: Machine, event: object) -> Dispatch:
-    cls = type(event)
-    found = machine.config.dispatches.get(event if cls is str else cls)  # as most kinds are
+    found = machine.config.dispatches.get(event) if type(event) is str else None
     return machine.config.dispatch(event) if found is None else found
 
 
@@ -233,7 +232,7 @@ def _deliver(machine: Machine, event: object, raised: Letter | None) -> None:
     machine.event = event
     if (witness := machine.witness) is not None:
         witness.hear("sent" if raised is None else "raised")
-    dispatch = _dispatch(machine, event)
+    dispatch = machine.config.dispatches.get(type(event)) or _dispatch(machine, event)
     reacted = False
     for row, _, leaves in dispatch.reactions:
         owner = machine.config.first_leaf

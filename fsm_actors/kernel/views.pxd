@@ -16,14 +16,11 @@ cdef class PublicFields:
     cdef Py_ssize_t x_at, y_at, z_at
     cdef object _get
 
-    @cython.locals(values=tuple, new=tuple, at=Py_ssize_t)
+    @cython.locals(values=tuple, old=tuple, at=Py_ssize_t, across=double, down=double, is_plain=bint)
     cdef tuple look(self, data, mask, animation, tuple shown)
     cpdef tuple read(self, data)
     cpdef tuple point(self, tuple values)
     cpdef tuple locate(self, data)
-    cdef tuple _values(self, data)
-    @cython.locals(across=double, down=double)
-    cdef _check(self, tuple values, tuple old)
     @cython.locals(at=Py_ssize_t)
     cdef _check_immutable(self, tuple values, tuple old)
 
@@ -39,13 +36,12 @@ cdef class Views:
     cpdef stage(self, Actor actor, tuple latest)
     @cython.locals(last=Actor)
     cdef withdraw(self, Actor actor)
-    @cython.locals(actor=Actor)
     cpdef publish(self)
     @cython.locals(actor=Actor, shown=tuple)
     cpdef show(self, dict updates)
-    cdef _show(self, Actor actor, tuple shown)
+    @cython.locals(actor=Actor)
+    cdef _show_latest(self, list actors, bint were_pending)
     cdef _unlist(self, Actor actor, address)
-    cdef _announce(self, list changed)
     @cython.locals(actor=Actor)
     cpdef view_of(self, who)
     cpdef list near(self, tuple centre, radius, tag, bint two_will_do=*)

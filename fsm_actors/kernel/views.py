@@ -8,13 +8,12 @@ objects are made only when somebody looks.
 from __future__ import annotations
 
 import functools
-import operator
 import sys
 from collections.abc import Sequence
 from math import hypot
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ..chart.view import view_class
+from ..chart.view import reader_of, view_class
 from ..errors import suggest
 from ..values.immutable import ATOMS, find_mutable
 from . import mistakes
@@ -63,7 +62,7 @@ class PublicFields:
         self.view_class = view_class(names)
         self.has_position = "x" in names and "y" in names
         self.has_node = "node" in names
-        self._get: Any = operator.attrgetter(*names) if len(names) > 1 else None
+        self._get = reader_of(names)
         # Their places among the values, or -1.
         self.x_at, self.y_at, self.z_at = [names.index(a) if a in names else -1 for a in "xyz"]
 
@@ -72,30 +71,42 @@ class PublicFields:
 
         Values are compared by identity, which is quick, and tells 1 from 1.0.
         """
-        if shown is None:
-            values = self.read(data)
-        else:
-            old_mask, old_animation, values = shown
-            at = 0
+        old: tuple[Any, ...] = ()
+        if shown is not None:
+            old, at = shown[2], 0
             for name in self.names:
-                if getattr(data, name) is not values[at]:
-                    new = self._values(data) if self._get is None else self._get(data)
-                    self._check(new, values)
-                    return mask, animation, new
+                if getattr(data, name) is not old[at]:
+                    break
                 at += 1  # noqa: SIM113 (enumerate is slower)
-            if (mask is old_mask or mask == old_mask) and animation is old_animation:
-                return shown
-        return (mask, animation, values) if values else _shared(mask, animation)
+            else:
+                if animation is shown[1] and (mask is shown[0] or mask == shown[0]):
+                    return shown
+                return (mask, animation, old) if old else _shared(mask, animation)
+        elif not self.names:
+            return _shared(mask, animation)
+        values = self._get(data)
+        for value in values:
+            if type(value) is not float and type(value) is not int and type(value) not in ATOMS:
+                self._check_immutable(values, old)
+                break
+        if self.has_position:
+            x, y = values[self.x_at], values[self.y_at]
+            if type(x) is float and type(y) is float:
+                across, down = x, y
+                is_plain = across * across + down * down < _PLAINLY_WITHIN
+            else:
+                is_plain = _is_plain(x) and _is_plain(y)
+            if not is_plain or self.z_at >= 0:
+                self.point(values)
+        return mask, animation, values
 
     def read(self, data: object) -> tuple[Any, ...]:
         try:
-            values = self._values(data)
+            return self.look(data, 0, None, None)[2]
         except AttributeError as error:
             known = [name for name in dir(data) if not name.startswith("_")]
             error.add_note(f"The chart lists it in `public`. {suggest(error.name, known)}")
             raise
-        self._check(values, ())
-        return values
 
     def point(self, values: tuple[Any, ...]) -> Point | None:
         """The position among the values."""
@@ -111,26 +122,6 @@ class PublicFields:
         if self.z_at < 0:
             return _flat_point(data.x, data.y)
         return check_point((data.x, data.y, data.z), "The public position")
-
-    def _values(self, data: object) -> tuple[Any, ...]:
-        if self._get is not None:
-            return self._get(data)  # type: ignore[no-any-return]
-        return (getattr(data, self.names[0]),) if self.names else ()
-
-    def _check(self, values: tuple[Any, ...], old: tuple[Any, ...]) -> None:
-        for value in values:
-            if type(value) is not float and type(value) is not int and type(value) not in ATOMS:
-                self._check_immutable(values, old)
-                break
-        if self.has_position:
-            x, y = values[self.x_at], values[self.y_at]
-            if self.z_at < 0 and type(x) is float and type(y) is float:
-                across, down = x, y
-                if abs(across) + abs(down) < _PLAINLY_WITHIN:
-                    return
-            elif self.z_at < 0 and _is_plain(x) and _is_plain(y):
-                return
-            self.point(values)
 
     def _check_immutable(self, values: tuple[Any, ...], old: tuple[Any, ...]) -> None:
         for at, value in enumerate(values):
@@ -191,44 +182,42 @@ class Views:
 
     def publish(self) -> None:
         if self.pending:
-            for actor in self.pending:
-                actor.slot = -1
-                self._show(actor, actor.latest)
-            self._announce(self.pending)
+            self._show_latest(self.pending, True)
             del self.pending[:]
             if self.newcomers.indexes:
                 self.newcomers.indexes.clear()
 
     def show(self, updates: dict[Actor, Shown | None]) -> None:
         """Publish these at once. What is pending stays so."""
+        later = [(actor, actor.latest) for actor in updates if actor.slot >= 0]
         for actor, shown in updates.items():
-            self._show(actor, shown)
-            if actor.slot < 0:
-                actor.latest = shown
-        self._announce(list(updates))
+            actor.latest = shown
+        self._show_latest(list(updates), False)
+        for actor, shown in later:
+            actor.latest = shown
 
-    def _show(self, actor: Actor, shown: Shown | None) -> None:
-        if shown is None:
-            self._unlist(actor, actor.id)
-            self._unlist(actor, actor.name)
-        elif actor.shown is None:
-            self.members[actor.id] = actor
-            if actor.name is not None:
-                self.members[actor.name] = actor
-        actor.shown = shown
-        actor.cached_view = None
-        if actor.cell is not None:
-            actor.cell.views = None
+    def _show_latest(self, actors: list[Actor], were_pending: bool) -> None:
+        for actor in actors:
+            if actor.latest is None:
+                self._unlist(actor, actor.id)
+                self._unlist(actor, actor.name)
+            elif actor.shown is None:
+                self.members[actor.id] = actor
+                if actor.name is not None:
+                    self.members[actor.name] = actor
+            actor.shown, actor.cached_view = actor.latest, None
+            if actor.cell is not None:
+                actor.cell.views = None
+            if were_pending:
+                actor.slot = -1
+        for tracker in self.trackers:
+            tracker.update(dict.fromkeys(actors))
+        if self.space.indexes:
+            self.space.note_changes(actors, len(self.members))
 
     def _unlist(self, actor: Actor, address: Address | None) -> None:
         if address is not None and self.members.get(address) is actor:
             del self.members[address]
-
-    def _announce(self, changed: list[Actor]) -> None:
-        for tracker in self.trackers:
-            tracker.update(dict.fromkeys(changed))
-        if self.space.indexes:
-            self.space.note_changes(changed, len(self.members))
 
     def forget_indexes(self) -> None:
         """For when tags have changed."""

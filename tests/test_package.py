@@ -41,7 +41,7 @@ def test_only_an_objects_own_module_assigns_its_fields():
         return isinstance(node, ast.Name) and node.id == "self"
 
     strays = []
-    for path, text in sources("engine", "world", "rooms", "cluster", "simulation"):
+    for path, text in sources("engine", "world", "rooms", "processes", "cluster", "simulation"):
         nodes = list(ast.walk(ast.parse(text)))
         stores = [n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store)]
         own = {node.attr for node in stores if is_self(node.value)}

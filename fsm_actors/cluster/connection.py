@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 from ..extras import import_extra
 from ..logs import silenced
-from .pools import one_process
+from ..processes.pools import one_process
 
 distributed = import_extra("distributed", "cluster", "Running on Dask")
 

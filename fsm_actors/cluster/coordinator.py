@@ -12,9 +12,9 @@ from ..engine.collector import collector_paused
 from ..engine.description import Described, describe_actors
 from ..engine.map_description import describe_map
 from ..errors import ScenarioError
+from ..processes.bundle import make_bundle
 from ..values.plain import encode_owned
 from ..world.trio.lifetime import hook_failures
-from .bundle import make_bundle
 from .failures import arrived
 from .router import Router
 from .shard import task_refusal

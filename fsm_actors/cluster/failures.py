@@ -11,7 +11,7 @@ from types import TracebackType
 
 import tblib.pickling_support
 
-from .codec import Codec
+from ..processes.codec import Codec
 
 
 def portable(error: Exception, codec: Codec) -> Exception:

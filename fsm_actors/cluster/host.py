@@ -6,8 +6,8 @@ import threading
 import weakref
 from queue import SimpleQueue
 
-from .bundle import open_bundle
-from .codec import Codec
+from ..processes.bundle import open_bundle
+from ..processes.codec import Codec
 from .failures import portable
 from .messages import Broken
 from .shard import Dismissed, Shard

@@ -23,7 +23,7 @@ from .regions import divide, home_of
 if TYPE_CHECKING:
     from ..engine.options import Options
     from ..engine.watches import Message
-    from .codec import Codec
+    from ..processes.codec import Codec
     from .transport import Transport
 
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from ..engine.actor import Actor
     from ..engine.views import Visible
     from ..engine.watches import Message
-    from .codec import Codec
+    from ..processes.codec import Codec
 
 
 class Dismissed(BaseException):

@@ -19,7 +19,7 @@ from pathlib import Path
 import attrs
 import trio
 
-from ..cluster.bundle import make_bundle, open_bundle
+from ..processes.bundle import make_bundle, open_bundle
 from .modules import PARAMETER, ScenarioFiles, bundle_scenario, forgetting_imports, imported_as
 from .runs import Run
 from .scenarios import Scenario, Values, home_of, parameters_of

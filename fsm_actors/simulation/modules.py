@@ -18,8 +18,8 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import NamedTuple
 
-from ..cluster.bundle import make_bundle, open_bundle
-from ..cluster.codec import Codec
+from ..processes.bundle import make_bundle, open_bundle
+from ..processes.codec import Codec
 from .scenarios import Scenario, from_source, modules_in, own_modules, read_source
 
 PARAMETER = "A parameter"

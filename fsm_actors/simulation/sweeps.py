@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from ..cluster.pools import run_all
 from ..errors import check_count
 from ..extras import import_extra
+from ..processes.pools import run_all
 from ..values.files import FilePath
 from .branches import check_changes
 from .designs import OWN_COLUMNS, lay_out

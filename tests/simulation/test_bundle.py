@@ -3,7 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from fsm_actors.cluster.bundle import make_bundle, open_bundle
+from fsm_actors.processes.bundle import make_bundle, open_bundle
 
 
 def hook():

@@ -1,6 +1,6 @@
 """A world's recent past: a fork now and then, and all the input since.
 
-A `Past` listens to the engine, and changes nothing in it. A `Cursor` shows any tick of that past,
+A `Past` listens to the engine, and changes nothing in it. A `Rerun` shows any tick of that past,
 by copying the fork before it and giving the copy the same input at the same ticks. No task runs in
 the copy, as their results are input too. A tick means the moment after it and the input that
 followed it, as in a replay.
@@ -15,21 +15,21 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
 from ..engine.collector import collector_paused
 from ..engine.forking import fork_in_steps
-from ..engine.inbox import Assignment, Command, Input
-from ..engine.waiters import Ask
+from ..engine.inbox import Command, Input
 from ..values.copier import Copier
+from ..values.files import Document
+from ..world.cursor import Cursor, describe_input, input_from, is_void
 from .history import Copy, History
 from .values import brief, fields_of
 
 if TYPE_CHECKING:
-    from ..chart.ids import ActorId
-    from ..engine.engine import Engine, Work
+    from ..engine.engine import Engine
 
 SPAN = 120  # seconds of game time
 BUDGET = 64 * 2**20  # bytes
@@ -43,16 +43,6 @@ _PER_FORK, _PER_ACTOR, _PER_ENTRY, _PER_INPUT = 20_000, 2000, 300, 200
 _REPEATABLE = (Command.START, Command.STOP, Command.EVENT)
 
 
-class Given(NamedTuple):
-    """One input, with no tie to the world that it was for."""
-
-    actor: ActorId
-    command: Command
-    value: Any  # the event, or the arguments of the spawn
-    is_ask: bool = False
-    task: int | None = None  # its place among the actor's tasks, which a fork numbers anew
-
-
 @attrs.define(eq=False, weakref_slot=False)
 class Round:
     """A link in the chain of input. With no input, it is only a `serial` to check a cursor by."""
@@ -60,7 +50,7 @@ class Round:
     tick: int
     serial: int  # of the history, before it
     total: int  # bytes, of all the rounds up to this one
-    inputs: tuple[Given, ...] = ()
+    inputs: tuple[Document, ...] = ()
     outcome: Fork | None = None  # for one that cannot be repeated, such as a reload or a move
     next: Round | None = None
 
@@ -136,7 +126,7 @@ class Past:
             self._charts, self._needs_outcome = dict(engine.successors), True
             return self._append((), _PER_INPUT)
         try:
-            inputs = tuple(given for item in pending if (given := _note(item, copier)))
+            inputs = tuple(_note(item, copier) for item in pending if not is_void(item))
         except Exception as error:
             return self._give_up(f"Its input cannot be copied: {brief(error)}")
         events = (i.event for i in pending if i.event is not None)
@@ -156,7 +146,7 @@ class Past:
             self._last.outcome = self.forks[-1]
             self._last.total += self.forks[-1].size  # It stays for as long as the round.
 
-    def _append(self, inputs: tuple[Given, ...], size: int) -> None:
+    def _append(self, inputs: tuple[Document, ...], size: int) -> None:
         latest = Round(
             self._engine.time.tick, self._history.serial, self._last.total + size, inputs
         )
@@ -220,42 +210,26 @@ class Past:
         return (after - before) / math.sqrt(1 + age / self._engine.time.rate)
 
 
-def _note(item: Input, copier: Copier) -> Given | None:
-    actor = item.actor
-    if item.command is Command.START:
-        policy = actor.on_error if actor.own_on_error else None
-        state = tuple(node.key for node in actor.spawn_state) or None
-        data = copier.copy(actor.instance.me.data)
-        spawn = actor.plan.chart, data, actor.name, actor.tags, policy, state
-        return Given(actor.id, item.command, spawn)
-    if item.task is not None:
-        tasks: list[object] = list(actor.instance.tasks or ())
-        if item.task not in tasks:
-            return None  # Its state has ended, so nothing comes of it.
-        return Given(actor.id, item.command, item.event, task=tasks.index(item.task))
-    event = item.event
-    if type(event) is Assignment:
-        event = Assignment(copier.copy(event.fields))
-    return Given(actor.id, item.command, event, item.ask is not None)
+def _note(item: Input, copier: Copier) -> Document:
+    fields = _detached(describe_input(item, task_by_place=True), copier)
+    return fields | {"spawn": item.actor.plan.chart} if "spawn" in fields else fields
 
 
-def _give(engine: Engine, given: Given) -> None:
-    who, command, value, is_ask, place = given
-    if command is Command.START:
-        chart, data, name, tags, policy, state = value
-        item = engine.spawn(chart, Copier().copy(data), name, tags, policy, state, lambda _: None)
-    elif (actor := engine.actors.get(who)) is None:
-        return engine.dead_letter(value, who)
-    else:
-        if type(value) is Assignment:
-            value = Assignment(Copier().copy(value.fields))
-        tasks: list[Any] = list(actor.instance.tasks or ())
-        task = None if place is None else tasks[place]
-        item = Input(actor, command, value, Ask(value) if is_ask else None, task)
-    engine.inbox.accept(item)
+def _detached(fields: Document, copier: Copier) -> Document:
+    """Only data can change. An event is immutable."""
+    return fields | {name: copier.copy(fields[name]) for name in ("data", "set") if name in fields}
 
 
-class Cursor:
+def _rounds_after(last: Round) -> Iterator[Document | None]:
+    while True:
+        if last.next is None:
+            yield None
+        else:
+            last = last.next
+            yield {"tick": last.tick, "round": last}
+
+
+class Rerun(Cursor):
     """A copy of the world, at a tick of its past."""
 
     def __init__(self, past: Past, fork: Fork) -> None:
@@ -264,15 +238,11 @@ class Cursor:
         self._begin_at(fork)
 
     def _begin_at(self, fork: Fork) -> None:
-        self.engine = _copy(fork.engine, Copier())
+        super().__init__(_copy(fork.engine, Copier()), _rounds_after(fork.after))
         self.history = History(self.engine, fork.history)
         self.began = fork.tick
         self.astray = False  # It has not done what the world did.
         self._after = fork.after
-
-    @property
-    def tick(self) -> int:
-        return self.engine.time.tick
 
     def aim_at(self, goal: int, may_skip: bool) -> None:
         """Start again from a fork if `goal` lies behind, or one lies nearer."""
@@ -291,41 +261,33 @@ class Cursor:
         near = goal - math.ceil(_SECONDS_APART * self.engine.time.rate)
         wants_foothold = near - self.began > goal - near
         with _unlogged():
+            ticks = filter(None, self.run(self._play, goal))
             while True:
-                self._handle_input()
+                is_there = not next(ticks, False)
                 stops = should_stop(self.history)
                 self.history.entered.clear()
-                if stops or self.tick >= goal:
+                if stops or is_there:
                     return True
                 if wants_foothold and self.tick == near:
                     self._foothold, self.began = _fork(self.history, self._after), near
                 if time.perf_counter() > deadline:
                     return False
-                limit = goal if (coming := self._after.next) is None else min(goal, coming.tick)
-                self.engine.skip_idle_ticks(limit)
-                if self.tick < limit:
-                    self._run(self.engine.tick())
 
-    def _handle_input(self) -> None:
-        while (coming := self._after.next) is not None and coming.tick <= self.tick:
-            self._after = coming
-            if coming.outcome is not None:
-                self._begin_at(coming.outcome)
-                continue
-            self.astray |= coming.serial != self.history.serial
-            for given in coming.inputs:
-                try:
-                    _give(self.engine, given)
-                except Exception:  # The world took it, so this is another.
-                    self.astray = True
-            if self.engine.inbox.pending:
-                self._run(self.engine.handle_input())
-
-    def _run(self, work: Work) -> None:
-        for jobs in work:
-            for batch, job in jobs.items():
-                self.engine.perform(batch, job)
-        self.engine.task_requests.clear()
+    def _play(self, entry: Document) -> bool:
+        self._after = played = entry["round"]
+        if played.outcome is not None:
+            self._begin_at(played.outcome)
+            return False
+        self.astray |= played.serial != self.history.serial
+        for fields in played.inputs:
+            try:
+                if item := input_from(self.engine, _detached(fields, Copier())):
+                    self.engine.inbox.accept(item)
+                elif "event" in fields:
+                    self.engine.dead_letter(fields["event"], fields["actor"])
+            except Exception:  # The world took it, so this is another.
+                self.astray = True
+        return bool(self.engine.inbox.pending)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from .history import Diary, History
-from .past import Cursor, Past
+from .past import Past, Rerun
 
 if TYPE_CHECKING:
     from ..chart.ids import ActorId
@@ -31,7 +31,7 @@ class Probe:
     def __init__(self, engine: Engine, is_replay: bool) -> None:
         """That of a replay stays, browser or none, and keeps the whole past."""
         self._engine, self._is_replay = engine, is_replay
-        self._cursors: dict[str, tuple[Cursor, float]] = {}  # by page, with when it expires
+        self._cursors: dict[str, tuple[Rerun, float]] = {}  # by page, with when it expires
         self.history = History(engine, on_close=self._leave_unless_crashed)
         self.past = Past(self.history, whole=is_replay)
         self.listeners: dict[Callable[[History], None], None] = {}  # after each tick and round
@@ -58,20 +58,20 @@ class Probe:
         histories = [self.history, *(cursor.history for cursor, _ in self._cursors.values())]
         return next((diary for history in histories if (diary := history.find(who))), None)
 
-    def cursor(self, page: str, goal: int, may_skip: bool) -> Cursor:
+    def cursor(self, page: str, goal: int, may_skip: bool) -> Rerun:
         """That page's own, on its way to a tick of the past."""
         cursor = self.take_cursor(page)
         if cursor is None:
             fork = next(fork for fork in reversed(self.past.forks) if fork.tick <= goal)
-            cursor = Cursor(self.past, fork)
+            cursor = Rerun(self.past, fork)
         cursor.aim_at(goal, may_skip)
         self.keep_cursor(page, cursor)
         return cursor
 
-    def take_cursor(self, page: str) -> Cursor | None:
+    def take_cursor(self, page: str) -> Rerun | None:
         return self._cursors.pop(page, (None, 0))[0]
 
-    def keep_cursor(self, page: str, cursor: Cursor | None) -> None:
+    def keep_cursor(self, page: str, cursor: Rerun | None) -> None:
         if cursor is not None:
             self._cursors[page] = cursor, time.monotonic() + PATIENCE
             if len(self._cursors) > _MOST_CURSORS:

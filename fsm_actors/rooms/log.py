@@ -20,7 +20,7 @@ import trio
 
 from ..errors import WorldClosed
 from ..values.files import Document, to_json
-from ..world.recording import encode_input
+from ..world.cursor import encode_input, is_void
 from .checks import Checker
 from .database import Lease, Row
 from .store import Store, Write
@@ -92,7 +92,7 @@ class Log:
     def note_input(self, batch: list[Input]) -> None:
         trees = []
         for item in batch:
-            if item.task is None or item.task in (item.actor.instance.tasks or ()):
+            if not is_void(item):
                 trees.append(tree := encode_input(item, task_by_place=True))
                 self._vet(item, tree)
         self._checker.note_input(batch)

@@ -16,10 +16,9 @@ from ..engine.engine import Engine, Work
 from ..engine.options import check_params
 from ..values.errors import SaveError, reading
 from ..values.files import Document, check_header, migrated
+from ..world.cursor import Cursor, decode_input, input_from
 from ..world.opening import engine_options
-from ..world.recording import decode_input, give_again
 from ..world.saving import KIND, Catalog, restore_in_steps
-from ..world.sync import SyncDriver
 from ..world.trio.slices import Slicer
 from ..world.trio.threads import in_thread
 from .checks import OldFields, find_difference
@@ -54,8 +53,8 @@ async def recover(
     assert engine is not None
     if log:
         trees = itertools.chain(document["actors"], (json.loads(row.body) for row in log))
-        replay = _Replay(place, engine, catalog, accept_divergence, OldFields(trees))
-        await Slicer().collect(replay.run(log))
+        cursor = _Recovery(engine, place, log, catalog, accept_divergence, OldFields(trees))
+        await Slicer().collect(cursor.run(cursor.play))
         engine.journal.observe(options.get("observer"))
         engine.renew_params(check_params(options.get("params")))
     return engine, document["metadata"]
@@ -73,61 +72,55 @@ async def _read(snapshot: bytes) -> Document:
     return document | {"actors": await Slicer().collect(trees)}
 
 
-class _Replay:
+def _entries_in(place: str, log: list[Row]) -> Iterator[Document]:
+    for row in log:
+        with reading(f"{place}, row {row.number}"):
+            entries = json.loads(row.body)
+        yield from entries
+
+
+class _Recovery(Cursor):
     def __init__(
-        self, place: str, engine: Engine, catalog: Catalog, is_lenient: bool, old_fields: OldFields
+        self,
+        engine: Engine,
+        place: str,
+        log: list[Row],
+        catalog: Catalog,
+        is_lenient: bool,
+        old_fields: OldFields,
     ) -> None:
-        self._old_fields = old_fields
-        self._place, self._engine, self._catalog = place, engine, catalog
-        self._driver = SyncDriver(engine, on_task=lambda _: None)  # The log has their results.
-        self._is_lenient = is_lenient
-        self._has_diverged = False
+        super().__init__(engine, _entries_in(place, log))
+        self._place, self._catalog, self._old_fields = place, catalog, old_fields
+        self._is_lenient, self._has_diverged = is_lenient, False
 
-    def run(self, log: list[Row]) -> Iterator[None]:
-        """Yields between the steps."""
-        engine = self._engine
-        for row in log:
-            with reading(f"{self._place}, row {row.number}"):
-                entries = json.loads(row.body)
-            for entry in entries:
-                engine.skip_idle_ticks(entry["tick"])
-                while engine.time.tick < entry["tick"]:
-                    self._perform(engine.tick())
-                    yield
-                    engine.skip_idle_ticks(entry["tick"])
-                with reading(f"{self._place}, at tick {entry['tick']}"):
-                    self._give(entry)
-                if "check" not in entry and len(entry) > 1:
-                    self._perform(engine.handle_input())
-                yield
-
-    def _give(self, entry: Document) -> None:
-        engine, catalog = self._engine, self._catalog
-        for tree in entry.get("input", ()):
-            item = decode_input(engine, catalog, tree)
-            give_again(self._driver, catalog, self._with_free_name(item))
-        if tree := entry.get("arrived"):
-            chart = catalog.chart(tree["chart"])
-            saved = self._with_free_name(catalog.revive(tree, chart.name))
-            moving.arrive(engine, freeze(chart), saved)
-        if "left" in entry and (actor := engine.actors.get(catalog.revive(entry["left"]))):
-            moving.leave(engine, actor)
-        is_checked = "check" in entry and not self._has_diverged
-        if is_checked and (difference := find_difference(engine, entry["check"], self._old_fields)):
-            self._diverge(difference)
+    def play(self, entry: Document) -> bool:
+        engine, catalog = self.engine, self._catalog
+        with reading(f"{self._place}, at tick {entry['tick']}"):
+            for tree in entry.get("input", ()):
+                fields = self._with_free_name(decode_input(engine, catalog, tree))
+                if item := input_from(engine, fields):
+                    engine.inbox.accept(item)
+            if tree := entry.get("arrived"):
+                chart = catalog.chart(tree["chart"])
+                saved = self._with_free_name(catalog.revive(tree, chart.name))
+                moving.arrive(engine, freeze(chart), saved)
+            if "left" in entry and (actor := engine.actors.get(catalog.revive(entry["left"]))):
+                moving.leave(engine, actor)
+            check = None if self._has_diverged else entry.get("check")
+            if check and (difference := find_difference(engine, check, self._old_fields)):
+                self._diverge(difference)
+        return "check" not in entry and len(entry) > 1
 
     def _with_free_name(self, fields: dict[str, Any]) -> dict[str, Any]:
         name = fields.get("name")
-        if name is None or (holder := self._engine.directory.find(name)) is None:
+        if name is None or (holder := self.engine.directory.find(name)) is None:
             return fields
         self._diverge(f"the {holder} has not stopped")
         return fields | {"name": None}
 
-    def _perform(self, work: Work) -> None:
-        for jobs in work:
-            for batch, job in jobs.items():
-                self._driver.perform(batch, job)
-        for error in self._engine.failures():
+    def perform(self, work: Work) -> None:
+        super().perform(work)
+        for error in self.engine.failures():
             raise SaveError(
                 f"{self._place}: as its log was replayed, a hook raised {error!r}, which it did "
                 "not at the time. Mend the hook, or open the world once with the earlier code."
@@ -144,5 +137,5 @@ class _Replay:
                 "the order of a set, or a ref's data was written to."
             )
         if not self._has_diverged:
-            logger.warning("%s, at tick %d: %s", self._place, self._engine.time.tick, problem)
+            logger.warning("%s, at tick %d: %s", self._place, self.tick, problem)
         self._has_diverged = True

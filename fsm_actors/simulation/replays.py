@@ -5,10 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
-import math
 import os
 import platform
-from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -21,8 +19,9 @@ from ..kernel.records import Record
 from ..values.digest import KNOWN_DIGESTS
 from ..values.errors import SaveError, reading
 from ..values.files import Document, FilePath, check_header, read_lines
+from ..world.cursor import Cursor, decode_input, input_from
 from ..world.opening import resume
-from ..world.recording import KIND, decode_input, give_again, take_fingerprints
+from ..world.recording import KIND, take_fingerprints
 from ..world.saving import Catalog
 from ..world.trio.driver import TrioDriver
 from ..world.trio.lifetime import running
@@ -100,29 +99,27 @@ class Replay:
         self.stopped: str | None = None
         self._place, self._header = place, header
         self._catalog, self._reloads = catalog, list(reloads)
-        self._entries = deque(entries)
+        self._cursor = Cursor(driver_of(world).engine, iter(entries))
         self._cut_off = not (entries and entries[-1].get("end"))
         self._checked, self._last_match = 0, world.tick
 
     async def advance(self, until: int | None = None) -> None:
         """Run to that tick and the input that followed it, or to the end, or to a divergence."""
-        limit = math.inf if until is None else check_count(until, "until", least=0)
-        while self._entries and self.divergence is None and self.stopped is None:
-            entry = self._entries[0]
-            if (ticks := min(entry["tick"], limit) - self.world.tick) > 0:
-                await self.world.step(int(ticks))
-            if entry["tick"] > limit:
-                return
-            self._entries.popleft()
-            with reading(f"{self._place}, at tick {entry['tick']}"):
-                for item in entry.get("input", ()):
-                    self._give(item)
+        until = self.last_tick if until is None else check_count(until, "until", least=0)
+        course = self._cursor.course(min(until, self.last_tick))
+        while not (self.divergence or self.stopped) and (step := next(course, None)) is not None:
+            if isinstance(step, int):
+                await self.world.step(step - self.world.tick)
+                continue
+            with reading(f"{self._place}, at tick {step['tick']}"):
+                for tree in step.get("input", ()):
+                    self._give(tree)
             with trio.CancelScope(shield=True):
-                if "reload" in entry:
-                    await self._reload(entry)
+                if "reload" in step:
+                    await self._reload(step)
                 await self.world.settle()
-            if "digest" in entry:
-                self._compare(entry)
+            if "digest" in step:
+                self._compare(step)
 
     def result(self) -> ReplayResult:
         """Where it has got to."""
@@ -152,11 +149,12 @@ class Replay:
 
     def _give(self, tree: Document) -> None:
         driver = driver_of(self.world)
-        item = decode_input(driver.engine, self._catalog, tree)
+        fields = decode_input(driver.engine, self._catalog, tree)
         # Whoever has that name should have stopped by now.
-        if "spawn" in item and (holder := driver.engine.directory.by_name.get(item["name"])):
-            return self._diverge(self.world.tick, (str(holder),))
-        give_again(driver, self._catalog, item)
+        if "spawn" in fields and (holder := driver.engine.directory.by_name.get(fields["name"])):
+            self._diverge(self.world.tick, (str(holder),))
+        elif item := input_from(driver.engine, fields):
+            driver.accept(item)
 
     def _compare(self, entry: Document) -> None:
         engine = driver_of(self.world).engine

@@ -27,7 +27,8 @@ from ..values.copier import detached
 from ..values.files import write_text
 from ..values.immutable import check_mail
 from ..values.likeness import check_alike
-from .recording import Recording, encode_input
+from .cursor import encode_input
+from .recording import Recording
 from .saving import Catalog, world_text
 
 if TYPE_CHECKING:
@@ -132,10 +133,8 @@ class Driver(abc.ABC):
         tags: Iterable[Key],
         on_error: OnError | None,
         state: object = None,
-        replayed: bool = False,
     ) -> Actor:
-        """A `replayed` spawn was accepted once, when the map may have been in mid-tick."""
-        places = None if replayed else self.engine.map
+        places = self.engine.map
 
         def check(item: Input) -> None:
             self.check_recordable(item)

@@ -12,88 +12,21 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..engine.description import describe_on_error, describe_world, fingerprint
-from ..engine.inbox import Assignment, Command, Input
-from ..engine.restoring import read_on_error
-from ..engine.tasks import Task
-from ..engine.waiters import Ask
+from ..engine.description import describe_world, fingerprint
+from ..engine.inbox import Input
 from ..values.digest import DIGEST_VERSION, combine
 from ..values.files import Document, FilePath, header_of, to_json
-from ..values.plain import encode_owned
-from .saving import Catalog, encode_world
+from .cursor import encode_input
+from .saving import encode_world
 
 if TYPE_CHECKING:
     from ..engine.engine import Engine
-    from .driver import Driver
 
 KIND = "recording"
 
 _GOOD_ENDING = re.compile(rb'\{"tick":\d+,"end":true(?!,"failed").*\n')
 
 logger = logging.getLogger("fsm_actors")
-
-
-def encode_input(item: Input, task_by_place: bool = False) -> Document:
-    """A task's number starts anew with a restore. Its place among those running does not."""
-    if item.encoded is not None and "ask" in item.encoded:  # Events never change.
-        return item.encoded | {"ask": item.ask is not None}
-    actor = item.actor
-    fields: Document = {"actor": actor.id}
-    if item.command is Command.START:
-        fields |= {
-            "spawn": actor.plan.name,
-            "data": actor.machine.data,
-            "name": actor.name,
-            "tags": list(actor.tags),
-            "on_error": describe_on_error(actor.on_error),
-        }
-        if actor.spawn_state:
-            fields["state"] = tuple(node.key for node in actor.spawn_state)
-    elif type(item.event) is Assignment:
-        fields["set"] = item.event.fields
-    elif item.command is Command.STOP:
-        fields["stop"] = True
-    elif item.task is not None and task_by_place:
-        fields |= {
-            "task_at": list(actor.instance.tasks or ()).index(item.task),
-            "event": item.event,
-        }
-    elif item.task is not None:
-        fields |= {"task": item.task.number, "event": item.event}
-    else:
-        fields |= {"event": item.event, "ask": item.ask is not None}
-    tree: Document = encode_owned(f"the recorded input for {actor}", fields)
-    return tree
-
-
-def decode_input(engine: Engine, catalog: Catalog, tree: Document) -> Document:
-    actor = engine.actors.get(catalog.revive(tree["actor"]))
-    item: Document = catalog.revive(tree, tree.get("spawn") or (actor.plan.name if actor else None))
-    return item
-
-
-def give_again(driver: Driver, catalog: Catalog, item: Document) -> None:
-    """Accept input that `decode_input` gave."""
-    engine = driver.engine
-    if "spawn" in item:
-        chart, policy = catalog.chart(item["spawn"]), read_on_error(item["on_error"])
-        own = None if policy == engine.options.on_error else policy
-        state = item.get("state")
-        driver.spawn(chart, item["data"], item["name"], item["tags"], own, state, replayed=True)
-    elif (actor := engine.actors.get(item["actor"])) is None:
-        return  # it had stopped by the time the input was handled
-    elif "stop" in item:
-        driver.accept(Input(actor, Command.STOP))
-    elif "set" in item:
-        driver.accept(Input(actor, Command.EVENT, Assignment(item["set"]), Ask(None)))
-    elif "ask" in item:
-        ask = Ask(item["event"]) if item["ask"] else None  # though nobody waits for it
-        driver.accept(Input(actor, Command.EVENT, item["event"], ask))
-    else:
-        for place, task in enumerate(actor.instance.tasks or ()):
-            assert isinstance(task, Task)
-            if task.number == item.get("task") or place == item.get("task_at"):
-                driver.accept(Input(actor, Command.EVENT, item["event"], task=task))
 
 
 def take_fingerprints(engine: Engine, version: int = DIGEST_VERSION) -> Document:

@@ -1,0 +1,142 @@
+"""Runs a world again from a log of its input: for replays, recoveries and the inspector's past.
+
+A log is a sequence of entries. Each has a `tick`, and may have the `input` of a round that followed
+that tick. No task runs, as the results of tasks are input too.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..engine.description import describe_on_error
+from ..engine.inbox import Assignment, Command, Input
+from ..engine.restoring import read_on_error
+from ..engine.waiters import Ask
+from ..values.files import Document
+from ..values.plain import encode_owned
+
+if TYPE_CHECKING:
+    from ..engine.engine import Engine, Work
+    from .saving import Catalog
+
+
+def describe_input(item: Input, task_by_place: bool) -> Document:
+    """A task's number starts anew with a restore or a fork, but its place in the actor's stays."""
+    actor = item.actor
+    fields: Document = {"actor": actor.id}
+    if item.command is Command.START:
+        fields |= {
+            "spawn": actor.plan.name,
+            "data": actor.machine.data,
+            "name": actor.name,
+            "tags": list(actor.tags),
+            "on_error": describe_on_error(actor.on_error),
+        }
+        if actor.spawn_state:
+            fields["state"] = tuple(node.key for node in actor.spawn_state)
+        return fields
+    if type(item.event) is Assignment:
+        return fields | {"set": item.event.fields}
+    if item.command is Command.STOP:
+        return fields | {"stop": True}
+    if item.task is None:
+        return fields | {"event": item.event, "ask": item.ask is not None}
+    if task_by_place:
+        place = list(actor.instance.tasks or ()).index(item.task)
+        return fields | {"task_at": place, "event": item.event}
+    return fields | {"task": item.task.number, "event": item.event}
+
+
+def is_void(item: Input) -> bool:
+    """Nothing comes of the result of a task whose state has ended."""
+    return item.task is not None and item.task not in (item.actor.instance.tasks or ())
+
+
+def encode_input(item: Input, task_by_place: bool = False) -> Document:
+    if item.encoded is not None and "ask" in item.encoded:  # Events never change.
+        return item.encoded | {"ask": item.ask is not None}
+    fields = describe_input(item, task_by_place)
+    tree: Document = encode_owned(f"the recorded input for {item.actor}", fields)
+    return tree
+
+
+def decode_input(engine: Engine, catalog: Catalog, tree: Document) -> Document:
+    """What `describe_input` gave, with a spawn's chart in place of its name."""
+    actor = engine.actors.get(catalog.revive(tree["actor"]))
+    chart = tree.get("spawn") or (actor.plan.name if actor else None)
+    fields: Document = catalog.revive(tree, chart)
+    return fields | {"spawn": catalog.chart(tree["spawn"])} if "spawn" in tree else fields
+
+
+class Cursor:
+    """A world at some point of a log. A `log` that still grows gives None for its present end."""
+
+    def __init__(self, engine: Engine, log: Iterator[Document | None]) -> None:
+        self.engine = engine
+        self._log = log
+        self._coming: Document | None = None
+
+    @property
+    def tick(self) -> int:
+        return self.engine.time.tick
+
+    def course(self, until: float = math.inf) -> Iterator[int | Document]:
+        """Each tick for the caller to run the world to, and each entry for it to play there."""
+        while True:
+            entry = self._coming = self._coming or next(self._log, None)
+            due = math.inf if entry is None else entry["tick"]
+            if self.tick < (goal := min(due, until)) < math.inf:
+                yield int(goal)
+            elif entry is None or due > until:
+                return
+            else:
+                self._coming = None
+                yield entry
+
+    def run(self, play: Callable[[Document], bool], until: float = math.inf) -> Iterator[bool]:
+        """With no driver. `play` gives the world an entry, and says whether a round is to follow.
+
+        Yields False after each entry, and True each time the world is about to leave a tick.
+        """
+        for step in self.course(until):
+            if isinstance(step, int):
+                yield True
+                self.engine.skip_idle_ticks(step)
+                if self.tick < step:
+                    self.perform(self.engine.tick())
+            else:
+                if play(step):
+                    self.perform(self.engine.handle_input())
+                yield False
+
+    def perform(self, work: Work) -> None:
+        for jobs in work:
+            for batch, job in jobs.items():
+                self.engine.perform(batch, job)
+        self.engine.task_requests.clear()
+
+
+def input_from(engine: Engine, fields: Document) -> Input | None:
+    """The input that `fields` describe, or None if its actor or its task has ended."""
+    if "spawn" in fields:
+        policy = read_on_error(fields["on_error"])
+        own = None if policy == engine.options.on_error else policy
+        spawn = fields["spawn"], fields["data"], fields["name"], fields["tags"]
+        # Unchecked: it was accepted once, when the map may have been in mid-tick.
+        return engine.spawn(*spawn, own, fields.get("state"), lambda _: None)
+    if (actor := engine.actors.get(fields["actor"])) is None:
+        return None
+    if "stop" in fields:
+        return Input(actor, Command.STOP)
+    if "set" in fields:
+        return Input(actor, Command.EVENT, Assignment(fields["set"]), Ask(None))
+    if "ask" in fields:
+        ask = Ask(fields["event"]) if fields["ask"] else None  # though nobody waits for it
+        return Input(actor, Command.EVENT, fields["event"], ask)
+    tasks: list[Any] = list(actor.instance.tasks or ())
+    for place, task in enumerate(tasks):
+        if task.number == fields.get("task") or place == fields.get("task_at"):
+            return Input(actor, Command.EVENT, fields["event"], task=task)
+    return None

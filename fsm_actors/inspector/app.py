@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import base64
 import contextlib
+import functools
+import hashlib
 import json
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from importlib import resources
 from typing import Any, TypeAlias
 
 import trio
@@ -24,7 +28,6 @@ from ..values.files import to_json
 from ..world.world import World
 from . import probe
 from .access import Gate
-from .document import document
 from .subject import Subject
 
 logger = logging.getLogger("fsm_actors")
@@ -38,6 +41,7 @@ _HEADERS = {
     "referrer-policy": "no-referrer",
     "x-content-type-options": "nosniff",
 }
+_SCRIPTS = ("common", "ground", "map", "graphs", "history", "chart", "actor", "timeline", "main")
 
 
 class Inspector:
@@ -183,3 +187,25 @@ async def _read_order(request: Request) -> dict[str, Any]:
     if not isinstance(order, dict):
         raise HTTPException(400, "A command is a JSON object.")
     return order
+
+
+@functools.cache
+def document() -> tuple[str, str]:
+    """The page, and a content security policy that lets nothing else load or run."""
+    style, script = _read("style.css"), "\n".join(_read(f"{name}.js") for name in _SCRIPTS)
+    page = _read("index.html").replace("<style></style>", f"<style>{style}</style>")
+    page = page.replace("<script></script>", f"<script>{script}</script>")
+    policy = (
+        f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; "
+        "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'"
+    )
+    return page, policy
+
+
+def _read(name: str) -> str:
+    return (resources.files(__package__) / "page" / name).read_text("utf-8")
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -19,8 +19,7 @@ from ..chart.events import Blocked, Down, Taken
 from ..diagrams.captions import value_text
 from ..kernel.records import Cause
 from .portrait import describe_state
-from .tracebacks import is_users, traceback_text
-from .values import brief, fields_of
+from .values import brief, fields_of, is_users, traceback_text
 
 if TYPE_CHECKING:
     from ..chart.configuration import Dispatch

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..diagrams.captions import key_text
 from ..kernel.leaving import suspensions_under
 from ..kernel.postponing import postponed_letters
-from .outline import row_id, row_text
+from .diagram import row_id, row_text
 from .values import brief, describe_data, short_id
 
 if TYPE_CHECKING:

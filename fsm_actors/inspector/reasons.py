@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..chart.chart import definition_of
 from ..chart.events import matches
 from ..diagrams.captions import key_text
-from .outline import file_and_line, row_id, row_text
+from .diagram import file_and_line, row_id, row_text
 from .portrait import name_of
 from .values import brief, short_id
 

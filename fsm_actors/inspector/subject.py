@@ -8,6 +8,7 @@ neither the world nor another page notices it.
 from __future__ import annotations
 
 import contextlib
+import itertools
 import secrets
 import time
 from collections.abc import Mapping
@@ -16,20 +17,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import attrs
 import trio
 
-from ..errors import WorldClosed
+from ..diagrams.captions import key_text
+from ..errors import WorldClosed, check_count
 from ..kernel.postponing import postponed_letters
 from ..world.sync import SyncDriver
 from ..world.world import World, driver_of
 from . import probe
 from .events import make_event, make_value
 from .frames import Painter, Part, parse_id
-from .pauses import Pauses
 from .portrait import name_of
 from .reasons import headline
-from .tracebacks import traceback_text
-from .values import brief
+from .values import brief, traceback_text
 
 if TYPE_CHECKING:
+    from ..chart.ids import ActorId
+    from ..engine.actor import Actor
     from .history import Diary, History
 
 _SLICE = 0.015  # seconds for which one request may keep a running world waiting
@@ -268,3 +270,61 @@ def _tick_in(asked: Mapping[str, str], name: str) -> int | None:
     if not text.isdecimal() or len(text) > 18:
         raise ValueError(f"{name} is {text!r}. Use a tick.")
     return int(text)
+
+
+@attrs.define
+class Pause:
+    chart: str
+    state: str  # by name, which outlasts a reload
+    actor: ActorId  # that it was set on
+    name: str
+    anyone: bool  # of that chart
+
+    def concerns(self, actor: Actor) -> bool:
+        return self.chart == actor.plan.name and (self.anyone or self.actor == actor.id)
+
+
+class Pauses:
+    def __init__(self) -> None:
+        self._pauses: dict[int, Pause] = {}
+        self._numbers = itertools.count(1)
+
+    def __bool__(self) -> bool:
+        return bool(self._pauses)
+
+    def describe(self) -> list[dict[str, Any]]:
+        return [
+            attrs.asdict(pause) | {"number": number, "actor": str(pause.actor)}
+            for number, pause in self._pauses.items()
+        ]
+
+    def add(self, actor: Actor, index: object, anyone: bool) -> None:
+        plan, index = actor.plan, check_count(index, "state", least=1)
+        if index >= len(plan.nodes):
+            raise ValueError(f"Chart {plan.name!r} has no state number {index}.")
+        state = key_text(plan.find_real(plan.nodes[index].key).key)
+        pause = Pause(plan.name, state, actor.id, name_of(actor), anyone)
+        if pause not in self._pauses.values():
+            self._pauses[next(self._numbers)] = pause
+
+    def change(self, number: object, on: bool, anyone: bool) -> None:
+        if not isinstance(number, int) or number not in self._pauses:
+            raise ValueError("That pause has been removed.")
+        if on:
+            self._pauses[number].anyone = anyone
+        else:
+            del self._pauses[number]
+
+    def hit(self, history: History) -> dict[str, Any] | None:
+        """Of those that the latest tick or round has met, that of the lowest id."""
+        hits = [
+            (actor, pause)
+            for pause in self._pauses.values()
+            for actor, route in history.entered
+            if pause.concerns(actor) and any(key_text(n.key) == pause.state for n in route.enters)
+        ]
+        if not hits:
+            return None
+        actor, pause = min(hits, key=lambda hit: hit[0].id)
+        tick = history.engine.time.tick
+        return {"actor": str(actor.id), "name": name_of(actor), "state": pause.state, "tick": tick}

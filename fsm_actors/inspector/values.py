@@ -1,4 +1,4 @@
-"""Actors' data and events as text for the page."""
+"""Values and errors as the page shows them."""
 
 from __future__ import annotations
 
@@ -6,9 +6,13 @@ import functools
 import json
 import math
 import reprlib
+import traceback
 from collections.abc import Callable, Mapping
 from enum import Enum
+from pathlib import Path
 from typing import Any
+
+import trio
 
 from ..chart.annotations import field_names
 from ..chart.ids import ActorId, is_child
@@ -19,6 +23,10 @@ _MOST_FIELDS = 200
 
 _brief = reprlib.Repr()
 _brief.maxother = _brief.maxstring = 160
+_PACKAGE = Path(__file__).parent.parent
+_DEMO = str(_PACKAGE / "demo")
+_NOT_THE_USERS = ("<string>", "<attrs", str(_PACKAGE), str(Path(trio.__file__).parent))
+_LONGEST = 20_000
 
 
 def fields_of(data: object) -> dict[str, Any]:
@@ -87,3 +95,15 @@ def _rounded(value: object) -> object:
     if type(value) is float and math.isfinite(value):
         return round(value, 3) or float(f"{value:.3g}")
     return _exact(value)
+
+
+def is_users(filename: str) -> bool:
+    return filename.startswith(_DEMO) or not filename.startswith(_NOT_THE_USERS)
+
+
+def traceback_text(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    trace = traceback.TracebackException.from_exception(error)
+    trace.stack[:] = [frame for frame in trace.stack if is_users(frame.filename)]
+    return "".join(trace.format()).rstrip()[-_LONGEST:]

@@ -15,15 +15,36 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import trio
 
 from ..errors import ScenarioError
 from ..values.digest import hash_part
 from ..values.files import to_json
 from ..world.driver import Driver
+from ..world.sync import complete
 from .scenarios import Scenario, Values, options_of
-from .starting import Found, Origin, found_in, plan_start, scratch_world
+from .starting import Found, Origin, find_charts, found_in, plan_start, rehearse
 
 logger = logging.getLogger("fsm_actors")
+
+
+async def open_options(
+    scenario: Scenario, params: Values, origin: Origin | None, given: Values, on_trio: bool
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """All the parameters, and the arguments of `prepare`."""
+    start = plan_start(scenario, params, origin, given)
+    if origin is None:
+        return start.params, start.options
+    if start.earlier and not origin.is_checked:
+        if on_trio:  # Off this task, which a `setup` that needs Trio must not be half run in.
+            await trio.to_thread.run_sync(check_changes, scenario, origin, [params])
+        else:
+            check_changes(scenario, origin, [params])
+    scratch = start.options | {"seed": start.first_seed}
+    found = origin.add_to(await find_charts(scenario, start.params, scratch, on_trio))
+    charts = {chart.name: chart for chart in (*found.charts, *(given.get("charts") or ()))}
+    classes = [*found.classes, *(given.get("classes") or ())]
+    return start.params, start.options | {"charts": charts.values(), "classes": classes}
 
 
 def origin_in(driver: Driver, scenario: Scenario, params: Values, options: Values) -> Origin:
@@ -126,7 +147,7 @@ class Setups:
     def _population(self, params: Values) -> list[Any] | None:
         """What `setup` spawns, if that can be told."""
         try:
-            engine = scratch_world(self.scenario, params, self._options(params)).engine
+            engine = complete(rehearse(self.scenario, params, self._options(params), False)).engine
         except Exception:  # It may need Trio. If it is at fault, the run itself will say so.
             return None
         return [

@@ -8,26 +8,46 @@ a generator or open a database.
 from __future__ import annotations
 
 import contextlib
+import functools
+import importlib.abc
+import importlib.util
 import json
+import logging
 import sys
 import threading
 import traceback
+import types
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
+from importlib.machinery import ModuleSpec
 from pathlib import Path
+from typing import NamedTuple
 
 import attrs
 import trio
 
 from ..processes.bundle import make_bundle, open_bundle
-from .modules import PARAMETER, ScenarioFiles, bundle_scenario, forgetting_imports, imported_as
+from ..processes.codec import Codec
 from .runs import Run
-from .scenarios import Scenario, Values, home_of, parameters_of
+from .scenarios import (
+    Scenario,
+    Values,
+    from_source,
+    home_of,
+    modules_in,
+    own_modules,
+    parameters_of,
+    read_source,
+)
 from .starting import Origin, stored_params
 from .tables import Row
 
 # Runs on the threads of one worker take turns, as they share `random` and all else they import.
 _turn = threading.Lock()
+PARAMETER = "A parameter"
+_LIBRARIES = {*sys.stdlib_module_names, __name__.partition(".")[0]}
+
+logger = logging.getLogger("fsm_actors")
 
 
 @attrs.frozen
@@ -62,8 +82,7 @@ class Job:
                     ticks=self.options.ticks,
                     every=self.options.every,
                     actors_per_task=self.options.actors_per_task,
-                    resume=origin,
-                    is_checked=True,
+                    resume=origin and attrs.evolve(origin, is_checked=True),
                     measured=self.options.series,
                     most_rows=sys.maxsize,  # and none of actors
                 )
@@ -136,3 +155,136 @@ def make_jobs(
 def _fingerprint(value: object) -> str:
     codec, bundle = make_bundle([], value, [], PARAMETER)
     return blake2b(bundle + codec.pack(value, PARAMETER), digest_size=16).hexdigest()
+
+
+class Bundled(NamedTuple):
+    codec: Codec
+    bundle: bytes
+    modules: dict[str, types.ModuleType]  # those that are in it whole
+
+
+def bundle_scenario(scenario: Scenario, values: object) -> Bundled:
+    """With its own modules, if a copy of them can do all that they do."""
+    own = {name for name in own_modules(scenario) if name != "__main__" and name in sys.modules}
+    try:
+        bundled = _bundle_with(scenario, values, own)
+        if not bundled.modules:
+            return bundled
+        open_bundle(bundled.bundle)
+        problem = next(_flaws_of_a_copy(bundled.codec.bundle, own), None)
+        if problem is None:
+            return bundled
+    except Exception as error:  # Pickling runs the scenario's own code.
+        problem = str(error.__context__ or error)
+    without = _bundle_with(scenario, values, set())
+    logger.warning(
+        "Each worker imports %s for itself, so its runs share those globals and do not see what "
+        "this process has changed in them. They cannot be copied: %s.",
+        ", ".join(sorted(own)),
+        problem,
+    )
+    return without
+
+
+def _bundle_with(scenario: Scenario, values: object, own: set[str]) -> Bundled:
+    whole: dict[str, types.ModuleType] = {}
+    while True:
+        codec, bundle = make_bundle([*whole.values(), scenario], values, own, PARAMETER)
+        homes = {_home_of(thing) + "." for thing in codec.bundle}
+        reached = {name for name in own if any(home.startswith(f"{name}.") for home in homes)}
+        if reached <= whole.keys():
+            return Bundled(codec, bundle, whole)
+        whole |= {name: sys.modules[name] for name in sorted(reached)}
+
+
+def _flaws_of_a_copy(bundle: Sequence[object], own: set[str]) -> Iterator[str]:
+    # Such a class often keeps a register, in which each copy would be entered a second time.
+    for cls in (thing for thing in bundle if isinstance(thing, type) and _home_of(thing) in own):
+        if "__init_subclass__" in vars(cls) or type in cls.__mro__:
+            yield f"{cls.__name__} runs code whenever a class is made from it"
+    # A module that workers import would get the original, with other classes and globals.
+    seen = {*own, "__main__"}
+    waiting = {_home_of(thing) for thing in bundle} - seen
+    while waiting:
+        seen.add(name := waiting.pop())
+        if name.partition(".")[0] not in _LIBRARIES:
+            held = getattr(sys.modules.get(name), "__dict__", {}).copy().values()
+            homes = {_home_of(value) for value in held}
+            yield from (f"{name} imports {home}" for home in sorted(homes & own))
+            waiting |= homes - seen
+
+
+def _home_of(thing: object) -> str:
+    """The module's name, for a module, a class or a function. It wakes no lazy object."""
+    if type(thing) is types.ModuleType:
+        return str(vars(thing).get("__name__"))
+    return str(thing.__module__) if issubclass(type(thing), type | types.FunctionType) else ""
+
+
+@contextlib.contextmanager
+def imported_as(copies: dict[str, types.ModuleType]) -> Iterator[None]:
+    usual = {name: sys.modules[name] for name in copies if name in sys.modules}
+    sys.modules.update(copies)
+    try:
+        yield
+    finally:
+        for name in copies:
+            sys.modules.pop(name, None)
+        sys.modules.update(usual)
+
+
+@contextlib.contextmanager
+def forgetting_imports(folder: Path | None) -> Iterator[None]:
+    """What a run imports from there may hold its copies, or what its hooks have left."""
+    before = set(sys.modules)
+    try:
+        yield
+    finally:
+        for name in set(modules_in(folder)) - before:
+            del sys.modules[name]
+
+
+class ScenarioFiles(importlib.abc.SourceLoader):
+    """The text of a loaded scenario file and of the modules beside it, to run somewhere else."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.resolve()
+        self._source = read_source(path)
+        self._files = {
+            name: str(sys.modules[name].__file__) for name in modules_in(self._path.parent)
+        }
+        self._data = {}
+        for name, file in list(self._files.items()):
+            try:
+                self._data[file] = Path(file).read_bytes()
+            except OSError:  # gone since it was imported
+                del self._files[name]
+
+    @contextlib.contextmanager
+    def loaded(self) -> Iterator[Scenario]:
+        sys.meta_path.insert(0, self)
+        try:
+            yield from_source(self._path, self._source)
+        finally:
+            sys.meta_path.remove(self)
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if name not in self._files:
+            return None
+        return importlib.util.spec_from_file_location(name, self._files[name], loader=self)
+
+    def get_filename(self, fullname: str) -> str:
+        return self._files[fullname]
+
+    def get_code(self, fullname: str) -> types.CodeType:
+        file = self._files[fullname]
+        return _compiled(self._data[file], file)
+
+    def get_data(self, path: str) -> bytes:
+        return self._data[path] if path in self._data else Path(path).read_bytes()
+
+
+@functools.lru_cache(maxsize=1024)
+def _compiled(source: bytes, file: str) -> types.CodeType:
+    """Once for a worker, and not for each of its runs."""
+    return compile(source, file, "exec", dont_inherit=True)

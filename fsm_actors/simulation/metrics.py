@@ -1,10 +1,14 @@
-"""Measures a world: counts by state, transitions, and a scenario's own values."""
+"""Measures a world as it moves on: counts by state, transitions, and a scenario's own values."""
 
 from __future__ import annotations
 
+import contextlib
 import copy
-from collections.abc import Callable, Mapping
+import logging
+import math
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
+from pathlib import Path
 from typing import Any
 
 from ..chart.annotations import field_names
@@ -13,28 +17,92 @@ from ..chart.plan import Plan
 from ..engine.transitions import Transitions, short_name
 from ..errors import ScenarioError
 from ..values.copier import Copier
+from ..values.files import FilePath
 from ..world.ref import ActorRef, actor_of
 from ..world.world import World, driver_of
+from .portraits import Film
 from .scenarios import Scenario, Values, with_parameters
-from .tables import Row, frozen_value, one_type_each
+from .tables import Row, TableWriter, frozen_value, one_type_each
 
 _ROWS_THAT_POLARS_READS = 100
 
+logger = logging.getLogger("fsm_actors")
+
 
 class Meter:
-    def __init__(self, scenario: Scenario, params: Values) -> None:
-        self.scenario = scenario
-        self.params = dict(params)
+    def __init__(
+        self,
+        scenario: Scenario,
+        params: Values,
+        every: int | None,
+        *,
+        files: MetricFiles | None = None,
+        film: Film | None = None,
+        keeps_actors: bool = False,
+        most_rows: float = math.inf,
+    ) -> None:
+        """With no `every` it takes only the last row.
+
+        It keeps at most `most_rows`, evenly spread, and the latest. The rows of actors go to the
+        `files`, or else into memory if it `keeps_actors`.
+        """
+        self.scenario, self.params, self.every = scenario, dict(params), every
+        self.rows: list[Row] = []
+        self.actor_rows: list[Row] = []
+        self._files, self._film, self._keeps_actors = files, film, keeps_actors
+        self._most_rows, self._taken, self._stride = most_rows, 0, 1
         self._of_world = scenario.world_metrics and with_parameters(scenario.world_metrics, params)
         self._of_actor = scenario.actor_metrics and with_parameters(scenario.actor_metrics, params)
         self._plans: dict[Plan, None] = {}
-        self.transitions = Transitions()  # counts only if the world has it as its observer
+        self.transitions = Transitions()
+        # An observer makes the world write records, so transitions are counted only for rows.
+        self.observer = self.transitions if every else None
         self._leaves: dict[str, dict[str, str]] = {}  # by chart and column
         self.values: dict[str, None] = {}  # the columns of world_metrics
         self._totals: list[str] = []  # the columns of the map's layers
         self.counts: set[str] = set()  # all the columns that count something
 
-    def world_row(self, world: World) -> Row:
+    # Over time.
+
+    def gap(self, tick: int) -> float:
+        """Ticks until the next sample."""
+        gap = self.every - tick % self.every if self.every else math.inf
+        return min(gap, self._film.every - tick % self._film.every) if self._film else gap
+
+    def sample(self, world: World, tick: int, last: bool = False) -> None:
+        if self._film and not last and tick % self._film.every == 0:
+            self._film.shoot(world)
+        if self.rows and self.rows[-1]["tick"] == tick:
+            return
+        if not last and (not self.every or (self.rows and tick % self.every)):
+            return
+        self._keep(row := self._world_row(world))
+        self.transitions.reset()
+        if self._files is not None:
+            self._files.write(row, self._actor_rows(world), self.counts)
+        elif self._keeps_actors and self.every:
+            self.actor_rows += self._actor_rows(world)
+
+    def table(self, world: World | None = None) -> list[Row]:
+        """Copies of the rows, each with every column, and one for `world` as it is now."""
+        rows = self.rows
+        if world is not None and not (rows and rows[-1]["tick"] == world.tick):
+            rows = [*rows, self._world_row(world)]
+        blanks = {name: 0 if name in self.counts else None for row in rows for name in row}
+        return one_type_each([blanks | Copier().copy(row) for row in rows])
+
+    def _keep(self, row: Row) -> None:
+        if (self._taken - 1) % self._stride:
+            self.rows.pop()  # It was there only as the latest.
+        if len(self.rows) >= self._most_rows:
+            del self.rows[1::2]
+            self._stride *= 2
+        self.rows.append(row)
+        self._taken += 1
+
+    # At one tick.
+
+    def _world_row(self, world: World) -> Row:
         """The transitions are those since `transitions.reset()`."""
         counts = self.count_states(world) | dict(sorted(self.transitions.counts.items()))
         self.counts.update(counts)
@@ -45,7 +113,7 @@ class Meter:
         self.values |= dict.fromkeys(own)
         return head | own | totals | counts
 
-    def actor_rows(self, world: World) -> list[Row]:
+    def _actor_rows(self, world: World) -> list[Row]:
         rows = []
         for ref in world.actors() if self._of_actor else ():
             head = _actor_head(world, ref)
@@ -85,14 +153,10 @@ class Meter:
                 counts[f"{plan.name}.{short_name(key)}"] += size
         return counts
 
-    def filled(self, rows: list[Row]) -> list[Row]:
-        """Copies, each with every column."""
-        blanks = {name: 0 if name in self.counts else None for row in rows for name in row}
-        return one_type_each([blanks | Copier().copy(row) for row in rows])
-
     def copy(self, params: Values) -> Meter:
         """One that carries on from here, for a fork."""
-        twin = Meter(self.scenario, params)
+        twin = Meter(self.scenario, params, self.every)
+        twin.rows += self.rows  # A row that is taken never changes, and users get copies.
         twin.transitions.counts.update(self.transitions.counts)
         twin._plans, twin._leaves = self._plans.copy(), copy.deepcopy(self._leaves)
         twin.values, twin.counts = self.values.copy(), self.counts.copy()
@@ -120,6 +184,48 @@ class Meter:
             )
         row: Row = frozen_value(values)
         return row
+
+
+class MetricFiles:
+    """Streams the rows of the world to `path`, and those of its actors to a file beside it."""
+
+    def __init__(self, path: FilePath, is_resumed: bool) -> None:
+        self.failures: list[Exception] = []
+        self._path, self._is_resumed = Path(path), is_resumed
+        self._tables: dict[Path, TableWriter | None] = {}  # None once it has failed
+        self._first_tick: int | None = None
+        self._tick = 0
+
+    def write(self, row: Row, actor_rows: list[Row], counts: set[str]) -> None:
+        self._tick = row["tick"]
+        if self._first_tick is None and self._is_resumed:
+            self._first_tick = self._tick
+        self._write(self._path, [row], counts)
+        if actor_rows:
+            self._write(self._path.with_suffix(f".actors{self._path.suffix}"), actor_rows, counts)
+
+    def flush(self) -> None:
+        """Write the rows that still wait for a new column."""
+        for path, table in self._tables.items():
+            if table is not None:
+                with self._writing(path):
+                    table.flush()
+
+    def _write(self, path: Path, rows: list[Row], counts: set[str]) -> None:
+        with self._writing(path):
+            if path not in self._tables:
+                self._tables[path] = TableWriter(path, self._first_tick)
+            if (table := self._tables[path]) and table.last_kept != self._tick:
+                table.write(rows, counts)
+
+    @contextlib.contextmanager
+    def _writing(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            logger.error("%s ends before tick %d: %s", path, self._tick, error.strerror)
+            self._tables[path] = None
+            self.failures.append(OSError(error.errno, error.strerror, str(path)))
 
 
 def _examples_first(rows: list[Row]) -> list[Row]:

@@ -1,27 +1,32 @@
-"""A picture of a world as it is now: its space, beside the count of its actors in each state."""
+"""Pictures of the actors in space: now, beside their counts, or over a run as an animation."""
 
 from __future__ import annotations
 
+import io
 import itertools
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..engine.transitions import short_name
 from ..extras import import_extra
+from ..values.files import FilePath
 from ..world.world import World, driver_of
-from .plane_picture import PlanePicture
-from .plots import OTHERS, PALETTE, as_text, new_figure
-from .scenes import Group, Scene, group_of, take_plane_scene, take_scene
+from .plots import OTHERS, PALETTE, as_text, new_figure, write_picture
+from .scenes import Group, PlaneScene, Scene, group_of, take_plane_scene, take_scene
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+    from matplotlib.figure import Figure, SubFigure
 
     from ..chart.plan import Node
 
 _MOST_BARS = 16
 _BARS_WIDTH = 3.6
+_MOST_FRAMES = 120
+_FRAMES_PER_SECOND = 15
 
 
 def picture_of(scenes: Sequence[Any], **options: Any) -> Any:
@@ -100,3 +105,86 @@ class Portrait:
         panel.invert_yaxis()
         panel.tick_params(left=False)
         panel.spines[:].set_visible(False)
+
+
+class Film:
+    """Keeps frames spread evenly over a run of any length, by thinning them out as it goes."""
+
+    def __init__(self, path: FilePath) -> None:
+        import_extra("matplotlib", "simulation", "An animation")
+        if Path(path).suffix.lower() != ".gif":
+            raise ValueError(f"{path} has no known ending. Use .gif.")
+        self._path = path
+        self.every = 1
+        self._scenes: list[Any] = []  # each a `Scene` if the world has a map, else a `PlaneScene`
+
+    def shoot(self, world: World) -> None:
+        self._scenes.append(take_scene(world) or take_plane_scene(world))
+        if len(self._scenes) > _MOST_FRAMES:
+            self._scenes = self._scenes[::2]
+            self.every *= 2
+
+    def write(self, title: str) -> None:
+        picture = picture_of(self._scenes)
+        picture.draw(figure := new_figure(title, picture.size))
+        canvas = import_extra("matplotlib.backends.backend_agg", "simulation", "An animation")
+        pillow = import_extra("PIL.Image", "simulation", "An animation")
+        figure.set_dpi(80)
+        screen, pictures = canvas.FigureCanvasAgg(figure), []
+        for scene in self._scenes:
+            picture.show(scene)
+            pixels, size_in_pixels = screen.print_to_buffer()
+            pictures.append(pillow.frombytes("RGBA", size_in_pixels, pixels).convert("RGB"))
+            figure.set_layout_engine("none")  # or the frames would jitter
+        first, *rest = pictures
+        options = {"save_all": True, "duration": 1000 // _FRAMES_PER_SECOND, "loop": 0}
+        first.save(content := io.BytesIO(), "GIF", append_images=rest, **options)
+        write_picture(self._path, content.getvalue())
+
+
+class PlanePicture:
+    """The actors of a world that has no map."""
+
+    size = (7.0, 5.2)
+
+    def __init__(
+        self,
+        scenes: Sequence[PlaneScene],
+        colors: Mapping[Group, str] | None = None,
+        names_actors: bool = True,
+    ) -> None:
+        self._scenes, self._colors, self._names_actors = scenes, colors, names_actors
+        self._crowds: Counter[Group] = Counter()
+        for scene in scenes:
+            self._crowds |= Counter({group: len(points) for group, points in scene.places.items()})
+        if not self._crowds:
+            raise ValueError("No actor has a position to animate. Declare public=('x', 'y').")
+
+    def draw(self, figure: Figure | SubFigure) -> None:
+        self._panel = panel = figure.add_subplot(aspect="equal")
+        panel.set(xlim=self._extent(0), ylim=self._extent(1))
+        size = min(40, max(2, 900 / math.sqrt(self._crowds.total())))
+        # The largest crowds are drawn first, so that they hide nobody.
+        groups = sorted(self._crowds, key=lambda group: (-self._crowds[group], group))
+        colors = self._colors or {}
+        self._dots = {
+            g: panel.scatter([], [], size, color=colors.get(g), lw=0, label=as_text(g))
+            for g in groups
+        }
+        if self._names_actors:
+            figure.legend(loc="outside right center", fontsize="small", frameon=False)
+        self.show(self._scenes[-1])
+
+    def show(self, scene: PlaneScene) -> None:
+        wrap = scene.wrap
+        for group, dot in self._dots.items():
+            points = scene.places.get(group) or [(math.nan, math.nan)]
+            dot.set_offsets([(x % wrap[0], y % wrap[1]) for x, y in points] if wrap else points)
+        self._panel.set_title(f"tick {scene.tick}", fontsize="medium")
+
+    def _extent(self, axis: int) -> tuple[float, float]:
+        values = [p[axis] for scene in self._scenes for ps in scene.places.values() for p in ps]
+        wrap = self._scenes[0].wrap
+        low, high = (0, wrap[axis]) if wrap else (min(values), max(values))
+        margin = (high - low) / 50 or 1
+        return low - margin, high + margin

@@ -1,9 +1,10 @@
-"""One run of a scenario."""
+"""One run of a scenario, on Trio, with its files."""
 
 from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import itertools
 import math
 import time
@@ -17,31 +18,22 @@ import trio
 from ..engine.profile import Profile
 from ..engine.transitions import short_name
 from ..errors import check_count
-from ..kernel.records import Record, in_turn
+from ..kernel.records import Record
 from ..values.files import FilePath
-from ..world.opening import prepare
 from ..world.trio.driver import TrioDriver
 from ..world.trio.lifetime import running
 from ..world.trio.save_check import SaveCheck
-from ..world.world import World, driver_of
-from .branches import check_changes
-from .film import Film
-from .metrics import Meter
+from ..world.world import World
+from .metrics import Meter, MetricFiles
 from .notebooks import notebook_progress
 from .plots import check_picture, plot_over_time
-from .sampling import Sampler
-from .scenarios import (
-    Scenario,
-    ScenarioLike,
-    Values,
-    own_modules,
-    set_up,
-    stop_condition,
-)
+from .portraits import Film
+from .runner import Runner
+from .scenarios import Scenario, ScenarioLike, Values, own_modules, stop_condition
 from .scenes import Scene, take_scene
 from .signals import run_interruptible
 from .simulation import Simulation, load_start
-from .starting import Origin, find_charts_on_trio, plan_start
+from .starting import Origin
 from .tables import Row, one_type_each, table_format
 
 if TYPE_CHECKING:
@@ -50,7 +42,6 @@ if TYPE_CHECKING:
     from ..cluster.connection import Cluster, Scheduler
 
 DEFAULT_TICKS = 600
-_SECONDS_PER_LOOK = 0.05
 _IN_ONE_PROCESS = {
     "companions": "The inspector needs a world in one process.",
     "realtime": "A world on workers runs flat out, and not in real time.",
@@ -170,7 +161,6 @@ class Run:
     scheduler: Scheduler | None = None
     plot: FilePath | None = None
     measured: bool = True  # else only the last row is taken, and no transition is counted
-    is_checked: bool = False  # as a branch, which a sweep does once for all its runs
     most_rows: int | None = None  # to keep in memory, spread over the run, and none of actors
     observer: Callable[[Record], object] | None = None
     # Called between ticks with the ticks run so far: at the start, now and then, and at the end.
@@ -204,19 +194,19 @@ class Run:
     async def attempt(self, interrupt: trio.CancelScope | None = None) -> Outcome:
         """Raises only if the run itself fails. Each output is tried, whichever fail."""
         self._check_files()
-        params, options = await self._prepare()
-        sampler = self._sampler(Meter(self.scenario, params))
-        result, failures = None, sampler.failures
+        film = None if self.animation is None else Film(self.animation)
+        files = None if self.metrics is None else MetricFiles(self.metrics, self.resume is not None)
+        result, failures = None, files.failures if files else []
         try:
-            with self._connect() as cluster:
-                async with self._open(params, options, sampler.meter, cluster) as world:
-                    try:
-                        result = await self._run(world, sampler, interrupt or trio.CancelScope())
-                    finally:
-                        sampler.flush()
-                    if self.save is not None:
-                        with _noting(failures):
-                            await world.save(self.save, close=True)
+            async with self._open(files, film) as runner:
+                try:
+                    result = await self._run(runner, interrupt or trio.CancelScope())
+                finally:
+                    if files is not None:
+                        files.flush()
+                if self.save is not None:
+                    with _noting(failures):
+                        await runner.world.save(self.save, close=True)
         except Exception as error:
             if result is None:
                 raise
@@ -225,29 +215,38 @@ class Run:
         if self.plot is not None:
             with _noting(failures):
                 result.plot(self.plot)
-        if sampler.film is not None:
+        if film is not None:
             with _noting(failures):
-                sampler.film.write(self.scenario.name)
+                film.write(self.scenario.name)
         return Outcome(result, failures)
 
-    async def _run(self, world: World, sampler: Sampler, interrupt: trio.CancelScope) -> RunResult:
-        meter = sampler.meter
-        save_check = None if self.save is None else SaveCheck(driver_of(world), "The world")
+    async def _run(self, runner: Runner[TrioDriver], interrupt: trio.CancelScope) -> RunResult:
+        driver, meter, world = runner.driver, runner.meter, runner.world
+        save_check = None if self.save is None else SaveCheck(driver, "The world")
         if save_check is not None and self.resume is None:
             save_check.require()
         profile = Profile(time.perf_counter) if self.profile else None
-        driver_of(world).engine.scheduler.measure(profile)
+        driver.engine.scheduler.measure(profile)
         first_tick, began = world.tick, time.perf_counter()
+        show = functools.partial(self._show, world)
+        should_stop = stop_condition(self.scenario, meter.params)
         async with contextlib.AsyncExitStack() as stack:
             for companion in self.companions:
                 await stack.enter_async_context(companion(world))
             with interrupt:
-                await self._advance(world, meter.params, sampler, save_check)
+                if self.realtime:
+                    world.resume()
+                for ticks in runner.strides(self.length, should_stop, show):
+                    # A run in real time stays paused if its companion pauses it.
+                    await (world.wait_ticks(ticks) if self.realtime else world.step(ticks))
+                    if save_check is not None and save_check.is_due:
+                        await save_check.warn()
+                driver.halt()
             world.pause()
             await world.settle()
         speed = (world.tick - first_tick) / (time.perf_counter() - began)
-        self._show(world, world.tick - first_tick)
-        sampler.sample(world, last=True)
+        show(world.tick - first_tick)
+        meter.sample(world, world.tick, last=True)
         return RunResult(
             scenario=self.scenario.name,
             params=meter.params,
@@ -256,11 +255,11 @@ class Run:
             time=world.now,
             digest=digest_if_plain(world),
             states=meter.count_states(world),
-            values={name: sampler.rows[-1].get(name) for name in meter.values},
+            values={name: meter.rows[-1].get(name) for name in meter.values},
             ticks_per_second=round(speed, 1),
             interrupted=interrupt.cancelled_caught,
-            rows=meter.filled(sampler.rows),
-            actor_rows=one_type_each(sampler.actor_rows),
+            rows=meter.table(),
+            actor_rows=one_type_each(meter.actor_rows),
             profile=_profile_rows(profile) if profile else [],
             panels=meter.panels(),
             scene=take_scene(world) if self.measured else None,
@@ -289,35 +288,9 @@ class Run:
             self.resume = Origin.of_file(self.resume)
         return self.resume
 
-    async def _prepare(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The parameters, and the arguments of `open_world`."""
-        given = {"seed": self.seed, "actors_per_task": self.actors_per_task}
-        origin = self.origin()
-        start = plan_start(self.scenario, self.params, origin, given)
-        if origin is None:
-            return start.params, start.options
-        if start.earlier and not self.is_checked:
-            # Off this task, which a `setup` that needs Trio must not be half run in.
-            await trio.to_thread.run_sync(check_changes, self.scenario, origin, [self.params])
-        scratch = start.options | {"seed": start.first_seed}
-        found = await find_charts_on_trio(self.scenario, start.params, scratch)
-        return start.params, start.options | origin.add_to(found)._asdict()
-
-    def _sampler(self, meter: Meter) -> Sampler:
-        every = self.scenario.metrics_every if self.every is None else self.every
-        return Sampler(
-            meter,
-            check_count(every, "every", least=1) if self.measured else None,
-            self.metrics,
-            None if self.animation is None else Film(self.animation),
-            self.resume is not None,
-            of_actors=self.most_rows is None or self.metrics is not None,
-            most_rows=self.most_rows,
-        )
-
-    def _connect(self) -> contextlib.AbstractContextManager[Cluster | None]:
+    def _connection(self) -> contextlib.AbstractContextManager[Cluster] | None:
         if self.workers is None and self.scheduler is None:
-            return contextlib.nullcontext()
+            return None
         count = 1 if self.workers is None else check_count(self.workers, "workers", least=1)
         for option in _IN_ONE_PROCESS:
             if getattr(self, option):
@@ -328,53 +301,40 @@ class Run:
 
     @contextlib.asynccontextmanager
     async def _open(
-        self, params: Values, options: dict[str, Any], meter: Meter, cluster: Cluster | None
-    ) -> AsyncIterator[World]:
-        counter = meter.transitions if self.measured else None
+        self, files: MetricFiles | None, film: Film | None
+    ) -> AsyncIterator[Runner[TrioDriver]]:
+        every = self.scenario.metrics_every if self.every is None else self.every
+        make_meter = functools.partial(
+            Meter,
+            self.scenario,
+            every=check_count(every, "every", least=1) if self.measured else None,
+            files=files,
+            film=film,
+            keeps_actors=self.most_rows is None,
+            most_rows=self.most_rows or math.inf,
+        )
+        given = {n: getattr(self, n) for n in ("seed", "actors_per_task", "observer", "record")}
+        connection = self._connection()
         make_driver: Callable[..., TrioDriver] = TrioDriver
-        if cluster is not None:
+        if connection is not None:
             from ..cluster.driver import ClusterDriver
 
             make_driver = ClusterDriver
-        observer = in_turn(counter, self.observer)
-        driver = prepare(make_driver, **options, observer=observer, record=self.record)
+        runner = await Runner.open(
+            make_driver, make_meter, self.scenario, self.params, self.origin(), given
+        )
         if self.save is not None:
-            driver.name_charts()
-        meter.transitions.meet(driver.engine.actors.values())
-        async with running(driver) as world:
-            if self.resume is None:
-                await set_up(self.scenario, world, params)
-            await world.settle()
-            with contextlib.ExitStack() as stack:
-                if cluster is not None:
-                    assert isinstance(driver, ClusterDriver)
-                    modules = own_modules(self.scenario)
-                    stack.enter_context(driver.spread(cluster, self.workers, modules, counter))
-                yield world
-
-    async def _advance(
-        self, world: World, params: Values, sampler: Sampler, save_check: SaveCheck | None
-    ) -> None:
-        should_stop = stop_condition(self.scenario, params)
-        first_tick, length, stride, next_look = world.tick, self.length, 1, 0.0
-        if self.realtime:
-            world.resume()
-        while True:
-            done = world.tick - first_tick
-            sampler.sample(world)
-            if (now := time.perf_counter()) >= next_look:
-                self._show(world, done)
-                next_look = now + _SECONDS_PER_LOOK / 2
-            if done >= length or (should_stop and should_stop(world)):
-                return driver_of(world).halt()
-            ticks = int(min(1 if should_stop else stride, length - done, sampler.gap(world)))
-            # A run in real time stays paused if its companion pauses it.
-            await (world.wait_ticks(ticks) if self.realtime else world.step(ticks))
-            # As many ticks at a time as still lets the display keep moving.
-            quick = time.perf_counter() - now < _SECONDS_PER_LOOK
-            stride = 2 * ticks if quick else max(1, ticks // 2)
-            if save_check is not None and save_check.is_due:
-                await save_check.warn()
+            runner.driver.name_charts()
+        with connection or contextlib.nullcontext() as cluster:
+            async with running(driver := runner.driver):
+                await runner.set_up()
+                if cluster is None:
+                    yield runner
+                    return
+                assert isinstance(driver, ClusterDriver)
+                modules = own_modules(self.scenario)
+                with driver.spread(cluster, self.workers, modules, runner.meter.observer):
+                    yield runner
 
 
 @contextlib.contextmanager

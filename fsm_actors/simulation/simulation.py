@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import importlib.util
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 import attrs
@@ -18,22 +18,21 @@ from ..engine.forking import fork
 from ..engine.options import check_params
 from ..errors import ScenarioError, check_count, suggest
 from ..extras import import_extra
-from ..kernel.records import Record, in_turn
+from ..kernel.records import Record
 from ..values.copier import Copier
 from ..values.files import FilePath, Migrate
 from ..world.driver import Driver
-from ..world.opening import prepare
 from ..world.ref import ActorRef, actor_of
 from ..world.sync import SyncDriver, complete
 from ..world.trio.lifetime import open_world
 from ..world.world import World, driver_of
-from .branches import Setups, check_changes, only_taking, origin_in
+from .branches import Setups, only_taking, origin_in
 from .metrics import Meter
 from .notebooks import in_notebook, notebook_progress
 from .parameters import differs
 from .plots import as_bytes, plot_over_time
 from .portraits import Portrait
-from .sampling import Sampler
+from .runner import Runner
 from .scenarios import (
     WORLD_OPTIONS,
     Scenario,
@@ -41,14 +40,11 @@ from .scenarios import (
     Values,
     load_scenario,
     parameters_of,
-    set_up,
 )
 from .scenes import Scene, take_scene
 from .starting import (
     DEFAULT_ACTORS_PER_TASK,
     Origin,
-    find_charts,
-    plan_start,
     run_metadata,
     world_params,
 )
@@ -95,34 +91,21 @@ class Simulation:
             hint = "Use resume." if name == "restore" else suggest(name, _OPTIONS)
             hint = f"Pass params={{{name!r}: ...}}." if name in names else hint
             raise TypeError(f"A Simulation has no option {name!r}. {hint}")
-        origin = None if resume is None else Origin.of_file(resume)
         overrides = {n: world_options[n] for n in WORLD_OPTIONS if world_options.get(n) is not None}
         # A parameter named for an option, as `turns` often is, must not tell hooks otherwise.
         named = names & overrides.keys() & {"turns", "tick_rate"}
         given = {name: overrides[name] for name in named} | dict(params or {})
-        params, options, first_seed, earlier = plan_start(
-            loaded, given, origin, world_options | {"seed": seed}
-        )
-        if origin is not None:
-            if earlier:
-                check_changes(loaded, attrs.evolve(origin, options=overrides), [given])
-            found = find_charts(loaded, params, options | {"seed": first_seed})
-            own = {chart.name: chart for chart in options.get("charts", ())}
-            options["charts"] = ({chart.name: chart for chart in found.charts} | own).values()
-            options["classes"] = [*found.classes, *options.get("classes", ())]
         every = check_count(loaded.metrics_every if every is None else every, "every", least=0)
-        meter = Meter(loaded, params)
-        options["observer"] = in_turn(_counter(meter, every), options.get("observer"))
-        if "actors_per_task" not in world_options:  # With no tasks, small batches only cost time.
-            options["actors_per_task"] = DEFAULT_ACTORS_PER_TASK
-        driver = prepare(SyncDriver, **options)
-        self._attach(driver, Sampler(meter, every or None, of_actors=False), overrides)
+        # With no tasks, small batches only cost time.
+        options = {"actors_per_task": DEFAULT_ACTORS_PER_TASK, **world_options, "seed": seed}
+        origin = None if resume is None else attrs.evolve(Origin.of_file(resume), options=overrides)
+        meter = functools.partial(Meter, loaded, every=every)
+        runner = complete(Runner.open(SyncDriver, meter, loaded, given, origin, options))
         try:
-            if resume is None:
-                complete(set_up(loaded, self._world, params))
-            self.step(0)
+            complete(runner.set_up())
+            self._attach(runner, overrides)
         except BaseException:
-            driver.close()
+            runner.driver.close()
             raise
 
     def __repr__(self) -> str:
@@ -169,14 +152,23 @@ class Simulation:
 
     def step(self, ticks: int = 1) -> None:
         """Run that many ticks. It does not ask the scenario's `should_stop`."""
-        driver, world = self._settle("Simulation.step"), self._world
-        goal = world.tick + check_count(ticks, "ticks", least=0)
-        self._sampler.sample(world)
-        progress = _showing_progress(driver, goal) if ticks > 1 and in_notebook() else _QUIETLY
-        with progress, driver.uninterrupted():  # so that no row is missed either
-            while (left := goal - world.tick) > 0:
-                driver.step_now(int(min(left, self._sampler.gap(world))))
-                self._sampler.sample(world)
+        driver = self._driver
+        driver.check_can_move_on("Simulation.step")
+        if type(ticks) is not int or ticks < 0:
+            ticks = check_count(ticks, "ticks", least=0)
+        if ticks > 1 and in_notebook():
+            with notebook_progress("ticks") as update:
+                self._step_and_sample(ticks, lambda done: update(done, ticks))
+        elif self._meter.every:
+            self._step_and_sample(ticks, None)
+        else:
+            driver.step_now(ticks)
+
+    def _step_and_sample(self, ticks: int, show: Callable[[int], object] | None) -> None:
+        with self._driver.uninterrupted():  # so that no row is missed either
+            self._driver.settle_now()
+            for stride in self._runner.strides(ticks, show=show):
+                self._driver.step_now(stride)
 
     def send(self, who: ActorRef[Any] | ActorId | str, event: object) -> None:
         """Have that actor handle an immutable event now. No time passes."""
@@ -207,7 +199,7 @@ class Simulation:
         if not driver.engine.closing:
             self._settle("Simulation.close")
             try:
-                self._sampler.sample(self._world, last=True)
+                self._meter.sample(self._world, self._world.tick, last=True)
                 self._last_scene = take_scene(self._world)
             finally:
                 driver.close()
@@ -226,9 +218,9 @@ class Simulation:
     def rows(self) -> list[Row]:
         """The metrics, as `run` gives them: for the first tick, every `every`, and this one."""
         if self._driver.engine.closing:
-            return self._meter.filled(self._sampler.rows)
+            return self._meter.table()
         self._settle("Simulation.rows")
-        return self._meter.filled(self._sampler.rows_until_now(self._world))
+        return self._meter.table(self._world)
 
     def actor_table(self, tag: Key | None = None) -> list[Row]:
         """A row for each actor as it is now, with its data's fields and its `actor_metrics`."""
@@ -259,12 +251,11 @@ class Simulation:
         changed = self._check_changes(params or {})
         meter = self._meter.copy(self._meter.params | changed)
         constants = {**self._world.params, **self._as_constants(changed)}
-        counter = _counter(meter, self._sampler.every)
         is_new = any(differs(value, self._meter.params.get(n)) for n, value in changed.items())
-        driver = _fork(origin, seed, constants, counter, params_changed=is_new)
+        driver = _fork(origin, seed, constants, meter.observer, params_changed=is_new)
         if changed and meter.scenario is not _NO_SCENARIO:
             driver.metadata.update(run_metadata(meter.scenario, meter.params))
-        twin = self._of(driver, self._sampler.copy(meter), self._overrides, self._portrait)
+        twin = self._of(Runner(driver, meter), self._overrides, self._portrait)
         twin._changeable = self._changeable  # noqa: SLF001
         return twin
 
@@ -280,35 +271,26 @@ class Simulation:
         origin = driver_of(world if isinstance(world, World) else trio_world_of(world))
         origin.check_can_move_on("Simulation.from_world")
         origin.settle_now()
-        meter = Meter(_NO_SCENARIO, world.params)
-        driver = _fork(origin, None, world.params, meter.transitions)
+        meter = Meter(_NO_SCENARIO, world.params, every=1)
+        driver = _fork(origin, None, world.params, meter.observer)
         overrides = {"space": origin.engine.options.space}
-        return cls._of(driver, Sampler(meter, 1, of_actors=False), overrides)
+        return cls._of(Runner(driver, meter), overrides)
 
     @classmethod
     def _of(cls, *parts: Any) -> Self:
         simulation = cls.__new__(cls)
         simulation._attach(*parts)  # noqa: SLF001
-        simulation.step(0)
         return simulation
 
     def _attach(
-        self,
-        driver: SyncDriver,
-        sampler: Sampler,
-        overrides: Values,
-        portrait: Portrait | None = None,
+        self, runner: Runner[SyncDriver], overrides: Values, portrait: Portrait | None = None
     ) -> None:
         """`overrides` are the world's options that did not come from the scenario."""
-        self._driver = driver
-        self._overrides = overrides
+        self._runner, self._overrides = runner, overrides
+        self._driver, self._meter, self._world = runner.driver, runner.meter, runner.world
         self._changeable: set[str] = set()  # parameters that a fork was allowed to change
         self._portrait = portrait or Portrait()  # A fork shares it, and so has the same colors.
-        self._world = World(driver)
-        self._sampler = sampler
-        self._meter = sampler.meter
-        if sampler.every:
-            sampler.meter.transitions.meet(driver.engine.actors.values())
+        self.step(0)
 
     def _origin(self) -> tuple[Scenario, Origin]:
         driver, meter = self._settle("Starting from a Simulation"), self._meter
@@ -362,7 +344,6 @@ class Simulation:
 
 
 _NO_SCENARIO = Scenario(lambda world: None, name="world")
-_QUIETLY = contextlib.nullcontext()
 
 
 def params_of(simulation: Simulation) -> Values:
@@ -377,22 +358,6 @@ def load_start(
     if resume is not None:
         raise ValueError("A Simulation and resume each say where to start. Give only one.")
     return source._origin()  # noqa: SLF001
-
-
-@contextlib.contextmanager
-def _showing_progress(driver: Driver, goal: int) -> Iterator[None]:
-    time, first = driver.engine.time, driver.engine.time.tick
-    with notebook_progress("ticks") as update:
-        driver.engine.after_tick.append(show := lambda: update(time.tick - first, goal - first))
-        try:
-            yield
-        finally:
-            driver.engine.after_tick.remove(show)
-
-
-def _counter(meter: Meter, every: int | None) -> Callable[[Record], object] | None:
-    """Counting transitions makes the world write records, so it is done only for rows."""
-    return meter.transitions if every else None
 
 
 def _fork(

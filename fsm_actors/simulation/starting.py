@@ -25,7 +25,7 @@ from ..values.plain import is_plain
 from ..world.driver import Driver
 from ..world.opening import Branch
 from ..world.saving import KIND
-from ..world.sync import SyncDriver, complete
+from ..world.sync import SyncDriver
 from ..world.trio.driver import TrioDriver
 from ..world.trio.lifetime import running
 from ..world.world import World
@@ -53,6 +53,7 @@ class Origin:
     options: Values = attrs.Factory(dict)
     found: Found = attrs.Factory(lambda: Found([], []))
     reloaded: Collection[str] = ()
+    is_checked: bool = False  # as a branch, which a sweep does once for all its runs
 
     @classmethod
     def of_file(cls, path: FilePath) -> Origin:
@@ -182,32 +183,27 @@ class Found(NamedTuple):
     classes: list[type]
 
 
-def find_charts(scenario: Scenario, params: Values, options: Values) -> Found:
-    return found_in(scratch_world(scenario, params, options), scenario)
-
-
-def scratch_world(scenario: Scenario, params: Values, options: Values) -> Driver:
-    driver = SyncDriver(_scratch_engine(scenario, params, options), on_task=lambda _: None)
-    driver.name_charts()
-    complete(set_up(scenario, World(driver), params))
+async def rehearse(scenario: Scenario, params: Values, options: Values, on_trio: bool) -> Driver:
+    """A scratch world that `setup` has filled. Without `on_trio`, this never suspends."""
+    own = {name: options[name] for name in WORLD_OPTIONS if options.get(name) is not None}
+    engine = Engine(make_options(**own, params=world_params(scenario, params)))
+    if not on_trio:
+        (plain := SyncDriver(engine, on_task=lambda _: None)).name_charts()
+        await set_up(scenario, World(plain), params)
+        return plain
+    (driver := TrioDriver(engine, runs_tasks=False)).name_charts()
+    async with running(driver) as world:
+        try:
+            await _set_up_without_tasks(scenario, world, engine, params)
+        finally:
+            driver.abandon()
     return driver
 
 
-async def find_charts_on_trio(scenario: Scenario, params: Values, options: Values) -> Found:
-    """For a `setup` that may need Trio."""
-    driver = TrioDriver(_scratch_engine(scenario, params, options), runs_tasks=False)
-    driver.name_charts()
-    async with running(driver) as world:
-        try:
-            await _set_up_without_tasks(scenario, world, driver.engine, params)
-        finally:
-            driver.abandon()
-    return found_in(driver, scenario)
-
-
-def _scratch_engine(scenario: Scenario, params: Values, options: Values) -> Engine:
-    own = {name: options[name] for name in WORLD_OPTIONS if options.get(name) is not None}
-    return Engine(make_options(**own, params=world_params(scenario, params)))
+async def find_charts(
+    scenario: Scenario, params: Values, options: Values, on_trio: bool = True
+) -> Found:
+    return found_in(await rehearse(scenario, params, options, on_trio), scenario)
 
 
 def found_in(driver: Driver, scenario: Scenario) -> Found:

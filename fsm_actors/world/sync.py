@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, TypeVar, cast
 
 from ..engine.engine import Engine, Job, Phase, Work
 from ..engine.inbox import Input
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from ..engine.actor import Actor
     from ..engine.scheduler import Batch
 
+Result = TypeVar("Result")
+
 _NEEDS_A_LOOP = (
     "A Simulation runs no event loop, so its setup can await only the world and its refs. "
     "Set the world up inside open_world, and use Simulation.from_world."
@@ -29,12 +31,12 @@ _NEEDS_A_LOOP = (
 _MOST_NOTES = 5
 
 
-def complete(awaitable: Awaitable[object]) -> None:
+def complete(awaitable: Awaitable[Result]) -> Result:
     steps = awaitable.__await__()
     try:
         next(steps)
-    except StopIteration:
-        return
+    except StopIteration as end:
+        return cast(Result, end.value)
     except RuntimeError as error:
         # What Trio and asyncio say where neither is running.
         if "async context" in str(error) or "event loop" in str(error):

@@ -12,7 +12,7 @@ from ..engine.reloading import ReloadReport
 from ..errors import ReloadError
 from ..simulation.runs import Run
 from ..simulation.scenarios import load_scenario, module_name
-from ..simulation.starting import find_charts, plan_start
+from ..simulation.starting import plan_start, rehearse
 from ..watching.watcher import Charts, Watcher
 from ..world.world import World
 
@@ -27,7 +27,7 @@ def add_watcher(job: Run, path: str) -> None:
         start = plan_start(scenario, job.params, job.origin(), {"seed": seed})
         # An edit that makes actors crash as they start is a broken one, whatever the policy.
         options = start.options | {"seed": start.first_seed, "on_error": "raise"}
-        return (await find_charts(scenario, start.params, options)).charts
+        return (await rehearse(scenario, start.params, options)).charts
 
     @contextlib.asynccontextmanager
     async def accompany(world: World) -> AsyncIterator[None]:

@@ -1,31 +1,51 @@
-"""Runs that start from a save or a `Simulation`, perhaps with a new seed or other parameters.
+"""Worlds that go on from a save or a `Simulation`, perhaps with a new seed or other parameters.
 
-A `Simulation` is saved first, so both take one road: `setup` runs on a scratch world, only to build
-the charts, and the actors come from the save.
+A parameter reaches a world through `me.params`, and through whatever `setup` and `world_options`
+make of it. To learn what that is, both run on scratch worlds, with the old values and the new:
+
+- Charts, the updates of layers and options such as `on_error` are then taken from the new.
+- The actors, the map and the clock are the world's past. A change to those is refused.
 """
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import keyword
-import logging
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 import trio
 
+from ..chart.chart import Chart
+from ..engine.engine import Engine
+from ..engine.inbox import Command
 from ..errors import ScenarioError
-from ..values.digest import hash_part
 from ..values.files import to_json
+from ..world.cursor import describe_input
 from ..world.driver import Driver
 from ..world.sync import complete
+from .imprints import CODE, Imprinter, imprint
 from .scenarios import Scenario, Values, options_of
-from .starting import Found, Origin, find_charts, found_in, plan_start, rehearse
+from .starting import (
+    FIXED_OPTIONS,
+    Found,
+    Live,
+    Origin,
+    Start,
+    found_in,
+    plan_start,
+    rehearse,
+    world_params,
+)
 
-logger = logging.getLogger("fsm_actors")
+if TYPE_CHECKING:
+    from ..maps import Space
+
+_SIMULATION = "the Simulation"
 
 
 async def open_options(
@@ -35,13 +55,17 @@ async def open_options(
     start = plan_start(scenario, params, origin, given)
     if origin is None:
         return start.params, start.options
-    if start.earlier and not origin.is_checked:
-        if on_trio:  # Off this task, which a `setup` that needs Trio must not be half run in.
-            await trio.to_thread.run_sync(check_changes, scenario, origin, [params])
-        else:
-            check_changes(scenario, origin, [params])
-    scratch = start.options | {"seed": start.first_seed}
-    found = origin.add_to(await find_charts(scenario, start.params, scratch, on_trio))
+    rules = await _new_rules(scenario, start, origin, on_trio)
+    if origin.live is None:
+        scratch = start.options | {"seed": start.first_seed}
+        found = await rehearse(scenario, start.params, scratch, on_trio)
+    elif rules is None:
+        found = origin.live.found
+    else:
+        built = {cls.__qualname__ for cls in rules.found.classes}
+        kept = [cls for cls in origin.live.found.classes if cls.__qualname__ not in built]
+        found = Found([*origin.live.found.charts, *rules.found.charts], rules.found.classes + kept)
+        start.options["space"] = origin.live.space if rules.space is None else rules.space
     charts = {chart.name: chart for chart in (*found.charts, *(given.get("charts") or ()))}
     classes = [*found.classes, *(given.get("classes") or ())]
     return start.params, start.options | {"charts": charts.values(), "classes": classes}
@@ -52,7 +76,10 @@ def origin_in(driver: Driver, scenario: Scenario, params: Values, options: Value
         try:
             driver.write(path := Path(folder, "world.json"))
         except TypeError as error:
-            error.add_note("run and sweep start from a Simulation's save. Its fork() needs none.")
+            error.add_note(
+                "run and sweep start from a Simulation's save. Its fork() needs none, unless a "
+                "changed parameter goes into a chart that setup builds, or into world_options."
+            )
             raise
         packed, text = Origin.of_file(path).packed, path.read_text("utf-8")
     reloaded = list(driver.engine.successors)
@@ -62,7 +89,8 @@ def origin_in(driver: Driver, scenario: Scenario, params: Values, options: Value
         [chart for chart in found.charts if chart.name in reloaded or to_json(chart.name) in text],
         [cls for cls in found.classes if f":{to_json(cls.__qualname__)[1:]}" in text],
     )
-    return Origin("the Simulation", packed, params, options, named, reloaded)
+    live = Live(params, named, reloaded, driver.engine.options.space)
+    return Origin(_SIMULATION, packed, options, live)
 
 
 def only_taking(params: Values) -> Scenario:
@@ -81,83 +109,169 @@ def only_taking(params: Values) -> Scenario:
 
 
 def check_changes(scenario: Scenario, origin: Origin, settings: Iterable[Values]) -> None:
-    """Says so if a changed parameter is one that `setup` makes its actors from."""
+    """Lets a sweep refuse before its first run most of what each run would refuse."""
     tried: dict[str, list[object]] = {}
     for setting in settings:
         for name, value in setting.items():
             tried.setdefault(name, []).append(value)
-    # The two ends of each parameter's values stand for all, and one of them may be no change.
+    on_trio = not trio.lowlevel.in_trio_run()
     for name, values in tried.items():
         if all(isinstance(value, int | float) for value in values):
             values.sort(key=float)  # type: ignore[arg-type]
         for value in {id(value): value for value in (values[0], values[-1])}.values():
             rest = {other: each[0] for other, each in tried.items()}
             start = plan_start(scenario, rest | {name: value}, origin, {})
-            if name in start.earlier:
-                before = start.params | {name: start.earlier[name]}
-                setups = Setups(scenario, origin.options, start.first_seed)
-                if setups.check_actors(name, before, start.params, origin.place):
-                    break
+            check = (scenario, start, origin, on_trio)
+            with _only_refusals():
+                trio.run(_new_rules, *check) if on_trio else complete(_new_rules(*check))
+
+
+@contextlib.contextmanager
+def _only_refusals() -> Iterator[None]:
+    try:
+        yield
+    except ScenarioError:
+        raise
+    except Exception:  # If `setup` is at fault, its run will say so, and the others go on.
+        return
+
+
+async def _new_rules(
+    scenario: Scenario, start: Start, origin: Origin, on_trio: bool
+) -> Rules | None:
+    reloaded = origin.live and origin.live.reloaded
+    setups = Setups(scenario, origin.options, start.first_seed, origin.place, reloaded, on_trio)
+    return await setups.compare(start.before, start.params, start.changed)
+
+
+class Rules(NamedTuple):
+    """What new parameters make anew. The other options always come from `world_options`."""
+
+    found: Found
+    space: Space | None
+
+
+class _Trial(NamedTuple):
+    options: Values
+    found: Found
+    spawns: int
+    inputs: str  # an imprint of all that `setup` gave the world
+
+    def layers(self, part: str) -> str:
+        layers = getattr(self.options.get("space"), "layers", {})
+        return imprint({name: getattr(layer, part) for name, layer in layers.items()})
 
 
 @attrs.frozen
 class Setups:
-    """Finds what a changed parameter would have made differently from the start."""
+    """Finds what changed parameters would have made differently from the start."""
 
     scenario: Scenario
     overrides: Values  # of the world's options
     seed: int
+    place: str = _SIMULATION
+    reloaded: Collection[str] | None = None  # a Simulation's charts. None for a save.
+    on_trio: bool = False
 
-    def check_options(self, name: str, before: Values, after: Values) -> None:
-        old, new = self._options(before), self._options(after)
-        for option in "tick_rate", "wrap", "turns", "space":
-            one, other = (getattr(o.get(option), "fingerprint", o.get(option)) for o in (old, new))
-            if one != other:
-                raise ScenarioError(
-                    f"{self._change(name, before, after)}. It decides the world's {option}, which "
-                    f"cannot change. Leave {name} out, or start a new Simulation."
-                )
-
-    def check_actors(self, name: str, before: Values, after: Values, place: str) -> bool:
-        """True if it has warned."""
-        old, new = self._population(before), self._population(after)
-        if old is None or new is None or old == new:
-            return False
-        change = self._change(name, before, after)
-        if len(old) != len(new):
-            raise ScenarioError(
-                f"{change}. It decides how many actors setup spawns, and those come from "
-                f"{place}. Leave {name} out."
-            )
-        logger.warning(
-            "%s. Hooks and metrics get the new value, but the data and states that setup "
-            "made from it stay as they are in %s.",
-            change,
-            place,
-        )
-        return True
-
-    def _change(self, name: str, before: Values, after: Values) -> str:
-        return f"{name} is {after[name]!r:.80}, but the run began with {before[name]!r:.80}"
-
-    def _options(self, params: Values) -> Values:
-        options = options_of(self.scenario, params, self.seed)
-        return {**options, **self.overrides, "seed": self.seed}
-
-    def _population(self, params: Values) -> list[Any] | None:
-        """What `setup` spawns, if that can be told."""
-        try:
-            engine = complete(rehearse(self.scenario, params, self._options(params), False)).engine
-        except Exception:  # It may need Trio. If it is at fault, the run itself will say so.
+    async def compare(self, before: Values, after: Values, names: Collection[str]) -> Rules | None:
+        """None if those `names` reach only `me.params` and the metrics."""
+        if not names:
             return None
-        return [
-            (a.plan.name, [node.index for node in a.spawn_state], _hash(a.machine.data))
-            for a in engine.actors.values()
-        ]
+        outcome = await self._compare(before, after)
+        if not isinstance(outcome, str):
+            return outcome
+        for name in names if len(names) > 1 else ():
+            if isinstance(alone := await self._compare(before, {**before, name: after[name]}), str):
+                names, outcome = [name], alone
+                break
+        changes = (
+            f"{n} is {after[n]!r:.80}, but the run began with {before.get(n)!r:.80}" for n in names
+        )
+        raise ScenarioError(
+            f"{'; '.join(changes)}. {outcome} Leave {' and '.join(names)} out, or start a new run."
+        )
 
+    async def _compare(self, before: Values, after: Values) -> Rules | str | None:
+        """A text says why the change cannot take effect."""
+        scenario = self.scenario
+        for name in world_params(scenario, before).keys() - world_params(scenario, after).keys():
+            return f"Hooks could not read that as me.params[{name!r}], which must be immutable."
+        old = await self._try(before)
+        users = [scenario.world_metrics, scenario.actor_metrics, scenario.should_stop]
+        read_globals = _reader_of_globals([old.found.charts, users])
+        first = read_globals()
+        new = await self._try(after)
+        second = read_globals()
+        if second != first or new.inputs != old.inputs:
+            # Once more, to tell the parameter's doing from chance, and to put the globals back.
+            if (await self._try(before)).inputs != old.inputs:
+                return (
+                    "What it changes cannot be told, as setup makes other actors each time. "
+                    "Draw its chance from world.random."
+                )
+            for name, third in read_globals().items() if self.reloaded is not None else ():
+                if third == first[name] != second[name]:
+                    return (
+                        f"setup puts it in {name}, which a Simulation shares with its branches. "
+                        "Hooks can read me.params instead."
+                    )
+        return self._fixed_part(old, new) or self._rules(old, new)
 
-def _hash(data: object) -> bytes | None:
-    try:
-        return hash_part("", {"": data})
-    except TypeError:
+    def _fixed_part(self, old: _Trial, new: _Trial) -> str | None:
+        for option in *FIXED_OPTIONS, "space":
+            one, other = (trial.options.get(option) for trial in (old, new))
+            if getattr(one, "fingerprint", one) != getattr(other, "fingerprint", other):
+                return f"It decides the world's {option}, which cannot change."
+        if old.layers("values") != new.layers("values"):
+            return f"It decides the first values of a layer, and those come from {self.place}."
+        if old.spawns != new.spawns:
+            return f"It decides how many actors setup spawns, and those come from {self.place}."
+        if old.inputs != new.inputs:
+            return (
+                "It decides the data, states or events that setup gives the actors, and those "
+                f"come from {self.place}. To change actors, use `set` on a fork. If hooks read it "
+                "too, give them a parameter of their own."
+            )
         return None
+
+    def _rules(self, old: _Trial, new: _Trial) -> Rules | str | None:
+        earlier = {chart.name: chart for chart in old.found.charts}
+        built = [chart for chart in new.found.charts if chart is not earlier.get(chart.name)]
+        changed = {c.name for c in built if imprint(c) != imprint(earlier.get(c.name))}
+        reloaded = self.reloaded or ()
+        for name in changed.intersection(reloaded):
+            return f"setup builds it into the chart {name!r}, which a reload has replaced."
+        space = new.options["space"] if old.layers("update") != new.layers("update") else None
+        if not changed:
+            others = [{**trial.options, "space": None} for trial in (old, new)]
+            return (
+                Rules(Found([], []), space) if space is not None or others[0] != others[1] else None
+            )
+        # Also those that are alike, as they may share classes that `setup` defines.
+        charts = [chart for chart in built if chart.name not in reloaded]
+        return Rules(Found(charts, new.found.classes), space)
+
+    async def _try(self, params: Values) -> _Trial:
+        inputs: list[str] = []
+        spawns = 0
+
+        def note(engine: Engine) -> None:
+            nonlocal spawns
+            for item in engine.inbox.pending:
+                spawns += item.command is Command.START
+                fields = describe_input(item, task_by_place=False)
+                inputs.append(imprint((engine.time.tick, fields), by_name=(type,)))
+
+        options = {**options_of(self.scenario, params, self.seed), **self.overrides}
+        scratch = options | {"seed": self.seed}
+        found = await rehearse(self.scenario, params, scratch, self.on_trio, note)
+        return _Trial(options, found, spawns, "".join(inputs))
+
+
+def _reader_of_globals(code: object) -> Callable[[], dict[str, str]]:
+    """Gives imprints of the variables that `code` uses, which `setup` may assign."""
+    (imprinter := Imprinter()).take(code)
+    return lambda: {
+        label: imprint(namespace.get(name), by_name=(*CODE, Chart))
+        for label, (namespace, name) in imprinter.variables.items()
+    }

@@ -82,7 +82,7 @@ class Job:
                     ticks=self.options.ticks,
                     every=self.options.every,
                     actors_per_task=self.options.actors_per_task,
-                    resume=origin and attrs.evolve(origin, is_checked=True),
+                    resume=origin,
                     measured=self.options.series,
                     most_rows=sys.maxsize,  # and none of actors
                 )

@@ -28,7 +28,7 @@ from ..world.trio.lifetime import running
 from ..world.world import World, driver_of
 from .runs import digest_if_plain
 from .scenarios import ScenarioLike, Values, load_scenario, options_of
-from .starting import DEFAULT_ACTORS_PER_TASK, find_charts, read_origin
+from .starting import DEFAULT_ACTORS_PER_TASK, read_origin, rehearse
 
 if TYPE_CHECKING:
     from ..maps import Space
@@ -203,7 +203,7 @@ async def open_replay(
         values, seed = read_origin(scenario, path, header, params or {})
         declared = options_of(scenario, values, seed)
         space = declared["space"] = space or declared.get("space")
-        charts, found = await find_charts(scenario, values, declared | {"seed": seed})
+        charts, found = await rehearse(scenario, values, declared | {"seed": seed})
         return Catalog(charts, [*classes, *found])
 
     catalog = await load(source)

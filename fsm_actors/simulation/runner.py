@@ -11,8 +11,10 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, Self
 
+from ..chart.ids import ActorId
 from ..engine.engine import Engine
 from ..kernel.records import in_turn
+from ..values.errors import reading
 from ..world.opening import AnyDriver, prepare
 from ..world.sync import SyncDriver
 from ..world.world import World
@@ -45,6 +47,10 @@ class Runner(Generic[AnyDriver]):
         on_trio = make_driver is not SyncDriver
         params, options = await open_options(scenario, params, origin, given, on_trio)
         meter = make_meter(params)
+        if origin is not None:  # Actors may change state as they are restored.
+            with reading(origin.place):
+                for tree in options["branch"].document["actors"]:
+                    meter.transitions.chart_of[ActorId(int(tree["id"]["$id"], 0))] = tree["chart"]
         options["observer"] = in_turn(meter.observer, given.get("observer"))
         return cls(prepare(make_driver, **options), meter, needs_setup=origin is None)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import importlib.util
 import inspect
@@ -15,10 +16,9 @@ from ..asyncio.handles import trio_world_of
 from ..chart.events import Key
 from ..chart.ids import ActorId
 from ..engine.forking import fork
-from ..engine.options import check_params
-from ..errors import ScenarioError, check_count, suggest
+from ..errors import check_count, suggest
 from ..extras import import_extra
-from ..kernel.records import Record
+from ..kernel.randomness import choose_seed
 from ..values.copier import Copier
 from ..values.files import FilePath, Migrate
 from ..world.driver import Driver
@@ -27,9 +27,9 @@ from ..world.sync import SyncDriver, complete
 from ..world.trio.lifetime import open_world
 from ..world.world import World, driver_of
 from .branches import Setups, only_taking, origin_in
+from .imprints import imprint
 from .metrics import Meter
 from .notebooks import in_notebook, notebook_progress
-from .parameters import differs
 from .plots import as_bytes, plot_over_time
 from .portraits import Portrait
 from .runner import Runner
@@ -45,6 +45,7 @@ from .scenes import Scene, take_scene
 from .starting import (
     DEFAULT_ACTORS_PER_TASK,
     Origin,
+    changes_in,
     run_metadata,
     world_params,
 )
@@ -103,7 +104,7 @@ class Simulation:
         runner = complete(Runner.open(SyncDriver, meter, loaded, given, origin, options))
         try:
             complete(runner.set_up())
-            self._attach(runner, overrides)
+            self._attach(runner, overrides, Portrait(), set())
         except BaseException:
             runner.driver.close()
             raise
@@ -243,21 +244,28 @@ class Simulation:
     def fork(self, *, seed: int | None = None, params: Values | None = None) -> Self:
         """An independent copy, with the rows so far and, given no arguments, the same future.
 
-        `seed` gives every actor a new generator. `params` replaces those that it names, for
-        `me.params`, rates and the metrics. One that decides the map, the world's options or how
-        many actors `setup` spawns cannot change. A fork has no observer, and is not recorded.
+        Another `seed` or other `params` give it the future that `run` gives from this Simulation.
+        A parameter that decides the map, the clock or the actors that `setup` spawns is refused.
+        A fork has no observer, and is not recorded.
         """
-        origin = self._settle("Simulation.fork")
-        changed = self._check_changes(params or {})
-        meter = self._meter.copy(self._meter.params | changed)
-        constants = {**self._world.params, **self._as_constants(changed)}
-        is_new = any(differs(value, self._meter.params.get(n)) for n, value in changed.items())
-        driver = _fork(origin, seed, constants, meter.observer, params_changed=is_new)
-        if changed and meter.scenario is not _NO_SCENARIO:
-            driver.metadata.update(run_metadata(meter.scenario, meter.params))
-        twin = self._of(Runner(driver, meter), self._overrides, self._portrait)
-        twin._changeable = self._changeable  # noqa: SLF001
-        return twin
+        origin, scenario = self._settle("Simulation.fork"), self._meter.scenario
+        if seed is not None and (seed := choose_seed(seed)) == self._world.seed:
+            seed = None
+        before = after = self._meter.params
+        if params:
+            after = parameters_of(scenario).complete(before | dict(params))
+        changed = changes_in(before, after, params or ())
+        if changed and self._has_new_rules(after, changed):
+            saved, given = self._origin()[1], {"seed": seed}
+            runner = complete(
+                Runner.open(SyncDriver, self._meter.copy, scenario, changed, saved, given)
+            )
+            runner.driver.engine.successors.update(origin.engine.successors)
+        else:
+            runner = _fork(origin, seed, self._meter.copy(after), changed)
+        if seed is None:
+            runner.driver.random.setstate(origin.random.getstate())
+        return self._of(runner, self._overrides, self._portrait, self._harmless)
 
     @classmethod
     def from_world(cls, world: World | AsyncioWorld) -> Self:
@@ -271,10 +279,10 @@ class Simulation:
         origin = driver_of(world if isinstance(world, World) else trio_world_of(world))
         origin.check_can_move_on("Simulation.from_world")
         origin.settle_now()
-        meter = Meter(_NO_SCENARIO, world.params, every=1)
-        driver = _fork(origin, None, world.params, meter.observer)
-        overrides = {"space": origin.engine.options.space}
-        return cls._of(Runner(driver, meter), overrides)
+        meter = Meter(only_taking(world.params), world.params, every=1)
+        runner = _fork(origin, None, meter, {})
+        runner.driver.random.setstate(origin.random.getstate())
+        return cls._of(runner, {}, Portrait(), set())
 
     @classmethod
     def _of(cls, *parts: Any) -> Self:
@@ -283,51 +291,33 @@ class Simulation:
         return simulation
 
     def _attach(
-        self, runner: Runner[SyncDriver], overrides: Values, portrait: Portrait | None = None
+        self,
+        runner: Runner[SyncDriver],
+        overrides: Values,
+        portrait: Portrait,
+        harmless: builtins.set[str],
     ) -> None:
         """`overrides` are the world's options that did not come from the scenario."""
         self._runner, self._overrides = runner, overrides
         self._driver, self._meter, self._world = runner.driver, runner.meter, runner.world
-        self._changeable: set[str] = set()  # parameters that a fork was allowed to change
-        self._portrait = portrait or Portrait()  # A fork shares it, and so has the same colors.
+        self._portrait = portrait  # A fork shares it, and so has the same colors.
+        self._harmless = harmless  # imprints of changes that have been found to need no new rules
         self.step(0)
 
     def _origin(self) -> tuple[Scenario, Origin]:
         driver, meter = self._settle("Starting from a Simulation"), self._meter
-        scenario = only_taking(meter.params) if meter.scenario is _NO_SCENARIO else meter.scenario
-        return scenario, origin_in(driver, scenario, meter.params, self._overrides)
+        return meter.scenario, origin_in(driver, meter.scenario, meter.params, self._overrides)
 
-    def _check_changes(self, params: Values) -> dict[str, Any]:
-        scenario, known = self._meter.scenario, self._meter.params
-        if scenario is _NO_SCENARIO:
-            for name in params.keys() - known.keys():
-                hint = suggest(name, known) if known else "It has none."
-                raise ScenarioError(f"The world has no parameter {name!r}. {hint}")
-            return check_params(params)
-        if not params:
-            return {}
-        checked = parameters_of(scenario).complete(known | dict(params))
+    def _has_new_rules(self, after: Values, changed: Values) -> bool:
+        scenario, before = self._meter.scenario, self._meter.params
+        if (key := imprint((before, changed))) in self._harmless:  # A search forks very often.
+            return False
         seed = self._driver.metadata.get("first_seed", self._world.seed)
-        setups = Setups(scenario, self._overrides, seed)
-        # Once for each name, as a search may fork thousands of times.
-        for name in [name for name in params if name not in self._changeable]:
-            if differs(checked[name], known[name]):
-                before = checked | {name: known[name]}
-                setups.check_options(name, before, checked)
-                setups.check_actors(name, before, checked, "the Simulation")
-                self._changeable.add(name)
-        return {name: checked[name] for name in params}
-
-    def _as_constants(self, changed: Values) -> Values:
-        if not changed or self._meter.scenario is _NO_SCENARIO:
-            return changed
-        constants = world_params(self._meter.scenario, changed)
-        for name in (changed.keys() & self._world.params.keys()) - constants.keys():
-            raise ScenarioError(
-                f"{name} is {changed[name]!r}, which hooks could not read as me.params[{name!r}]. "
-                "Use a value that is immutable and can be saved."
-            )
-        return constants
+        setups = Setups(scenario, self._overrides, seed, reloaded=self._driver.engine.successors)
+        if complete(setups.compare(before, after, changed)) is not None:
+            return True
+        self._harmless.add(key)
+        return False
 
     def _settle(self, what: str) -> SyncDriver:
         self._driver.check_can_move_on(what)
@@ -341,9 +331,6 @@ class Simulation:
         if (actor := actor_of(who)).world is not self._driver.engine:
             raise ValueError(f"{who!r} is of another world. In a fork, pass its id or name.")
         return actor
-
-
-_NO_SCENARIO = Scenario(lambda world: None, name="world")
 
 
 def params_of(simulation: Simulation) -> Values:
@@ -360,18 +347,15 @@ def load_start(
     return source._origin()  # noqa: SLF001
 
 
-def _fork(
-    origin: Driver,
-    seed: int | None,
-    params: Values,
-    observer: Callable[[Record], object] | None,
-    params_changed: bool = False,
-) -> SyncDriver:
-    driver = SyncDriver(fork(origin.engine, seed, params, observer, params_changed))
+def _fork(origin: Driver, seed: int | None, meter: Meter, changed: Values) -> Runner[SyncDriver]:
+    params = origin.engine.options.params
+    if changed:
+        params = params | world_params(meter.scenario, changed)
+    driver = SyncDriver(fork(origin.engine, seed, params, meter.observer, bool(changed)))
     driver.metadata.update(Copier().copy(origin.metadata))
     driver.charts.update(origin.charts)
-    if seed is None:
-        driver.random.setstate(origin.random.getstate())
-    else:  # The map and the charts may have been made from it.
+    if changed:
+        driver.metadata.update(run_metadata(meter.scenario, meter.params))
+    if seed is not None:  # The map and the charts may have been made from the first.
         driver.metadata.setdefault("first_seed", origin.engine.options.seed)
-    return driver
+    return Runner(driver, meter)

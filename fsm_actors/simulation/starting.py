@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 import trio
@@ -32,14 +34,28 @@ from ..world.world import World
 from .parameters import differs
 from .scenarios import WORLD_OPTIONS, Scenario, Values, options_of, parameters_of, set_up
 
+if TYPE_CHECKING:
+    from ..maps import Space
+
 DEFAULT_ACTORS_PER_TASK = 1000
+FIXED_OPTIONS = ("tick_rate", "wrap", "turns", "seed")  # once a world has begun
 
 
 class Start(NamedTuple):
     params: dict[str, Any]
     options: dict[str, Any]  # of `open_world`, but for the charts and classes of a save
     first_seed: int  # the one that `setup` had
-    earlier: dict[str, Any]  # what the parameters that a branch changes were before
+    changed: Collection[str] = ()  # the parameters that a branch changes
+    before: Values = MappingProxyType({})  # all of them, as they were before that
+
+
+class Live(NamedTuple):
+    """What a `Simulation` has that its save has not, and that its scenario may no longer give."""
+
+    params: Values
+    found: Found
+    reloaded: Collection[str]
+    space: Space | None
 
 
 @attrs.frozen
@@ -48,12 +64,8 @@ class Origin:
 
     place: str
     packed: bytes
-    # What a `Simulation` has that its save has not, and that its scenario may not give.
-    params: Values = attrs.Factory(dict)
-    options: Values = attrs.Factory(dict)
-    found: Found = attrs.Factory(lambda: Found([], []))
-    reloaded: Collection[str] = ()
-    is_checked: bool = False  # as a branch, which a sweep does once for all its runs
+    options: Values = attrs.Factory(dict)  # of the world, that override the scenario's
+    live: Live | None = None
 
     @classmethod
     def of_file(cls, path: FilePath) -> Origin:
@@ -68,14 +80,6 @@ class Origin:
     def read(self, migrate: Migrate | None = None) -> Document:
         return parse_save(zlib.decompress(self.packed), self.place, KIND, migrate)
 
-    def add_to(self, found: Found) -> Found:
-        """Charts that `setup` has just built come first, as they have the new parameters."""
-        own = {chart.name: chart for chart in self.found.charts}
-        charts = own | {c.name: c for c in found.charts if c.name not in self.reloaded}
-        built = {cls.__qualname__ for cls in found.classes}
-        classes = [cls for cls in self.found.classes if cls.__qualname__ not in built]
-        return Found(list(charts.values()), [*found.classes, *classes])
-
 
 def plan_start(
     scenario: Scenario, params: Values, origin: Origin | None, given: Mapping[str, Any]
@@ -88,7 +92,7 @@ def plan_start(
         options["params"] = world_params(scenario, params)
         if options.get("seed") is None:
             options["seed"] = seed
-        start = Start(params, options, seed, {})
+        start = Start(params, options, seed)
     else:
         start = _plan_branch(scenario, params, origin, given.pop("seed", None))
     options = {"actors_per_task": DEFAULT_ACTORS_PER_TASK, **start.options, **given}
@@ -99,9 +103,11 @@ def plan_start(
 def _plan_branch(scenario: Scenario, given: Values, origin: Origin, seed: int | None) -> Start:
     document, parameters = origin.read(), parameters_of(scenario)
     stored, first_seed = _stored_in(scenario, origin.place, document)
-    before = dict(origin.params) | stored
+    before = dict(origin.live.params if origin.live else {}) | stored
     params = parameters.complete(before | dict(given))
-    earlier = {n: before[n] for n in given if n in before and differs(params[n], before[n])}
+    if origin.live is None:  # A save does not hold those that have no form as text.
+        before = params | stored
+    changed = changes_in(before, params, given)
     if scenario.migrate_save is not None:
         document = origin.read(scenario.migrate_save)
     with reading(origin.place):
@@ -112,13 +118,19 @@ def _plan_branch(scenario: Scenario, given: Values, origin: Origin, seed: int | 
         # For one with no form as text, the save's own value is better than the default.
         kept = set(world.get("params", ())) - set(given)
     options = options_of(scenario, params, first_seed) | dict(origin.options)
+    if origin.live is not None:
+        options |= dict.fromkeys(FIXED_OPTIONS) | {"space": origin.live.space}
     options |= {
         "seed": None,
         "restore": origin.place,
-        "branch": Branch(document, new_seed, bool(earlier)),
+        "branch": Branch(document, new_seed, bool(changed)),
         "params": {n: v for n, v in world_params(scenario, params).items() if n not in kept},
     }
-    return Start(params, options, first_seed, earlier)
+    return Start(params, options, first_seed, changed, before)
+
+
+def changes_in(before: Values, after: Values, names: Iterable[str]) -> dict[str, Any]:
+    return {n: after[n] for n in names if n not in before or differs(after[n], before[n])}
 
 
 def run_metadata(scenario: Scenario, params: Values) -> dict[str, Any]:
@@ -162,7 +174,8 @@ def read_origin(
 
 
 def stored_params(scenario: Scenario, origin: Origin) -> dict[str, Any]:
-    return dict(origin.params) | _stored_in(scenario, origin.place, origin.read())[0]
+    stored, _ = _stored_in(scenario, origin.place, origin.read())
+    return dict(origin.live.params if origin.live else {}) | stored
 
 
 def _stored_in(scenario: Scenario, place: str, document: Document) -> tuple[dict[str, Any], int]:
@@ -183,35 +196,44 @@ class Found(NamedTuple):
     classes: list[type]
 
 
-async def rehearse(scenario: Scenario, params: Values, options: Values, on_trio: bool) -> Driver:
-    """A scratch world that `setup` has filled. Without `on_trio`, this never suspends."""
+async def rehearse(
+    scenario: Scenario,
+    params: Values,
+    options: Values,
+    on_trio: bool = True,
+    on_input: Callable[[Engine], None] = lambda engine: None,
+) -> Found:
+    """Runs `setup` on a scratch world. Without `on_trio`, this never suspends.
+
+    `on_input` is called while each batch of its input is still pending.
+    """
     own = {name: options[name] for name in WORLD_OPTIONS if options.get(name) is not None}
     engine = Engine(make_options(**own, params=world_params(scenario, params)))
-    if not on_trio:
-        (plain := SyncDriver(engine, on_task=lambda _: None)).name_charts()
-        await set_up(scenario, World(plain), params)
-        return plain
-    (driver := TrioDriver(engine, runs_tasks=False)).name_charts()
-    async with running(driver) as world:
-        try:
-            await _set_up_without_tasks(scenario, world, engine, params)
-        finally:
-            driver.abandon()
-    return driver
-
-
-async def find_charts(
-    scenario: Scenario, params: Values, options: Values, on_trio: bool = True
-) -> Found:
-    return found_in(await rehearse(scenario, params, options, on_trio), scenario)
+    engine.before_round.append(note := functools.partial(on_input, engine))
+    driver: Driver
+    if on_trio:
+        (driver := TrioDriver(engine, runs_tasks=False)).name_charts()
+        async with running(driver) as world:
+            try:
+                await _set_up_without_tasks(scenario, world, engine, params)
+                note()
+            finally:
+                engine.before_round.remove(note)
+                driver.abandon()
+    else:
+        (driver := SyncDriver(engine, on_task=lambda _: None)).name_charts()
+        await set_up(scenario, World(driver), params)
+        note()
+    return found_in(driver, scenario)
 
 
 def found_in(driver: Driver, scenario: Scenario) -> Found:
     actors = [*driver.engine.actors.values(), *driver.engine.departed]
     data_classes = {type(actor.machine.data) for actor in actors}
-    roots = [scenario.setup, *driver.charts.values(), *data_classes]
+    in_use = [*driver.charts.values(), *(plan.chart for plan in driver.engine.plans.values())]
+    roots = [scenario.setup, *in_use, *data_classes]
     found = list(reachable(roots))
-    latest_last = [*found, *reachable(roots, subclasses=False), *driver.charts.values()]
+    latest_last = [*found, *reachable(roots, subclasses=False), *in_use]
     charts = {thing.name: thing for thing in latest_last if isinstance(thing, Chart)}
     return Found(list(charts.values()), [thing for thing in found if isinstance(thing, type)])
 

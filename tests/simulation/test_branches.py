@@ -1,10 +1,12 @@
 """Runs and sweeps that start from a save or a `Simulation`."""
 
+import itertools
 import json
 import statistics
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import attrs
 import pandas
 import pytest
 import sir
@@ -13,7 +15,7 @@ import virus
 from support import Body, chart_of
 
 from fsm_actors import RESUME, Chart, State, open_world
-from fsm_actors.maps import Grid
+from fsm_actors.maps import Grid, Layer
 from fsm_actors.simulation import Scenario, ScenarioError, Simulation, replay, run, sweep
 
 
@@ -96,15 +98,144 @@ def test_a_new_rate_wakes_actors_that_would_have_slept_for_ever():
     assert run(warm, {"decay": 50}, ticks=1).states["atom.split"] == 100
 
 
-def test_a_parameter_that_only_setup_could_act_on_is_pointed_out(caplog, threads):
+def test_a_parameter_that_only_setup_could_act_on_is_refused(threads):
     warm = warmed(sir, {"people": 50})
     with pytest.raises(ScenarioError, match=r"people is 60, but the run began with 50\. It decid"):
         sweep(warm, {"people": [50, 60]}, executor=threads)
     run(warm, {"r0": 3, "people": 50}, ticks=0)
-    assert caplog.text == ""
-    sweep(warm, {"infected": [1, 2], "r0": 3}, seeds=2, ticks=0, executor=threads)
-    (record,) = caplog.records
-    assert "infected is 1, but the run began with 20" in record.message
+    with pytest.raises(ScenarioError, match=r"^infected is 1, but the run began with 20\. It dec"):
+        sweep(warm, {"infected": [1, 2], "r0": 3}, seeds=2, ticks=0, executor=threads)
+
+
+@attrs.define
+class Purse:
+    gold: float = 0
+
+
+RULES = {"bonus": 0}
+
+
+def mint(
+    world, period=1, wage=1, tip=0, luck=1, goal=99, growth=1, start=0, gift=0, bonus=0, odd=0
+):
+    @attrs.frozen
+    class Tip:
+        amount: float = tip
+
+    class Work(State):
+        extra = odd == 2
+
+        def update(self, me, dt):
+            me.data.gold += self.extra + RULES["bonus"]
+
+    def earn(me, event=None):
+        me.data.gold += wage if event is None else event.amount
+        if event is None:
+            me.send("ann", Tip())
+
+    RULES["bonus"] = bonus
+    chart = Chart("worker", Purse)
+    chart.add_state("work", Work)
+    chart.add_state("rest")
+    chart.add_transition("work", every=period, do=earn)
+    chart.add_transition("work", rate=luck, do=earn)
+    chart.add_transition("work", on=Tip, do=earn)
+    chart.add_transition("work", when=lambda me: me.data.gold > goal, immediate=True, to="rest")
+    world.spawn(chart, name="ann").send_nowait(Tip(gift))
+
+
+def meadow(growth, start):
+    grass = Layer(start, update=lambda values, dt: values + growth * dt)
+    return {"tick_rate": 1, "space": Grid(1, 1, layers={"grass": grass})}
+
+
+MINT = Scenario(mint, world_options=meadow, world_metrics=lambda w: {"gold": w["ann"].data.gold})
+
+
+@pytest.mark.parametrize("seed", [None, 1, 7])
+@pytest.mark.parametrize(
+    "change", [{"period": 3}, {"wage": 5}, {"luck": 4}, {"goal": 0}, {"growth": 9}, {"odd": 2}]
+)
+def test_a_parameter_in_a_chart_or_a_layer_takes_effect(change, seed, tmp_path, threads):
+    warm = warmed(MINT, ticks=3)
+    warm.save(tmp_path / "s")
+    warm.fork(params={"odd": 1})  # One harmless value says nothing of the next.
+    fork = after(warm.fork(seed=seed, params=change), 9)
+    assert fork.digest() == run(warm, change, seed=seed, ticks=9).digest
+    assert fork.digest() == run(MINT, change, seed=seed, resume=tmp_path / "s", ticks=9).digest
+    (row,) = sweep(warm, change, seeds=[seed or 1], ticks=9, executor=threads).rows
+    assert fork.digest() == row["digest"]
+    assert fork.rows[:4] == [{**dict.fromkeys(fork.rows[0], 0), **row} for row in warm.rows]
+    measures = ("gold", "total(grass)")
+    unchanged = after(warm.fork(seed=seed), 9).rows[-1]
+    assert [fork.rows[-1][name] for name in measures] != [unchanged[name] for name in measures]
+
+
+def test_a_transition_that_a_new_parameter_sets_off_is_counted():
+    chart = chart_of("open")
+    chart.add_state("shut", final=True)
+    chart.add_transition("open", when=lambda me: me.params["curfew"], immediate=True, to="shut")
+    warm = warmed(lambda world, curfew=False: world.spawn(chart))
+    (row,) = run(warm, {"curfew": True}, ticks=0).rows
+    assert (row["actors"], row[f"{chart.name}.open>shut"]) == (0, 1)
+
+
+def test_a_fork_before_the_first_tick_is_a_fresh_start():
+    change = {"wage": 5, "tip": 2, "growth": 3}
+    fork = warmed(MINT, ticks=0).fork(params={"wage": 5}).fork(params=change)
+    assert after(fork, 5).digest() == run(MINT, change, seed=1, ticks=5).digest
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("start", "first values of a layer"), ("gift", "events"), ("bonus", "test_branches.RULES")],
+)
+def test_what_cannot_take_effect_is_refused_by_each_way(name, cause, threads):
+    warm, change = warmed(MINT, ticks=3), {"wage": 2, name: 5}
+    for branch in (
+        lambda: warm.fork(params=change),
+        lambda: run(warm, change, ticks=1),
+        lambda: sweep(warm, change, executor=threads),
+    ):
+        with pytest.raises(ScenarioError, match=f"^{name} is 5, but the run began with 0.*{cause}"):
+            branch()
+    assert after(warm, 2).digest() == run(MINT, seed=1, ticks=5).digest
+
+
+def test_each_run_of_a_sweep_refuses_for_itself(threads):
+    warm = warmed(lambda world, n=0: world.spawn(chart_of("a"), Body(hp=n == 1)), ticks=0)
+    rows = sweep(warm, {"n": [0, 1, 2]}, seeds=1, ticks=0, executor=threads).rows
+    assert ["It decides the data" in (row["error"] or "") for row in rows] == [False, True, False]
+
+
+def test_a_setup_that_does_not_repeat_itself_is_named_as_the_cause():
+    chart, numbers = chart_of("a"), itertools.count()
+    warm = warmed(lambda world, zeal=1: world.spawn(chart, Body(hp=next(numbers))))
+    with pytest.raises(ScenarioError, match="other actors each time"):
+        warm.fork(params={"zeal": 2})
+
+
+def test_an_edited_chart_waits_for_a_reload_in_forks_and_runs_alike(threads):
+    def version(wage):
+        chart = Chart("worker", Purse)
+        chart.add_state("work")
+        chart.add_transition("work", every=1, do=lambda me: setattr(me.data, "gold", wage))
+        return chart
+
+    def futures(change):
+        return {
+            after(warm.fork(params=change), 2).rows[-1]["gold"],
+            run(warm, change, ticks=2).values["gold"],
+            sweep(warm, change, seeds=1, ticks=2, executor=threads).rows[0]["gold"],
+        }
+
+    cell = version(1)
+    scenario = attrs.evolve(MINT, setup=lambda world, zeal=1: world.spawn(cell, name="ann"))
+    warm = warmed(attrs.evolve(scenario, world_options={"tick_rate": 1}))
+    cell = version(2)
+    assert futures({}) == futures({"zeal": 2}) == {1}
+    warm.reload([cell])
+    assert futures({}) == futures({"zeal": 2}) == {2}
 
 
 def test_a_simulation_brings_its_options_its_other_charts_and_its_tables(threads):

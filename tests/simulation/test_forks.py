@@ -85,7 +85,8 @@ def test_a_seed_gives_new_generators_that_repeat_no_draw():
     past = draws(origin)
     same, again, other, own = (draws(origin.fork(seed=seed)) for seed in (5, 5, 6, 1))
     assert same == again
-    assert len({*past, *same, *other, *own, *draws(origin)}) == 15
+    assert own == draws(origin)
+    assert len({*past, *same, *other, *own}) == 12
     assert origin.fork(seed=5).world.seed == 5
 
 
@@ -260,19 +261,18 @@ def police():
 
 @pytest.mark.parametrize(
     ("params", "message"),
-    [({"cops": 9}, "how many actors"), ({"turns": False}, "turns"), ({"size": 9}, "space")],
+    [
+        ({"cops": 9}, "how many actors"),
+        ({"hp": 6}, "data"),
+        ({"turns": False}, "turns"),
+        ({"size": 9}, "space"),
+    ],
 )
 def test_a_fork_refuses_a_parameter_that_cannot_take_effect(params, message):
     origin = Simulation(police())
     for _ in range(2):
         with pytest.raises(ScenarioError, match=f"It decides.* {message}"):
             origin.fork(params={"zeal": 2} | params)
-
-
-def test_a_fork_warns_once_of_a_parameter_that_went_into_data(caplog):
-    fork = Simulation(police()).fork(params={"hp": 6, "zeal": 2}).fork(params={"hp": 7})
-    assert fork.world.params["hp"] == 7
-    assert [message[:35] for message in caplog.messages] == ["hp is 6, but the run began with 5. "]
 
 
 def test_a_parameter_is_not_mistaken_for_an_option():

@@ -204,12 +204,11 @@ class MetricFiles:
         if actor_rows:
             self._write(self._path.with_suffix(f".actors{self._path.suffix}"), actor_rows, counts)
 
-    def flush(self) -> None:
-        """Write the rows that still wait for a new column."""
+    def finish(self) -> None:
         for path, table in self._tables.items():
             if table is not None:
                 with self._writing(path):
-                    table.flush()
+                    table.fill_in()
 
     def _write(self, path: Path, rows: list[Row], counts: set[str]) -> None:
         with self._writing(path):

@@ -203,7 +203,7 @@ class Run:
                     result = await self._run(runner, interrupt or trio.CancelScope())
                 finally:
                     if files is not None:
-                        files.flush()
+                        files.finish()
                 if self.save is not None:
                     with _noting(failures):
                         await runner.world.save(self.save, close=True)

@@ -8,6 +8,7 @@ import io
 import json
 import math
 import re
+import shutil
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -95,18 +96,18 @@ class _Layout:
 
 
 class TableWriter(_Layout):
-    """Streams rows. When a new column turns up, the file is written again with it in every row.
+    """Streams rows, each at once, so that a kill loses none.
 
-    So that this cannot take over a run, such rows wait for a while after the last rewrite.
+    A new column goes into a CSV's header at once too. The earlier rows gain it then or, so that
+    this cannot take over a run, a while after they last gained one.
     """
 
     def __init__(self, path: FilePath, keep_until: int | None = None) -> None:
         """`keep_until` carries on an existing file from that tick."""
         super().__init__(path)
         self._path = Path(path)
-        self._waiting: list[Row] = []
-        self._counts: Iterable[str] = ()
-        self._next_rewrite = -math.inf
+        self._has_short_rows = False
+        self._next_filling = -math.inf
         self.last_kept: int | None = None
         if keep_until is not None and self._path.is_file():
             self._cut_after(keep_until)
@@ -115,6 +116,7 @@ class TableWriter(_Layout):
             self._path.write_bytes(b"")
 
     def _cut_after(self, tick: int) -> None:
+        widths = set()
         with replacing(self._path) as draft, self._open() as old:
             self._marked = old.read(1) == "\ufeff"
             old.seek(0)
@@ -135,33 +137,44 @@ class TableWriter(_Layout):
                         break
                     draft.write(self._text([line]))
                     self.last_kept = at
+                    widths.add(len(line))
                     # Only the columns that count transitions have a ">".
                     self._blanks = {n: 0 if ">" in n else None for n in names or line}
             except (ValueError, LookupError, TypeError):
                 raise ValueError(
                     f"{self._path} holds no metrics to carry on. Choose another file."
                 ) from None
+        self._has_short_rows = bool(widths - {len(self._blanks)})  # as a kill may have left them
 
     def write(self, rows: list[Row], counts: Iterable[str] = ()) -> None:
-        fits = not self._waiting and all(row.keys() <= self._blanks.keys() for row in rows)
-        self._waiting += rows
-        self._counts = counts
-        if fits or time.monotonic() >= self._next_rewrite:
-            self.flush()
-
-    def flush(self) -> None:
-        if not self._waiting:
-            return
         columns, marked = len(self._blanks), self._marked
-        text = self.lay_out(self._waiting, self._counts)
-        self._waiting = []
+        text = self.lay_out(rows, counts)
         if not columns:
-            text = self.header() + text
-        elif (len(self._blanks), self._marked) != (columns, marked):
-            began = time.monotonic()
-            self._rewrite(dict(list(self._blanks.items())[columns:]))
-            self._next_rewrite = began + (time.monotonic() - began) / _REWRITING_SHARE
+            return self._append(self.header() + text)
+        is_wider = (len(self._blanks), self._marked) != (columns, marked)
+        self._has_short_rows |= is_wider
+        if self._has_short_rows and time.monotonic() >= self._next_filling:
+            self.fill_in()
+        elif is_wider and self._is_csv:
+            with replacing(self._path) as draft, self._open() as old:
+                next(csv.reader(old))
+                draft.write(self.header())
+                shutil.copyfileobj(old, draft)
         self._append(text)
+
+    def fill_in(self) -> None:
+        """Give the earlier rows the columns that they lack."""
+        if not self._has_short_rows:
+            return
+        began, blanks = time.monotonic(), list(self._blanks.values())
+        with replacing(self._path) as draft, self._open() as old:
+            draft.write(self.header())
+            if self._is_csv:
+                csv.writer(draft).writerows(row + blanks[len(row) :] for row in _body_of(old))
+            else:
+                draft.writelines(self._text([self._blanks | json.loads(line)]) for line in old)
+        self._has_short_rows = False
+        self._next_filling = began + (time.monotonic() - began) / _REWRITING_SHARE
 
     def _append(self, text: str) -> None:
         """All of it or, on a full disk, none."""
@@ -178,14 +191,6 @@ class TableWriter(_Layout):
 
     def _open(self) -> IO[str]:
         return open(self._path, encoding="utf-8", errors="backslashreplace", newline="")
-
-    def _rewrite(self, new: Row) -> None:
-        with replacing(self._path) as draft, self._open() as old:
-            draft.write(self.header())
-            if self._is_csv:
-                csv.writer(draft).writerows([*cells, *new.values()] for cells in _body_of(old))
-            else:
-                draft.writelines(self._text([json.loads(line) | new]) for line in old)
 
 
 def write_table(path: FilePath, rows: list[Row]) -> None:

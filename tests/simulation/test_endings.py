@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import pandas
 import pytest
 from support import chart_of
 
@@ -104,6 +105,30 @@ def test_a_row_torn_by_a_kill_is_dropped_on_resuming(herd, name):
     run(herd, resume="s.json", ticks=2, metrics=name)
     lines = Path(name).read_bytes().splitlines()
     assert (len(lines), lines[-1]) == (len(whole.splitlines()), whole.splitlines()[-1])
+
+
+GROWING = """
+import os, signal
+def setup(world, doom: int = -1): pass
+def world_metrics(world, doom):
+    if world.tick == doom:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return {f"c{world.tick}": world.tick}
+"""
+
+
+@pytest.mark.parametrize("name", ["m.csv", "m.jsonl"])
+def test_a_kill_loses_no_row_while_new_columns_keep_coming(herd, name):
+    Path(herd).write_text(GROWING)
+    process = start([*COMMAND, "--set=doom=40", f"--metrics={name}"])
+    process.communicate()
+    table = pandas.read_csv(name) if name == "m.csv" else pandas.read_json(name, lines=True)
+    assert process.returncode == -signal.SIGKILL
+    assert [table[f"c{tick}"][tick] for tick in table["tick"]] == list(range(40))
+    run(herd, seed=1, ticks=39, save="s.json")
+    run(herd, resume="s.json", ticks=1, metrics=name)
+    run(herd, seed=1, ticks=40, metrics=f"whole{name}")
+    assert Path(name).read_text() == Path(f"whole{name}").read_text()
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

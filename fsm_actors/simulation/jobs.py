@@ -12,13 +12,11 @@ import functools
 import importlib.abc
 import importlib.util
 import json
-import logging
 import sys
 import threading
 import traceback
 import types
-from collections.abc import Iterator, Sequence
-from hashlib import blake2b
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import NamedTuple
@@ -26,8 +24,10 @@ from typing import NamedTuple
 import attrs
 import trio
 
+from ..errors import ScenarioError
 from ..processes.bundle import make_bundle, open_bundle
 from ..processes.codec import Codec
+from .imprints import imprint
 from .runs import Run
 from .scenarios import (
     Scenario,
@@ -39,6 +39,7 @@ from .scenarios import (
     parameters_of,
     read_source,
 )
+from .sources import noting_sources
 from .starting import Origin, stored_params
 from .tables import Row
 
@@ -46,8 +47,6 @@ from .tables import Row
 _turn = threading.Lock()
 PARAMETER = "A parameter"
 _LIBRARIES = {*sys.stdlib_module_names, __name__.partition(".")[0]}
-
-logger = logging.getLogger("fsm_actors")
 
 
 @attrs.frozen
@@ -70,10 +69,21 @@ class Job:
     texts: dict[str, str]  # other parameters, since each run of a file makes its enums anew
     seed: int
     options: RunOptions
+    # If the sweep may be carried on: files to stamp, besides those that the run is seen to use.
+    sources: Collection[str] | None = None
 
     def __call__(self) -> Row:
+        stamps: dict[str, str] = {}
+        with _turn, forgetting_imports(self.folder):
+            if self.sources is None:
+                return self._run()
+            with noting_sources(stamps, self.sources):
+                outcome = self._run()
+        return outcome | {"sources": stamps}
+
+    def _run(self) -> Row:
         try:
-            with _turn, self._opened() as (scenario, origin, values):
+            with self._opened() as (scenario, origin, values):
                 parse = parameters_of(scenario).parse
                 run = Run(
                     scenario=scenario,
@@ -99,7 +109,6 @@ class Job:
     @contextlib.contextmanager
     def _opened(self) -> Iterator[tuple[Scenario, Origin | None, dict[str, object]]]:
         with contextlib.ExitStack() as stack:
-            stack.enter_context(forgetting_imports(self.folder))
             in_file = stack.enter_context(self.files.loaded()) if self.files else None
             codec = open_bundle(self.bundle)
             in_bundle, copies, values = codec.unpack(self.contents)
@@ -142,7 +151,7 @@ def make_jobs(
         codec, bundle = make_bundle([], values, [], PARAMETER)
     start = codec.pack(origin, PARAMETER)
     for number, (written, others) in enumerate(zip(texts, values, strict=True)):
-        identity = [written, {name: _fingerprint(value) for name, value in others.items()}]
+        identity = [written, {name: imprint(value) for name, value in others.items()}]
         if files is None:  # Annotations may not resolve on the worker, so it could not parse.
             others = others | {name: parameters.parse(name, t) for name, t in written.items()}
         contents = codec.pack((None if files else scenario, modules, others), PARAMETER)
@@ -152,11 +161,6 @@ def make_jobs(
             yield json.dumps([*identity, seed], sort_keys=True), number, job
 
 
-def _fingerprint(value: object) -> str:
-    codec, bundle = make_bundle([], value, [], PARAMETER)
-    return blake2b(bundle + codec.pack(value, PARAMETER), digest_size=16).hexdigest()
-
-
 class Bundled(NamedTuple):
     codec: Codec
     bundle: bytes
@@ -164,32 +168,30 @@ class Bundled(NamedTuple):
 
 
 def bundle_scenario(scenario: Scenario, values: object) -> Bundled:
-    """With its own modules, if a copy of them can do all that they do."""
+    """With its own modules, of which a copy must be able to do all that they do."""
     own = {name for name in own_modules(scenario) if name != "__main__" and name in sys.modules}
-    try:
-        bundled = _bundle_with(scenario, values, own)
-        if not bundled.modules:
-            return bundled
-        open_bundle(bundled.bundle)
-        problem = next(_flaws_of_a_copy(bundled.codec.bundle, own), None)
-        if problem is None:
-            return bundled
-    except Exception as error:  # Pickling runs the scenario's own code.
-        problem = str(error.__context__ or error)
-    without = _bundle_with(scenario, values, set())
-    logger.warning(
-        "Each worker imports %s for itself, so its runs share those globals and do not see what "
-        "this process has changed in them. They cannot be copied: %s.",
-        ", ".join(sorted(own)),
-        problem,
+    bundled = _bundle_with(scenario, values, own)
+    for problem in _flaws_of_a_copy(bundled.codec.bundle, own) if bundled.modules else ():
+        raise _refusal(bundled.modules, problem)
+    return bundled
+
+
+def _refusal(modules: Iterable[str], problem: object) -> ScenarioError:
+    return ScenarioError(
+        f"Each run needs a copy of {', '.join(sorted(modules))}, which cannot be made: {problem}. "
+        "Pass the path of the scenario's file, which each run then runs afresh."
     )
-    return without
 
 
 def _bundle_with(scenario: Scenario, values: object, own: set[str]) -> Bundled:
     whole: dict[str, types.ModuleType] = {}
     while True:
-        codec, bundle = make_bundle([*whole.values(), scenario], values, own, PARAMETER)
+        try:
+            codec, bundle = make_bundle([*whole.values(), scenario], values, own, PARAMETER)
+        except Exception as error:  # Pickling runs the scenario's own code.
+            if not own or str(error).startswith(PARAMETER):
+                raise
+            raise _refusal(own, error.__context__ or error) from None
         homes = {_home_of(thing) + "." for thing in codec.bundle}
         reached = {name for name in own if any(home.startswith(f"{name}.") for home in homes)}
         if reached <= whole.keys():
@@ -259,6 +261,10 @@ class ScenarioFiles(importlib.abc.SourceLoader):
                 self._data[file] = Path(file).read_bytes()
             except OSError:  # gone since it was imported
                 del self._files[name]
+
+    def code(self) -> list[types.CodeType]:
+        main = compile(self._source, self._path, "exec", dont_inherit=True)
+        return [main, *map(self.get_code, sorted(self._files))]
 
     @contextlib.contextmanager
     def loaded(self) -> Iterator[Scenario]:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import json
 import numbers
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
-from hashlib import blake2b
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,10 +20,11 @@ from ..processes.pools import run_all
 from ..values.files import FilePath
 from .branches import check_changes
 from .designs import OWN_COLUMNS, lay_out
-from .ledger import Ledger
+from .imprints import Imprinter, imprint
+from .ledger import Ledger, series_path
 from .notebooks import notebook_progress
 from .plots import is_number, plot_means, plot_points
-from .scenarios import ScenarioLike, parameters_of, read_source
+from .scenarios import Scenario, ScenarioLike, parameters_of
 from .signals import Ending
 from .simulation import Simulation, load_start
 from .starting import Origin, stored_params
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from ..cluster.connection import Scheduler
-    from .jobs import RunOptions
+    from .jobs import Job
 
 _MOST_PANELS = 12
 
@@ -113,7 +113,10 @@ def sweep(
     made = list(make_jobs(loaded, path, origin, design.settings, _as_seeds(seeds), options))
     if origin is not None:
         check_changes(loaded, origin, design.settings)
-    jobs = {key: job for key, _, job in made}
+    identity, named = "", None
+    if out is not None and made:
+        identity, named = _identify(loaded, made[0][2], origin, design.settings, out)
+    jobs = {key: attrs.evolve(job, sources=named) for key, _, job in made}
     # Two points may be the same. They run once, and have a row each.
     heads: dict[tuple[int, str], Row] = {}
     for key, number, job in made:
@@ -134,13 +137,16 @@ def sweep(
             on_failure=failure,
             interrupted=ending.is_requested,
         )
-        ledger = Ledger(out, _identify(path, loaded.setup, origin, options))
+        ledger = Ledger(out, identity)
+        # One run is done again. It looks at the files where runs take place, and shows a change
+        # in anything else, such as a database.
+        for key in [key for key in ledger.earlier if key in jobs][-1:]:
+            trial = attrs.evolve(jobs[key], sources=ledger.sources())
+            for _, again in list(carry_out({key: trial})):
+                ledger.check(key, again)
         outcomes = {key: outcome for key, outcome in ledger.earlier.items() if key in jobs}
-        # One run is done again, to notice changes in whatever the scenario imports or reads.
-        for key, again in list(carry_out({key: jobs[key] for key in list(outcomes)[-1:]})):
-            if json.dumps(again) != json.dumps(outcomes[key]):
-                ledger.start_afresh()
-                outcomes = {}
+        if ending.is_requested():  # before those could be checked
+            outcomes = {}
         resumed = len(outcomes)
         remaining = {key: job for key, job in jobs.items() if key not in outcomes}
         try:
@@ -194,16 +200,27 @@ def _choose_executor(
 
 
 def _identify(
-    path: Path | None, setup: Callable[..., object], origin: Origin | None, options: RunOptions
-) -> str:
-    """Changes when earlier rows would no longer be valid, as far as can be told."""
-    code = getattr(setup, "__code__", None)
-    source = path or (Path(code.co_filename) if code else None)
-    text = read_source(source) if source and source.is_file() else repr(code and code.co_code)
-    identity = blake2b(repr((text, options.ticks)).encode(), digest_size=8)
-    identity.update(b"" if origin is None else origin.packed)
-    identity.update(f"series {options.every}".encode() if options.series else b"")
-    return identity.hexdigest()
+    scenario: Scenario, job: Job, origin: Origin | None, settings: object, out: FilePath
+) -> tuple[str, list[str]]:
+    """A hash of the code and the start, and the files that the code or a parameter names.
+
+    A library such as Polars opens files where Python cannot see it.
+    """
+    imprinter = Imprinter()
+    code = imprinter.take(scenario)
+    if job.files is not None:  # Each run makes the globals anew, so only the text counts.
+        code = imprinter.take(job.files.code())
+    start = imprinter.take(origin and attrs.evolve(origin, place=""))
+    environment = {name: os.environ[name] for name in sorted(imprinter.texts & {*os.environ})}
+    options = attrs.evolve(job.options, actors_per_task=None)
+    identity = imprint([code, start, environment, options, sys.version])[:16]
+    imprinter.take(settings)
+    folders = {os.getcwd(), job.folder or os.getcwd()}
+    paths = {os.path.abspath(os.path.join(f, text)) for f in folders for text in imprinter.texts}
+    own = {os.path.abspath(path) for path in (out, series_path(out), f"{out}.progress")}
+    return identity, [
+        path for path in paths - own if os.path.isfile(path) and os.path.getsize(path)
+    ]
 
 
 def _tabulate(runs: list[tuple[Row, Row]]) -> tuple[list[Row], list[str]]:

@@ -15,7 +15,7 @@ import polars
 import pytest
 
 from fsm_actors import Chart, State
-from fsm_actors.simulation import Scenario, run, sweep
+from fsm_actors.simulation import Scenario, ScenarioError, run, sweep
 
 
 @pytest.fixture
@@ -150,10 +150,11 @@ def test_a_copy_is_found_by_name_as_the_module_would_be(modules, caplog):
     ],
     ids=["lock", "registry"],
 )
-def test_modules_that_cannot_be_copied_are_imported_with_a_warning(modules, caplog, more, reason):
-    assert column("paid", modules(tolls=TOLLS, rates=RATES + more), {"cars": 3}) == [3]
-    assert reason in caplog.text
-    assert "Each worker imports rates, tolls" in caplog.text
+def test_modules_that_cannot_be_copied_are_refused_but_run_from_their_file(modules, more, reason):
+    tolls = modules(tolls=TOLLS, rates=RATES + more)
+    with pytest.raises(ScenarioError, match=f"a copy of .*tolls.*{reason}.*Pass the path"):
+        sweep(tolls)
+    assert column("paid", tolls.__file__, {"cars": [3, 4]}) == [3, 4]
 
 
 def test_a_module_that_another_imports_is_not_split_in_two(modules, tmp_path, monkeypatch):
@@ -168,7 +169,8 @@ def test_a_module_that_another_imports_is_not_split_in_two(modules, tmp_path, mo
         "def world_metrics(world, judge): return {'admitted': judge(Entry())}"
     )
     judge = importlib.import_module("judges").admits
-    assert column("admitted", contest, {"judge": judge}) == [True]
+    with pytest.raises(ScenarioError, match="statutes imports contest"):
+        sweep(contest, {"judge": judge})
 
 
 DICE = """

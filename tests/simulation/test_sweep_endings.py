@@ -172,7 +172,7 @@ def limit_files_to(size):
 
 def test_a_full_disk_under_the_progress_file_costs_no_earlier_row():
     assert resumed(12) == 0
-    process = start("--seeds 13 --workers 1", limit_files_to(600))
+    process = start("--seeds 13 --workers 1", limit_files_to(1200))
     errors = process.communicate()[1]
     assert errors.startswith("Error: out.csv.progress: File too large.\nOnce it can be written")
     assert (process.returncode, len(table())) == (1, 12)

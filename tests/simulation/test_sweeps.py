@@ -2,6 +2,9 @@
 
 import json
 import math
+import os
+import subprocess
+import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -150,6 +153,80 @@ def test_modules_beside_a_scenario_are_its_own_and_fresh_in_each_run(tmp_path, t
     assert rows("two", 2) == (0, [(1, 2), (1, 2)])
     assert rows("two", 2) == (2, [(1, 2), (1, 2)])
     assert rows("two", 333) == (0, [(1, 333), (1, 333)])
+
+
+TAXES = """
+import os, pathlib, polars
+{}
+def setup(world, income: int = 0):
+    assert income
+    with open("visits.log", "a") as log:
+        log.write("a run's own output is no source")
+def world_metrics(world, income):
+    return {{"tax": 50 if income > 99 else {}}}
+default_ticks = 0
+"""
+
+
+@pytest.mark.parametrize(
+    ("top", "tax"),
+    [
+        ("import rules", "rules.TAX"),
+        ("", "__import__('rules').TAX"),
+        ("", "int(pathlib.Path(f'{income}.txt').read_text())"),
+        ("", "polars.read_csv('rates.csv').item()"),
+        ("", "int(os.environ['TAX'])"),
+    ],
+    ids=["module", "late import", "file", "file read in Rust", "environment"],
+)
+def test_a_change_that_only_some_rows_show_is_noticed(tmp_path, monkeypatch, threads, top, tax):
+    def taxes(rate):
+        Path("rules.py").write_text(f"TAX = {rate}")
+        Path("20.txt").write_text(str(rate))
+        Path("rates.csv").write_text(f"tax\n{rate}\n")
+        monkeypatch.setenv("TAX", str(rate))
+        result = sweep("taxes.py", {"income": [0, 20, 200]}, seeds=1, executor=threads, out="o.csv")
+        return result.resumed, [row["tax"] for row in result.rows]
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    Path("taxes.py").write_text(TAXES.format(top, tax))
+    assert [taxes(1), taxes(1)] == [(0, [None, 1, 50]), (2, [None, 1, 50])]
+    assert [taxes(2), taxes(2)] == [(0, [None, 2, 50]), (2, [None, 2, 50])]
+
+
+NOTEBOOK = """
+import enum, sys, attrs
+from concurrent.futures import ThreadPoolExecutor
+from fsm_actors import Chart
+from fsm_actors.simulation import Scenario, sweep
+
+TAX, TOWNS = int(sys.argv[1]), set("abcdefgh")
+Kind = enum.Enum("Kind", "RICH POOR")
+@attrs.frozen
+class Payer:
+    kind: Kind = Kind.POOR
+    def tax(self, income):
+        return len(TOWNS) if income > 99 else TAX
+payer = Chart("payer", Payer)
+payer.add_state("paying")
+def setup(world, income, towns):
+    assert income
+    world.spawn(payer)
+model = Scenario(setup, world_metrics=lambda world, income: {"tax": Payer().tax(income)})
+grid = {"income": [0, 20, 200], "towns": frozenset(TOWNS)}
+result = sweep(model, grid, seeds=1, ticks=0, executor=ThreadPoolExecutor(1), out="o.csv")
+print(result.resumed, result.rows[1]["tax"])
+"""
+
+
+def test_code_with_no_file_is_known_again_by_another_process_until_it_changes(tmp_path):
+    def printed(tax, hash_seed):
+        env = os.environ | {"PYTHONHASHSEED": hash_seed}
+        command = [sys.executable, "-c", NOTEBOOK, tax]
+        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).strip()
+
+    assert [printed("1", "1"), printed("1", "2"), printed("3", "2")] == ["0 1", "2 1", "0 3"]
 
 
 def test_an_executor_that_gives_up_is_an_error_that_keeps_the_rows_so_far(herd):

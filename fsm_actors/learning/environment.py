@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import copy
 import math
+import pickle
 import random
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -20,6 +21,7 @@ from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
 from ..chart.events import Key
+from ..chart.ids import ActorId
 from ..chart.keys import has_key
 from ..engine.actor import Actor
 from ..engine.options import check_tag
@@ -27,12 +29,20 @@ from ..engine.transitions import short_name
 from ..errors import ScenarioError, check_count, suggest
 from ..extras import import_extra
 from ..kernel.randomness import choose_seed
+from ..processes.bundle import pickled
 from ..simulation.portraits import Portrait
 from ..simulation.runs import DEFAULT_TICKS
-from ..simulation.scenarios import ScenarioLike, Values, load_scenario, stop_condition
+from ..simulation.scenarios import (
+    ScenarioLike,
+    Values,
+    load_scenario,
+    module_name,
+    own_modules,
+    stop_condition,
+)
 from ..simulation.simulation import Simulation, params_of
 from ..values.files import FilePath
-from ..world.ref import ActorRef
+from ..world.ref import ActorRef, actor_of
 from ..world.sync import SyncDriver
 from ..world.world import World, driver_of
 
@@ -134,6 +144,36 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
         self._portrait = Portrait()
         self._event_classes: set[type] = set()
         self._simulation: Simulation | None = None
+        self._cast: dict[str, _Agent] = {}  # all that this episode has had
+        self._live: dict[str, _Agent] = {}
+        self._met: set[ActorId] = set()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        stopped = {name: agent for name, agent in self._cast.items() if agent.actor.stopped}
+        twin._take_on(copy.deepcopy(self._without_refs(), memo), stopped)
+        return twin
+
+    def __getstate__(self) -> bytes:
+        """By cloudpickle, whoever asks, since charts hold lambdas."""
+        for name in (name for name, agent in self._live.items() if agent.actor.stopped):
+            raise RuntimeError(f"{name} has stopped since the last step. Step before you pickle.")
+        home, *_ = modules = own_modules(self._scenario)
+        is_from_file = home == module_name(f"{self._scenario.name}.py")  # which nobody could import
+        return pickled(self._without_refs(), modules if is_from_file else (), "The environment")
+
+    def __setstate__(self, state: bytes) -> None:
+        self._take_on(pickle.loads(state), {})
+
+    def _without_refs(self) -> dict[str, Any]:
+        cast = {n: (a.role, a.actor.id) for n, a in self._cast.items() if not a.actor.stopped}
+        return vars(self) | {"_cast": cast, "_live": list(self._live)}
+
+    def _take_on(self, state: dict[str, Any], stopped: dict[str, _Agent]) -> None:
+        self.__dict__.update(state, _cast=stopped)
+        for name, (role, who) in state["_cast"].items():
+            self._cast[name] = _Agent(role, ref := self.simulation.world[who], actor_of(ref))
+        self._live = {name: self._cast[name] for name in state["_live"]}
 
     @property
     def simulation(self) -> Simulation:
@@ -144,7 +184,7 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
 
     def actor(self, agent: str) -> ActorRef[Any]:
         """The actor that is, or in this episode was, that agent."""
-        if self._simulation is None or agent not in self._cast:
+        if agent not in self._cast:
             raise KeyError(f"This episode has had no agent {agent!r}.")
         return self._cast[agent].ref
 
@@ -175,9 +215,7 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
         )
         self._should_stop = stop_condition(self._scenario, params_of(simulation))
         self._cycles = 0
-        self._cast: dict[str, _Agent] = {}
         self._unused = [iter(names) for names in self._names]
-        self._met: set[Actor] = set()
         world = simulation.world
         self._live = self._newcomers(world)
         if not self._live:
@@ -229,6 +267,7 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
     def close(self) -> None:
         """End the episode, and its recording."""
         simulation, self._simulation, self.agents = self._simulation, None, []
+        self._cast, self._live, self._met = {}, {}, set()
         if simulation is not None:
             _close(simulation)
 
@@ -301,14 +340,14 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
         driver = driver_of(world)
         actors, new = driver.engine.actors.values(), []
         for actor in reversed(actors):
-            if actor in self._met:
+            if actor.id in self._met:
                 break
             new.append(actor)
         if not new:
             return {}
-        self._met.update(new)
+        self._met.update(actor.id for actor in new)
         if len(self._met) > 2 * len(actors):
-            self._met = set(actors)  # without those that have stopped
+            self._met = set(driver.engine.actors)  # without those that have stopped
         joined = {}
         for actor in sorted(new, key=lambda actor: actor.id):
             for role, unused in zip(self._roles, self._unused, strict=True):

@@ -49,6 +49,13 @@ def make_bundle(
     return Codec(collector.bundle), file.getvalue()
 
 
+def pickled(value: object, modules: Iterable[str], what: str) -> bytes:
+    """For `pickle.loads`, in a process that need not have `modules`."""
+    with _by_value(modules):
+        Pickler(file := io.BytesIO()).write(value, what)
+    return file.getvalue()
+
+
 @contextlib.contextmanager
 def _by_value(modules: Iterable[str]) -> Iterator[None]:
     with _registry:

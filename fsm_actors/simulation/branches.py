@@ -77,8 +77,8 @@ def origin_in(driver: Driver, scenario: Scenario, params: Values, options: Value
             driver.write(path := Path(folder, "world.json"))
         except TypeError as error:
             error.add_note(
-                "run and sweep start from a Simulation's save. Its fork() needs none, unless a "
-                "changed parameter goes into a chart that setup builds, or into world_options."
+                "run, sweep and pickle start from a Simulation's save. Its fork() needs none, "
+                "unless a changed parameter goes into a chart or into world_options."
             )
             raise
         packed, text = Origin.of_file(path).packed, path.read_text("utf-8")

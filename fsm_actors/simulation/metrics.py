@@ -62,6 +62,9 @@ class Meter:
         self._totals: list[str] = []  # the columns of the map's layers
         self.counts: set[str] = set()  # all the columns that count something
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_plans": {}}  # It meets them again in its world.
+
     # Over time.
 
     def gap(self, tick: int) -> float:

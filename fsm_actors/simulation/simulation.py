@@ -144,6 +144,15 @@ class Simulation:
     def __copy__(self) -> Self:
         return self.fork()
 
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._origin()[1], self._meter, self._portrait, self._driver.random.getstate()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        saved, meter, portrait, chance = state
+        runner = complete(Runner.open(SyncDriver, meter.copy, meter.scenario, {}, saved, {}))
+        runner.driver.random.setstate(chance)
+        self._attach(runner, saved.options, portrait, set())
+
     @property
     def world(self) -> World:
         """The world that `setup` and the metrics are given. The next call handles its input."""

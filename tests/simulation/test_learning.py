@@ -1,7 +1,12 @@
 """Scenarios as PettingZoo environments."""
 
+import copy
+import pickle
 import random
 import statistics
+import subprocess
+import sys
+from pathlib import Path
 
 import attrs
 import pursuit
@@ -153,3 +158,39 @@ def test_mistakes():
     env.reset()
     with pytest.raises(ScenarioError, match="another class of that name"):
         env.step({"hunter_0": 1})
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_in_mid_episode_has_the_same_future_and_a_life_of_its_own(clone, caplog):
+    def future(env):
+        steps = [env.step({"cell_1": action}) for action in (SPLIT, EAT, WAIT)]
+        ending = env.simulation.digest(), env.actor("cell_1").data
+        return steps, ending, env.reset(), env.simulation.world.seed
+
+    env = ScenarioEnv(dish, CELLS)
+    assert clone(env).reset(seed=1) == env.reset(seed=1)
+    env.step({"cell_0": DIE, "cell_1": EAT})
+    theirs = future(clone(env))
+    assert (env.agents, env.actor("cell_1").data.meals) == (["cell_1"], 1)
+    assert theirs == future(env)
+    assert (list(theirs[0][-1][0]), caplog.text) == (["cell_1", "cell_2"], "")
+    env.close()
+    assert clone(env).agents == []
+
+
+def test_an_environment_of_a_file_goes_on_in_another_process(herd):
+    Path(herd).write_text(Path(herd).read_text().replace("random()))", "random()), tags=['cell'])"))
+    role = Role(
+        "cell",
+        observation_space=Discrete(1000),
+        action_space=Discrete(1),
+        observe=lambda world, me: int(10 * me.data.x),
+        act=lambda world, me, action: None,
+        reward=lambda world, me: len(me.data.meals),
+    )
+    env = ScenarioEnv(herd, role, {"pace": 3}, ticks_per_step=7)
+    env.reset(seed=1)
+    env.step({})
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).step({}))"
+    printed = subprocess.check_output([sys.executable, "-c", code], input=pickle.dumps(env))
+    assert printed.decode().strip() == str(env.step({}))

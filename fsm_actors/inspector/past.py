@@ -1,34 +1,34 @@
 """A world's recent past: a fork now and then, and all the input since.
 
-A `Past` listens to the engine, and changes nothing in it. A `Rerun` shows any tick of that past,
-by copying the fork before it and giving the copy the same input at the same ticks. No task runs in
-the copy, as their results are input too. A tick means the moment after it and the input that
-followed it, as in a replay.
+A `Past` listens to the engine, and changes nothing in it. `rerun.py` shows any tick of it.
 """
 
 from __future__ import annotations
 
 import contextlib
-import logging
 import math
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections import deque
+from enum import Enum
+from types import FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import attrs
 
+from ..chart.chart import Chart
 from ..engine.collector import collector_paused
 from ..engine.forking import fork_in_steps
 from ..engine.inbox import Command, Input
+from ..values.classes import reachable
 from ..values.copier import Copier
 from ..values.files import Document
-from ..world.cursor import Cursor, describe_input, input_from, is_void
+from ..world.cursor import describe_input, is_void
 from .history import Copy, History
 from .values import brief, fields_of
 
 if TYPE_CHECKING:
+    from ..chart.plan import Plan
     from ..engine.engine import Engine
 
 SPAN = 120  # seconds of game time
@@ -40,7 +40,14 @@ _MOST_AHEAD = 60  # seconds' worth of that share
 # What the library's own objects take, in bytes. Users' values are measured.
 _PER_FORK, _PER_ACTOR, _PER_ENTRY, _PER_INPUT = 20_000, 2000, 300, 200
 
+_MOST_RELOADS = 100
+_DEFINITIONS = (ModuleType, type, FunctionType, Enum, Chart)
 _REPEATABLE = (Command.START, Command.STOP, Command.EVENT)
+
+
+Namespace: TypeAlias = dict[str, Any]
+# What the hooks' global names stood for. An edit points them at new classes and functions.
+Names: TypeAlias = list[tuple[Namespace, str, object]]
 
 
 @attrs.define(eq=False, weakref_slot=False)
@@ -60,6 +67,7 @@ class Fork(NamedTuple):
     history: Copy
     after: Round
     size: int
+    names: Names
 
     @property
     def tick(self) -> int:
@@ -67,22 +75,22 @@ class Fork(NamedTuple):
 
 
 @collector_paused()
-def _copy(engine: Engine, copier: Copier) -> Engine:
+def copy_engine(engine: Engine, copier: Copier) -> Engine:
     *_, twin = fork_in_steps(engine, None, engine.options.params, None, copier, keep_tasks=True)
     assert twin is not None
     return twin
 
 
-def _fork(history: History, after: Round, shared: float = math.inf) -> Fork:
+def fork_of(history: History, after: Round, names: Names, shared: float = math.inf) -> Fork:
     """The entries up to the serial `shared` count towards another fork's size."""
     engine, copier = history.engine, Copier()
-    twin, copy = _copy(engine, copier), history.copy()
+    twin, copy = copy_engine(engine, copier), history.copy()
     size = _PER_FORK + _PER_ACTOR * len(engine.actors) + _size_of(copier)
     entries = (entry for pages in copy.pages.values() for entry in pages.moves + pages.others)
     size += _PER_ENTRY * sum(entry.serial > shared for entry in entries)
     if engine.map is not None:
         size += sum(values.nbytes for values in engine.map.layers.values())
-    return Fork(twin, copy, after, size)
+    return Fork(twin, copy, after, size, names)
 
 
 def _size_of(copier: Copier) -> int:
@@ -97,10 +105,20 @@ class Past:
         self.keep_from = math.inf  # a tick that someone is looking at
         self._history, self._engine, self._whole = history, history.engine, whole
         self._last = Round(0, 0, 0)
+        self.reloads: deque[int] = deque(maxlen=_MOST_RELOADS)  # their ticks
+        self._namespaces: tuple[set[Plan], list[Namespace]] = set(), []  # of those plans' hooks
         self._charts = dict(self._engine.successors)
         self._needs_outcome = False
         self._due_tick = self._due_time = 0.0
         self._fork_if_due()
+
+    @property
+    def tick(self) -> int:
+        return self._engine.time.tick
+
+    @property
+    def is_in_mid_step(self) -> bool:
+        return self._engine.busy and not self._engine.closing
 
     @property
     def size(self) -> int:
@@ -122,7 +140,9 @@ class Past:
         if not self.forks:
             return
         pending, copier = engine.inbox.pending, Copier()
-        if self._charts != engine.successors or any(i.command not in _REPEATABLE for i in pending):
+        if is_reload := self._charts != engine.successors:
+            self.reloads.append(engine.time.tick)
+        if is_reload or any(item.command not in _REPEATABLE for item in pending):
             self._charts, self._needs_outcome = dict(engine.successors), True
             return self._append((), _PER_INPUT)
         try:
@@ -154,6 +174,25 @@ class Past:
 
     # Forks.
 
+    def present(self) -> Fork | None:
+        """A fork that is not kept. None if the world has crashed, or cannot be copied now."""
+        if not (self._engine.errors or self._engine.closing):
+            with contextlib.suppress(Exception):
+                return fork_of(self._history, self._last, [])
+        return None
+
+    def _names(self) -> Names:
+        if (plans := set(self._engine.plans.values())) != self._namespaces[0]:
+            code = reachable([plan.chart for plan in plans], subclasses=False)
+            found = {id(f.__globals__): f.__globals__ for f in code if isinstance(f, FunctionType)}
+            self._namespaces = plans, list(found.values())
+        return [
+            (namespace, name, value)
+            for namespace in self._namespaces[1]
+            for name, value in namespace.copy().items()
+            if issubclass(type(value), _DEFINITIONS)
+        ]
+
     def _fork_if_due(self) -> None:
         engine = self._engine
         is_full = bool(self.forks) and not self._whole
@@ -170,7 +209,7 @@ class Past:
             return self._give_up(too_large)  # before it costs any time
         serial = self.forks[-1].history.serial if self.forks else 0
         try:
-            fork = _fork(self._history, self._last, serial)
+            fork = fork_of(self._history, self._last, self._names(), serial)
         except Exception as error:
             return self._give_up(" ".join([brief(error), *getattr(error, "__notes__", ())]))
         if fork.size > BUDGET / 2 and not self._whole:
@@ -211,95 +250,10 @@ class Past:
 
 
 def _note(item: Input, copier: Copier) -> Document:
-    fields = _detached(describe_input(item, task_by_place=True), copier)
+    fields = detached_input(describe_input(item, task_by_place=True), copier)
     return fields | {"spawn": item.actor.plan.chart} if "spawn" in fields else fields
 
 
-def _detached(fields: Document, copier: Copier) -> Document:
+def detached_input(fields: Document, copier: Copier) -> Document:
     """Only data can change. An event is immutable."""
     return fields | {name: copier.copy(fields[name]) for name in ("data", "set") if name in fields}
-
-
-def _rounds_after(last: Round) -> Iterator[Document | None]:
-    while True:
-        if last.next is None:
-            yield None
-        else:
-            last = last.next
-            yield {"tick": last.tick, "round": last}
-
-
-class Rerun(Cursor):
-    """A copy of the world, at a tick of its past."""
-
-    def __init__(self, past: Past, fork: Fork) -> None:
-        self._past = past
-        self._foothold: Fork | None = None  # its own fork, so that stepping back is quick
-        self._begin_at(fork)
-
-    def _begin_at(self, fork: Fork) -> None:
-        super().__init__(_copy(fork.engine, Copier()), _rounds_after(fork.after))
-        self.history = History(self.engine, fork.history)
-        self.began = fork.tick
-        self.astray = False  # It has not done what the world did.
-        self._after = fork.after
-
-    def aim_at(self, goal: int, may_skip: bool) -> None:
-        """Start again from a fork if `goal` lies behind, or one lies nearer."""
-        forks, own = self._past.forks, self._foothold
-        if own is not None and own.tick < forks[0].tick:
-            own = self._foothold = None
-        fork = next(fork for fork in reversed(forks) if fork.tick <= goal)
-        if own is not None and fork.tick < own.tick <= goal:
-            fork = own
-        if not forks[0].tick <= self.tick <= goal or (may_skip and fork.tick > self.tick):
-            self._begin_at(fork)
-
-    def advance(self, goal: int, seconds: float, should_stop: Callable[[History], bool]) -> bool:
-        """For about that long. True once it is at `goal`, or at a tick at which it should stop."""
-        deadline = time.perf_counter() + seconds
-        near = goal - math.ceil(_SECONDS_APART * self.engine.time.rate)
-        wants_foothold = near - self.began > goal - near
-        with _unlogged():
-            ticks = filter(None, self.run(self._play, goal))
-            while True:
-                is_there = not next(ticks, False)
-                stops = should_stop(self.history)
-                self.history.entered.clear()
-                if stops or is_there:
-                    return True
-                if wants_foothold and self.tick == near:
-                    self._foothold, self.began = _fork(self.history, self._after), near
-                if time.perf_counter() > deadline:
-                    return False
-
-    def _play(self, entry: Document) -> bool:
-        self._after = played = entry["round"]
-        if played.outcome is not None:
-            self._begin_at(played.outcome)
-            return False
-        self.astray |= played.serial != self.history.serial
-        for fields in played.inputs:
-            try:
-                if item := input_from(self.engine, _detached(fields, Copier())):
-                    self.engine.inbox.accept(item)
-                elif "event" in fields:
-                    self.engine.dead_letter(fields["event"], fields["actor"])
-            except Exception:  # The world took it, so this is another.
-                self.astray = True
-        return bool(self.engine.inbox.pending)
-
-
-@contextlib.contextmanager
-def _unlogged() -> Iterator[None]:
-    """What the copy would log, such as a crash, the world has logged already."""
-    logger, own = logging.getLogger("fsm_actors"), threading.get_ident()
-
-    def is_anothers(record: logging.LogRecord) -> bool:
-        return record.thread != own
-
-    logger.addFilter(is_anothers)
-    try:
-        yield
-    finally:
-        logger.removeFilter(is_anothers)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..diagrams.captions import key_text
+from ..engine.mail import Mail
 from ..kernel.leaving import suspensions_under
 from ..kernel.postponing import postponed_letters
 from .diagram import row_id, row_text
@@ -82,8 +83,13 @@ def describe_mail(actor: Actor) -> list[Line]:
 
 
 def _mail(actor: Actor) -> Iterator[Line]:
-    for sender, to, event in actor.world.mail.waiting():
-        if event is not None and to in (actor.id, actor.name):
+    engine = actor.world
+    mail = Mail(engine.options.seed)  # a copy, which can be sorted as the next tick will sort it
+    mail.post(
+        m for m in engine.mail.waiting() if m[2] is not None and m[1] in (actor.id, actor.name)
+    )
+    for bag in mail.collect(engine.time.tick + 1, lambda _: actor)[0].values():
+        for _, sender, event in bag:
             yield _line(brief(event)) | {"sender": None if sender == actor.id else sender}
 
 

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from .history import Diary, History
-from .past import Past, Rerun
+from .past import Past
+from .rerun import Rerun
 
 if TYPE_CHECKING:
     from ..chart.ids import ActorId
@@ -55,15 +56,12 @@ class Probe:
 
     def find(self, who: ActorId) -> Diary | None:
         """In the present, or in a past that is being shown."""
-        histories = [self.history, *(cursor.history for cursor, _ in self._cursors.values())]
+        histories = [self.history, *(cursor.copy.history for cursor, _ in self._cursors.values())]
         return next((diary for history in histories if (diary := history.find(who))), None)
 
     def cursor(self, page: str, goal: int, may_skip: bool) -> Rerun:
         """That page's own, on its way to a tick of the past."""
-        cursor = self.take_cursor(page)
-        if cursor is None:
-            fork = next(fork for fork in reversed(self.past.forks) if fork.tick <= goal)
-            cursor = Rerun(self.past, fork)
+        cursor = self.take_cursor(page) or Rerun(self.past, goal)
         cursor.aim_at(goal, may_skip)
         self.keep_cursor(page, cursor)
         return cursor

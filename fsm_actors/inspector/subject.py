@@ -20,6 +20,7 @@ import trio
 from ..diagrams.captions import key_text
 from ..errors import WorldClosed, check_count
 from ..kernel.postponing import postponed_letters
+from ..watching.watcher import refused_edits
 from ..world.sync import SyncDriver
 from ..world.world import World, driver_of
 from . import probe
@@ -37,9 +38,10 @@ if TYPE_CHECKING:
 _SLICE = 0.015  # seconds for which one request may keep a running world waiting
 _SLICE_AT_REST = 0.1
 _SECONDS_FOR_AN_OUTCOME = 1
-_ASTRAY = (
-    "The world did something else here. Its hooks must depend on something outside it, such as "
-    "the time or a global."
+_GAP = (
+    "Until tick {}, only this moment can be shown: the world did not do the same when it was run "
+    "again. Its hooks must depend on something outside it, such as the time or a global, or its "
+    "data was written to directly."
 )
 
 
@@ -49,7 +51,7 @@ class Sight(NamedTuple):
     history: History
     progress: tuple[int, int, int] | None = None  # from, at and to, if it is not there yet
     hit: Part | None = None
-    notice: str = ""
+    gap: tuple[int, int] | None = None  # that it has met, and at whose start it is
 
 
 class Subject:
@@ -130,6 +132,9 @@ class Subject:
     async def frame(self, asked: Mapping[str, str]) -> Part:
         """`at` is the tick to show. While it plays, a pause counts from the tick `playing` on."""
         attached = self.attend(page := asked.get("page", ""))
+        if attached.past.is_in_mid_step:  # Some actors would be a tick ahead of the others.
+            with contextlib.suppress(WorldClosed):
+                self._driver.settle_now()
         self._painter.prepare(attached.history)
         at, playing = _tick_in(asked, "at"), _tick_in(asked, "playing")
         began = time.perf_counter()  # The page paces itself by this, so it is only what recurs.
@@ -141,7 +146,10 @@ class Subject:
             "commands": self.commands,
             "pauses": self._pauses.describe(),
             "hit": sight.hit,
-            "notice": sight.notice or self.notice,
+            "notice": _GAP.format(sight.gap[1]) if sight.gap else self.notice,
+            "gap": sight.gap,
+            "reloads": list(attached.past.reloads),
+            "edit": "\n".join(filter(None, refused_edits.values())),
             "replay": self.is_replay,
             "paused": self.world.paused,
             "speed": self.world.speed,
@@ -156,7 +164,10 @@ class Subject:
             world = World(SyncDriver(engine)) if is_past else self.world
             frame |= self._painter.paint(sight.history, attached.history, asked)
             count = len(sight.history.survivors) + len(engine.actors)
-            statistics = attrs.asdict(world.statistics()) | {"actors": count}
+            statistics = attrs.asdict(world.statistics()) | {
+                "actors": count,
+                "tick": engine.time.tick,
+            }
             frame |= {"past": is_past, "statistics": statistics}
         return frame | {"cost": time.perf_counter() - began}
 
@@ -183,8 +194,8 @@ class Subject:
         cursor = attached.cursor(page, goal, may_skip=playing is None)
         seconds = _SLICE_AT_REST if self.world.paused else _SLICE
         if not cursor.advance(goal, seconds, should_stop):
-            return Sight(cursor.history, (cursor.began, cursor.tick, goal))
-        return Sight(cursor.history, None, next(iter(hits), None), _ASTRAY if cursor.astray else "")
+            return Sight(cursor.copy.history, (cursor.copy.began, cursor.tick, goal))
+        return Sight(cursor.copy.history, None, next(iter(hits), None), cursor.gap)
 
     def _check_pauses(self, history: History) -> None:
         is_new = self._hit is None or self._hit["tick"] != history.engine.time.tick

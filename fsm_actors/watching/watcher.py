@@ -11,6 +11,7 @@ import sys
 import time
 import traceback
 import types
+import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeAlias
@@ -39,6 +40,8 @@ _SECONDS_PER_SURVEY = 0.5  # without notice of a change, which some shared folde
 _PACKAGE = str(Path(__file__).parent.parent)
 
 logger = logging.getLogger("fsm_actors")
+# Why each watcher's latest edit was not taken, for the inspector to show.
+refused_edits: weakref.WeakKeyDictionary[Watcher, str] = weakref.WeakKeyDictionary()
 
 
 class Reloadable(Protocol):
@@ -158,6 +161,7 @@ class Watcher:
             except (Exception, SystemExit) as error:  # An edit may raise anything.
                 outcome = ReloadError(f"Nothing was reloaded.\n{_explain(error)}")
                 outcome.__cause__ = error
+            refused_edits[self] = str(outcome) if isinstance(outcome, ReloadError) else ""
             report(outcome)
 
     def _survey(self) -> Survey:

@@ -1,8 +1,10 @@
 """The inspector, in a real headless Chromium."""
 
 import contextlib
+import itertools
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -57,6 +59,32 @@ HIDE = """() => {
   window.show = () => turn(false, own);
   turn(true, () => {});
 }"""
+AT_ONCE = """(keys) => [...keys].forEach((key) =>
+  document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true })))"""
+# The text that the map draws: each with its place and its width.
+LABELS = """() => {
+  const [pen, labels] = [map.canvas.getContext("2d"), []];
+  pen.fillText = (text, x, y) => labels.push([text, x, y, pen.measureText(text).width]);
+  map.redraw();
+  return labels;
+}"""
+DUEL = """
+import attrs
+from fsm_actors import Chart
+
+@attrs.frozen
+class Hit: pass
+
+orc = Chart("orc")
+orc.add_state("fight")
+orc.add_state("dead", final=True)
+orc.add_transition("fight", every=0.1, do=lambda me: me.send("snag", Hit()))
+orc.add_transition("fight", on=Hit, when=lambda me, _: me.now > 0.5, to="dead")
+
+def setup(world):
+    world.spawn(orc, name="grum")
+    world.spawn(orc, name="snag")
+"""
 SEEN = "2a2e36"
 FLOOR, WALL, DOOR, GOLD, MUD, BLUE = "10151e", "46516a", "c9803a", "806c2c", "3a6246", "6cb6ff"
 
@@ -400,5 +428,66 @@ def test_a_crash_keeps_the_page_up_with_the_actor_as_it_was(page):
         page.locator("#scrub").fill("0")
         expect(figure(page, "actors")).to_have_text("2")
         expect(page.locator("#crash")).to_be_hidden()
+        expect(page.locator("#status")).to_have_text(re.compile(r"Rewound to tick 0, .* s back\.$"))
         assert command.end(signal.SIGINT) == 1
         assert "ZeroDivisionError" in command.output
+
+
+def test_quick_steps_all_count_where_the_past_meets_the_present(page):
+    with open_tomb(page) as it:
+        it.do(it.world.step, 10)
+        expect(figure(page, "tick")).to_have_text("10")
+        press(page, ",", 9)
+        page.evaluate(AT_ONCE, ".....,")
+        expect(page.locator("#status")).to_contain_text("Rewound to tick 13")
+        expect(page.locator("#last")).to_have_text("14")
+
+
+def test_space_ticks_a_checkbox_and_leaves_the_world_alone(page):
+    with open_tomb(page):
+        choose(page, "ghoul")
+        expect(page.locator("#brief")).to_be_visible()
+        page.locator("#brief").press("Space")
+        expect(page.locator("#brief")).to_be_checked()
+        expect(page.locator("#play")).to_have_text("Resume")
+
+
+def test_names_do_not_cover_each_other(page):
+    async def crowd(world):
+        for name in ("ann", "bob", "cleo"):
+            world.spawn(tomb.ghoul, tomb.Body(1, 1), name=name)
+
+    with open_tomb(page) as it:
+        it.do(crowd, it.world)
+        expect(figure(page, "actors")).to_have_text("5")
+        choose(page, "cleo")
+        expect(page.locator("#title")).to_have_text("cleo")
+        labels = page.evaluate(LABELS)
+    assert {"cleo", "ann"} <= {name for name, *_ in labels}
+    for (_, x, y, width), (_, other_x, other_y, other) in itertools.combinations(labels, 2):
+        assert abs(x - other_x) >= (width + other) / 2 or abs(y - other_y) >= 11
+
+
+def test_the_controls_fit_a_phone(page):
+    page.set_viewport_size({"width": 320, "height": 640})
+    with open_tomb(page):
+        for control in ("#now", "#scrub", "#play", "#speed"):
+            expect(page.locator(control)).to_be_in_viewport(ratio=1)
+        assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_edits_show_on_the_page_and_the_past_before_them_is_what_happened(page, tmp_path):
+    (scenario := tmp_path / "duel.py").write_text(DUEL)
+    with inspected("run", scenario, "--watch") as command:
+        page.goto(command.address)
+        expect(page.locator("#stopped")).to_contain_text("snag")
+        scenario.write_text(DUEL + "1 / 0")
+        expect(page.locator("#refused")).to_contain_text("ZeroDivisionError")
+        scenario.write_text(DUEL.replace("0.1", "0.2"))
+        expect(page.locator("#refused")).to_be_hidden()
+        expect(page.locator("#reloads button")).to_have_count(1)
+        death = page.evaluate("frame.found.stopped[0].tick")
+        for tick, actors in (death - 1, "2"), (death, "1"):
+            page.fill("#goal", str(tick))
+            press(page, "Enter", tick)
+            expect(figure(page, "actors")).to_have_text(actors)

@@ -14,6 +14,7 @@ import tomb
 import trio
 from inspecting import data_of, page_of
 from random_charts import RandomChart, naming, random_input
+from support import Body, chart_of, hooks
 from walkers import Walker, listeners, walker
 
 from fsm_actors import ANY, Chart, Damage, NoReply, Restart, open_world, open_worlds
@@ -38,7 +39,7 @@ async def shown(subject, tick, **query):
     while (frame := await subject.frame(query))["progress"]:
         pass
     cursor, _ = subject.attend()._cursors.get("", (None, 0))
-    return frame, SyncDriver(cursor.engine).digest() if cursor else subject.world.digest()
+    return frame, SyncDriver(cursor.copy.engine).digest() if cursor else subject.world.digest()
 
 
 @attrs.define
@@ -209,7 +210,7 @@ async def test_a_world_that_cannot_be_forked_says_why_and_runs_on(paused_world, 
     assert words in frame["no_past"]
 
 
-async def test_a_past_that_does_not_repeat_itself_is_pointed_out(paused_world):
+async def test_a_past_that_does_not_repeat_itself_is_not_shown(paused_world):
     calls = itertools.count()
     chart = Chart("fickle")
     chart.add_state("calm")
@@ -219,8 +220,103 @@ async def test_a_past_that_does_not_repeat_itself_is_pointed_out(paused_world):
     async with page_of(Inspector(paused_world)) as page:
         await page.frame()
         await paused_world.step(9)
-        assert (await page.frame_at(2))["notice"] == ""
-        assert "depend on something outside" in (await page.frame_at(6))["notice"]
+        frame = await page.frame_at(6)
+    assert (frame["statistics"]["tick"], frame["gap"]) == (0, [0, 10])
+    assert "depend on something outside" in frame["notice"]
+
+
+@pytest.mark.parametrize("motto", ["plain", print])
+@pytest.mark.parametrize("cause", ["a global", "a direct write"])
+async def test_only_ticks_that_happened_are_shown_though_no_row_differs(cause, motto):
+    pace = [1]
+    chart = chart_of("a", hooks(update=lambda me: setattr(me.data, "x", me.data.x + pace[0])))
+    async with open_world(paused=True, tick_rate=10) as world:
+        ref, subject, truth = world.spawn(chart, Body(x=0.0, log=[motto])), Subject(world), []
+        await world.settle()
+        subject.attend()
+        for tick in range(35):
+            if tick == 15 and cause == "a global":
+                pace[0] = 2
+            elif tick == 15:
+                ref.data.x = 100.0
+            truth.append(str(ref.data.x))
+            await world.step()
+        offered = set()
+        for tick in [*range(35), *reversed(range(35))]:
+            while (frame := await subject.frame({"at": str(tick), "actor": "1"}))["progress"]:
+                pass
+            offered.add(at := frame["statistics"]["tick"])
+            assert data_of(frame["actor"])["x"] == truth[at]
+    assert offered == {*range(1 if cause == "a global" else 10), 10, *range(20, 35)}
+
+
+@attrs.frozen
+class Blow:
+    pass
+
+
+async def test_the_past_before_an_edit_runs_with_the_classes_of_its_time(monkeypatch):
+    def version():
+        chart = chart_of("a", hooks(update=lambda me: me.send(me.id, Blow())))
+        chart.add_transition("a", on=Blow, do=lambda me, _: setattr(me.data, "x", me.data.x + 1))
+        return chart
+
+    async with open_world(paused=True, tick_rate=10) as world:
+        subject, digests = Subject(world), []
+        world.spawn(version())
+        subject.attend()
+        for tick in range(25):
+            await world.settle()
+            if tick == 15:
+                monkeypatch.setitem(
+                    globals(), "Blow", edited := attrs.make_class("Blow", [], frozen=True)
+                )
+                await world.reload([version()])
+            digests.append(world.digest())
+            await world.step()
+        assert [(await shown(subject, tick))[1] for tick in range(25)] == digests
+        assert ((await subject.frame({}))["reloads"], Blow) == ([15], edited)
+
+
+async def test_a_live_frame_is_of_one_tick_and_its_past_has_no_gap(autojump_clock):
+    chart = chart_of("a", hooks(update=lambda me: setattr(me.data, "x", me.now * 10)))
+    async with open_world(tick_rate=10, seed=1) as world, trio.open_nursery() as nursery:
+        subject, rng, in_mid_tick = Subject(world), random.Random(1), 0
+        world.spawn(chart)
+
+        async def meddle():
+            while True:
+                await trio.sleep_until((world.tick + 1) / 10 + began)
+                for _ in range(rng.randrange(4)):
+                    await trio.lowlevel.checkpoint()
+                world.spawn(cook, tags=["cook"])
+                rng.choice(world.actors("cook")).stop()
+
+        began = trio.current_time()
+        nursery.start_soon(meddle)
+        for tick in range(1, 60):
+            await trio.sleep_until(began + tick / 10)
+            for _ in range(rng.randrange(6)):
+                await trio.lowlevel.checkpoint()
+            in_mid_tick += world._engine.busy
+            frame = await subject.frame({"actor": "1"})
+            assert round(float(data_of(frame["actor"])["x"])) == frame["statistics"]["tick"]
+        for tick in range(1, 59, 5):
+            assert (await shown(subject, tick))[0]["gap"] is None
+        nursery.cancel_scope.cancel()
+    assert in_mid_tick > 5
+
+
+async def test_waiting_mail_is_listed_in_the_order_of_delivery(paused_world):
+    chart = chart_of("a", hooks(update=lambda me: me.send("ann", Dish(int(me.id)))))
+    ann = paused_world.spawn(cook, name="ann")
+    for _ in range(6):
+        paused_world.spawn(chart)
+    await paused_world.step()
+    lines = (await Subject(paused_world).frame({"actor": "ann"}))["actor"]["waiting"]
+    await paused_world.step()
+    listed = [line["text"] for line in lines if line["kind"] == "mail"]
+    assert listed == [f"Dish(weight={weight})" for weight in ann.data.dishes] != sorted(listed)
 
 
 async def test_each_page_has_its_own_tick_and_all_is_let_go_with_the_last(monkeypatch):

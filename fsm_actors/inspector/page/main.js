@@ -176,6 +176,8 @@ async function refresh() {
   timeline.take(fresh);
   timeline.show(fresh);
   showCrash(fresh);
+  $("refused").hidden = !fresh.edit;
+  fill($("refusal"), fresh.edit, (text) => [text]);
   if (fresh.progress) {
     isUrgent ||= fresh.paused;
   } else {
@@ -253,8 +255,9 @@ $("leave").onclick = () => turnTo(null);
 $("layer").onchange = () => map.ground?.show(Number($("layer").value));
 onpopstate = readAddress;
 
-// The keys work wherever the last click was, except while text is being typed.
+// The keys work wherever the last click was, except while text is being typed. Space ticks a checkbox.
 const isTyping = ({ target }) => target.matches("input:not([type=range], [type=checkbox])");
+const isTaken = (event) => isTyping(event) || (event.key === " " && event.target.matches("[type=checkbox]"));
 onkeydown = (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "Escape") {
@@ -264,11 +267,13 @@ onkeydown = (event) => {
     else if (!$("now").hidden) $("now").click();
   }
   const control = { " ": $("play"), ".": $("step"), ",": $("back") }[event.key];
-  if (control && !isTyping(event)) {
+  if (control && !isTaken(event)) {
     event.preventDefault();
     control.click();
   }
 };
 // Or Firefox would also click the button that has the focus.
-onkeyup = (event) => event.key === " " && !isTyping(event) && event.preventDefault();
+onkeyup = (event) => {
+  if (event.key === " " && !isTaken(event)) event.preventDefault();
+};
 readAddress();

@@ -151,11 +151,7 @@ class ActorMap {
     });
 
     Object.assign(pen, { globalAlpha: 1, strokeStyle: "#fff", lineWidth: 1 });
-    const named = [...roster.keys()].filter((i) => roster[i][1]);
-    Object.assign(pen, { fillStyle: "#dde4f0", textAlign: "center" });
-    for (const i of named.length <= MOST_NAMES ? named : []) {
-      pen.fillText(roster[i][1].slice(0, 16), points[2 * i], points[2 * i + 1] - radiusOf(i) - 8);
-    }
+    this.drawNames(pen, roster, chosen, radiusOf, width);
     const pointed = this.pointedCell();
     if (pointed !== null) ground.outline(pen, pointed, view);
     if (chosen >= 0) {
@@ -164,6 +160,23 @@ class ActorMap {
       pen.stroke();
     } else if (actor?.spot) {
       drawCross(pen, ...this.onCanvas(actor.spot));
+    }
+  }
+
+  // Above its actor, or else below. One that would cover another is left out, but never the chosen one's.
+  drawNames(pen, roster, chosen, radiusOf, width) {
+    const named = [...roster.keys()].filter((i) => roster[i][1]).sort((a, b) => (b === chosen) - (a === chosen));
+    Object.assign(pen, { fillStyle: "#dde4f0", textAlign: "center" });
+    const drawn = [];
+    for (const i of named.length <= MOST_NAMES ? named : []) {
+      const name = roster[i][1].slice(0, 16);
+      const [half, middle, away] = [pen.measureText(name).width / 2 + 2, this.points[2 * i], radiusOf(i) + 8];
+      const x = middle < 0 || middle > width ? middle : Math.max(half, Math.min(middle, width - half));
+      const isFree = (y) => drawn.every((other) => Math.abs(other.x - x) >= other.half + half || Math.abs(other.y - y) >= 12);
+      const y = [-away, away + 8].map((offset) => this.points[2 * i + 1] + offset).find(isFree);
+      if (y === undefined) continue;
+      drawn.push({ x, y, half });
+      pen.fillText(name, x, y);
     }
   }
 

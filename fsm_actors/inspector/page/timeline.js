@@ -8,11 +8,12 @@ class Timeline {
   playing = null; // the tick at which it began to play
   speed = 1;
   moves = 0; // by the user; an answer from before the latest is out of date
+  steps = Promise.resolve();
 
   constructor() {
     $("play").onclick = () => this.playOrPause();
-    $("step").onclick = () => (this.at === null ? command("step") : this.goTo(this.at + 1));
-    $("back").onclick = () => this.goTo((this.at ?? this.tick) - 1);
+    $("step").onclick = () => this.inTurn(() => this.step());
+    $("back").onclick = () => this.inTurn(() => this.goTo((this.at ?? this.span[1]) - 1));
     $("now").onclick = () => this.goTo(null);
     $("speed").onchange = () => {
       const speed = Number($("speed").value);
@@ -37,6 +38,27 @@ class Timeline {
     refreshSoon();
   }
 
+  // Each step starts where the one before has ended, however quickly they come.
+  inTurn(step) {
+    this.steps = this.steps.then(step).catch(reportError);
+  }
+
+  async step() {
+    const last = this.span?.[1];
+    $("back").disabled = !this.span;
+    const canSteer = frame.commands.includes("step");
+    if (this.pastGap > last && !frame.replay) return this.goTo(null);
+    if (this.at !== null && !(this.at >= last && canSteer && frame.paused)) return this.goTo(this.pastGap ?? this.at + 1);
+    this.goTo(null);
+    if ((await command("step")) && this.span) this.span[1] = Math.max(this.span[1], last + 1);
+    this.moves++;
+  }
+
+  // Where to go on from, if the ticks after this one cannot be shown.
+  get pastGap() {
+    return this.gap?.[0] === this.at ? this.gap[1] : null;
+  }
+
   goBefore(tick) {
     if (!this.span) return say($("no-past").textContent, true);
     if (tick < this.span[0]) return say(`The past is kept only from tick ${this.span[0]} on.`, true);
@@ -46,8 +68,8 @@ class Timeline {
   playOrPause() {
     if (this.at === null) return command(frame.paused ? "resume" : "pause");
     const wasPlaying = this.playing !== null;
-    this.goTo(this.tick);
-    if (!wasPlaying) [this.playing, this.clock, this.owed] = [this.tick, performance.now(), 0];
+    this.goTo(wasPlaying ? this.tick : (this.pastGap ?? this.tick));
+    if (!wasPlaying) [this.playing, this.clock, this.owed] = [this.at, performance.now(), 0];
   }
 
   // Its part of the request for a frame. It plays on only once the last tick has been shown.
@@ -64,13 +86,13 @@ class Timeline {
     this.span = fresh.span;
     this.progress = fresh.progress;
     if (fresh.progress) return;
-    this.tick = fresh.statistics.tick;
+    [this.tick, this.gap] = [fresh.statistics.tick, fresh.gap];
     this.at = fresh.past || fresh.replay ? this.tick : null;
     if (this.at === null) this.hit = fresh.paused ? fresh.hit : null;
     else this.hit = fresh.hit ?? this.hit;
     const isAtEnd = this.at !== null && this.at >= fresh.span?.[1];
     if (isAtEnd && !fresh.replay && !fresh.crash && (fresh.paused || this.playing !== null)) this.at = null;
-    if (fresh.hit || isAtEnd || this.at === null) this.playing = null;
+    if (fresh.hit || fresh.gap || isAtEnd || this.at === null) this.playing = null;
   }
 
   show(fresh) {
@@ -97,12 +119,16 @@ class Timeline {
     if (progress) Object.assign($("progress"), { max: progress[2] - progress[0] || 1, value: progress[1] - progress[0] });
   }
 
-  // The chosen actor's transitions, as marks on the track.
+  // The chosen actor's transitions and the world's reloads, as marks on the track.
   showMoments(actor) {
     const [first, last] = this.span ?? [0, 0];
     const ticks = (actor?.history ?? []).filter(({ kind, tick }) => kind === "move" && tick >= first).map(({ tick }) => tick);
     fillList($("moments"), ticks, () => element("i"));
-    ticks.forEach((tick, i) => ($("moments").children[i].style.left = `${(100 * (tick - first)) / (last - first || 1)}%`));
+    const reloads = frame.reloads.filter((tick) => tick >= first);
+    fillList($("reloads"), reloads, (tick) => button("", `Reloaded after tick ${tick}`, () => this.goTo(tick), "↻"));
+    for (const [marks, list] of [[ticks, $("moments")], [reloads, $("reloads")]]) {
+      marks.forEach((tick, i) => (list.children[i].style.left = `${(100 * (tick - first)) / (last - first || 1)}%`));
+    }
   }
 
   get status() {
@@ -111,6 +137,6 @@ class Timeline {
     if (hit) return `${hit.name} entered ${hit.state} in tick ${hit.tick}.`;
     if (at === null || frame?.replay || !frame || !span) return "";
     const ago = `${((span[1] - at) / frame.tick_rate).toFixed(1)} s back`;
-    return `Rewound to tick ${at}, ${ago}.${frame.paused ? "" : " The world itself runs on."}`;
+    return `Rewound to tick ${at}, ${ago}.${frame.paused || frame.crash ? "" : " The world itself runs on."}`;
   }
 }

@@ -1,5 +1,6 @@
 """A sweep's points, from a table with a column for each parameter and a row for each point."""
 
+import contextlib
 import logging
 import re
 from collections.abc import Iterable
@@ -103,6 +104,8 @@ def _name_columns(
 ) -> dict[int, str]:
     exact, columns = list(parameters), dict[int, str]()
     names = {_plain(name): name for name in exact}
+    headings = {_plain(cell.text) for cell in header.values()}
+    absent = [name for name in exact if _plain(name) not in headings]
     for index, cell in header.items():
         if cell.text.startswith("#"):
             continue
@@ -113,7 +116,9 @@ def _name_columns(
             problems.add(cell.place, str(error))
             continue
         is_unknown = name not in exact and not parameters.takes_any
-        if is_unknown and _holds_notes(index, body) and not get_close_matches(_plain(name), names):
+        texts = [line[index].text for line in body if index in line]
+        is_meant = get_close_matches(_plain(name), names) or _suit_any(texts, absent, parameters)
+        if is_unknown and _are_notes(texts) and not is_meant:
             problems.warn(cell.place, f"{quote(name)} is no parameter, so its column is skipped.")
             continue
         if is_unknown:
@@ -125,8 +130,15 @@ def _name_columns(
     return columns
 
 
-def _holds_notes(index: int, body: list[Line]) -> bool:
-    texts = (line[index].text for line in body if index in line)
+def _suit_any(texts: list[str], names: list[str], parameters: Parameters) -> bool:
+    """Whether they could be the values of one of those parameters, under another heading."""
+    for name in names:
+        with contextlib.suppress(ScenarioError):
+            return bool([parameters.parse(name, text) for text in texts])
+    return False
+
+
+def _are_notes(texts: list[str]) -> bool:
     return not any(re.fullmatch(r"[-+\d.,eE% ]+|true|false", text, re.IGNORECASE) for text in texts)
 
 

@@ -59,6 +59,9 @@ class Parameters:
     def accepts(self, name: str, value: object) -> bool:
         return _fits(value, self._kind(name, guess=False))
 
+    def is_default(self, name: str, value: object) -> bool:
+        return name in self._named and value is self._named[name].default
+
     def allows_none(self, name: str) -> bool:
         """In so many words, and not only for want of a type."""
         is_default = name in self._named and self._named[name].default is None

@@ -107,6 +107,14 @@ def _plan_branch(scenario: Scenario, given: Values, origin: Origin, seed: int | 
     params = parameters.complete(before | dict(given))
     if origin.live is None:  # A save does not hold those that have no form as text.
         before = params | stored
+        with reading(origin.place):
+            held = {*given, *stored, *document["world"].get("params", ())}
+            lost = [n for n in document["metadata"].get("unsaved_parameters", ()) if n not in held]
+        if lost:
+            raise ScenarioError(
+                f"The run in {origin.place} was given {' and '.join(lost)}, which a save cannot "
+                "hold. Pass the same in params again."
+            )
     changed = changes_in(before, params, given)
     if scenario.migrate_save is not None:
         document = origin.read(scenario.migrate_save)
@@ -134,7 +142,12 @@ def changes_in(before: Values, after: Values, names: Iterable[str]) -> dict[str,
 
 
 def run_metadata(scenario: Scenario, params: Values) -> dict[str, Any]:
-    return {"scenario": scenario.name, "parameters": parameters_of(scenario).as_texts(params)}
+    parameters = parameters_of(scenario)
+    texts = parameters.as_texts(params)
+    metadata: dict[str, Any] = {"scenario": scenario.name, "parameters": texts}
+    if unsaved := [n for n in params if n not in texts and not parameters.is_default(n, params[n])]:
+        metadata["unsaved_parameters"] = unsaved
+    return metadata
 
 
 def world_params(scenario: Scenario, params: Values) -> dict[str, Any]:

@@ -290,6 +290,18 @@ def test_a_setup_that_needs_trio_can_be_branched(tmp_path):
     assert run(setup, {"decay": 1e6}, resume=tmp_path / "s", ticks=1).states["atom.split"] == 100
 
 
+def test_a_parameter_that_a_save_cannot_hold_does_not_fall_back_to_its_default(tmp_path):
+    scenario = Scenario(
+        lambda world, score=min: None, world_metrics=lambda world, score: {"score": score(1, 2)}
+    )
+    run(scenario, ticks=0, save=tmp_path / "usual")
+    assert run(scenario, resume=tmp_path / "usual", ticks=0).values == {"score": 1}
+    run(scenario, {"score": max}, ticks=0, save=(save := tmp_path / "s"))
+    with pytest.raises(ScenarioError, match="was given score, which a save cannot hold"):
+        run(scenario, resume=save)
+    assert run(scenario, {"score": max}, resume=save, ticks=0).values == {"score": 2}
+
+
 def test_mistakes():
     warm = warmed(atoms)
     with pytest.raises(TypeError, match="a Simulation in place of the scenario"):

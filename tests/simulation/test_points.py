@@ -158,6 +158,7 @@ def test_a_workbook(tmp_path):
         ("herd_size,pace\n1,0,5\n", "cell C2: '5' is under no name"),
         ("herd_size,lable\n1,a\n", "cell B1: there is no parameter 'lable'. Did you mean 'label'"),
         ("herd_size,weight\n1,2\n", "there is no parameter 'weight'"),
+        ("herd_size,Name\n1,Daisy\n", "there is no parameter 'Name'"),
         ("pace,Pace\n1,2\n", "pace has two columns"),
         ("pace,seed\n1,2\n", "each of the seeds"),
         ("pace\n#DIV/0!\n", "holds the error"),

@@ -19,7 +19,8 @@ import attrs
 from ..chart.chart import Chart
 from ..engine.collector import collector_paused
 from ..engine.forking import fork_in_steps
-from ..engine.inbox import Command, Input
+from ..kernel.inbox import Input
+from ..kernel.outside import Command
 from ..values.classes import reachable
 from ..values.copier import Copier
 from ..values.files import Document

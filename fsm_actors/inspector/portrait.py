@@ -8,16 +8,16 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..diagrams.captions import key_text
-from ..engine.mail import Mail
-from ..kernel.leaving import suspensions_under
+from ..kernel.mail import Mail
 from ..kernel.postponing import postponed_letters
+from ..kernel.suspensions import suspensions_under
 from .diagram import row_id, row_text
 from .values import brief, describe_data, short_id
 
 if TYPE_CHECKING:
     from ..chart.plan import Row
-    from ..engine.actor import Actor
-    from ..kernel.instance import Visit
+    from ..kernel.actor import Actor
+    from ..kernel.machine import Visit
 
 Line = dict[str, Any]
 
@@ -29,24 +29,24 @@ def name_of(actor: Actor) -> str:
 
 
 def describe_state(actor: Actor) -> dict[str, Any]:
-    machine = actor.instance
+    machine = actor
     aside = [visit for each in suspensions_under(machine.visits) for visit in each.visits]
     return {
         "animation": machine.animation,
         "active": [node.index for node in machine.config.nodes[1:]],
         "suspended": [visit.node.index for visit in aside],
         "state": state_text(actor),
-        "data": describe_data(machine.me.data),
+        "data": describe_data(machine.data),
         "waiting": list(_waiting(actor)) if machine.alive else [],
     }
 
 
 def state_text(actor: Actor) -> str:
-    return " + ".join(key_text(leaf.key) for leaf in actor.instance.config.leaves)
+    return " + ".join(key_text(leaf.key) for leaf in actor.config.leaves)
 
 
 def _waiting(actor: Actor) -> Iterator[Line]:
-    machine = actor.instance
+    machine = actor
     now = max(machine.now, actor.world.time.now)  # A sleeper's own time is stale.
     active = [visit for visit in machine.visits if visit is not None]
     for visit in active:
@@ -85,11 +85,10 @@ def describe_mail(actor: Actor) -> list[Line]:
 def _mail(actor: Actor) -> Iterator[Line]:
     engine = actor.world
     mail = Mail(engine.options.seed)  # a copy, which can be sorted as the next tick will sort it
-    mail.post(
-        m for m in engine.mail.waiting() if m[2] is not None and m[1] in (actor.id, actor.name)
-    )
-    for bag in mail.collect(engine.time.tick + 1, lambda _: actor)[0].values():
-        for _, sender, event in bag:
+    mail.post(engine.mail.waiting())
+    addresses = dict.fromkeys((actor.id, actor.name or actor.id), actor)
+    for _, sender, event in mail.collect(engine.time.tick + 1, addresses, []):
+        if event is not None:
             yield _line(brief(event)) | {"sender": None if sender == actor.id else sender}
 
 

@@ -32,7 +32,7 @@ from .values import brief, traceback_text
 
 if TYPE_CHECKING:
     from ..chart.ids import ActorId
-    from ..engine.actor import Actor
+    from ..kernel.actor import Actor
     from .history import Diary, History
 
 _SLICE = 0.015  # seconds for which one request may keep a running world waiting
@@ -258,13 +258,13 @@ class Subject:
             for entry in reversed(diary.entries() if diary else [])
             if entry.serial > before and entry.heard is not None and entry.heard.event is event
         ]
-        if any(letter.event is event for letter, _ in postponed_letters(actor.instance)):
+        if any(letter.event is event for letter, _ in postponed_letters(actor)):
             outcome.append("postponed")
         return f"Sent {brief(event)} to {name_of(actor)}: {', '.join(outcome) or 'it is waiting'}."
 
     async def _set(self, order: dict[str, Any]) -> str:
         actor, field = self._diary(order).actor, str(order.get("field"))
-        value = make_value(actor.instance.me.data, field, order.get("text"))
+        value = make_value(actor.data, field, order.get("text"))
         try:
             await self.world[actor.id].set(**{field: value})
         except WorldClosed:

@@ -16,6 +16,7 @@ import trio
 
 from ..chart.annotations import field_names
 from ..chart.ids import ActorId, is_child
+from ..compiled import OWN_FILES, PACKAGE
 from ..values.readable import readable
 
 _LONGEST_TEXT = 2000
@@ -23,10 +24,9 @@ _MOST_FIELDS = 200
 
 _brief = reprlib.Repr()
 _brief.maxother = _brief.maxstring = 160
-_PACKAGE = Path(__file__).parent.parent
-_DEMO = str(_PACKAGE / "demo")
-_NOT_THE_USERS = ("<string>", "<attrs", str(_PACKAGE), str(Path(trio.__file__).parent))
-_LONGEST = 20_000
+_DEMO = str(PACKAGE / "demo")
+_NOT_THE_USERS = ("<string>", "<attrs", *OWN_FILES, str(Path(trio.__file__).parent))
+_LONGEST_TRACEBACK = 20_000
 
 
 def fields_of(data: object) -> dict[str, Any]:
@@ -106,4 +106,4 @@ def traceback_text(error: BaseException) -> str:
         error = error.exceptions[0]
     trace = traceback.TracebackException.from_exception(error)
     trace.stack[:] = [frame for frame in trace.stack if is_users(frame.filename)]
-    return "".join(trace.format()).rstrip()[-_LONGEST:]
+    return "".join(trace.format()).rstrip()[-_LONGEST_TRACEBACK:]

@@ -23,11 +23,11 @@ from pettingzoo import ParallelEnv
 from ..chart.events import Key
 from ..chart.ids import ActorId
 from ..chart.keys import has_key
-from ..engine.actor import Actor
-from ..engine.options import check_tag
 from ..engine.transitions import short_name
 from ..errors import ScenarioError, check_count, suggest
 from ..extras import import_extra
+from ..kernel.actor import Actor
+from ..kernel.options import check_tag
 from ..kernel.randomness import choose_seed
 from ..processes.bundle import pickled
 from ..simulation.portraits import Portrait

@@ -26,7 +26,7 @@ from .database import Lease, Row
 from .store import Store, Write
 
 if TYPE_CHECKING:
-    from ..engine.inbox import Input
+    from ..kernel.inbox import Input
     from ..world.trio.driver import TrioDriver
 
 # How long a step that nobody waits for may stay uncommitted.

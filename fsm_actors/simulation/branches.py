@@ -22,8 +22,8 @@ import trio
 
 from ..chart.chart import Chart
 from ..engine.engine import Engine
-from ..engine.inbox import Command
 from ..errors import ScenarioError
+from ..kernel.outside import Command
 from ..values.files import to_json
 from ..world.cursor import describe_input
 from ..world.driver import Driver

@@ -151,7 +151,7 @@ class Replay:
         driver = driver_of(self.world)
         fields = decode_input(driver.engine, self._catalog, tree)
         # Whoever has that name should have stopped by now.
-        if "spawn" in fields and (holder := driver.engine.directory.by_name.get(fields["name"])):
+        if "spawn" in fields and (holder := driver.engine.names.get(fields["name"])):
             self._diverge(self.world.tick, (str(holder),))
         elif item := input_from(driver.engine, fields):
             driver.accept(item)

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import attrs
 import trio
 
-from ..engine.profile import Profile
 from ..engine.transitions import short_name
 from ..errors import check_count
+from ..kernel.profile import Profile
 from ..kernel.records import Record
 from ..values.files import FilePath
 from ..world.trio.driver import TrioDriver

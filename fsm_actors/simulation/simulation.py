@@ -55,8 +55,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from ..chart.chart import Chart
-    from ..engine.actor import Actor
     from ..engine.reloading import ReloadReport
+    from ..kernel.actor import Actor
 
 # A Simulation has no clock, and takes these from its own arguments or from the scenario.
 _NOT_OPTIONS = ("paused", "restore", "params")

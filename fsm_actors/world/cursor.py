@@ -10,10 +10,11 @@ import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from ..chart.chart import freeze
 from ..engine.description import describe_on_error
-from ..engine.inbox import Assignment, Command, Input
 from ..engine.restoring import read_on_error
-from ..engine.waiters import Ask
+from ..kernel.inbox import Input
+from ..kernel.outside import Ask, Assignment, Command
 from ..values.files import Document
 from ..values.plain import encode_owned
 
@@ -29,7 +30,7 @@ def describe_input(item: Input, task_by_place: bool) -> Document:
     if item.command is Command.START:
         fields |= {
             "spawn": actor.plan.name,
-            "data": actor.machine.data,
+            "data": actor.data,
             "name": actor.name,
             "tags": list(actor.tags),
             "on_error": describe_on_error(actor.on_error),
@@ -44,14 +45,14 @@ def describe_input(item: Input, task_by_place: bool) -> Document:
     if item.task is None:
         return fields | {"event": item.event, "ask": item.ask is not None}
     if task_by_place:
-        place = list(actor.instance.tasks or ()).index(item.task)
+        place = list(actor.tasks or ()).index(item.task)
         return fields | {"task_at": place, "event": item.event}
     return fields | {"task": item.task.number, "event": item.event}
 
 
 def is_void(item: Input) -> bool:
     """Nothing comes of the result of a task whose state has ended."""
-    return item.task is not None and item.task not in (item.actor.instance.tasks or ())
+    return item.task is not None and item.task not in (item.actor.tasks or ())
 
 
 def encode_input(item: Input, task_by_place: bool = False) -> Document:
@@ -123,9 +124,9 @@ def input_from(engine: Engine, fields: Document) -> Input | None:
     if "spawn" in fields:
         policy = read_on_error(fields["on_error"])
         own = None if policy == engine.options.on_error else policy
-        spawn = fields["spawn"], fields["data"], fields["name"], fields["tags"]
-        # Unchecked: it was accepted once, when the map may have been in mid-tick.
-        return engine.spawn(*spawn, own, fields.get("state"), lambda _: None)
+        spawn = freeze(fields["spawn"]), fields["data"], fields["name"], fields["tags"]
+        # It books no cell: it was accepted once, when the map may have been in mid-tick.
+        return engine.spawn(*spawn, own, fields.get("state"), None, False)
     if (actor := engine.actors.get(fields["actor"])) is None:
         return None
     if "stop" in fields:
@@ -135,7 +136,7 @@ def input_from(engine: Engine, fields: Document) -> Input | None:
     if "ask" in fields:
         ask = Ask(fields["event"]) if fields["ask"] else None  # though nobody waits for it
         return Input(actor, Command.EVENT, fields["event"], ask)
-    tasks: list[Any] = list(actor.instance.tasks or ())
+    tasks: list[Any] = list(actor.tasks or ())
     for place, task in enumerate(tasks):
         if task.number == fields.get("task") or place == fields.get("task_at"):
             return Input(actor, Command.EVENT, fields["event"], task=task)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..engine.description import describe_world, fingerprint
-from ..engine.inbox import Input
+from ..kernel.inbox import Input
 from ..values.digest import DIGEST_VERSION, combine
 from ..values.files import Document, FilePath, header_of, to_json
 from .cursor import encode_input

@@ -185,14 +185,19 @@ class Configuration(ConfigurationFields):
 
 
 @functools.lru_cache(maxsize=1024)
-def _warn_of_namesake(plan: Plan, cls: type) -> None:
+def waits_for_namesake(plan: Plan, cls: type) -> bool:
     """Running a notebook's cell again makes a new class, which no row of an older chart knows."""
     name = cls.__module__, cls.__qualname__
     wanted = (on for node in plan.nodes for row in node.rows for on in row.on)
     alike = [
         on for on in wanted if isinstance(on, type) and (on.__module__, on.__qualname__) == name
     ]
-    if alike and not issubclass(cls, tuple(alike)):
+    return bool(alike) and not issubclass(cls, tuple(alike))
+
+
+@functools.lru_cache(maxsize=1024)
+def _warn_of_namesake(plan: Plan, cls: type) -> None:
+    if waits_for_namesake(plan, cls):
         logging.getLogger("fsm_actors").warning(
             "Chart %r got a %s, but its rows wait for another class of that name, so none takes "
             "it. Was the class defined again? Build the chart again too, and reload it.",

@@ -55,6 +55,7 @@ class Engine(WorldState):
         self.phase = Phase.OPEN
         self.busy = False  # in a tick or a round
         self.after_tick: list[Callable[[], None]] = []  # but not after a skipped one
+        self.before_reload: list[Callable[[], None]] = []
         self.before_round: list[Callable[[], None]] = []  # with its input still in `inbox.pending`
         self.after_round: list[Callable[[], None]] = []
 

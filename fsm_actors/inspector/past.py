@@ -136,6 +136,11 @@ class Past:
             self._append((), _PER_INPUT)
         self._fork_if_due()
 
+    def before_reload(self) -> None:
+        """The ticks that lead up to it need a fork to be checked against."""
+        if self.forks and self.forks[-1].tick < self.tick:
+            self._take_fork()
+
     def before_round(self) -> None:
         engine = self._engine
         if not self.forks:

@@ -79,6 +79,7 @@ class Probe:
         engine = self._engine
         return [
             (engine.after_tick, self._after_tick),
+            (engine.before_reload, self.past.before_reload),
             (engine.before_round, self._before_round),
             (engine.after_round, self._after_round),
         ]

@@ -24,6 +24,6 @@ cdef class Mail:
     cdef _forget_mentions(self)
     cdef update_watches(self, list departures, dict running)
     @cython.locals(at=Py_ssize_t, has_rivals=bint, outbox=list, letters=list)
-    cdef list collect(self, tick, dict running, list lost)
+    cpdef list collect(self, tick, dict running, list lost)
     @cython.locals(letter=tuple)
     cdef list _in_order(self, list letters, tick)

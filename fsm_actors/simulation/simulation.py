@@ -13,6 +13,7 @@ import attrs
 
 from ..asyncio.handles import World as AsyncioWorld
 from ..asyncio.handles import trio_world_of
+from ..chart.configuration import waits_for_namesake
 from ..chart.events import Key
 from ..chart.ids import ActorId
 from ..engine.forking import fork
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from ..chart.chart import Chart
     from ..engine.reloading import ReloadReport
     from ..kernel.actor import Actor
+    from ..kernel.inbox import Input
 
 # A Simulation has no clock, and takes these from its own arguments or from the scenario.
 _NOT_OPTIONS = ("paused", "restore", "params")
@@ -182,13 +184,12 @@ class Simulation:
 
     def send(self, who: ActorRef[Any] | ActorId | str, event: object) -> None:
         """Have that actor handle an immutable event now. No time passes."""
-        driver = self._driver
-        driver.send_now(driver.checked_input(self._find(who, "Simulation.send"), event))
+        self._driver.send_now(self._input(self._find(who, "Simulation.send"), event))
 
     def ask(self, who: ActorRef[Any] | ActorId | str, event: object) -> Any:
         """Like `send`, and return what `me.reply` is given. Raises `NoReply` if nothing is."""
         actor = self._find(who, "Simulation.ask")
-        self._driver.checked_input(actor, event)
+        self._input(actor, event)
         return self._driver.ask_now(actor, event)
 
     def set(self, who: ActorRef[Any] | ActorId | str, /, **fields: Any) -> None:
@@ -332,6 +333,17 @@ class Simulation:
         self._driver.check_can_move_on(what)
         self._driver.settle_now()
         return self._driver
+
+    def _input(self, actor: Actor, event: object) -> Input:
+        plan = actor.plan
+        cls: type = type(event)
+        # A chart that was reloaded converts other versions of its classes.
+        if plan.name not in self._driver.engine.successors and waits_for_namesake(plan, cls):
+            raise TypeError(
+                f"Chart {plan.name!r} waits for another class named {cls.__name__}, so the event "
+                "would be lost. Was the class defined again? Build the chart again, and reload it."
+            )
+        return self._driver.checked_input(actor, event)
 
     def _find(self, who: ActorRef[Any] | ActorId | str, what: str) -> Actor:
         self._settle(what)

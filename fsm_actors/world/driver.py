@@ -279,6 +279,8 @@ class Driver(abc.ABC):
                 self.recording.note_reload(list(plans), migrate and reload.document)
             if self.log is not None:
                 self.log.note_reload()
+            for callback in tuple(self.engine.before_reload):
+                callback()
             self.charts.update(catalog.charts)
             reload.apply()
             self.finish_now(self.engine.handle_input())

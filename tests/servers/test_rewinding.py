@@ -278,6 +278,18 @@ async def test_the_past_before_an_edit_runs_with_the_classes_of_its_time(monkeyp
         assert ((await subject.frame({}))["reloads"], Blow) == ([15], edited)
 
 
+async def test_a_constant_that_changes_with_a_reload_does_not_rewrite_the_past(paused_world):
+    pace, subject = [1], Subject(paused_world)
+    chart = chart_of("a", hooks(update=lambda me: setattr(me.data, "x", me.data.x + pace[0])))
+    paused_world.spawn(chart)
+    subject.attend()
+    await paused_world.step(5)
+    pace[0] = 2
+    await paused_world.reload([chart])
+    await paused_world.step(5)
+    assert [(await shown(subject, tick))[0]["gap"] for tick in (3, 5, 7)] == [(0, 5), None, None]
+
+
 async def test_a_live_frame_is_of_one_tick_and_its_past_has_no_gap(autojump_clock):
     chart = chart_of("a", hooks(update=lambda me: setattr(me.data, "x", me.now * 10)))
     async with open_world(tick_rate=10, seed=1) as world, trio.open_nursery() as nursery:

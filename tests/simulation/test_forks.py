@@ -291,3 +291,22 @@ def test_set_changes_a_fork_at_once_and_not_its_origin():
     origin = Simulation(lambda world: world.spawn(chart, name="ann"))
     (fork := origin.fork()).set("ann", hp=0)
     assert [each.world["ann"].state for each in (origin, fork)] == ["well", "dead"]
+
+
+def test_an_event_of_a_class_that_was_defined_again_is_refused_until_a_reload():
+    def cell():
+        @attrs.frozen
+        class Knock:
+            pass
+
+        chart = chart_of("shut open")
+        chart.add_transition("shut", on=Knock, to="open")
+        return chart, Knock
+
+    door, (chart, knock) = holding(cell()[0]), cell()
+    for call in (door.send, door.ask):
+        with pytest.raises(TypeError, match="another class named Knock"):
+            call("it", knock())
+    door.reload([chart])
+    door.send("it", knock())
+    assert door.world["it"].state == "open"

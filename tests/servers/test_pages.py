@@ -455,7 +455,7 @@ def test_space_ticks_a_checkbox_and_leaves_the_world_alone(page):
 def test_names_do_not_cover_each_other(page):
     async def crowd(world):
         for name in ("ann", "bob", "cleo"):
-            world.spawn(tomb.ghoul, tomb.Body(1, 1), name=name)
+            world.spawn(tomb.ghoul, tomb.Body(1.5, 1.5), name=name)
 
     with open_tomb(page) as it:
         it.do(crowd, it.world)
@@ -463,7 +463,7 @@ def test_names_do_not_cover_each_other(page):
         choose(page, "cleo")
         expect(page.locator("#title")).to_have_text("cleo")
         labels = page.evaluate(LABELS)
-    assert {"cleo", "ann"} <= {name for name, *_ in labels}
+    assert {"cleo", "knight"} < {name for name, *_ in labels}
     for (_, x, y, width), (_, other_x, other_y, other) in itertools.combinations(labels, 2):
         assert abs(x - other_x) >= (width + other) / 2 or abs(y - other_y) >= 11
 

@@ -14,7 +14,7 @@ import trio
 import virus
 from support import Body, chart_of
 
-from fsm_actors import RESUME, Chart, State, open_world
+from fsm_actors import RESUME, Chart, State, load_chart, open_world
 from fsm_actors.maps import Grid, Layer
 from fsm_actors.simulation import Scenario, ScenarioError, Simulation, replay, run, sweep
 
@@ -178,6 +178,21 @@ def test_a_transition_that_a_new_parameter_sets_off_is_counted():
     warm = warmed(lambda world, curfew=False: world.spawn(chart))
     (row,) = run(warm, {"curfew": True}, ticks=0).rows
     assert (row["actors"], row[f"{chart.name}.open>shut"]) == (0, 1)
+
+
+def test_a_parameter_that_is_bound_in_a_chart_file_takes_effect(tmp_path):
+    (path := tmp_path / "worker.yaml").write_text(
+        "chart: worker\ndata: {gold: 0}\nstates: {work: }\n"
+        "transitions: [{from: work, every: 1s, do: gold += wage}]"
+    )
+
+    def setup(world, wage=1, zeal=1):
+        world.spawn(load_chart(path, bind={"wage": wage}), name="ann")
+
+    warm = warmed(setup, ticks=2, tick_rate=1)
+    forks = [after(warm.fork(params=change), 2) for change in ({"wage": 10}, {"zeal": 10})]
+    assert [fork.world["ann"].data.gold for fork in forks] == [22, 4]
+    assert type(forks[1].world["ann"].data) is type(warm.world["ann"].data)
 
 
 def test_a_fork_before_the_first_tick_is_a_fresh_start():

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import math
+import statistics
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from math import floor
 from typing import Any, Self
 
@@ -13,8 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import check_count
-from .grid_paths import Cell, GridPaths
-from .sight import is_clear
+from .paths import Cell, GridPaths
 from .space import Capacity, Layer, PerCell, Space, Values
 
 MAX_CELLS = 2048 * 2048
@@ -77,21 +77,17 @@ class Grid(Space):
         """A character for each cell, with y = 0 on the first line. Those in `walls` are blocked.
 
         `costs` may be by character. A text that opens with a line break, as one in triple quotes
-        does, loses that line and its indentation. Short lines are filled with spaces.
+        does, loses that line and its indentation. Short lines are filled with spaces. Spaces at the
+        ends of lines make the map wider only if its floor is drawn with spaces.
         """
-        text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-        if text.startswith("\n"):
-            text = textwrap.dedent(text).lstrip("\n")
-        lines = text.rstrip("\n").split("\n")
-        if not (width := max(map(len, lines))):
-            raise ValueError("The text of a map is empty. Write a line for each row.")
-        if "\t" in text and "\t" not in walls:
-            row = next(y for y, line in enumerate(lines) if "\t" in line)
-            raise ValueError(f"Row {row} of the map has a tab. Use one character for each cell.")
-        check_size(width, len(lines))
-        characters = np.array([list(line.ljust(width)) for line in lines]).T
+        by_character: dict[str, float] = {}
         if isinstance(costs, Mapping) and all(isinstance(key, str) for key in costs):
             by_character = {key: float(cost) for key, cost in costs.items()}
+        lines = _rows_of(text, walls, "".join(by_character))
+        width = max(map(len, lines))
+        check_size(width, len(lines))
+        characters = np.array([list(line.ljust(width)) for line in lines]).T
+        if by_character:
             costs = np.ones(characters.shape)
             for key, cost in by_character.items():
                 costs[np.isin(characters, list(key))] = cost
@@ -220,7 +216,7 @@ class Grid(Space):
             return False
         walls, width, height = self._walls, self._width, self._height
         dx, dy = self._offset((x, y), end)
-        return is_clear(lambda x, y: walls[x % width * height + y % height], x, y, dx, dy)
+        return _is_clear(lambda x, y: walls[x % width * height + y % height], x, y, dx, dy)
 
     def _offset(self, start: Cell, end: Cell) -> Cell:
         dx, dy = end[0] - start[0], end[1] - start[1]
@@ -246,5 +242,64 @@ def check_size(width: int, height: int) -> None:
         )
 
 
+def _rows_of(text: str, walls: str, with_costs: str) -> list[str]:
+    """Without the white space that cannot be seen in an editor and is not meant as cells."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    first, _, rest = text.partition("\n")
+    if not first or (first.isspace() and len(first) != len(rest.partition("\n")[0])):
+        text = textwrap.dedent(text).lstrip("\n")
+    lines = text.removesuffix("\x1a").rstrip("\n").split("\n")
+    if lines[0].startswith("type octile"):
+        raise ValueError(
+            "This is a Moving AI map. Pass the rows under its header, and walls='@OTW'."
+        )
+    blanks = "".join(set(" \t\xa0") - set(walls + with_costs))
+    trimmed = [line.rstrip(blanks) for line in lines]
+    seen = set("".join(trimmed))
+    if " " in seen or seen <= set(walls):  # Spaces are cells, so the usual row's length counts.
+        lengths = sorted(map(len, lines))
+        width = max(*map(len, trimmed), statistics.mode(lengths))
+        while len(lines) > 1 and not trimmed[-1] and len(lines[-1]) < width:
+            del lines[-1], trimmed[-1]
+        trimmed = [line.ljust(width) for line in trimmed]
+    else:
+        trimmed = "\n".join(trimmed).strip("\n").split("\n")
+        if "" in trimmed:
+            raise ValueError(f"Row {trimmed.index('')} of the map is empty. Remove it, or fill it.")
+    if not any(trimmed):
+        raise ValueError("The text of a map is empty. Write a line for each row.")
+    if "\t" in seen and "\t" not in walls:
+        row = next(y for y, line in enumerate(trimmed) if "\t" in line)
+        raise ValueError(f"Row {row} of the map has a tab. Use one character for each cell.")
+    return trimmed
+
+
 def _coordinates(place: Any) -> Any:
     return (place.x, place.y) if hasattr(place, "x") else place
+
+
+# A line of sight runs between the centres of two cells, through the nearest cell of each column or
+# row that it crosses. Where it runs just between two, either side will do, which makes sight
+# symmetric. The ends may be walls, so a wall or a closed door can itself be seen.
+
+
+def _is_clear(is_wall: Callable[[int, int], object], x: int, y: int, dx: int, dy: int) -> bool:
+    steps = max(abs(dx), abs(dy))
+    return not steps or any(_follow(is_wall, x, y, dx, dy, steps, half) for half in (0, 1))
+
+
+def _follow(
+    is_wall: Callable[[int, int], object], x: int, y: int, dx: int, dy: int, steps: int, down: int
+) -> bool:
+    """In whole numbers, with halves rounded up, or `down`."""
+    last_x, last_y, twice, half = x, y, 2 * steps, steps - down
+    for step in range(2, twice + 1, 2):
+        next_x, next_y = x + (step * dx + half) // twice, y + (step * dy + half) // twice
+        if step < twice and is_wall(next_x, next_y):
+            return False
+        # No line slips between two walls that touch at a corner.
+        is_diagonal = next_x != last_x and next_y != last_y
+        if is_diagonal and is_wall(next_x, last_y) and is_wall(last_x, next_y):
+            return False
+        last_x, last_y = next_x, next_y
+    return True

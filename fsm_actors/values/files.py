@@ -1,19 +1,23 @@
 """Save files: one JSON document with a format, a version and a checksum, written atomically."""
 
+import ast
 import contextlib
 import io
 import json
-import logging
 import os
 import platform
+import re
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from ..chart.events import Key
+from ..chart.names import key_name
 from ..errors import check_count
 from .atomic import replacing
 from .errors import SaveError, reading
+from .file_kinds import other_kind
 from .sharing import bind_references
 
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -21,8 +25,6 @@ Document: TypeAlias = dict[str, Any]
 Migrate: TypeAlias = Callable[[Document], Document | None]
 
 VERSION = 2
-
-logger = logging.getLogger("fsm_actors")
 
 to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
@@ -67,8 +69,9 @@ def parse_save(
     content: bytes, path: FilePath, kind: str, migrate: Migrate | None = None
 ) -> Document:
     with reading(os.fspath(path)):
+        _refuse_other_kinds(content)
         try:
-            document = _parse(content, path)
+            document = json.loads(content)
         except json.JSONDecodeError as error:
             with contextlib.suppress(json.JSONDecodeError):
                 check_header(json.loads(error.doc.partition("\n")[0]), kind)
@@ -98,20 +101,19 @@ def _bind_references(document: Document) -> None:
         bind_references(part)
 
 
-def _parse(content: bytes, path: FilePath) -> Any:
-    try:
-        return json.loads(content)
-    except UnicodeDecodeError as error:
-        logger.warning("%s is not all %s, so some characters are replaced.", path, error.encoding)
-        return json.loads(content.decode(error.encoding, "replace").removeprefix("\ufeff"))
-
-
 def read_lines(path: FilePath) -> list[str]:
-    """Those of a JSON Lines file, in any encoding that `json.loads` takes. A kill may cut one."""
+    """Those of a recording, in any encoding that `json.loads` takes. A kill may cut the last."""
     content = Path(path).read_bytes()
-    return io.TextIOWrapper(
-        io.BytesIO(content), json.detect_encoding(content), "replace"
-    ).readlines()
+    with reading(os.fspath(path)):
+        _refuse_other_kinds(content)
+        return io.StringIO(content.decode(json.detect_encoding(content)), None).readlines()
+
+
+def _refuse_other_kinds(content: bytes) -> None:
+    """Our own files are told apart by `check_header`."""
+    is_ours = b'"fsm_actors ' in content and b"\0" not in content[:100]  # A store holds saves.
+    if not is_ours and (other := other_kind(content)):
+        raise SaveError(other)
 
 
 def check_header(document: Any, kind: str) -> None:
@@ -145,3 +147,57 @@ def _verify(document: Document, content: bytes, expected: str) -> None:
             "it is damaged: its contents do not match its checksum. "
             'If you edited it on purpose, set "checksum" to null.'
         )
+
+
+# Help for the `migrate` functions that users write.
+
+
+# In the name of a row: "from ['a', 'b'] on Damage to ['c']".
+_LIST_OF_STATES = re.compile(
+    r"""\b(from|to) (\[(?:(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?:, )?)*\])"""
+)
+
+
+def rename_state(save: Document, chart: str, old: Key, new: Key) -> None:
+    """For a `migrate` function: rename a state wherever the actors of that chart mention it."""
+    before, after = key_name(old), key_name(new)
+
+    def name(key: Any) -> Any:
+        return after if key == before else key
+
+    def in_list(found: re.Match[str]) -> str:
+        keys = list(map(name, ast.literal_eval(found[2])))
+        return f"{found[1]} {sorted(keys) if found[1] == 'from' else keys}"
+
+    def row(text: str) -> str:
+        return _LIST_OF_STATES.sub(in_list, text) if text.startswith("from ") else text
+
+    def in_rows(owner: Document) -> None:
+        for part in owner.keys() & {"timers", "clocks", "cooldowns"}:
+            _rename_keys(owner, part, row)
+
+    for entry in save.get("charts", {}).get(chart, ()):
+        entry[:2] = map(row, entry[:2])
+    for actor in save["actors"]:
+        if actor["chart"] != chart:
+            continue
+        in_rows(actor)
+        for owner in (actor, *actor.get("suspended", ())):
+            for visit in _rename_keys(owner, "states", name) if "states" in owner else ():
+                visit["previous"] = name(visit["previous"])
+                visit["way_back"] = list(map(name, visit["way_back"]))
+                in_rows(visit)
+        for entry in (*actor.get("postponed", ()), *actor.get("suspended", ())):
+            entry.update({part: name(entry[part]) for part in entry.keys() & {"by", "under"}})
+        shown = actor["shown"]["states"] if isinstance(actor.get("shown"), dict) else []
+        lists = actor.get("tasks", []), actor.get("spawn_state", []), shown
+        for names in (*actor.get("history", ()), *lists):
+            names[:] = map(name, names)
+
+
+def _rename_keys(owner: Document, part: str, rename: Callable[[str], str]) -> list[Any]:
+    """Returns the values. A dict with a key that starts with $ is stored as a list of pairs."""
+    pairs = [[rename(key), value] for key, value in owner[part].get("$dict") or owner[part].items()]
+    is_awkward = any(key.startswith("$") for key, _ in pairs)
+    owner[part] = {"$dict": pairs} if is_awkward else dict(pairs)
+    return [value for _, value in pairs]

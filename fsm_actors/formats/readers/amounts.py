@@ -8,11 +8,11 @@ from typing import Any
 import attrs
 
 from ...errors import ChartError
-from .. import quantities, rates
+from .. import quantities
 from ..draft import Draft
 from ..expressions.syntax import STRING, parse_expression
 from ..problems import quote
-from .cells import Cell
+from .grids import Cell
 from .headers import Table, column_of, directive_in
 
 _OF_NUMBERS = ("after", "every", "rate", "weight", "cooldown")
@@ -24,18 +24,11 @@ class Amounts:
     def __init__(self, table: Table, draft: Draft) -> None:
         self.draft = draft
         self.problems = draft.problems
-        numbers = list(_separated_numbers(table))
-        marks = {found[1] for _, found in numbers if not quantities.GROUPED.fullmatch(found[0])}
-        separator = table.grid.separator
-        self._comma: quantities.Comma = None if len(marks) > 1 else "," in marks
-        if not marks and separator != ",":
-            self._comma = separator == ";"
-            for cell, found in numbers:
-                self.problems.warn(
-                    cell.place,
-                    f"{found[0]!r} was read as a decimal, but {found[1]!r} may mark thousands. "
-                    f"Write {found[0].replace(found[1], '')} or {found[0]}0.",
-                )
+        numbers = _separated_numbers(table)
+        marks = {found[1] for found in numbers if not quantities.GROUPED.fullmatch(found[0])}
+        # Between commas a point is the decimal mark. Other separators are used with either.
+        is_known = len(marks) == 1 or (not marks and table.grid.separator == ",")
+        self._comma: quantities.Comma = "," in marks if is_known else None
 
     def comma(self, cell: Cell) -> quantities.Comma:
         return False if cell.is_number else self._comma
@@ -59,7 +52,7 @@ class Amounts:
         return self._computed_time(cell, unit) if fixed is None else fixed
 
     def period(self, cell: Cell, unit: str) -> Any:
-        fixed = rates.period(
+        fixed = quantities.period(
             cell.text, self.draft.names.has, self.comma(cell), self.unit(cell, unit)
         )
         return self._computed_time(cell, unit) if fixed is None else fixed
@@ -70,9 +63,9 @@ class Amounts:
         shown = cell.unit if any(map(str.isalpha, cell.unit)) else unit
         if quantities.number(text, comma) is not None:
             text = f"{text} {shown.replace('/', 'per ')}".strip()
-        if (fixed := rates.rate(text, self.draft.names.has, comma)) is not None:
+        if (fixed := quantities.rate(text, self.draft.names.has, comma)) is not None:
             return fixed
-        if unit and rates.rate(f"1 {unit}", lambda name: False) != 1:
+        if unit and quantities.rate(f"1 {unit}", lambda name: False) != 1:
             raise ChartError("an expression gives events a second. Remove the column's unit.")
         return self._computed(attrs.evolve(cell, text=text), 0, "a rate. Write 0.8/s, 3/min, 40 Hz")
 
@@ -112,7 +105,7 @@ def _may_be_code(text: str) -> bool:
     return True
 
 
-def _separated_numbers(table: Table) -> Iterator[tuple[Cell, re.Match[str]]]:
+def _separated_numbers(table: Table) -> Iterator[re.Match[str]]:
     """The typed numbers with a point or a comma. Names, notes and expressions have no say."""
     columns = [
         index
@@ -124,7 +117,7 @@ def _separated_numbers(table: Table) -> Iterator[tuple[Cell, re.Match[str]]]:
         cells += values.values() if kind == "data" else ()
     for cell in cells:
         if not cell.is_number and not re.search(
-            r"\w\(|[*/+]", rates.UNIT.sub("", cell.text[:2000])
+            r"\w\(|[*/+]", quantities.RATE_UNIT.sub("", cell.text[:2000])
         ):
             text = re.sub(rf"{STRING}|\.{{2,3}}", " ", cell.text[:2000])
-            yield from ((cell, found) for found in _SEPARATED.finditer(text))
+            yield from _SEPARATED.finditer(text)

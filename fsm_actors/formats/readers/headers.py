@@ -7,10 +7,8 @@ from collections.abc import Iterable
 import attrs
 
 from ..problems import Problems, Unreadable, quote
-from ..quantities import SECONDS_IN
-from ..rates import UNIT
-from .cells import Cell, Line
-from .grids import Grid
+from ..quantities import RATE_UNIT, SECONDS_IN
+from .grids import Cell, Grid, Line
 
 _SYNONYMS = {
     "from": ("from", "source", "state", "fromstate", "sourcestate", "currentstate"),
@@ -55,7 +53,7 @@ _SEARCHED = 100  # rows
 NOTHING = ("-", "\u2013", "\u2014")
 COLUMNS = (*(column.title() for column in _SYNONYMS), "Rate", "Every", "Suspend", "Id")
 SUSPENDING = re.compile(r"\( ?suspend ?\)", re.IGNORECASE)  # after the target in a matrix's cell
-_DIRECTIVE = re.compile(r"(final|data|public|include)\s*:(.*)", re.IGNORECASE | re.DOTALL)
+_DIRECTIVE = re.compile(r"(initial|final|data|public|include)\s*:(.*)", re.IGNORECASE | re.DOTALL)
 
 
 @attrs.frozen
@@ -85,7 +83,7 @@ def column_of(cell: Cell) -> tuple[str | None, str | None]:
         return column, None
     if column == "rate":
         unit = re.sub(r"^(?:1|events) ?(?=/|per)", "", unit.replace("_", " "))
-        return (column, unit) if UNIT.match(unit) else meaning(cell)
+        return (column, unit) if RATE_UNIT.match(unit) else meaning(cell)
     return (column, unit) if column == "every" and unit in SECONDS_IN else meaning(cell)
 
 
@@ -202,7 +200,8 @@ def check_matrix(table: Table, problems: Problems) -> None:
     names = [table.header[index] for index in _columns_of_names(table)]
     states = [line[at].text for line in table.body if (at := table.states_column or 0) in line]
     if len(names) > 1 and (len(set(states)) < len(states) or any(meaning(c)[0] for c in names)):
-        problems.warn(
+        # A state with two full rows could only ever use the first.
+        (problems.add if len(set(states)) < len(states) else problems.warn)(
             first_cell(table.header).place,
             f"the table was read as a matrix of the events {quote([c.text for c in names])}. "
             f"{fix}. If it is a matrix, write State \\ Event in its corner.",

@@ -87,7 +87,7 @@ def _mail(actor: Actor) -> Iterator[Line]:
     mail = Mail(engine.options.seed)  # a copy, which can be sorted as the next tick will sort it
     mail.post(engine.mail.waiting())
     addresses = dict.fromkeys((actor.id, actor.name or actor.id), actor)
-    for _, sender, event in mail.collect(engine.time.tick + 1, addresses, []):
+    for _, sender, event in mail.collect(engine.time.tick + 1, addresses):
         if event is not None:
             yield _line(brief(event)) | {"sender": None if sender == actor.id else sender}
 

@@ -23,7 +23,7 @@ from .regions import divide, home_of
 if TYPE_CHECKING:
     from ..kernel.options import Options
     from ..kernel.watches import Message
-    from .codec import Codec
+    from ..processes.codec import Codec
     from .transport import Transport
 
 

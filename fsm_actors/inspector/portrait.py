@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..diagrams.captions import key_text
+from ..kernel.mail import Mail
 from ..kernel.postponing import postponed_letters
 from ..kernel.suspensions import suspensions_under
-from .outline import row_id, row_text
+from .diagram import row_id, row_text
 from .values import brief, describe_data, short_id
 
 if TYPE_CHECKING:
@@ -82,8 +83,12 @@ def describe_mail(actor: Actor) -> list[Line]:
 
 
 def _mail(actor: Actor) -> Iterator[Line]:
-    for sender, to, event in actor.world.mail.waiting():
-        if event is not None and to in (actor.id, actor.name):
+    engine = actor.world
+    mail = Mail(engine.options.seed)  # a copy, which can be sorted as the next tick will sort it
+    mail.post(engine.mail.waiting())
+    addresses = dict.fromkeys((actor.id, actor.name or actor.id), actor)
+    for _, sender, event in mail.collect(engine.time.tick + 1, addresses):
+        if event is not None:
             yield _line(brief(event)) | {"sender": None if sender == actor.id else sender}
 
 

@@ -28,7 +28,8 @@ from ..kernel.outside import Assignment, Command
 from ..values.copier import detached
 from ..values.files import write_text
 from ..values.likeness import check_alike
-from .recording import Recording, encode_input
+from .cursor import encode_input
+from .recording import Recording
 from .saving import Catalog, world_text
 
 if TYPE_CHECKING:
@@ -133,15 +134,13 @@ class Driver(abc.ABC):
         tags: Iterable[Key],
         on_error: OnError | None,
         state: object = None,
-        replayed: bool = False,
     ) -> Actor:
-        """A `replayed` spawn was accepted once, when the map may have been in mid-tick."""
         plan = freeze(chart)
         name_is_fixed = self._names_charts and plan.name not in self.engine.successors
         if name_is_fixed and (known := self.charts.get(plan.name)):
             check_alike(freeze(known), plan)
         check = None if self.recording is None and self.log is None else self.check_recordable
-        item = self.engine.spawn(plan, data, name, tags, on_error, state, check, not replayed)
+        item = self.engine.spawn(plan, data, name, tags, on_error, state, check, True)
         self.charts.setdefault(plan.name, chart)
         self.accept(item)
         return item.actor
@@ -280,6 +279,8 @@ class Driver(abc.ABC):
                 self.recording.note_reload(list(plans), migrate and reload.document)
             if self.log is not None:
                 self.log.note_reload()
+            for callback in tuple(self.engine.before_reload):
+                callback()
             self.charts.update(catalog.charts)
             reload.apply()
             self.finish_now(self.engine.handle_input())

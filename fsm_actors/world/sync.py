@@ -7,7 +7,7 @@ Its async methods never suspend, so that code written for `World`, such as a sce
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, TypeVar, cast
 
 from ..engine.engine import Engine, Job, Phase, Work
 from ..errors import NoReply, label
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from ..kernel.actor import Actor
     from ..kernel.scheduler import Batch
 
+Result = TypeVar("Result")
+
 _NEEDS_A_LOOP = (
     "A Simulation runs no event loop, so its setup can await only the world and its refs. "
     "Set the world up inside open_world, and use Simulation.from_world."
@@ -28,12 +30,12 @@ _NEEDS_A_LOOP = (
 _MOST_NOTES = 5
 
 
-def complete(awaitable: Awaitable[object]) -> None:
+def complete(awaitable: Awaitable[Result]) -> Result:
     steps = awaitable.__await__()
     try:
         next(steps)
-    except StopIteration:
-        return
+    except StopIteration as end:
+        return cast(Result, end.value)
     except RuntimeError as error:
         # What Trio and asyncio say where neither is running.
         if "async context" in str(error) or "event loop" in str(error):

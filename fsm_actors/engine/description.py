@@ -118,11 +118,14 @@ def describe_on_error(policy: OnError) -> object:
 
 
 def _describe_policy(actor: Actor) -> dict[str, object]:
-    part = {"spawn_count": actor.spawn_count, "on_error": describe_on_error(actor.on_error)}
-    if actor.own_on_error == actor.world.options.on_error:
+    part = {"spawn_count": actor.extras.spawn_count, "on_error": describe_on_error(actor.on_error)}
+    if actor.extras.on_error == actor.world.options.on_error:
         part["own_on_error"] = True  # One that differs from the world's is plainly its own.
     if isinstance(actor.on_error, Restart):
-        part |= {"spawn_data": actor.spawn_data, "restart_times": list(actor.restart_times)}
+        part |= {
+            "spawn_data": actor.extras.spawn_data,
+            "restart_times": list(actor.extras.restart_times),
+        }
         if actor.spawn_state:
             part["spawn_state"] = [names_of(actor.plan).of[node] for node in actor.spawn_state]
     return part

@@ -112,12 +112,13 @@ def fork_in_steps(
 
 
 def _copy_actor(actor: Actor, world: Engine, copier: Copier) -> Actor:
-    twin = Actor(world, actor.id, actor.plan, actor.name, actor.tags, actor.own_on_error)
+    twin = Actor(world, actor.id, actor.plan, actor.name, actor.tags, None)
     copy_into(twin, actor, copier)
     if actor.tasks:
         twin.expect_tasks(actor.tasks.values())
-    past = copier.copy(actor.spawn_data), actor.spawn_state, actor.restart_times, actor.spawn_count
-    twin.set_past(actor.own_on_error, *past)
+    past = actor.extras
+    data = copier.copy(past.spawn_data)
+    twin.set_past(past.on_error, data, actor.spawn_state, past.restart_times, past.spawn_count)
     return twin
 
 

@@ -49,7 +49,7 @@ def pack(actor: Actor, origin: Engine, goal: Engine, marks: tuple[int, int]) -> 
     fields = describe_actor(actor) | {"shown": False, "arriving": _mail_for(actor, origin)}
     for of_the_map in ("cell", "move", "map_changes"):
         fields.pop(of_the_map, None)
-    if actor.own_on_error:
+    if actor.extras.on_error:
         fields["own_on_error"] = True
     renewal = Renewal(_NO_CLASSES)
     tree = json.loads(to_json(renewal.encode(str(actor), fields)), object_hook=translate)

@@ -79,7 +79,7 @@ class _Refit:
         for stranded in take_over(actor, self.machine, owners):
             stranded.refuse(ActorStopped(f"A reload took the event away from {actor}."))
         actor.become(check_tags(saved.get("tags", ())), saved.get("spawn_data"), self.spawn_state)
-        for waiter, goal in list((actor.waiting or {}).items()):
+        for waiter, goal in list((actor.extras.waiting or {}).items()):
             if goal is not None and (node := names.nodes.get(key_name(goal.key))):
                 actor.add_waiter(waiter, node)
             elif goal is not None:

@@ -11,6 +11,15 @@ from .world cimport WorldState
 
 cdef object _new_tuple, Unhandled, DeadLetter
 
+@cython.final
+cdef class Extras:
+    cdef readonly object name, on_error, spawn_data, founder, spawn_count, task_count
+    cdef readonly tuple restart_times
+    cdef readonly dict waiting
+
+cdef Extras _NO_EXTRAS
+cdef tuple _PLAIN_BIRTH
+
 cdef class Actor(Machine):
     # Those that every turn reads come first, so that they share the processor's cache lines.
     cdef readonly WorldState world
@@ -21,12 +30,12 @@ cdef class Actor(Machine):
     cdef readonly flag awake, stop_requested, stopped
     cdef int slot
     cdef readonly Batch batch
+    cdef readonly Extras extras
     cdef uint128 number
-    cdef readonly object name, alarm, own_on_error, spawn_data, spawn_count, parent, founder
-    cdef readonly tuple spawn_state, restart_times
-    cdef readonly dict waiting
-    cdef object task_count
+    cdef long long alarm
+    cdef tuple birth
 
+    cdef Extras own_extras(self)
     cpdef prepare(self, data, tuple state)
     cdef start(self, double now)
     cdef _announce(self, parent)

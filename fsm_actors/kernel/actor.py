@@ -39,12 +39,32 @@ logger = logging.getLogger("fsm_actors")
 _new_tuple = tuple.__new__
 
 
+class Extras:
+    """What few actors need. The others share `_NO_EXTRAS`, which nothing assigns."""
+
+    __slots__ = (
+        "founder", "name", "on_error", "restart_times", "spawn_count", "spawn_data", "task_count",
+        "waiting",
+    )  # fmt: skip
+
+    def __init__(self) -> None:
+        self.name: str | None = None
+        self.on_error: OnError | None = None  # if it is not the world's
+        self.spawn_data: object = None  # under Restart
+        self.restart_times: tuple[float, ...] = ()
+        self.founder: ActorId | None = None  # that set off its chain of spawns, if not its parent
+        self.spawn_count = self.task_count = 0
+        self.waiting: dict[Waiter, Node | None] | None = None  # for a state, or for the end
+
+
+_NO_EXTRAS = Extras()
+_PLAIN_BIRTH = (None, ())
+
+
 class Actor(Machine):
     __slots__ = (
-        "alarm", "awake", "batch", "cached_view", "cell", "founder", "goal", "id", "lane", "latest",
-        "name", "number", "own_on_error", "parent", "restart_times", "shown", "shows", "slot",
-        "spawn_count", "spawn_data", "spawn_state", "stop_requested", "stopped", "tags",
-        "task_count", "waiting", "world",
+        "alarm", "awake", "batch", "birth", "cached_view", "cell", "extras", "goal", "id", "lane",
+        "latest", "number", "shown", "shows", "slot", "stop_requested", "stopped", "tags", "world",
     )  # fmt: skip
 
     def __init__(
@@ -61,7 +81,6 @@ class Actor(Machine):
         self.world = world
         self.id = actor_id
         self.number = actor_id % 2**128  # the id, for C to compare and shuffle
-        self.name = name
         self.tags = tags
 
         # What others see of it.
@@ -75,19 +94,23 @@ class Actor(Machine):
 
         # Its place with the scheduler.
         self.batch: Batch | None = None  # None until it starts, and once it has stopped
-        self.alarm: int | None = None  # the tick at which it wakes
+        self.alarm = 0  # the tick at which it wakes, if any
         self.lane: Lane | None = None
         self.awake = False
 
-        self.own_on_error = on_error
-        self.spawn_data: object = None  # under Restart
-        self.spawn_state: tuple[Node, ...] = ()  # where it starts, if not in the initial state
-        self.restart_times: tuple[float, ...] = ()
-        self.parent: ActorId | None = None
-        self.founder: ActorId | None = None  # the running actor that set off its chain of spawns
-        self.spawn_count = self.task_count = 0
-        self.waiting: dict[Waiter, Node | None] | None = None  # for a state, or for the end
+        # Its parent, and where it starts if not in the initial state. Kept while it may start.
+        self.birth: tuple[ActorId | None, tuple[Node, ...]] = _PLAIN_BIRTH
         self.stop_requested = self.stopped = False
+        self.extras = _NO_EXTRAS
+        if on_error is not None or name is not None:
+            extras = self.own_extras()
+            extras.on_error, extras.name = on_error, name
+
+    def own_extras(self) -> Extras:
+        """For assigning."""
+        if self.extras is _NO_EXTRAS:
+            self.extras = Extras()
+        return self.extras
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("A world, a ref or an actor cannot be copied. Keep the actor's id instead")
@@ -97,26 +120,41 @@ class Actor(Machine):
         return f"actor {self.id}{name} (chart {self.plan.name!r})"
 
     @property
+    def name(self) -> str | None:
+        return self.extras.name
+
+    @property
+    def parent(self) -> ActorId | None:
+        return self.birth[0]
+
+    @property
+    def spawn_state(self) -> tuple[Node, ...]:
+        return self.birth[1]
+
+    @property
     def on_error(self) -> OnError:
-        return self.own_on_error or self.world.options.on_error
+        return self.extras.on_error or self.world.options.on_error
 
     def prepare(self, data: object, state: tuple[Node, ...]) -> None:
         """Give it what it is to start with."""
         if isinstance(self.on_error, Restart):
             try:
-                self.spawn_data = Copier().copy(data)
+                self.own_extras().spawn_data = Copier().copy(data)
             except Exception as error:
                 error.add_note(mistakes.COPIED_FOR_RESTART)
                 raise
-        self.spawn_state = state
+        if state:
+            self.birth = None, state
         context.reset(self, data)
 
     # Turns.
 
     def start(self, now: float) -> None:
-        self._announce(self.parent)
+        self._announce(self.birth[0])
         if (error := self._enter(now)) is not None:
             self.crash(error)
+        if self.birth is not _PLAIN_BIRTH and not isinstance(self.on_error, Restart):
+            self.birth = _PLAIN_BIRTH
 
     def arrive(self, mail: Iterable[tuple[ActorId | None, object]], now: float) -> None:
         self._announce(None)
@@ -132,7 +170,7 @@ class Actor(Machine):
     def _enter(self, now: float) -> Exception | None:
         self.now = now
         try:
-            steps.start(self, self.spawn_state)
+            steps.start(self, self.birth[1])
             self.end_turn()
         except Exception as error:
             return error
@@ -240,7 +278,7 @@ class Actor(Machine):
         config = self.config
         if config is None or mask is not config.mask:  # A shard's ghost has no states of its own.
             config = self.configuration(mask)
-        head = (self.id, self.name, self.tags, config.state, config.active, animation)
+        head = (self.id, self.extras.name, self.tags, config.state, config.active, animation)
         return _new_tuple(self.shows.view_class, head + values)  # type: ignore[no-any-return]
 
     # What the steps ask of it.
@@ -262,8 +300,8 @@ class Actor(Machine):
     def moved(self, route: Route, cause: object) -> None:
         if self.world.journal.listening:
             self._record(Changed, route.describe(cause))
-        if self.waiting:
-            for waiter, node in self.waiting.items():
+        if self.extras.waiting:
+            for waiter, node in self.extras.waiting.items():
                 if node in route.enters:
                     waiter.resolve()
 
@@ -295,8 +333,9 @@ class Actor(Machine):
         self.tasks = {self._new_task(): owner for owner in owners} or None
 
     def _new_task(self) -> Task:
-        self.task_count += 1
-        return Task(self.task_count - 1)
+        extras = self.own_extras()
+        extras.task_count += 1
+        return Task(extras.task_count - 1)
 
     # Outside code.
 
@@ -308,12 +347,13 @@ class Actor(Machine):
         return self.stopped if goal is None else self.config.has(goal)
 
     def add_waiter(self, waiter: Waiter, goal: Node | None) -> None:
-        self.waiting = self.waiting or {}
-        self.waiting[waiter] = goal
+        extras = self.own_extras()
+        extras.waiting = extras.waiting or {}
+        extras.waiting[waiter] = goal
 
     def remove_waiter(self, waiter: Waiter) -> None:
-        assert self.waiting is not None
-        del self.waiting[waiter]
+        assert self.extras.waiting is not None
+        del self.extras.waiting[waiter]
 
     def stopped_error(self) -> ActorStopped:
         if not self.stopped:
@@ -329,7 +369,7 @@ class Actor(Machine):
         while failure is not None:
             if not self._handle_failure(failure, event, for_good):
                 return self._retire()
-            self.replace_data(Copier().copy(self.spawn_data))
+            self.replace_data(Copier().copy(self.extras.spawn_data))
             failure, event = self._enter(self.now), None
 
     def _handle_failure(self, error: Exception, event: object, for_good: bool) -> bool:
@@ -358,10 +398,10 @@ class Actor(Machine):
         policy = self.on_error
         if not isinstance(policy, Restart):
             return False
-        recent = [time for time in self.restart_times if self.now - time < policy.within]
+        recent = [time for time in self.extras.restart_times if self.now - time < policy.within]
         if len(recent) >= policy.max_restarts:
             return False
-        self.restart_times = (*recent, self.now)
+        self.own_extras().restart_times = (*recent, self.now)
         self.world.counts["restarts"] += 1
         return True
 
@@ -396,8 +436,8 @@ class Actor(Machine):
         if self.backlog is not None:
             for letter in postponing.take_all(self):
                 self._bounce(letter.event, letter.asker)
-        if self.waiting is not None:
-            for waiter, goal in self.waiting.items():
+        if self.extras.waiting is not None:
+            for waiter, goal in self.extras.waiting.items():
                 waiter.resolve(None if self.has_reached(goal) else self.stopped_error())
         if self.batch is not None and not quietly:  # With no batch, it never started.
             self.report(Stopped, self.reason)
@@ -421,7 +461,8 @@ class Actor(Machine):
     def become(self, tags: tuple[Key, ...], spawn_data: Any, spawn_state: tuple[Node, ...]) -> None:
         """After its machine has been given another chart. Its view is then out of date."""
         self.tags, self.shows = tags, views.public_fields(self.plan.public)
-        self.spawn_data, self.spawn_state = spawn_data, spawn_state
+        if isinstance(self.on_error, Restart):
+            self.own_extras().spawn_data, self.birth = spawn_data, (self.parent, spawn_state)
 
     def set_past(
         self,
@@ -431,7 +472,9 @@ class Actor(Machine):
         restarts: Iterable[float],
         children: int,
     ) -> None:
-        self.own_on_error, self.spawn_count = on_error, children
+        if on_error is not None or children or self.extras is not _NO_EXTRAS:
+            extras = self.own_extras()
+            extras.on_error, extras.spawn_count = on_error, children
         if isinstance(self.on_error, Restart):
-            self.spawn_data, self.spawn_state = spawn_data, spawn_state
-            self.restart_times = tuple(restarts)
+            extras, self.birth = self.own_extras(), (None, spawn_state)
+            extras.spawn_data, extras.restart_times = spawn_data, tuple(restarts)

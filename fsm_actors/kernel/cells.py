@@ -282,7 +282,7 @@ class MapState:
         for _, actor in starting:
             if not self.has_place(actor):
                 continue
-            if actor.parent is None and self._booked:
+            if self._booked and actor.parent is None:
                 self._booked.clear()
             try:
                 self.place(actor, self.check_spawn(actor))

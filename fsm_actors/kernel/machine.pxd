@@ -30,7 +30,7 @@ cdef class Machine:
     # Those that every turn reads come first, so that they share the processor's cache lines.
     cdef public double now
     cdef public object hook
-    cdef public flag pending, changed, alive, in_transition
+    cdef public flag pending, changed, alive, in_transition, requested
     cdef public object me, data, actor, animation
     cdef public ConfigurationFields config
     cdef public Visit visit, home
@@ -40,7 +40,7 @@ cdef class Machine:
     cdef public object random, reason, scheduled, backlog, witness, event, sender, asker
     cdef public PlanFields plan
     cdef public Stream stream
-    cdef public long long serial, requested_at
+    cdef public long long serial
     cdef public list loose, answers, raised
     cdef public tuple updating, moment
     cdef public dict history, cooldowns, tasks

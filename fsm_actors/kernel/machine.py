@@ -100,7 +100,7 @@ class Machine:
         "actor", "alive", "animation", "answers", "asker", "backlog", "changed", "config",
         "cooldowns", "data", "event", "history", "home", "hook", "in_transition", "loose", "me",
         "moment", "now", "pending", "plan", "poll_at", "raised", "random", "reason", "request",
-        "requested_at", "scheduled", "scope", "sender", "serial", "stream", "task_owner", "tasks",
+        "requested", "scheduled", "scope", "sender", "serial", "stream", "task_owner", "tasks",
         "updating", "visit", "visits", "witness",
     )  # fmt: skip
 
@@ -146,7 +146,7 @@ class Machine:
         self.sender: ActorId | None = None
         self.asker: Ask | None = None
         self.request: Node | None = None
-        self.requested_at = 0  # the serial after the latest change_state
+        self.requested = False  # a change_state has been carried out in this tick
         self.in_transition = False
         self.pending = False  # a hook has asked for something that may need seeing to
         self.changed = False  # an actor should look at its state and its wake time again

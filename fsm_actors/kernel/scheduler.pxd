@@ -7,7 +7,7 @@ from .machine cimport Visit
 from .randomness cimport Shuffle, uint128
 from .time cimport Calendar, GameTime
 
-cdef double inf
+cdef double inf, _LAST_TICK
 
 @cython.final
 cdef class Tick:
@@ -38,10 +38,10 @@ cdef class Scheduler:
     @cython.locals(actor=Actor, twin=Actor)
     cpdef add_copies(self, twins)
     cdef remove(self, Actor actor)
-    @cython.locals(lane=tuple, until=double)
+    @cython.locals(lane=tuple, until=double, alarm=cython.longlong)
     cdef plan_rest(self, Actor actor)
     cdef _wake_once(self, Actor actor)
-    cdef _set_alarm(self, Actor actor, tick)
+    cdef _set_alarm(self, Actor actor, long long tick)
     @cython.locals(was_busy=bint)
     cdef _put(self, Actor actor, bint awake, tuple lane)
     @cython.locals(actor=Actor, batch=Batch, job=Tick, jobs=dict, letter=tuple)

@@ -44,6 +44,8 @@ if TYPE_CHECKING:
         tuple[Candidate, ...] | None,
     ]
 
+_LAST_TICK = 2.0**62  # that an alarm can be set for: 2 billion years at 60 ticks a second
+
 
 class Tick:
     """The job of running one tick, with the mail that the batch's actors get first."""
@@ -121,7 +123,7 @@ class Scheduler:
             if actor.awake or actor.lane is not None:
                 # A lane holds the original's objects, so it plans its own after one whole tick.
                 self._wake_once(twin)
-            elif actor.alarm is not None:
+            elif actor.alarm:
                 self._set_alarm(twin, actor.alarm)
         self.batch_count += len(batches)
         self._with_room |= {b: None for b in batches.values() if b.size < self._batch_size}
@@ -130,7 +132,7 @@ class Scheduler:
         """A batch that is left empty is never used again."""
         if (batch := actor.batch) is None:
             return
-        self._set_alarm(actor, None)
+        self._set_alarm(actor, 0)
         self._put(actor, False, None)
         actor.batch = None
         batch.size -= 1
@@ -150,10 +152,10 @@ class Scheduler:
             until = _lane_holds_until(actor)
             if until > actor.now:
                 lane = _make_lane(actor)
-        alarm = None
+        alarm = 0
         if until <= actor.now:
             self._put(actor, True, None)
-        elif until * self._time.rate == inf:
+        elif until * self._time.rate > _LAST_TICK:
             self._put(actor, False, lane)
         elif (tick := self._time.first_tick_at(until)) > self._time.started:
             self._put(actor, False, lane)
@@ -166,11 +168,11 @@ class Scheduler:
         actor.changed = True  # so that it plans anew after its next turn
         self._put(actor, True, None)
 
-    def _set_alarm(self, actor: Actor, tick: int | None) -> None:
-        if actor.alarm is not tick and actor.alarm != tick:
-            if actor.alarm is not None:
+    def _set_alarm(self, actor: Actor, tick: int) -> None:
+        if actor.alarm != tick:
+            if actor.alarm:
                 self._alarms.discard(actor.alarm, actor)
-            if tick is not None:
+            if tick:
                 self._alarms.add(tick, actor)
             actor.alarm = tick
 
@@ -201,7 +203,7 @@ class Scheduler:
         """For the tick that has begun: a job for each batch that has something to do."""
         time = self._time
         for actor in self._alarms.pop_until(time.started):
-            actor.alarm = None
+            actor.alarm = 0
             self._wake_once(actor)
         plain = Tick(time.now, time.started / time.rate, 1 / time.rate, [])
         jobs = dict.fromkeys(self._busy, plain)
@@ -331,6 +333,7 @@ def _run_lanes(lanes: Sequence[Lane], now: float, dt: float) -> None:
                 if actor.shows.names:
                     actor.update_view()
                 continue
+            actor.requested = False
             steps.finish_tick(actor, actor.serial)
             actor.end_turn()
         except Exception as error:

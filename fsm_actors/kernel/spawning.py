@@ -72,13 +72,16 @@ def spawn_child(
     parent: Actor, plan: Plan, data: object, tags: Iterable[Key], state: Any
 ) -> ActorId:
     world = parent.world
-    who = child_id(parent.id, parent.spawn_count)
+    who = child_id(parent.id, parent.extras.spawn_count)
     child = create(world, who, plan, data, None, tags, None, state)
     if world.map is not None:
         world.map.check_spawn(child, parent)
     cause, generation = world.journal.origin
-    child.parent, child.founder = parent.id, parent.founder if generation else parent.id
-    parent.spawn_count += 1
+    child.birth = parent.id, child.birth[1]
+    if generation:
+        child.own_extras().founder = parent.extras.founder or parent.parent
+    extras = parent.own_extras()
+    extras.spawn_count += 1
     world.add(child)
     item = Input(child, _START)
     item.origin = cause, generation + 1
@@ -92,11 +95,11 @@ def next_generation(world: WorldState, sizes: Counter[object]) -> list[Input]:
     generation = children[0].origin[1]
     if generation <= _FREE_GENERATIONS:
         return children
-    sizes.update([(child.origin[0], child.actor.founder) for child in children])
+    sizes.update([(child.origin[0], child.actor.extras.founder) for child in children])
     allowed, blamed = [], set()
     for _, child in sorted([(child.actor.id, child) for child in children]):
         actor = child.actor
-        chain = (child.origin[0], actor.founder)
+        chain = (child.origin[0], actor.extras.founder)
         if generation <= MAX_GENERATIONS and sizes[chain] <= MAX_DESCENDANTS:
             allowed.append(child)
         elif chain in blamed:
@@ -104,6 +107,6 @@ def next_generation(world: WorldState, sizes: Counter[object]) -> list[Input]:
         else:
             blamed.add(chain)
             world.journal.origin = child.origin
-            error = mistakes.endless_spawns(actor.founder, MAX_GENERATIONS, MAX_DESCENDANTS)
+            error = mistakes.endless_spawns(actor.extras.founder, MAX_GENERATIONS, MAX_DESCENDANTS)
             actor.crash(error, for_good=True)
     return allowed

@@ -79,7 +79,7 @@ def change_state(machine: Machine, target: Node) -> None:
 
 def tick(machine: Machine, now: float, dt: float) -> None:
     machine.now = now
-    began = machine.serial
+    began, machine.requested = machine.serial, False
     for visit in machine.updating:
         if (update := visit.update) is not None:  # An earlier update may have left its state.
             machine.hook = "update"
@@ -217,7 +217,7 @@ def _take_request(machine: Machine, target: Node) -> None:
     machine.request = None
     domain = request_domain(machine.config, resolve((target,), machine.history))
     transitions.take(machine, [Move(None, machine.visit, None, (target,), domain)], _CHANGE_STATE)
-    machine.requested_at = machine.serial
+    machine.requested = True
 
 
 # Events.
@@ -371,7 +371,7 @@ def _still_to_poll(machine: Machine, rows: Sequence[Candidate], began: int) -> l
     for node in machine.config.nodes:
         if machine.visit_of(node).serial > began:
             waiting.add(node)
-            if machine.requested_at > began:
+            if machine.requested:
                 waiting.update(node.ancestors)
     return [candidate for candidate in rows if candidate[0].source not in waiting]
 

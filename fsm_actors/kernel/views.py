@@ -200,11 +200,11 @@ class Views:
         for actor in actors:
             if actor.latest is None:
                 self._unlist(actor, actor.id)
-                self._unlist(actor, actor.name)
+                self._unlist(actor, actor.extras.name)
             elif actor.shown is None:
                 self.members[actor.id] = actor
-                if actor.name is not None:
-                    self.members[actor.name] = actor
+                if actor.extras.name is not None:
+                    self.members[actor.extras.name] = actor
             actor.shown, actor.cached_view = actor.latest, None
             if actor.cell is not None:
                 actor.cell.views = None

@@ -252,8 +252,8 @@ class WorldState:
 
     def add(self, actor: Actor) -> None:
         self.actors[actor.id] = actor
-        if actor.name is not None:
-            self.names[actor.name] = actor
+        if actor.extras.name is not None:
+            self.names[actor.extras.name] = actor
         self._held_data[id(actor.data)] = None
         if self._by_tag is not None:
             _file_by_tags(actor, self._by_tag)

@@ -16,6 +16,7 @@ from typing import Any, TypeAlias, TypeVar
 import attrs
 
 from ..chart.annotations import signature_of
+from ..engine.collector import collector_paused
 from ..errors import ScenarioError, refuse_coroutine, suggest
 from ..values.files import Migrate
 from ..world.world import World
@@ -198,5 +199,7 @@ def options_of(scenario: Scenario, params: Values, seed: int) -> dict[str, Any]:
 
 
 async def set_up(scenario: Scenario, world: World, params: Values) -> None:
-    if inspect.isawaitable(result := scenario.setup(world, **params)):
+    with collector_paused():  # An async one only begins later, as it may run for long.
+        result = scenario.setup(world, **params)
+    if inspect.isawaitable(result):
         await result

@@ -96,7 +96,7 @@ class _Watchdog(trio.abc.Instrument):
             lines.append("The world is paused, so it ticks only in `await world.step(n)`.")
         for actor in engine.actors.values():
             here = f"{actor}, which is in {label(actor.config.state)}"
-            for node in (actor.waiting or {}).values():
+            for node in (actor.extras.waiting or {}).values():
                 goal = "to stop" if node is None else f"to reach {label(node.key)}"
                 lines.append(f"Waiting for {here}, {goal}.")
             for letter, _ in postponed_letters(actor):

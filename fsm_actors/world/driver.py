@@ -194,7 +194,11 @@ class Driver(abc.ABC):
             self.recording.note_input(self.engine.inbox.pending)
         if (log := self.log) is not None:
             log.note_input(self.engine.inbox.pending)
-        yield from self.engine.handle_input()
+        if len(self.engine.inbox.pending) < _MANY_ACTORS:
+            yield from self.engine.handle_input()
+        else:
+            with collector_paused():
+                yield from self.engine.handle_input()
         if log is not None:
             log.note_step()
 

@@ -125,7 +125,7 @@ async def test_a_timeout_reaches_trio_and_the_world_goes_on():
         for waiting in (ref.wait_for("walk"), world.wait_ticks(1), anext(records)):
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(waiting, 0.01)
-        assert not ref._inner._actor.waiting
+        assert not ref._inner._actor.extras.waiting
         await ref.send("go")
         assert (await anext(records)).animation == "Walk"
 

@@ -9,6 +9,7 @@ import functools
 import importlib
 import re
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 
 import click
@@ -78,7 +79,26 @@ def exports(module_name):
     for name, path in homes_of(module_name).items():
         body = statements(path)
         nodes = [node for node in body if name_of(node) == name]
-        yield name, nodes, next(iter(body[body.index(nodes[-1]) + 1 :]), None)
+        following = next(iter(body[body.index(nodes[-1]) + 1 :]), None)
+        if "inheriting" in " ".join(map(ast.unparse, getattr(nodes[0], "decorator_list", ()))):
+            nodes = [with_its_base(nodes[0], getattr(importlib.import_module(module_name), name))]
+        yield name, nodes, following
+
+
+def with_its_base(node, cls):
+    """As if the members of its private base were written in the class."""
+    base, path = cls.__base__, ROOT / f"{cls.__base__.__module__.replace('.', '/')}.py"
+    text = next(ast.unparse(n) for n in statements(path) if name_of(n) == base.__name__)
+    given = getattr(node.bases[0].slice, "elts", [node.bases[0].slice])
+    variables = re.match(r"class \w+\(\w+\[(?:str, )?(.*)\]\)", text)[1].split(", ")
+    for variable, value in zip(variables, given, strict=True):
+        text = re.sub(rf"\b{variable}\b", ast.unparse(value), text)
+    whole, own = ast.parse(text).body[0], set(map(name_of, node.body))
+    whole.name = node.name
+    whole.body = [*node.body, *(member for member in whole.body if name_of(member) not in own)]
+    # `Generic` says nothing once its variables are filled in.
+    whole.bases = whole.bases if issubclass(cls, Mapping) or cls.__parameters__ else []
+    return whole
 
 
 def members(cls):

@@ -17,11 +17,10 @@ from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
 from .. import asyncio as door
-from ..asyncio.bridge import call_trio
-from ..asyncio.handles import trio_world_of
 from ..errors import ActorStopped, WorldClosed
 from ..values.files import to_json
-from ..world.world import World
+from ..world.asyncio import call_trio
+from ..world.world import World, driver_of
 from . import probe
 from .access import Gate
 from .document import document
@@ -138,9 +137,7 @@ class Inspector:
         if crashed is not None or (world := self._worlds.get(name)) is None:
             return crashed
         if world not in self._subjects:
-            self._subjects[world] = Subject(
-                world if isinstance(world, World) else trio_world_of(world)
-            )
+            self._subjects[world] = Subject(World(driver_of(world)))
         return self._subjects[world]
 
 

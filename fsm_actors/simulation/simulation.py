@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import attrs
 
-from ..asyncio.handles import World as AsyncioWorld
-from ..asyncio.handles import trio_world_of
+from ..asyncio import World as AsyncioWorld
 from ..chart.events import Key
 from ..chart.ids import ActorId
 from ..engine.forking import fork
@@ -277,7 +276,7 @@ class Simulation:
         """
         if not isinstance(world, World | AsyncioWorld):
             raise TypeError(f"world is {world!r}. Pass what open_world gave.")
-        origin = driver_of(world if isinstance(world, World) else trio_world_of(world))
+        origin = driver_of(world)
         origin.check_can_move_on("Simulation.from_world")
         origin.settle_now()
         meter = Meter(_NO_SCENARIO, world.params)

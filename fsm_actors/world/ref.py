@@ -1,8 +1,14 @@
-"""`ActorRef`: how outside code talks to an actor."""
+"""`ActorRef`: how outside code talks to an actor.
+
+Each method of a ref, a world or `Worlds` is written once, for Trio, in a base class. The public
+classes of Trio and of asyncio take their methods from that base with `inheriting`.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Generic
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import trio
 
@@ -16,11 +22,29 @@ if TYPE_CHECKING:
     from ..engine.actor import Actor
     from .driver import Driver
 
+Handle = TypeVar("Handle", bound=type)
 
-class ActorRef(Generic[Data_co]):
-    """A handle on an actor, from `world.spawn` or `world[who]`. Hooks use ids instead."""
 
+def inheriting(
+    adapt: Callable[[Any], object] = lambda method: method,
+) -> Callable[[Handle], Handle]:
+    """Makes the public members of a class's base its own, with the async ones put through `adapt`.
+
+    The API reference lists only a class's own members.
+    """
+
+    def decorate(cls: Handle) -> Handle:
+        for name, member in vars(cls.__base__).items():
+            if not name.startswith("_") and name not in vars(cls):
+                setattr(cls, name, adapt(member) if inspect.iscoroutinefunction(member) else member)
+        return cls
+
+    return decorate
+
+
+class BaseRef(Generic[Data_co]):
     __slots__ = ("_actor", "_driver")
+    _full: ClassVar[type[Exception]] = trio.WouldBlock
 
     def __init__(self, driver: Driver, actor: Actor) -> None:
         """@private"""
@@ -31,7 +55,7 @@ class ActorRef(Generic[Data_co]):
         return f"<ActorRef to {self._actor}>"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, ActorRef) and other._actor is self._actor
+        return isinstance(other, type(self)) and other._actor is self._actor
 
     def __hash__(self) -> int:
         return id(self._actor)
@@ -68,10 +92,10 @@ class ActorRef(Generic[Data_co]):
         return data
 
     def send_nowait(self, event: object) -> None:
-        """Like `send`, but raises `trio.WouldBlock` if the mailbox is full."""
+        """Like `send`, but a full mailbox raises `trio.WouldBlock`, or `asyncio.QueueFull`."""
         item = self._input(event, "ref.send_nowait")
         if not self._driver.engine.inbox.has_room(self._actor):
-            raise trio.WouldBlock(f"The mailbox of {self._actor} is full. Use `await ref.send`.")
+            raise self._full(f"The mailbox of {self._actor} is full. Use `await ref.send`.")
         self._driver.accept(item)
 
     async def send(self, event: object) -> None:
@@ -131,5 +155,12 @@ class ActorRef(Generic[Data_co]):
         return self._driver.checked_input(self._use(what), event)
 
 
-def actor_of(ref: ActorRef[Any]) -> Actor:
+@inheriting()
+class ActorRef(BaseRef[Data_co]):
+    """A handle on an actor, from `world.spawn` or `world[who]`. Hooks use ids instead."""
+
+    __slots__ = ()
+
+
+def actor_of(ref: BaseRef[Any]) -> Actor:
     return ref._actor  # noqa: SLF001

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import random
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, overload
 
 import attrs
 from trio.abc import ReceiveChannel
@@ -21,9 +21,10 @@ from ..errors import ActorStopped, WorldClosed, check_count, check_number, sugge
 from ..kernel.records import Lagged, Record
 from ..values.immutable import check_mail
 from .changes import follow_changes
+from .channels import Outlet
 from .feed import Changes
 from .perception import Perception
-from .ref import ActorRef, actor_of
+from .ref import ActorRef, BaseRef, actor_of, inheriting
 from .subscription import Subscription
 
 if TYPE_CHECKING:
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
 
 Data = TypeVar("Data")
 Kind = TypeVar("Kind", bound=Record)
+Ref = TypeVar("Ref", bound=BaseRef[Any])
+Feed = TypeVar("Feed")
 
 
 @attrs.frozen(kw_only=True)
@@ -60,8 +63,10 @@ class Statistics:
     tick_time: float  # wall seconds that the latest tick took
 
 
-class World:
-    """Actors, their clock and the mail between them. Made by `open_world` or a `Simulation`."""
+class BaseWorld(Generic[Ref, Feed]):
+    """All that a world does alike on Trio and on asyncio."""
+
+    _ref: type[Ref]
 
     def __init__(self, driver: Driver) -> None:
         """@private"""
@@ -73,33 +78,10 @@ class World:
 
     # Actors.
 
-    def spawn(
-        self,
-        chart: Chart[Data],
-        data: Data | None = None,
-        *,
-        name: str | None = None,
-        tags: Iterable[Key] = (),
-        on_error: OnError | None = None,
-        state: Key | tuple[Key, ...] | None = None,
-    ) -> ActorRef[Data]:
-        """Make an actor, which starts promptly: in `state`, if given.
-
-        `on_error` defaults to the world's.
-        """
-        engine = self._use("world.spawn")
-        self._check_not_sealed()
-        if name is not None and not isinstance(name, str):
-            raise TypeError(f"name is {name!r}. Use a string.")
-        if name is not None and (holder := engine.directory.find(name)):
-            raise ValueError(f"The name is taken by {holder}. Choose another, or stop that actor.")
-        policy = None if on_error is None else check_on_error(on_error)
-        return ActorRef(self._driver, self._driver.spawn(chart, data, name, tags, policy, state))
-
-    def __getitem__(self, who: ActorId | str) -> ActorRef[Any]:
+    def __getitem__(self, who: ActorId | str) -> Ref:
         """The actor with that id or name. `KeyError` if it has stopped, or never was."""
         if actor := self._find(who, "world[...]"):
-            return ActorRef(self._driver, actor)
+            return self._ref(self._driver, actor)
         names = self._engine.directory.by_name
         hint = f" {suggest(who, names)}" if isinstance(who, str) and names else ""
         raise KeyError(
@@ -110,9 +92,9 @@ class World:
     def __contains__(self, who: ActorId | str) -> bool:
         return self._find(who, "`in world`") is not None
 
-    def actors(self, tag: Key | None = None) -> list[ActorRef[Any]]:
+    def actors(self, tag: Key | None = None) -> list[Ref]:
         """The actors that have not stopped, or those with `tag`, in order of id."""
-        return [ActorRef(self._driver, actor) for actor in self._tagged(tag, "world.actors")]
+        return [self._ref(self._driver, actor) for actor in self._tagged(tag, "world.actors")]
 
     def count(self, state: Key | None = None, tag: Key | None = None) -> int:
         """How many actors there are, or how many are in `state` and have `tag`."""
@@ -278,11 +260,6 @@ class World:
             tick_time=self._driver.tick_time,
         )
 
-    def digest(self) -> str:
-        """A hash of all that decides the world's future. The world must be settled."""
-        self._use("world.digest")
-        return self._driver.digest()
-
     async def save(self, path: FilePath, *, close: bool = False) -> None:
         """Settle, then write the world to `path` atomically, for `open_world(restore=path)`.
 
@@ -306,33 +283,15 @@ class World:
         await driver.let_others_run()
         return report
 
-    @overload
-    def subscribe(self, *, buffer: int = ...) -> ReceiveChannel[Record]: ...
-
-    @overload
-    def subscribe(self, *kinds: type[Kind], buffer: int = ...) -> ReceiveChannel[Kind | Lagged]: ...
-
-    def subscribe(self, *kinds: type[Record], buffer: int = 1024) -> ReceiveChannel[Record]:
-        """A channel of the records of those kinds, or of all. Use it in `async with`.
-
-        A reader that falls over `buffer` behind gets `Lagged` in place of the oldest records.
-        """
-        journal = self._use("world.subscribe").journal
-        for kind in kinds:
-            if not (isinstance(kind, type) and issubclass(kind, Record)):
-                raise TypeError(f"{kind!r} is not a kind of record. Pass a class such as Played.")
-        size = check_count(buffer, "buffer", least=1)
-        return Subscription(journal, kinds or (Record,), size)
-
     def changes(
         self,
         every: int = 1,
         *,
-        viewer: ActorRef[Any] | ActorId | str | None = None,
+        viewer: Ref | ActorId | str | None = None,
         radius: float | None = None,
         sight: bool = False,
         private: Iterable[str] = (),
-    ) -> ReceiveChannel[Changes]:
+    ) -> Feed:
         """A channel of every view, and then of what changes in each tick. Use it in `async with`.
 
         It gives one item in `every` ticks at most. A reader that falls behind gets the ticks that
@@ -346,7 +305,7 @@ class World:
         if viewer is not None:
             if engine.busy:  # Data read in the middle of a tick is not yet in any store's log.
                 self._driver.settle_now()
-            actor = actor_of(viewer if isinstance(viewer, ActorRef) else self[viewer])
+            actor = actor_of(viewer if isinstance(viewer, BaseRef) else self[viewer])
             if actor.world is not engine:
                 raise ValueError(f"The viewer, {actor}, is in another world. Use that one's feed.")
             if actor.stopped:
@@ -354,7 +313,18 @@ class World:
             perception = Perception(engine, actor, radius, sight, private)
         elif radius is not None or sight or private:
             raise TypeError("radius, sight and private describe a viewer. Pass viewer=ref too.")
-        return follow_changes(self._driver, every, perception)
+        return self._as_feed(follow_changes(self._driver, every, perception))
+
+    def _as_feed(self, outlet: Outlet[Changes]) -> Feed:
+        return cast("Feed", outlet)
+
+    def _subscribe(self, kinds: tuple[type[Record], ...], buffer: int) -> Subscription[Record]:
+        journal = self._use("world.subscribe").journal
+        for kind in kinds:
+            if not (isinstance(kind, type) and issubclass(kind, Record)):
+                raise TypeError(f"{kind!r} is not a kind of record. Pass a class such as Played.")
+        size = check_count(buffer, "buffer", least=1)
+        return Subscription(journal, kinds or (Record,), size)
 
     def _check_not_sealed(self) -> None:
         if self._engine.phase is Phase.SEALED:
@@ -379,5 +349,53 @@ class World:
         return sorted(self._use(what).tagged(tag), key=lambda actor: actor.id)
 
 
-def driver_of(world: World) -> Driver:
+@inheriting()
+class World(BaseWorld[ActorRef[Any], ReceiveChannel[Changes]]):
+    """Actors, their clock and the mail between them. Made by `open_world` or a `Simulation`."""
+
+    _ref = ActorRef
+
+    def spawn(
+        self,
+        chart: Chart[Data],
+        data: Data | None = None,
+        *,
+        name: str | None = None,
+        tags: Iterable[Key] = (),
+        on_error: OnError | None = None,
+        state: Key | tuple[Key, ...] | None = None,
+    ) -> ActorRef[Data]:
+        """Make an actor, which starts promptly: in `state`, if given.
+
+        `on_error` defaults to the world's.
+        """
+        engine = self._use("world.spawn")
+        self._check_not_sealed()
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"name is {name!r}. Use a string.")
+        if name is not None and (holder := engine.directory.find(name)):
+            raise ValueError(f"The name is taken by {holder}. Choose another, or stop that actor.")
+        policy = None if on_error is None else check_on_error(on_error)
+        return ActorRef(self._driver, self._driver.spawn(chart, data, name, tags, policy, state))
+
+    def digest(self) -> str:
+        """A hash of all that decides the world's future. The world must be settled."""
+        self._use("world.digest")
+        return self._driver.digest()
+
+    @overload
+    def subscribe(self, *, buffer: int = ...) -> ReceiveChannel[Record]: ...
+
+    @overload
+    def subscribe(self, *kinds: type[Kind], buffer: int = ...) -> ReceiveChannel[Kind | Lagged]: ...
+
+    def subscribe(self, *kinds: type[Record], buffer: int = 1024) -> ReceiveChannel[Record]:
+        """A channel of the records of those kinds, or of all. Use it in `async with`.
+
+        A reader that falls over `buffer` behind gets `Lagged` in place of the oldest records.
+        """
+        return self._subscribe(kinds, buffer)
+
+
+def driver_of(world: BaseWorld[Any, Any]) -> Driver:
     return world._driver  # noqa: SLF001

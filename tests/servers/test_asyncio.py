@@ -86,7 +86,7 @@ def test_several_worlds_at_once_match_trios(tmp_path):
 
     async def through_the_door(seed):
         async with open_world(seed=seed, paused=True) as world:
-            arena.setup(world._inner, 6)
+            arena.setup(fsm_actors.World(world._driver), 6)
             await world.step(20 * seed)
             await world.save(tmp_path / str(seed), close=True)
         options = {"restore": tmp_path / str(seed), "charts": [arena.fighter], "paused": True}
@@ -125,7 +125,7 @@ async def test_a_timeout_reaches_trio_and_the_world_goes_on():
         for waiting in (ref.wait_for("walk"), world.wait_ticks(1), anext(records)):
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(waiting, 0.01)
-        assert not ref._inner._actor.waiting
+        assert not ref._actor.waiting
         await ref.send("go")
         assert (await anext(records)).animation == "Walk"
 

@@ -233,7 +233,7 @@ async def test_a_live_worlds_tasks_stay_behind_and_fail_in_the_fork(autojump_clo
 def test_a_live_world_on_asyncio():
     async def main():
         async with fsm_actors.asyncio.open_world(seed=1, tick_rate=2000) as world:
-            arena.setup(world._inner, 10)
+            arena.setup(fsm_actors.World(world._driver), 10)
             forks = []
             while world.tick < 30 or not forks:
                 await asyncio.sleep(0)

@@ -1,4 +1,4 @@
-"""Calls between asyncio and Trio, which runs as a guest on the asyncio loop's own thread.
+"""Drives worlds from asyncio. Trio runs as a guest, on the asyncio loop's own thread.
 
 With one thread, either side may call the other's synchronous functions. A cancelled call cancels
 its other half and waits for it, so nothing is left running.
@@ -12,7 +12,8 @@ import contextvars
 import functools
 import sys
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar, TypeVarTuple
 
 import trio
@@ -21,6 +22,8 @@ from ..interrupts import deferring_interrupts
 
 Result = TypeVar("Result")
 Args = TypeVarTuple("Args")
+
+_ENDED_BY_A_HOOK = "The world has failed. Its error comes out of its `async with` block."
 
 
 class _Guest:
@@ -97,13 +100,13 @@ async def call_trio(fn: Callable[[*Args], Awaitable[Result]], *args: *Args) -> R
             done.set_result((None, None))
 
     guest.calls += 1
-    name = f"{getattr(fn, '__qualname__', 'call')} for asyncio"
+    name = f"{getattr(getattr(fn, 'func', fn), '__qualname__', 'call')} for asyncio"
     trio.lowlevel.spawn_system_task(run, name=name, context=contextvars.copy_context())
-    cancelled = await wait_out(done, scope.cancel)
+    cancelled = await _wait_out(done, scope.cancel)
     guest.calls -= 1
     if not guest.calls:
         guest.unneeded.set()
-        cancelled = await wait_out(guest.ended) or cancelled
+        cancelled = await _wait_out(guest.ended) or cancelled
         guest.ended.result().unwrap()
     result: Result
     result, error = done.result()
@@ -112,7 +115,17 @@ async def call_trio(fn: Callable[[*Args], Awaitable[Result]], *args: *Args) -> R
     return result
 
 
-async def wait_out(
+def through_trio(method: Callable[..., Awaitable[Result]]) -> Callable[..., Awaitable[Result]]:
+    """An async method that was written for Trio, for asyncio to await."""
+
+    @functools.wraps(method)
+    async def call(*args: Any, **kwargs: Any) -> Result:
+        return await call_trio(functools.partial(method, *args, **kwargs))
+
+    return call
+
+
+async def _wait_out(
     future: asyncio.Future[Any], on_cancel: Callable[[], object] = lambda: None
 ) -> asyncio.CancelledError | None:
     """Wait for `future` whatever happens. Returns the cancellation that came meanwhile, if any."""
@@ -168,3 +181,76 @@ async def call_asyncio(fn: Callable[[*Args], Awaitable[Result]], *args: *Args) -
     if task.cancelled():
         raise RuntimeError(f"The asyncio task of {fn!r} was cancelled from outside its actor.")
     return task.result()
+
+
+# Blocks.
+
+
+@contextlib.asynccontextmanager
+async def entering(block: AbstractAsyncContextManager[Result]) -> AsyncIterator[Result]:
+    """Enters and leaves a block of Trio's that has no nursery or cancel scope around its body."""
+    stack = contextlib.AsyncExitStack()
+    try:
+        yield await call_trio(stack.enter_async_context, block)
+    finally:
+        await call_trio(stack.aclose)
+
+
+@contextlib.asynccontextmanager
+async def holding(
+    open_it: Callable[[], AbstractAsyncContextManager[Result]],
+) -> AsyncIterator[Result]:
+    """A task of Trio's holds its block open for as long as this one, and each can end both."""
+    block = _Block()
+    holder = asyncio.create_task(call_trio(block.hold, open_it), name="fsm_actors world")
+    own: BaseException | None = None
+    try:
+        either: list[asyncio.Future[Any]] = [block.opened, holder]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not holder.done():
+            yield block.opened.result()
+    except BaseException as error:
+        own = error
+    block.leave(own)
+    cancelled = await _wait_out(holder)
+    if holder.exception() is not None:
+        block.pass_on_cancellation()
+    holder.result()
+    if (outcome := cancelled or own) is not None:
+        raise outcome
+
+
+class _Block:
+    def __init__(self) -> None:
+        self.opened: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        self._task = asyncio.current_task()
+        self._cancelling = self._task.cancelling() if self._task else 0
+        self._left = trio.Event()
+        self._error: Exception | None = None
+        self._interrupted = False
+
+    def leave(self, error: BaseException | None) -> None:
+        if self._interrupted and self._task is not None:
+            self._task.uncancel()
+        self._error = error if isinstance(error, Exception) else None
+        self._left.set()
+
+    def pass_on_cancellation(self) -> None:
+        """The world's error is about to leave the block, and must not use up a cancellation."""
+        task = self._task
+        if task is asyncio.current_task() and task and task.cancelling() > self._cancelling:
+            task.uncancel()
+            task.cancel()
+
+    async def hold(self, open_it: Callable[[], AbstractAsyncContextManager[object]]) -> None:
+        async with open_it() as opened:
+            self.opened.set_result(opened)
+            try:
+                await self._left.wait()
+            finally:
+                if not self._left.is_set() and self._task is not None:
+                    self._interrupted = self._task.cancel(_ENDED_BY_A_HOOK)
+                    with trio.CancelScope(shield=True):
+                        await self._left.wait()
+                if self._error is not None:
+                    raise self._error  # for the world to weigh against its own errors

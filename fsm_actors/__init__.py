@@ -38,7 +38,7 @@ from .rooms.worlds import Worlds, open_worlds
 from .values.errors import SaveError
 from .values.migrating import rename_state
 from .watching.watcher import watch_charts
-from .world.feed import Changes
+from .world.changes import Changes
 from .world.ref import ActorRef
 from .world.trio.lifetime import open_world
 from .world.world import Statistics, World

@@ -17,8 +17,8 @@ from .kernel.context import Data_co
 from .kernel.records import Lagged, Record
 from .rooms import worlds as rooms
 from .world.asyncio import call_asyncio, call_trio, entering, holding, through_trio
+from .world.changes import Changes
 from .world.channels import Outlet
-from .world.feed import Changes
 from .world.ref import BaseRef, actor_of, inheriting
 from .world.trio import lifetime
 from .world.world import BaseWorld, Data, Kind, driver_of

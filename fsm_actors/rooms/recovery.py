@@ -20,8 +20,7 @@ from ..world.opening import engine_options
 from ..world.recording import decode_input, give_again
 from ..world.saving import KIND, Catalog, restore_in_steps
 from ..world.sync import SyncDriver
-from ..world.trio.slices import Slicer
-from ..world.trio.threads import in_thread
+from ..world.trio.slices import Slicer, in_thread
 from .checks import OldFields, find_difference
 from .homes import DECIDED_BY_A_SAVE
 from .settings import Options, catalog_in

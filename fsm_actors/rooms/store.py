@@ -21,7 +21,7 @@ import trio
 
 from ..values.errors import SaveError
 from ..values.files import FilePath
-from ..world.trio.threads import in_thread
+from ..world.trio.slices import in_thread
 from .checks import Allowance
 from .database import LEASE_SECONDS, Database, Lease, Row
 from .dialects import dialect_for

@@ -16,8 +16,7 @@ import trio
 from ..errors import WorldBusy, WorldClosed
 from ..world.opening import add_metadata
 from ..world.trio.driver import TrioDriver
-from ..world.trio.slices import Slicer
-from ..world.trio.threads import in_thread
+from ..world.trio.slices import Slicer, in_thread
 from .homes import FolderHome, SavingHome, check_name
 from .log import Log, Mark
 from .recovery import recover

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import trio
 
 from ..interrupts import PATIENCE
-from ..world.trio.interrupts import is_trios
+from ..world.trio.lifetime import is_trios
 
 Result = TypeVar("Result")
 

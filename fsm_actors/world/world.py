@@ -20,12 +20,10 @@ from ..engine.public import check_point
 from ..errors import ActorStopped, WorldClosed, check_count, check_number, suggest
 from ..kernel.records import Lagged, Record
 from ..values.immutable import check_mail
-from .changes import follow_changes
-from .channels import Outlet
-from .feed import Changes
+from .changes import Changes, follow_changes
+from .channels import Outlet, Subscription
 from .perception import Perception
 from .ref import ActorRef, BaseRef, actor_of, inheriting
-from .subscription import Subscription
 
 if TYPE_CHECKING:
     import numpy as np

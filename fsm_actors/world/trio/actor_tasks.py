@@ -1,4 +1,4 @@
-"""The actors' tasks.
+"""The actors' tasks, and those that their hooks start.
 
 Each actor is a task, or with `actors_per_task`, shares one with the others of its batch. All that
 reaches it comes through that task's memory channel: outside input, and the clock's ticks, in which
@@ -14,11 +14,18 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from ...chart.events import TaskFailed
 from ...engine.engine import Engine, Job
+from ...engine.inbox import Input
+from ...engine.tasks import log_failure
+from ...errors import ActorStopped
+from ...values.immutable import check_mail
 
 if TYPE_CHECKING:
     from ...engine.actor import Actor
     from ...engine.scheduler import Batch
+    from ...engine.state import TaskRequest
+    from ..driver import Driver
 
 
 class ActorTasks:
@@ -100,3 +107,32 @@ class ActorTasks:
         """The jobs that no task has got to yet. The caller must perform them."""
         undone, self._undone = self._undone, {}
         return undone
+
+
+async def run_task(driver: Driver, request: TaskRequest) -> None:
+    """Runs the async work of `me.start_task`, and hands in its result."""
+    actor, task, function, arguments = request
+    result: object = None
+    with trio.CancelScope() as scope:
+        task.when_cancelled(scope.cancel)
+        # Even a task whose visit is already over runs up to its first checkpoint. Otherwise the
+        # order of tasks would decide whether it ran at all.
+        try:
+            result = await function(*arguments)
+            if result is not None:
+                check_mail(result)
+                driver.check_recordable(Input(actor, event=result))
+        except Exception as error:
+            result = TaskFailed(error)
+        except BaseExceptionGroup as group:
+            failed, rest = group.split(Exception)
+            if failed is not None:
+                log_failure(actor, TaskFailed(failed), "was cancelled as well")
+            if rest is not None:
+                raise rest from None
+        if not task.cancelled and driver.engine.accepts_input(actor):
+            try:
+                return await driver.send(Input(actor, event=result, task=task))
+            except ActorStopped:
+                pass
+    log_failure(actor, result, "its state had ended")

@@ -16,13 +16,10 @@ from ...values.atomic import replacing
 from ...values.files import write_text
 from ..driver import Driver
 from ..saving import world_text
-from .background import run_task
-from .clock import Clock
-from .lag import LagWatch
-from .parking import Parking
-from .senders import Senders
-from .slices import Slicer
-from .threads import in_thread
+from .actor_tasks import run_task
+from .clock import Clock, LagWatch
+from .parking import Parking, Senders
+from .slices import Slicer, in_thread
 from .ticker import Ticker
 
 if TYPE_CHECKING:

@@ -1,10 +1,12 @@
-"""Opening and closing a world, and what comes out when it fails."""
+"""Opening and closing a world, and what comes out when it fails or is interrupted."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+import signal
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -13,15 +15,18 @@ from ...chart.chart import Chart
 from ...engine.engine import Engine
 from ...engine.options import OnError
 from ...errors import ActorStopped, WorldClosed
+from ...interrupts import deferring_interrupts
 from ...kernel.records import Record
 from ...values.files import FilePath, Migrate
 from ..opening import prepare
 from ..world import World
 from .driver import TrioDriver
-from .interrupts import guarded_against_interrupts
 
 if TYPE_CHECKING:
     from ...maps import Space
+
+_ROOT = __name__.partition(".")[0]
+_DELICATE = tuple(f"{_ROOT}.{name}." for name in ("kernel", "engine", "world", "rooms"))
 
 
 @contextlib.asynccontextmanager
@@ -95,7 +100,7 @@ async def running(driver: TrioDriver) -> AsyncIterator[World]:
     from_block: BaseException | None = None
     from_tasks: BaseException | None = None
     try:
-        with guarded_against_interrupts():
+        with _guarded_against_interrupts():
             async with trio.open_nursery() as clock_nursery:
                 clock_nursery.start_soon(driver.ticker.run, name="fsm_actors clock")
                 try:
@@ -139,3 +144,42 @@ def _leaves(error: BaseException | None) -> list[BaseException]:
     if isinstance(error, BaseExceptionGroup):
         return [leaf for inner in error.exceptions for leaf in _leaves(inner)]
     return [] if error is None else [error]
+
+
+class _Guard:
+    """One for all the worlds of a run, since they need not close in the order they opened."""
+
+    def __init__(self) -> None:
+        self.users = 0
+        self.stack = contextlib.ExitStack()
+
+
+_guard: trio.lowlevel.RunVar[_Guard | None] = trio.lowlevel.RunVar("fsm_actors interrupts", None)
+
+
+@contextlib.contextmanager
+def _guarded_against_interrupts() -> Iterator[None]:
+    """Has a Ctrl-C that lands in a world's own code, or in a hook, reach Trio's main task."""
+    if (guard := _guard.get()) is None:
+        _guard.set(guard := _Guard())
+    # Trio's own handler, called from a system task, does just that. Any other is the user's choice.
+    if not guard.users and is_trios(signal.getsignal(signal.SIGINT)):
+        later = trio.lowlevel.current_trio_token().run_sync_soon
+        guard.stack.enter_context(deferring_interrupts(later, _is_delicate))
+    guard.users += 1
+    try:
+        yield
+    finally:
+        guard.users -= 1
+        if not guard.users:
+            guard.stack.close()
+
+
+def is_trios(handler: object) -> bool:
+    return str(getattr(handler, "__module__", "")).startswith("trio.")
+
+
+def _is_delicate(frame: FrameType | None) -> bool:
+    while frame is not None and not frame.f_globals.get("__name__", "").startswith(_DELICATE):
+        frame = frame.f_back
+    return frame is not None

@@ -1,10 +1,11 @@
-"""Does long work on a world a slice at a time, so that the other tasks on its loop keep running."""
+"""Does long work in slices or in a thread, so that the other tasks on the loop keep running."""
 
 from __future__ import annotations
 
 import copy
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
@@ -21,6 +22,10 @@ Item = TypeVar("Item")
 
 _SHORTEST_SECONDS = 0.001
 _LONGEST_SECONDS = 0.008
+
+Result = TypeVar("Result")
+
+_MOCK_POLL_SECONDS = 0.0002
 
 
 class Slicer:
@@ -83,3 +88,17 @@ class Slicer:
                 began = time.perf_counter()
                 length = min(max(began - now, _SHORTEST_SECONDS), _LONGEST_SECONDS)
         self.seconds += time.perf_counter() - began
+
+
+async def in_thread(call: Callable[[], Result]) -> Result:
+    """A cancelled call returns at once, and leaves the thread to finish alone."""
+    if not hasattr(trio.lowlevel.current_clock(), "jump"):
+        return await trio.to_thread.run_sync(call, abandon_on_cancel=True)
+    # A mock clock takes a task that waits for a thread as idle, and would jump far ahead.
+    future: Future[Any] = Future()
+    trio.lowlevel.start_thread_soon(call, future.set_result)
+    while True:
+        await trio.lowlevel.checkpoint()
+        if wait([future], _MOCK_POLL_SECONDS).done:
+            result: Result = future.result().unwrap()
+            return result

@@ -149,6 +149,7 @@ class Engine(WorldState):
         self.inbox.finish()
         self.busy = False
         self.journal.flush(self.fail)
+        self.just_stopped.clear()
         for waiter in self.wakeups.pop_until(self.time.tick):
             waiter.resolve()
 
@@ -315,6 +316,7 @@ class Engine(WorldState):
             self.phase = Phase.CLOSED
             self.in_turn = self.busy = False
             self.journal.flush(self.fail)
+            self.just_stopped.clear()
             self.journal.close()
             for waiter in self.wakeups.pop_until(math.inf):
                 waiter.resolve(self.closed_error())

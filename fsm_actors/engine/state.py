@@ -73,6 +73,7 @@ class WorldState:
         self.wakeups: Calendar[Waiter] = Calendar()
         self.newborn: list[Input] = []
         self.departed: Departures[Actor] = Departures()
+        self.just_stopped: dict[ActorId, Actor] = {}  # until subscribers have had their records
         self.task_requests: list[TaskRequest] = []
         self.errors: list[tuple[int, Exception]] = []  # that end the world, each with its actor
 
@@ -92,6 +93,8 @@ class WorldState:
         self._held_data.pop(id(actor.instance.me.data), None)
         self.scheduler.remove(actor)
         self.views.pending[actor] = None
+        if self.journal.listening:
+            self.just_stopped[actor.id] = actor
         if self._by_tag:
             for tag in self._by_tag.keys() & actor.tags:
                 self._by_tag[tag].pop(actor, None)

@@ -1,7 +1,11 @@
 """What changes in the views from tick to tick, for sending to clients.
 
-A feed merges the items that its reader is too slow for. In a stored world it holds each back until
-a kill could no longer undo what it tells.
+A *source* notes the animations of each tick, and every so often reports an `_Item` to its feeds. A
+feed merges the items that its reader is too slow for. In a stored world it holds each back until a
+kill could no longer undo what it tells.
+
+A *passer* is an actor that came, played an animation and went between two of a reader's items. It
+is added, played and removed in one.
 """
 
 from __future__ import annotations
@@ -9,29 +13,34 @@ from __future__ import annotations
 import abc
 import functools
 import operator
+from collections import OrderedDict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 import attrs
 import trio
 
 from ..engine.waiters import Waiter
 from ..errors import WorldClosed, check_count
-from ..kernel.records import Played, Record
+from ..kernel.records import Played, Record, Stopped
 from ..values.files import to_json
 from ..values.readable import readable
 from .channels import Outlet
-from .perception import NOTHING, Perception, Picture
+from .perception import NOTHING, Perception, Picture, Sighting, sighting_of
 
 if TYPE_CHECKING:
-    from ..chart.ids import ActorId
+    from ..chart.view import View
     from ..engine.actor import Actor
-    from ..engine.views import Visible
+    from ..engine.engine import Engine
     from .driver import Driver
 
-Fields: TypeAlias = dict[str, Any]
-
 Reader = TypeVar("Reader")
+Fields: TypeAlias = dict[str, Any]
+# Each actor's latest animation, and the view to show if the actor is gone by the next report.
+_Heard: TypeAlias = "dict[Actor, tuple[str, View]]"
+_Plays: TypeAlias = "dict[Actor, tuple[str | None, Sighting]]"  # of one tick
+
+MOST_PASSERS = 10_000  # that wait for a slow reader, besides those of the latest report
 
 _ID = operator.attrgetter("id")
 
@@ -48,50 +57,102 @@ class Changes:
     changed: dict[str, Fields]  # only the fields that differ
     removed: list[str]
     played: dict[str, str]  # each actor's latest animation, also a repeated or a dying one
+    missed: int = 0  # actors that came and went, and were left out as the reader was far behind
 
     @functools.cached_property
     def json(self) -> str:
-        """All five fields as one JSON object. It is encoded once for all readers."""
-        return to_json(vars(self))
+        """One JSON object, which has `missed` only if any were. It is encoded once for all."""
+        return to_json({k: v for k, v in vars(self).items() if k != "missed" or v})
 
 
-def _merged(old: Changes, new: Changes) -> Changes:
-    """No larger than the world, however many ticks it covers."""
-    added, changed, played = dict(old.added), dict(old.changed), old.played | new.played
-    removed = dict.fromkeys(old.removed)
-    for who, view in new.added.items():
-        if who in removed:  # It is back in sight, and the reader never knew that it had left.
-            del removed[who]
-            changed[who] = view
+class _Item:
+    """The `Changes` that a reader is to get next. Readers that are equally far behind share it."""
+
+    def __init__(self, tick: int) -> None:
+        self.tick = tick
+        self.added: dict[str, Fields] = {}
+        self.changed: dict[str, Fields] = {}
+        self.played: dict[str, str] = {}
+        self.removed: dict[str, None] = {}
+        self._replaced: set[str] = set()  # those in `added` whom the reader already knows
+        self._passers: OrderedDict[str, None] = OrderedDict()
+        self._missed = 0
+        self._latest: _Item | None = None  # that was merged into this one
+        self._changes: Changes | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.changed or self.played or self.removed)
+
+    def add(self, who: str, fields: Fields) -> None:
+        if who in self.removed:  # It is back in sight, and the reader never knew that it had left.
+            del self.removed[who]
+            self._passers.pop(who, None)
+            (self.added if who in self.added else self.changed)[who] = fields
         else:
-            added[who] = view
-    for who, fields in new.changed.items():
-        into = added if who in added else changed
-        into[who] = into.get(who, {}) | fields
-    for who in new.removed:
-        changed.pop(who, None)
-        if added.pop(who, None) is None:
-            removed[who] = None
-        else:  # The reader never knew of it.
-            played.pop(who, None)
-    return Changes(new.tick, added, changed, list(removed), played)
+            self.added[who] = fields
+
+    def replace(self, who: str, fields: Fields) -> None:
+        """For a view that has lost a field, which `changed` cannot say."""
+        if who not in self.added:
+            self._replaced.add(who)
+            self.changed.pop(who, None)
+        self.added[who] = fields
+
+    def change(self, who: str, fields: Fields) -> None:
+        into = self.added if who in self.added else self.changed
+        into[who] = into[who] | fields if who in into else fields
+
+    def remove(self, who: str) -> None:
+        is_known = who not in self.added or who in self._replaced
+        if who not in self.played:  # With no animation to show, its last view is of no use.
+            self.added.pop(who, None)
+            self.changed.pop(who, None)
+            self._replaced.discard(who)
+        elif not is_known:
+            self._passers[who] = None
+        if is_known or who in self.played:
+            self.removed[who] = None
+
+    def merge(self, new: _Item) -> None:
+        """Takes time in step with `new`, so a stalled reader costs no more than a prompt one."""
+        if new is self._latest:
+            return
+        self.tick, self._latest, self._changes = new.tick, new, None
+        while len(self._passers) > MOST_PASSERS:
+            who, _ = self._passers.popitem(last=False)
+            del self.added[who], self.played[who], self.removed[who]
+            self._missed += 1
+        for who, fields in new.added.items():
+            (self.replace if new.replaces(who) else self.add)(who, fields)
+        for who, fields in new.changed.items():
+            self.change(who, fields)
+        self.played |= new.played
+        for who in new.removed:
+            self.remove(who)
+
+    def replaces(self, who: str) -> bool:
+        return who in self._replaced
+
+    def changes(self) -> Changes:
+        if self._changes is None:
+            parts = dict(self.added), dict(self.changed), list(self.removed), dict(self.played)
+            self._changes = Changes(self.tick, *parts, self._missed)
+        return self._changes
 
 
 class Feed(Outlet[Changes]):
-    def __init__(self, driver: Driver, first: Changes, on_close: Callable[[Feed], None]) -> None:
+    def __init__(self, driver: Driver, first: _Item, on_close: Callable[[Feed], None]) -> None:
         super().__init__()
         self._driver, self._on_close = driver, on_close
-        self._unread: Changes | None = first
+        self._unread: _Item | None = first
         # With the step that it waits for. Were later ones merged into it, it might wait for ever.
         self._held: tuple[Changes, int] | None = None
 
-    def offer(self, changes: Changes, merges: dict[int, tuple[Changes, Changes]]) -> None:
-        """As a tick ends. Readers that are equally far behind share one merge and one encoding."""
-        if (old := self._unread) is not None:
-            if id(old) not in merges:
-                merges[id(old)] = old, _merged(old, changes)
-            changes = merges[id(old)][1]
-        self._unread = changes
+    def offer(self, item: _Item) -> None:
+        if self._unread is None:
+            self._unread = item
+        else:
+            self._unread.merge(item)
         if self._readers and self._can_tell():  # They need not wake just to ask for a commit.
             self.wake_readers()
 
@@ -109,7 +170,8 @@ class Feed(Outlet[Changes]):
         log = self._driver.log
         try:
             if self._held is None and self._unread is not None:
-                self._held, self._unread = (self._unread, log.step_seen() if log else 0), None
+                self._held = self._unread.changes(), log.step_seen() if log else 0
+                self._unread = None
             if self._held is None:
                 return False
             if log is None or log.has_committed(step := self._held[1]):
@@ -127,8 +189,7 @@ class Feed(Outlet[Changes]):
 
 def follow_changes(driver: Driver, every: int, perception: Perception | None = None) -> Feed:
     every = check_count(every, "every", least=1)
-    sources = [s for s in driver.engine.journal.subscribers if isinstance(s, _Source)]
-    sources = [source for source in sources if source.every == every]
+    sources = [source for source in _sources_of(driver.engine) if source.every == every]
     if perception is None:
         differ = next((s for s in sources if isinstance(s, _Differ)), None)
         return (differ or _Differ(driver, every)).add_feed()
@@ -137,28 +198,55 @@ def follow_changes(driver: Driver, every: int, perception: Perception | None = N
     return (viewers or _Viewers(driver, every)).add_feed(perception, first)
 
 
+def report_now(engine: Engine) -> None:
+    """For a world that pauses or closes, where the tick of a feed's next report may never come."""
+    for source in _sources_of(engine):
+        source.report_now()
+
+
+def _sources_of(engine: Engine) -> list[_Source[Any]]:
+    return [source for source in engine.journal.subscribers if isinstance(source, _Source)]
+
+
 class _Source(abc.ABC, Generic[Reader]):
     """Serves all the feeds of one kind and pace. It lasts while there are any."""
 
     def __init__(self, driver: Driver, every: int) -> None:
         self.every = every
         self._driver = driver
-        self._engine = driver.engine
+        self._engine = engine = driver.engine
         self._feeds: dict[Feed, Reader] = {}
-        self._played: dict[ActorId, str] = {}
-        self._engine.after_tick.append(self._after_tick)
-        self._engine.journal.subscribe(self)
+        # Since the last tick. None is for an actor that has stopped, and had played before.
+        self._played: dict[Actor, str | None] = {}
+        self._players: set[Actor] = set()  # since the last report
+        self._owes_report = False
+        self._alarm = Waiter()  # An idle tick is skipped unless something waits for it.
+        engine.after_tick.append(self._after_tick)
+        engine.after_round.append(self._after_round)
+        engine.journal.subscribe(self)
 
     def offer(self, record: Record) -> None:
-        if type(record) is Played and record.actor is not None:
-            self._played[record.actor] = record.animation
+        if type(record) is Played or type(record) is Stopped:
+            assert record.actor is not None
+            actor = self._engine.just_stopped.get(record.actor) or self._engine.actors[record.actor]
+            if type(record) is Played:
+                self._played[actor] = record.animation
+            elif actor in self._players:
+                self._played.setdefault(actor)
 
     def end(self) -> None:
         self._engine.journal.unsubscribe(self)
         self._engine.after_tick.remove(self._after_tick)
+        self._engine.after_round.remove(self._after_round)
         feeds, self._feeds = self._feeds, {}
         for feed in feeds:
             feed.end()
+
+    def report_now(self) -> None:
+        self._owes_report = self._engine.busy or self._engine.journal.flushing
+        if not self._owes_report:
+            self._report()
+            self._players.clear()
 
     def _drop(self, feed: Feed) -> None:
         if feed in self._feeds:
@@ -166,8 +254,38 @@ class _Source(abc.ABC, Generic[Reader]):
             if not self._feeds:
                 self.end()
 
+    def _after_round(self) -> None:
+        if self._played:  # A repeated animation changes no view, so nothing else asks for a tick.
+            self._engine.wake_at(self._engine.time.tick + 1, self._alarm)
+        if self._owes_report:
+            self.report_now()
+
+    def _after_tick(self) -> None:
+        plays: _Plays = {}
+        for actor, animation in list(self._played.items()):
+            if actor.shown is not None or actor.stopped:  # One born in this tick shows in the next.
+                del self._played[actor]
+                if (sighting := sighting_of(actor)) is not None:
+                    plays[actor] = animation, sighting
+        self._players.update(plays)
+        self._hear(plays)
+        if self._is_due(self._engine.time.tick) or self._driver.paused or self._engine.errors:
+            self.report_now()
+        else:
+            self._wait_for_report()
+
     @abc.abstractmethod
-    def _after_tick(self) -> None: ...
+    def _hear(self, plays: _Plays) -> None:
+        """As each tick ends."""
+
+    @abc.abstractmethod
+    def _is_due(self, tick: int) -> bool: ...
+
+    @abc.abstractmethod
+    def _wait_for_report(self) -> None: ...
+
+    @abc.abstractmethod
+    def _report(self) -> None: ...
 
 
 class _Differ(_Source[None]):
@@ -176,18 +294,22 @@ class _Differ(_Source[None]):
     def __init__(self, driver: Driver, every: int) -> None:
         super().__init__(driver, every)
         engine = driver.engine
-        self._compared = engine.time.tick - every
+        self._due = self._reported = driver.current_tick()
         self._touched = engine.views.track()
-        self._views: dict[Visible, Any] = {
-            actor: actor.cached_view or actor.view() for actor in engine.views.members.values()
-        }
+        self._heard: _Heard = {}
+        self._views: dict[Any, View] = {a: a.view() for a in engine.views.members.values()}
+        self._wholes: dict[Actor, Fields] = {}  # of those views, for readers who join
+        self._first: _Item | None = None
 
     def add_feed(self) -> Feed:
-        views = sorted(self._views.values(), key=lambda view: view.id)
-        everything = {str(view.id): _whole(view) for view in views}
-        feed = Feed(
-            self._driver, Changes(self._driver.current_tick(), everything, {}, [], {}), self._drop
-        )
+        tick = self._reported if self._touched else self._driver.current_tick()
+        if self._first is None or self._first.tick != tick:
+            self._first = _Item(tick)
+            for actor in sorted(self._views, key=_ID):
+                if actor not in self._wholes:
+                    self._wholes[actor] = _difference(None, self._views[actor])
+                self._first.add(str(actor.id), self._wholes[actor])
+        feed = Feed(self._driver, self._first, self._drop)
         self._feeds[feed] = None
         return feed
 
@@ -195,55 +317,43 @@ class _Differ(_Source[None]):
         self._engine.views.untrack(self._touched)
         super().end()
 
-    def _after_tick(self) -> None:
-        tick = self._engine.time.tick
-        if tick >= (due := self._compared + self.every) or self._driver.paused:
-            self._compared = tick
-            self._compare()
-        elif self._touched or self._played:
-            # If all fall asleep, that tick would be skipped unless something waited for it.
-            self._engine.wake_at(due, Waiter())
+    def _hear(self, plays: _Plays) -> None:
+        for actor, (animation, sighting) in plays.items():
+            _note(self._heard, actor, animation, sighting.view)
 
-    def _compare(self) -> None:
-        added: dict[str, Fields] = {}
-        changed: dict[str, Fields] = {}
-        removed: list[str] = []
-        for actor in sorted(self._touched, key=lambda actor: actor.id):
-            who, old = str(actor.id), self._views.get(actor)
-            if actor.shown is None:
-                if old is None:
-                    continue
-                del self._views[actor]
-                removed.append(who)
-            else:
-                new: Any = actor.cached_view or actor.view()
-                self._views[actor] = new
-                if old is None:
-                    added[who] = _whole(new)
-                elif fields := _difference(old, new):
-                    changed[who] = fields
-        played = self._take_played(removed)
+    def _is_due(self, tick: int) -> bool:
+        return tick >= self._due
+
+    def _wait_for_report(self) -> None:
+        if self._touched or self._heard:
+            self._engine.wake_at(self._due, self._alarm)
+
+    def _report(self) -> None:
+        item = _Item(tick := self._engine.time.tick)
+        self._reported, self._due = tick, tick + self.every
+        heard, self._heard = self._heard, {}
+        for actor in sorted(self._touched.keys() | heard.keys(), key=_ID):
+            self._wholes.pop(actor, None)
+            old, new = self._views.pop(actor, None), None
+            if actor.shown is not None:
+                new = self._views[actor] = actor.cached_view or actor.view()
+            _tell(item, str(actor.id), old, new, heard.get(actor), _difference)
         self._touched.clear()
-        if added or changed or removed or played:
-            changes = Changes(self._engine.time.tick, added, changed, removed, played)
-            merges: dict[int, tuple[Changes, Changes]] = {}
+        if item:
+            self._first = None
             for feed in self._feeds:
-                feed.offer(changes, merges)
-
-    def _take_played(self, removed: list[str]) -> dict[str, str]:
-        """Those of actors that readers know. One born in this tick is shown in the next."""
-        waiting, self._played = self._played, {}
-        leaving, played = set(removed), {}
-        for who, animation in waiting.items():
-            actor = self._engine.actors.get(who)
-            if actor in self._views or str(who) in leaving:
-                played[str(who)] = animation
-            elif actor is not None:
-                self._played[who] = animation
-        return played
+                feed.offer(item)
 
 
-class _Viewers(_Source[tuple[Perception, Picture]]):
+@attrs.define
+class _Viewer:
+    perception: Perception
+    picture: Picture  # as last reported
+    heard: _Heard = attrs.Factory(dict)
+    has_stopped: bool = False  # before this tick
+
+
+class _Viewers(_Source[_Viewer]):
     """Compares what each viewer perceives with what it did before.
 
     It looks in the ticks that are multiples of `every`. Were it to count from the latest change, a
@@ -252,94 +362,116 @@ class _Viewers(_Source[tuple[Perception, Picture]]):
 
     def __init__(self, driver: Driver, every: int) -> None:
         super().__init__(driver, every)
-        self._alarm = Waiter()
-        self._engine.after_round.append(self._look_soon)  # Input may change only private fields.
+        # By the identities of two views. It keeps both, so that no other view gets their identity.
+        self._differences: dict[tuple[int, int], tuple[Fields, object]] = {}
 
     def add_feed(self, perception: Perception, first: Picture) -> Feed:
-        tick = self._driver.current_tick()
-        feed = Feed(self._driver, _between(NOTHING, first, perception, tick, {}, {}), self._drop)
-        self._feeds[feed] = perception, first
+        viewer = _Viewer(perception, NOTHING)
+        item = self._look(viewer, first, self._driver.current_tick())
+        feed = Feed(self._driver, item, self._drop)
+        self._feeds[feed] = viewer
         return feed
 
-    def end(self) -> None:
-        self._engine.after_round.remove(self._look_soon)
-        super().end()
+    def _after_round(self) -> None:
+        self._wait_for_report()  # Input may change only private fields.
+        super()._after_round()
 
-    def _look_soon(self) -> None:
+    def _hear(self, plays: _Plays) -> None:
+        ended = [actor for actor in plays if actor.shown is None]
+        for viewer in self._feeds.values():
+            perception = viewer.perception
+            if plays and not viewer.has_stopped and (eye := sighting_of(perception.viewer)):
+                for actor in perception.likely_among(plays, ended):
+                    animation, sighting = plays[actor]
+                    if actor is perception.viewer or perception.perceives(eye, sighting):
+                        _note(viewer.heard, actor, animation, sighting.view)
+            viewer.has_stopped = perception.viewer.stopped
+
+    def _is_due(self, tick: int) -> bool:
+        return tick % self.every == 0
+
+    def _wait_for_report(self) -> None:
         tick = self._engine.time.tick
         self._engine.wake_at(tick - tick % self.every + self.every, self._alarm)
 
-    def _after_tick(self) -> None:
-        tick = self._engine.time.tick
-        if tick % self.every and not self._driver.paused:
-            return self._look_soon()
-        played, self._played = self._played, {}
-        shared: _Shared = {}
-        for feed, (perception, old) in list(self._feeds.items()):
+    def _report(self) -> None:
+        for feed, viewer in list(self._feeds.items()):
+            actor = viewer.perception.viewer
             try:
-                new = perception.look()
+                picture = viewer.perception.look()
             except Exception as error:
-                error.add_note(f"Raised as a feed read the private fields of {perception.viewer}.")
+                error.add_note(f"Raised as a feed read the private fields of {actor}.")
                 return self._engine.fail(error)
-            self._feeds[feed] = perception, new
-            changes = _between(old, new, perception, tick, played, shared)
-            if changes.changed or changes.added or changes.removed or changes.played:
-                feed.offer(changes, {})
-            if perception.viewer.stopped:
+            if item := self._look(viewer, picture, self._engine.time.tick):
+                feed.offer(item)
+            if actor.stopped and actor.shown is None:
                 feed.end()
                 self._drop(feed)
+        self._differences.clear()
+
+    def _look(self, viewer: _Viewer, new: Picture, tick: int) -> _Item:
+        item, old, heard = _Item(tick), viewer.picture, viewer.heard
+        viewer.picture, viewer.heard = new, {}
+        before, now = old.views.get, new.views.get
+        actors = {actor for actor, view in new.views.items() if before(actor) is not view}
+        actors.update(old.views.keys() - new.views.keys(), heard)
+        # In order of id, as that of the spatial index depends on actors that are out of sight.
+        for actor in sorted(actors, key=_ID):
+            _tell(item, str(actor.id), before(actor), now(actor), heard.get(actor), self._shared)
+        if new.private:
+            own = str(viewer.perception.viewer.id)
+            known = {} if own in item.added else old.private
+            if news := {n: v for n, v in new.private.items() if _differs(known.get(n, ...), v)}:
+                item.change(own, news)
+        return item
+
+    def _shared(self, old: View | None, new: View) -> Fields:
+        if (known := self._differences.get(key := (id(old), id(new)))) is None:
+            known = self._differences[key] = _difference(old, new), (old, new)
+        return known[0]
 
 
-# By the identities of two views, their actor's id as text and how they differ.
-_Shared: TypeAlias = dict[tuple[int, int], tuple[str, Fields, object]]
+def _note(heard: _Heard, actor: Actor, animation: str | None, view: View) -> None:
+    if animation is not None:
+        heard[actor] = animation, view
+    elif actor in heard:
+        heard[actor] = heard[actor][0], view
 
 
-def _between(
-    old: Picture,
-    new: Picture,
-    perception: Perception,
-    tick: int,
-    played: dict[ActorId, str],
-    shared: _Shared,
-) -> Changes:
-    changes = Changes(tick, {}, {}, [], {})
-    before, views = old.views.get, new.views
-    # In order of id, as that of the spatial index depends on actors that are out of sight.
-    for actor in sorted([a for a, view in views.items() if before(a) is not view], key=_ID):
-        was, view = before(actor), views[actor]
-        if (known := shared.get(key := (id(was), id(view)))) is None:
-            fields = _whole(view) if was is None else _difference(was, view)
-            # `was` is kept, so that no other view gets its identity.
-            known = shared[key] = str(actor.id), fields, was
-        if known[1]:
-            (changes.added if was is None else changes.changed)[known[0]] = known[1]
-    if played:
-        for who in sorted([a.id for a in views if a.id in played and a in old.views]):
-            changes.played[str(who)] = played[who]
-    if new.views and new.private != old.private:
-        own, earlier = str(perception.viewer.id), old.private
-        into = changes.changed if old.views else changes.added
-        news = {name: now for name, now in new.private.items() if earlier.get(name, ...) != now}
-        into[own] = into.get(own, {}) | news
-    for actor in sorted(old.views.keys() - new.views.keys(), key=_ID):
-        changes.removed.append(str(actor.id))
-        leaver = cast("Actor", actor)
-        if actor.id in played and leaver.stopped and perception.sees_end_of(leaver):
-            changes.played[str(actor.id)] = played[actor.id]
-    return changes
-
-
-def _whole(view: Any) -> Fields:
-    return {name: readable(value) for name, value in zip(view._fields, view, strict=True)}
+def _tell(
+    item: _Item,
+    who: str,
+    old: View | None,
+    new: View | None,
+    heard: tuple[str, View] | None,
+    difference: Callable[[View | None, View], Fields],
+) -> None:
+    """Puts in `item` what has become of one actor. None is the view of one that is not there."""
+    last = new
+    if heard is not None:
+        item.played[who], last = heard[0], new or heard[1]
+    if last is not None:
+        if old is None:
+            item.add(who, difference(None, last))
+        elif type(old) is not type(last) and set(old._fields) - set(last._fields):
+            item.replace(who, difference(None, last))
+        elif fields := difference(old, last):
+            item.change(who, fields)
+    if new is None and (old or last):
+        item.remove(who)
 
 
 def _difference(old: Any, new: Any) -> Fields:
-    if old._fields != new._fields:  # A reload has changed what is public.
-        return dict.fromkeys(old._fields) | _whole(new)
-    fields = zip(new._fields, old, new, strict=True)
+    if type(old) is not type(new):  # It is new, or a reload has changed what is public.
+        return {name: readable(value) for name, value in zip(new._fields, new, strict=True)}
     # As the reader would see them, since `!=` gives no plain answer for an array.
     return {
         name: shown
-        for name, was, now in fields
-        if was is not now and (shown := readable(now)) != readable(was)
+        for name, was, now in zip(new._fields, old, new, strict=True)
+        if was is not now and _differs(readable(was), shown := readable(now))
     }
+
+
+def _differs(old: object, new: object) -> bool:
+    """As JSON, in which 1, 1.0 and True are three things."""
+    return old != new or repr(old) != repr(new)

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..chart.view import VIEW_FIELDS
 from ..engine.nearest import distance
-from ..engine.public import POSITION, check_point
+from ..engine.public import POSITION, Point
 from ..errors import check_count, check_number, suggest
 from ..values.readable import readable
 
@@ -20,21 +20,40 @@ if TYPE_CHECKING:
     from ..chart.view import View
     from ..engine.actor import Actor
     from ..engine.engine import Engine
-    from ..engine.views import Visible
     from ..maps.space import Space
 
 # A door that opens or closes makes a new space.
 _SIGHTS: weakref.WeakKeyDictionary[Space, dict[Any, _Sight]]
 _SIGHTS = weakref.WeakKeyDictionary()
 _MOST_EYES, _MOST_CELLS = 512, 256
+_FEW = 16  # actors, which are quicker to ask about than it is to search for all in range
 
 
 class Picture(NamedTuple):
-    views: dict[Visible, View]  # the viewer's too, unless there are none
+    views: dict[Actor, View]  # the viewer's too, unless there are none
     private: dict[str, Any]  # copies, so that a change in place shows
 
 
 NOTHING = Picture({}, {})
+
+
+class Sighting(NamedTuple):
+    view: View
+    point: Point | None
+
+
+def sighting_of(actor: Actor) -> Sighting | None:
+    """As it is on view or, if it has stopped, as it ended. None if it has nothing to show."""
+    if actor.shown is not None:
+        return Sighting(actor.cached_view or actor.view(), actor.shown[POSITION])
+    if not actor.stopped:
+        return None
+    machine = actor.instance
+    try:
+        shown = actor.public.look(machine.me.data, machine.config.mask, machine.animation, None)
+    except Exception:
+        return None  # A public field that cannot be read is what it crashed on.
+    return Sighting(actor.view(shown), shown[POSITION])
 
 
 class Perception:
@@ -62,7 +81,7 @@ class Perception:
 
     def look(self) -> Picture:
         viewer = self.viewer
-        if viewer.stopped or viewer.shown is None:
+        if viewer.shown is None:
             return NOTHING
         seen = self._in_range()
         if self._sight and (on_map := self._engine.map) is not None and viewer in on_map.cells:
@@ -73,30 +92,33 @@ class Perception:
         data = viewer.machine.data
         return Picture(views, {name: readable(_field(data, name)) for name in self._private})
 
-    def sees_end_of(self, actor: Actor) -> bool:
-        """Whether it perceives the place where an actor has stopped, which no view shows."""
-        viewer, engine = self.viewer, self._engine
-        if actor is viewer or self._sees_all:
-            return True
-        if viewer.shown is None or not (self._has_place(actor) and self._has_place(viewer)):
-            return False
-        try:
-            if engine.map is not None:
-                eye = engine.map.space.cell_at(viewer.cached_view or viewer.view())
-                cell = engine.map.cell_in(actor.machine.data)
-                if self._sight and not engine.map.space.can_see(eye, cell):
-                    return False
-                if self._on_network:
-                    return cell in self._nodes_around(eye)
-            assert actor.public.locate is not None
-            point = check_point(actor.public.locate(actor.machine.data), "Its position")
-        except (AttributeError, TypeError, ValueError):
-            return False  # Such a position may be what it crashed on.
-        centre = viewer.shown[POSITION]
-        assert centre is not None
-        return distance(point, centre, engine.options.wrap) <= self._radius
+    def likely_among(self, actors: Collection[Actor], ended: list[Actor]) -> Iterable[Actor]:
+        """Those worth asking `perceives` about. `ended` are those of them that are not on view."""
+        if len(actors) <= _FEW or self.viewer.shown is None:
+            return actors
+        return [*(actor for actor in (self.viewer, *self._in_range()) if actor in actors), *ended]
 
-    def _in_range(self) -> Iterable[Visible]:
+    def perceives(self, eye: Sighting, other: Sighting) -> bool:
+        """`look` for one actor. It or the viewer, which is at `eye`, may have just stopped."""
+        if self._sees_all:
+            return True
+        if not self._on_network and (
+            eye.point is None
+            or other.point is None
+            or distance(other.point, eye.point, self._engine.options.wrap) > self._radius
+        ):
+            return False
+        if (on_map := self._engine.map) is None or not (self._sight or self._on_network):
+            return True
+        try:
+            start, cell = on_map.space.cell_at(eye.view), on_map.space.cell_at(other.view)
+            if self._on_network and cell not in self._nodes_around(start):
+                return False
+            return not self._sight or _sight_from(on_map.space, start)[cell]
+        except (TypeError, ValueError):
+            return False  # It is not on the map, which may be what it crashed on.
+
+    def _in_range(self) -> Iterable[Actor]:
         viewer, views, on_map = self.viewer, self._engine.views, self._engine.map
         if self._sees_all:
             return views.members.values()
@@ -114,7 +136,7 @@ class Perception:
         edges = min(self._radius, 1) if self._sight else self._radius
         return (node, *self._engine.map.space.around(node, int(edges)))
 
-    def _has_place(self, actor: Visible) -> bool:
+    def _has_place(self, actor: Actor) -> bool:
         return all(field in actor.public.names for field in self._place)
 
     def _check_radius(self, radius: float | None) -> float:

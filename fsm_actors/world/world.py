@@ -293,16 +293,18 @@ class BaseWorld(Generic[Ref, Feed]):
         """A channel of every view, and then of what changes in each tick. Use it in `async with`.
 
         It gives one item in `every` ticks at most. A reader that falls behind gets the ticks that
-        it missed merged into one.
+        it missed merged into one. An actor that came, played an animation and went between two
+        items is added, played and removed in one.
 
         With `viewer`, it holds only that actor and those it perceives: within `radius`, and with
         `sight`, not behind a wall. The viewer's own view gains the fields of its data that
         `private` names. The channel ends when the viewer stops.
         """
         engine, perception = self._use("world.changes"), None
+        # In the middle of a tick, animations go unrecorded, and data is not yet in a store's log.
+        if engine.busy:
+            self._driver.settle_now()
         if viewer is not None:
-            if engine.busy:  # Data read in the middle of a tick is not yet in any store's log.
-                self._driver.settle_now()
             actor = actor_of(viewer if isinstance(viewer, BaseRef) else self[viewer])
             if actor.world is not engine:
                 raise ValueError(f"The viewer, {actor}, is in another world. Use that one's feed.")

@@ -14,6 +14,7 @@ from ...engine.inbox import Input
 from ...errors import WorldClosed
 from ...values.atomic import replacing
 from ...values.files import write_text
+from ..changes import report_now
 from ..driver import Driver
 from ..saving import world_text
 from .actor_tasks import run_task
@@ -225,11 +226,13 @@ class TrioDriver(Driver):
     def pause(self) -> None:
         self.current_tick()
         self.clock.pause()
+        report_now(self.engine)
         self.ticker.nudge()
 
     def halt(self) -> None:
         self.current_tick()
         self.clock.halt()
+        report_now(self.engine)
         self.ticker.nudge()
 
     def resume(self) -> None:

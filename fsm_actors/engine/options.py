@@ -14,7 +14,7 @@ from ..chart.keys import distinct
 from ..errors import check_count, check_number
 from ..kernel.randomness import choose_seed
 from ..kernel.records import Record, check_observer
-from ..values.immutable import find_mutable
+from ..values.immutable import find_mutable, frozen
 
 if TYPE_CHECKING:
     from ..maps.space import Space
@@ -86,15 +86,16 @@ def make_options(
 
 
 def check_params(params: Mapping[str, Any] | None) -> dict[str, Any]:
-    """In order of name, so that the order given changes no digest."""
+    """Frozen, and in order of name, so that the order given changes no digest."""
     if params is None:
         return {}
     if not isinstance(params, Mapping) or not all(isinstance(name, str) for name in params):
         raise TypeError(f"params is {params!r}. Pass a dict from names to values.")
-    for name, value in params.items():
+    constants = {name: frozen(params[name]) for name in sorted(params)}
+    for name, value in constants.items():
         if found := find_mutable(value):
             raise TypeError(f"Parameters must be immutable, but {name}{found}")
-    return {name: params[name] for name in sorted(params)}
+    return constants
 
 
 def check_on_error(on_error: OnError) -> OnError:

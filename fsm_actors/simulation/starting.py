@@ -20,7 +20,7 @@ from ..kernel.randomness import choose_seed
 from ..values.classes import reachable
 from ..values.errors import reading
 from ..values.files import Document, FilePath, Migrate, parse_save
-from ..values.immutable import find_mutable
+from ..values.immutable import find_mutable, frozen
 from ..values.plain import is_plain
 from ..world.driver import Driver
 from ..world.opening import Branch
@@ -125,19 +125,13 @@ def run_metadata(scenario: Scenario, params: Values) -> dict[str, Any]:
 
 
 def world_params(scenario: Scenario, params: Values) -> dict[str, Any]:
-    """Those of a scenario's parameters that hooks get as `me.params`. Lists become tuples."""
+    """Those of a scenario's parameters that hooks get as `me.params`. They are frozen."""
     # By way of text, so that 2 for a float is 2.0 here, on the command line and after a resume.
     parameters = parameters_of(scenario)
     texts = parameters.as_texts(params)
     params = {**params, **{name: parameters.parse(name, text) for name, text in texts.items()}}
-    frozen = {name: _frozen(value) for name, value in params.items()}
-    return {name: value for name, value in frozen.items() if _is_constant(value)}
-
-
-def _frozen(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return tuple(map(_frozen, value))
-    return frozenset(value) if type(value) is set else value
+    constants = {name: frozen(value) for name, value in params.items()}
+    return {name: value for name, value in constants.items() if _is_constant(value)}
 
 
 def _is_constant(value: object) -> bool:

@@ -19,13 +19,14 @@ import trio.testing
 from ..engine.description import describe_world
 from ..errors import check_count
 from ..kernel.records import Crashed, Record
-from ..simulation.scenarios import ScenarioLike, Values, load_scenario, options_of, parameters_of
+from ..simulation.scenarios import ScenarioLike, Values, options_of, parameters_of
 from ..simulation.starting import world_params
 from ..values.digest import Hasher
 from ..world.opening import prepare
 from ..world.trio.driver import TrioDriver
 from ..world.trio.lifetime import open_world, running
 from ..world.world import World, driver_of
+from .stories import with_hook_params
 
 _WALL_CLOCKS = ("time", "monotonic", "perf_counter")
 _SKEW = 100_003.7  # seconds; a whole number of no unit of time
@@ -42,14 +43,15 @@ def check_determinism(
 ) -> None:
     """Raise `AssertionError` at the first tick and actor at which two runs differ.
 
-    `scenario` is a file, a module or just a `setup(world)`; `options` go to `open_world`. The
-    second run takes the actors in reverse order and sees another wall-clock time, so a hook that
-    reads `random`, the time or shared mutable data shows up once that changes a value or a record.
+    `scenario` is a file, a module or just a `setup(world)`. Hooks read `params` as `me.params`,
+    and `options` go to `open_world`. The second run takes the actors in reverse order and sees
+    another wall-clock time, so a hook that reads `random`, the time or shared mutable data shows up
+    once that changes a value or a record.
     """
     __tracebackhide__ = True
     check_count(ticks, "ticks", least=0)
 
-    loaded = load_scenario(scenario)
+    loaded, params, _ = with_hook_params(scenario, params)
     values = parameters_of(loaded).complete(params or {})
     for name in options:
         if name in values and name not in inspect.signature(open_world).parameters:

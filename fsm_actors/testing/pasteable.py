@@ -18,6 +18,7 @@ from ..chart.annotations import field_names
 from ..chart.ids import ActorId
 from ..errors import label
 from ..simulation.simulation import Simulation
+from ..values.immutable import FrozenDict
 from .stories import Failure, Stage
 from .trials import Invariant, Trial, Wait
 
@@ -52,6 +53,10 @@ def write_world_test(
         arguments = [repr(os.fspath(scenario))]
     else:
         arguments = [writer.name_of(scenario) or writer.imported(scenario) or "scenario"]
+    if stage.for_hooks:
+        own = [name for name in stage.params or () if name not in stage.for_hooks]
+        passed = ", ".join(["world", *(f"{name}=params[{name!r}]" for name in own)])
+        arguments = [f"lambda world, **params: {arguments[0]}({passed})"]
     arguments += [writer.source(dict(stage.params))] if stage.params else []
     options = {"seed": story.seed, **stage.options}
     arguments += [f"{name}={writer.source(value)}" for name, value in options.items()]
@@ -134,7 +139,7 @@ class _Writer:
             if cls is tuple:
                 return f"({items}{',' * (len(value) == 1)})"
             return f"[{items}]" if cls is list else f"frozenset([{items}])"
-        if cls is dict:
+        if cls in (dict, FrozenDict):
             pairs = (f"{self.source(key)}: {self.source(item)}" for key, item in value.items())
             return f"{{{', '.join(pairs)}}}"
         if cls is float and value - value != 0:

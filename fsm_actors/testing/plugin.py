@@ -17,9 +17,9 @@ from ..kernel.randomness import choose_seed
 from ..kernel.records import Crashed, Record
 from ..world.ref import ActorRef
 from ..world.trio.lifetime import open_world
-from ..world.world import World
+from ..world.world import World, driver_of
 from .coverage import ChartCoverage
-from .recorder import Recorder, started_in
+from .recorder import Recorder, settle_on_reading, started_in
 from .watchdog import watching
 
 try:
@@ -192,6 +192,7 @@ async def _test_world(
             own_observer(record)
 
     async with open_world(**{"paused": paused, **options, "seed": seed}, observer=observe) as world:
+        settle_on_reading(recorder, driver_of(world))
         with watching(world, *patience) as deadlock:
             yield world
     if deadlock:

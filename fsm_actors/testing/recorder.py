@@ -15,7 +15,8 @@ from ..chart.plan import warn_if_misspelt
 from ..engine.directory import check_address
 from ..errors import label
 from ..kernel.records import Cause, Changed, Emitted, Played, Record, Spawned, Unhandled
-from ..world.ref import ActorRef
+from ..world.driver import Driver
+from ..world.ref import ActorRef, BaseRef
 
 Kind = TypeVar("Kind", bound=Record)
 
@@ -27,6 +28,7 @@ class Recorder:
         self._all: list[Record] = []
         self._spawns: dict[ActorId | None, Spawned] = {}
         self._who: ActorId | str | None = None
+        self._drivers: list[Driver] = []  # of the fixtures' worlds
 
     def __call__(self, record: Record) -> None:
         self._all.append(record)
@@ -35,10 +37,10 @@ class Recorder:
 
     def of(self, who: ActorRef[Any] | ActorId | str) -> Recorder:
         """A live view of the records of one actor, or of all that have had a name."""
-        who = who.id if isinstance(who, ActorRef) else who
+        who = who.id if isinstance(who, BaseRef) else who
         check_address(who)
         view = Recorder()
-        view._all, view._spawns, view._who = self._all, self._spawns, who
+        vars(view).update(vars(self), _who=who)
         return view
 
     def clear(self) -> None:
@@ -49,6 +51,12 @@ class Recorder:
     @property
     def records(self) -> list[Record]:
         """Every record, oldest first."""
+        for driver in self._drivers:
+            # Or right after a `send`, any assertion that something did not happen would pass.
+            engine = driver.engine
+            is_free = not (engine.in_turn or engine.journal.flushing or engine.closing)
+            if is_free and engine.inbox.done < engine.inbox.accepted and not engine.errors:
+                driver.settle_now()
         if self._who is None:
             return list(self._all)
         actors = {id_ for id_, spawn in self._spawns.items() if self._who in (id_, spawn.name)}
@@ -154,6 +162,10 @@ def _describe(record: Record) -> str:
     cause = record.cause
     why = f"by {cause}" if isinstance(cause, Cause) else f"on {label(cause)}"
     return f"{label(record.source)} -> {label(record.target)} {why}"
+
+
+def settle_on_reading(recorder: Recorder, driver: Driver) -> None:
+    recorder._drivers.append(driver)  # noqa: SLF001
 
 
 def started_in(recorder: Recorder) -> set[ActorId | None]:

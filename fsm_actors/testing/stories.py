@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import difflib
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import attrs
 
-from ..simulation.scenarios import Scenario, Values
+from ..engine.options import check_params
+from ..simulation.scenarios import Scenario, ScenarioLike, Values, load_scenario, parameters_of
 from ..simulation.simulation import Simulation
 from ..world.world import World, driver_of
 from .trials import Invariant, Wait
@@ -58,6 +60,7 @@ class Stage:
     params: Values | None
     options: Mapping[str, Any]
     invariant: Invariant[World]
+    for_hooks: tuple[str, ...] = ()  # those of `params` that the user's `setup` does not take
     spent: int = 0  # roughly, in the turns of one actor
 
     def open(self, seed: int, **more: Any) -> Simulation:
@@ -176,3 +179,26 @@ def _shorter(steps: tuple[Step, ...]) -> Iterator[tuple[Step, ...]]:
     sends = [place for place, step in enumerate(steps) if isinstance(step, Send)]
     for pair in itertools.combinations(sends, 2):  # last, as there are so many
         yield tuple(step for place, step in enumerate(steps) if place not in pair)
+
+
+def with_hook_params(
+    given: ScenarioLike, params: Values | None
+) -> tuple[Scenario, Values | None, tuple[str, ...]]:
+    """The scenario, its parameters, and the names among them that are only for `me.params`.
+
+    A bare `setup` function need not declare those, as one written for `open_world` would not.
+    """
+    scenario = load_scenario(given)
+    if not params or not callable(given) or (own := parameters_of(scenario)).takes_any:
+        return scenario, params, ()
+    # A name that is nearly one of its own is left for `complete` to refuse.
+    others = {n: params[n] for n in params if not difflib.get_close_matches(n, own, cutoff=0.8)}
+    if not others:
+        return scenario, params, ()
+    check_params(others)
+
+    def setup(world: World, **values: object) -> object:
+        return scenario.setup(world, **{name: values[name] for name in own})
+
+    declared = own.complete({name: params[name] for name in params if name not in others})
+    return Scenario(setup), declared | others, tuple(others)

@@ -14,14 +14,14 @@ from ..errors import check_number
 from ..kernel.randomness import choose_seed
 from ..logs import silenced
 from ..simulation.runs import check_writable
-from ..simulation.scenarios import ScenarioLike, Values, load_scenario
+from ..simulation.scenarios import ScenarioLike, Values
 from ..values.files import FilePath
 from ..values.immutable import check_mail
 from ..world.ref import actor_of
 from ..world.world import World
 from .moments import ClockReaders
 from .pasteable import write_world_test
-from .stories import Failure, Stage, retell, shorten
+from .stories import Failure, Stage, retell, shorten, with_hook_params
 from .trials import Invariant
 from .world_search import Events, Search
 
@@ -53,7 +53,8 @@ def explore_world(
     seed = choose_seed(seed)
     if record is not None:
         check_writable(Path(record))
-    stage = Stage(load_scenario(scenario), params, world_options, Invariant(invariant))
+    loaded, params, for_hooks = with_hook_params(scenario, params)
+    stage = Stage(loaded, params, world_options, Invariant(invariant), for_hooks)
     offered = _read_events(events, stage.open(seed).world)
     readers = ClockReaders()
     # A crash that the world survives would be logged for each of thousands of stories.

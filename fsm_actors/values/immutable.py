@@ -1,7 +1,9 @@
 """Keeps mutable objects from being shared, which would let task order decide the outcome."""
 
+import operator
+from collections import OrderedDict
 from enum import Enum
-from typing import Any
+from typing import Any, NoReturn, Self
 
 import attrs
 
@@ -24,6 +26,44 @@ _READ_ONLY = "Use a copy of it that holds no objects, and set its flags.writeabl
 
 # The fields of the event classes already found to be frozen.
 _frozen_events: dict[type, tuple[str, ...]] = {str: ()}
+
+
+class FrozenDict(dict[Any, Any]):
+    """What `frozen` makes of a dict. Its `copy()` is an ordinary one."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[type, tuple[object]]:
+        return FrozenDict, (dict(self),)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("This dict is a parameter, which all actors share. Change a .copy() of it.")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+
+def frozen(value: Any, done: dict[int, object] | None = None) -> Any:
+    """With tuples, frozensets and `FrozenDict`s for lists, sets and dicts, however they nest."""
+    cls: type = type(value)
+    if cls not in (list, tuple, dict, OrderedDict):
+        return frozenset(value) if cls is set else value
+    done = {} if done is None else done
+    if id(value) not in done:
+        done[id(value)] = value  # One that contains itself stays mutable, and is refused as such.
+        if isinstance(value, dict):
+            done[id(value)] = FrozenDict({key: frozen(item, done) for key, item in value.items()})
+        else:
+            items = tuple(frozen(item, done) for item in value)
+            if cls is list or not all(map(operator.is_, items, value)):
+                done[id(value)] = items
+    return done[id(value)]
 
 
 def check_mail(event: object) -> None:
@@ -50,6 +90,8 @@ def find_mutable(value: Any, seen: set[int] | None = None) -> str | None:
         return None
     if isinstance(value, tuple | frozenset):
         names, items = None, value
+    elif cls is FrozenDict:
+        names, items = tuple(value), value.values()
     elif (names := field_names(cls)) is None:
         return _judge_whole(value)
     elif is_frozen(value):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from .errors import NotPlain, SaveError
+from .immutable import FrozenDict
 
 
 class Form(NamedTuple):
@@ -63,6 +64,7 @@ FORMS = (
     Form("$int", int, hex, lambda text: int(text, 16)),
     Form("$bytes", bytes, bytes.hex, bytes.fromhex),
     Form("$bytearray", bytearray, bytearray.hex, bytearray.fromhex),
+    Form("$frozendict", FrozenDict, dict, FrozenDict),
     _as_arguments(complex, "real", "imag"),
     _as_arguments(range, "start", "stop", "step"),
     _as_arguments(slice, "start", "stop", "step"),

@@ -1,6 +1,8 @@
 """Stepping a world from plain code."""
 
 import asyncio
+import json
+import pickle
 import threading
 from pathlib import Path
 
@@ -22,6 +24,7 @@ from fsm_actors import (
 )
 from fsm_actors.demo import arena
 from fsm_actors.simulation import Scenario, Simulation, replay, run
+from fsm_actors.values.immutable import check_mail
 from fsm_actors.world.ref import actor_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -252,10 +255,32 @@ async def test_params_are_read_only_saved_once_and_in_the_digest(tmp_path):
             assert world.actors()[0].data.x == x
 
 
-async def test_mutable_params_are_refused():
-    with pytest.raises(TypeError, match=r"but route is a mutable list. Use a tuple"):
-        async with open_world(params={"route": [1]}):
-            pass
+async def test_params_that_cannot_be_frozen_are_refused():
+    loop = []
+    loop.append(loop)
+    for value, words in [
+        ({"orc": [bytearray()]}, r"but it.orc\[0\] is a mutable bytearray. Use bytes"),
+        (loop, r"but it\[0\] is a mutable list"),
+    ]:
+        with pytest.raises(TypeError, match=words):
+            async with open_world(params={"it": value}):
+                pass
+
+
+async def test_params_from_a_json_file_are_frozen_and_outlive_a_save_and_a_fork(tmp_path):
+    given = json.loads('{"waves": [{"orc": {"hp": [3, 5]}, "$bat": {}}]}')
+    frozen = {"waves": ({"orc": {"hp": (3, 5)}, "$bat": {}},)}
+    async with open_world(params=given, paused=True) as world:
+        given["waves"][0]["orc"]["hp"].clear()
+        fork, digest = Simulation.from_world(world), world.digest()
+        await world.save(tmp_path / "save.json")
+    async with open_world(restore=tmp_path / "save.json", paused=True) as world:
+        assert world.digest() == fork.world.digest() == digest
+    for params in (world.params, fork.world.params, pickle.loads(pickle.dumps({**world.params}))):
+        assert params == frozen
+        with pytest.raises(TypeError, match="This dict is a parameter"):
+            params["waves"][0]["orc"]["hp"] = 1
+        check_mail(Damage(params["waves"]))
 
 
 def test_a_scenarios_plain_parameters_are_its_params():
@@ -263,7 +288,7 @@ def test_a_scenarios_plain_parameters_are_its_params():
         world.spawn(runner(), name="it")
 
     simulation = Simulation(setup, {"speed": 2, "route": ([1], 2), "table": {}})
-    assert repr(dict(simulation.world.params)) == "{'route': ((1,), 2), 'speed': 2.0}"
+    assert repr(dict(simulation.world.params)) == "{'route': ((1,), 2), 'speed': 2.0, 'table': {}}"
     with pytest.raises(KeyError, match=r"no parameter 'sped'. Did you mean 'speed'"):
         simulation.send("it", Call(lambda me: me.params["sped"]))
 

@@ -84,3 +84,17 @@ def test_it_takes_a_scenario_file_with_parameters(tmp_path):
 def test_a_parameter_among_the_worlds_options_is_pointed_out():
     with pytest.raises(TypeError, match=r"Pass params=\{'waves': "):
         check_determinism(lambda world, waves=1: None, waves=2)
+
+
+def test_params_reach_hooks_although_setup_does_not_take_them():
+    seen, chart = [], chart_of("a")
+    chart.add_transition("a", after=0.01, do=lambda me: seen.append(dict(me.params)))
+
+    def setup(world, count=1):
+        world.spawn(chart)
+
+    check_determinism(lambda world: world.spawn(chart), params={"orc": {"hp": [1]}}, ticks=1)
+    check_determinism(setup, {"speed": 6}, ticks=1)
+    assert seen == [{"orc": {"hp": (1,)}}] * 2 + [{"count": 1, "speed": 6}] * 2
+    with pytest.raises(ValueError, match=r"no parameter 'cont'. Did you mean 'count'"):
+        check_determinism(setup, {"cont": 6})

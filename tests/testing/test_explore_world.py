@@ -289,3 +289,18 @@ def test_a_failure_that_does_not_recur_is_called_that():
 def test_mistakes_in_the_events_are_not_taken_for_bugs(events, said):
     with pytest.raises((KeyError, TypeError), match=said):
         explore_world(market, events, invariant=no_gold_is_made)
+
+
+def test_params_reach_hooks_also_in_the_pasted_test():
+    chart = Chart("miser", Purse)
+    chart.add_state("idle")
+    chart.add_transition(ANY, on="tip", do=lambda me, _: add_gold(me, me.params["tips"]["big"][0]))
+
+    def scenario(world, gold=10):
+        world.spawn(chart, Purse("", gold), name="it")
+
+    def invariant(world):
+        return world["it"].data.gold != 17
+
+    message = story_of(scenario, {"it": ["tip"]}, invariant, params={"tips": {"big": [7]}})
+    assert events_in(message) == ["send('it', 'tip')"]

@@ -172,3 +172,15 @@ def test_coverage_gives_the_file_and_line_of_each_missed_row_also_after_a_merge(
     assert merged.missed() == coverage.missed()
     assert f"on 'go' to 'b' (test_helpers.py:{line})" in merged.report()
     assert f"on 'Push' to 'b' ({path}:3)" in merged.report()
+
+
+async def test_the_fixtures_recorder_takes_account_of_what_was_just_sent(paused_world, recorder):
+    chart = chart_of("idle hurt")
+    chart.add_transition("idle", on="hit", to="hurt")
+    ref = paused_world.spawn(chart)
+    ref.send_nowait("hit")
+    with pytest.raises(AssertionError, match="Expected no visit to 'hurt'"):
+        recorder.of(ref).assert_never_visited("hurt")
+    await ref.send("hit")
+    with pytest.raises(AssertionError, match="Expected every event to be handled"):
+        recorder.assert_all_handled()

@@ -52,7 +52,7 @@ class TrioDriver(Driver):
         if threading.get_ident() != self._thread:
             raise RuntimeError(
                 f"{what} was used from another thread than the world's. "
-                "Go through trio.from_thread.run or trio.from_thread.run_sync."
+                "Go through trio.from_thread.run, or on asyncio, asyncio.run_coroutine_threadsafe."
             )
         if self.engine.in_turn:
             super().check_caller(what)

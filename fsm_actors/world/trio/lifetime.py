@@ -56,7 +56,7 @@ async def open_world(
     `tick_rate` is 60 by default. `max_lag` is how many seconds of missed ticks are made up; by
     default, all. `actors_per_task` affects only speed. `mailbox` bounds each actor's waiting
     outside events. `wrap` is the `(width, height)` of a torus. `observer` is called with every
-    record, between ticks. `params` are immutable values, which hooks read as `me.params`.
+    record, between ticks. `params` are constants, which hooks read as `me.params`.
 
     `space` is a map, from `fsm_actors.maps`. With `turns`, the actors of a tick act one at a time,
     and each sees what those before it did.

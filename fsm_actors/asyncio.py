@@ -27,7 +27,7 @@ from .world.world import World as TrioWorld
 if TYPE_CHECKING:
     from .chart.chart import Chart
     from .chart.events import Key
-    from .engine.options import OnError
+    from .kernel.options import OnError
     from .values.files import FilePath
 
 __all__ = ["ActorRef", "Channel", "World", "Worlds", "call_asyncio", "open_world", "open_worlds"]

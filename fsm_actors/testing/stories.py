@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from ..engine.options import check_params
+from ..kernel.options import check_params
 from ..simulation.scenarios import Scenario, ScenarioLike, Values, load_scenario, parameters_of
 from ..simulation.simulation import Simulation
 from ..world.world import World, driver_of

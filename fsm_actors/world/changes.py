@@ -20,8 +20,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 import attrs
 import trio
 
-from ..engine.waiters import Waiter
 from ..errors import WorldClosed, check_count
+from ..kernel.outside import Waiter
 from ..kernel.records import Played, Record, Stopped
 from ..values.files import to_json
 from ..values.readable import readable
@@ -30,8 +30,8 @@ from .perception import NOTHING, Perception, Picture, Sighting, sighting_of
 
 if TYPE_CHECKING:
     from ..chart.view import View
-    from ..engine.actor import Actor
     from ..engine.engine import Engine
+    from ..kernel.actor import Actor
     from .driver import Driver
 
 Reader = TypeVar("Reader")
@@ -297,7 +297,7 @@ class _Differ(_Source[None]):
         self._due = self._reported = driver.current_tick()
         self._touched = engine.views.track()
         self._heard: _Heard = {}
-        self._views: dict[Any, View] = {a: a.view() for a in engine.views.members.values()}
+        self._views: dict[Actor, View] = {a: a.view() for a in engine.views.members.values()}
         self._wholes: dict[Actor, Fields] = {}  # of those views, for readers who join
         self._first: _Item | None = None
 
@@ -336,7 +336,7 @@ class _Differ(_Source[None]):
             self._wholes.pop(actor, None)
             old, new = self._views.pop(actor, None), None
             if actor.shown is not None:
-                new = self._views[actor] = actor.cached_view or actor.view()
+                new = self._views[actor] = actor.view()
             _tell(item, str(actor.id), old, new, heard.get(actor), _difference)
         self._touched.clear()
         if item:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import trio
 
-from ..engine.journal import Journal
+from ..kernel.journal import Journal
 from ..kernel.records import Lagged, Record
 
 if TYPE_CHECKING:

@@ -11,15 +11,15 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..chart.view import VIEW_FIELDS
-from ..engine.nearest import distance
-from ..engine.public import POSITION, Point
 from ..errors import check_count, check_number, suggest
+from ..kernel.nearest import distance
+from ..kernel.views import POSITION, Point
 from ..values.readable import readable
 
 if TYPE_CHECKING:
     from ..chart.view import View
-    from ..engine.actor import Actor
     from ..engine.engine import Engine
+    from ..kernel.actor import Actor
     from ..maps.space import Space
 
 # A door that opens or closes makes a new space.
@@ -45,15 +45,13 @@ class Sighting(NamedTuple):
 def sighting_of(actor: Actor) -> Sighting | None:
     """As it is on view or, if it has stopped, as it ended. None if it has nothing to show."""
     if actor.shown is not None:
-        return Sighting(actor.cached_view or actor.view(), actor.shown[POSITION])
+        return Sighting(actor.view(), actor.shown[POSITION])
     if not actor.stopped:
         return None
-    machine = actor.instance
     try:
-        shown = actor.public.look(machine.me.data, machine.config.mask, machine.animation, None)
+        return Sighting(*actor.last_view())
     except Exception:
         return None  # A public field that cannot be read is what it crashed on.
-    return Sighting(actor.view(shown), shown[POSITION])
 
 
 class Perception:
@@ -84,12 +82,11 @@ class Perception:
         if viewer.shown is None:
             return NOTHING
         seen = self._in_range()
-        if self._sight and (on_map := self._engine.map) is not None and viewer in on_map.cells:
-            cell_of = on_map.cells.get
-            in_sight = _sight_from(on_map.space, cell_of(viewer))
-            seen = [actor for actor in seen if in_sight[cell_of(actor)]]
-        views = {a: a.cached_view or a.view() for a in (viewer, *seen) if a.shown is not None}
-        data = viewer.machine.data
+        if self._sight and (on_map := self._engine.map) is not None and viewer.cell is not None:
+            in_sight = _sight_from(on_map.space, viewer.cell.key)
+            seen = [actor for actor in seen if in_sight[actor.cell and actor.cell.key]]
+        views = {a: a.view() for a in (viewer, *seen) if a.shown is not None}
+        data = viewer.data
         return Picture(views, {name: readable(_field(data, name)) for name in self._private})
 
     def likely_among(self, actors: Collection[Actor], ended: list[Actor]) -> Iterable[Actor]:
@@ -125,8 +122,8 @@ class Perception:
         if not self._has_place(viewer):  # A reload took it away.
             return ()
         if self._on_network and on_map is not None:
-            nodes = self._nodes_around(on_map.space.cell_at(viewer.cached_view or viewer.view()))
-            return [actor for node in nodes for actor in on_map.residents.get(node, ())]
+            nodes = self._nodes_around(on_map.space.cell_at(viewer.view()))
+            return [actor for node in nodes for actor in on_map.find(node).residents]
         centre = viewer.shown and viewer.shown[POSITION]
         assert centre is not None
         return [actor for _, _, actor in views.near(centre, self._radius, None)]
@@ -137,7 +134,7 @@ class Perception:
         return (node, *self._engine.map.space.around(node, int(edges)))
 
     def _has_place(self, actor: Actor) -> bool:
-        return all(field in actor.public.names for field in self._place)
+        return all(field in actor.shows.names for field in self._place)
 
     def _check_radius(self, radius: float | None) -> float:
         if radius is None:
@@ -156,7 +153,7 @@ class Perception:
     def _check_private(self, private: Iterable[str]) -> tuple[str, ...]:
         if isinstance(private, str) or not isinstance(private, Iterable):
             raise TypeError(f"private is {private!r}. Use a list of names, such as ['bag'].")
-        names, data = tuple(private), self.viewer.machine.data
+        names, data = tuple(private), self.viewer.data
         known = list(data) if isinstance(data, Mapping) else [n for n in dir(data) if n[:2] != "__"]
         for name in names:
             if not isinstance(name, str) or name not in known:
@@ -166,7 +163,7 @@ class Perception:
                 )
             if name in VIEW_FIELDS:
                 raise ValueError(f"private names {name!r}, which every view has. Rename the field.")
-            if name in self.viewer.public.names:
+            if name in self.viewer.shows.names:
                 raise ValueError(
                     f"private names {name!r}, which chart {self.viewer.plan.name!r} shows to "
                     "everyone. Take it out of `public`, or out of `private`."

@@ -16,15 +16,15 @@ import trio
 
 from ...chart.events import TaskFailed
 from ...engine.engine import Engine, Job
-from ...engine.inbox import Input
-from ...engine.tasks import log_failure
 from ...errors import ActorStopped
-from ...values.immutable import check_mail
+from ...kernel.inbox import Input
+from ...kernel.mail import check_mail
+from ...kernel.outside import log_failure
 
 if TYPE_CHECKING:
-    from ...engine.actor import Actor
-    from ...engine.scheduler import Batch
-    from ...engine.state import TaskRequest
+    from ...kernel.actor import Actor
+    from ...kernel.outside import TaskRequest
+    from ...kernel.scheduler import Batch
     from ..driver import Driver
 
 

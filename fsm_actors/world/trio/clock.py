@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ...engine.profile import Profile
-from ...engine.time import GameTime
+from ...kernel.profile import Profile
+from ...kernel.time import GameTime
 
 if TYPE_CHECKING:
     from ...engine.engine import Engine

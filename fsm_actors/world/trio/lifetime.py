@@ -13,9 +13,9 @@ import trio
 
 from ...chart.chart import Chart
 from ...engine.engine import Engine
-from ...engine.options import OnError
 from ...errors import ActorStopped, WorldClosed
 from ...interrupts import deferring_interrupts
+from ...kernel.options import OnError
 from ...kernel.records import Record
 from ...values.files import FilePath, Migrate
 from ..opening import prepare

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from ...engine.engine import Engine, Phase
-from ...engine.waiters import Ask, Waiter
+from ...kernel.outside import Ask, Waiter
 
 if TYPE_CHECKING:
-    from ...engine.actor import Actor
     from ...engine.engine import Engine
-    from ...engine.inbox import Input
-    from ...engine.waiters import Waiter
+    from ...kernel.actor import Actor
+    from ...kernel.inbox import Input
+    from ...kernel.outside import Waiter
 
 
 class Parking:

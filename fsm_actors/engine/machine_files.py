@@ -31,9 +31,10 @@ def save_machine(machine: StateMachine[Any], path: FilePath) -> None:
     if not machine.alive or solo.busy:
         raise RuntimeError(f"{machine!r} can be saved only while it runs, and not from its hooks.")
     solo.run(lambda _: None)  # finishes what a failed step left
-    timing = {"seed": solo.seed, "tick": solo.tick, "time": solo.timing}
+    own: dict[str, object] = {"seed": solo.seed, "tick": solo.tick, "time": solo.timing}
+    own |= {"params": dict(solo.params)} if solo.params else {}
     saved = encode_owned(repr(machine), capture(solo))
-    head = encode_owned("the machine", timing) | {"charts": tables_of([solo.plan])}
+    head = encode_owned("the machine", own) | {"charts": tables_of([solo.plan])}
     write_save(path, "machine save", head, [saved])
 
 
@@ -47,13 +48,14 @@ def load_machine(
 ) -> StateMachine[Data]:
     """The machine that `save_machine` wrote, running, with no `enter` hook run again."""
     document = read_save(path, "machine save", migrate)
-    reviver = Reviver(KnownClasses([chart], classes), chart.name)
+    reviver = Reviver(known := KnownClasses([chart], classes), chart.name)
     with reading(os.fspath(path)):
         saved = reviver.revive(document["actors"][0])
         if saved["chart"] != chart.name:
             raise SaveError(f"it holds a machine of chart {saved['chart']!r}, not {chart.name!r}.")
         seed = reviver.revive(document["seed"])
-        machine = StateMachine(chart, saved["data"], seed=seed, observer=observer)
+        params = Reviver(known, chart.name).revive(document.get("params", {}))
+        machine = StateMachine(chart, saved["data"], seed=seed, observer=observer, params=params)
         solo = solo_of(machine)
         solo.set_timing(document["tick"], document["time"])
         match = match_in(document, solo.plan)

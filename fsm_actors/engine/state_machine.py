@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self
 
 from ..chart.chart import Chart, Data, freeze
@@ -12,6 +12,7 @@ from ..chart.events import check_event
 from ..errors import check_number
 from ..kernel import context, mistakes, postponing, steps
 from ..kernel.machine import Machine
+from ..kernel.options import Params, check_params
 from ..kernel.randomness import Stream, choose_seed, first_state
 from ..kernel.records import Changed, Crashed, DeadLetter, Record, Stopped, check_observer
 
@@ -26,7 +27,8 @@ class StateMachine(Generic[Data]):
 
     An error from a hook comes out of the call that ran it. If it broke off a transition, the
     machine stops; otherwise it can carry on. `observer` is called with each record at once.
-    A copy, or a pickle, is an independent machine with the same future.
+    Hooks read `params` as `me.params`. A copy, or a pickle, is an independent machine with the same
+    future.
     """
 
     def __init__(
@@ -36,8 +38,10 @@ class StateMachine(Generic[Data]):
         *,
         seed: int | None = None,
         observer: Callable[[Record], object] | None = None,
+        params: Mapping[str, Any] | None = None,
     ) -> None:
         self._solo = Solo(freeze(chart), data, choose_seed(seed), check_observer(observer))
+        self._solo.params.update(check_params(params))
 
     def __copy__(self) -> Self:
         # Its observer belongs to the caller, so only a deep copy copies that.
@@ -124,6 +128,7 @@ class Solo(Machine):
         context.reset(self, plan.make_data(data))
         self.seed = seed
         self.observer = observer
+        self.params = Params()
         self.tick = 0
         self.busy = False
         self._waiting: deque[tuple[Callable[..., None], tuple[object, ...]]] = deque()

@@ -9,6 +9,7 @@ import inspect
 import random
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
 from math import remainder
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Generic, TypeVarTuple
 
 from ..chart.chart import Chart, freeze
@@ -17,7 +18,6 @@ from ..chart.ids import ActorId
 from ..chart.view import View
 from ..errors import ChartError, check_number
 from . import mistakes, spawning, timers, views
-from .options import NO_PARAMS
 from .randomness import StreamRandom
 from .records import DeadLetter, Emitted
 from .witnesses import time_readers
@@ -129,9 +129,11 @@ class Context(Handle, Generic[Data_co]):
 
     @property
     def params(self) -> Mapping[str, Any]:
-        """The world's parameters, to read. A machine that runs alone has none."""
-        actor = _actor_or_none(machine_behind(self))
-        return NO_PARAMS if actor is None else actor.world.params
+        """The world's parameters, or those of a machine that runs alone, to read."""
+        if (actor := _actor_or_none(machine_behind(self))) is not None:
+            return actor.world.params
+        solo: Any = machine_behind(self)
+        return MappingProxyType(solo.params)
 
     def in_state(self, key: Key) -> bool:
         """Whether that state is active, at any depth and in any region."""

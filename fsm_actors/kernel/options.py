@@ -144,17 +144,14 @@ def check_tag(tag: object) -> None:
         raise TypeError(f"A tag is {tag!r}. Use a string or an enum member.")
 
 
-class _Params(dict[str, Any]):
+class Params(dict[str, Any]):
     def __missing__(self, name: str) -> NoReturn:
         hint = f" {suggest(name, self)}" if self else ""
         raise KeyError(
-            f"There is no parameter {name!r}.{hint} Parameters come from open_world(params=...), "
-            "or are those of a scenario's setup that are immutable and can be saved."
+            f"There is no parameter {name!r}.{hint} Parameters come from params= of open_world or "
+            "StateMachine, or are those of a scenario's setup that can be frozen and saved."
         )
 
 
 def read_only(params: Mapping[str, Any]) -> Mapping[str, Any]:
-    return MappingProxyType(_Params(params))
-
-
-NO_PARAMS = read_only({})
+    return MappingProxyType(Params(params))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..chart.chart import Chart, definition_of
@@ -16,6 +16,7 @@ from ..chart.events import check_event
 from ..engine.state_machine import StateMachine
 from ..errors import check_count, check_number
 from ..extras import import_extra
+from ..kernel.options import check_params
 from .pasteable import write_test
 from .trials import Invariant, Subject, Trial, Wait, WaitForChange, WaitForLast
 
@@ -34,6 +35,7 @@ def explore(
     *,
     invariant: Callable[[StateMachine[Data]], object],
     data: Data | None = None,
+    params: Mapping[str, Any] | None = None,
     tick_rate: float = 60,
     max_examples: int = 200,
     seed: int = 0,
@@ -42,7 +44,8 @@ def explore(
 
     `events` holds events, or Hypothesis strategies for them. `invariant(machine)` is asked after
     the start, each event and each tick; it fails by raising, or by returning something false.
-    The effort grows with `max_examples`, and the same `seed` gives the same search.
+    Hooks read `params` as `me.params`. The effort grows with `max_examples`, and the same `seed`
+    gives the same search.
     """
     __tracebackhide__ = True
     import_extra("hypothesis", "testing", "explore")
@@ -50,7 +53,7 @@ def explore(
 
     check_count(max_examples, "max_examples", least=1)
     tick_rate = check_number(tick_rate, "tick_rate", positive=True)
-    subject = Subject(chart, data, Invariant(invariant), tick_rate)
+    subject = Subject(chart, data, Invariant(invariant), tick_rate, check_params(params))
 
     kinds = [events] if isinstance(events, str) else list(events)
     samples: list[object] = []

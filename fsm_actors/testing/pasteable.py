@@ -30,7 +30,8 @@ def write_test(trial: Trial, caller: FrameType | None) -> str:
     if cls is subject.chart.data_class and cls.__name__ not in writer.names:
         writer.names[f"{chart}.data_class"] = cls
     data = "" if subject.data is None else f", {writer.source(subject.data)}"
-    lines = [f"machine = StateMachine({chart}{data}, seed={trial.seed})", "machine.start()"]
+    params = f", params={writer.source(subject.params)}" if subject.params else ""
+    lines = [f"machine = StateMachine({chart}{data}, seed={trial.seed}{params})", "machine.start()"]
     for move in trial.moves:
         if isinstance(move, Wait):
             lines.append(f"for _ in range({move.ticks}):  # {move.ticks / subject.tick_rate:.4g} s")

@@ -7,7 +7,7 @@ import dis
 import inspect
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
 import attrs
@@ -75,6 +75,7 @@ class Subject:
     data: object
     invariant: Invariant[StateMachine[Any]]
     tick_rate: float
+    params: Mapping[str, Any]
 
 
 class Trial:
@@ -86,7 +87,8 @@ class Trial:
         self.failed = False
         self.drew_in: Hashable = None  # the states from which the latest move used chance
         self.error: Exception | None = None
-        self.machine = StateMachine(subject.chart, copy.deepcopy(subject.data), seed=seed)
+        data = copy.deepcopy(subject.data)
+        self.machine = StateMachine(subject.chart, data, seed=seed, params=subject.params)
         self._solo = solo_of(self.machine)
         self._run(self.machine.start)
         for move in moves:

@@ -1,6 +1,7 @@
 """Stepping a world from plain code."""
 
 import asyncio
+import copy
 import json
 import pickle
 import threading
@@ -20,7 +21,9 @@ from fsm_actors import (
     Played,
     StateMachine,
     WorldClosed,
+    load_machine,
     open_world,
+    save_machine,
 )
 from fsm_actors.demo import arena
 from fsm_actors.engine.state_machine import solo_of
@@ -310,3 +313,13 @@ def test_a_resume_keeps_a_parameter_that_has_no_form_as_text(tmp_path):
     first = Simulation(setup, {"hit": Damage(7)})
     first.save(tmp_path / "save.json")
     assert Simulation(setup, resume=tmp_path / "save.json").world.params["hit"] == Damage(7)
+
+
+def test_a_lone_machines_params_outlive_a_copy_and_a_save(tmp_path):
+    chart, route = scripted(), [1]
+    machine = StateMachine(chart, params={"orc": {"route": route}, "again": route})
+    machine.start()
+    save_machine(machine, tmp_path / "machine.json")
+    for twin in copy.deepcopy(machine), load_machine(tmp_path / "machine.json", chart), machine:
+        twin.send(Call(lambda me: me.data.log.append(dict(me.params))))
+        assert twin.data.log == [{"orc": {"route": (1,)}, "again": (1,)}]

@@ -191,3 +191,16 @@ def test_each_state_that_can_be_suspended_is_resumed():
     chart.add_transition("d", on="D", to="e")
     chart.add_transition("e", every=30, to=RESUME)
     assert "resumed" in found(chart, [*"ABCDEFGH"], invariant=lambda m: True, max_examples=5)
+
+
+def test_params_reach_hooks_also_in_the_pasted_test():
+    chart = chart_of("a", None)
+    chart.add_transition(
+        ANY, on="hit", do=lambda me, _: take_hit(me, Damage(me.params["orc"]["bite"]))
+    )
+    options = {"invariant": lambda machine: machine.data.hp > 0, "params": {"orc": {"bite": 3}}}
+    with pytest.raises(AssertionError, match="fails after 2 steps") as failure:
+        explore(chart, ["hit"], **options)
+    exec(str(failure.value).split("\n\n")[1], names := {"chart": chart, **globals()})
+    with pytest.raises(AssertionError):
+        names["test_test_invariant"]()

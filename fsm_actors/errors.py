@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
 from numbers import Integral, Real
 
@@ -42,6 +42,17 @@ class ScenarioError(ValueError):
 
 class NeedsWorld(RuntimeError):
     """A hook of a lone machine used a part of `me` that only a world provides."""
+
+
+class Misspelt(UserWarning):
+    """A question about a tag, name, state or event that looks like a slip for another."""
+
+    def __init__(self, message: str, has_turned_up: Callable[[], bool] = lambda: False) -> None:
+        super().__init__(message)
+        self.has_turned_up = has_turned_up  # since, which shows that it was no slip
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Misspelt, self.args
 
 
 def label(key: object) -> str:

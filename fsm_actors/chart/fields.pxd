@@ -22,7 +22,7 @@ cdef class RowFields:
 cdef class PlanFields:
     cdef public object name
     cdef public list nodes
-    cdef public dict configurations
+    cdef public dict configurations, taken
     cdef public bint has_history, has_includes
 
 cdef class ConfigurationFields:

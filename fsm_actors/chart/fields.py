@@ -25,7 +25,7 @@ class RowFields:
 
 
 class PlanFields:
-    __slots__ = ("configurations", "has_history", "has_includes", "name", "nodes")
+    __slots__ = ("configurations", "has_history", "has_includes", "name", "nodes", "taken")
 
 
 class ConfigurationFields:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 import operator
-import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -147,6 +146,7 @@ class Plan(PlanFields):
     max_postponed: float
     _quick: dict[Key, Node] = attrs.field(init=False)  # right unless two keys are merely equal
     configurations: dict[int, Configuration] = attrs.field(factory=dict, init=False)
+    taken: dict[object, bool] = attrs.field(factory=dict, init=False)  # by kind of event
     _room: int = attrs.field(default=0, init=False)  # that is left for them
 
     def __attrs_post_init__(self) -> None:
@@ -274,7 +274,7 @@ def innermost(nodes: Sequence[Node]) -> tuple[Node, ...]:
 plans_in_use: weakref.WeakSet[Plan] = weakref.WeakSet()
 
 
-def warn_if_misspelt(key: Key, charts: Iterable[str], stacklevel: int) -> None:
+def misspelt_state(key: Key, charts: Iterable[str]) -> str | None:
     """For a question about a state that is quietly answered with no. `charts` are those at hand.
 
     A state of any other chart is let pass, as its actors may be still to come.
@@ -284,7 +284,8 @@ def warn_if_misspelt(key: Key, charts: Iterable[str], stacklevel: int) -> None:
         names = set(charts)
         keys = [k for plan in plans if not names or plan.name in names for k in plan.by_key]
         hint = suggest(key, sorted(set(keys), key=label))
-        warnings.warn(f"No chart has a state {label(key)}. {hint}", stacklevel=stacklevel + 1)
+        return f"No chart has a state {label(key)}. {hint}"
+    return None
 
 
 def _is_checkable(cls: object) -> bool:

@@ -18,9 +18,10 @@ import enum
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..chart.events import TaskFailed
+from ..chart.keys import distinct
 from ..errors import WorldClosed
 from ..kernel.actor import Actor
 from ..kernel.inbox import Input
@@ -53,10 +54,11 @@ class Engine(WorldState):
         time = GameTime(options.tick_rate, tick)
         super().__init__(options, time, views or Views(options.wrap), spawned)
         self.phase = Phase.OPEN
-        self.busy = False  # in a tick or a round
         self.after_tick: list[Callable[[], None]] = []  # but not after a skipped one
         self.before_round: list[Callable[[], None]] = []  # with its input still in `inbox.pending`
         self.after_round: list[Callable[[], None]] = []
+        capacity = None if options.space is None else options.space.capacity
+        self._limited_tags = tuple(capacity) if isinstance(capacity, Mapping) else ()
 
     # Moving on.
 
@@ -108,6 +110,8 @@ class Engine(WorldState):
             yield self.child_jobs(chain_sizes)
 
     def _finish(self) -> None:
+        for tag in self._limited_tags:
+            self.note_missing_tag(self.versions_of(tag)[-1], "the map's capacity")
         self.inbox.finish()
         self.busy = False
         self.journal.flush(self.fail)
@@ -144,6 +148,12 @@ class Engine(WorldState):
 
     def accepts_input(self, actor: Actor) -> bool:
         return not (actor.stopped or actor.stop_requested or self.closing)
+
+    def versions_of(self, key: Any) -> tuple[Any, ...]:
+        """A tag or a state as outside code gave it, and then as the reloaded charts know it."""
+        if not self.successors or not isinstance(key, enum.Enum):
+            return (key,)
+        return distinct([key, *(new.renew(key) for new in self.successors.values())])
 
     def fail_tasks(self, why: str, actors: Iterable[Actor] | None = None) -> None:
         """For a world, or some actors, whose tasks stayed behind in another."""
@@ -193,6 +203,8 @@ class Engine(WorldState):
                 self.mail.clear()
                 for actor in list(self.actors.values()):
                     actor.drop()
+            for _, to, _ in self.mail.waiting():  # while the names that were meant are still there
+                self.note_missing_name(to, "me.send")
             # Exit hooks may spawn, and those actors never start.
             while self.actors:
                 for _, actor in sorted(self.actors.items()):

@@ -67,6 +67,7 @@ def fork_in_steps(
     )
     tick = origin.time.tick
     world = Engine(options, tick, origin.spawned - origin.inbox.count_spawns())
+    world.use_typos(origin.typos.copy())
     world.plans.update(origin.plans)
     world.successors.update(origin.successors)
     world.counts.update(origin.counts)

@@ -258,6 +258,8 @@ class Actor(Machine):
         if kind is Unhandled:
             self.world.counts["unhandled"] += 1
             log_failure(self, field, "no row took it")
+            if type(field) is str:
+                self.world.typos.check_unhandled(self.world, self.plan, field)
         elif kind is DeadLetter:
             self.world.counts["dead_letters"] += 1
         if self.world.journal.listening:

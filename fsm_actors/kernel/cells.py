@@ -188,7 +188,8 @@ class MapState:
         return None if target is None else space.cell_at(target)
 
     def head_for(self, caller: Actor, target: Any) -> Any:
-        goal = self.locate(target)
+        if (goal := self.locate(target)) is None:
+            caller.world.note_missing_name(target, "a hook")
         if caller.witness is not None:
             caller.witness.head_for(goal)
         return goal
@@ -503,4 +504,6 @@ def _views_in(cells: tuple[Cell, ...], caller: Actor, tag: Key | None) -> list[V
                 found.append(actor.cached_view)
             elif actor.shown is not None:
                 found.append(actor.view())
+    if not found and tag is not None:
+        caller.world.note_missing_tag(tag, "a hook")
     return found

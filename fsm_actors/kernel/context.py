@@ -17,7 +17,7 @@ from ..chart.events import Key, check_event
 from ..chart.ids import ActorId
 from ..chart.view import View
 from ..errors import ChartError, check_number
-from . import mistakes, spawning, timers, views
+from . import mistakes, spawning, timers, typos, views
 from .randomness import StreamRandom
 from .records import DeadLetter, Emitted
 from .witnesses import time_readers
@@ -158,13 +158,19 @@ class Context(Handle, Generic[Data_co]):
 
     def raise_event(self, event: object) -> None:
         """Handle `event` after the current step, ahead of anything from outside."""
-        check_event(event)
-        _running(self, "raise_event").raise_event(event, None)
+        machine = _running(self, "raise_event")
+        if not _is_known_to_be_taken(machine, event):
+            check_event(event)
+            typos.check_raised(machine.plan, event)
+        machine.raise_event(event, None)
 
     def schedule(self, event: object, delay: float, key: Hashable = None) -> None:
         """Send the machine `event` in `delay` seconds, in place of any waiting under `key`."""
-        check_event(event)
-        timers.schedule(_running(self, "schedule"), event, check_number(delay, "delay"), key)
+        machine, delay = _running(self, "schedule"), check_number(delay, "delay")
+        if not _is_known_to_be_taken(machine, event):
+            check_event(event)
+            typos.check_scheduled(machine.plan, event)
+        timers.schedule(machine, event, delay, key)
 
     def cancel(self, key: Hashable) -> None:
         """Withdraw the event scheduled under `key`, if it is still waiting."""
@@ -228,6 +234,8 @@ class Context(Handle, Generic[Data_co]):
         actor = _actor(self, "watch")
         if type(who) is not ActorId:
             mistakes.check_address(who)
+            if who not in actor.world.names:
+                actor.world.note_missing_name(who, "me.watch")
         actor.world.mail.new_watches.append((actor.id, who))
 
     def view(self, who: ActorId | str) -> View | None:
@@ -235,7 +243,9 @@ class Context(Handle, Generic[Data_co]):
         actor = _actor(self, "view")
         if type(who) is not ActorId:
             mistakes.check_address(who)
-        return actor.world.views.view_of(who)
+        if (view := actor.world.views.view_of(who)) is None:
+            actor.world.note_missing_name(who, "me.view")
+        return view
 
     def nearby(
         self, radius: float, tag: Key | None = None, at: Sequence[float] | None = None
@@ -335,6 +345,8 @@ class Context(Handle, Generic[Data_co]):
         actor = _actor(self, "can_see")
         state = _map(actor, "can_see")
         start, end = state.cell_of(actor).key, state.locate(target)
+        if end is None:
+            actor.world.note_missing_name(target, "me.can_see")
         return end is not None and state.space.can_see(start, end)
 
     def set_blocked(self, cell: Any, blocked: bool) -> None:
@@ -395,6 +407,11 @@ def _actor(me: Handle, name: str) -> Actor:
     if machine.hook is None or machine.actor is None:
         raise mistakes.out_of_reach(machine, name)
     return machine.actor
+
+
+def _is_known_to_be_taken(machine: Machine, event: object) -> bool:
+    cls = type(event)
+    return machine.plan.taken.get(event if cls is str else cls) is True  # as most kinds are
 
 
 def _map(actor: Actor, name: str) -> MapState:

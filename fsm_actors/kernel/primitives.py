@@ -4,9 +4,11 @@ from typing import Any
 
 from ..chart.events import Key
 from ..chart.routes import resolve
+from ..errors import check_number
 from .context import Context, machine_behind
 from .machine import Letter
 from .postponing import add_released
+from .timers import schedule
 
 
 def announce(me: Context[Any], event: object) -> None:
@@ -15,16 +17,22 @@ def announce(me: Context[Any], event: object) -> None:
     machine.raise_event(event, machine.visits[0])
 
 
+def raise_any(me: Context[Any], event: object) -> None:
+    """Like `me.raise_event`, but it may be ever so like an event that the chart takes."""
+    machine_behind(me).raise_event(event, None)
+
+
 def send_to_self(me: Context[Any], event: object) -> None:
     """Have `event` handled after all raised events, but before any more from outside."""
     add_released(machine_behind(me), Letter(event))
 
 
 def send_later(me: Context[Any], event: object, delay: float, label: str | None) -> None:
-    """Like `me.schedule`, except that several events may wait under one label."""
+    """Like `me.schedule`, but several events may share a label, and no row need take them."""
     taken = set(_keys_under(me, label))
     free = next(n for n in range(len(taken) + 1) if (label, n) not in taken)
-    me.schedule(event, delay, None if label is None else (label, free))
+    key = None if label is None else (label, free)
+    schedule(machine_behind(me), event, check_number(delay, "delay"), key)
 
 
 def cancel_all(me: Context[Any], label: str) -> None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from gc import get_referents
 from typing import TYPE_CHECKING, Any
 
 from ..chart.ids import ActorId, child_id
-from ..values.immutable import find_mutable
+from ..values.copier import separate
+from ..values.immutable import ATOMS, find_mutable
 from . import mistakes
 from .actor import Actor
 from .inbox import Input
@@ -36,8 +38,12 @@ def create(
     tags: Iterable[Key],
     on_error: OnError | None,
     state: Any = None,
+    is_new: bool = False,
 ) -> Actor:
-    """An actor that is checked and ready to start, but not yet in its world."""
+    """An actor that is checked and ready to start, but not yet in its world.
+
+    Unless it `is_new`, its data is already its own, and its states may refer to parts of that.
+    """
     tags = () if type(tags) is tuple and not tags else check_tags(tags)
     if world.successors and (new := world.successors.get(plan.name)) is not None:
         plan, data, state = new.plan, new.renew(data), new.renew(state)
@@ -46,10 +52,24 @@ def create(
         data = plan.make_data(data)
     if world.holds(data) and find_mutable(data):
         raise mistakes.shared_data(data)
+    if is_new and _may_share(data):
+        data = separate(data)
     actor = Actor(world, actor_id, plan, name, tags, on_error)
     actor.prepare(data, () if state is None else plan.find_together(state))
     actor.check_data()  # so that bad data fails the call that spawns
     return actor
+
+
+def _may_share(data: object) -> bool:
+    """Whether anything in it is mutable. Asking the collector reads the fields of any class."""
+    if data is not None:
+        for part in get_referents(data):
+            if (cls := type(part)) is type or cls in ATOMS:
+                continue
+            is_own_dict = cls is dict and part is not data and part is getattr(data, "__dict__", 0)
+            if _may_share(part) if is_own_dict else find_mutable(part):
+                return True
+    return False
 
 
 def stand_in(
@@ -73,7 +93,7 @@ def spawn_child(
 ) -> ActorId:
     world = parent.world
     who = child_id(parent.id, parent.spawn_count)
-    child = create(world, who, plan, data, None, tags, None, state)
+    child = create(world, who, plan, data, None, tags, None, state, True)
     if world.map is not None:
         world.map.check_spawn(child, parent)
     cause, generation = world.journal.origin

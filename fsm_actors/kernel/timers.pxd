@@ -15,7 +15,7 @@ cdef spend_timer(Machine machine, RowFields row)
 @cython.locals(low=double, high=double)
 cpdef double draw(Machine machine, Visit visit, RowFields row, value, what)
 
-cdef schedule(Machine machine, event, double delay, key)
+cpdef schedule(Machine machine, event, double delay, key)
 cdef cancel(Machine machine, key)
 
 cpdef double ask_setting(Machine machine, Visit visit, RowFields row)

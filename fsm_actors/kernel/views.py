@@ -265,4 +265,6 @@ def views_near(
     for _, _, actor in hits:
         if actor is not caller:
             found.append(actor.view() if actor.cached_view is None else actor.cached_view)
+    if not hits and tag is not None:
+        caller.world.note_missing_tag(tag, "a hook")
     return found

@@ -22,7 +22,7 @@ cdef class Departures:
     cpdef clear(self)
 
 cdef class WorldState:
-    cdef readonly object options, params, spawned, counts
+    cdef readonly object options, params, spawned, counts, typos
     cdef readonly tuple wrap
     cdef readonly GameTime time
     cdef readonly dict actors, names, plans, successors, just_stopped
@@ -35,9 +35,9 @@ cdef class WorldState:
     cdef readonly Calendar wakeups
     cdef readonly Departures departed
     cdef readonly list newborn, task_requests, errors
-    cdef public bint in_turn
+    cdef public bint busy, in_turn
     cdef public object witness_for
-    cdef set _ambiguous
+    cdef set _ambiguous, _sound
     cdef dict _by_tag, _held_data
 
     cpdef perform(self, Batch batch, job)
@@ -56,5 +56,7 @@ cdef class WorldState:
     cpdef add(self, Actor actor)
     cpdef remove(self, Actor actor)
     cdef bint holds(self, data)
+    cpdef note_missing_tag(self, tag, asker)
+    cpdef note_missing_name(self, who, asker)
 
 cdef _file_by_tags(Actor actor, dict by_tag)

@@ -24,6 +24,7 @@ from .outside import Command
 from .records import DeadLetter
 from .scheduler import Scheduler, Tick
 from .time import Calendar
+from .typos import MOST_SOUND, Typos
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -82,10 +83,10 @@ class Departures:
 
 class WorldState:
     __slots__ = (
-        "_ambiguous", "_by_tag", "_held_data", "actors", "counts", "departed", "errors", "in_turn",
-        "inbox", "journal", "just_stopped", "mail", "map", "names", "newborn", "options", "params",
-        "plans", "scheduler", "spawned", "successors", "task_requests", "time", "views", "wakeups",
-        "witness_for", "wrap",
+        "_ambiguous", "_by_tag", "_held_data", "_sound", "actors", "busy", "counts", "departed",
+        "errors", "in_turn", "inbox", "journal", "just_stopped", "mail", "map", "names", "newborn",
+        "options", "params", "plans", "scheduler", "spawned", "successors", "task_requests", "time",
+        "typos", "views", "wakeups", "witness_for", "wrap",
     )  # fmt: skip
 
     def __init__(self, options: Options, time: GameTime, views: Views, spawned: int) -> None:
@@ -102,6 +103,7 @@ class WorldState:
         batch_size = None if options.turns else options.actors_per_task
         self.scheduler = Scheduler(time, batch_size, options.order)
         self.inbox = Inbox(options.mailbox)
+        self.busy = False  # in a tick or a round
         self.in_turn = False  # so a hook may be running
         self.witness_for: Callable[[Actor], Witness] | None = None  # each actor that starts
         self.counts: Counter[Literal["dead_letters", "unhandled", "crashes", "restarts"]] = (
@@ -109,6 +111,7 @@ class WorldState:
         )
         self._by_tag: dict[Key, dict[Actor, None]] | None = None  # made when first needed
         self._held_data: dict[int, None] = {}  # by id(), of each actor; smaller than a set
+        self.use_typos(Typos())
 
         # What a turn does to anything but its own actor waits in one of these.
         self.mail = Mail(options.seed)
@@ -197,6 +200,7 @@ class WorldState:
         if event is None:
             return
         self.counts["dead_letters"] += 1
+        self.note_missing_name(to, "me.send")
         if self.journal.listening:
             actor = to if isinstance(to, ActorId) else None
             self.journal.add(DeadLetter(event, to, tick=self.time.started, actor=actor))
@@ -233,7 +237,8 @@ class WorldState:
     ) -> Input:
         """The input that will start a new actor. If it is refused, nothing has changed."""
         who = ActorId(self.spawned + 1)
-        item = Input(spawning.create(self, who, plan, data, name, tags, on_error, state), _START)
+        actor = spawning.create(self, who, plan, data, name, tags, on_error, state, True)
+        item = Input(actor, _START)
         if check is not None:
             check(item)
         if book and self.map is not None:
@@ -265,6 +270,12 @@ class WorldState:
         # Its name stays if another has taken it over.
         if actor.name is not None and self.names.get(actor.name) is actor:
             del self.names[actor.name]
+        if len(self._sound) > MOST_SOUND:
+            self._sound.clear()
+        for key in actor.tags:
+            self._sound.add(key)
+        if actor.name is not None:
+            self._sound.add(actor.name)
         self._held_data.pop(id(actor.data), None)
         self.scheduler.remove(actor)
         self.views.pending[actor] = None
@@ -302,6 +313,24 @@ class WorldState:
     def note_new_data(self, old: object, new: object) -> None:
         self._held_data.pop(id(old), None)
         self._held_data[id(new)] = None
+
+    def share_holdings(self, held: dict[int, None]) -> None:
+        """Worlds that are given one dict refuse the data of each other's actors too."""
+        held.update(self._held_data)
+        self._held_data = held
+
+    # Searches that have found nobody.
+
+    def use_typos(self, typos: Typos) -> None:
+        self.typos, self._sound = typos, typos.sound
+
+    def note_missing_tag(self, tag: Key, asker: str) -> None:
+        if tag not in self._sound:
+            self.typos.check_tag(self, tag, asker)
+
+    def note_missing_name(self, who: Address, asker: str) -> None:
+        if isinstance(who, str) and who not in self._sound:
+            self.typos.check_name(self, who, asker)
 
     # The whole world.
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ..engine import moving
 from ..engine.engine import Phase
 from ..errors import WorldClosed
-from ..values.copier import detached
+from ..values.copier import unshared
 from ..values.plain import encode_owned
 from ..world.ref import ActorRef
 from .stored import StoredHome
@@ -40,7 +40,10 @@ async def move(
     if new.phase is not Phase.OPEN:
         raise WorldClosed(f"{goal.title} is closing.")
     saved = moving.pack(actor, old, new, (origin.mark, goal.mark))
-    moving.check_arrival(new, actor.plan, saved, {k: detached(v) for k, v in fields.items()})
+    fields = {name: unshared(value) for name, value in fields.items()}
+    if successor := old.successors.get(actor.plan.name):
+        fields = {name: successor.renew(value) for name, value in fields.items()}
+    moving.check_arrival(new, actor.plan, saved, fields)
     arrived = {"tick": new.time.tick, "arrived": logs and encode_owned(str(actor), saved)}
 
     twin = moving.arrive(new, actor.plan, saved)

@@ -209,6 +209,7 @@ class Keepers(dict[str, Keeper]):
         self.settings = settings
         self._nursery = nursery
         self._collector: Collector | None = None
+        self._held_data: dict[int, None] = {}  # of the actors in all these worlds
         self._closed = False
 
     @contextlib.asynccontextmanager
@@ -247,6 +248,7 @@ class Keepers(dict[str, Keeper]):
             raise full(f"{len(self)} worlds are open, which is the limit.")
 
         def note(driver: TrioDriver) -> None:
+            driver.engine.share_holdings(self._held_data)
             if self._collector is not None:
                 self._collector.add(name, driver)
 

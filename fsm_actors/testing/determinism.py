@@ -27,6 +27,7 @@ from ..world.trio.driver import TrioDriver
 from ..world.trio.lifetime import open_world, running
 from ..world.world import World, driver_of
 from .stories import with_hook_params
+from .strictness import failing_on_typos
 
 _WALL_CLOCKS = ("time", "monotonic", "perf_counter")
 _SKEW = 100_003.7  # seconds; a whole number of no unit of time
@@ -65,11 +66,12 @@ def check_determinism(
         clock = trio.testing.MockClock(autojump_threshold=0)
         return trio.run(_first_difference, setup, ticks, {**options, "seed": seed}, clock=clock)
 
-    if trio.lowlevel.in_trio_run():
-        with ThreadPoolExecutor(1) as elsewhere:
-            difference = elsewhere.submit(run).result()
-    else:
-        difference = run()
+    with failing_on_typos():
+        if trio.lowlevel.in_trio_run():
+            with ThreadPoolExecutor(1) as elsewhere:
+                difference = elsewhere.submit(run).result()
+        else:
+            difference = run()
     if difference is not None:
         raise AssertionError(
             f"Two runs with seed {seed} first differ {difference}\nLook for a hook that reads the "

@@ -11,12 +11,13 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..chart.chart import Chart, definition_of
+from ..chart.chart import Chart, definition_of, freeze
 from ..chart.events import check_event
 from ..engine.state_machine import StateMachine
 from ..errors import check_count, check_number
 from ..extras import import_extra
 from ..kernel.options import check_params
+from ..kernel.typos import no_row_takes, takes
 from .pasteable import write_test
 from .trials import Invariant, Subject, Trial, Wait, WaitForChange, WaitForLast
 
@@ -61,6 +62,10 @@ def explore(
         if isinstance(kind, st.SearchStrategy):
             _for_examples(kind, samples.append, 4, seed)
         else:
+            check_event(kind)
+            # A misspelt event would only make the search pass.
+            if not takes(plan := freeze(chart), kind):
+                raise ValueError(no_row_takes(plan, kind))
             samples.append(kind)
     for event in samples:
         check_event(event)

@@ -20,6 +20,7 @@ from ..world.trio.lifetime import open_world
 from ..world.world import World, driver_of
 from .coverage import ChartCoverage
 from .recorder import Recorder, settle_on_reading, started_in
+from .strictness import failing_on_typos
 from .watchdog import watching
 
 try:
@@ -191,10 +192,12 @@ async def _test_world(
         if own_observer is not None:
             own_observer(record)
 
-    async with open_world(**{"paused": paused, **options, "seed": seed}, observer=observe) as world:
-        settle_on_reading(recorder, driver_of(world))
-        with watching(world, *patience) as deadlock:
-            yield world
+    options = {"paused": paused, **options, "seed": seed}
+    with failing_on_typos():
+        async with open_world(**options, observer=observe) as world:
+            settle_on_reading(recorder, driver_of(world))
+            with watching(world, *patience) as deadlock:
+                yield world
     if deadlock:
         pytest.fail("\n".join(deadlock), pytrace=False)
 

@@ -11,7 +11,7 @@ import attrs
 from ..chart.events import Key
 from ..chart.ids import ActorId
 from ..chart.keys import has_key, same_key
-from ..chart.plan import warn_if_misspelt
+from ..chart.plan import misspelt_state
 from ..errors import label
 from ..kernel.mistakes import check_address
 from ..kernel.records import Cause, Changed, Emitted, Played, Record, Spawned, Unhandled
@@ -100,7 +100,8 @@ class Recorder:
         __tracebackhide__ = True
         _check_names(keys, "assert_never_visited")
         for key in keys:
-            warn_if_misspelt(key, (spawn.chart for spawn in self._spawns.values()), stacklevel=2)
+            if problem := misspelt_state(key, (spawn.chart for spawn in self._spawns.values())):
+                raise AssertionError(problem)
         if visits := [
             r for r in self._only(Changed) if any(has_key(r.entered, key) for key in keys)
         ]:

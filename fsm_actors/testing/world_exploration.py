@@ -22,6 +22,7 @@ from ..world.world import World
 from .moments import ClockReaders
 from .pasteable import write_world_test
 from .stories import Failure, Stage, retell, shorten, with_hook_params
+from .strictness import failing_on_typos
 from .trials import Invariant
 from .world_search import Events, Search
 
@@ -60,7 +61,7 @@ def explore_world(
     # A crash that the world survives would be logged for each of thousands of stories.
     with silenced("fsm_actors"):
         try:
-            with readers.listening():
+            with readers.listening(), failing_on_typos():
                 while not Search(stage, offered, readers).run(seed, budget):
                     pass
             return

@@ -7,13 +7,15 @@ Whatever has its own way of being copied or pickled is left to `copy.deepcopy`.
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
+import gc
 import keyword
 import operator
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any, cast
 
@@ -21,11 +23,12 @@ from ..chart.annotations import field_names
 from ..chart.chart import Chart
 from .arrays import is_array_class, is_constant_array, owner_of
 from .immutable import ATOMS, find_mutable
-from .layout import is_frozen, layout_of
+from .layout import is_frozen, is_immutable, layout_of
 from .plain import is_plain
 
 # What attrs and dataclasses give a class with slots, which does no more than list them.
 _PLAIN_GETSTATE = {"slots_getstate", "_dataclass_getstate"}
+_HANDLES = (types.MappingProxyType, types.MethodType, types.BuiltinMethodType)
 _COPY_ITEM = "if type(item) not in ATOMS: same &= item is (item := copier.copy(item))"
 
 
@@ -34,6 +37,54 @@ def detached(value: object) -> object:
     if type(value) in ATOMS or find_mutable(value) is None or not is_plain(value):
         return value
     return Copier().copy(value)
+
+
+def unshared(value: object) -> object:
+    """A value that outside code puts into an actor's data, with no mutable part left in common."""
+    return detached(value) if is_plain(value) else _separated([value])[0]
+
+
+def separate(data: Any) -> Any:
+    """Gives a new actor's data its own copy of each mutable value in it. It stays the same object.
+
+    Only data that is itself immutable cannot be changed like that, and is copied instead.
+    """
+    if is_immutable(data):
+        return _separated([data])[0]
+    places: list[tuple[Callable[[object], None], object]] = []  # how to assign each, and its value
+    for holder in (data, getattr(data, "__dict__", None)):
+        if isinstance(holder, dict | list | deque):
+            items = holder.items() if isinstance(holder, dict) else enumerate(holder)
+            places += [(functools.partial(holder.__setitem__, key), item) for key, item in items]
+    cls: type = type(data)
+    for slot in _slots_of(cls):
+        if slot.__name__ != "__dict__":
+            with contextlib.suppress(AttributeError):  # It is not set.
+                places.append((functools.partial(slot.__set__, data), slot.__get__(data)))
+    twins = _separated([item for _, item in places], keep=[data])
+    for (assign, item), twin in zip(places, twins, strict=True):
+        if twin is not item:
+            assign(twin)
+    return data
+
+
+def _separated(values: list[Any], keep: Sequence[object] = ()) -> list[Any]:
+    copier = _Separator(keep)
+    try:
+        twins = [copier.copy(value) for value in values]
+    except Exception as error:
+        error.add_note("Each actor gets its own copy of this value. Give it a __deepcopy__.")
+        raise
+    # A copy would part a list from its iterator, say, or from the helper that was built around it.
+    held = [part for handle in copier.handles for part in _parts_of(handle)]
+    tied = [part for part in held if copier.twins.get(id(part), part) is not part]
+    return _separated(values, [*keep, *tied]) if tied else twins
+
+
+def _parts_of(handle: object) -> list[object]:
+    if isinstance(handle, type | types.ModuleType | types.FunctionType):
+        return []
+    return [*gc.get_referents(handle), *getattr(handle, "__dict__", {}).values()]
 
 
 class Copier:
@@ -124,6 +175,33 @@ class Copier:
         return twin
 
 
+class _Separator(Copier):
+    """Shares what is compared by identity, such as a sprite or a socket: a copy would not be it."""
+
+    def __init__(self, keep: Sequence[object]) -> None:
+        super().__init__()
+        self.twins.update({id(value): value for value in keep})
+        self.handles: list[object] = []
+
+    def copy(self, value: Any) -> Any:
+        cls: Any = type(value)
+        if cls in ATOMS:
+            return value
+        if cls is not list and cls is not dict and id(value) not in self.twins:
+            if cls.__eq__ is object.__eq__ or cls in _HANDLES:
+                self.handles.append(value)
+                return value
+            if find_mutable(value) is None:
+                return value
+        return super().copy(value)
+
+
+@functools.lru_cache(maxsize=1024)
+def _slots_of(cls: Any) -> list[Any]:
+    members = (member for base in cls.__mro__ for member in vars(base).values())
+    return [member for member in members if isinstance(member, types.MemberDescriptorType)]
+
+
 @functools.lru_cache(maxsize=1024)
 def _method_for(cls: Any) -> Callable[[Copier, Any, int], Any]:
     if cls is object or issubclass(cls, Enum | Chart | type | types.FunctionType):
@@ -150,7 +228,7 @@ def _method_for(cls: Any) -> Callable[[Copier, Any, int], Any]:
 def _object_copier(cls: Any) -> Callable[[Copier, Any, int], Any]:
     """Written out for the class, as attrs does with `__init__`. A loop takes thrice as long."""
     members = [member for base in cls.__mro__ for member in vars(base).values()]
-    slots = [member for member in members if isinstance(member, types.MemberDescriptorType)]
+    slots = _slots_of(cls)
     hooked = cls.__setattr__ is not object.__setattr__ or hasattr(cls, "__getattr__")
     lines = ["twin = copier.twins[key] = new(cls)", "same = True"]
     for number, slot in enumerate(slots):

@@ -5,8 +5,12 @@ Code that was not reloaded may still hold the old chart, or make events of the o
 
 from __future__ import annotations
 
+import gc
+from enum import Enum
 from typing import TYPE_CHECKING, Any
 
+from .immutable import ATOMS
+from .plain import is_opaque
 from .renewing import new_version, renewed
 
 if TYPE_CHECKING:
@@ -22,9 +26,24 @@ class Successor:
 
     def renew(self, value: Any) -> Any:
         """An event, a key or an actor's data, as the new chart knows it."""
-        cls = type(value)
-        if cls is tuple:
+        if type(value) is tuple:
             return tuple(map(self.renew, value))
-        if cls not in self._is_stale:
-            self._is_stale[cls] = new_version(self._classes, cls, self.plan.name) is not cls
-        return renewed(self._classes, value, self.plan.name) if self._is_stale[cls] else value
+        is_stale = type(value) not in ATOMS and self._holds_stale(value)
+        return renewed(self._classes, value, self.plan.name) if is_stale else value
+
+    def _holds_stale(self, value: object) -> bool:
+        """At any depth, since older code may put an old member into an object of a new class."""
+        waiting, seen = [value], set()
+        while waiting:
+            part = waiting.pop()
+            cls = part if isinstance(part, type) else type(part)
+            if cls in ATOMS or id(part) in seen:
+                continue
+            if cls not in self._is_stale:
+                self._is_stale[cls] = new_version(self._classes, cls, self.plan.name) is not cls
+            if self._is_stale[cls]:
+                return True
+            seen.add(id(part))
+            if not isinstance(part, type | Enum) and not is_opaque(part):
+                waiting += gc.get_referents(part)
+        return False

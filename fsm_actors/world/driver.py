@@ -25,7 +25,7 @@ from ..errors import ChartError, ReloadError
 from ..kernel.inbox import Input
 from ..kernel.mail import check_mail
 from ..kernel.outside import Assignment, Command
-from ..values.copier import detached
+from ..values.copier import unshared
 from ..values.files import write_text
 from ..values.likeness import check_alike
 from .recording import Recording, encode_input
@@ -149,7 +149,7 @@ class Driver(abc.ABC):
     def checked_assignment(self, actor: Actor, fields: dict[str, object]) -> Assignment:
         if not self.takes_calls(actor):
             raise actor.stopped_error()
-        assignment = Assignment({name: detached(value) for name, value in fields.items()})
+        assignment = Assignment({name: unshared(value) for name, value in fields.items()})
         self.check_recordable(Input(actor, event=assignment))
         return assignment
 

@@ -130,7 +130,10 @@ class BaseRef(Generic[Data_co]):
         Raises `ActorStopped` if the actor stops in any other state.
         """
         await self._check_cancelled("ref.wait_for")
-        await self._wait(self._actor.plan.find_real(key))
+        plan = self._actor.plan
+        if (new := self._driver.engine.successors.get(plan.name)) and new.plan is plan:
+            key = new.renew(key)
+        await self._wait(plan.find_real(key))
 
     async def wait_stopped(self) -> None:
         """Return once it has stopped, for whatever reason."""

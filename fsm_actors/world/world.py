@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import random
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, overload
 
@@ -11,9 +12,10 @@ import attrs
 from trio.abc import ReceiveChannel
 
 from ..chart.ids import ActorId
-from ..chart.plan import warn_if_misspelt
+from ..chart.keys import has_key
+from ..chart.plan import misspelt_state
 from ..engine.engine import Phase
-from ..errors import ActorStopped, WorldClosed, check_count, check_number, suggest
+from ..errors import ActorStopped, Misspelt, WorldClosed, check_count, check_number, suggest
 from ..kernel.inbox import Input
 from ..kernel.mail import check_mail
 from ..kernel.mistakes import check_address
@@ -96,20 +98,35 @@ class BaseWorld(Generic[Ref, Feed]):
 
     def count(self, state: Key | None = None, tag: Key | None = None) -> int:
         """How many actors there are, or how many are in `state` and have `tag`."""
-        plans = self._use("world.count").plans
-        count = self._driver.count(state, tag)
-        if not count and state is not None and plans:
-            warn_if_misspelt(state, plans, stacklevel=2)
+        engine = self._use("world.count")
+        states = engine.versions_of(state)
+        count = sum(self._driver.count(s, t) for s in states for t in engine.versions_of(tag))
+        if not count:
+            plans = engine.plans
+            if state is not None and plans and (slip := misspelt_state(states[-1], plans)):
+                warnings.warn(slip, Misspelt, stacklevel=2)
+            self._note_missing(tag, "world.count")
         return count
 
     def view(self, who: ActorId | str) -> View | None:
         """That actor as the last tick ended, or as it is if it started since. `None` if stopped."""
         actor = self._find(who, "world.view")
-        return None if actor is None else self._engine.views.outside_view(actor)
+        if actor is None:
+            self._engine.note_missing_name(who, "world.view")
+            return None
+        return self._engine.views.outside_view(actor)
 
     def nearby(self, radius: float, tag: Key | None = None, *, at: Sequence[float]) -> list[View]:
         """The views within `radius` of `at`, by distance and then id."""
-        return self._use("world.nearby").views.outside_near(check_point(at, "at"), radius, tag)
+        engine, centre = self._use("world.nearby"), check_point(at, "at")
+        if len(tags := engine.versions_of(tag)) == 1:
+            views = engine.views.outside_near(centre, radius, tag)
+        else:
+            views = engine.views.outside_near(centre, radius, None)
+            views = [view for view in views if any(has_key(view.tags, each) for each in tags)]
+        if not views:
+            self._note_missing(tag, "world.nearby")
+        return views
 
     # The map.
 
@@ -346,7 +363,15 @@ class BaseWorld(Generic[Ref, Feed]):
         return engine.find(who)
 
     def _tagged(self, tag: Key | None, what: str) -> list[Actor]:
-        return sorted(self._use(what).tagged(tag), key=lambda actor: actor.id)
+        engine = self._use(what)
+        actors = {a.id: a for each in engine.versions_of(tag) for a in engine.tagged(each)}
+        if not actors:
+            self._note_missing(tag, what)
+        return [actors[who] for who in sorted(actors)]
+
+    def _note_missing(self, tag: Key | None, what: str) -> None:
+        if tag is not None:
+            self._engine.note_missing_tag(self._engine.versions_of(tag)[-1], what)
 
 
 @inheriting()

@@ -66,15 +66,19 @@ def test_another_enums_member_is_no_state_but_a_bare_value_still_is():
     assert machine.state is Team.BLUE
 
 
-async def test_a_misspelt_state_gets_a_warning_with_the_nearest(paused_world, recorder):
+async def test_a_misspelt_state_is_named_with_the_nearest(paused_world, recorder):
     paused_world.spawn(chart_of("dozing prowling"))
     to_come = started(chart_of("howling").copy("cub"))
     await paused_world.settle()
     alone = Recorder()
+    words = r"'prowlnig'\. Did you mean 'prowling'"
+    with pytest.warns(UserWarning, match=words) as caught:
+        paused_world.count("prowlnig")
+    assert caught[0].filename == __file__
+    for each in recorder, alone:
+        with pytest.raises(AssertionError, match=words):
+            each.assert_never_visited("prowlnig")
     for ask in (paused_world.count, recorder.assert_never_visited, alone.assert_never_visited):
-        with pytest.warns(UserWarning, match=r"'prowlnig'\. Did you mean 'prowling'") as caught:
-            ask("prowlnig")
-        assert caught[0].filename == __file__
         assert not ask("prowling")
         assert not ask(to_come.state)
 

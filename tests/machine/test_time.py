@@ -271,6 +271,7 @@ def test_a_scheduled_event_is_not_held_up_by_one_that_its_neighbour_schedules():
     chart.add_transition("a", on="start", do=lambda me, _: me.schedule("first", 0.3))
     chart.add_transition("a", on="first", do=lambda me, _: me.schedule("other", 0))
     chart.add_transition("a", on="second", do=log_time)
+    chart.add_transition("a", on="other")
     machine = started(chart)
     machine.send("start")
     run(machine, 6)

@@ -9,7 +9,16 @@ import trio
 from support import Body, chart_of, drain, hooks, log
 
 import fsm_actors.asyncio
-from fsm_actors import ANY, RESUME, Chart, ChartError, ReloadError, open_world, rename_state
+from fsm_actors import (
+    ANY,
+    RESUME,
+    Chart,
+    ChartError,
+    ReloadError,
+    open_world,
+    open_worlds,
+    rename_state,
+)
 from fsm_actors.maps import Grid, Network
 from fsm_actors.simulation import Simulation, replay
 
@@ -313,6 +322,24 @@ def test_data_states_and_waiting_mail_become_the_new_classes(rules):
     assert ref.data.bag == [new.Item()] * 2
     assert ref.data.got == [new.Item()] * 4
     assert new.Item() != old.Item()
+
+
+async def test_old_members_are_renewed_at_any_depth_on_every_way_in(rules):
+    old, new = rules(), rules()
+    calm = old.Mood.CALM
+    async with open_worlds(paused=True) as worlds, worlds.use("a") as world:
+        await worlds.reload([new.orc])
+        data = new.Orc(node=calm, bag=[{calm: new.Item(calm)}])
+        ref = world.spawn(new.orc, data, tags=[calm], state=calm)
+        await ref.wait_for(calm)
+        assert (ref.data.node, ref.data.bag) == (new.Mood.CALM, [{new.Mood.CALM: new.Item()}])
+        await ref.set(got=[calm])
+        await world.broadcast(new.Give(new.Item(calm)), tag=calm)
+        await world.settle()
+        assert ref.data.got == [new.Mood.CALM, new.Item()]
+        assert world.count(calm, calm) == len(world.nearby(1, calm, at=(0, 0))) == 1
+        ref = await worlds.move(ref, "b", fields={"got": [calm]})
+        assert ref.data.got == [new.Mood.CALM]
 
 
 def test_a_new_field_gets_its_default_and_a_removed_one_is_refused(rules):

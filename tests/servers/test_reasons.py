@@ -60,7 +60,7 @@ async def test_an_unhandled_event_says_what_refused_it_and_how_it_came():
         ("'growl'", "raised by itself", "(nor in any other state)"),
         ("'taunt'", "from outside", "refused: 9.00 s too soon"),
         ("'bribe'", "from outside", "(only in lurk)"),
-        ("'growl'", "as scheduled", "(nor in any other state)"),
+        ("'bribe'", "as scheduled", "(only in lurk)"),
     ]
     assert causes(refused[0])[0][::2] == ("bribe [hp < 2] → dead", line_of("hp < 2"))
 
@@ -74,7 +74,7 @@ async def test_all_that_an_actor_waits_for_is_listed_with_the_time_left():
         ghoul = await page.actor("ghoul")
     assert [(line["kind"], line["text"], line["left"]) for line in ghoul["waiting"]] == [
         ("timer", "after 2s → resume", "1.50 s"),
-        ("scheduled", "'growl'", "2.50 s"),
+        ("scheduled", "'bribe'", "2.50 s"),
         ("postponed", "'taunt', until stunned is left", ""),
         ("suspended", "lurk, by stunned", ""),
         ("stopped timer", "after 1s → hunt", "0.60 s"),

@@ -69,7 +69,7 @@ ghoul.add_transition("lurk", on="bribe", when=lambda me, _: me.data.hp < 2, to="
 ghoul.add_transition("awake", on="taunt", cooldown=9, do=lambda me, _: me.raise_event("growl"))
 ghoul.add_transition("awake", on="stun", to="stunned", suspend=True)
 ghoul.add_transition("stunned", after=2, to=RESUME)
-ghoul.add_transition(ANY, on="nap", do=lambda me, _: me.schedule("growl", 3))
+ghoul.add_transition(ANY, on="nap", do=lambda me, _: me.schedule("bribe", 3))
 ghoul.add_transition(ANY, on="gloat", do=gloat)
 ghoul.add_transition(ANY, on=Damage, do=take_hit)
 ghoul.add_transition(ANY, when=lambda me: me.data.hp <= 0, immediate=True, to="dead")

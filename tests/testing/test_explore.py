@@ -190,6 +190,7 @@ def test_each_state_that_can_be_suspended_is_resumed():
     chart.add_transition("c", on="C", to="d")
     chart.add_transition("d", on="D", to="e")
     chart.add_transition("e", every=30, to=RESUME)
+    chart.add_transition("a", on=tuple("EFGH"))
     assert "resumed" in found(chart, [*"ABCDEFGH"], invariant=lambda m: True, max_examples=5)
 
 

@@ -89,6 +89,35 @@ def test_what_failing_and_stuck_tests_print(pytester):
     result.stdout.no_fnmatch_line("*ActorStopped*")
 
 
+def test_a_misspelling_fails_the_test_unless_it_is_meant(pytester):
+    pytester.makepyfile("""
+        import pytest
+        from fsm_actors import Chart
+
+        thing = Chart("thing")
+        thing.add_state("idle")
+
+        async def test_tag(paused_world):
+            paused_world.spawn(thing, tags=["bolt"])
+            assert paused_world.count(tag="boat") == 0
+
+        async def test_state(paused_world):
+            paused_world.spawn(thing)
+            assert paused_world.count("idel") == 0
+
+        async def test_it_comes_later(paused_world):
+            await test_tag(paused_world)
+            paused_world.spawn(thing, tags=["boat"])
+
+        @pytest.mark.filterwarnings("ignore:No actor has had the tag 'boat'")
+        async def test_filtered(paused_world):
+            await test_tag(paused_world)
+    """)
+    result = pytester.runpytest_subprocess(timeout=60)
+    result.assert_outcomes(passed=2, failed=2)
+    result.stdout.fnmatch_lines(["FAILED *::test_tag*", "FAILED *::test_state*"])
+
+
 def test_both_worlds_need_an_async_test_and_no_settings(pytester):
     pytester.makepyfile("""
         async def test_paused(paused_world):

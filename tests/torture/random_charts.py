@@ -41,6 +41,8 @@ class RandomChart:
         self.targets = list(self.parent)
         sources = [key for key in self.parent if self.kind[key] not in ("final", "history")]
         self.chart.add_transition(ANY, on="refuel", do=lambda me, _: setattr(me.data, "fuel", 6))
+        # Or the chart might have no row for an event that it schedules, which is an error.
+        self.chart.add_transition(ANY, on=tuple(EVENTS), when=lambda me, _: False)
         for number in range(rng.randint(1, 4) * len(sources)):
             self.add_row(number, ANY if rng.random() < 0.1 else rng.choice(sources))
 

@@ -199,7 +199,7 @@ class _Reader:
     def action(self, element: Element) -> Step:
         if element.tag == "raise":
             event = _required(element, "event")
-            return Step(lambda me, dt: me.raise_event(event), f"raise {event}")
+            return Step(lambda me, dt: primitives.raise_any(me, event), f"raise {event}")
         if element.tag == "cancel":
             label = _literal(element, "sendid") or _required(element, "sendid")
             return Step(lambda me, dt: primitives.cancel_all(me, label), f"cancel {label}")
@@ -231,7 +231,7 @@ class _Reader:
         def run(me: Context[Any], dt: None) -> None:
             event = event_with(me, name, fields)
             if internal:
-                me.raise_event(event)
+                primitives.raise_any(me, event)
             elif delay:
                 primitives.send_later(me, event, delay, label)
             else:

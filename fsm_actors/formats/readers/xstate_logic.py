@@ -150,7 +150,7 @@ class Logic(DocumentReader):
         if name == "xstate.emit":
             return Step(lambda me, dt: me.emit(event), f"emit {kind}")
         if "delay" not in entries:
-            return Step(lambda me, dt: me.raise_event(event), f"raise {kind}")
+            return Step(lambda me, dt: primitives.raise_any(me, event), f"raise {kind}")
         label = entries["id"].name() if "id" in entries else None
         send, wait = self.later(event, tidy(entries["delay"].text()), label, entries["delay"])
         return Step(send, f"raise {kind} in {wait}")

@@ -24,6 +24,8 @@ from ..chart.declarations import (
 )
 from ..chart.events import Key
 from ..chart.including import include, prefixed
+from ..chart.keys import KeyMap
+from ..chart.plan import Node
 from ..chart.state import State, check_behavior
 from ..errors import ChartError
 from ..kernel.context import Context
@@ -31,7 +33,6 @@ from . import data, limits
 from .expressions.compiler import Expression, Role, Setting, captioned, in_turn
 from .expressions.names import Code, Names, accepts
 from .problems import Problems, hint, quote
-from .stand_ins import Unbound, state_beside
 
 _TARGETS = {"PREVIOUS": PREVIOUS, "RESUME": RESUME}
 
@@ -76,6 +77,8 @@ class Draft:
         self.states: dict[str, StateDeclaration] = {}
         self.initial: tuple[str, ...] = ()
         self.initial_place = problems.file
+        self.initial_is_written = "`initial`"
+        self.sorted_by_a_tool: set[str | None] = set()  # the parents whose children were
         self.language: Callable[[str, Names, Setting], Expression] = Expression
         self.data_class = data_class
         self.data_is_dict = False  # for fields whose names no class could have
@@ -93,7 +96,7 @@ class Draft:
         self._left_to_me: dict[int, tuple[tuple[str, str], ...]] = {}
         self._compiled: dict[tuple[str, Role, Setting], Code] = {}
         if data_class is not None:
-            fields, names.all_fields_known = data.fields_of(data_class)
+            fields, names.all_fields_known = data.readable_names(data_class)
             names.fields.update(dict.fromkeys(fields))
 
     def for_included(self, place: str, name: str) -> Draft:
@@ -293,11 +296,30 @@ class Draft:
             if self._all_exist(row.place, _states_of(row)):
                 definition.rows.append(row)
         if self.states:
+            self._check_starts()
             for problem in find_problems(definition):
                 self.problems.add(problem.place, problem.text)
         elif not self.problems.errors:
             self.problems.add(self.initial_place, "there are no states. Add at least one.")
         return definition
+
+    def _check_starts(self) -> None:
+        """Without `initial` the first state is entered, and a tool may have put any state first."""
+        children: dict[Key | None, list[StateDeclaration]] = {}
+        for state in self.states.values():
+            if not state.history:
+                children.setdefault(state.parent, []).append(state)
+        for key, (first, *others) in children.items():
+            parent = self.states.get(str(key)) if key is not None else None
+            is_settled = (parent.initial or parent.parallel) if parent else self.initial
+            if is_settled or not others or not (first.final or key in self.sorted_by_a_tool):
+                continue
+            reason = "is final" if first.final else "may be first only because the keys were sorted"
+            self.problems.add(
+                first.place,
+                f"{quote(key) if parent else 'the chart'} would start in {quote(first.key)}, "
+                f"which {reason}. Name the state to start in with {self.initial_is_written}.",
+            )
 
     def _named_states(self) -> list[str]:
         keys = [*self.initial, *(key for _, key in self._mentions)]
@@ -340,3 +362,38 @@ def _states_of(row: RowDeclaration) -> list[Any]:
 
 def _takes(cls: type, field: str) -> bool:
     return accepts(cls, 0, {field: None}, partly=True)
+
+
+# A stand-in takes the place of an included chart that is not at hand, so that its host can be
+# checked. It has whichever states the host names, and an event such as `fight.lost` leads to each.
+
+
+class Unbound(State[Any]):
+    """Marks the states of a stand-in."""
+
+    __slots__ = ()
+    captions = ()
+
+
+def stand_in(place: str, name: str) -> Definition:
+    state = StateDeclaration(place=place, key="unbound", behavior=Unbound)
+    return Definition(place=place, name=name, states=KeyMap([(state.key, state)]))
+
+
+def state_beside(
+    known: StateDeclaration, key: str, final: bool
+) -> tuple[StateDeclaration, RowDeclaration]:
+    """A further state for the stand-in that `known` is in, and the row that leads to it."""
+    state = StateDeclaration(
+        place=known.place,
+        key=key,
+        behavior=Unbound,
+        final=final,
+        parent=known.parent,
+        aliases=tuple((scope, key.removeprefix(f"{scope}.")) for scope, _ in known.aliases),
+    )
+    return state, RowDeclaration(place=known.place, source=ANY, on=key, to=key, scope=known.parent)
+
+
+def is_in_stand_in(node: Node) -> bool:
+    return node.behavior is Unbound

@@ -63,11 +63,15 @@ def create(
 def _may_share(data: object) -> bool:
     """Whether anything in it is mutable. Asking the collector reads the fields of any class."""
     if data is not None:
-        for part in get_referents(data):
-            if (cls := type(part)) is type or cls in ATOMS:
+        parts = get_referents(data)
+        for part in parts:
+            cls = type(part)
+            if cls is int or cls is float or cls is str or cls is type or cls in ATOMS:
                 continue
-            is_own_dict = cls is dict and part is not data and part is getattr(data, "__dict__", 0)
-            if _may_share(part) if is_own_dict else find_mutable(part):
+            if cls is dict and part is not data and part is getattr(data, "__dict__", None):
+                if _may_share(part):
+                    return True
+            elif cls is list or find_mutable(part):
                 return True
     return False
 

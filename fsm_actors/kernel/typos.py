@@ -24,12 +24,12 @@ if TYPE_CHECKING:
     from ..chart.plan import Plan
     from .world import WorldState
 
-MOST_SOUND = 10_000
+MOST_KEPT = 10_000  # tags, or names
 _MOST_TOLD = 20
 _COST_OF_A_COMPARISON = 100  # in actors read
 
 _PACKAGE = __name__.partition(".")[0]
-_TAG, _NAME, _CHART = "tag", "name", "chart"
+TAG, NAME, _CHART = "tag", "name", "chart"
 
 
 class _Allowance:
@@ -50,7 +50,7 @@ class Typos:
     """What a world knows of its tags and names."""
 
     def __init__(self) -> None:
-        self.sound: set[Key] = set()  # that actors have, or had
+        self.had: dict[str, set[Key]] = {TAG: set(), NAME: set()}  # by some actor, for certain
         self._told: set[object] = set()
         self._reading, self._comparing = _Allowance(500_000), _Allowance(500_000)
         self._newest: object = None  # actor, when `_words` were read
@@ -60,66 +60,62 @@ class Typos:
     def copy(self) -> Typos:
         """For a fork, which need not tell again what its origin has."""
         twin = Typos()
-        twin.sound, twin._told, twin._newest = set(self.sound), set(self._told), self._newest
+        twin.had = {kind: set(keys) for kind, keys in self.had.items()}
+        twin._told, twin._newest = set(self._told), self._newest
         twin._words, twin._innocent = dict(self._words), dict(self._innocent)
         return twin
 
-    def check_tag(self, world: WorldState, tag: Key, asker: str) -> None:
-        self._check(world, _TAG, tag, asker)
-
-    def check_name(self, world: WorldState, name: str, asker: str) -> None:
-        self._check(world, _NAME, name, asker)
-
     def check_unhandled(self, world: WorldState, plan: Plan, event: str) -> None:
-        if (key := (plan.name, event)) in self._innocent or key in self._told:
+        if (key := (plan, event)) in self._innocent or key in self._told:
             return
         if takes(plan, event) or not resembled(event, _event_names(plan)):
             remember(self._innocent, key, None)
         else:
             self._tell(world, key, Misspelt(no_row_takes(plan, event)))
 
-    def _check(self, world: WorldState, kind: str, key: Key, asker: str) -> None:
+    def check(self, world: WorldState, kind: str, key: Key, asker: str) -> bool:
+        """For a tag or a name that nobody has. False if the check had to be put off."""
         # A shard knows only its own actors.
-        if key in self._told or world.views.is_partial:
-            return
+        if (word := (kind, key)) in self._told or world.views.is_partial:
+            return True
         if (newest := next(reversed(world.actors), None)) != self._newest:
             if not self._reading.spend(len(world.actors) + _COST_OF_A_COMPARISON):
-                return
+                return False
             self._read_words(world)
             self._newest = newest
-        if key in self._innocent:
-            return
-        if (kind, key) in self._words:
-            if len(self.sound) > MOST_SOUND:
-                self.sound.clear()
-            return self.sound.add(key)
+        if word in self._words or word in self._innocent:
+            if word in self._words and len(self.had[kind]) < MOST_KEPT:
+                self.had[kind].add(key)
+            return True
         if not self._comparing.spend(_COST_OF_A_COMPARISON * len(self._words)):
-            return
-        if (hint := self._hint(kind, key)) is None:
-            return remember(self._innocent, key, None)
+            return False
 
         def has_turned_up() -> bool:
-            actors = world.actors.values()
-            return key in self.sound or any(has_key((*a.tags, a.name or ""), key) for a in actors)
+            if key in self.had[kind] or (kind == NAME and key in world.names):
+                return True
+            return kind == TAG and any(has_key(a.tags, key) for a in world.actors.values())
 
-        if has_turned_up():  # A reload may have changed the tags since they were read.
-            return self.sound.add(key)
-        problem = f"No actor has had the {kind} {label(key)}, which {asker} asks for. {hint}"
-        self._tell(world, key, Misspelt(problem, has_turned_up))
+        # A reload may have changed the tags since they were read.
+        if (hint := self._hint(kind, key)) is None or has_turned_up():
+            remember(self._innocent, word, None)
+        else:
+            problem = f"No actor has had the {kind} {label(key)}, which {asker} asks for. {hint}"
+            self._tell(world, word, Misspelt(problem, has_turned_up))
+        return True
 
     def _read_words(self, world: WorldState) -> None:
         kinds = {(actor.plan.name, actor.tags): None for actor in world.actors.values()}
-        words: dict[tuple[str, Key], None] = {(_TAG, t): None for _, tags in kinds for t in tags}
-        words |= {(_NAME, name): None for name in world.names}
+        words: dict[tuple[str, Key], None] = {(TAG, t): None for _, tags in kinds for t in tags}
+        words |= {(NAME, name): None for name in world.names}
         words |= {(_CHART, chart): None for chart, _ in kinds}
         if words != self._words:
             self._words, self._innocent = words, {}
 
     def _hint(self, kind: str, key: Key) -> str | None:
         if (_CHART, key) in self._words:
-            given = f"tags=[{key!r}]" if kind == _TAG else f"name={key!r}"
+            given = f"tags=[{key!r}]" if kind == TAG else f"name={key!r}"
             return f"That is a chart's name. Spawn with {given}."
-        if (other := _NAME if kind == _TAG else _TAG, key) in self._words:
+        if (other := NAME if kind == TAG else TAG, key) in self._words:
             return f"That is a {other}, which is another thing."
         alike = resembled(key, (word for of, word in self._words if of == kind))
         return suggest(key, alike) if alike else None

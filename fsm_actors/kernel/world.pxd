@@ -10,7 +10,7 @@ from .scheduler cimport Batch, Scheduler, Tick
 from .time cimport Calendar, GameTime
 from .views cimport Views
 
-cdef object _START
+cdef object _START, NAME, TAG
 
 @cython.final
 cdef class Departures:
@@ -37,8 +37,8 @@ cdef class WorldState:
     cdef readonly list newborn, task_requests, errors
     cdef public bint busy, in_turn
     cdef public object witness_for
-    cdef set _ambiguous, _sound
-    cdef dict _by_tag, _held_data
+    cdef set _ambiguous, _had_tags, _had_names
+    cdef dict _by_tag, _checked, _held_data
 
     cpdef perform(self, Batch batch, job)
     @cython.locals(item=Input)
@@ -58,5 +58,7 @@ cdef class WorldState:
     cdef bint holds(self, data)
     cpdef note_missing_tag(self, tag, asker)
     cpdef note_missing_name(self, who, asker)
+    cdef _check_spelling(self, kind, key, asker)
 
+cdef _keep(set had, key)
 cdef _file_by_tags(Actor actor, dict by_tag)

@@ -24,7 +24,7 @@ from .outside import Command
 from .records import DeadLetter
 from .scheduler import Scheduler, Tick
 from .time import Calendar
-from .typos import MOST_SOUND, Typos
+from .typos import MOST_KEPT, NAME, TAG, Typos
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -83,10 +83,10 @@ class Departures:
 
 class WorldState:
     __slots__ = (
-        "_ambiguous", "_by_tag", "_held_data", "_sound", "actors", "busy", "counts", "departed",
-        "errors", "in_turn", "inbox", "journal", "just_stopped", "mail", "map", "names", "newborn",
-        "options", "params", "plans", "scheduler", "spawned", "successors", "task_requests", "time",
-        "typos", "views", "wakeups", "witness_for", "wrap",
+        "_ambiguous", "_by_tag", "_checked", "_had_names", "_had_tags", "_held_data", "actors",
+        "busy", "counts", "departed", "errors", "in_turn", "inbox", "journal", "just_stopped",
+        "mail", "map", "names", "newborn", "options", "params", "plans", "scheduler", "spawned",
+        "successors", "task_requests", "time", "typos", "views", "wakeups", "witness_for", "wrap",
     )  # fmt: skip
 
     def __init__(self, options: Options, time: GameTime, views: Views, spawned: int) -> None:
@@ -257,6 +257,8 @@ class WorldState:
         if actor.name is not None:
             self.names[actor.name] = actor
         self._held_data[id(actor.data)] = None
+        if self._checked:
+            self._checked.clear()
         if self._by_tag is not None:
             _file_by_tags(actor, self._by_tag)
         first = self.plans.setdefault(name := actor.plan.name, actor.plan)
@@ -270,12 +272,10 @@ class WorldState:
         # Its name stays if another has taken it over.
         if actor.name is not None and self.names.get(actor.name) is actor:
             del self.names[actor.name]
-        if len(self._sound) > MOST_SOUND:
-            self._sound.clear()
-        for key in actor.tags:
-            self._sound.add(key)
+        for tag in actor.tags:
+            _keep(self._had_tags, tag)
         if actor.name is not None:
-            self._sound.add(actor.name)
+            _keep(self._had_names, actor.name)
         self._held_data.pop(id(actor.data), None)
         self.scheduler.remove(actor)
         self.views.pending[actor] = None
@@ -322,15 +322,22 @@ class WorldState:
     # Searches that have found nobody.
 
     def use_typos(self, typos: Typos) -> None:
-        self.typos, self._sound = typos, typos.sound
+        self.typos, self._had_tags, self._had_names = typos, typos.had[TAG], typos.had[NAME]
+        self._checked: dict[Key, str] = {}  # as a tag or a name, since an actor was last added
 
     def note_missing_tag(self, tag: Key, asker: str) -> None:
-        if tag not in self._sound:
-            self.typos.check_tag(self, tag, asker)
+        if tag not in self._had_tags:
+            self._check_spelling(TAG, tag, asker)
 
     def note_missing_name(self, who: Address, asker: str) -> None:
-        if isinstance(who, str) and who not in self._sound:
-            self.typos.check_name(self, who, asker)
+        if isinstance(who, str) and who not in self._had_names:
+            self._check_spelling(NAME, who, asker)
+
+    def _check_spelling(self, kind: str, key: Key, asker: str) -> None:
+        if self._checked.get(key) is not kind and self.typos.check(self, kind, key, asker):
+            if len(self._checked) >= MOST_KEPT:
+                self._checked.clear()
+            self._checked[key] = kind
 
     # The whole world.
 
@@ -348,6 +355,13 @@ class WorldState:
     def failures(self) -> list[Exception]:
         """In an order that no schedule can change."""
         return [error for _, error in sorted(self.errors, key=lambda entry: entry[0])]
+
+
+def _keep(had: set[Key], key: Key) -> None:
+    if key not in had:
+        if len(had) >= MOST_KEPT:
+            had.clear()
+        had.add(key)
 
 
 def _file_by_tags(actor: Actor, by_tag: dict[Key, dict[Actor, None]]) -> None:

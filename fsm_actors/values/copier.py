@@ -7,7 +7,6 @@ Whatever has its own way of being copied or pickled is left to `copy.deepcopy`.
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import functools
 import gc
@@ -23,11 +22,12 @@ from ..chart.annotations import field_names
 from ..chart.chart import Chart
 from .arrays import is_array_class, is_constant_array, owner_of
 from .immutable import ATOMS, find_mutable
-from .layout import is_frozen, is_immutable, layout_of
+from .layout import is_frozen, layout_of
 from .plain import is_plain
 
 # What attrs and dataclasses give a class with slots, which does no more than list them.
 _PLAIN_GETSTATE = {"slots_getstate", "_dataclass_getstate"}
+_TUPLES, _CONTAINERS = (tuple, frozenset), (dict, list, deque)
 _HANDLES = (types.MappingProxyType, types.MethodType, types.BuiltinMethodType)
 _COPY_ITEM = "if type(item) not in ATOMS: same &= item is (item := copier.copy(item))"
 
@@ -49,22 +49,27 @@ def separate(data: Any) -> Any:
 
     Only data that is itself immutable cannot be changed like that, and is copied instead.
     """
-    if is_immutable(data):
-        return _separated([data])[0]
-    places: list[tuple[Callable[[object], None], object]] = []  # how to assign each, and its value
-    for holder in (data, getattr(data, "__dict__", None)):
-        if isinstance(holder, dict | list | deque):
-            items = holder.items() if isinstance(holder, dict) else enumerate(holder)
-            places += [(functools.partial(holder.__setitem__, key), item) for key, item in items]
     cls: type = type(data)
+    if isinstance(data, _TUPLES) or is_frozen(data):
+        return _separated([data])[0]
+    places: list[tuple[Any, Any, Any]] = []  # a container or a slot, a key in it, and the value
     for slot in _slots_of(cls):
-        if slot.__name__ != "__dict__":
-            with contextlib.suppress(AttributeError):  # It is not set.
-                places.append((functools.partial(slot.__set__, data), slot.__get__(data)))
-    twins = _separated([item for _, item in places], keep=[data])
-    for (assign, item), twin in zip(places, twins, strict=True):
+        try:
+            if type(item := slot.__get__(data)) not in ATOMS and slot.__name__ != "__dict__":
+                places.append((slot, None, item))
+        except AttributeError:
+            pass  # It is not set.
+    for holder in (data, vars(data)) if cls.__dictoffset__ else (data,):
+        if isinstance(holder, _CONTAINERS):
+            items = holder.items() if isinstance(holder, dict) else enumerate(holder)
+            places += [(holder, key, item) for key, item in items if type(item) not in ATOMS]
+    twins = _separated([item for _, _, item in places], (data,))
+    for (holder, key, item), twin in zip(places, twins, strict=True):
         if twin is not item:
-            assign(twin)
+            if type(holder) is types.MemberDescriptorType:
+                holder.__set__(data, twin)
+            else:
+                holder[key] = twin
     return data
 
 
@@ -76,6 +81,8 @@ def _separated(values: list[Any], keep: Sequence[object] = ()) -> list[Any]:
         error.add_note("Each actor gets its own copy of this value. Give it a __deepcopy__.")
         raise
     # A copy would part a list from its iterator, say, or from the helper that was built around it.
+    if not copier.handles:
+        return twins
     held = [part for handle in copier.handles for part in _parts_of(handle)]
     tied = [part for part in held if copier.twins.get(id(part), part) is not part]
     return _separated(values, [*keep, *tied]) if tied else twins
@@ -180,7 +187,8 @@ class _Separator(Copier):
 
     def __init__(self, keep: Sequence[object]) -> None:
         super().__init__()
-        self.twins.update({id(value): value for value in keep})
+        for value in keep:
+            self.twins[id(value)] = value
         self.handles: list[object] = []
 
     def copy(self, value: Any) -> Any:

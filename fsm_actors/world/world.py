@@ -45,6 +45,8 @@ Kind = TypeVar("Kind", bound=Record)
 Ref = TypeVar("Ref", bound=BaseRef[Any])
 Feed = TypeVar("Feed")
 
+_SEALED = Phase.SEALED  # Looking a member up on its enum is slow in Python 3.11.
+
 
 @attrs.frozen(kw_only=True)
 class Statistics:
@@ -344,7 +346,7 @@ class BaseWorld(Generic[Ref, Feed]):
         return Subscription(journal, kinds or (Record,), size)
 
     def _check_not_sealed(self) -> None:
-        if self._engine.phase is Phase.SEALED:
+        if self._engine.phase is _SEALED:
             raise WorldClosed("The world is being saved in order to close.")
 
     def _use(self, what: str) -> Engine:

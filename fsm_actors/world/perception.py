@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..chart.view import VIEW_FIELDS
 from ..errors import check_count, check_number, suggest
 from ..kernel.nearest import distance
-from ..kernel.views import POSITION, Point
+from ..kernel.views import Point, position_in
 from ..values.readable import readable
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Sighting(NamedTuple):
 def sighting_of(actor: Actor) -> Sighting | None:
     """As it is on view or, if it has stopped, as it ended. None if it has nothing to show."""
     if actor.shown is not None:
-        return Sighting(actor.view(), actor.shown[POSITION])
+        return Sighting(actor.view(), position_in(actor, actor.shown))
     if not actor.stopped:
         return None
     try:
@@ -124,7 +124,7 @@ class Perception:
         if self._on_network and on_map is not None:
             nodes = self._nodes_around(on_map.space.cell_at(viewer.view()))
             return [actor for node in nodes for actor in on_map.find(node).residents]
-        centre = viewer.shown and viewer.shown[POSITION]
+        centre = position_in(viewer, viewer.shown)
         assert centre is not None
         return [actor for _, _, actor in views.near(centre, self._radius, None)]
 

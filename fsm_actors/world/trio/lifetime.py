@@ -14,7 +14,7 @@ import trio
 from ...chart.chart import Chart
 from ...engine.engine import Engine
 from ...errors import ActorStopped, WorldClosed
-from ...interrupts import deferring_interrupts
+from ...interrupts import DeferredInterrupts
 from ...kernel.options import OnError
 from ...kernel.records import Record
 from ...values.files import FilePath, Migrate
@@ -165,7 +165,7 @@ def _guarded_against_interrupts() -> Iterator[None]:
     # Trio's own handler, called from a system task, does just that. Any other is the user's choice.
     if not guard.users and is_trios(signal.getsignal(signal.SIGINT)):
         later = trio.lowlevel.current_trio_token().run_sync_soon
-        guard.stack.enter_context(deferring_interrupts(later, _is_delicate))
+        guard.stack.enter_context(DeferredInterrupts(later, _is_delicate))
     guard.users += 1
     try:
         yield

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Container
+from enum import Enum
 from numbers import Real
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from .actor import Actor
     from .machine import Machine
 
+KEYS = (str, Enum)
 COPIED_FOR_RESTART = "Restart keeps a deep copy of the data. Give this value a __deepcopy__."
 
 # Notes on the error of a hook.
@@ -97,6 +99,20 @@ def change_of_state(machine: Machine, key: Key) -> Exception:
     return ChartError(
         f"me.change_state({label(key)}) cannot be called from `{machine.hook}`. "
         "Call it from `enter`, `update` or `do`, or raise an event."
+    )
+
+
+def check_result(machine: Machine, result: object) -> None:
+    """Of a state's hook. In other libraries, returning a key changes the state."""
+    if not isinstance(result, KEYS) or machine.request is not None:
+        return
+    try:
+        machine.plan.find_in(machine.hook_scope(), result)
+    except ChartError:
+        return
+    raise ChartError(
+        f"`{machine.hook}` returned the state {label(result)}, which would do nothing. "
+        f"Call me.change_state({label(result)})."
     )
 
 

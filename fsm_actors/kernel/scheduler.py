@@ -20,7 +20,7 @@ from collections.abc import Callable, Mapping, Sequence
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from . import steps, timers
+from . import mistakes, steps, timers
 from .time import Calendar
 
 if TYPE_CHECKING:
@@ -316,7 +316,8 @@ def _run_lanes(lanes: Sequence[Lane], now: float, dt: float) -> None:
         try:
             if update is not None:
                 actor.hook = "update"
-                update(me, dt)
+                if (result := update(me, dt)) is not None and isinstance(result, mistakes.KEYS):
+                    mistakes.check_result(actor, result)
             if when is not None:
                 if not actor.pending:
                     actor.hook = "when"

@@ -84,7 +84,8 @@ def tick(machine: Machine, now: float, dt: float) -> None:
         if (update := visit.update) is not None:  # An earlier update may have left its state.
             machine.hook = "update"
             machine.visit = visit
-            update(machine.me, dt)
+            if (result := update(machine.me, dt)) is not None:
+                mistakes.check_result(machine, result)
             if machine.pending and (machine.request or machine.reason):
                 settle(machine)
     finish_tick(machine, began)

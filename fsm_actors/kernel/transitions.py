@@ -10,7 +10,7 @@ from ..chart.events import Finished
 from ..chart.routes import find_route, record_history, resolve
 from ..chart.state import has_update
 from ..errors import refuse_coroutine
-from . import postponing, suspensions, timers
+from . import mistakes, postponing, suspensions, timers
 from .machine import Visit
 from .records import Cause
 from .witnesses import tracers
@@ -219,8 +219,10 @@ def enter(machine: Machine, visit: Visit, move: Move | None) -> None:
         cls: type = type(behavior)
         if has_update(cls):
             visit.update = behavior.update
-        behavior.enter(machine.me)
+        result = behavior.enter(machine.me)
         visit.behavior = behavior  # only now is an `exit` owed
+        if result is not None:
+            mistakes.check_result(machine, result)
     if (node.timers or node.clocks) and node.includes is None:
         timers.start_timers(machine, visit)
     if node.final:
@@ -246,7 +248,8 @@ def _resume(machine: Machine, node: Node, move: Move, suspension: Suspension) ->
         if has_update(cls):
             visit.update = behavior.update
         machine.hook, machine.visit = "resume", visit
-        behavior.resume(machine.me)
+        if (result := behavior.resume(machine.me)) is not None:  # type: ignore[func-returns-value]
+            mistakes.check_result(machine, result)
     if node.final:
         _finish_parent(machine, node)
     return True

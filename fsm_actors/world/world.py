@@ -396,8 +396,9 @@ class World(BaseWorld[ActorRef[Any], ReceiveChannel[Changes]]):
 
         `on_error` defaults to the world's.
         """
-        engine = self._use("world.spawn")
-        self._check_not_sealed()
+        self._driver.check_open("world.spawn")
+        if (engine := self._engine).phase is _SEALED:  # which saves most spawns a call
+            self._check_not_sealed()
         if name is not None and not isinstance(name, str):
             raise TypeError(f"name is {name!r}. Use a string.")
         if name is not None and (holder := engine.find(name)):

@@ -5,7 +5,7 @@ import re
 import warnings
 
 import pytest
-from support import Body, Call, Note, scripted, started
+from support import Body, Call, Note, chart_of, hooks, scripted, started
 
 from fsm_actors import ANY, ChartError, Damage
 from fsm_actors.kernel.typos import resembled
@@ -137,3 +137,11 @@ def test_the_testing_kit_fails_on_a_slip(recwarn):
         explore(wolf, ["thwa"], invariant=lambda _: True)
     with pytest.raises(AssertionError, match="No chart has a state 'lurkng'"):
         Recorder().assert_never_visited("lurkng")
+
+
+@pytest.mark.parametrize(("hook", "ticks"), [("enter", 0), ("update", 1), ("update", 5)])
+def test_a_hook_that_returns_a_state_is_told_how_to_go_there(hook, ticks):
+    behavior = hooks(**{hook: lambda me: "b" if me.now * 60 >= ticks - 0.5 else "no state"})
+    chart = chart_of("a b", None, a={"behavior": behavior})
+    with pytest.raises(ChartError, match=rf"`{hook}` returned .* me.change_state\('b'\)"):
+        Simulation(lambda world: world.spawn(chart)).step(ticks)

@@ -73,8 +73,8 @@ class Cell:
 class MapState:
     __slots__ = (
         "_booked", "_capacity", "_cells", "_flat", "_is_grid", "_mail", "_on_change", "_room",
-        "_seed", "_size", "_time", "_views", "_ways_out",
-        "_with_exits", "base", "changes", "doors", "layers", "movers", "place_of", "space", "updates",
+        "_seed", "_size", "_time", "_views", "_ways_out", "_with_exits", "base", "changes", "doors",
+        "layers", "movers", "place_of", "space", "updates",
     )  # fmt: skip
 
     def __init__(self, base: Space, seed: int, time: GameTime, views: Views, mail: Mail) -> None:

@@ -55,6 +55,7 @@ class Engine(WorldState):
         super().__init__(options, time, views or Views(options.wrap), spawned)
         self.phase = Phase.OPEN
         self.after_tick: list[Callable[[], None]] = []  # but not after a skipped one
+        self.before_reload: list[Callable[[], None]] = []
         self.before_round: list[Callable[[], None]] = []  # with its input still in `inbox.pending`
         self.after_round: list[Callable[[], None]] = []
         capacity = None if options.space is None else options.space.capacity

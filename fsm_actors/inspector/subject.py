@@ -8,6 +8,7 @@ neither the world nor another page notices it.
 from __future__ import annotations
 
 import contextlib
+import itertools
 import secrets
 import time
 from collections.abc import Mapping
@@ -16,28 +17,31 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import attrs
 import trio
 
-from ..errors import WorldClosed
+from ..diagrams.captions import key_text
+from ..errors import WorldClosed, check_count
 from ..kernel.postponing import postponed_letters
+from ..watching.watcher import refused_edits
 from ..world.sync import SyncDriver
 from ..world.world import World, driver_of
 from . import probe
 from .events import make_event, make_value
 from .frames import Painter, Part, parse_id
-from .pauses import Pauses
 from .portrait import name_of
 from .reasons import headline
-from .tracebacks import traceback_text
-from .values import brief
+from .values import brief, traceback_text
 
 if TYPE_CHECKING:
+    from ..chart.ids import ActorId
+    from ..kernel.actor import Actor
     from .history import Diary, History
 
 _SLICE = 0.015  # seconds for which one request may keep a running world waiting
 _SLICE_AT_REST = 0.1
 _SECONDS_FOR_AN_OUTCOME = 1
-_ASTRAY = (
-    "The world did something else here. Its hooks must depend on something outside it, such as "
-    "the time or a global."
+_GAP = (
+    "Until tick {}, only this moment can be shown: the world did not do the same when it was run "
+    "again. Its hooks must depend on something outside it, such as the time or a global, or its "
+    "data was written to directly."
 )
 
 
@@ -47,7 +51,7 @@ class Sight(NamedTuple):
     history: History
     progress: tuple[int, int, int] | None = None  # from, at and to, if it is not there yet
     hit: Part | None = None
-    notice: str = ""
+    gap: tuple[int, int] | None = None  # that it has met, and at whose start it is
 
 
 class Subject:
@@ -128,6 +132,9 @@ class Subject:
     async def frame(self, asked: Mapping[str, str]) -> Part:
         """`at` is the tick to show. While it plays, a pause counts from the tick `playing` on."""
         attached = self.attend(page := asked.get("page", ""))
+        if attached.past.is_in_mid_step:  # Some actors would be a tick ahead of the others.
+            with contextlib.suppress(WorldClosed):
+                self._driver.settle_now()
         self._painter.prepare(attached.history)
         at, playing = _tick_in(asked, "at"), _tick_in(asked, "playing")
         began = time.perf_counter()  # The page paces itself by this, so it is only what recurs.
@@ -139,7 +146,10 @@ class Subject:
             "commands": self.commands,
             "pauses": self._pauses.describe(),
             "hit": sight.hit,
-            "notice": sight.notice or self.notice,
+            "notice": _GAP.format(sight.gap[1]) if sight.gap else self.notice,
+            "gap": sight.gap,
+            "reloads": list(attached.past.reloads),
+            "edit": "\n".join(filter(None, refused_edits.values())),
             "replay": self.is_replay,
             "paused": self.world.paused,
             "speed": self.world.speed,
@@ -154,7 +164,10 @@ class Subject:
             world = World(SyncDriver(engine)) if is_past else self.world
             frame |= self._painter.paint(sight.history, attached.history, asked)
             count = len(sight.history.survivors) + len(engine.actors)
-            statistics = attrs.asdict(world.statistics()) | {"actors": count}
+            statistics = attrs.asdict(world.statistics()) | {
+                "actors": count,
+                "tick": engine.time.tick,
+            }
             frame |= {"past": is_past, "statistics": statistics}
         return frame | {"cost": time.perf_counter() - began}
 
@@ -181,8 +194,8 @@ class Subject:
         cursor = attached.cursor(page, goal, may_skip=playing is None)
         seconds = _SLICE_AT_REST if self.world.paused else _SLICE
         if not cursor.advance(goal, seconds, should_stop):
-            return Sight(cursor.history, (cursor.began, cursor.tick, goal))
-        return Sight(cursor.history, None, next(iter(hits), None), _ASTRAY if cursor.astray else "")
+            return Sight(cursor.copy.history, (cursor.copy.began, cursor.tick, goal))
+        return Sight(cursor.copy.history, None, next(iter(hits), None), cursor.gap)
 
     def _check_pauses(self, history: History) -> None:
         is_new = self._hit is None or self._hit["tick"] != history.engine.time.tick
@@ -268,3 +281,61 @@ def _tick_in(asked: Mapping[str, str], name: str) -> int | None:
     if not text.isdecimal() or len(text) > 18:
         raise ValueError(f"{name} is {text!r}. Use a tick.")
     return int(text)
+
+
+@attrs.define
+class Pause:
+    chart: str
+    state: str  # by name, which outlasts a reload
+    actor: ActorId  # that it was set on
+    name: str
+    anyone: bool  # of that chart
+
+    def concerns(self, actor: Actor) -> bool:
+        return self.chart == actor.plan.name and (self.anyone or self.actor == actor.id)
+
+
+class Pauses:
+    def __init__(self) -> None:
+        self._pauses: dict[int, Pause] = {}
+        self._numbers = itertools.count(1)
+
+    def __bool__(self) -> bool:
+        return bool(self._pauses)
+
+    def describe(self) -> list[dict[str, Any]]:
+        return [
+            attrs.asdict(pause) | {"number": number, "actor": str(pause.actor)}
+            for number, pause in self._pauses.items()
+        ]
+
+    def add(self, actor: Actor, index: object, anyone: bool) -> None:
+        plan, index = actor.plan, check_count(index, "state", least=1)
+        if index >= len(plan.nodes):
+            raise ValueError(f"Chart {plan.name!r} has no state number {index}.")
+        state = key_text(plan.find_real(plan.nodes[index].key).key)
+        pause = Pause(plan.name, state, actor.id, name_of(actor), anyone)
+        if pause not in self._pauses.values():
+            self._pauses[next(self._numbers)] = pause
+
+    def change(self, number: object, on: bool, anyone: bool) -> None:
+        if not isinstance(number, int) or number not in self._pauses:
+            raise ValueError("That pause has been removed.")
+        if on:
+            self._pauses[number].anyone = anyone
+        else:
+            del self._pauses[number]
+
+    def hit(self, history: History) -> dict[str, Any] | None:
+        """Of those that the latest tick or round has met, that of the lowest id."""
+        hits = [
+            (actor, pause)
+            for pause in self._pauses.values()
+            for actor, route in history.entered
+            if pause.concerns(actor) and any(key_text(n.key) == pause.state for n in route.enters)
+        ]
+        if not hits:
+            return None
+        actor, pause = min(hits, key=lambda hit: hit[0].id)
+        tick = history.engine.time.tick
+        return {"actor": str(actor.id), "name": name_of(actor), "state": pause.state, "tick": tick}

@@ -1,16 +1,21 @@
-"""Actors' data and events as text for the page."""
+"""Values and errors as the page shows them."""
 
 from __future__ import annotations
 
 import json
 import math
 import reprlib
+import traceback
 from collections.abc import Callable, Mapping
 from enum import Enum
+from pathlib import Path
 from typing import Any
+
+import trio
 
 from ..chart.annotations import field_values
 from ..chart.ids import ActorId, is_child
+from ..compiled import OWN_FILES, PACKAGE
 from ..values.readable import readable
 
 _LONGEST_TEXT = 2000
@@ -18,6 +23,9 @@ _MOST_FIELDS = 200
 
 _brief = reprlib.Repr()
 _brief.maxother = _brief.maxstring = 160
+_DEMO = str(PACKAGE / "demo")
+_NOT_THE_USERS = ("<string>", "<attrs", *OWN_FILES, str(Path(trio.__file__).parent))
+_LONGEST_TRACEBACK = 20_000
 
 
 def fields_of(data: object) -> dict[str, Any]:
@@ -79,3 +87,15 @@ def _rounded(value: object) -> object:
     if type(value) is float and math.isfinite(value):
         return round(value, 3) or float(f"{value:.3g}")
     return _exact(value)
+
+
+def is_users(filename: str) -> bool:
+    return filename.startswith(_DEMO) or not filename.startswith(_NOT_THE_USERS)
+
+
+def traceback_text(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    trace = traceback.TracebackException.from_exception(error)
+    trace.stack[:] = [frame for frame in trace.stack if is_users(frame.filename)]
+    return "".join(trace.format()).rstrip()[-_LONGEST_TRACEBACK:]

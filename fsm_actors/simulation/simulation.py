@@ -2,37 +2,37 @@
 
 from __future__ import annotations
 
-import contextlib
+import builtins
+import functools
 import importlib.util
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 import attrs
 
 from ..asyncio import World as AsyncioWorld
+from ..chart.configuration import waits_for_namesake
 from ..chart.events import Key
 from ..chart.ids import ActorId
 from ..engine.forking import fork
-from ..errors import ScenarioError, check_count, suggest
+from ..errors import check_count, suggest
 from ..extras import import_extra
-from ..kernel.options import check_params
-from ..kernel.records import Record, in_turn
+from ..kernel.randomness import choose_seed
 from ..values.copier import Copier
 from ..values.files import FilePath, Migrate
 from ..world.driver import Driver
-from ..world.opening import prepare
 from ..world.ref import ActorRef, actor_of
 from ..world.sync import SyncDriver, complete
 from ..world.trio.lifetime import open_world
 from ..world.world import World, driver_of
-from .branches import Setups, check_changes, only_taking, origin_in
+from .branches import Setups, only_taking, origin_in
+from .imprints import imprint
 from .metrics import Meter
 from .notebooks import in_notebook, notebook_progress
-from .parameters import differs
 from .plots import as_bytes, plot_over_time
 from .portraits import Portrait
-from .sampling import Sampler
+from .runner import Runner
 from .scenarios import (
     WORLD_OPTIONS,
     Scenario,
@@ -40,14 +40,12 @@ from .scenarios import (
     Values,
     load_scenario,
     parameters_of,
-    set_up,
 )
 from .scenes import Scene, take_scene
 from .starting import (
     DEFAULT_ACTORS_PER_TASK,
     Origin,
-    find_charts,
-    plan_start,
+    changes_in,
     run_metadata,
     world_params,
 )
@@ -59,6 +57,7 @@ if TYPE_CHECKING:
     from ..chart.chart import Chart
     from ..engine.reloading import ReloadReport
     from ..kernel.actor import Actor
+    from ..kernel.inbox import Input
 
 # A Simulation has no clock, and takes these from its own arguments or from the scenario.
 _NOT_OPTIONS = ("paused", "restore", "params")
@@ -94,34 +93,21 @@ class Simulation:
             hint = "Use resume." if name == "restore" else suggest(name, _OPTIONS)
             hint = f"Pass params={{{name!r}: ...}}." if name in names else hint
             raise TypeError(f"A Simulation has no option {name!r}. {hint}")
-        origin = None if resume is None else Origin.of_file(resume)
         overrides = {n: world_options[n] for n in WORLD_OPTIONS if world_options.get(n) is not None}
         # A parameter named for an option, as `turns` often is, must not tell hooks otherwise.
         named = names & overrides.keys() & {"turns", "tick_rate"}
         given = {name: overrides[name] for name in named} | dict(params or {})
-        params, options, first_seed, earlier = plan_start(
-            loaded, given, origin, world_options | {"seed": seed}
-        )
-        if origin is not None:
-            if earlier:
-                check_changes(loaded, attrs.evolve(origin, options=overrides), [given])
-            found = find_charts(loaded, params, options | {"seed": first_seed})
-            own = {chart.name: chart for chart in options.get("charts", ())}
-            options["charts"] = ({chart.name: chart for chart in found.charts} | own).values()
-            options["classes"] = [*found.classes, *options.get("classes", ())]
         every = check_count(loaded.metrics_every if every is None else every, "every", least=0)
-        meter = Meter(loaded, params)
-        options["observer"] = in_turn(_counter(meter, every), options.get("observer"))
-        if "actors_per_task" not in world_options:  # With no tasks, small batches only cost time.
-            options["actors_per_task"] = DEFAULT_ACTORS_PER_TASK
-        driver = prepare(SyncDriver, **options)
-        self._attach(driver, Sampler(meter, every or None, of_actors=False), overrides)
+        # With no tasks, small batches only cost time.
+        options = {"actors_per_task": DEFAULT_ACTORS_PER_TASK, **world_options, "seed": seed}
+        origin = None if resume is None else attrs.evolve(Origin.of_file(resume), options=overrides)
+        meter = functools.partial(Meter, loaded, every=every)
+        runner = complete(Runner.open(SyncDriver, meter, loaded, given, origin, options))
         try:
-            if resume is None:
-                complete(set_up(loaded, self._world, params))
-            self.step(0)
+            complete(runner.set_up())
+            self._attach(runner, overrides, Portrait(), set())
         except BaseException:
-            driver.close()
+            runner.driver.close()
             raise
 
     def __repr__(self) -> str:
@@ -159,6 +145,15 @@ class Simulation:
     def __copy__(self) -> Self:
         return self.fork()
 
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._origin()[1], self._meter, self._portrait, self._driver.random.getstate()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        saved, meter, portrait, chance = state
+        runner = complete(Runner.open(SyncDriver, meter.copy, meter.scenario, {}, saved, {}))
+        runner.driver.random.setstate(chance)
+        self._attach(runner, saved.options, portrait, set())
+
     @property
     def world(self) -> World:
         """The world that `setup` and the metrics are given. The next call handles its input."""
@@ -168,24 +163,32 @@ class Simulation:
 
     def step(self, ticks: int = 1) -> None:
         """Run that many ticks. It does not ask the scenario's `should_stop`."""
-        driver, world = self._settle("Simulation.step"), self._world
-        goal = world.tick + check_count(ticks, "ticks", least=0)
-        self._sampler.sample(world)
-        progress = _showing_progress(driver, goal) if ticks > 1 and in_notebook() else _QUIETLY
-        with progress, driver.uninterrupted():  # so that no row is missed either
-            while (left := goal - world.tick) > 0:
-                driver.step_now(int(min(left, self._sampler.gap(world))))
-                self._sampler.sample(world)
+        driver = self._driver
+        driver.check_can_move_on("Simulation.step")
+        if type(ticks) is not int or ticks < 0:
+            ticks = check_count(ticks, "ticks", least=0)
+        if ticks > 1 and in_notebook():
+            with notebook_progress("ticks") as update:
+                self._step_and_sample(ticks, lambda done: update(done, ticks))
+        elif self._meter.every:
+            self._step_and_sample(ticks, None)
+        else:
+            driver.step_now(ticks)
+
+    def _step_and_sample(self, ticks: int, show: Callable[[int], object] | None) -> None:
+        with self._driver.uninterrupted():  # so that no row is missed either
+            self._driver.settle_now()
+            for stride in self._runner.strides(ticks, show=show):
+                self._driver.step_now(stride)
 
     def send(self, who: ActorRef[Any] | ActorId | str, event: object) -> None:
         """Have that actor handle an immutable event now. No time passes."""
-        driver = self._driver
-        driver.send_now(driver.checked_input(self._find(who, "Simulation.send"), event))
+        self._driver.send_now(self._input(self._find(who, "Simulation.send"), event))
 
     def ask(self, who: ActorRef[Any] | ActorId | str, event: object) -> Any:
         """Like `send`, and return what `me.reply` is given. Raises `NoReply` if nothing is."""
         actor = self._find(who, "Simulation.ask")
-        self._driver.checked_input(actor, event)
+        self._input(actor, event)
         return self._driver.ask_now(actor, event)
 
     def set(self, who: ActorRef[Any] | ActorId | str, /, **fields: Any) -> None:
@@ -206,7 +209,7 @@ class Simulation:
         if not driver.engine.closing:
             self._settle("Simulation.close")
             try:
-                self._sampler.sample(self._world, last=True)
+                self._meter.sample(self._world, self._world.tick, last=True)
                 self._last_scene = take_scene(self._world)
             finally:
                 driver.close()
@@ -225,9 +228,9 @@ class Simulation:
     def rows(self) -> list[Row]:
         """The metrics, as `run` gives them: for the first tick, every `every`, and this one."""
         if self._driver.engine.closing:
-            return self._meter.filled(self._sampler.rows)
+            return self._meter.table()
         self._settle("Simulation.rows")
-        return self._meter.filled(self._sampler.rows_until_now(self._world))
+        return self._meter.table(self._world)
 
     def actor_table(self, tag: Key | None = None) -> list[Row]:
         """A row for each actor as it is now, with its data's fields and its `actor_metrics`."""
@@ -250,22 +253,28 @@ class Simulation:
     def fork(self, *, seed: int | None = None, params: Values | None = None) -> Self:
         """An independent copy, with the rows so far and, given no arguments, the same future.
 
-        `seed` gives every actor a new generator. `params` replaces those that it names, for
-        `me.params`, rates and the metrics. One that decides the map, the world's options or how
-        many actors `setup` spawns cannot change. A fork has no observer, and is not recorded.
+        Another `seed` or other `params` give it the future that `run` gives from this Simulation.
+        A parameter that decides the map, the clock or the actors that `setup` spawns is refused.
+        A fork has no observer, and is not recorded.
         """
-        origin = self._settle("Simulation.fork")
-        changed = self._check_changes(params or {})
-        meter = self._meter.copy(self._meter.params | changed)
-        constants = {**self._world.params, **self._as_constants(changed)}
-        counter = _counter(meter, self._sampler.every)
-        is_new = any(differs(value, self._meter.params.get(n)) for n, value in changed.items())
-        driver = _fork(origin, seed, constants, counter, params_changed=is_new)
-        if changed and meter.scenario is not _NO_SCENARIO:
-            driver.metadata.update(run_metadata(meter.scenario, meter.params))
-        twin = self._of(driver, self._sampler.copy(meter), self._overrides, self._portrait)
-        twin._changeable = self._changeable  # noqa: SLF001
-        return twin
+        origin, scenario = self._settle("Simulation.fork"), self._meter.scenario
+        if seed is not None and (seed := choose_seed(seed)) == self._world.seed:
+            seed = None
+        before = after = self._meter.params
+        if params:
+            after = parameters_of(scenario).complete(before | dict(params))
+        changed = changes_in(before, after, params or ())
+        if changed and self._has_new_rules(after, changed):
+            saved, given = self._origin()[1], {"seed": seed}
+            runner = complete(
+                Runner.open(SyncDriver, self._meter.copy, scenario, changed, saved, given)
+            )
+            runner.driver.engine.successors.update(origin.engine.successors)
+        else:
+            runner = _fork(origin, seed, self._meter.copy(after), changed)
+        if seed is None:
+            runner.driver.random.setstate(origin.random.getstate())
+        return self._of(runner, self._overrides, self._portrait, self._harmless)
 
     @classmethod
     def from_world(cls, world: World | AsyncioWorld) -> Self:
@@ -279,77 +288,61 @@ class Simulation:
         origin = driver_of(world)
         origin.check_can_move_on("Simulation.from_world")
         origin.settle_now()
-        meter = Meter(_NO_SCENARIO, world.params)
-        driver = _fork(origin, None, world.params, meter.transitions)
-        overrides = {"space": origin.engine.options.space}
-        return cls._of(driver, Sampler(meter, 1, of_actors=False), overrides)
+        meter = Meter(only_taking(world.params), world.params, every=1)
+        runner = _fork(origin, None, meter, {})
+        runner.driver.random.setstate(origin.random.getstate())
+        return cls._of(runner, {}, Portrait(), set())
 
     @classmethod
     def _of(cls, *parts: Any) -> Self:
         simulation = cls.__new__(cls)
         simulation._attach(*parts)  # noqa: SLF001
-        simulation.step(0)
         return simulation
 
     def _attach(
         self,
-        driver: SyncDriver,
-        sampler: Sampler,
+        runner: Runner[SyncDriver],
         overrides: Values,
-        portrait: Portrait | None = None,
+        portrait: Portrait,
+        harmless: builtins.set[str],
     ) -> None:
         """`overrides` are the world's options that did not come from the scenario."""
-        self._driver = driver
-        self._overrides = overrides
-        self._changeable: set[str] = set()  # parameters that a fork was allowed to change
-        self._portrait = portrait or Portrait()  # A fork shares it, and so has the same colors.
-        self._world = World(driver)
-        self._sampler = sampler
-        self._meter = sampler.meter
-        if sampler.every:
-            sampler.meter.transitions.meet(driver.engine.actors.values())
+        self._runner, self._overrides = runner, overrides
+        self._driver, self._meter, self._world = runner.driver, runner.meter, runner.world
+        self._portrait = portrait  # A fork shares it, and so has the same colors.
+        self._harmless = harmless  # imprints of changes that have been found to need no new rules
+        self.step(0)
 
     def _origin(self) -> tuple[Scenario, Origin]:
         driver, meter = self._settle("Starting from a Simulation"), self._meter
-        scenario = only_taking(meter.params) if meter.scenario is _NO_SCENARIO else meter.scenario
-        return scenario, origin_in(driver, scenario, meter.params, self._overrides)
+        return meter.scenario, origin_in(driver, meter.scenario, meter.params, self._overrides)
 
-    def _check_changes(self, params: Values) -> dict[str, Any]:
-        scenario, known = self._meter.scenario, self._meter.params
-        if scenario is _NO_SCENARIO:
-            for name in params.keys() - known.keys():
-                hint = suggest(name, known) if known else "It has none."
-                raise ScenarioError(f"The world has no parameter {name!r}. {hint}")
-            return check_params(params)
-        if not params:
-            return {}
-        checked = parameters_of(scenario).complete(known | dict(params))
+    def _has_new_rules(self, after: Values, changed: Values) -> bool:
+        scenario, before = self._meter.scenario, self._meter.params
+        if (key := imprint((before, changed))) in self._harmless:  # A search forks very often.
+            return False
         seed = self._driver.metadata.get("first_seed", self._world.seed)
-        setups = Setups(scenario, self._overrides, seed)
-        # Once for each name, as a search may fork thousands of times.
-        for name in [name for name in params if name not in self._changeable]:
-            if differs(checked[name], known[name]):
-                before = checked | {name: known[name]}
-                setups.check_options(name, before, checked)
-                setups.check_actors(name, before, checked, "the Simulation")
-                self._changeable.add(name)
-        return {name: checked[name] for name in params}
-
-    def _as_constants(self, changed: Values) -> Values:
-        if not changed or self._meter.scenario is _NO_SCENARIO:
-            return changed
-        constants = world_params(self._meter.scenario, changed)
-        for name in (changed.keys() & self._world.params.keys()) - constants.keys():
-            raise ScenarioError(
-                f"{name} is {changed[name]!r}, which hooks could not read as me.params[{name!r}]. "
-                "Use a value that is immutable and can be saved."
-            )
-        return constants
+        setups = Setups(scenario, self._overrides, seed, reloaded=self._driver.engine.successors)
+        if complete(setups.compare(before, after, changed)) is not None:
+            return True
+        self._harmless.add(key)
+        return False
 
     def _settle(self, what: str) -> SyncDriver:
         self._driver.check_can_move_on(what)
         self._driver.settle_now()
         return self._driver
+
+    def _input(self, actor: Actor, event: object) -> Input:
+        plan = actor.plan
+        cls: type = type(event)
+        # A chart that was reloaded converts other versions of its classes.
+        if plan.name not in self._driver.engine.successors and waits_for_namesake(plan, cls):
+            raise TypeError(
+                f"Chart {plan.name!r} waits for another class named {cls.__name__}, so the event "
+                "would be lost. Was the class defined again? Build the chart again, and reload it."
+            )
+        return self._driver.checked_input(actor, event)
 
     def _find(self, who: ActorRef[Any] | ActorId | str, what: str) -> Actor:
         self._settle(what)
@@ -358,10 +351,6 @@ class Simulation:
         if (actor := actor_of(who)).world is not self._driver.engine:
             raise ValueError(f"{who!r} is of another world. In a fork, pass its id or name.")
         return actor
-
-
-_NO_SCENARIO = Scenario(lambda world: None, name="world")
-_QUIETLY = contextlib.nullcontext()
 
 
 def params_of(simulation: Simulation) -> Values:
@@ -378,34 +367,15 @@ def load_start(
     return source._origin()  # noqa: SLF001
 
 
-@contextlib.contextmanager
-def _showing_progress(driver: Driver, goal: int) -> Iterator[None]:
-    time, first = driver.engine.time, driver.engine.time.tick
-    with notebook_progress("ticks") as update:
-        driver.engine.after_tick.append(show := lambda: update(time.tick - first, goal - first))
-        try:
-            yield
-        finally:
-            driver.engine.after_tick.remove(show)
-
-
-def _counter(meter: Meter, every: int | None) -> Callable[[Record], object] | None:
-    """Counting transitions makes the world write records, so it is done only for rows."""
-    return meter.transitions if every else None
-
-
-def _fork(
-    origin: Driver,
-    seed: int | None,
-    params: Values,
-    observer: Callable[[Record], object] | None,
-    params_changed: bool = False,
-) -> SyncDriver:
-    driver = SyncDriver(fork(origin.engine, seed, params, observer, params_changed))
+def _fork(origin: Driver, seed: int | None, meter: Meter, changed: Values) -> Runner[SyncDriver]:
+    params = origin.engine.options.params
+    if changed:
+        params = params | world_params(meter.scenario, changed)
+    driver = SyncDriver(fork(origin.engine, seed, params, meter.observer, bool(changed)))
     driver.metadata.update(Copier().copy(origin.metadata))
     driver.charts.update(origin.charts)
-    if seed is None:
-        driver.random.setstate(origin.random.getstate())
-    else:  # The map and the charts may have been made from it.
+    if changed:
+        driver.metadata.update(run_metadata(meter.scenario, meter.params))
+    if seed is not None:  # The map and the charts may have been made from the first.
         driver.metadata.setdefault("first_seed", origin.engine.options.seed)
-    return driver
+    return Runner(driver, meter)

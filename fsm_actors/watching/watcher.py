@@ -10,6 +10,7 @@ import os
 import sys
 import traceback
 import types
+import weakref
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeAlias
@@ -38,6 +39,8 @@ _QUIET_SECONDS = 0.1  # for which the files must stay the same, as an editor may
 _GLANCES_PER_SURVEY = 5  # A glance at the files' times and sizes is cheap, but can miss an edit.
 
 logger = logging.getLogger("fsm_actors")
+# Why each watcher's latest edit was not taken, for the inspector to show.
+refused_edits: weakref.WeakKeyDictionary[Watcher, str] = weakref.WeakKeyDictionary()
 
 
 class Reloadable(Protocol):
@@ -167,6 +170,7 @@ class Watcher:
             except (Exception, SystemExit) as error:  # An edit may raise anything.
                 outcome = ReloadError(f"Nothing was reloaded.\n{_explain(error)}")
                 outcome.__cause__ = error
+            refused_edits[self] = str(outcome) if isinstance(outcome, ReloadError) else ""
             report(outcome)
 
     def _survey(self) -> Survey:

@@ -225,14 +225,22 @@ def git_url(folder):
     return f"git+{folder.as_uri()}"
 
 
+def sdist(folder):
+    succeed(sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", folder, cwd=ROOT)
+    return next(folder.glob("*.tar.gz"))
+
+
 @pytest.mark.installs
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
 def test_pip_installs_it_and_then_the_extra_that_it_asks_for(source, wheel, tmp_path):
     venv.create(home := tmp_path / "venv", with_pip=True)
     scripts = Path(sysconfig.get_path("scripts", "venv", {"base": str(home)}))
     install = (scripts / "python", "-m", "pip", "install", "--no-compile")
-    succeed(*install, wheel if source == "wheel" else git_url(tmp_path / "repository"))
+    make = {"wheel": lambda _: wheel, "sdist": sdist, "git": git_url}[source]
+    succeed(*install, make(tmp_path / "source"))
+    expected = ", compiled" if compiled.COMPILED else "not compiled"
+    assert expected in succeed(scripts / "fsm-actors", "--version")
     check_the_demo(scripts / "fsm-actors")
     advice = call(scripts / "fsm-actors", "demo", "--inspect").stderr
     succeed(*install, re.search(r'pip install "(.*)"', advice)[1])

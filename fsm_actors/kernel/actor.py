@@ -281,6 +281,11 @@ class Actor(Machine):
         head = (self.id, self.extras.name, self.tags, config.state, config.active, animation)
         return _new_tuple(self.shows.view_class, head + values)  # type: ignore[no-any-return]
 
+    def last_view(self) -> tuple[View, views.Point | None]:
+        """With its position, as it was when it stopped, which is never published."""
+        shown = self.config.mask, self.animation, self.shows.read(self.data)
+        return self.view_of(shown), views.position_in(self, shown)
+
     # What the steps ask of it.
 
     def generator(self) -> Stream:
@@ -292,6 +297,8 @@ class Actor(Machine):
         if kind is Unhandled:
             self.world.counts["unhandled"] += 1
             log_failure(self, field, "no row took it")
+            if type(field) is str:
+                self.world.typos.check_unhandled(self.world, self.plan, field)
         elif kind is DeadLetter:
             self.world.counts["dead_letters"] += 1
         if self.world.journal.listening:

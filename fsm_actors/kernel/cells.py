@@ -205,7 +205,8 @@ class MapState:
         return None if target is None else space.cell_at(target)
 
     def head_for(self, caller: Actor, target: Any) -> Any:
-        goal = self.locate(target)
+        if (goal := self.locate(target)) is None:
+            caller.world.note_missing_name(target, "a hook")
         if caller.witness is not None:
             caller.witness.head_for(goal)
         return goal
@@ -543,4 +544,6 @@ def _views_in(cells: tuple[Cell, ...], caller: Actor, tag: Key | None) -> list[V
             has_tag = tag is None or (tag in actor.tags and (is_plain or has_key(actor.tags, tag)))
             if has_tag and actor is not caller and actor.shown is not None:
                 found.append(actor.view())
+    if not found and tag is not None:
+        caller.world.note_missing_tag(tag, "a hook")
     return found

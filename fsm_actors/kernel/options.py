@@ -13,7 +13,7 @@ from ..chart.events import Key
 from ..chart.ids import ActorId
 from ..chart.keys import distinct
 from ..errors import check_count, check_number, suggest
-from ..values.immutable import find_mutable
+from ..values.immutable import find_mutable, frozen
 from .randomness import choose_seed
 from .records import Record, check_observer
 
@@ -87,15 +87,16 @@ def make_options(
 
 
 def check_params(params: Mapping[str, Any] | None) -> dict[str, Any]:
-    """In order of name, so that the order given changes no digest."""
+    """Frozen, and in order of name, so that the order given changes no digest."""
     if params is None:
         return {}
     if not isinstance(params, Mapping) or not all(isinstance(name, str) for name in params):
         raise TypeError(f"params is {params!r}. Pass a dict from names to values.")
-    for name, value in params.items():
+    constants = {name: frozen(params[name]) for name in sorted(params)}
+    for name, value in constants.items():
         if found := find_mutable(value):
             raise TypeError(f"Parameters must be immutable, but {name}{found}")
-    return {name: params[name] for name in sorted(params)}
+    return constants
 
 
 def check_on_error(on_error: OnError) -> OnError:
@@ -143,17 +144,14 @@ def check_tag(tag: object) -> None:
         raise TypeError(f"A tag is {tag!r}. Use a string or an enum member.")
 
 
-class _Params(dict[str, Any]):
+class Params(dict[str, Any]):
     def __missing__(self, name: str) -> NoReturn:
         hint = f" {suggest(name, self)}" if self else ""
         raise KeyError(
-            f"There is no parameter {name!r}.{hint} Parameters come from open_world(params=...), "
-            "or are those of a scenario's setup that are immutable and can be saved."
+            f"There is no parameter {name!r}.{hint} Parameters come from params= of open_world or "
+            "StateMachine, or are those of a scenario's setup that can be frozen and saved."
         )
 
 
 def read_only(params: Mapping[str, Any]) -> Mapping[str, Any]:
-    return MappingProxyType(_Params(params))
-
-
-NO_PARAMS = read_only({})
+    return MappingProxyType(Params(params))

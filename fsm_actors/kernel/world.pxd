@@ -10,7 +10,7 @@ from .scheduler cimport Batch, Scheduler, Tick
 from .time cimport Calendar, GameTime
 from .views cimport Views
 
-cdef object _START
+cdef object _START, NAME, TAG
 
 @cython.final
 cdef class Departures:
@@ -22,10 +22,10 @@ cdef class Departures:
     cpdef clear(self)
 
 cdef class WorldState:
-    cdef readonly object options, params, spawned, counts
+    cdef readonly object options, params, spawned, counts, typos
     cdef readonly tuple wrap
     cdef readonly GameTime time
-    cdef readonly dict actors, names, plans, successors
+    cdef readonly dict actors, names, plans, successors, just_stopped
     cdef readonly Scheduler scheduler
     cdef readonly Inbox inbox
     cdef readonly Mail mail
@@ -35,10 +35,10 @@ cdef class WorldState:
     cdef readonly Calendar wakeups
     cdef readonly Departures departed
     cdef readonly list newborn, task_requests, errors
-    cdef public bint in_turn
+    cdef public bint busy, in_turn
     cdef public object witness_for
-    cdef set _ambiguous
-    cdef dict _by_tag, _held_data
+    cdef set _ambiguous, _had_tags, _had_names
+    cdef dict _by_tag, _checked, _held_data
 
     cpdef perform(self, Batch batch, job)
     cpdef dict tick_jobs(self)
@@ -57,5 +57,9 @@ cdef class WorldState:
     cpdef add(self, Actor actor)
     cpdef remove(self, Actor actor)
     cdef bint holds(self, data)
+    cpdef note_missing_tag(self, tag, asker)
+    cpdef note_missing_name(self, who, asker)
+    cdef _check_spelling(self, kind, key, asker)
 
+cdef _keep(set had, key)
 cdef _file_by_tags(Actor actor, dict by_tag)

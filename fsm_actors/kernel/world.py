@@ -24,6 +24,7 @@ from .outside import Command
 from .records import DeadLetter
 from .scheduler import Scheduler, Tick
 from .time import Calendar
+from .typos import MOST_KEPT, NAME, TAG, Typos
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -82,10 +83,10 @@ class Departures:
 
 class WorldState:
     __slots__ = (
-        "_ambiguous", "_by_tag", "_held_data", "actors", "counts", "departed", "errors", "in_turn",
-        "inbox", "journal", "mail", "map", "names", "newborn", "options", "params", "plans",
-        "scheduler", "spawned", "successors", "task_requests", "time", "views", "wakeups",
-        "witness_for", "wrap",
+        "_ambiguous", "_by_tag", "_checked", "_had_names", "_had_tags", "_held_data", "actors",
+        "busy", "counts", "departed", "errors", "in_turn", "inbox", "journal", "just_stopped",
+        "mail", "map", "names", "newborn", "options", "params", "plans", "scheduler", "spawned",
+        "successors", "task_requests", "time", "typos", "views", "wakeups", "witness_for", "wrap",
     )  # fmt: skip
 
     def __init__(self, options: Options, time: GameTime, views: Views, spawned: int) -> None:
@@ -102,6 +103,7 @@ class WorldState:
         batch_size = None if options.turns else options.actors_per_task
         self.scheduler = Scheduler(time, batch_size, options.order)
         self.inbox = Inbox(options.mailbox)
+        self.busy = False  # in a tick or a round
         self.in_turn = False  # so a hook may be running
         self.witness_for: Callable[[Actor], Witness] | None = None  # each actor that starts
         self.counts: Counter[Literal["dead_letters", "unhandled", "crashes", "restarts"]] = (
@@ -109,6 +111,7 @@ class WorldState:
         )
         self._by_tag: dict[Key, dict[Actor, None]] | None = None  # made when first needed
         self._held_data: dict[int, None] = {}  # by id(), of each actor; smaller than a set
+        self.use_typos(Typos())
 
         # What a turn does to anything but its own actor waits in one of these.
         self.mail = Mail(options.seed)
@@ -120,6 +123,7 @@ class WorldState:
         self.wakeups = Calendar()  # of waiters
         self.newborn: list[Input] = []
         self.departed = Departures()
+        self.just_stopped: dict[ActorId, Actor] = {}  # until subscribers have had their records
         self.task_requests: list[TaskRequest] = []
         self.errors: list[tuple[int, Exception]] = []  # that end the world, each with its actor
 
@@ -199,6 +203,7 @@ class WorldState:
         if event is None:
             return
         self.counts["dead_letters"] += 1
+        self.note_missing_name(to, "me.send")
         if self.journal.listening:
             actor = to if isinstance(to, ActorId) else None
             self.journal.add(DeadLetter(event, to, tick=self.time.started, actor=actor))
@@ -236,7 +241,8 @@ class WorldState:
     ) -> Input:
         """The input that will start a new actor. If it is refused, nothing has changed."""
         who = ActorId(self.spawned + 1)
-        item = Input(spawning.create(self, who, plan, data, name, tags, on_error, state), _START)
+        actor = spawning.create(self, who, plan, data, name, tags, on_error, state, True)
+        item = Input(actor, _START)
         if check is not None:
             check(item)
         if book and self.map is not None:
@@ -255,6 +261,8 @@ class WorldState:
         if actor.extras.name is not None:
             self.names[actor.extras.name] = actor
         self._held_data[id(actor.data)] = None
+        if self._checked:
+            self._checked.clear()
         if self._by_tag is not None:
             _file_by_tags(actor, self._by_tag)
         first = self.plans.setdefault(name := actor.plan.name, actor.plan)
@@ -268,9 +276,15 @@ class WorldState:
         # Its name stays if another has taken it over.
         if actor.name is not None and self.names.get(actor.name) is actor:
             del self.names[actor.name]
+        for tag in actor.tags:
+            _keep(self._had_tags, tag)
+        if actor.name is not None:
+            _keep(self._had_names, actor.name)
         self._held_data.pop(id(actor.data), None)
         self.scheduler.remove(actor)
         self.views.stage(actor, None)
+        if self.journal.listening:
+            self.just_stopped[actor.id] = actor
         if self._by_tag:
             for tag in actor.tags:
                 if (tagged := self._by_tag.get(tag)) is not None:
@@ -304,6 +318,31 @@ class WorldState:
         self._held_data.pop(id(old), None)
         self._held_data[id(new)] = None
 
+    def share_holdings(self, held: dict[int, None]) -> None:
+        """Worlds that are given one dict refuse the data of each other's actors too."""
+        held.update(self._held_data)
+        self._held_data = held
+
+    # Searches that have found nobody.
+
+    def use_typos(self, typos: Typos) -> None:
+        self.typos, self._had_tags, self._had_names = typos, typos.had[TAG], typos.had[NAME]
+        self._checked: dict[Key, str] = {}  # as a tag or a name, since an actor was last added
+
+    def note_missing_tag(self, tag: Key, asker: str) -> None:
+        if tag not in self._had_tags:
+            self._check_spelling(TAG, tag, asker)
+
+    def note_missing_name(self, who: Address, asker: str) -> None:
+        if isinstance(who, str) and who not in self._had_names:
+            self._check_spelling(NAME, who, asker)
+
+    def _check_spelling(self, kind: str, key: Key, asker: str) -> None:
+        if self._checked.get(key) is not kind and self.typos.check(self, kind, key, asker):
+            if len(self._checked) >= MOST_KEPT:
+                self._checked.clear()
+            self._checked[key] = kind
+
     # The whole world.
 
     def renew_params(self, params: Mapping[str, Any]) -> None:
@@ -320,6 +359,13 @@ class WorldState:
     def failures(self) -> list[Exception]:
         """In an order that no schedule can change."""
         return [error for _, error in sorted(self.errors, key=lambda entry: entry[0])]
+
+
+def _keep(had: set[Key], key: Key) -> None:
+    if key not in had:
+        if len(had) >= MOST_KEPT:
+            had.clear()
+        had.add(key)
 
 
 def _file_by_tags(actor: Actor, by_tag: dict[Key, dict[Actor, None]]) -> None:

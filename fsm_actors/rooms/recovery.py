@@ -19,8 +19,7 @@ from ..values.files import Document, check_header, migrated
 from ..world.cursor import Cursor, decode_input, input_from
 from ..world.opening import engine_options
 from ..world.saving import KIND, Catalog, restore_in_steps
-from ..world.trio.slices import Slicer
-from ..world.trio.threads import in_thread
+from ..world.trio.slices import Slicer, in_thread
 from .checks import OldFields, find_difference
 from .homes import DECIDED_BY_A_SAVE
 from .settings import Options, catalog_in

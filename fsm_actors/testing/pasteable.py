@@ -18,6 +18,7 @@ from ..chart.annotations import field_names
 from ..chart.ids import ActorId
 from ..errors import label
 from ..simulation.simulation import Simulation
+from ..values.immutable import FrozenDict
 from .stories import Failure, Stage
 from .trials import Invariant, Trial, Wait
 
@@ -29,7 +30,8 @@ def write_test(trial: Trial, caller: FrameType | None) -> str:
     if cls is subject.chart.data_class and cls.__name__ not in writer.names:
         writer.names[f"{chart}.data_class"] = cls
     data = "" if subject.data is None else f", {writer.source(subject.data)}"
-    lines = [f"machine = StateMachine({chart}{data}, seed={trial.seed})", "machine.start()"]
+    params = f", params={writer.source(subject.params)}" if subject.params else ""
+    lines = [f"machine = StateMachine({chart}{data}, seed={trial.seed}{params})", "machine.start()"]
     for move in trial.moves:
         if isinstance(move, Wait):
             lines.append(f"for _ in range({move.ticks}):  # {move.ticks / subject.tick_rate:.4g} s")
@@ -52,6 +54,10 @@ def write_world_test(
         arguments = [repr(os.fspath(scenario))]
     else:
         arguments = [writer.name_of(scenario) or writer.imported(scenario) or "scenario"]
+    if stage.for_hooks:
+        own = [name for name in stage.params or () if name not in stage.for_hooks]
+        passed = ", ".join(["world", *(f"{name}=params[{name!r}]" for name in own)])
+        arguments = [f"lambda world, **params: {arguments[0]}({passed})"]
     arguments += [writer.source(dict(stage.params))] if stage.params else []
     options = {"seed": story.seed, **stage.options}
     arguments += [f"{name}={writer.source(value)}" for name, value in options.items()]
@@ -134,7 +140,7 @@ class _Writer:
             if cls is tuple:
                 return f"({items}{',' * (len(value) == 1)})"
             return f"[{items}]" if cls is list else f"frozenset([{items}])"
-        if cls is dict:
+        if cls in (dict, FrozenDict):
             pairs = (f"{self.source(key)}: {self.source(item)}" for key, item in value.items())
             return f"{{{', '.join(pairs)}}}"
         if cls is float and value - value != 0:

@@ -15,13 +15,14 @@ from ..kernel.mail import check_mail
 from ..kernel.randomness import choose_seed
 from ..logs import silenced
 from ..simulation.runs import check_writable
-from ..simulation.scenarios import ScenarioLike, Values, load_scenario
+from ..simulation.scenarios import ScenarioLike, Values
 from ..values.files import FilePath
 from ..world.ref import actor_of
 from ..world.world import World
 from .moments import ClockReaders
 from .pasteable import write_world_test
-from .stories import Failure, Stage, retell, shorten
+from .stories import Failure, Stage, retell, shorten, with_hook_params
+from .strictness import failing_on_typos
 from .trials import Invariant
 from .world_search import Events, Search
 
@@ -53,13 +54,14 @@ def explore_world(
     seed = choose_seed(seed)
     if record is not None:
         check_writable(Path(record))
-    stage = Stage(load_scenario(scenario), params, world_options, Invariant(invariant))
+    loaded, params, for_hooks = with_hook_params(scenario, params)
+    stage = Stage(loaded, params, world_options, Invariant(invariant), for_hooks)
     offered = _read_events(events, stage.open(seed).world)
     readers = ClockReaders()
     # A crash that the world survives would be logged for each of thousands of stories.
     with silenced("fsm_actors"):
         try:
-            with readers.listening():
+            with readers.listening(), failing_on_typos():
                 while not Search(stage, offered, readers).run(seed, budget):
                     pass
             return

@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..chart.view import VIEW_FIELDS
 from ..errors import check_count, check_number, suggest
 from ..kernel.nearest import distance
-from ..kernel.views import position_in
+from ..kernel.views import Point, position_in
 from ..values.readable import readable
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _SIGHTS: weakref.WeakKeyDictionary[Space, dict[Any, _Sight]]
 _SIGHTS = weakref.WeakKeyDictionary()
 _MOST_EYES, _MOST_CELLS = 512, 256
+_FEW = 16  # actors, which are quicker to ask about than it is to search for all in range
 
 
 class Picture(NamedTuple):
@@ -34,6 +35,23 @@ class Picture(NamedTuple):
 
 
 NOTHING = Picture({}, {})
+
+
+class Sighting(NamedTuple):
+    view: View
+    point: Point | None
+
+
+def sighting_of(actor: Actor) -> Sighting | None:
+    """As it is on view or, if it has stopped, as it ended. None if it has nothing to show."""
+    if actor.shown is not None:
+        return Sighting(actor.view(), position_in(actor, actor.shown))
+    if not actor.stopped:
+        return None
+    try:
+        return Sighting(*actor.last_view())
+    except Exception:
+        return None  # A public field that cannot be read is what it crashed on.
 
 
 class Perception:
@@ -61,7 +79,7 @@ class Perception:
 
     def look(self) -> Picture:
         viewer = self.viewer
-        if viewer.stopped or viewer.shown is None:
+        if viewer.shown is None:
             return NOTHING
         seen = self._in_range()
         if self._sight and (on_map := self._engine.map) is not None and viewer.cell is not None:
@@ -71,27 +89,31 @@ class Perception:
         data = viewer.data
         return Picture(views, {name: readable(_field(data, name)) for name in self._private})
 
-    def sees_end_of(self, actor: Actor) -> bool:
-        """Whether it perceives the place where an actor has stopped, which no view shows."""
-        viewer, engine = self.viewer, self._engine
-        if actor is viewer or self._sees_all:
+    def likely_among(self, actors: Collection[Actor], ended: list[Actor]) -> Iterable[Actor]:
+        """Those worth asking `perceives` about. `ended` are those of them that are not on view."""
+        if len(actors) <= _FEW or self.viewer.shown is None:
+            return actors
+        return [*(actor for actor in (self.viewer, *self._in_range()) if actor in actors), *ended]
+
+    def perceives(self, eye: Sighting, other: Sighting) -> bool:
+        """`look` for one actor. It or the viewer, which is at `eye`, may have just stopped."""
+        if self._sees_all:
             return True
-        if viewer.shown is None or not (self._has_place(actor) and self._has_place(viewer)):
+        if not self._on_network and (
+            eye.point is None
+            or other.point is None
+            or distance(other.point, eye.point, self._engine.options.wrap) > self._radius
+        ):
             return False
+        if (on_map := self._engine.map) is None or not (self._sight or self._on_network):
+            return True
         try:
-            if engine.map is not None:
-                eye = engine.map.space.cell_at(viewer.view())
-                cell = engine.map.cell_of(actor).key
-                if self._sight and not engine.map.space.can_see(eye, cell):
-                    return False
-                if self._on_network:
-                    return cell in self._nodes_around(eye)
-            point = actor.shows.locate(actor.data)
-        except (AttributeError, TypeError, ValueError):
-            return False  # Such a position may be what it crashed on.
-        centre = position_in(viewer, viewer.shown)
-        assert centre is not None
-        return distance(point, centre, engine.options.wrap) <= self._radius
+            start, cell = on_map.space.cell_at(eye.view), on_map.space.cell_at(other.view)
+            if self._on_network and cell not in self._nodes_around(start):
+                return False
+            return not self._sight or _sight_from(on_map.space, start)[cell]
+        except (TypeError, ValueError):
+            return False  # It is not on the map, which may be what it crashed on.
 
     def _in_range(self) -> Iterable[Actor]:
         viewer, views, on_map = self.viewer, self._engine.views, self._engine.map

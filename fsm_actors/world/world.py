@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import random
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, overload
 
 import attrs
 from trio.abc import ReceiveChannel
 
 from ..chart.ids import ActorId
-from ..chart.plan import warn_if_misspelt
+from ..chart.keys import has_key
+from ..chart.plan import misspelt_state
 from ..engine.engine import Phase
-from ..errors import ActorStopped, WorldClosed, check_count, check_number, suggest
+from ..errors import ActorStopped, Misspelt, WorldClosed, check_count, check_number, suggest
 from ..kernel.inbox import Input
 from ..kernel.mail import check_mail
 from ..kernel.mistakes import check_address
 from ..kernel.options import OnError, check_on_error
 from ..kernel.records import Lagged, Record
 from ..kernel.views import check_point
-from .changes import follow_changes
-from .feed import Changes
+from .changes import Changes, follow_changes
+from .channels import Outlet, Subscription
 from .perception import Perception
-from .ref import ActorRef, actor_of
-from .subscription import Subscription
+from .ref import ActorRef, BaseRef, actor_of, inheriting
 
 if TYPE_CHECKING:
     import numpy as np
@@ -41,6 +42,10 @@ if TYPE_CHECKING:
 
 Data = TypeVar("Data")
 Kind = TypeVar("Kind", bound=Record)
+Ref = TypeVar("Ref", bound=BaseRef[Any])
+Feed = TypeVar("Feed")
+
+_SEALED = Phase.SEALED  # Looking a member up on its enum is slow in Python 3.11.
 
 
 @attrs.frozen(kw_only=True)
@@ -60,8 +65,10 @@ class Statistics:
     tick_time: float  # wall seconds that the latest tick took
 
 
-class World:
-    """Actors, their clock and the mail between them. Made by `open_world` or a `Simulation`."""
+class BaseWorld(Generic[Ref, Feed]):
+    """All that a world does alike on Trio and on asyncio."""
+
+    _ref: type[Ref]
 
     def __init__(self, driver: Driver) -> None:
         """@private"""
@@ -73,33 +80,10 @@ class World:
 
     # Actors.
 
-    def spawn(
-        self,
-        chart: Chart[Data],
-        data: Data | None = None,
-        *,
-        name: str | None = None,
-        tags: Iterable[Key] = (),
-        on_error: OnError | None = None,
-        state: Key | tuple[Key, ...] | None = None,
-    ) -> ActorRef[Data]:
-        """Make an actor, which starts promptly: in `state`, if given.
-
-        `on_error` defaults to the world's.
-        """
-        engine = self._use("world.spawn")
-        self._check_not_sealed()
-        if name is not None and not isinstance(name, str):
-            raise TypeError(f"name is {name!r}. Use a string.")
-        if name is not None and (holder := engine.find(name)):
-            raise ValueError(f"The name is taken by {holder}. Choose another, or stop that actor.")
-        policy = None if on_error is None else check_on_error(on_error)
-        return ActorRef(self._driver, self._driver.spawn(chart, data, name, tags, policy, state))
-
-    def __getitem__(self, who: ActorId | str) -> ActorRef[Any]:
+    def __getitem__(self, who: ActorId | str) -> Ref:
         """The actor with that id or name. `KeyError` if it has stopped, or never was."""
         if actor := self._find(who, "world[...]"):
-            return ActorRef(self._driver, actor)
+            return self._ref(self._driver, actor)
         names = self._engine.names
         hint = f" {suggest(who, names)}" if isinstance(who, str) and names else ""
         raise KeyError(
@@ -110,26 +94,41 @@ class World:
     def __contains__(self, who: ActorId | str) -> bool:
         return self._find(who, "`in world`") is not None
 
-    def actors(self, tag: Key | None = None) -> list[ActorRef[Any]]:
+    def actors(self, tag: Key | None = None) -> list[Ref]:
         """The actors that have not stopped, or those with `tag`, in order of id."""
-        return [ActorRef(self._driver, actor) for actor in self._tagged(tag, "world.actors")]
+        return [self._ref(self._driver, actor) for actor in self._tagged(tag, "world.actors")]
 
     def count(self, state: Key | None = None, tag: Key | None = None) -> int:
         """How many actors there are, or how many are in `state` and have `tag`."""
-        plans = self._use("world.count").plans
-        count = self._driver.count(state, tag)
-        if not count and state is not None and plans:
-            warn_if_misspelt(state, plans, stacklevel=2)
+        engine = self._use("world.count")
+        states = engine.versions_of(state)
+        count = sum(self._driver.count(s, t) for s in states for t in engine.versions_of(tag))
+        if not count:
+            plans = engine.plans
+            if state is not None and plans and (slip := misspelt_state(states[-1], plans)):
+                warnings.warn(slip, Misspelt, stacklevel=2)
+            self._note_missing(tag, "world.count")
         return count
 
     def view(self, who: ActorId | str) -> View | None:
         """That actor as the last tick ended, or as it is if it started since. `None` if stopped."""
         actor = self._find(who, "world.view")
-        return None if actor is None else self._engine.views.outside_view(actor)
+        if actor is None:
+            self._engine.note_missing_name(who, "world.view")
+            return None
+        return self._engine.views.outside_view(actor)
 
     def nearby(self, radius: float, tag: Key | None = None, *, at: Sequence[float]) -> list[View]:
         """The views within `radius` of `at`, by distance and then id."""
-        return self._use("world.nearby").views.outside_near(check_point(at, "at"), radius, tag)
+        engine, centre = self._use("world.nearby"), check_point(at, "at")
+        if len(tags := engine.versions_of(tag)) == 1:
+            views = engine.views.outside_near(centre, radius, tag)
+        else:
+            views = engine.views.outside_near(centre, radius, None)
+            views = [view for view in views if any(has_key(view.tags, each) for each in tags)]
+        if not views:
+            self._note_missing(tag, "world.nearby")
+        return views
 
     # The map.
 
@@ -278,11 +277,6 @@ class World:
             tick_time=self._driver.tick_time,
         )
 
-    def digest(self) -> str:
-        """A hash of all that decides the world's future. The world must be settled."""
-        self._use("world.digest")
-        return self._driver.digest()
-
     async def save(self, path: FilePath, *, close: bool = False) -> None:
         """Settle, then write the world to `path` atomically, for `open_world(restore=path)`.
 
@@ -306,47 +300,31 @@ class World:
         await driver.let_others_run()
         return report
 
-    @overload
-    def subscribe(self, *, buffer: int = ...) -> ReceiveChannel[Record]: ...
-
-    @overload
-    def subscribe(self, *kinds: type[Kind], buffer: int = ...) -> ReceiveChannel[Kind | Lagged]: ...
-
-    def subscribe(self, *kinds: type[Record], buffer: int = 1024) -> ReceiveChannel[Record]:
-        """A channel of the records of those kinds, or of all. Use it in `async with`.
-
-        A reader that falls over `buffer` behind gets `Lagged` in place of the oldest records.
-        """
-        journal = self._use("world.subscribe").journal
-        for kind in kinds:
-            if not (isinstance(kind, type) and issubclass(kind, Record)):
-                raise TypeError(f"{kind!r} is not a kind of record. Pass a class such as Played.")
-        size = check_count(buffer, "buffer", least=1)
-        return Subscription(journal, kinds or (Record,), size)
-
     def changes(
         self,
         every: int = 1,
         *,
-        viewer: ActorRef[Any] | ActorId | str | None = None,
+        viewer: Ref | ActorId | str | None = None,
         radius: float | None = None,
         sight: bool = False,
         private: Iterable[str] = (),
-    ) -> ReceiveChannel[Changes]:
+    ) -> Feed:
         """A channel of every view, and then of what changes in each tick. Use it in `async with`.
 
         It gives one item in `every` ticks at most. A reader that falls behind gets the ticks that
-        it missed merged into one.
+        it missed merged into one. An actor that came, played an animation and went between two
+        items is added, played and removed in one.
 
         With `viewer`, it holds only that actor and those it perceives: within `radius`, and with
         `sight`, not behind a wall. The viewer's own view gains the fields of its data that
         `private` names. The channel ends when the viewer stops.
         """
         engine, perception = self._use("world.changes"), None
+        # In the middle of a tick, animations go unrecorded, and data is not yet in a store's log.
+        if engine.busy:
+            self._driver.settle_now()
         if viewer is not None:
-            if engine.busy:  # Data read in the middle of a tick is not yet in any store's log.
-                self._driver.settle_now()
-            actor = actor_of(viewer if isinstance(viewer, ActorRef) else self[viewer])
+            actor = actor_of(viewer if isinstance(viewer, BaseRef) else self[viewer])
             if actor.world is not engine:
                 raise ValueError(f"The viewer, {actor}, is in another world. Use that one's feed.")
             if actor.stopped:
@@ -354,10 +332,21 @@ class World:
             perception = Perception(engine, actor, radius, sight, private)
         elif radius is not None or sight or private:
             raise TypeError("radius, sight and private describe a viewer. Pass viewer=ref too.")
-        return follow_changes(self._driver, every, perception)
+        return self._as_feed(follow_changes(self._driver, every, perception))
+
+    def _as_feed(self, outlet: Outlet[Changes]) -> Feed:
+        return cast("Feed", outlet)
+
+    def _subscribe(self, kinds: tuple[type[Record], ...], buffer: int) -> Subscription[Record]:
+        journal = self._use("world.subscribe").journal
+        for kind in kinds:
+            if not (isinstance(kind, type) and issubclass(kind, Record)):
+                raise TypeError(f"{kind!r} is not a kind of record. Pass a class such as Played.")
+        size = check_count(buffer, "buffer", least=1)
+        return Subscription(journal, kinds or (Record,), size)
 
     def _check_not_sealed(self) -> None:
-        if self._engine.phase is Phase.SEALED:
+        if self._engine.phase is _SEALED:
             raise WorldClosed("The world is being saved in order to close.")
 
     def _use(self, what: str) -> Engine:
@@ -376,8 +365,65 @@ class World:
         return engine.find(who)
 
     def _tagged(self, tag: Key | None, what: str) -> list[Actor]:
-        return sorted(self._use(what).tagged(tag), key=lambda actor: actor.id)
+        engine = self._use(what)
+        actors = {a.id: a for each in engine.versions_of(tag) for a in engine.tagged(each)}
+        if not actors:
+            self._note_missing(tag, what)
+        return [actors[who] for who in sorted(actors)]
+
+    def _note_missing(self, tag: Key | None, what: str) -> None:
+        if tag is not None:
+            self._engine.note_missing_tag(self._engine.versions_of(tag)[-1], what)
 
 
-def driver_of(world: World) -> Driver:
+@inheriting()
+class World(BaseWorld[ActorRef[Any], ReceiveChannel[Changes]]):
+    """Actors, their clock and the mail between them. Made by `open_world` or a `Simulation`."""
+
+    _ref = ActorRef
+
+    def spawn(
+        self,
+        chart: Chart[Data],
+        data: Data | None = None,
+        *,
+        name: str | None = None,
+        tags: Iterable[Key] = (),
+        on_error: OnError | None = None,
+        state: Key | tuple[Key, ...] | None = None,
+    ) -> ActorRef[Data]:
+        """Make an actor, which starts promptly: in `state`, if given.
+
+        `on_error` defaults to the world's.
+        """
+        self._driver.check_open("world.spawn")
+        if (engine := self._engine).phase is _SEALED:  # which saves most spawns a call
+            self._check_not_sealed()
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"name is {name!r}. Use a string.")
+        if name is not None and (holder := engine.find(name)):
+            raise ValueError(f"The name is taken by {holder}. Choose another, or stop that actor.")
+        policy = None if on_error is None else check_on_error(on_error)
+        return ActorRef(self._driver, self._driver.spawn(chart, data, name, tags, policy, state))
+
+    def digest(self) -> str:
+        """A hash of all that decides the world's future. The world must be settled."""
+        self._use("world.digest")
+        return self._driver.digest()
+
+    @overload
+    def subscribe(self, *, buffer: int = ...) -> ReceiveChannel[Record]: ...
+
+    @overload
+    def subscribe(self, *kinds: type[Kind], buffer: int = ...) -> ReceiveChannel[Kind | Lagged]: ...
+
+    def subscribe(self, *kinds: type[Record], buffer: int = 1024) -> ReceiveChannel[Record]:
+        """A channel of the records of those kinds, or of all. Use it in `async with`.
+
+        A reader that falls over `buffer` behind gets `Lagged` in place of the oldest records.
+        """
+        return self._subscribe(kinds, buffer)
+
+
+def driver_of(world: BaseWorld[Any, Any]) -> Driver:
     return world._driver  # noqa: SLF001

@@ -14,15 +14,13 @@ from ...errors import WorldClosed
 from ...kernel.inbox import Input
 from ...values.atomic import replacing
 from ...values.files import write_text
+from ..changes import report_now
 from ..driver import Driver
 from ..saving import world_text
-from .background import run_task
-from .clock import Clock
-from .lag import LagWatch
-from .parking import Parking
-from .senders import Senders
-from .slices import Slicer
-from .threads import in_thread
+from .actor_tasks import run_task
+from .clock import Clock, LagWatch
+from .parking import Parking, Senders
+from .slices import Slicer, in_thread
 from .ticker import Ticker
 
 if TYPE_CHECKING:
@@ -54,7 +52,7 @@ class TrioDriver(Driver):
         if threading.get_ident() != self._thread:
             raise RuntimeError(
                 f"{what} was used from another thread than the world's. "
-                "Go through trio.from_thread.run or trio.from_thread.run_sync."
+                "Go through trio.from_thread.run, or on asyncio, asyncio.run_coroutine_threadsafe."
             )
         if self.engine.in_turn:
             super().check_caller(what)
@@ -228,11 +226,13 @@ class TrioDriver(Driver):
     def pause(self) -> None:
         self.current_tick()
         self.clock.pause()
+        report_now(self.engine)
         self.ticker.nudge()
 
     def halt(self) -> None:
         self.current_tick()
         self.clock.halt()
+        report_now(self.engine)
         self.ticker.nudge()
 
     def resume(self) -> None:

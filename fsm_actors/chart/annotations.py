@@ -10,7 +10,8 @@ import inspect
 import sys
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from enum import Enum
 from typing import Any
 
 import attrs
@@ -82,3 +83,9 @@ def field_values(value: object) -> Mapping[Any, Any]:
     if (names := declared_fields(cls)) is not None:
         return {name: getattr(value, name, None) for name in names}
     return value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
+
+
+def opened(value: object) -> object:
+    """An ordinary object's attributes, as its own text would say only its class and address."""
+    has_text = callable(value) or isinstance(value, Enum | Collection)
+    return value if has_text or not hasattr(value, "__dict__") else field_values(value)

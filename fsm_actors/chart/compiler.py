@@ -155,6 +155,14 @@ class _Compiler:
             node.initial = scope.initial
         else:
             node.initial = tuple(scope.children if scope.parallel else scope.children[:1])
+            # The order of states may be a tool's, and one that starts finished does nothing.
+            if not (node.history or node.parallel) and node.children[1:] and node.initial[0].final:
+                first = node.initial[0].key
+                self.problem(
+                    self.chart.states[first].place,
+                    f"{'the chart' if node is self.root else label(node.key)} would start in "
+                    f"{label(first)}, which is final. Name the state to start in with `initial`.",
+                )
         for target in node.initial:
             if not scope.contains(target):
                 self.problem(

@@ -74,11 +74,11 @@ def _lines(prompt: bool) -> Iterator[str]:
         except (EOFError, KeyboardInterrupt):
             click.echo()
             return
-    for line in sys.stdin.buffer:
+    for number, line in enumerate(sys.stdin.buffer, 1):
         try:
             yield line.decode("utf-8")
         except UnicodeDecodeError:
-            yield line.decode(sys.stdin.encoding, "replace")
+            raise click.ClickException(f"line {number} of the input is not UTF-8 text.") from None
 
 
 def _introduce(player: Player) -> None:

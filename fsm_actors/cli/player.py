@@ -3,11 +3,10 @@
 import json
 import math
 import re
-from collections.abc import Collection
 from enum import Enum
 from typing import Any
 
-from ..chart.annotations import field_names
+from ..chart.annotations import opened
 from ..chart.chart import freeze
 from ..chart.events import Signal, is_event_class
 from ..diagrams.captions import key_text
@@ -35,12 +34,12 @@ class Mistyped(Exception):
 
 
 class Player:
-    def __init__(self, opened: OpenChart, seed: int | None) -> None:
-        self.names = opened.names
-        self.rehearsal = opened.rehearsal
+    def __init__(self, source: OpenChart, seed: int | None) -> None:
+        self.names = source.names
+        self.rehearsal = source.rehearsal
         self.records: list[Record] = []
-        self.plan = freeze(opened.chart)
-        self.machine = StateMachine(opened.chart, seed=seed, observer=self.records.append)
+        self.plan = freeze(source.chart)
+        self.machine = StateMachine(source.chart, seed=seed, observer=self.records.append)
         self._solo = solo_of(self.machine)
         context.reset(self._solo, self._solo.data, EmptyWorld(self.rehearsal.skipped.append))
         self.events = events_of(self.plan)
@@ -173,8 +172,4 @@ def _for_a_terminal(value: object) -> object:
         return value if math.isfinite(value) else str(value)
     if isinstance(value, Signal):
         return dict(value.fields)
-    cls: type = type(value)
-    if callable(value) or isinstance(value, Enum | Collection) or field_names(cls):
-        return value
-    # An ordinary object's own text would say only its class and address.
-    return getattr(value, "__dict__", value)
+    return opened(value)

@@ -77,8 +77,6 @@ class Draft:
         self.states: dict[str, StateDeclaration] = {}
         self.initial: tuple[str, ...] = ()
         self.initial_place = problems.file
-        self.initial_is_written = "`initial`"
-        self.sorted_by_a_tool: set[str | None] = set()  # the parents whose children were
         self.language: Callable[[str, Names, Setting], Expression] = Expression
         self.data_class = data_class
         self.data_is_dict = False  # for fields whose names no class could have
@@ -296,30 +294,11 @@ class Draft:
             if self._all_exist(row.place, _states_of(row)):
                 definition.rows.append(row)
         if self.states:
-            self._check_starts()
             for problem in find_problems(definition):
                 self.problems.add(problem.place, problem.text)
         elif not self.problems.errors:
             self.problems.add(self.initial_place, "there are no states. Add at least one.")
         return definition
-
-    def _check_starts(self) -> None:
-        """Without `initial` the first state is entered, and a tool may have put any state first."""
-        children: dict[Key | None, list[StateDeclaration]] = {}
-        for state in self.states.values():
-            if not state.history:
-                children.setdefault(state.parent, []).append(state)
-        for key, (first, *others) in children.items():
-            parent = self.states.get(str(key)) if key is not None else None
-            is_settled = (parent.initial or parent.parallel) if parent else self.initial
-            if is_settled or not others or not (first.final or key in self.sorted_by_a_tool):
-                continue
-            reason = "is final" if first.final else "may be first only because the keys were sorted"
-            self.problems.add(
-                first.place,
-                f"{quote(key) if parent else 'the chart'} would start in {quote(first.key)}, "
-                f"which {reason}. Name the state to start in with {self.initial_is_written}.",
-            )
 
     def _named_states(self) -> list[str]:
         keys = [*self.initial, *(key for _, key in self._mentions)]

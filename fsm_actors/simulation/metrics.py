@@ -7,11 +7,10 @@ import copy
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping
-from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from ..chart.annotations import field_names
+from ..chart.annotations import opened
 from ..chart.events import Key
 from ..chart.plan import Plan
 from ..engine.transitions import Transitions, short_name
@@ -260,8 +259,5 @@ def _actor_head(world: World, ref: ActorRef[Any]) -> Row:
 
 
 def _fields_of(data: object) -> Row:
-    # An ordinary object's own text would say only its class and address.
-    cls: type = type(data)
-    is_ordinary = field_names(cls) is None and not isinstance(data, Enum | Mapping)
-    fields = frozen_value(getattr(data, "__dict__", data) if is_ordinary else data)
+    fields = frozen_value(opened(data))
     return fields if isinstance(fields, dict) else {} if fields is None else {"data": fields}

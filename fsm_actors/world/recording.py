@@ -6,9 +6,7 @@ import contextlib
 import itertools
 import logging
 import math
-import mmap
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,8 +21,6 @@ if TYPE_CHECKING:
     from ..engine.engine import Engine
 
 KIND = "recording"
-
-_GOOD_ENDING = re.compile(rb'\{"tick":\d+,"end":true(?!,"failed").*\n')
 
 logger = logging.getLogger("fsm_actors")
 
@@ -41,32 +37,25 @@ def take_fingerprints(engine: Engine, version: int = DIGEST_VERSION) -> Document
     }
 
 
-def _keep_earlier_log(path: FilePath, carries_on: bool) -> None:
-    """Starting again must wipe neither the log of a crash nor that of the game so far."""
+def _keep_earlier_log(path: FilePath) -> None:
+    """A recording holds input that nobody can give again, so starting anew must not wipe it."""
     old = Path(os.path.realpath(path))
-    if not old.is_file() or not old.stat().st_size:
-        return
-    with open(old, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        ended_well = _GOOD_ENDING.fullmatch(content[content.rfind(b"\n", 0, -1) + 1 :])
-    if ended_well and not carries_on:
-        return
-    names = (old.with_stem(f"{old.stem}.{number}") for number in itertools.count(1))
-    kept = old.rename(next(name for name in names if not os.path.lexists(name)))
-    why = "may hold the game so far" if ended_well else "is not from a run that ended well"
-    logger.warning("%s %s, so it is kept as %s.", path, why, kept)
+    if old.is_file() and old.stat().st_size:
+        names = (old.with_stem(f"{old.stem}.{number}") for number in itertools.count(1))
+        kept = old.rename(next(name for name in names if not os.path.lexists(name)))
+        logger.warning("The earlier %s is kept as %s.", path, kept)
 
 
 class Recording:
     def __init__(self, engine: Engine, metadata: Document, path: FilePath) -> None:
         self._engine = engine
         self._digest_at = 0.0
-        self._world_failed = False
         self._failure: OSError | None = None
         head, actors = encode_world(engine, metadata, {a.plan for a in engine.actors.values()})
         header = header_of(KIND) | {"digests": DIGEST_VERSION}
         # It begins with the world as it stands, so that a restored one replays without its save.
         first_line = to_json(header | head | {"actors": list(actors)})
-        _keep_earlier_log(path, carries_on=bool(engine.time.tick or engine.spawned))
+        _keep_earlier_log(path)
         self._file = open(path, "w", encoding="utf-8", newline="")  # noqa: SIM115
         self._write(first_line)
         if self._failure is not None:
@@ -90,14 +79,9 @@ class Recording:
             self._write_checkpoint({})
             self._digest_at = max(self._digest_at, engine.time.tick + interval)
 
-    def note_failure(self) -> None:
-        """Of the code around the world."""
-        self._world_failed = True
-
     def close(self) -> None:
         """Call it before the exit hooks run."""
-        failed = self._world_failed or self._engine.errors
-        self._write_checkpoint({"end": True, "failed": True} if failed else {"end": True})
+        self._write_checkpoint({"end": True})
         with contextlib.suppress(OSError):
             self._file.close()
         if self._failure is not None:

@@ -379,3 +379,10 @@ def test_a_chart_that_needs_a_world_is_played_in_an_empty_one():
 
 def test_the_schema_is_printed():
     assert json.loads(command("schema").output)["required"] == ["states"]
+
+
+def test_play_refuses_piped_text_that_is_not_utf_8():
+    file = write("c.csv", "From,On,To\na,café,b\nb,café,a\n")
+    result = command("play", file, "--json", typed="café\n".encode() + "café\n".encode("cp1252"))
+    assert [json.loads(line)["states"] for line in result.stdout.splitlines()] == [["a"], ["b"]]
+    assert (result.exit_code, "line 2 of the input is not UTF-8" in result.stderr) == (1, True)

@@ -457,22 +457,9 @@ def test_a_chart_starts_in_a_final_state_only_if_asked(text, owner):
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "dump"),
-    [("c.yaml", yaml.safe_dump), ("c.json", lambda c: json.dumps(c, sort_keys=True))],
-)
-def test_keys_that_a_tool_has_sorted_do_not_choose_the_first_state(name, dump):
-    rows = [
-        {"from": "idle", "after": 1, "to": "attack"},
-        {"from": "attack", "on": "x", "to": "idle"},
-    ]
-    chart = {"states": {"idle": None, "attack": None}, "transitions": rows}
-    assert Run(load("own.json", chart)).state == "idle"
-    assert "keys were sorted. Name the state to start in with `initial`" in errors(
-        name, dump(chart)
-    )
-    assert Run(load(name, dump(chart | {"initial": "idle"}))).state == "idle"
-    assert Run(load(name, dump(chart | {"states": ["idle", "attack"]}))).state == "idle"
+def test_keys_that_happen_to_be_in_the_alphabets_order_are_read_as_any_others():
+    text = "states: {closed: , open: }\ntransitions: [{after: 5, from: open, to: closed}]"
+    assert Run(load("c.yaml", text)).state == "closed"
 
 
 def test_the_nan_that_pandas_writes_for_a_blank_is_no_name():

@@ -323,12 +323,10 @@ def test_sorted_rows_start_in_the_state_that_is_named(text):
     assert (run.state, run.played) == ("Rest", ["Yawn"])
 
 
-@pytest.mark.parametrize("slip", ["Patorl", "Patro", "Patroll", "Petrol"])
-@pytest.mark.parametrize("row", ["Idle,run,{}", "{},rest,Idle"])
-def test_a_misspelt_state_is_refused(slip, row):
-    text = f"From,On,To\nIdle,go,Patrol\nPatrol,stop,Idle\n{row.format(slip)}\n"
-    assert f"{slip!r} is ambiguous" in errors("c.csv", text)
-    assert slip in definition_of(load("c.csv", text + slip)).states
+@pytest.mark.parametrize(("going", "gone"), [("Flee", "Fled"), ("Explode", "Exploded")])
+def test_states_may_be_spelt_nearly_alike(going, gone):
+    text = f"From,On,To\nIdle,hit,{going}\n{going},done,{gone}\n"
+    assert list(definition_of(load("c.csv", text)).states) == ["Idle", going, gone]
 
 
 @pytest.mark.parametrize(

@@ -275,16 +275,18 @@ def test_a_slip_in_an_expression_is_explained():
     assert "To compare, write ==" in errors("c.json", document)
 
 
-def test_javascript_in_values_is_kept_as_text():
+def test_javascript_in_values_must_be_bound():
     code = "{{ input.n }}"
     entry = [
         {"type": "note", "params": {"what": code}},
         {"type": "xstate.assign", "assignment": {"m": code}},
     ]
     document = machine({"a": {"entry": entry}}, context={"n": [code], "m": 0})
-    run = Run(load("c.json", document, bind={"note": lambda me, what: me.emit(what)}))
-    assert (run.data.n, run.data.m, run.emitted) == ([code], code, [code])
-    assert rehearsed("c.json", document)[1].count("is kept as text") == 3
+    bind = {"note": lambda me, what: me.emit(what)}
+    assert errors("c.json", document, bind=bind).count("cannot run") == 3
+    assert "Bind it to a value" in errors("c.json", document, bind=bind | {code: len})
+    run = Run(load("c.json", document, bind=bind | {code: 7}))
+    assert (run.data.n, run.data.m, run.emitted) == ([7], 7, [7])
 
 
 def test_a_context_that_is_all_javascript():
@@ -293,9 +295,7 @@ def test_a_context_that_is_all_javascript():
         watts: int = 40
 
     document = machine({"a": {}}, context="{{build()}}")
-    chart, warnings, _ = rehearsed("c.json", document)
-    assert Run(chart).data.context == "{{build()}}"
-    assert "is kept as text" in warnings
+    assert "cannot run" in errors("c.json", document)
     assert Run(load("c.json", document, Lamp)).data == Lamp()
 
 

@@ -168,10 +168,9 @@ def test_the_usual_names_are_walls_even_if_hidden(load, name):
     assert picture(load(tmx(layer("Floor", [1] * 12), layer(name, more='visible="0"')))) == PICTURE
 
 
-def test_a_map_that_says_nothing_of_walls_gets_a_warning(load):
-    with pytest.warns(UserWarning, match="level.tmx: no walls were found.*'Mauern'") as caught:
-        assert not load(tmx(layer("Mauern"))).grid.walls.any()
-    assert caught[0].filename == __file__
+def test_a_map_that_says_nothing_of_walls_is_refused(load):
+    with pytest.raises(ValueError, match=r"level.tmx: no walls were found.*'Mauern'.*walls=\(\)"):
+        load(tmx(layer("Mauern")))
     assert not load(tmx(layer("Walls")), walls=()).grid.walls.any()
 
 
@@ -187,6 +186,7 @@ FULL, INSIDE = [1] * 12, [0, 1, 1] + [0] * 9
         [f'<group name="Walls">{layer("Paint", FULL)}{layer("Collisions")}</group>'],
         [tileset('<tile id="4" type="Wall"/>'), layer("Back", [5] * 12), layer("Collision")],
         [layer("Walls"), layer("Wall shadows"), layer("Walkable", FULL)],
+        [layer("Walls"), layer("Wallpaper", FULL), layer("Swallows", FULL)],
         [layer("Rocks", more='class="Collision"')],
     ],
 )
@@ -772,7 +772,6 @@ def test_any_field_may_be_wrong_without_a_crash(load):
 
 @pytest.mark.skipif(not SAMPLES.is_dir(), reason="the rs-tiled maps are not beside the checkout")
 class TestSamples:
-    @pytest.mark.filterwarnings("ignore:.*no walls were found")
     def test_every_orthogonal_map_loads(self):
         paths = sorted(SAMPLES.rglob("*.tmx"))
         assert len(paths) >= 26

@@ -75,15 +75,15 @@ async def test_the_log_of_a_crash_is_moved_aside(tmp_path, ending, caplog):
             await record(log, ending)
         crashes.append(log.read_bytes())
     await record(log)
-    await record(log)  # which replaces one that ended well
     assert [path.read_bytes() for path in sorted(tmp_path.glob("run.*.jsonl"))] == crashes
     assert "run.2.jsonl" in caplog.text
 
 
-async def test_a_restored_world_keeps_the_log_of_the_game_so_far(tmp_path):
+@pytest.mark.parametrize("restores", [False, True])
+async def test_a_finished_log_is_moved_aside_too(tmp_path, restores):
     await record(log := tmp_path / "run.jsonl")
     first = log.read_bytes()
-    await record(log, restore=tmp_path / "save", charts=[fragile])
+    await record(log, **{"restore": tmp_path / "save", "charts": [fragile]} if restores else {})
     assert (tmp_path / "run.1.jsonl").read_bytes() == first
 
 

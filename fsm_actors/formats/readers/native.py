@@ -49,7 +49,6 @@ class _Reader(DocumentReader):
         super().__init__(draft)
         self.definitions = definitions or Definitions(draft, self.read_included)
         self.exits: list[tuple[str, Value]] = []  # of each state that includes a chart
-        self.was_sorted = False
 
     def keys(self, value: Value, what: str, allowed: Collection[str]) -> dict[str, Value]:
         """The entries under their proper keys. Only a section may be empty."""
@@ -104,7 +103,6 @@ class _Reader(DocumentReader):
             draft.initial, draft.initial_place = given["initial"], self.place(top["initial"])
         for field in given.get("public", ()):
             draft.add_public(self.place(top["public"]), field)
-        self.was_sorted = "transitions" in top and _were_sorted(top["transitions"].items())
         if "states" in top:
             self.states(top["states"], None)
         for key, exits in self.exits:
@@ -130,8 +128,6 @@ class _Reader(DocumentReader):
                     yield item.text(), Value(None, item.line)
 
     def states(self, value: Value, parent: str | None) -> None:
-        if self.was_sorted and _has_sorted_keys(value):
-            self.draft.sorted_by_a_tool.add(parent)
         for name, state in self.named_states(value):
             with self.at(state):
                 self.state(as_name(name), state, parent)
@@ -302,18 +298,6 @@ class _Reader(DocumentReader):
         if not value.text().strip():
             raise ChartError("a weight is empty. Write a number, a percentage or an expression.")
         return self.or_computed(quantities.weight(value.text()), value, 0)
-
-
-def _has_sorted_keys(value: Value) -> bool:
-    keys = list(value.content) if isinstance(value.content, dict) else None
-    return keys is not None and keys in (sorted(keys), sorted(keys, key=str.lower))
-
-
-def _were_sorted(rows: list[Value]) -> bool:
-    """Whether the keys of all rows are in the alphabet's order, and not in a person's."""
-    return all(map(_has_sorted_keys, rows)) and any(
-        next(iter(row.content), "from") not in ("from", "description") for row in rows
-    )
 
 
 def _names(value: Value) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -36,7 +36,6 @@ from .includes import BoundCharts, side_by_side
 
 _MARKERS = ("*", "ANY", "PREVIOUS")
 _BETWEEN = r"[,;|\n]"  # the names in one cell
-_MOST_COMPARED = 500  # states, each with all the others
 _DITTO = ('"', "''", "\u201d", "\u3003", "^", "ditto")
 
 
@@ -51,13 +50,11 @@ class _Reader:
         self.problems = draft.problems
         self.amounts = Amounts(table, draft)
         self.states: dict[str, Cell] = {}  # by folded name, with the cell that first has it
-        self.mentions: Counter[str] = Counter()
         self.finals: dict[str, str] = {}
         self.includes: dict[str, Cell] = {}  # by state, with the chart's name
         self.bound = BoundCharts(draft)
         self.markers: tuple[str, ...] = _MARKERS
         self.rows: list[Row] = []
-        draft.initial_is_written = "an `Initial:` row"
 
     def read(self) -> None:
         is_matrix = self.table.states_column is not None
@@ -152,7 +149,6 @@ class _Reader:
 
     def note_state(self, name: str, place: str) -> str:
         is_included = any(name[: dot.start()] in self.includes for dot in re.finditer(r"\.", name))
-        self.mentions[name] += 1
         if name not in self.markers and not is_included:
             first = self.states.setdefault(_folded(name), Cell(name, place))
             if first.text != name:
@@ -324,7 +320,6 @@ class _Reader:
                 self.problems.add(place, f"unknown final state {quote(name)}. {hint(name, names)}")
         self.check_lookalikes()
         first = next(iter([*self.draft.initial, *names]), None)
-        self.check_slips(first)
         for cell in self.states.values():
             if included := self.includes.get(cell.text):
                 includable = self.bound.includable(included.place, included.text)
@@ -360,23 +355,6 @@ class _Reader:
                 f"{fix}; or, if it is a state, rename it.",
             )
 
-    def check_slips(self, first: str | None) -> None:
-        """Every name is a state, so a misspelt one would be a trap, or never be entered."""
-        if self.table.states_column is not None or len(self.states) > _MOST_COMPARED:
-            return
-        for cell in self.states.values():
-            name = cell.text
-            if self.mentions[name] > 1 or name in (first, *self.finals, *self.includes):
-                continue
-            if meant := next(
-                (s.text for s in self.states.values() if _is_slip(name, s.text)), None
-            ):
-                self.problems.add(
-                    cell.place,
-                    f"{quote(name)} is ambiguous: it is named only here, and may be a slip for "
-                    f"{quote(meant)}. Mend it; or, if it is a state, also write it alone in From.",
-                )
-
     def shared_animation(self, state: str) -> str | None:
         played = {c.animation for row in self.rows for c in row.choices if c.target == state}
         return played.pop() if len(played) == 1 else None
@@ -406,22 +384,6 @@ class _Reader:
 def _folded(name: str) -> str:
     """Equal for names that differ only as a slip of the hand would make them."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
-
-
-def _is_slip(name: str, other: str) -> bool:
-    """Whether one small letter after the first is added, dropped, changed or swapped."""
-    start = _common_length(name, other)
-    end = _common_length(name[start:][::-1], other[start:][::-1])
-    ours, theirs = name[start : len(name) - end], other[start : len(other) - end]
-    is_one_slip = max(len(ours), len(theirs)) == 1 or (len(ours) == 2 and ours == theirs[::-1])
-    # In `Walk a` and `Walk b` the letter is a label.
-    is_in_a_word = name[start - 1 : start].isalpha() and all(map(str.islower, ours + theirs))
-    return start > 0 and len(other) > 3 and is_one_slip and is_in_a_word
-
-
-def _common_length(one: str, other: str) -> int:
-    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))
 
 
 def _split(text: str) -> list[str]:

@@ -69,15 +69,19 @@ class Logic(DocumentReader):
         self.problems.warn(self.place(value), f"{what} has no effect, as in XState 5. {fix}")
 
     def constant(self, value: Value) -> Any:
-        """The value as it stands. JavaScript in it stays text, as it does for XState."""
-        plain = value.plain()
+        """The value as it stands, with what is bound in place of any JavaScript."""
         for inner in value.walk():
-            if _is_code(inner.content):
-                self.problems.warn(
-                    self.place(inner),
-                    f"the JavaScript {quote(inner.content)} cannot run, so it is kept as text. "
-                    "Write a value, or compute it in a bound function.",
-                )
+            if _is_code(code := inner.content):
+                self.check_bound(str(code), "value", inner)
+        return self._with_bound(value.plain())
+
+    def _with_bound(self, plain: Any) -> Any:
+        if isinstance(plain, dict):
+            return {key: self._with_bound(part) for key, part in plain.items()}
+        if isinstance(plain, list):
+            return list(map(self._with_bound, plain))
+        if _is_code(plain) and callable(plain := self.draft.names.bound.get(plain, plain)):
+            raise ChartError("JavaScript in a value is bound to a function. Bind it to a value.")
         return plain
 
     def actions(self, value: Value | None, on_event: bool = False) -> list[Step]:
@@ -118,7 +122,7 @@ class Logic(DocumentReader):
         if name in self.draft.names.bound:
             return
         if _is_code(name):
-            text = f"the JavaScript {quote(name)} cannot run. Bind that text, or use a name."
+            text = f"the JavaScript {quote(name)} cannot run. Bind that text, or replace it."
         elif name.startswith("xstate."):
             text = f"the {role} {quote(name)} is not supported in this form. Bind it to a function."
         else:

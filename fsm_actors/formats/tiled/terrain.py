@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import re
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -26,7 +25,8 @@ _COLLISION = "collision|collider|collide|collidable|solid|blocked|blocking|impas
 # "Wall" and "obstacle" say what is drawn, which may be only a backdrop.
 _USUAL = re.compile(rf"(?:is)?(?:{_COLLISION}|wall|obstacle)s?(?:layer)?")
 _FOR_COLLISION = re.compile(r"coll?i[sd]|solid|block|passable")
-_SIMILAR = re.compile(r"wall|coll?i[sd]|solid|obsta|walkable|passable")
+# Words of a name, so that neither "Wallpaper" nor "Consolidated" counts.
+_SIMILAR = re.compile(r"(?:wall|solid)s?(?![a-z])|coll?i[sd]|obsta|walkable|passable")
 _OPPOSITE = re.compile(r"(?:is)?(?:walkable|passable)")
 _SHAPES = "collision"  # what a tile counts as marked with, if it has collision shapes
 _ASK = "Name those that you mean in walls=, or pass walls=() for none."
@@ -52,14 +52,14 @@ class Terrain:
             )
         return self._under_marks({name}, _is_true)
 
-    def usual_walls(self) -> Cells | None:
-        """By the usual names; None if the map has none. Refuses where they can mean two things."""
+    def usual_walls(self) -> Cells:
+        """By the usual names. Refuses if the map has none, or if they can mean two things."""
         names = self._layer_names() | self._marks()
         usual = set(filter(_is_usual, names | self._marks_of_objects()))
         firm = {name for name in usual if _FOR_COLLISION.search(_letters(name))}
         with within("looking for walls (to skip this, name their layer in walls=)"):
             walls, drawn = self._under(firm, _is_true), self._under(usual - firm, _is_true)
-        similar = {name for name in names - usual if _SIMILAR.search(_letters(name))}
+        similar = {name for name in names - usual if _SIMILAR.search(_words(name))}
         if usual:
             similar = {name for name in similar if not _OPPOSITE.fullmatch(_letters(name))}
         if not firm & self._layer_names():
@@ -75,10 +75,9 @@ class Terrain:
         if similar and (self._under(similar, _is_set) & ~walls).any():
             besides = f", besides {_listed(usual)}" if usual else ""
             raise ValueError(f"{_listed(similar)} may be walls{besides}. {_ASK}")
-        return walls if usual else None
-
-    def describe_names(self) -> str:
-        return _listed(self._layer_names() | self._marks())
+        if not usual and any(layer.chunks or layer.objects for layer in self._map.layers):
+            raise ValueError(f"no walls were found among {_listed(names)}. {_ASK}")
+        return walls
 
     def costs(self, name: str) -> NDArray[np.float64]:
         """From the topmost tile in each cell that has the property, or else 1."""
@@ -208,6 +207,10 @@ def _letters(name: str) -> str:
     return "".join(filter(str.isalpha, name[:100])).lower()
 
 
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:100]).lower()
+
+
 def _listed(names: Iterable[str]) -> str:
     ordered = sorted(names)
     return ", ".join(map(quote, ordered[:12])) + (", ..." if len(ordered) > 12 else "")
@@ -239,15 +242,9 @@ def read_level(
                 blocked |= terrain.named_walls(name)
         grid = Grid(
             *tiled.size,
-            blocked=() if blocked is None else blocked,
+            blocked=blocked,
             costs=terrain.costs(costs) if isinstance(costs, str) else costs,
             **options,
-        )
-    if blocked is None and any(layer.chunks or layer.objects for layer in tiled.layers):
-        warnings.warn(
-            f"{path}: no walls were found, so every cell is open. Name a layer or a tile property "
-            f"in walls=, or pass walls=() for none. It has {terrain.describe_names()}.",
-            stacklevel=3,
         )
     level = Level(
         grid=grid,

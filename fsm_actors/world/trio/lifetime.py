@@ -108,8 +108,6 @@ async def running(driver: TrioDriver) -> AsyncIterator[World]:
                         yield World(driver)
                 except BaseException as error:  # held back, or the nursery would wrap it
                     from_block = error
-                    if driver.recording is not None and isinstance(error, Exception):
-                        driver.recording.note_failure()
                 driver.close()
     except BaseException as error:
         from_tasks = error

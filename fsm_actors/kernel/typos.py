@@ -198,9 +198,15 @@ def _is_slip(parts: list[str], others: list[str]) -> bool:
         return False
     if one[0] != other[0]:  # as in "prey" and "grey", or "male" and "female"
         return len(one) > 3 and one == other[1:]
+    if _stem(one) == _stem(other) or one + "d" == other or other + "d" == one:
+        return False  # as in "hunter" and "hunted", or "close" and "closed"
     if sorted(one) == sorted(other) or _singular(one) == _singular(other):
         return True
     return difflib.SequenceMatcher(None, one, other).ratio() >= 0.75
+
+
+def _stem(word: str) -> str:
+    return re.sub(r"(ed|ee|er|ing)$", "", word)
 
 
 def _singular(word: str) -> str:

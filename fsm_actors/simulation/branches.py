@@ -4,7 +4,8 @@ A parameter reaches a world through `me.params`, and through whatever `setup` an
 make of it. To learn what that is, both run on scratch worlds, with the old values and the new:
 
 - Charts, the updates of layers and options such as `on_error` are then taken from the new.
-- The actors, the map and the clock are the world's past. A change to those is refused.
+- The map, the clock and the number of actors cannot change, so a parameter for those is refused.
+- What the actors and layers began with is past. A parameter that goes nowhere else is refused.
 """
 
 from __future__ import annotations
@@ -177,13 +178,18 @@ class Setups:
         """None if those `names` reach only `me.params` and the metrics."""
         if not names:
             return None
-        outcome = await self._compare(before, after)
+        # Of several, one that takes effect must not excuse one that does not.
+        outcome = await self._compare(before, after, names if len(names) == 1 else ())
+        if isinstance(outcome, str) and len(names) > 1:
+            for name in names:
+                outcome = await self._compare(before, {**before, name: after[name]}, [name])
+                if isinstance(outcome, str):
+                    names = [name]
+                    break
+            else:
+                outcome = await self._compare(before, after, names)
         if not isinstance(outcome, str):
             return outcome
-        for name in names if len(names) > 1 else ():
-            if isinstance(alone := await self._compare(before, {**before, name: after[name]}), str):
-                names, outcome = [name], alone
-                break
         changes = (
             f"{n} is {after[n]!r:.80}, but the run began with {before.get(n)!r:.80}" for n in names
         )
@@ -191,8 +197,13 @@ class Setups:
             f"{'; '.join(changes)}. {outcome} Leave {' and '.join(names)} out, or start a new run."
         )
 
-    async def _compare(self, before: Values, after: Values) -> Rules | str | None:
-        """A text says why the change cannot take effect."""
+    async def _compare(
+        self, before: Values, after: Values, names: Collection[str]
+    ) -> Rules | str | None:
+        """A text says why the change cannot take effect.
+
+        If the world's rules use one of `names`, the change may also reach what it began with.
+        """
         scenario = self.scenario
         for name in world_params(scenario, before).keys() - world_params(scenario, after).keys():
             return f"Hooks could not read that as me.params[{name!r}], which must be immutable."
@@ -215,22 +226,29 @@ class Setups:
                         f"setup puts it in {name}, which a Simulation shares with its branches. "
                         "Hooks can read me.params instead."
                     )
-        return self._fixed_part(old, new) or self._rules(old, new)
+        if refusal := self._fixed_part(old, new):
+            return refusal
+        if (refusal := self._past_part(old, new)) and not (names and _rules_use(names, old, new)):
+            return refusal
+        return self._rules(old, new)
 
     def _fixed_part(self, old: _Trial, new: _Trial) -> str | None:
         for option in *FIXED_OPTIONS, "space":
             one, other = (trial.options.get(option) for trial in (old, new))
             if getattr(one, "fingerprint", one) != getattr(other, "fingerprint", other):
                 return f"It decides the world's {option}, which cannot change."
-        if old.layers("values") != new.layers("values"):
-            return f"It decides the first values of a layer, and those come from {self.place}."
         if old.spawns != new.spawns:
             return f"It decides how many actors setup spawns, and those come from {self.place}."
+        return None
+
+    def _past_part(self, old: _Trial, new: _Trial) -> str | None:
+        if old.layers("values") != new.layers("values"):
+            return f"It decides the first values of a layer, and those come from {self.place}."
         if old.inputs != new.inputs:
             return (
                 "It decides the data, states or events that setup gives the actors, and those "
-                f"come from {self.place}. To change actors, use `set` on a fork. If hooks read it "
-                "too, give them a parameter of their own."
+                f"come from {self.place}. No hook names it in me.params[...]. To change actors, "
+                "use `set` on a fork."
             )
         return None
 
@@ -266,6 +284,17 @@ class Setups:
         scratch = options | {"seed": self.seed}
         found = await rehearse(self.scenario, params, scratch, self.on_trio, note)
         return _Trial(options, found, spawns, "".join(inputs))
+
+
+def _rules_use(names: Collection[str], old: _Trial, new: _Trial) -> bool:
+    (imprinter := Imprinter()).take(new.found.charts)
+    # Classes count by name, since a default of the data is only another way to begin.
+    before, after = (imprint(trial.found.charts, by_name=(type,)) for trial in (old, new))
+    return (
+        not imprinter.parameters.isdisjoint(names)
+        or before != after
+        or old.layers("update") != new.layers("update")
+    )
 
 
 def _reader_of_globals(code: object) -> Callable[[], dict[str, str]]:

@@ -45,6 +45,7 @@ class Imprinter:
         """Of the kinds in `by_name`, such as `type`, the user's count only by name too."""
         self._by_name = by_name
         self.texts: set[str] = set()  # all the strings that it has met
+        self.parameters: set[str] = set()  # the strings in functions that mention `params`
         # The user's globals and class attributes that it has met, each with where it is kept.
         self.variables: dict[str, tuple[Mapping[str, Any], str]] = {}
 
@@ -133,6 +134,8 @@ class Imprinter:
             else:
                 yield home
             return
+        if "params" in _names_in(thing.__code__):
+            self.parameters.update(_strings_in(thing))
         yield from (thing.__code__, thing.__defaults__, thing.__kwdefaults__, thing.__closure__)
         # A chart file's expressions have globals of their own.
         if is_users or thing.__globals__ is not getattr(sys.modules.get(home), "__dict__", None):
@@ -164,3 +167,16 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             yield from _names_in(constant)
+
+
+def _strings_in(function: types.FunctionType) -> Iterator[str]:
+    """Its constants, and what its closure holds, as that of a chart file's `params.name` does."""
+    waiting: list[object] = [function.__code__, *(function.__closure__ or ())]
+    for thing in waiting:
+        if isinstance(thing, str):
+            yield thing
+        elif isinstance(thing, types.CodeType | tuple):
+            waiting += getattr(thing, "co_consts", thing)
+        elif isinstance(thing, types.CellType):
+            with contextlib.suppress(ValueError):  # an empty one
+                waiting.append(thing.cell_contents)

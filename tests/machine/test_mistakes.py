@@ -12,6 +12,21 @@ from fsm_actors import ANY, PREVIOUS, Chart, ChartError, Damage, State, StateMac
 NAN = float("nan")
 
 
+@pytest.mark.parametrize("parent", [None, "life"])
+def test_a_chart_starts_in_a_final_state_only_if_asked(parent):
+    def build(**asked):
+        chart = Chart("orc", Body, **({} if parent else asked))
+        if parent:
+            chart.add_state(parent, **asked)
+        chart.add_state("dead", parent=parent, final=True)
+        chart.add_state("idle", parent=parent)
+        return chart
+
+    with pytest.raises(ChartError, match=r"would start in 'dead', which is final.*`initial`"):
+        started(build())
+    assert [started(build(initial=key)).state for key in ("dead", "idle")] == ["dead", "idle"]
+
+
 async def coroutine(me):
     pass
 

@@ -102,7 +102,10 @@ def test_what_is_gone_or_still_to_come_is_no_slip(recwarn):
 
 @pytest.mark.parametrize(
     "pair",
-    ["team1 team2", "team_a team_b", "red_team blue_team", "prey grey", "male female", "p1 p10"],
+    [
+        *("team1 team2", "team_a team_b", "red_team blue_team", "prey grey", "male female"),
+        *("p1 p10", "hunter hunted", "employer employee", "open opened", "close closed"),
+    ],
 )
 def test_siblings_are_not_alike(pair):
     one, other = pair.split()

@@ -217,6 +217,40 @@ def test_what_cannot_take_effect_is_refused_by_each_way(name, cause, threads):
     assert after(warm, 2).digest() == run(MINT, seed=1, ticks=5).digest
 
 
+def pay(me):
+    me.data.gold += me.params["wage"]
+
+
+@pytest.mark.parametrize("way", ["params", "closure", "file"])
+def test_a_parameter_for_both_the_beginning_and_the_rules_acts_from_now_on(way, tmp_path, threads):
+    (path := tmp_path / "worker.yaml").write_text(
+        "states: [work]\ntransitions: [{from: work, every: 1s, do: gold += params.wage}]"
+    )
+
+    def setup(world, wage=1, gold=0, zeal=0):
+        def earn(me):
+            me.data.gold += wage
+
+        chart = Chart("worker", Purse)
+        chart.add_state("work")
+        chart.add_transition("work", every=1, do=earn if way == "closure" else pay)
+        chart = load_chart(path, Purse) if way == "file" else chart
+        world.spawn(chart, Purse(100 * wage + gold), name="ann")
+
+    warm, change = warmed(setup, ticks=2, tick_rate=1), {"wage": 10, "zeal": 1}
+    fork = after(warm.fork(params=change), 3)
+    assert fork.world["ann"].data.gold == 100 + 2 + 30
+    assert fork.digest() == run(warm, change, ticks=3).digest
+    with pytest.raises(ScenarioError, match=r"^gold is 5, .* Leave gold out"):
+        warm.fork(params={"wage": 10, "gold": 5})
+
+
+def test_a_parameter_for_both_the_first_values_and_the_update_of_a_layer_acts_from_now_on():
+    scenario = Scenario(lambda world, size=1: None, world_options=lambda size: meadow(size, size))
+    fork = after(warmed(scenario, ticks=2).fork(params={"size": 10}), 3)
+    assert fork.world.layer("grass").sum() == 1 + 2 + 30
+
+
 def test_each_run_of_a_sweep_refuses_for_itself(threads):
     warm = warmed(lambda world, n=0: world.spawn(chart_of("a"), Body(hp=n == 1)), ticks=0)
     rows = sweep(warm, {"n": [0, 1, 2]}, seeds=1, ticks=0, executor=threads).rows

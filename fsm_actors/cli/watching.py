@@ -3,12 +3,13 @@
 import contextlib
 import sys
 from collections.abc import AsyncIterator
+from typing import Any
 
 import attrs
 import click
 import trio
 
-from ..engine.reloading import ReloadReport
+from ..engine.reloading import ReloadReport, Updates, updates_in
 from ..errors import ReloadError
 from ..simulation.runs import Run
 from ..simulation.scenarios import load_scenario, module_name
@@ -22,12 +23,13 @@ def add_watcher(job: Run, path: str) -> None:
         raise ValueError("--watch needs a world in one process. Leave out workers and scheduler.")
     module, seed = module_name(path), job.seed
 
-    async def find(_: object) -> Charts:
+    async def find(_: object) -> tuple[Charts, Updates]:
         scenario = attrs.evolve(load_scenario(sys.modules[module]), name=job.scenario.name)
         start = plan_start(scenario, job.params, job.origin(), {"seed": seed})
         # An edit that makes actors crash as they start is a broken one, whatever the policy.
-        options = start.options | {"seed": start.first_seed, "on_error": "raise"}
-        return (await rehearse(scenario, start.params, options)).charts
+        options: dict[str, Any] = start.options | {"seed": start.first_seed, "on_error": "raise"}
+        found = await rehearse(scenario, start.params, options)
+        return found.charts, updates_in(options.get("space"))
 
     @contextlib.asynccontextmanager
     async def accompany(world: World) -> AsyncIterator[None]:

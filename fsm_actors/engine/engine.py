@@ -33,6 +33,7 @@ from ..kernel.world import WorldState
 
 if TYPE_CHECKING:
     from ..kernel.options import Options
+    from ..maps import Space
     from ..kernel.outside import Waiter
 
 Job: TypeAlias = Tick | list[Input]
@@ -62,6 +63,10 @@ class Engine(WorldState):
         self._limited_tags = tuple(capacity) if isinstance(capacity, Mapping) else ()
 
     # Moving on.
+
+    def starting_map(self) -> Space | None:
+        """What a fork or a branch is given: the map of the options, with any reloaded updates."""
+        return None if self.map is None else self.map.base.with_updates(self.map.updates)
 
     def tick(self) -> Work:
         self._begin()

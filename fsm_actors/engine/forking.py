@@ -63,6 +63,7 @@ def fork_in_steps(
         origin.options,
         seed=origin.options.seed if seed is None else choose_seed(seed),
         params=check_params(params),
+        space=origin.starting_map(),
         observer=observer,
     )
     tick = origin.time.tick

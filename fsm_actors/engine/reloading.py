@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import attrs
 
@@ -36,12 +36,16 @@ if TYPE_CHECKING:
     from ..chart.ids import ActorId
     from ..chart.names import Match
     from ..kernel.watches import Message
+    from ..maps import Space
     from ..values.classes import KnownClasses
     from .engine import Engine
 
 Document = dict[str, Any]
 
 _MOST_NAMED = 3  # actors, for each problem
+
+Update: TypeAlias = Callable[[Any, float], Any]
+Updates: TypeAlias = Mapping[str, Update]  # by layer
 
 
 @attrs.frozen(kw_only=True)
@@ -60,6 +64,22 @@ class ReloadReport:
         shown = {name: count for name, count in self.actors.items() if count} or self.actors
         counts = ", ".join(f"{name} ({count:,})" for name, count in shown.items())
         return "\n".join([f"Reloaded {counts or 'nothing'}.", *self.changes, *self.warnings])
+
+
+def updates_in(space: Space | None) -> dict[str, Update]:
+    layers = {} if space is None else space.layers
+    return {name: layer.update for name, layer in layers.items() if layer.update is not None}
+
+
+def check_updates(engine: Engine, updates: Updates) -> None:
+    layers = {} if engine.map is None else engine.map.layers
+    for name, update in updates.items():
+        if name not in layers:
+            raise ReloadError(
+                f"Nothing was reloaded. The world has no layer {name!r}, and keeps its map."
+            )
+        if not callable(update):
+            raise TypeError(f"The update of layer {name!r} is {update!r}. Pass a function.")
 
 
 @attrs.frozen

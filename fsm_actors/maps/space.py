@@ -192,6 +192,13 @@ class Space(abc.ABC):
         """By cell and goal, along paths that took a search: for actors with a goal each."""
         return {}
 
+    def with_updates(self, updates: Mapping[str, Callable[[Values, float], ArrayLike]]) -> Self:
+        """@private The same map, with these in place of its layers' updates."""
+        if all(layer.update is updates.get(name) for name, layer in self._layers.items()):
+            return self
+        layers = {name: Layer(old.values, updates.get(name)) for name, old in self._layers.items()}
+        return self._changed(_layers=layers)
+
     def _fields_only(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _WORKED_OUT}
 

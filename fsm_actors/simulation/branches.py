@@ -90,7 +90,7 @@ def origin_in(driver: Driver, scenario: Scenario, params: Values, options: Value
         [chart for chart in found.charts if chart.name in reloaded or to_json(chart.name) in text],
         [cls for cls in found.classes if f":{to_json(cls.__qualname__)[1:]}" in text],
     )
-    live = Live(params, named, reloaded, driver.engine.options.space)
+    live = Live(params, named, reloaded, driver.engine.starting_map())
     return Origin(_SIMULATION, packed, options, live)
 
 

@@ -176,7 +176,7 @@ def _strings_in(function: types.FunctionType) -> Iterator[str]:
         if isinstance(thing, str):
             yield thing
         elif isinstance(thing, types.CodeType | tuple):
-            waiting += getattr(thing, "co_consts", thing)
+            waiting += thing if isinstance(thing, tuple) else thing.co_consts
         elif isinstance(thing, types.CellType):
             with contextlib.suppress(ValueError):  # an empty one
                 waiting.append(thing.cell_contents)

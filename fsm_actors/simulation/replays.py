@@ -14,6 +14,7 @@ import attrs
 import trio
 
 from ..chart.chart import Chart
+from ..engine.reloading import Updates, updates_in
 from ..errors import check_count
 from ..kernel.records import Record
 from ..values.digest import KNOWN_DIGESTS
@@ -88,7 +89,7 @@ class Replay:
         world: World,
         place: str,
         catalog: Catalog,
-        reloads: Iterable[Callable[[], Awaitable[Catalog]]],
+        reloads: Iterable[Callable[[], Awaitable[tuple[Catalog, Updates]]]],
         header: Document,
         entries: list[Document],
     ) -> None:
@@ -134,7 +135,8 @@ class Replay:
         )
 
     async def _reload(self, entry: Document) -> None:
-        given = (await self._reloads.pop(0)()).charts if self._reloads else {}
+        catalog, known = await self._reloads.pop(0)() if self._reloads else (Catalog((), ()), {})
+        given = catalog.charts
         if missing := [name for name in entry["reload"] if name not in given]:
             self.stopped = (
                 f"At tick {entry['tick']} the run reloaded {', '.join(map(repr, missing))}. To go "
@@ -144,7 +146,8 @@ class Replay:
             return
         charts = {name: given[name] for name in entry["reload"]}
         migrate = (lambda _: entry["migrated"]) if "migrated" in entry else None
-        await self.world.reload(charts.values(), migrate=migrate)
+        updates = {name: known[name] for name in entry.get("updates", ()) if name in known}
+        await self.world.reload(charts.values(), migrate=migrate, updates=updates)
         self._catalog = self._catalog.with_charts(charts)
 
     def _give(self, tree: Document) -> None:
@@ -195,18 +198,19 @@ async def open_replay(
     header, entries = _read_recording(path)
     classes = list(classes)
 
-    async def load(each: ReplaySource) -> Catalog:
+    async def load(each: ReplaySource) -> tuple[Catalog, Updates]:
         nonlocal space
         if isinstance(each, Iterable) and not isinstance(each, str):
-            return Catalog(each, classes)
+            return Catalog(each, classes), {}
         scenario = load_scenario(each)
         values, seed = read_origin(scenario, path, header, params or {})
         declared = options_of(scenario, values, seed)
+        updates = updates_in(declared.get("space"))
         space = declared["space"] = space or declared.get("space")
         charts, found = await rehearse(scenario, values, declared | {"seed": seed})
-        return Catalog(charts, [*classes, *found])
+        return Catalog(charts, [*classes, *found]), updates
 
-    catalog = await load(source)
+    catalog, _ = await load(source)
     # Each is loaded only at its tick, as its modules take the place of those before.
     later = [functools.partial(load, each) for each in reloads]
     options = {"actors_per_task": DEFAULT_ACTORS_PER_TASK, "observer": observer, "space": space}

@@ -55,7 +55,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from ..chart.chart import Chart
-    from ..engine.reloading import ReloadReport
+    from ..engine.reloading import ReloadReport, Updates
     from ..kernel.actor import Actor
     from ..kernel.inbox import Input
 
@@ -197,11 +197,16 @@ class Simulation:
         self._driver.ask_now(actor, self._driver.checked_assignment(actor, fields))
 
     def reload(
-        self, charts: Iterable[Chart[Any]], *, migrate: Migrate | None = None, dry_run: bool = False
+        self,
+        charts: Iterable[Chart[Any]],
+        *,
+        migrate: Migrate | None = None,
+        dry_run: bool = False,
+        updates: Updates | None = None,
     ) -> ReloadReport:
         """Give all actors the chart of the same name from `charts`, as `world.reload` does."""
         with self._driver.uninterrupted():
-            return self._driver.reload(charts, migrate, dry_run)
+            return self._driver.reload(charts, migrate, dry_run, updates)
 
     def close(self) -> None:
         """Handle the accepted input and run the exit hooks. May be repeated."""

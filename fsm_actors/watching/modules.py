@@ -24,6 +24,7 @@ from typing import Any, TypeAlias
 import attrs
 
 from ..chart.chart import Chart
+from ..engine.reloading import Update, Updates, updates_in
 from ..formats.load import files_loaded_by, map_files
 from .imports import file_of, imported_names, imports_of, is_installed, locate
 
@@ -90,6 +91,7 @@ class Reimport(importlib.abc.SourceLoader):
         self._found, self._names = found, names
         self._old = {name: sys.modules[name] for name in names if name in sys.modules}
         self._successors: dict[int, object] = {}  # by id, of things that `_old` keeps alive
+        self._updates: dict[int, Update | None] = {}  # likewise, of their maps' layers
 
     def run(self) -> None:
         importlib.invalidate_caches()
@@ -107,6 +109,16 @@ class Reimport(importlib.abc.SourceLoader):
             for key, value in vars(old).items():
                 if issubclass(type(value), _DEFINITIONS) and _is_new_version(value, new, key):
                     self._successors[id(value)] = vars(new)[key]
+                elif updates := _updates_in(vars(new).get(key)):
+                    for layer, update in _updates_in(value).items():
+                        self._updates[id(update)] = updates.get(layer)
+
+    def successor(self, update: Update) -> Any:
+        """The new version of a layer's update, if it or its map is at a module's top level."""
+        return self._updates.get(id(update)) or self._successors.get(id(update))
+
+    def has_outdated(self, update: Update) -> bool:
+        return getattr(getattr(update, "func", update), "__module__", None) in self._old
 
     def undo(self) -> None:
         for name in self._names:
@@ -173,6 +185,14 @@ class Reimport(importlib.abc.SourceLoader):
             if parent == module.__name__:  # A package holds the modules that were not run anew.
                 setattr(module, last, child)
         super().exec_module(module)
+
+
+def _updates_in(value: Any) -> Updates:
+    # A program without maps has not imported them, and may lack NumPy.
+    maps = sys.modules.get("fsm_actors.maps")
+    if maps and issubclass(type(value), maps.Level):
+        value = value.grid
+    return updates_in(value) if maps and issubclass(type(value), maps.Space) else {}
 
 
 def _is_new_version(old: object, module: types.ModuleType, key: str) -> bool:

@@ -22,13 +22,15 @@ from ..compiled import OWN_FILES
 from ..errors import ChartError, ReloadError, WorldClosed
 from ..extras import import_extra
 from ..formats.load import files_loaded_by, load_chart
+from ..rooms.worlds import BaseWorlds
 from ..values.classes import reachable
 from ..values.likeness import check_alike
+from ..world.world import BaseWorld, driver_of
 from .imports import is_installed, locate
 from .modules import Reimport, Survey, survey, users_namespaces
 
 if TYPE_CHECKING:
-    from ..engine.reloading import ReloadReport
+    from ..engine.reloading import ReloadReport, Updates
     from ..values.files import Migrate
 
 Charts: TypeAlias = Iterable[Chart[Any]]
@@ -65,9 +67,11 @@ async def watch_charts(
     modules = [name for source in sources if (name := _module_to_watch(source))]
     latest = [_to_call(source) for source in sources]
 
-    async def find(reimport: Reimport) -> Charts:
+    async def find(reimport: Reimport) -> tuple[Charts, Updates]:
         with reimport.rebound(users_namespaces()):
-            return [chart for source in latest for chart in _charts_of(source())]
+            charts = [chart for source in latest for chart in _charts_of(source())]
+        successors = {name: reimport.successor(old) for name, old in _updates_of(target).items()}
+        return charts, {name: new for name, new in successors.items() if new is not None}
 
     watcher = Watcher(modules, find)
     await watcher.begin()
@@ -114,12 +118,18 @@ def _charts_of(given: Any) -> Charts:
     return charts
 
 
+def _updates_of(target: object) -> Updates:
+    worlds = target.values() if isinstance(target, BaseWorlds) else [target]
+    maps = [driver_of(world).engine.map for world in worlds if isinstance(world, BaseWorld)]
+    return {name: update for state in maps if state for name, update in state.updates.items()}
+
+
 def _log(outcome: ReloadReport | ReloadError) -> None:
     logger.log(logging.ERROR if isinstance(outcome, ReloadError) else logging.INFO, "%s", outcome)
 
 
 class Watcher:
-    """`find` gives the charts, once the edited modules have been run anew.
+    """`find` gives the charts and the layers' updates, once the edited modules have been run anew.
 
     `rebinds_originals` is for a caller that goes on using functions of the first versions.
     """
@@ -127,7 +137,7 @@ class Watcher:
     def __init__(
         self,
         modules: Sequence[str],
-        find: Callable[[Reimport], Awaitable[Charts]],
+        find: Callable[[Reimport], Awaitable[tuple[Charts, Updates]]],
         rebinds_originals: bool = False,
     ) -> None:
         self._sleep = import_extra("anyio", "watch", "Watching files").sleep  # on Trio or asyncio
@@ -139,7 +149,7 @@ class Watcher:
 
     async def begin(self) -> set[str]:
         """Finds the charts as they are, and so learns which files they are loaded from."""
-        self._names = set(await self._load(Reimport(self._applied, [])))
+        self._names = set((await self._load(Reimport(self._applied, [])))[0])
         self._applied = self._tried = self._survey()
         if not (self._names and self._applied.contents):
             raise ValueError(
@@ -208,10 +218,13 @@ class Watcher:
     async def _reload(self, target: Reloadable, migrate: Migrate | None) -> ReloadReport:
         reimport = Reimport(self._tried, self._tried.outdated_since(self._applied))
         try:
-            charts = await self._load(reimport)
+            charts, updates = await self._load(reimport)
             if not charts:
                 raise ChartError("No chart is left in the watched files.")
-            report = await target.reload(list(charts.values()), migrate=migrate)
+            if isinstance(target, BaseWorld):
+                report = await target.reload(charts.values(), migrate=migrate, updates=updates)
+            else:  # Rooms that open later would get the first updates from their options.
+                report, updates = await target.reload(list(charts.values()), migrate=migrate), {}
         except BaseException:
             reimport.undo()
             raise
@@ -225,15 +238,21 @@ class Watcher:
         reimport.rebind([*users_namespaces(), *self._originals])
         gone, self._names, self._applied = self._names - charts.keys(), set(charts), self._tried
         notes = [f"Chart {name!r} is gone. Its actors keep the old one." for name in sorted(gone)]
+        notes += [
+            f"Layer {name!r} keeps its earlier update. Start the world anew to use an edited one."
+            for name, update in _updates_of(target).items()
+            if name not in updates and reimport.has_outdated(update)
+        ]
         return attrs.evolve(report, warnings=(*report.warnings, *notes))
 
-    async def _load(self, reimport: Reimport) -> dict[str, Chart[Any]]:
+    async def _load(self, reimport: Reimport) -> tuple[dict[str, Chart[Any]], Updates]:
         reimport.run()
+        found, updates = await self._find(reimport)
         charts: dict[str, Chart[Any]] = {}
-        for chart in await self._find(reimport):
+        for chart in found:
             if (first := charts.setdefault(chart.name, chart)) is not chart:
                 check_alike(freeze(first), freeze(chart))
-        return charts
+        return charts, updates
 
 
 def _explain(error: BaseException) -> str:

@@ -20,7 +20,7 @@ from ..engine.census import Census, count_matching, take_census
 from ..engine.collector import collector_paused
 from ..engine.description import Described, describe_world, digest
 from ..engine.engine import Engine, Phase, Work
-from ..engine.reloading import Reload, ReloadReport
+from ..engine.reloading import Reload, ReloadReport, Updates, check_updates
 from ..errors import ChartError, ReloadError
 from ..kernel.inbox import Input
 from ..kernel.mail import check_mail
@@ -270,23 +270,30 @@ class Driver(abc.ABC):
         return digest(describe_world(self.engine, self.actors_elsewhere()))
 
     def reload(
-        self, charts: Iterable[Chart[Any]], migrate: Migrate | None, dry_run: bool
+        self,
+        charts: Iterable[Chart[Any]],
+        migrate: Migrate | None,
+        dry_run: bool,
+        updates: Updates | None = None,
     ) -> ReloadReport:
         self.check_can_move_on("world.reload")
         catalog = Catalog(charts, ())
         plans = freeze_all(catalog.charts)
+        check_updates(self.engine, updates := updates or {})
         self.settle_now()
         self.current_tick()
         reload = Reload(self.engine, plans, catalog.classes, migrate)
         if not dry_run:
             if self.recording is not None:
-                self.recording.note_reload(list(plans), migrate and reload.document)
+                self.recording.note_reload(list(plans), list(updates), migrate and reload.document)
             if self.log is not None:
                 self.log.note_reload()
             for callback in tuple(self.engine.before_reload):
                 callback()
             self.charts.update(catalog.charts)
             reload.apply()
+            if self.engine.map is not None:
+                self.engine.map.updates.update(updates)
             self.finish_now(self.engine.handle_input())
             for warning in reload.report().warnings:
                 logger.warning("%s", warning)

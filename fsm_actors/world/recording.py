@@ -66,9 +66,11 @@ class Recording:
         inputs = [encode_input(item) for item in batch]
         self._write(to_json({"tick": self._engine.time.tick, "input": inputs}))
 
-    def note_reload(self, charts: list[str], migrated: Document | None) -> None:
+    def note_reload(self, charts: list[str], layers: list[str], migrated: Document | None) -> None:
         """What a migration gave is kept, so that a replay needs only the charts."""
         entry = {"tick": self._engine.time.tick, "reload": charts}
+        if layers:
+            entry["updates"] = layers
         self._write(to_json(entry if migrated is None else entry | {"migrated": migrated}))
 
     def _note_tick(self) -> None:

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from ..chart.events import Key
     from ..chart.view import View
     from ..engine.engine import Engine
-    from ..engine.reloading import ReloadReport
+    from ..engine.reloading import ReloadReport, Updates
     from ..kernel.actor import Actor
     from ..values.files import FilePath, Migrate
     from .driver import Driver
@@ -287,16 +287,21 @@ class BaseWorld(Generic[Ref, Feed]):
         await (driver.save_and_close(path) if close else driver.save(path))
 
     async def reload(
-        self, charts: Iterable[Chart[Any]], *, migrate: Migrate | None = None, dry_run: bool = False
+        self,
+        charts: Iterable[Chart[Any]],
+        *,
+        migrate: Migrate | None = None,
+        dry_run: bool = False,
+        updates: Updates | None = None,
     ) -> ReloadReport:
         """Between two ticks, give all actors the chart of the same name from `charts`.
 
         Refs, mail and tasks live on, and only states that are new are entered. If any actor does
         not fit, `ReloadError` says why, and nothing has changed. `migrate` may first adapt them, as
-        for a restore. With `dry_run` it only reports.
+        for a restore. With `dry_run` it only reports. `updates` gives layers a new `update`.
         """
         driver = await self._enter("world.reload")
-        report = driver.reload(charts, migrate, dry_run)
+        report = driver.reload(charts, migrate, dry_run, updates)
         await driver.let_others_run()
         return report
 

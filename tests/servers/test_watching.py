@@ -19,7 +19,8 @@ from click.testing import CliRunner
 import fsm_actors.asyncio
 from fsm_actors import ReloadError, ReloadReport, load_chart, open_world, open_worlds, watch_charts
 from fsm_actors.cli import main
-from fsm_actors.maps import load_map
+from fsm_actors.maps import Grid, Layer, load_map
+from fsm_actors.simulation import Simulation, run
 
 FILES = {
     "balance.py": "DAMAGE = 1\n",
@@ -362,6 +363,75 @@ default_ticks = 1
 def world_metrics(world):
     return {"calm": world.count(Mood.CALM), "dealt": world.actors()[-1].data.dealt}
 """
+
+
+MEADOW = """
+from fsm_actors import Chart
+from fsm_actors.maps import Grid, Layer
+
+GROWTH = 1
+cow = Chart("cow")
+cow.add_state("idle")
+
+def grow(values, dt):
+    return values * 0 + GROWTH
+
+GRID = Grid(1, 1, layers={"grass": Layer(0, lambda values, dt: grow(values, dt))})
+
+def setup(world):
+    world.spawn(cow)
+
+def world_options():
+    return {"space": Grid(1, 1, layers={"grass": Layer(0, lambda values, dt: grow(values, dt))})}
+
+def should_stop(world):
+    return world.layer("grass").sum() == 7
+"""
+
+
+@pytest.mark.parametrize(("place", "grass"), [("map", 3), ("function", 3), ("hidden", 1)])
+async def test_an_edited_update_of_a_layer_is_taken_or_reported(place, grass):
+    write({"meadow.py": MEADOW})
+    meadow = importlib.import_module("meadow")
+    space = {
+        "map": meadow.GRID,
+        "function": Grid(1, 1, layers={"grass": Layer(0, meadow.grow)}),
+        "hidden": meadow.world_options()["space"],
+    }[place]
+    send, receive = trio.open_memory_channel(10)
+    async with open_world(space=space, paused=True) as world, trio.open_nursery() as nursery:
+        nursery.start_soon(lambda: watch_charts(world, meadow, report=send.send_nowait))
+        await trio.testing.wait_all_tasks_blocked()
+        for growth in 1, 2:
+            edit("meadow.py", f"GROWTH = {growth}", f"GROWTH = {growth + 1}")
+            assert ("keeps its earlier update" in str(await receive.receive())) == (grass == 1)
+        nursery.cancel_scope.cancel()
+        simulation = Simulation.from_world(world)
+    branch = await trio.to_thread.run_sync(lambda: run(simulation, ticks=1))
+    assert branch.rows[-1]["total(grass)"] == grass
+    simulation.step()
+    assert simulation.world.layer("grass").sum() == grass
+
+
+def test_run_watch_takes_an_edited_update_and_so_does_its_replay():
+    write({"live/meadow.py": MEADOW, "v1/meadow.py": MEADOW})
+    line = f"{sys.executable} -m fsm_actors run live/meadow.py --watch --record log --ticks 1200"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen([*line.split(), "--json"], **pipes) as process:
+        assert any("Watching" in line for line in process.stdout)
+        edit("live/meadow.py", "GROWTH = 1", "GROWTH = 7")
+        summary = json.loads(process.stdout.read().splitlines()[-1])
+    assert summary["ticks"] < 1200
+    again = CliRunner().invoke(main, "replay v1/meadow.py log --reload live/meadow.py --json")
+    assert json.loads(again.stdout.splitlines()[-1])["digest"] == summary["digest"]
+
+
+def test_an_update_for_a_layer_that_the_world_lacks_is_refused():
+    simulation = Simulation(lambda world: None, space=Grid(1, 1, layers={"grass": 0}))
+    with pytest.raises(ReloadError, match="no layer 'moss'"):
+        simulation.reload([], updates={"grass": lambda values, dt: 5, "moss": max})
+    simulation.step()
+    assert simulation.world.layer("grass").sum() == 0
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

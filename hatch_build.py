@@ -26,9 +26,10 @@ DIRECTIVES = {
     "nonecheck": True,
     "annotation_typing": False,
     "auto_pickle": False,
+    "binding": False,  # which saves a tenth of the build; a file that needs signatures asks
 }
-# Without contraction, floats come out as in Python. Above -O1 only the build gets slower.
-FLAGS = ["-O1", "-g0", "-ffp-contract=off", "-DCYTHON_CLINE_IN_TRACEBACK=0"]
+# Without contraction, floats come out as in Python. -O3 would only slow the build.
+FLAGS = ["-O2", "-g0", "-ffp-contract=off", "-fno-plt", "-DCYTHON_CLINE_IN_TRACEBACK=0"]
 # What the kernel needs of a machine: GCC or Clang for 64 bits, and Python's headers.
 PROBE = "#include <Python.h>\n__uint128_t wide;\n"
 

@@ -27,7 +27,7 @@ cdef class Actor(Machine):
     cdef readonly tuple shown, latest, lane, tags
     cdef readonly Cell cell, goal
     cdef readonly object cached_view, id
-    cdef readonly flag awake, stop_requested, stopped
+    cdef readonly flag awake, in_line, stop_requested, stopped
     cdef int slot
     cdef readonly Batch batch
     cdef readonly Extras extras

@@ -63,8 +63,9 @@ _PLAIN_BIRTH = (None, ())
 
 class Actor(Machine):
     __slots__ = (
-        "alarm", "awake", "batch", "birth", "cached_view", "cell", "extras", "goal", "id", "lane",
-        "latest", "number", "shown", "shows", "slot", "stop_requested", "stopped", "tags", "world",
+        "alarm", "awake", "batch", "birth", "cached_view", "cell", "extras", "goal", "id", "in_line",
+        "lane", "latest", "number", "shown", "shows", "slot", "stop_requested", "stopped", "tags",
+        "world",
     )  # fmt: skip
 
     def __init__(
@@ -97,6 +98,7 @@ class Actor(Machine):
         self.alarm = 0  # the tick at which it wakes, if any
         self.lane: Lane | None = None
         self.awake = False
+        self.in_line = False  # for a turn in this tick, with turns=True
 
         # Its parent, and where it starts if not in the initial state. Kept while it may start.
         self.birth: tuple[ActorId | None, tuple[Node, ...]] = _PLAIN_BIRTH

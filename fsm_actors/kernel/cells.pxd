@@ -30,7 +30,7 @@ cdef class MapState:
     cdef dict _flat, _cells, _booked, _ways_out
     cdef bint _is_grid
     cdef Py_ssize_t _size, _room
-    cdef object _on_change, _capacity, _seed
+    cdef object _assignable, _on_change, _capacity, _seed
     cdef list _with_exits
     cdef GameTime _time
     cdef Views _views

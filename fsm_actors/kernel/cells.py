@@ -72,9 +72,9 @@ class Cell:
 
 class MapState:
     __slots__ = (
-        "_booked", "_capacity", "_cells", "_flat", "_is_grid", "_mail", "_on_change", "_room",
-        "_seed", "_size", "_time", "_views", "_ways_out", "_with_exits", "base", "changes", "doors",
-        "layers", "movers", "place_of", "space", "updates",
+        "_assignable", "_booked", "_capacity", "_cells", "_flat", "_is_grid", "_mail", "_on_change",
+        "_room", "_seed", "_size", "_time", "_views", "_ways_out", "_with_exits", "base", "changes",
+        "doors", "layers", "movers", "place_of", "space", "updates",
     )  # fmt: skip
 
     def __init__(self, base: Space, seed: int, time: GameTime, views: Views, mail: Mail) -> None:
@@ -94,6 +94,7 @@ class MapState:
         self._cells: dict[Any, Cell] = {}
         self._with_exits: list[Cell] = []
         self._size, self._room = 0, _LEAST_ROOM
+        self._assignable: type | None = None  # the latest class of data found to be so
         self._on_change: Callable[[Actor], None] | None = None
         self._booked: dict[Any, list[Actor]] = {}
         self._ways_out: dict[Any, Space] = {}
@@ -169,10 +170,10 @@ class MapState:
         centre = self.cell_of(caller)
         ring = self._around(centre, radius)
         if ring is centre.adjacent and centre.exits is not None:
-            return centre.exits[:]
+            return centre.exits.copy()
         keys = [cell.key for cell in ring if not cell.blocked]
         if ring is centre.adjacent:
-            centre.exits = keys[:]
+            centre.exits = keys.copy()
             self._with_exits.append(centre)
         return keys
 
@@ -308,12 +309,10 @@ class MapState:
     def ask_to_move(self, caller: Actor, place: Any) -> None:
         if caller.cell is None:
             self.cell_of(caller)
-        # Data that cannot be assigned should fail here, in the hook.
-        data = caller.data
-        if self._is_grid:
-            data.x = data.x
-        else:
-            data.node = data.node
+        if type(data := caller.data) is not self._assignable:
+            # Data that cannot be assigned should fail here, in the hook.
+            setattr(data, field := self.base.fields[0], getattr(data, field))
+            self._assignable = type(data)
         self.set_goal(caller, self.find(place))
 
     def set_goal(self, actor: Actor, goal: Cell) -> None:

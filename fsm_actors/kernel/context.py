@@ -1,3 +1,4 @@
+# cython: binding=True
 """`me`: what hooks, conditions and actions are handed.
 
 A hook changes only its own machine. Whatever it does to others is noted, to take place later.

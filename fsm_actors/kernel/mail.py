@@ -112,7 +112,7 @@ class Mail:
         self.new_watches.clear()
 
     def _empty_outbox(self) -> None:
-        del self.outbox[:]
+        self.outbox.clear()
         if self._mentioned:
             self._forget_mentions()
 

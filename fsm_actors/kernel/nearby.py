@@ -151,7 +151,7 @@ class Buckets:
                 spot.bucket = bucket = self._columns.setdefault(column, {}).setdefault(row, [])
                 spot.column, spot.row, spot.slot = column, row, len(bucket)
                 bucket.append(spot)
-        del self.stale[:]
+        self.stale.clear()
 
     def _take_out(self, spot: Spot) -> None:
         if (bucket := spot.bucket) is None:

@@ -15,7 +15,7 @@ cdef class Turns:
     cdef Batch _batch
     cdef Shuffle _shuffle
     cdef list _line
-    cdef set _seen
+    cdef set _born
     cdef Actor _present
     cdef Py_ssize_t _steps, _most_mail
 
@@ -26,6 +26,7 @@ cdef class Turns:
     cdef _commit(self)
     @cython.locals(child=Input)
     cdef _start_children(self)
-    @cython.locals(actor=Actor)
+    @cython.locals(actor=Actor, is_woken=bint)
     cdef _deliver(self, list letters)
+    cdef bint _is_still_to_come(self, Actor actor)
     cdef _next_step(self)

@@ -28,21 +28,14 @@ MAX_MAIL_PER_ACTOR = 20
 
 class Turns:
     __slots__ = (
-        "_batch",
-        "_line",
-        "_most_mail",
-        "_present",
-        "_seen",
-        "_shuffle",
-        "_steps",
-        "_world",
-    )
+        "_batch", "_born", "_line", "_most_mail", "_present", "_shuffle", "_steps", "_world"
+    )  # fmt: skip
 
     def __init__(self, world: WorldState, batch: Batch) -> None:
         self._world, self._batch = world, batch
         self._shuffle = Shuffle(b"turns", world.options.seed, world.time.started)
         self._line: list[Actor] = []  # in order of rank
-        self._seen: set[Actor] = set()  # in the line, or too late for it
+        self._born: set[Actor] = set()  # since the line was formed
         self._present: Actor | None = None  # whose turn it is
         self._steps = 0  # records are put in order by these
         self._most_mail = MAX_MAIL
@@ -54,9 +47,11 @@ class Turns:
         self._commit()
         world.time.end_tick()  # so mail is handled at the time at which the turns are taken
         self._line = scheduler.in_order([*self._batch.awake, *self._batch.lanes], self._shuffle)
-        self._seen = set(self._line)
+        self._born.clear()
+        for actor in self._line:
+            actor.in_line = True
         for actor in self._line:  # which may grow meanwhile
-            self._present = actor
+            self._present, actor.in_line = actor, False
             if world.journal.listening:
                 self._next_step()
             world.scheduler.run_turn(actor, tick)
@@ -96,7 +91,7 @@ class Turns:
         chain_sizes: Counter[object] = Counter()
         while world.newborn:
             for child in world.newborn:
-                self._seen.add(child.actor)
+                self._born.add(child.actor)
             for job in world.child_jobs(chain_sizes).values():
                 world.deliver(job)
         self._next_step()
@@ -107,10 +102,13 @@ class Turns:
             self._next_step()
         self._world.scheduler.deliver(letters, self._world.time.now)
         for actor, _, _ in letters:
-            if (actor.awake or actor.lane is not None) and actor not in self._seen:
-                self._seen.add(actor)
-                if self._present is not None and self._rank(actor) > self._rank(self._present):
-                    bisect.insort(self._line, actor, key=self._rank)
+            is_woken = not actor.in_line and (actor.awake or actor.lane is not None)
+            if is_woken and self._is_still_to_come(actor) and actor not in self._born:
+                actor.in_line = True
+                bisect.insort(self._line, actor, key=self._rank)
+
+    def _is_still_to_come(self, actor: Actor) -> bool:
+        return self._present is not None and self._rank(actor) > self._rank(self._present)
 
     def _break_chain(self, letters: list[Delivery]) -> None:
         letters.sort(key=lambda letter: letter[0].id)

@@ -183,7 +183,7 @@ class Views:
     def publish(self) -> None:
         if self.pending:
             self._show_latest(self.pending, True)
-            del self.pending[:]
+            self.pending.clear()
             if self.newcomers.indexes:
                 self.newcomers.indexes.clear()
 

@@ -74,7 +74,7 @@ class Departures:
 
     def clear(self) -> None:
         self.actors.clear()
-        del self.unseen[:]
+        self.unseen.clear()
 
     def keep_all(self) -> None:
         """As the release did that made version 1 recordings, whose digests count them."""
@@ -192,7 +192,7 @@ class WorldState:
         letters = mail.collect(self.time.started, running)
         if mail.lost:
             self.report_lost(mail.lost)
-            del mail.lost[:]
+            mail.lost.clear()
         return letters
 
     def report_lost(self, messages: Iterable[Message]) -> None:

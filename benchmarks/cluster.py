@@ -1,8 +1,8 @@
 """Flocking birds on Dask workers against one process, and what shards exchange in a tick."""
 
-import statistics
 import time
 from pathlib import Path
+from statistics import median
 
 import attrs
 import click
@@ -41,17 +41,19 @@ def fly(birds, ticks, **where):
 
 
 @click.command()
-@click.option("--birds", default=20_000)
-@click.option("--ticks", default=100)
+@click.option("--birds", default=20_000, help="The most, in the race.")
+@click.option("--ticks", default=20)
 @click.option("--rounds", default=3)
 def main(birds, ticks, rounds):
-    pairs = [(fly(birds, ticks), fly(birds, ticks, workers=2)) for _ in range(rounds)]
-    if len({digest for pair in pairs for digest, _, _ in pair}) != 1:
-        raise SystemExit("The digests differ.")
-    for label, cost in (("a tick", lambda run: run[2][0]), ("the whole run", lambda run: run[1])):
-        alone, shared = (statistics.median(map(cost, runs)) for runs in zip(*pairs, strict=True))
-        each = ", ".join(f"{cost(one) / cost(two):.2f}" for one, two in pairs)
-        print(f"{label}: {alone:.3g} s alone, {shared:.3g} s on two workers; ratios {each}")
+    print("birds  ms a tick alone  on two workers  times faster, in each round  s to start them")
+    for size in (birds // 80, birds // 20, birds // 4, birds):
+        pairs = [(fly(size, ticks), fly(size, ticks, workers=2)) for _ in range(rounds)]
+        if len({digest for pair in pairs for digest, _, _ in pair}) != 1:
+            raise SystemExit("The digests differ.")
+        alone, shared = (median(run[2][0] for run in runs) for runs in zip(*pairs, strict=True))
+        each = ", ".join(f"{one[2][0] / two[2][0]:.2f}" for one, two in pairs)
+        start = median(two[1] - one[1] - ticks * (two[2][0] - one[2][0]) for one, two in pairs)
+        print(f"{size:7} {alone * 1e3:10.1f} {shared * 1e3:14.1f}     {each} {start:10.1f}")
 
     print("birds  shards  KB a tick  coordinator's ms a tick  ms a tick")
     with start_cluster(2) as cluster:

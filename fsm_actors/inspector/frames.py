@@ -95,10 +95,9 @@ def _state(leaf: Node) -> tuple[str, str, str]:
 
 
 def _position(actor: Actor) -> tuple[float, float]:
-    machine = actor
-    if "x" in (public := machine.plan.public) and "y" in public:
+    if "x" in (public := actor.plan.public) and "y" in public:
         try:
-            return float(machine.data.x), float(machine.data.y)
+            return float(actor.data.x), float(actor.data.y)
         except (TypeError, ValueError, AttributeError):  # which may be what it crashed of
             pass
     return math.nan, math.nan

@@ -29,15 +29,14 @@ def name_of(actor: Actor) -> str:
 
 
 def describe_state(actor: Actor) -> dict[str, Any]:
-    machine = actor
-    aside = [visit for each in suspensions_under(machine.visits) for visit in each.visits]
+    aside = [visit for each in suspensions_under(actor.visits) for visit in each.visits]
     return {
-        "animation": machine.animation,
-        "active": [node.index for node in machine.config.nodes[1:]],
+        "animation": actor.animation,
+        "active": [node.index for node in actor.config.nodes[1:]],
         "suspended": [visit.node.index for visit in aside],
         "state": state_text(actor),
-        "data": describe_data(machine.data),
-        "waiting": list(_waiting(actor)) if machine.alive else [],
+        "data": describe_data(actor.data),
+        "waiting": list(_waiting(actor)) if actor.alive else [],
     }
 
 
@@ -46,18 +45,17 @@ def state_text(actor: Actor) -> str:
 
 
 def _waiting(actor: Actor) -> Iterator[Line]:
-    machine = actor
-    now = max(machine.now, actor.world.time.now)  # A sleeper's own time is stale.
-    active = [visit for visit in machine.visits if visit is not None]
+    now = max(actor.now, actor.world.time.now)  # A sleeper's own time is stale.
+    active = [visit for visit in actor.visits if visit is not None]
     for visit in active:
         yield from _timers("timer", visit, now)
-    scheduled = machine.scheduled or ()
+    scheduled = actor.scheduled or ()
     yield from _some("scheduled", (_line(brief(s.event), s.due - now) for s in scheduled))
     yield from _some(
         "postponed",
         (
             _line(f"{brief(letter.event)}, until {key_text(holder.node.key)} is left")
-            for letter, holder in postponed_letters(machine)
+            for letter, holder in postponed_letters(actor)
         ),
     )
     for suspension in suspensions_under(active):
@@ -67,11 +65,11 @@ def _waiting(actor: Actor) -> Iterator[Line]:
         for visit in suspension.visits:
             yield from _timers("stopped timer", visit, 0)  # Its times count from the resuming.
             yield from _some("held", (_line(brief(event)) for event in visit.held or ()))
-    rows = {row.number: row for node in machine.plan.nodes for row in node.rows}
-    for number, until in (machine.cooldowns or {}).items():
+    rows = {row.number: row for node in actor.plan.nodes for row in node.rows}
+    for number, until in (actor.cooldowns or {}).items():
         if until > now:
             yield _line(row_text(rows[number]), until - now, rows[number]) | {"kind": "cooldown"}
-    owners = (machine.tasks or {}).values()
+    owners = (actor.tasks or {}).values()
     yield from _some(
         "task", (_line(f"of {key_text(n.key)}" if n.parent else "of the actor") for n in owners)
     )

@@ -33,8 +33,8 @@ from ..kernel.world import WorldState
 
 if TYPE_CHECKING:
     from ..kernel.options import Options
-    from ..maps import Space
     from ..kernel.outside import Waiter
+    from ..maps import Space
 
 Job: TypeAlias = Tick | list[Input]
 Work: TypeAlias = Iterator[Mapping[Batch, Job]]

@@ -35,7 +35,8 @@ PROTOCOLS = {
 }
 # Their docstrings say @private, which keeps them out of the reference too.
 FOR_THE_ENGINE = dict.fromkeys(
-    ("Space", "Grid", "Network"), ("fields", "fingerprint", "next_step", "flat_index", "as_layer")
+    ("Space", "Grid", "Network"),
+    ("fields", "fingerprint", "next_step", "flat_index", "as_layer", "with_updates"),
 )
 # Released lines that have since been widened. The list only gains, so they stay in it.
 EARLIER_FORMS = [

@@ -22,6 +22,7 @@ from fsm_actors.demo import arena
 from fsm_actors.inspector import Inspector, past, probe
 from fsm_actors.inspector.playback import Playback
 from fsm_actors.inspector.subject import Subject
+from fsm_actors.maps import Grid, Layer
 from fsm_actors.simulation import Simulation, open_replay
 from fsm_actors.world.sync import SyncDriver
 
@@ -288,6 +289,22 @@ async def test_a_constant_that_changes_with_a_reload_does_not_rewrite_the_past(p
     await paused_world.reload([chart])
     await paused_world.step(5)
     assert [(await shown(subject, tick))[0]["gap"] for tick in (3, 5, 7)] == [(0, 5), None, None]
+
+
+async def test_the_past_keeps_the_update_that_a_layer_had_then():
+    chart, space = chart_of("a"), Grid(1, 1, layers={"grass": Layer(0, lambda old, dt: old + 1)})
+    async with open_world(space=space, paused=True) as world:
+        world.spawn(chart)
+        (subject := Subject(world)).attend()
+        digests = {}
+        for tick in range(1, 9):
+            await world.step()
+            if tick == 4:
+                await world.reload([chart_of("a")], updates={"grass": lambda old, dt: old + 10})
+            digests[tick] = world.digest()
+        assert world.layer("grass").sum() == 44
+        for tick in 2, 6:
+            assert (await shown(subject, tick))[1] == digests[tick]
 
 
 async def test_a_live_frame_is_of_one_tick_and_its_past_has_no_gap(autojump_clock):

@@ -22,6 +22,7 @@ from fsm_actors import ANY, Chart, State, TaskFailed, open_world
 from fsm_actors.chart.configuration import Configuration
 from fsm_actors.chart.plan import Node, Plan
 from fsm_actors.demo import arena
+from fsm_actors.kernel.actor import Extras
 from fsm_actors.kernel.views import PublicFields
 from fsm_actors.maps import Grid
 from fsm_actors.simulation import Scenario, ScenarioError, Simulation, run
@@ -57,7 +58,10 @@ def test_no_mutable_object_can_be_reached_from_both(scenario):
     origin.step(400)
     ours, theirs = (mutable_parts(each.world) for each in (origin, origin.fork()))
     assert len(theirs) > 100
-    assert [ours[key] for key in ours.keys() & theirs.keys()] == []
+    # All actors that need no extras share one blank set of them.
+    blank = gc.get_referents(Extras())
+    both = [ours[key] for key in ours.keys() & theirs.keys()]
+    assert [it for it in both if type(it) is not Extras or gc.get_referents(it) != blank] == []
 
 
 def test_it_has_the_rows_so_far_and_the_same_future():

@@ -14,6 +14,7 @@ from fsm_actors.kernel.machine import Machine, Visit
 
 ROOT = Path(__file__).parent.parent
 ASK = "import fsm_actors as f, fsm_actors.kernel.steps as s; print(f.COMPILED, s.__file__[-3:])"
+SUM = "def lost(start, wait):\n    due = start + wait\n    return start - due + wait\n"
 
 when_compiled = pytest.mark.skipif(not COMPILED, reason="the kernel is not compiled")
 
@@ -77,6 +78,19 @@ def test_code_that_does_not_compile_fails_the_build(checkout):
     done = python("-m", "hatchling", "build", "-t", "wheel", cwd=checkout)
     assert done.returncode == 1
     assert "CompileError" in done.stderr
+
+
+@when_compiled
+def test_a_rebuild_leaves_no_old_binary_and_no_fast_math(checkout):
+    for path in checkout.glob("fsm_actors/*/*.pxd"):
+        path.unlink()
+    for ending, text in [("py", SUM), ("pxd", "cpdef double lost(double start, double wait)")]:
+        (checkout / f"fsm_actors/kernel/sums.{ending}").write_text(text, "utf-8")
+    assert python("hatch_build.py", cwd=checkout, CFLAGS="-Ofast -ffast-math").returncode == 0
+    assert python("-c", ASK, cwd=checkout).stdout.split() == ["True", ".py"]
+    code = "from fsm_actors.kernel import sums as s; print(s.__file__[-3:], s.lost(1e17, 1), "
+    code += "float('5e-324') * 2)"
+    assert python("-c", code, cwd=checkout).stdout.split() == [".so", "1.0", "1e-323"]
 
 
 def test_every_compiled_file_is_plain_python():

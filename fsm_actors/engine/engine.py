@@ -90,6 +90,8 @@ class Engine(WorldState):
         if self.newborn:
             yield from self._start_children()
         self.forget_departed()
+        if self.map is not None:
+            self.map.drop_unused_cells()
         self._finish()
         if self.after_round:
             for callback in tuple(self.after_round):

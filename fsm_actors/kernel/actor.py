@@ -52,7 +52,7 @@ class Extras:
         self.on_error: OnError | None = None  # if it is not the world's
         self.spawn_data: object = None  # under Restart
         self.restart_times: tuple[float, ...] = ()
-        self.founder: ActorId | None = None  # that set off its chain of spawns, if not its parent
+        self.founder: ActorId | None = None  # of its chain of spawns, if that is not its parent
         self.spawn_count = self.task_count = 0
         self.waiting: dict[Waiter, Node | None] | None = None  # for a state, or for the end
 

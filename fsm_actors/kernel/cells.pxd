@@ -41,8 +41,8 @@ cdef class MapState:
     cpdef bint has_place(self, Actor actor)
     cpdef Cell cell_of(self, Actor actor)
     cdef tuple _around(self, Cell centre, radius)
-    @cython.locals(cell=Cell)
-    cdef _drop_empty_cells(self)
+    @cython.locals(actor=Actor, cell=Cell)
+    cpdef drop_unused_cells(self)
 
     @cython.locals(cell=Cell)
     cdef list open_around(self, Actor caller, radius)

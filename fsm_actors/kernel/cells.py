@@ -157,8 +157,13 @@ class MapState:
                 centre.rings[radius] = ring
         return ring
 
-    def _drop_empty_cells(self) -> None:
-        self._cells = {cell.key: cell for cell in self.occupied()}
+    def drop_unused_cells(self) -> None:
+        """If they have filled their room. Not during a turn, which may hold one."""
+        if self._size < self._room:
+            return
+        wanted = [actor.goal for actor in self.movers if actor.goal is not None]
+        wanted += [change[1] for changes in self.changes.values() for change in changes]
+        self._cells = {cell.key: cell for cell in self.occupied() + wanted}
         for cell in self._cells.values():
             cell.adjacent = cell.exits = cell.rings = None
         self._size, self._with_exits = _CELL_SIZE * len(self._cells), []
@@ -365,8 +370,7 @@ class MapState:
                     self.movers.append(actor)
         if self.movers:
             self._move(strolls)
-        if self._size >= self._room:
-            self._drop_empty_cells()
+        self.drop_unused_cells()
 
     def _stays(self, actor: Actor) -> bool:
         """True if its coordinates are the very ones that it shows."""

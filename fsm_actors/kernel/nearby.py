@@ -66,7 +66,7 @@ class Plane:
                 self.indexes[key] = index = Buckets(width, self._wrap, tag, self._of_newcomers)
                 index.stale += self._everyone()
             index = self.indexes[key]
-        return index.near(centre, radius, two_will_do)
+        return index.near(centre, float(radius), two_will_do)
 
 
 def bucket_width(radius: float) -> float:

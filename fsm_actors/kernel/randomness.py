@@ -51,7 +51,10 @@ class Stream:
         return object.__getstate__(self)
 
     def jump_to(self, state: int) -> None:
-        self.state = state % 2**128
+        state = operator.index(state) % 2**128
+        if state and not state % 2**64:  # Its cycle could be too short for a draw ever to end.
+            raise ValueError(f"{state} is not a state that the generator can be in.")
+        self.state = state
 
     def copy(self) -> Stream:
         return Stream(self.state)

@@ -58,7 +58,7 @@ class PublicFields:
     __slots__ = ("_get", "has_node", "has_position", "names", "view_class", "x_at", "y_at", "z_at")
 
     def __init__(self, names: tuple[str, ...]) -> None:
-        self.names = tuple(map(sys.intern, names))  # which `getattr` finds sooner
+        self.names = tuple([sys.intern(str.__str__(name)) for name in names])  # for `getattr`
         self.view_class = view_class(names)
         self.has_position = "x" in names and "y" in names
         self.has_node = "node" in names

@@ -76,3 +76,9 @@ def test_me_random_has_the_standard_methods_and_sound_distributions():
     for bits in (0, 1, 63, 64, 65, 200):
         widest = in_hook(lambda rng, bits=bits: max(rng.getrandbits(bits) for _ in range(64)))
         assert widest.bit_length() == bits
+
+
+@pytest.mark.parametrize(("state", "error"), [(2**127, ValueError), (1.5, TypeError)])
+def test_a_state_that_the_generator_cannot_be_in_is_refused(state, error):
+    with pytest.raises(error):
+        started(scripted()).send(Call(lambda me: me.random.setstate((state,))))

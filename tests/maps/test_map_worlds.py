@@ -1,5 +1,7 @@
 """Actors on a map: looking around, moving, doors and layers."""
 
+import gc
+
 import attrs
 import networkx as nx
 import numpy as np
@@ -9,6 +11,7 @@ from click.testing import CliRunner
 
 from fsm_actors import ANY, Chart, ChartError, Restart, SaveError, State, load_chart, open_world
 from fsm_actors.cli import main
+from fsm_actors.kernel.cells import Cell
 from fsm_actors.maps import Blocked, Grid, Layer, Network, Taken
 from fsm_actors.simulation import Scenario, Simulation, replay, run
 
@@ -567,3 +570,25 @@ def test_a_chart_file_uses_the_map(tmp_path):
     said = CliRunner().invoke(main, ["check", str(path)]).output
     assert "needs a world with a map, for " in said
     assert "must provide" not in said
+
+
+def test_cells_that_were_looked_at_are_let_go_though_no_tick_runs():
+    @attrs.define
+    class Scout:
+        x: int = 0
+        y: int = 0
+
+    def survey(me, event):
+        me.move_to((1, 1))
+        for x in range(1000):
+            me.occupants((x, int(event)))
+
+    chart = Chart("scout", Scout, public=("x", "y"))
+    chart.add_state("idle")
+    chart.add_transition("idle", on="*", do=survey)
+    with Simulation(lambda world: world.spawn(chart, name="it"), space=Grid(1000, 1000)) as game:
+        for row in range(200):
+            game.send("it", str(row))
+        assert sum(type(thing) is Cell for thing in gc.get_objects()) < 100_000
+        game.step()
+        assert game.world["it"].data == Scout(1, 1)

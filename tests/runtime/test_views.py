@@ -5,6 +5,7 @@ import math
 import random
 
 import attrs
+import numpy as np
 import pytest
 from support import Body, Call, chart_of, hooks, scripted
 
@@ -203,3 +204,16 @@ async def test_an_animation_keeps_its_type_whatever_other_actors_play():
         refs = [world.spawn(chart_of("a", a={"animation": clip})) for clip in ("walk", member)]
         await world.step()
         assert [type(world.view(ref.id).animation) for ref in refs] == [str, type(member)]
+
+
+async def test_names_and_radii_may_be_of_other_classes(paused_world):
+    class Field(enum.StrEnum):
+        X, Y = "x", "y"
+
+    def look(me):
+        me.data.log.append(len(me.nearby(np.float32(0.25))))
+
+    chart = chart_of("a", hooks(update=look), public=tuple(Field))
+    refs = [paused_world.spawn(chart, Body(x=x)) for x in (5e6, 5e6 + 0.25)]
+    await paused_world.step(3)
+    assert [ref.data.log[-3:] for ref in refs] == [[1, 1, 1]] * 2

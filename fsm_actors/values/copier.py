@@ -183,7 +183,10 @@ class Copier:
 
 
 class _Separator(Copier):
-    """Shares what is compared by identity, such as a sprite or a socket: a copy would not be it."""
+    """Shares what is compared by identity, such as a sprite or a socket: a copy would not be it.
+
+    A mutable plain value is copied however it is compared, as a save or a fork copies it too.
+    """
 
     def __init__(self, keep: Sequence[object]) -> None:
         super().__init__()
@@ -196,7 +199,8 @@ class _Separator(Copier):
         if cls in ATOMS:
             return value
         if cls is not list and cls is not dict and id(value) not in self.twins:
-            if cls.__eq__ is object.__eq__ or cls in _HANDLES:
+            by_identity = cls.__eq__ is object.__eq__
+            if cls in _HANDLES or (by_identity and not (find_mutable(value) and is_plain(value))):
                 self.handles.append(value)
                 return value
             if find_mutable(value) is None:

@@ -20,6 +20,11 @@ class Pouch:
     bag: object
 
 
+@dataclasses.dataclass(eq=False)
+class Chest:
+    bag: object
+
+
 @attrs.frozen
 class Sealed:
     bag: object
@@ -44,6 +49,7 @@ holder.add_transition(ANY, on=Call, do=lambda me, call: call.function(me))
         (lambda: {"arrows": [1]}, lambda bag: bag["arrows"].clear()),
         (lambda: ({1},), lambda bag: bag[0].add(2)),
         (lambda: Pouch(1), lambda bag: setattr(bag, "bag", 2)),
+        (lambda: Chest([]), lambda chest: chest.bag.append(1)),
         (lambda: types.SimpleNamespace(gold=1), lambda bag: setattr(bag, "gold", 2)),
         (lambda: np.zeros(2), lambda bag: bag.fill(1)),
         (lambda: array.array("i"), lambda bag: bag.append(1)),

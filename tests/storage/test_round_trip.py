@@ -30,13 +30,13 @@ def cases(seed, spoil):
 async def test_a_value_comes_back_the_same_or_is_refused_by_name(seed, spoil, tmp_path):
     path = tmp_path / "world.json"
     for generator, data in cases(seed, spoil):
-        expected = None if generator.spoilt else picture(data)
         async with open_world(paused=True) as world:
             world.spawn(chart, data, name="it")
             if generator.spoilt:
                 with pytest.raises(TypeError, match=r"In actor .* data\.value\[\d\]"):
                     await world.save(path)
                 continue
+            expected = picture(data)  # with the copies that spawning made
             await world.save(path)
             digest = world.digest()
         assert picture(data) == expected  # Saving changed nothing.

@@ -63,9 +63,9 @@ _PLAIN_BIRTH = (None, ())
 
 class Actor(Machine):
     __slots__ = (
-        "alarm", "awake", "batch", "birth", "cached_view", "cell", "extras", "goal", "id", "in_line",
-        "lane", "latest", "number", "shown", "shows", "slot", "stop_requested", "stopped", "tags",
-        "world",
+        "alarm", "awake", "batch", "birth", "cached_view", "cell", "extras", "goal", "id",
+        "in_line", "lane", "latest", "number", "shown", "shows", "slot", "stop_requested",
+        "stopped", "tags", "world",
     )  # fmt: skip
 
     def __init__(

@@ -218,6 +218,8 @@ def _flaws_of_a_copy(bundle: Sequence[object], own: set[str]) -> Iterator[str]:
 
 def _home_of(thing: object) -> str:
     """The module's name, for a module, a class or a function. It wakes no lazy object."""
+    if thing is attrs.evolve:  # From Python 3.13, attrs gives it the module of its latest class.
+        return "attrs"
     if type(thing) is types.ModuleType:
         return str(vars(thing).get("__name__"))
     return str(thing.__module__) if issubclass(type(thing), type | types.FunctionType) else ""

@@ -60,8 +60,9 @@ if TYPE_CHECKING:
     from ..kernel.inbox import Input
 
 # A Simulation has no clock, and takes these from its own arguments or from the scenario.
-_NOT_OPTIONS = ("paused", "restore", "params")
+_NOT_OPTIONS = ("paused", "restore", "params", "migrate")
 _OPTIONS = [name for name in inspect.signature(open_world).parameters if name not in _NOT_OPTIONS]
+_INSTEAD = {"restore": "Use resume.", "migrate": "Give the scenario a migrate_save."}
 
 
 class Simulation:
@@ -90,7 +91,7 @@ class Simulation:
         loaded = load_scenario(scenario)
         names = set(parameters_of(loaded))
         for name in world_options.keys() - _OPTIONS:
-            hint = "Use resume." if name == "restore" else suggest(name, _OPTIONS)
+            hint = _INSTEAD.get(name) or suggest(name, _OPTIONS)
             hint = f"Pass params={{{name!r}: ...}}." if name in names else hint
             raise TypeError(f"A Simulation has no option {name!r}. {hint}")
         overrides = {n: world_options[n] for n in WORLD_OPTIONS if world_options.get(n) is not None}

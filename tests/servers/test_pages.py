@@ -379,7 +379,7 @@ def test_pauses_are_listed_and_outlast_a_reload_and_a_hidden_tab(page, monkeypat
         assert legend() == colors
 
         page.evaluate(HIDE)
-        page.wait_for_function("isWaiting && !underWay")
+        eventually(lambda: page.evaluate("isWaiting && !underWay"))
         monkeypatch.setattr(probe, "PATIENCE", 1.5)
         page.wait_for_timeout(2500)
         it.do(resume, it.world)

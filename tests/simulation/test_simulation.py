@@ -323,3 +323,8 @@ def test_a_lone_machines_params_outlive_a_copy_and_a_save(tmp_path):
     for twin in copy.deepcopy(machine), load_machine(tmp_path / "machine.json", chart), machine:
         twin.send(Call(lambda me: me.data.log.append(dict(me.params))))
         assert twin.data.log == [{"orc": {"route": (1,)}, "again": (1,)}]
+
+
+def test_a_migration_that_would_not_run_is_refused():
+    with pytest.raises(TypeError, match="Give the scenario a migrate_save"):
+        Simulation(lambda world: None, migrate=lambda save: save)

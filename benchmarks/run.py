@@ -90,8 +90,14 @@ def flocking() -> Iterator[Line]:
 
 
 def spawning() -> Iterator[Line]:
-    contenders = {"ours": partial(ours.forest, 500), "Mesa": partial(peers.mesa_forest, 500)}
-    yield versus("spawning 250,000 trees", race(contenders, 3, 0), "ours", "Mesa", 1.5)
+    contenders = {
+        "ours": partial(ours.forest, 500),
+        "Mesa": partial(peers.mesa_forest, 500, collected=False),
+        "Mesa just after a collection": partial(peers.mesa_forest, 500, collected=True),
+    }
+    times = race(contenders, 3, 0)
+    for peer in list(contenders)[1:]:
+        yield versus("spawning 250,000 trees", times, "ours", peer, 1.5 if peer == "Mesa" else None)
 
 
 def scaling() -> Iterator[Line]:

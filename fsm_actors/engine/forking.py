@@ -118,9 +118,9 @@ def _copy_actor(actor: Actor, world: Engine, copier: Copier) -> Actor:
     copy_into(twin, actor, copier)
     if actor.tasks:
         twin.expect_tasks(actor.tasks.values())
-    past = actor.extras
-    data = copier.copy(past.spawn_data)
-    twin.set_past(past.on_error, data, actor.spawn_state, past.restart_times, past.spawn_count)
+    if (past := actor.extras) is not twin.extras:  # Most actors share a blank one.
+        data = copier.copy(past.spawn_data)
+        twin.set_past(past.on_error, data, actor.spawn_state, past.restart_times, past.spawn_count)
     return twin
 
 

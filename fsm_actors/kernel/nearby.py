@@ -122,9 +122,15 @@ class Buckets:
         self._tree, self._passed_over = None, 0
         tag, width, height, is_torus = self._tag, self._width, self._height, self._across > 0
         wrap_x, wrap_y, _ = self._wrap
+        with_tag = without_tag = None  # the latest tags that were found so; most are shared
         for actor in self.stale:
-            if tag is not None and tag not in actor.tags:
-                continue
+            if tag is not None and actor.tags is not with_tag:
+                if actor.tags is without_tag:
+                    continue
+                if tag not in actor.tags or (type(tag) is not str and not has_key(actor.tags, tag)):
+                    without_tag = actor.tags
+                    continue
+                with_tag = actor.tags
             shown, shows, spot = actor.shown, actor.shows, self._spots.get(actor)
             if self._of_newcomers:
                 shown = actor.latest if shown is None else None
@@ -133,8 +139,6 @@ class Buckets:
                     self._take_out(self._spots.pop(actor))
                 continue
             if spot is None:
-                if tag is not None and not has_key(actor.tags, tag):
-                    continue
                 self._spots[actor] = spot = Spot(actor)
             values = shown[2]
             x, y = float(values[shows.x_at]), float(values[shows.y_at])

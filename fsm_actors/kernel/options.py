@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias
 
 import attrs
 
+from ..chart.configuration import remember
 from ..chart.events import Key
 from ..chart.ids import ActorId
 from ..chart.keys import distinct
@@ -129,14 +130,23 @@ def _wrap_of(space: Any, wrap: tuple[float, ...] | None) -> tuple[float, ...] | 
     return own
 
 
+_shared_tags: dict[tuple[Key, ...], tuple[Key, ...]] = {}
+
+
 def check_tags(tags: Iterable[Key]) -> tuple[Key, ...]:
+    """Actors with the same strings get one tuple, which saves memory and searches' time."""
     if isinstance(tags, str | Enum):
-        return (tags,)
+        tags = (tags,)
     # A set's order would differ from one process to the next.
     listed = sorted(tags, key=str) if isinstance(tags, set | frozenset) else list(tags)
+    is_plain = True
     for tag in listed:
-        check_tag(tag)
-    return distinct(listed)
+        if type(tag) is not str:
+            check_tag(tag)
+            is_plain = False
+    if not is_plain:
+        return distinct(listed)
+    return _shared_tags.get(key := tuple(listed)) or remember(_shared_tags, key, distinct(listed))
 
 
 def check_tag(tag: object) -> None:

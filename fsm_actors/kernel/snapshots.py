@@ -123,6 +123,7 @@ VISIT = (
 # The root's visit has only these, which lie among the machine's own in a snapshot.
 _STARTED_AT = attrs.evolve(_ENTERED_AT, key="started_at")
 _ROOT = (attrs.evolve(_TIMERS, optional=True), _CLOCKS)
+_WHOLE_ROOT = (_STARTED_AT, *_ROOT)
 
 MACHINE = (
     Part(
@@ -306,13 +307,17 @@ def copy_into(twin: Machine, original: Machine, copier: Copier) -> None:
 
 def _copy(parts: Iterable[Part], twin: object, original: object, copier: Copier) -> None:
     for part in parts:
-        if (value := getattr(original, part.field)) is not None:
-            setattr(twin, part.field, value if part.copy is None else part.copy(original, copier))
+        value = getattr(original, part.field)
+        if part.copy is None:
+            if value:  # A new one has an empty value already.
+                setattr(twin, part.field, value)
+        elif value is not None:
+            setattr(twin, part.field, part.copy(original, copier))
 
 
 def _copy_visit(old: Visit, copier: Copier, twins: dict[Visit | None, Any]) -> Visit:
     twins[old] = new = Visit(old.node, old.serial, 0.0)
-    _copy(VISIT, new, old, copier)
+    _copy(VISIT if old.node.index else _WHOLE_ROOT, new, old, copier)
     if old.update is not None and new.behavior is not None:
         new.update = new.behavior.update
     if (suspension := old.suspension) is not None:
@@ -345,7 +350,7 @@ def retime(saved: Saved, change: Retime, change_aside: Retime | None = None) -> 
             if part.retime is not None and part.key in owner:
                 owner[part.key] = part.retime(owner[part.key], how)
 
-    replace((*MACHINE, _STARTED_AT, *_ROOT), saved, change)
+    replace(MACHINE + _WHOLE_ROOT, saved, change)
     for visit in saved["states"].values():
         replace(VISIT, visit, change)
     for suspension in saved.get("suspended", ()):

@@ -18,9 +18,8 @@ class Sample:
     work: float = 0.0  # a figure that only doing the work can produce
 
     @contextlib.contextmanager
-    def timed(self, collect: bool = True) -> Iterator[None]:
-        if collect:
-            gc.collect()
+    def timed(self) -> Iterator[None]:
+        gc.collect()
         # Processor time, of all threads, so that other programs disturb it less.
         began = time.process_time()
         yield

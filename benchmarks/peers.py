@@ -1,6 +1,5 @@
 """The same workloads on other libraries, written as their users would write them."""
 
-import gc
 import statistics
 from collections.abc import Generator
 from typing import Any
@@ -212,15 +211,11 @@ class _Tree(CellAgent):
         self.cell, self.condition = cell, "green"
 
 
-def mesa_forest(side: int, collected: bool) -> Sample:
-    """Its grid, which has an object for each cell, is made before the clock starts.
-
-    If that is `collected` first, Python puts off the full collections that the trees would cause.
-    """
-    gc.collect()
+def mesa_forest(side: int) -> Sample:
+    """Its grid, which has an object for each cell, is made before the clock starts."""
     model = mesa.Model()
     grid = OrthogonalMooreGrid((side, side), random=model.random)
-    with (sample := Sample(side * side)).timed(collect=collected):
+    with (sample := Sample(side * side)).timed():
         for cell in grid.all_cells:
             _Tree(model, cell)
     sample.work = sum(tree.condition == "green" for tree in model.agents)

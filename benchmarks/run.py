@@ -3,8 +3,10 @@
 import argparse
 import gc
 import math
+import multiprocessing
 import platform
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import ours
@@ -90,14 +92,16 @@ def flocking() -> Iterator[Line]:
 
 
 def spawning() -> Iterator[Line]:
-    contenders = {
-        "ours": partial(ours.forest, 500),
-        "Mesa": partial(peers.mesa_forest, 500, collected=False),
-        "Mesa just after a collection": partial(peers.mesa_forest, 500, collected=True),
-    }
-    times = race(contenders, 3, 0)
-    for peer in list(contenders)[1:]:
-        yield versus("spawning 250,000 trees", times, "ours", peer, 1.5 if peer == "Mesa" else None)
+    contenders = {"ours": partial(ours.forest, 500), "Mesa": partial(peers.mesa_forest, 500)}
+    fresh = {name: partial(_in_a_new_process, each) for name, each in contenders.items()}
+    yield versus("spawning 250,000 trees, once", race(fresh, 3, 0), "ours", "Mesa", 1.5)
+    yield versus("the same, again in one process", race(contenders, 3, 0), "ours", "Mesa", None)
+
+
+def _in_a_new_process(contender: Contender) -> Sample:
+    """Once, as a model is set up."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), gc.freeze) as pool:
+        return pool.submit(contender).result()
 
 
 def scaling() -> Iterator[Line]:

@@ -306,7 +306,7 @@ def freeze(chart: Chart[Any]) -> Plan:
     """The chart's compiled form. From now on the chart cannot change."""
     if not isinstance(chart, Chart):
         raise TypeError(f"{chart!r} is not a Chart. Pass the chart first, then its data.")
-    return chart._freeze()  # noqa: SLF001
+    return chart._plan or chart._freeze()  # noqa: SLF001
 
 
 def preview(chart: Chart[Any]) -> Plan:

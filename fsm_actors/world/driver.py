@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from ..values.files import FilePath, Migrate
 
 _MANY_ACTORS = 500
+_OPEN = Phase.OPEN  # Looking a member up on its enum is slow in Python 3.11.
 
 logger = logging.getLogger("fsm_actors")
 
@@ -100,7 +101,7 @@ class Driver(abc.ABC):
 
     def check_open(self, what: str) -> None:
         self.check_caller(what)
-        if self.engine.closing:
+        if self.engine.phase is not _OPEN and self.engine.closing:
             raise self.engine.closed_error(f"{what} was used on a closed world.", self.why_closed())
 
     def check_can_move_on(self, what: str) -> None:

@@ -60,7 +60,6 @@ class Grid(Space):
             terrain.flags.writeable = False
             self._costs = terrain if (terrain != 1).any() else None
         self._walls = walls.tobytes()  # of cell (x, y) at x * height + y
-        self._has_walls = 1 in self._walls
 
     @classmethod
     def from_text(
@@ -176,7 +175,7 @@ class Grid(Space):
         walls = self.walls.copy()
         for cell, blocked in changes.items():
             walls[self.index_of(self.cell_at(cell))] = blocked
-        return self._changed(_walls=walls.tobytes(), _has_walls=bool(walls.any()))
+        return self._changed(_walls=walls.tobytes())
 
     def _around(self, cell: Cell, radius: int) -> list[Cell]:
         rows = self._span(cell[1], radius, self._height)

@@ -56,7 +56,6 @@ class Network(Space):
         self._numbers = {node: number for number, node in enumerate(self._nodes)}
         self._links = self._link(edges)
         self._closed: frozenset[Hashable] = frozenset()
-        self._has_walls = False
         self._positions = None if positions is None else self._read_positions(positions)
         super().__init__((len(self._nodes),), capacity, layers)
 
@@ -115,7 +114,7 @@ class Network(Space):
     def with_blocked(self, changes: Mapping[Any, bool]) -> Self:
         changes = {self.cell_at(node): blocked for node, blocked in changes.items()}
         closed = frozenset(node for node in {*self._closed, *changes} if changes.get(node, True))
-        return self._changed(_closed=closed, _has_walls=bool(closed))
+        return self._changed(_closed=closed)
 
     def can_see(self, a: Any, b: Any) -> bool:
         one, other = self.index_of(self.cell_at(a)), self.index_of(self.cell_at(b))

@@ -52,7 +52,6 @@ class Space(abc.ABC):
 
     fields: ClassVar[tuple[str, ...]]
     """@private The public fields that hold an actor's place."""
-    _has_walls: bool
 
     def __init__(
         self,

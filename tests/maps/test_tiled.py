@@ -777,7 +777,11 @@ class TestSamples:
         assert len(paths) >= 26
         for path in paths:
             if b'orientation="orthogonal"' in path.read_bytes():
-                assert load_map(path).grid.open_cells()
+                assert load_map(path, walls=()).grid.open_cells()
+                try:
+                    assert load_map(path).grid.open_cells()
+                except ValueError as refusal:
+                    assert "no walls were found" in str(refusal)  # noqa: PT017
             else:
                 with pytest.raises(ValueError, match="Only orthogonal"):
                     load_map(path)

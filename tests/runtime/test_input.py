@@ -150,7 +150,7 @@ async def test_wait_for_sees_the_briefest_visit():
 
 async def test_a_stopped_actor_refuses_all_but_the_state_it_stopped_in():
     async with open_world(paused=True) as world:
-        ref = world.spawn(chart_of("z. a"))
+        ref = world.spawn(chart_of("a z."), state="z")
         await ref.wait_stopped()
         await ref.wait_for("z")
         for call in (ref.send, ref.ask, ref.wait_for):

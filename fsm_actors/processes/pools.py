@@ -77,6 +77,7 @@ class _OwnProcesses:
         self.count = (
             loky.cpu_count() if workers is None else check_count(workers, "workers", least=1)
         )
+        self._earlier_threads = set(threading.enumerate())
         self._idle: list[Any] = []
         self._busy: dict[futures.Future[Any], Any] = {}
 
@@ -98,6 +99,11 @@ class _OwnProcesses:
             pool.shutdown(kill_workers=True)
         for pool in self._idle:
             pool.shutdown()
+        # loky does not wait for these threads, which free its semaphores. If the program ended in
+        # the middle of that, loky would warn of a leak.
+        for thread in set(threading.enumerate()) - self._earlier_threads:
+            if thread.name == "QueueFeederThread":
+                thread.join(_SECONDS_PER_CHECK)
 
 
 def one_process() -> Any:

@@ -353,9 +353,10 @@ def retime(saved: Saved, change: Retime, change_aside: Retime | None = None) -> 
     replace(MACHINE + _WHOLE_ROOT, saved, change)
     for visit in saved["states"].values():
         replace(VISIT, visit, change)
-    for suspension in saved.get("suspended", ()):
-        for visit in suspension["states"].values() if change_aside else ():
-            replace(VISIT, visit, change_aside or change)
+    if change_aside is not None:
+        for suspension in saved.get("suspended", ()):
+            for visit in suspension["states"].values():
+                replace(VISIT, visit, change_aside)
 
 
 def shift(saved: Saved, by: float) -> None:

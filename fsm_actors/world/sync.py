@@ -102,9 +102,6 @@ class SyncDriver(Driver):
     def uninterrupted(self) -> Uninterrupted:
         return self._guard
 
-    def pass_on_interrupts(self) -> None:
-        self._guard.pass_on()
-
     def ask_now(self, actor: Actor, event: object) -> object:
         self.send_now(Input(actor, event=event, ask=(ask := Ask(event))))
         if not ask.resolved:

@@ -18,7 +18,7 @@ from .compiled import COMPILED
 from .engine.machine_files import load_machine, save_machine
 from .engine.reloading import ReloadReport
 from .engine.state_machine import StateMachine
-from .errors import ActorStopped, ChartError, NoReply, ReloadError, WorldBusy, WorldClosed
+from .errors import ActorStopped, ChartError, NoReply, ReloadError, Runaway, WorldBusy, WorldClosed
 from .formats.load import load_chart
 from .kernel.context import Context
 from .kernel.options import Restart
@@ -35,6 +35,7 @@ from .kernel.records import (
     Stopped,
     Unhandled,
 )
+from .rooms.catalogue import RoomInfo
 from .rooms.worlds import Worlds, open_worlds
 from .values.errors import SaveError
 from .values.files import rename_state
@@ -73,6 +74,8 @@ __all__ = [
     "ReloadError",
     "ReloadReport",
     "Restart",
+    "RoomInfo",
+    "Runaway",
     "SaveError",
     "Signal",
     "Spawned",

@@ -171,14 +171,17 @@ async def open_worlds(
     store: FilePath | None = None,
     address: str | None = None,
     world_options: Callable[[str], Mapping[str, Any]] | None = None,
+    keep_open: Key | None = None,
+    max_hook_seconds: float = 2.0,
+    max_mail: float = 100_000,
+    max_children: float = 10_000,
     accept_divergence: bool = False,
     **options: Any,
 ) -> AsyncIterator[Worlds]:
     """`fsm_actors.open_worlds` for asyncio, with the same options. `setup` is async."""
 
     async def fill(world: TrioWorld, name: str) -> None:
-        if setup is None:
-            return
+        assert setup is not None
         if not inspect.isawaitable(result := setup(_handle(world), name)):
             # It could spawn nothing, and a store would keep the empty world for good.
             raise TypeError("On asyncio, setup must be `async def`, and await each world.spawn.")
@@ -186,13 +189,17 @@ async def open_worlds(
 
     open_them = functools.partial(
         rooms.open_worlds,
-        lambda world, name: call_asyncio(fill, world, name),
+        None if setup is None else lambda world, name: call_asyncio(fill, world, name),
         saves=saves,
         linger=linger,
         limit=limit,
         store=store,
         address=address,
         world_options=world_options,
+        keep_open=keep_open,
+        max_hook_seconds=max_hook_seconds,
+        max_mail=max_mail,
+        max_children=max_children,
         accept_divergence=accept_divergence,
         **options,
     )

@@ -36,6 +36,15 @@ class WorldBusy(RuntimeError):
         self.owner = owner
 
 
+class Runaway(RuntimeError):
+    """A hook in a room ran for too long, or its mail or its spawns passed the room's limit."""
+
+    is_repeat = False
+    """@private Others have crashed for the same reason in this tick, and one was logged."""
+    is_final = False
+    """@private The actor is not to restart."""
+
+
 class ScenarioError(ValueError):
     """A scenario, or a parameter given to it, is wrong."""
 
@@ -109,3 +118,10 @@ def refuse_coroutine(result: object, what: str, fix: str) -> None:
     if inspect.iscoroutine(result):
         result.close()
         raise ChartError(f"{what} returned a coroutine, which nothing awaits. {fix}")
+
+
+def check_room_name(name: object) -> None:
+    if not isinstance(name, str) or not name:
+        raise ValueError(f"The room's name is {name!r}. Use a string that is not empty.")
+    if len(name) > 200:
+        raise ValueError(f"The name {name[:20]!r}... is too long. Use 200 characters or fewer.")

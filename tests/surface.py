@@ -181,7 +181,9 @@ def describe_parameter(parameter):
 
 
 def commands():
-    for name, command in [("", main), *sorted(main.commands.items())]:
+    found = dict(main.commands)
+    found |= {f"rooms {name}": command for name, command in found["rooms"].commands.items()}
+    for name, command in [("", main), *sorted(found.items())]:
         yield f"fsm-actors {name}".strip()
         # Arguments keep their order, which matters. Options go by name.
         ordered = sorted(command.params, key=lambda p: p.opts * isinstance(p, click.Option))

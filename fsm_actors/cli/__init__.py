@@ -11,6 +11,7 @@ from .demo import demo
 from .draw import draw
 from .play import play
 from .replay import replay
+from .rooms import rooms
 from .run import run
 from .schema import schema
 from .sweep import sweep
@@ -28,5 +29,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for command in (demo, run, sweep, replay, check, play, draw, schema):
+for command in (demo, run, sweep, replay, check, play, draw, schema, rooms):
     main.add_command(command)

@@ -22,8 +22,8 @@ class EmptyWorld(Context[Any]):
     _show: Callable[[str], None]
     _ids: "itertools.count[int]"
 
-    def send(self, to: ActorId | str, event: object) -> None:
-        self._show(f"send {event!r} to {to}")
+    def send(self, to: ActorId | str, event: object, *, room: str | None = None) -> None:
+        self._show(f"send {event!r} to {to}{'' if room is None else f' in room {room}'}")
 
     def reply(self, value: object) -> None:
         machine_behind(self).report(DeadLetter, value)

@@ -40,7 +40,7 @@ def _explain(error: BaseException) -> str:
     notes = getattr(error, "__notes__", [])
     if not own_frames and isinstance(error, OSError) and error.filename:
         return "\n".join([f"{error.filename}: {error.strerror}.", *notes])
-    if not own_frames and isinstance(error, ValueError | TypeError | ImportError | ConnectionError):
+    if not own_frames and isinstance(error, ValueError | TypeError | ImportError | OSError):
         return "\n".join([str(error), *notes])
     if own_frames or isinstance(error, SyntaxError):
         trace.stack[:] = own_frames

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from ..chart.names import names_of
-from ..kernel.options import OnError, Restart
+from ..kernel.options import OnError, Restart, needs_spawn_data
 from ..kernel.snapshots import capture
 from ..values.digest import DIGEST_VERSION, combine, hash_part
 from .collector import collector_paused
@@ -113,7 +113,8 @@ def describe_settings(engine: Engine) -> dict[str, Any]:
 
 def describe_on_error(policy: OnError) -> object:
     if isinstance(policy, Restart):
-        return {"max_restarts": policy.max_restarts, "within": float(policy.within)}
+        limits = {"max_restarts": policy.max_restarts, "within": float(policy.within)}
+        return limits | {"keep_data": True} if policy.keep_data else limits
     return policy
 
 
@@ -121,11 +122,10 @@ def _describe_policy(actor: Actor) -> dict[str, object]:
     part = {"spawn_count": actor.extras.spawn_count, "on_error": describe_on_error(actor.on_error)}
     if actor.extras.on_error == actor.world.options.on_error:
         part["own_on_error"] = True  # One that differs from the world's is plainly its own.
+    if needs_spawn_data(actor.on_error):
+        part["spawn_data"] = actor.extras.spawn_data
     if isinstance(actor.on_error, Restart):
-        part |= {
-            "spawn_data": actor.extras.spawn_data,
-            "restart_times": list(actor.extras.restart_times),
-        }
+        part["restart_times"] = list(actor.extras.restart_times)
         if actor.spawn_state:
             part["spawn_state"] = [names_of(actor.plan).of[node] for node in actor.spawn_state]
     return part

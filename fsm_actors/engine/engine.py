@@ -59,8 +59,14 @@ class Engine(WorldState):
         self.before_reload: list[Callable[[], None]] = []
         self.before_round: list[Callable[[], None]] = []  # with its input still in `inbox.pending`
         self.after_round: list[Callable[[], None]] = []
+        self._updates_layers = False
         capacity = None if options.space is None else options.space.capacity
         self._limited_tags = tuple(capacity) if isinstance(capacity, Mapping) else ()
+
+    @property
+    def runs_users_code(self) -> bool:
+        """Just now: a hook, a layer's `update` or an observer."""
+        return self.in_turn or self._updates_layers or self.journal.flushing
 
     # Moving on.
 
@@ -75,7 +81,9 @@ class Engine(WorldState):
         yield self.tick_jobs()
         self.publish()
         if self.map is not None:
+            self._updates_layers = True
             self.map.update_layers(self.fail)
+            self._updates_layers = False
         self.time.end_tick()
         if self.newborn:
             yield from self._start_children()

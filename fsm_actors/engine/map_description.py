@@ -20,12 +20,15 @@ Saved = dict[str, Any]
 _STORED_AS = "<f8"
 
 
+def describe_doors(state: MapState) -> list[list[Any]]:
+    return [[cell, state.doors[cell]] for cell in sorted(state.doors, key=state.base.index_of)]
+
+
 def describe_map(state: MapState) -> Saved:
-    doors = sorted(state.doors.items(), key=lambda door: state.base.index_of(door[0]))
     return {
         "kind": repr(state.base),
         "fingerprint": state.base.fingerprint,
-        "doors": [list(door) for door in doors],
+        "doors": describe_doors(state),
         "layers": {
             name: state.layers[name].astype(_STORED_AS, order="C") for name in sorted(state.layers)
         },

@@ -7,7 +7,7 @@ inbox, and the caller has it handled in a round of its own.
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..chart.events import Down
@@ -37,27 +37,47 @@ _NO_CLASSES = KnownClasses(())
 def pack(actor: Actor, origin: Engine, goal: Engine, marks: tuple[int, int]) -> Saved:
     """A copy of its description, in the ids and times of `goal`. `marks` are the two worlds'."""
 
-    def translate(tree: dict[str, Any]) -> dict[str, Any]:
-        if "$id" not in tree:
-            return tree
-        mark, number = divmod(int(tree["$id"], 0), 1 << _ID_BITS)
-        if not mark and number == actor.id:
-            return {"$id": str(goal.spawned + 1)}
-        mark = mark or marks[0]
-        return {"$id": str(ActorId(number if mark == marks[1] else mark << _ID_BITS | number))}
+    def translate(who: int) -> int:
+        return goal.spawned + 1 if who == actor.id else _at_home(_marked(who, marks[0]), marks[1])
 
     fields = describe_actor(actor) | {"shown": False, "arriving": _mail_for(actor, origin)}
     for of_the_map in ("cell", "move", "map_changes"):
         fields.pop(of_the_map, None)
     if actor.extras.on_error:
         fields["own_on_error"] = True
-    renewal = Renewal(_NO_CLASSES)
-    tree = json.loads(to_json(renewal.encode(str(actor), fields)), object_hook=translate)
-    saved: Saved = renewal.revive(tree, None)
+    saved: Saved = _with_ids(str(actor), fields, translate)
     shift(saved, by := goal.time.now - origin.time.now)
     if "restart_times" in saved:
         saved["restart_times"] = [time + by for time in saved["restart_times"]]
     return saved
+
+
+def for_abroad(event: object, mark: int) -> object:
+    """Mail that leaves the world with that mark. Its ids must reach no stranger."""
+    return _with_ids("mail", {"event": event}, lambda who: _marked(who, mark))["event"]
+
+
+def from_abroad(event: object, mark: int) -> object:
+    return _with_ids("mail", {"event": event}, lambda who: _at_home(who, mark))["event"]
+
+
+def _marked(who: int, mark: int) -> int:
+    return who if who >> _ID_BITS else mark << _ID_BITS | who
+
+
+def _at_home(who: int, mark: int) -> int:
+    return who ^ mark << _ID_BITS if who >> _ID_BITS == mark else who
+
+
+def _with_ids(owner: str, fields: Saved, translate: Callable[[int], int]) -> Any:
+    """A copy."""
+
+    def replace(tree: Saved) -> Saved:
+        return {"$id": str(ActorId(translate(int(tree["$id"], 0))))} if "$id" in tree else tree
+
+    renewal = Renewal(_NO_CLASSES)
+    text = to_json(renewal.encode(owner, fields))
+    return renewal.revive(json.loads(text, object_hook=replace), None)
 
 
 def _mail_for(actor: Actor, origin: Engine) -> list[tuple[ActorId | None, object]]:

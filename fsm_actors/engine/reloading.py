@@ -25,10 +25,12 @@ from ..kernel.outside import Command
 from ..kernel.snapshots import reinstate, take_over
 from ..kernel.views import Shown, public_fields
 from ..values.errors import SaveError, reading
+from ..values.immutable import ATOMS
 from ..values.renewing import Renewal
 from ..values.sharing import bind_references
 from ..values.successors import Successor
 from .description import describe_actor
+from .forking import diverge
 from .machine_files import match_in, tables_of
 from .restoring import read_shown, read_spawn_state
 
@@ -63,7 +65,7 @@ class ReloadReport:
     def __str__(self) -> str:
         shown = {name: count for name, count in self.actors.items() if count} or self.actors
         counts = ", ".join(f"{name} ({count:,})" for name, count in shown.items())
-        return "\n".join([f"Reloaded {counts or 'nothing'}.", *self.changes, *self.warnings])
+        return "\n".join([f"Reloaded {counts or 'no chart'}.", *self.changes, *self.warnings])
 
 
 def updates_in(space: Space | None) -> dict[str, Update]:
@@ -115,6 +117,7 @@ class Reload:
         plans: Mapping[str, Plan],
         classes: KnownClasses,
         migrate: Callable[[Document], Document | None] | None,
+        params: Mapping[str, Any],
     ) -> None:
         self._engine, self._plans, self._classes = engine, plans, classes
         self._renewal = Renewal(classes)
@@ -129,7 +132,10 @@ class Reload:
             for tree in self.document["actors"]:
                 bind_references(tree)
             self.document = migrate(self.document) or self.document
-        self._params = self._renew_params()
+        old = engine.options.params
+        self._new_params = {n: v for n, v in params.items() if n not in old or _differ(old[n], v)}
+        self._params = self._renew_params({n: v for n, v in old.items() if n not in params})
+        self._params |= params
         if not self._problems:
             self._refit_all()
         if self._problems:
@@ -142,7 +148,8 @@ class Reload:
 
     def report(self) -> ReloadReport:
         counts = Counter(refit.machine.plan.name for refit in self._refits)
-        changes = self._changes.items()
+        params = [f"{name} is {value!r:.80}" for name, value in self._new_params.items()]
+        changes = [*self._changes.items(), ("params", params)]
         return ReloadReport(
             actors={name: counts[name] for name in self._plans},
             changes=tuple(f"{name}: {line}" for name, lines in changes for line in lines),
@@ -173,6 +180,7 @@ class Reload:
                 engine.inbox.accept(Input(actor, Command.ENTER, refit.new_states))
             elif actor.config.eager and (self._is_migrated or self._changes.get(actor.plan.name)):
                 engine.inbox.accept(Input(actor, Command.LOOK_AGAIN))
+        diverge(engine, new_params=bool(self._new_params))
 
     # The old.
 
@@ -210,8 +218,8 @@ class Reload:
 
     # The new.
 
-    def _renew_params(self) -> Document:
-        renewal, params = self._renewal, self._engine.options.params
+    def _renew_params(self, params: Document) -> Document:
+        renewal = self._renewal
         try:
             before = renewal.renewed
             renewed = renewal.revive(
@@ -287,6 +295,10 @@ class Reload:
         for problem, owners in self._problems.items():
             more = f" and {len(owners) - _MOST_NAMED:,} more" if len(owners) > _MOST_NAMED else ""
             yield f"{', '.join(owners[:_MOST_NAMED])}{more}: {problem}" if owners else problem
+
+
+def _differ(old: object, new: object) -> bool:
+    return old is not new and (repr(old) != repr(new) or type(old) not in ATOMS)
 
 
 def _cause(error: BaseException, is_migrated: bool) -> str:

@@ -12,7 +12,7 @@ from ..chart.names import Match, exact_match, names_of
 from ..errors import ChartError
 from ..kernel.actor import Actor
 from ..kernel.inbox import Input
-from ..kernel.options import OnError, Restart, check_on_error
+from ..kernel.options import OnError, Restart, check_on_error, needs_spawn_data
 from ..kernel.outside import Command
 from ..kernel.spawning import create, stand_in
 from ..kernel.views import Shown, public_fields
@@ -89,8 +89,8 @@ def _restore_running(
     tags, policy = saved.get("tags", ()), read_on_error(saved["on_error"])
     actor = create(world, ActorId(saved["id"]), plan, saved["data"], saved["name"], tags, "stop")
     is_own = policy != worlds_policy or saved.get("own_on_error")
-    restarts = isinstance(policy, Restart)
-    if not restarts and not is_own and isinstance(world.options.on_error, Restart):
+    restarts = needs_spawn_data(policy)
+    if not restarts and not is_own and needs_spawn_data(world.options.on_error):
         # Nobody kept the data that it was spawned with, so it restarts from that in the save.
         saved, restarts = saved | {"spawn_data": Copier().copy(saved["data"])}, True
     actor.set_past(

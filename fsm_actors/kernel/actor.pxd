@@ -27,7 +27,7 @@ cdef class Actor(Machine):
     cdef readonly tuple shown, latest, lane, tags
     cdef readonly Cell cell, goal
     cdef readonly object cached_view, id
-    cdef readonly flag awake, in_line, stop_requested, stopped
+    cdef readonly flag awake, in_line, stop_requested, stopped, touched
     cdef int slot
     cdef readonly Batch batch
     cdef readonly Extras extras
@@ -36,6 +36,8 @@ cdef class Actor(Machine):
     cdef tuple birth
 
     cdef Extras own_extras(self)
+    cpdef bint is_child(self)
+    cpdef touch(self)
     cpdef prepare(self, data, tuple state)
     cdef start(self, double now)
     cdef _announce(self, parent)

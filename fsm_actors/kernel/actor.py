@@ -11,12 +11,12 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ..errors import ActorStopped, label
+from ..errors import ActorStopped, Runaway, label
 from ..values.assigning import assign
 from ..values.copier import Copier, detached
 from . import context, mistakes, postponing, steps, views
 from .machine import Machine
-from .options import OnError, Restart
+from .options import OnError, Restart, needs_spawn_data
 from .outside import Task, TaskRequest, log_failure
 from .randomness import Stream, first_state
 from .records import Changed, Crashed, DeadLetter, Emitted, Record, Spawned, Stopped, Unhandled
@@ -65,7 +65,7 @@ class Actor(Machine):
     __slots__ = (
         "alarm", "awake", "batch", "birth", "cached_view", "cell", "extras", "goal", "id",
         "in_line", "lane", "latest", "number", "shown", "shows", "slot", "stop_requested",
-        "stopped", "tags", "world",
+        "stopped", "tags", "touched", "world",
     )  # fmt: skip
 
     def __init__(
@@ -103,6 +103,7 @@ class Actor(Machine):
         # Its parent, and where it starts if not in the initial state. Kept while it may start.
         self.birth: tuple[ActorId | None, tuple[Node, ...]] = _PLAIN_BIRTH
         self.stop_requested = self.stopped = False
+        self.touched = world.touched is None  # Without a store, it stays True.
         self.extras = _NO_EXTRAS
         if on_error is not None or name is not None:
             extras = self.own_extras()
@@ -113,6 +114,16 @@ class Actor(Machine):
         if self.extras is _NO_EXTRAS:
             self.extras = Extras()
         return self.extras
+
+    def is_child(self) -> bool:
+        """As `ids.is_child` says of its id."""
+        return self.number >> 95 != 0
+
+    def touch(self) -> None:
+        """Have a store look at it in the next commit. One in a lane is looked at in any case."""
+        if not self.touched:
+            self.touched = True
+            self.world.touched.append(self)  # type: ignore[union-attr]
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("A world, a ref or an actor cannot be copied. Keep the actor's id instead")
@@ -139,7 +150,7 @@ class Actor(Machine):
 
     def prepare(self, data: object, state: tuple[Node, ...]) -> None:
         """Give it what it is to start with."""
-        if isinstance(self.on_error, Restart):
+        if needs_spawn_data(self.on_error):
             try:
                 self.own_extras().spawn_data = Copier().copy(data)
             except Exception as error:
@@ -182,6 +193,7 @@ class Actor(Machine):
         """No `event` says that its data was changed for it, so an immediate row may hold."""
         if self.stopped:
             return self._bounce(event, ask)
+        self.touch()
         self.now, blamed = now, None
         try:
             if event is None:
@@ -197,6 +209,7 @@ class Actor(Machine):
             self.crash(error, blamed)
 
     def receive_result(self, task: Task, result: object, now: float) -> None:
+        self.touch()
         owner = self.tasks.pop(task, None) if self.tasks else None
         if owner is None:
             log_failure(self, result, "its state had ended")
@@ -234,6 +247,7 @@ class Actor(Machine):
             self.crash(error)
 
     def tick(self, dt: float, now: float) -> None:
+        self.touch()
         try:
             steps.tick(self, now, dt)
             if self.changed or self.shows.names:
@@ -254,6 +268,7 @@ class Actor(Machine):
     # The end of a turn.
 
     def end_turn(self) -> None:
+        self.touch()
         if not self.alive:
             return self._retire()
         self.update_view()
@@ -329,6 +344,7 @@ class Actor(Machine):
         self, fn: Callable[..., Awaitable[object]], args: tuple[object, ...], owner: Node | None
     ) -> None:
         """With no `owner`, the state that it would belong to has just been left."""
+        self.touch()
         self.world.task_requests.append(TaskRequest(self, task := self._new_task(), fn, args))
         if owner is None:
             task.cancel()
@@ -378,12 +394,16 @@ class Actor(Machine):
         while failure is not None:
             if not self._handle_failure(failure, event, for_good):
                 return self._retire()
-            self.replace_data(Copier().copy(self.extras.spawn_data))
+            is_fresh = needs_spawn_data(self.on_error)
+            self.replace_data(Copier().copy(self.extras.spawn_data) if is_fresh else self.data)
             failure, event = self._enter(self.now), None
 
     def _handle_failure(self, error: Exception, event: object, for_good: bool) -> bool:
         """Stop the machine and tell those concerned. True if it is to start again."""
         was_ending = for_good or self.reason is not None
+        is_news = True
+        if isinstance(error, Runaway):
+            was_ending, is_news = was_ending or error.is_final, not error.is_repeat
         if self.event is None:
             self.event = event
         mistakes.annotate(self, error)
@@ -395,12 +415,13 @@ class Actor(Machine):
         self.world.counts["crashes"] += 1
         self.report(Crashed, error)
         if self.on_error == "raise":
-            self.world.fail(error, self.id)
+            if is_news or not self.world.errors:
+                self.world.fail(error, self.id)
             return False
         again = not was_ending and self._spend_restart()
-        logger.error(
-            "The %s crashed and %s.", self, "restarts" if again else "stops", exc_info=error
-        )
+        if is_news:
+            outcome = "restarts" if again else "stops"
+            logger.error("The %s crashed and %s.", self, outcome, exc_info=error)
         return again
 
     def _spend_restart(self) -> bool:
@@ -441,6 +462,7 @@ class Actor(Machine):
             ask.refuse(self.stopped_error())
 
     def _retire(self, quietly: bool = False) -> None:
+        self.touch()
         self.stopped = True
         if self.backlog is not None:
             for letter in postponing.take_all(self):

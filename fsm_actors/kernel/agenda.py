@@ -34,6 +34,10 @@ class Agenda:
     def __iter__(self) -> Iterator[Scheduled]:
         return (entry for _, _, entry in sorted(self._heap) if entry in self._waiting)
 
+    def revision(self) -> tuple[int, int]:
+        """It differs after any change."""
+        return self._serial, len(self._waiting)
+
     def add(self, entry: Scheduled) -> None:
         if len(self._heap) > 2 * len(self._waiting) + 8:
             self._heap = sorted(item for item in self._heap if item[2] in self._waiting)

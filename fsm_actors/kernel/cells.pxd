@@ -27,6 +27,7 @@ cdef class MapState:
     cdef readonly object base, space, place_of
     cdef readonly dict doors, layers, updates, changes
     cdef readonly list movers
+    cdef readonly long long revision
     cdef dict _flat, _cells, _booked, _ways_out
     cdef bint _is_grid
     cdef Py_ssize_t _size, _room

@@ -74,7 +74,7 @@ class MapState:
     __slots__ = (
         "_assignable", "_booked", "_capacity", "_cells", "_flat", "_is_grid", "_mail", "_on_change",
         "_room", "_seed", "_size", "_time", "_views", "_ways_out", "_with_exits", "base", "changes",
-        "doors", "layers", "movers", "place_of", "space", "updates",
+        "doors", "layers", "movers", "place_of", "revision", "space", "updates",
     )  # fmt: skip
 
     def __init__(self, base: Space, seed: int, time: GameTime, views: Views, mail: Mail) -> None:
@@ -83,6 +83,7 @@ class MapState:
         self.layers: dict[str, Values] = {}
         self._flat: dict[str, Any] = {}  # the same memory, which is quicker to index this way
         self.updates = {}
+        self.revision = 0  # It grows whenever a layer may have changed.
         for name, layer in base.layers.items():
             self._set_layer(name, layer.values.copy())  # type: ignore[union-attr]
             if layer.update is not None:
@@ -450,6 +451,7 @@ class MapState:
 
     def _set_layer(self, name: str, values: Values) -> None:
         self.layers[name], self._flat[name] = values, values.reshape(-1).data
+        self.revision += 1
 
     def _on_map(self, caller: Actor, at: Any) -> Cell:
         cell = self.cell_of(caller) if at is None else self.find(at)
@@ -474,6 +476,7 @@ class MapState:
         if self._on_change is not None:
             return self._on_change(min(changes, key=operator.attrgetter("id")))
         doors = None
+        self.revision += 1
         line = changes if len(changes) == 1 else scheduler.in_order(list(changes), self._shuffle())
         for actor in line:
             for kind, cell, name, value in changes[actor]:

@@ -204,10 +204,17 @@ class Context(Handle, Generic[Data_co]):
         """The actor whose mail is being handled; `None` for anything else."""
         return _actor(self, "sender").sender
 
-    def send(self, to: ActorId | str, event: object) -> None:
-        """Mail an immutable event to an id or a name. It is handled in the next tick."""
+    def send(self, to: ActorId | str, event: object, *, room: str | None = None) -> None:
+        """Mail an immutable event to an id or a name. It is handled in the next tick.
+
+        With `room`, it goes to that name in another world of `open_worlds`, and arrives exactly
+        once, soon after this turn is committed. In a world that is no room, it is a `DeadLetter`.
+        """
         actor = _actor(self, "send")
-        actor.world.mail.send(actor.id, to, event)
+        if room is None:
+            actor.world.mail.send(actor.id, to, event)
+        else:
+            actor.world.mail.send_abroad(actor, room, to, event)
 
     def reply(self, value: object) -> None:
         """Answer the `ask` being handled, or mail its sender. With neither, a `DeadLetter`."""

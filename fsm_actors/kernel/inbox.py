@@ -57,6 +57,9 @@ class Input:
             actor.drop("moved")
         elif command is Command.ENTER:
             actor.enter_new_states(self.event)
+        elif command is Command.CRASH:
+            if not actor.stopped:
+                actor.crash(self.event)
         else:
             actor.receive(None, None, None, now)
 

@@ -11,13 +11,16 @@ cpdef check_mail(event)
 
 @cython.final
 cdef class Mail:
-    cdef readonly list outbox, lost, new_watches
+    cdef readonly list outbox, lost, new_watches, abroad
+    cdef object limits
+    cdef double mark
     cdef readonly object watches
     cdef object _seed, _checked
     cdef set _mentioned
     cdef tuple _read
 
     cdef send(self, sender, to, event)
+    cdef send_abroad(self, Actor actor, room, name, event)
     cdef tell(self, Actor actor, event)
     cpdef post(self, messages)
     cdef _empty_outbox(self)

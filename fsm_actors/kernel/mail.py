@@ -7,15 +7,20 @@ tick, so that the order in which actors ran leaves no trace.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Iterator
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 from ..chart.annotations import field_names
 from ..chart.configuration import remember
 from ..chart.events import check_event
 from ..chart.ids import ActorId, derive
+from ..errors import check_room_name
 from ..values.immutable import ATOMS, find_mutable
+from ..values.plain import encode_owned
 from . import mistakes
+from .records import DeadLetter
 from .watches import Watches
 
 if TYPE_CHECKING:
@@ -48,20 +53,18 @@ def check_mail(event: object) -> None:
 
 class Mail:
     __slots__ = (
-        "_checked",
-        "_mentioned",
-        "_read",
-        "_seed",
-        "lost",
-        "new_watches",
-        "outbox",
-        "watches",
-    )
+        "_checked", "_mentioned", "_read", "_seed", "abroad", "limits", "lost", "mark",
+        "new_watches", "outbox", "watches",
+    )  # fmt: skip
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
         # Sender, addressee and event, over and over: tuples would keep the garbage collector busy.
         self.outbox: list[Any] = []
+        self.limits: Any = None
+        self.mark = inf  # the length of the outbox from which `limits` is asked
+        # For other rooms, if the world is one: sender, room, name and event.
+        self.abroad: list[tuple[ActorId, str, str, object]] | None = None
         self.lost: list[Message] = []
         self._checked: object = ""  # the latest event found to be immutable
         self.new_watches: list[Request] = []
@@ -78,9 +81,27 @@ class Mail:
             check_mail(event)
             self._checked = event
         outbox = self.outbox
+        if len(outbox) >= self.mark:
+            self.limits.check_mail(sender, event)
         outbox.append(sender)
         outbox.append(to)
         outbox.append(event)
+
+    def send_abroad(self, actor: Actor, room: str, name: object, event: object) -> None:
+        check_room_name(room)
+        if not isinstance(name, str):
+            raise TypeError(f"Mail for another room goes to a name, and not to {name!r}.")
+        check_mail(event)
+        if self.abroad is None:
+            return actor.report(DeadLetter, event)
+        self.limits.check_mail_abroad(len(self.abroad))
+        encode_owned(f"the mail for room {room!r}", {"event": event})  # so that it fails here
+        self.abroad.append((actor.id, str.__str__(room), str.__str__(name), event))
+
+    def take_abroad(self) -> list[tuple[ActorId, str, str, object]]:
+        """From the first call on, the world is a room, whose mail for others is kept."""
+        sent, self.abroad = self.abroad or [], []
+        return sorted(sent, key=operator.itemgetter(0))
 
     def tell(self, actor: Actor, event: object) -> None:
         """What the world has to say. It is from the actor, as saves keep mail with its sender."""

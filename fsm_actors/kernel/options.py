@@ -27,10 +27,12 @@ class Restart:
     """Start a crashed actor again, with its id, its waiting mail and the data it was spawned with.
 
     One that needs more than `max_restarts` restarts in `within` seconds of game time is stopped.
+    With `keep_data` it starts with its data as the crash left it, so a player keeps their progress.
     """
 
     max_restarts: int = 3
     within: float = 60.0
+    keep_data: bool = attrs.field(default=False, kw_only=True, converter=bool)
 
     def __attrs_post_init__(self) -> None:
         check_count(self.max_restarts, "max_restarts", least=0)
@@ -38,6 +40,10 @@ class Restart:
 
 
 OnError: TypeAlias = Literal["raise", "stop"] | Restart
+
+
+def needs_spawn_data(policy: OnError) -> bool:
+    return isinstance(policy, Restart) and not policy.keep_data
 
 
 @attrs.frozen(kw_only=True)

@@ -31,6 +31,7 @@ class Command(enum.Enum):
     LEAVE = enum.auto()
     ENTER = enum.auto()  # the states that are given as the event
     LOOK_AGAIN = enum.auto()
+    CRASH = enum.auto()  # with the error that is given as the event
 
 
 @attrs.frozen

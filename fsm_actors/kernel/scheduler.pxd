@@ -34,6 +34,8 @@ cdef class Scheduler:
     @cython.locals(batch=Batch)
     cpdef count_awake(self)
     @cython.locals(batch=Batch)
+    cdef list in_lanes(self)
+    @cython.locals(batch=Batch)
     cpdef Batch add(self, Actor actor)
     @cython.locals(actor=Actor, twin=Actor)
     cpdef add_copies(self, twins)

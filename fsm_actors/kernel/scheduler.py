@@ -95,6 +95,9 @@ class Scheduler:
     def count_awake(self) -> int:
         return sum([len(batch.awake) + len(batch.lanes) for batch in self._busy])
 
+    def in_lanes(self) -> list[Actor]:
+        return [actor for batch in self._busy for actor in batch.lanes]
+
     def first_needed(self, next_tick: int) -> int | None:
         return next_tick if self._busy else self._alarms.first()
 

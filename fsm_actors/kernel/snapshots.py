@@ -3,7 +3,8 @@
 A *snapshot* is those parts as nested built-in containers, for digests, saves, reloads and moves.
 States and rows go by name in it, so that it outlives changes to its chart. Forks copy the same
 parts as objects. The parts that hold times are marked, so that a move can shift them, and a search
-can take them out. **A new field of `Machine` or `Visit` that outlasts a step needs a part here.**
+can take them out. **A new field of `Machine` or `Visit` that outlasts a step needs a part here,**
+and `shadows.py` must notice when it changes.
 """
 
 from __future__ import annotations

@@ -96,6 +96,9 @@ def spawn_child(
     parent: Actor, plan: Plan, data: object, tags: Iterable[Key], state: Any
 ) -> ActorId:
     world = parent.world
+    if world.children >= world.child_mark:
+        world.limits.check_spawn(parent, plan)
+    parent.touch()
     who = child_id(parent.id, parent.extras.spawn_count)
     child = create(world, who, plan, data, None, tags, None, state, True)
     if world.map is not None:
@@ -117,6 +120,8 @@ def next_generation(world: WorldState, sizes: Counter[object]) -> list[Input]:
     """The children that may start now. A whole generation is judged at once, not in task order."""
     children, world.newborn = world.newborn, []
     generation = children[0].origin[1]
+    if not world.child_mark:
+        return world.limits.cull(children)  # type: ignore[no-any-return]
     if generation <= _FREE_GENERATIONS:
         return children
     sizes.update([(child.origin[0], child.actor.extras.founder) for child in children])

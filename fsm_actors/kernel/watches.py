@@ -24,9 +24,17 @@ class Watches:
     def __init__(self) -> None:
         self.watchers: dict[ActorId, set[ActorId]] = {}
         self._watched: dict[ActorId, set[ActorId]] = {}
+        self._changed: set[ActorId] | None = None
+
+    def take_changed(self) -> set[ActorId]:
+        """Those who have gained or lost a watcher since the last call. For a store."""
+        changed, self._changed = self._changed or set(), set()
+        return changed
 
     def link(self, watcher: ActorId, target: ActorId) -> None:
         self.watchers.setdefault(target, set()).add(watcher)
+        if self._changed is not None:
+            self._changed.add(target)
         self._watched.setdefault(watcher, set()).add(target)
 
     def targets_of(self, watcher: ActorId) -> list[ActorId]:
@@ -69,6 +77,8 @@ class Watches:
         for actor, _, _ in departures:
             for target in self._watched.pop(actor, ()):
                 _unlink(self.watchers, target, actor)
+                if self._changed is not None:
+                    self._changed.add(target)
         for actor, _, reason in departures:
             for watcher in self.watchers.pop(actor, ()):
                 _unlink(self._watched, watcher, actor)

@@ -34,7 +34,11 @@ cdef class WorldState:
     cdef readonly Journal journal
     cdef readonly Calendar wakeups
     cdef readonly Departures departed
-    cdef readonly list newborn, task_requests, errors
+    cdef readonly list newborn, task_requests, errors, touched
+    cdef readonly object limits
+    cdef readonly Py_ssize_t children
+    cdef double child_mark
+    cdef bint _is_broken_off
     cdef public bint busy, in_turn
     cdef public object witness_for
     cdef set _ambiguous, _had_tags, _had_names
@@ -57,6 +61,8 @@ cdef class WorldState:
     cpdef add(self, Actor actor)
     cpdef remove(self, Actor actor)
     cdef bint holds(self, data)
+    @cython.locals(actor=Actor)
+    cpdef note_turns(self)
     cpdef note_missing_tag(self, tag, asker)
     cpdef note_missing_name(self, who, asker)
     cdef _check_spelling(self, kind, key, asker)

@@ -18,6 +18,7 @@ from . import spawning, turns
 from .cells import MapState
 from .inbox import Inbox, Input
 from .journal import Journal
+from .limits import BrokenOff
 from .mail import Mail
 from .options import check_params, check_tag, read_only
 from .outside import Command
@@ -67,6 +68,9 @@ class Departures:
     def __iter__(self) -> Iterator[Actor]:
         return iter(self.actors)
 
+    def __contains__(self, actor: object) -> bool:
+        return actor in self.actors
+
     def append(self, actor: Actor) -> None:
         self.actors[actor] = None
         if actor.shown is None:
@@ -83,10 +87,11 @@ class Departures:
 
 class WorldState:
     __slots__ = (
-        "_ambiguous", "_by_tag", "_checked", "_had_names", "_had_tags", "_held_data", "actors",
-        "busy", "counts", "departed", "errors", "in_turn", "inbox", "journal", "just_stopped",
-        "mail", "map", "names", "newborn", "options", "params", "plans", "scheduler", "spawned",
-        "successors", "task_requests", "time", "typos", "views", "wakeups", "witness_for", "wrap",
+        "_ambiguous", "_by_tag", "_checked", "_had_names", "_had_tags", "_held_data",
+        "_is_broken_off", "actors", "busy", "child_mark", "children", "counts", "departed",
+        "errors", "in_turn", "inbox", "journal", "just_stopped", "limits", "mail", "map", "names",
+        "newborn", "options", "params", "plans", "scheduler", "spawned", "successors",
+        "task_requests", "time", "touched", "typos", "views", "wakeups", "witness_for", "wrap",
     )  # fmt: skip
 
     def __init__(self, options: Options, time: GameTime, views: Views, spawned: int) -> None:
@@ -112,6 +117,11 @@ class WorldState:
         self._by_tag: dict[Key, dict[Actor, None]] | None = None  # made when first needed
         self._held_data: dict[int, None] = {}  # by id(), of each actor; smaller than a set
         self.use_typos(Typos())
+        self.touched: list[Actor] | None = None  # in a store: who has had a turn since its commit
+        self.limits: Any = None
+        self.children = 0  # running actors that hooks have spawned
+        self.child_mark = inf  # the number of those from which `limits` is asked
+        self._is_broken_off = False
 
         # What a turn does to anything but its own actor waits in one of these.
         self.mail = Mail(options.seed)
@@ -130,6 +140,8 @@ class WorldState:
     # Jobs.
 
     def perform(self, batch: Batch, job: Tick | list[Input]) -> None:
+        if self._is_broken_off:
+            return
         self.in_turn = True
         try:
             if not isinstance(job, Tick):
@@ -138,6 +150,9 @@ class WorldState:
                 turns.Turns(self, batch).run(job)
             else:
                 self.scheduler.run_tick(batch, job)
+        except BrokenOff:
+            self._is_broken_off = True
+            self.newborn.clear()
         finally:
             self.in_turn = False
 
@@ -258,6 +273,7 @@ class WorldState:
 
     def add(self, actor: Actor) -> None:
         self.actors[actor.id] = actor
+        self.children += actor.is_child()
         if actor.extras.name is not None:
             self.names[actor.extras.name] = actor
         self._held_data[id(actor.data)] = None
@@ -272,7 +288,8 @@ class WorldState:
 
     def remove(self, actor: Actor) -> None:
         """Its watchers are not told unless it is among the `departed` too."""
-        self.actors.pop(actor.id, None)
+        if self.actors.pop(actor.id, None) is not None:
+            self.children -= actor.is_child()
         # Its name stays if another has taken it over.
         if actor.name is not None and self.names.get(actor.name) is actor:
             del self.names[actor.name]
@@ -344,6 +361,16 @@ class WorldState:
             self._checked[key] = kind
 
     # The whole world.
+
+    def limit(self, limits: object, mail_mark: float, child_mark: float) -> None:
+        self.limits = self.mail.limits = limits
+        self.mail.mark, self.child_mark = 3 * mail_mark, child_mark
+
+    def note_turns(self) -> None:
+        """Empty `touched`, and keep it from now on."""
+        self.touched = []
+        for actor in [*self.actors.values(), *self.departed]:
+            actor.touched = False
 
     def renew_params(self, params: Mapping[str, Any]) -> None:
         """Replaces those that it names."""

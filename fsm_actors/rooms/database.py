@@ -1,24 +1,36 @@
-"""The tables of a store, and the statements on them. Every call blocks.
+"""The tables of a store, and a server's statements on them. Every call blocks.
 
-A world that is open has a *lease*, whose token is new each time that it is taken. Each write is a
-single statement that commits by itself, and writes nothing unless all its tokens are current. So an
-owner that was replaced can write nothing, and one that is frozen keeps no transaction open.
+A room that is open has a *lease*, whose token is new each time that it is taken. A commit writes
+nothing unless all its tokens are current, so an owner that was replaced can write nothing. Most
+commits are one statement, since after each the thread must wait for a busy loop to let it run.
 """
 
 from __future__ import annotations
 
+import contextlib
+import datetime
 import secrets
-from collections.abc import Collection, Sequence
+import time
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import WorldBusy
 from ..values.errors import SaveError
 from .dialects import Dialect
+from .presence import Presence
+from .rows import Row, header_in
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 LEASE_SECONDS = 6
+RENEW_SECONDS = LEASE_SECONDS / 4
+KEPT_OPEN = "keep_open"  # a label
 
+_MOST_AT_ONCE = 500  # rows in one statement
+_ROWS_CHECKED = 64  # for a hole in a log, in the average commit
+
+# Schema 1 has the first three, so this upgrades it too.
 _SCHEMA = """
+CREATE TABLE IF NOT EXISTS fsm_actors_schema (version INTEGER PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS fsm_actors_leases (
     world TEXT PRIMARY KEY,
     token BIGINT NOT NULL,
@@ -33,8 +45,19 @@ CREATE TABLE IF NOT EXISTS fsm_actors_log (
     body {bytes_type} NOT NULL,
     PRIMARY KEY (world, number, snapshot)
 );
-CREATE TABLE IF NOT EXISTS fsm_actors_schema (version INTEGER PRIMARY KEY);
-INSERT INTO fsm_actors_schema VALUES (1) ON CONFLICT DO NOTHING;
+CREATE TABLE IF NOT EXISTS fsm_actors_mail (
+    id {serial_type},
+    world TEXT NOT NULL,
+    body {bytes_type} NOT NULL
+);
+CREATE INDEX IF NOT EXISTS fsm_actors_mail_by_world ON fsm_actors_mail (world, id);
+CREATE TABLE IF NOT EXISTS fsm_actors_labels (
+    label TEXT NOT NULL,
+    world TEXT NOT NULL,
+    PRIMARY KEY (label, world)
+);
+CREATE INDEX IF NOT EXISTS fsm_actors_labels_by_world ON fsm_actors_labels (world);
+INSERT INTO fsm_actors_schema VALUES (2) ON CONFLICT DO NOTHING
 """
 
 
@@ -43,182 +66,341 @@ class Lease(NamedTuple):
     token: int
 
 
-class Row(NamedTuple):
-    """A stretch of a world's log, or a snapshot of all that the rows with lower numbers hold."""
+class Write(NamedTuple):
+    """One room's part in a commit."""
 
-    number: int
-    snapshot: bool
-    body: bytes
+    lease: Lease
+    row: Row
+    base: int  # the earliest row that the room needs, once this one is written
+    letters: Sequence[tuple[str, bytes]] = ()  # that it sends, each with a room's name
+    delivered: Sequence[int] = ()  # the letters that it has handled
+    labels_gained: Collection[str] = ()  # by which a room can be found without opening it
+    labels_lost: Collection[str] = ()
 
 
-class Database:
-    def __init__(self, dialect: Dialect, address: str | None) -> None:
-        self.title = dialect.title
-        self._dialect = dialect
-        self._address = address and _escape(address)
-        self._owner = secrets.randbits(63)
-        self._connection: Any = None
+class Refused(Exception):
+    """Nothing of a commit was written."""
+
+    def __init__(self, lost: list[Lease], with_holes: list[Lease]) -> None:
+        self.lost, self.with_holes = lost, with_holes
+
+
+class Connection:
+    """Connects when it is first used, and again after a failure. Failures are `OSError`s."""
+
+    def __init__(self, dialect: Dialect, read_only: bool) -> None:
+        self.dialect, self.title, self._read_only = dialect, dialect.title, read_only
+        self.version = 0  # of the schema; 0 for none
+        self._raw: Any = None
         self._is_closed = False
 
+    @property
+    def is_connected(self) -> bool:
+        return self._raw is not None
+
     def open(self) -> None:
-        if self._is_closed:  # A call that was cancelled may get its thread late.
+        if self._is_closed:  # A call that was given up may get its thread late.
             raise OSError(f"The store {self.title} is closed.")
-        dialect = self._dialect
-        try:
-            self._connection = connection = dialect.connect(self._owner)
-            if not dialect.has_table(connection, "fsm_actors_schema"):
-                dialect.run_script(connection, _SCHEMA.format(bytes_type=dialect.bytes_type))
-            [(version,)] = connection.execute("SELECT max(version) FROM fsm_actors_schema")
-        except dialect.error as error:
-            raise self._failure(error) from error
-        if version > SCHEMA_VERSION:
+        if self._raw is not None:
+            return
+        with self._failures():
+            self._raw = self.dialect.connect(self._read_only)
+        if self.select(self.dialect.find_table, ["fsm_actors_schema"]):
+            [(self.version,)] = self.select("SELECT max(version) FROM fsm_actors_schema")
+        if self.version > SCHEMA_VERSION:
             self._disconnect()
             raise SaveError(
-                f"{self.title}: it has schema version {version}, and this release reads up to "
+                f"{self.title}: it has schema version {self.version}, and this release reads up to "
                 f"{SCHEMA_VERSION}. Upgrade fsm_actors."
             )
+
+    def make_tables(self) -> None:
+        dialect = self.dialect
+        schema = _SCHEMA.format(bytes_type=dialect.bytes_type, serial_type=dialect.serial_type)
+        with self.transaction(dialect.begin_alone):
+            for statement in schema.split(";"):
+                self.change(statement)
 
     def close(self) -> None:
         self._is_closed = True
         self._disconnect()
-        self._dialect.close()
+
+    def select(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
+        self.open()
+        with self._failures():
+            return list(self._raw.execute(self.dialect.adapt(statement), values).fetchall())
+
+    def change(self, statement: str, values: Sequence[object] = ()) -> int:
+        self.open()
+        with self._failures():
+            return int(self._raw.execute(self.dialect.adapt(statement), values).rowcount)
+
+    def change_each(self, statement: str, rows: Sequence[Sequence[object]]) -> int:
+        """The rows go in place of `{}`, as in `VALUES {}`."""
+        return sum(self.change(*_with_rows(statement, some)) for some in _in_chunks(rows))
+
+    @contextlib.contextmanager
+    def transaction(self, begin: str) -> Iterator[None]:
+        self.change(begin)
+        try:
+            yield
+        except BaseException:
+            if self._raw is not None:
+                self.change("ROLLBACK")
+            raise
+        self.change("COMMIT")
+
+    def tidy(self) -> None:
+        self.open()
+        with self._failures():
+            self.dialect.tidy(self._raw)
+
+    @contextlib.contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except self.dialect.error as error:
+            self._disconnect()
+            raise OSError(f"The store {self.title} failed: {str(error).strip()}") from error
+
+    def _disconnect(self) -> None:
+        raw, self._raw = self._raw, None
+        if raw is not None:
+            raw.close()
+
+
+class Database:
+    def __init__(self, dialect: Dialect, address: str | None) -> None:
+        self.title, self._dialect = dialect.title, dialect
+        self.sql = Connection(dialect, read_only=False)
+        self._address = address and escape(address)
+        self._owner = secrets.randbits(63)
+        self._presence = Presence(*dialect.presence, self._owner)
+
+    def open(self) -> None:
+        sql, soon = self.sql, f"{self._dialect.now} + {RENEW_SECONDS + 0.5}"
+        sql.open()
+        if sql.version < SCHEMA_VERSION:
+            # An owner of schema 1 has no file to show that it has died, but one that lives renews.
+            shorten = f"UPDATE fsm_actors_leases SET expires = {soon} WHERE expires > {soon}"
+            if sql.version and sql.change(shorten):
+                time.sleep(RENEW_SECONDS + 0.5)
+            sql.make_tables()
+            sql.version = SCHEMA_VERSION
+        self._presence.show()
+
+    def close(self, has_leases: bool = False) -> None:
+        self.sql.close()
+        self._presence.end(has_leases)
 
     # Leases.
 
-    def claim(self, name: str) -> Lease:
-        lease, now = Lease(_escape(name), secrets.randbits(63)), self._dialect.now
-        while True:
-            holder = self._select(
-                f"SELECT owner, address, expires < {now} FROM fsm_actors_leases WHERE world = ?",
-                [lease.world],
-            )
-            gone = self._owner
-            for owner, address, is_over in holder:
-                if not is_over and owner != self._owner:
-                    if self._is_alive(owner):
-                        raise _busy(name, address and _unescape(address))
-                    gone = owner
-            if self._change(
-                f"""INSERT INTO fsm_actors_leases VALUES (?, ?, ?, ?, {now} + {LEASE_SECONDS})
-                ON CONFLICT (world) DO UPDATE SET token = excluded.token, owner = excluded.owner,
-                    address = excluded.address, expires = excluded.expires
-                WHERE fsm_actors_leases.expires < {now} OR fsm_actors_leases.owner = ?""",
-                [*lease, self._owner, self._address, gone],
-            ):
-                return lease
+    def claim(self, name: str, even_from_itself: bool = True) -> Lease:
+        """A server may have a lease that it has failed to release."""
+        lease, now = Lease(escape(name), secrets.randbits(63)), self._dialect.now
+        gone = own = self._owner if even_from_itself else -1
+        while not self.sql.change(
+            f"""INSERT INTO fsm_actors_leases VALUES (?, ?, ?, ?, {now} + {LEASE_SECONDS})
+            ON CONFLICT (world) DO UPDATE SET token = excluded.token, owner = excluded.owner,
+                address = excluded.address, expires = excluded.expires
+            WHERE fsm_actors_leases.expires < {now} OR fsm_actors_leases.owner IN (?, ?)""",
+            [*lease, self._owner, self._address, own, gone],
+        ):
+            find = "SELECT owner, address FROM fsm_actors_leases WHERE world = ?"
+            for gone, address in self.sql.select(find, [lease.world]):
+                if not self._presence.has_died(gone):
+                    owner = address and unescape(address)
+                    where = "in another process" if owner is None else f"at {owner}"
+                    raise WorldBusy(f"World {name!r} is open {where}.", owner)
+        return lease
 
-    def renew(self, leases: Collection[Lease]) -> list[Lease]:
+    def renew(self, leases: Sequence[Lease]) -> list[Lease]:
         """Returns those that are lost."""
-        renewed = self._change_for(
-            leases,
+        self._presence.show()
+        renewed = self.sql.change_each(
             f"""UPDATE fsm_actors_leases SET expires = {self._dialect.now} + {LEASE_SECONDS}
-            WHERE token IN ({{}})""",
+            WHERE {_OF_THESE}""",
+            leases,
         )
         return [] if renewed == len(leases) else self._lost(leases)
 
-    def release(self, leases: Collection[Lease]) -> None:
-        self._change_for(leases, "DELETE FROM fsm_actors_leases WHERE token IN ({})")
+    def release(self, leases: Sequence[Lease]) -> None:
+        self.sql.change_each(f"DELETE FROM fsm_actors_leases WHERE {_OF_THESE}", leases)
 
     def _lost(self, leases: Collection[Lease]) -> list[Lease]:
-        held = self._select(
-            "SELECT world, token FROM fsm_actors_leases WHERE owner = ?", [self._owner]
-        )
-        return list(set(leases).difference(held))
+        find = "SELECT world, token FROM fsm_actors_leases WHERE owner = ?"
+        return list(set(leases).difference(self.sql.select(find, [self._owner])))
 
-    def _is_alive(self, owner: int) -> bool:
-        try:
-            return self._dialect.is_alive(self._connection, owner)
-        except self._dialect.error as error:
-            raise self._failure(error) from error
+    # Commits.
 
-    # Logs.
+    def commit(self, writes: Sequence[Write]) -> None:
+        """All, or else `Refused`. It may be repeated."""
+        sql = self.sql
+        rare = [w for w in writes if w.letters or w.delivered or w.labels_gained or w.labels_lost]
+        needs_more = rare or len(writes) > _MOST_AT_ONCE
+        with sql.transaction(self._dialect.begin) if needs_more else contextlib.nullcontext():
+            sent = [(escape(room), body) for w in self._unsent(rare) for room, body in w.letters]
+            for some in _in_chunks(checks := _with_checks(writes)):
+                if not self._append(some):
+                    lost = self._lost({write.lease for write in writes})
+                    raise Refused(lost, [] if lost else self._with_holes(checks))
+            sql.change_each("INSERT INTO fsm_actors_mail (world, body) VALUES {}", sent)
+            delivered = [(letter,) for write in rare for letter in write.delivered]
+            sql.change_each("DELETE FROM fsm_actors_mail WHERE id IN (VALUES {})", delivered)
+            for write in rare:
+                for statement, labels in (
+                    (_LABEL, write.labels_gained),
+                    (_UNLABEL, write.labels_lost),
+                ):
+                    sql.change_each(
+                        statement, [(escape(each), write.lease.world) for each in labels]
+                    )
 
-    def read(self, lease: Lease) -> list[Row]:
-        """The latest snapshot, and all that follows it."""
-        found = self._select(
-            """SELECT number, snapshot, body FROM fsm_actors_log WHERE world = ? AND number >= (
-                SELECT coalesce(max(number), 0) FROM fsm_actors_log WHERE world = ? AND snapshot = 1
-            ) ORDER BY number, snapshot DESC""",
-            [lease.world, lease.world],
-        )
-        return [Row(number, bool(snapshot), body) for number, snapshot, body in found]
+    def _unsent(self, writes: Sequence[Write]) -> Iterator[Write]:
+        """An earlier try may have been written although it seemed to fail."""
+        find = "SELECT 1 FROM fsm_actors_log WHERE world = ? AND number >= ? LIMIT 1"
+        for write in writes:
+            if write.letters and not self.sql.select(find, [write.lease.world, write.row.number]):
+                yield write
 
-    def append(self, rows: Sequence[tuple[Lease, Row]]) -> list[Lease]:
-        """Write all, or else none, and return the leases that are lost. It may be repeated."""
-        written = self._change(
+    def _append(self, rows: Sequence[Sequence[object]]) -> int:
+        statement, values = _with_rows(
             f"""INSERT INTO fsm_actors_log
-            WITH batch (world, token, number, snapshot, body) AS (
-                VALUES {", ".join(["(?, ?, ?, ?, ?)"] * len(rows))}
-            )
-            SELECT world, number, snapshot, body FROM batch WHERE ? = (
-                SELECT count(*) FROM (
-                    SELECT 1 FROM batch JOIN fsm_actors_leases AS lease
-                    ON lease.world = batch.world AND lease.token = batch.token
-                    {self._dialect.row_lock}
-                ) AS held
+            WITH batch (world, token, number, base, since, snapshot, body) AS (VALUES {{}})
+            SELECT world, number, snapshot, body FROM batch WHERE NOT EXISTS (
+                SELECT 1 FROM batch WHERE {_HAS_A_HOLE} OR token <> coalesce((
+                    SELECT lease.token FROM fsm_actors_leases AS lease
+                    WHERE lease.world = batch.world {self._dialect.row_lock}
+                ), -1)
             )
             ON CONFLICT (world, number, snapshot) DO UPDATE SET body = excluded.body""",
-            [
-                *(v for lease, r in rows for v in (*lease, r.number, int(r.snapshot), r.body)),
-                len(rows),
-            ],
+            rows,
         )
-        leases = {lease for lease, _ in rows}
-        return [] if written else self._lost(leases) or list(leases)
+        return self.sql.change(statement, values)
 
-    def prune(self, leases: Collection[Lease]) -> None:
-        """Delete what the latest snapshots of those worlds have replaced."""
-        self._change_for(
-            leases,
-            """DELETE FROM fsm_actors_log
-            WHERE world IN (SELECT world FROM fsm_actors_leases WHERE token IN ({}))
-            AND number < (
-                SELECT max(number) FROM fsm_actors_log AS later
-                WHERE later.world = fsm_actors_log.world AND later.snapshot = 1
-            )""",
+    def _with_holes(self, checks: Sequence[Sequence[Any]]) -> list[Lease]:
+        statement = f"""WITH batch (world, token, number, base, since) AS (VALUES {{}})
+            SELECT world, token FROM batch WHERE {_HAS_A_HOLE}"""
+        chunks = _in_chunks([check[:5] for check in checks])
+        return [Lease(*f) for some in chunks for f in self.sql.select(*_with_rows(statement, some))]
+
+    def prune(self, bases: Sequence[tuple[Lease, int]]) -> None:
+        """Delete the rows that come before each of those."""
+        with self.sql.transaction(self._dialect.begin):
+            for lease, base in bases:
+                self.sql.change(
+                    """DELETE FROM fsm_actors_log WHERE world = ? AND number < ? AND EXISTS (
+                        SELECT 1 FROM fsm_actors_leases WHERE world = ? AND token = ?
+                    )""",
+                    [lease.world, base, *lease],
+                )
+
+    def delete(self, name: str, updated: datetime.datetime | None = None) -> bool:
+        """False if there is no such room, or if it has had a commit since it was `updated`."""
+        sql, world = self.sql, escape(name)
+        sql.open()
+        with sql.transaction(self._dialect.begin):
+            self.release([self.claim(name, even_from_itself=False)])
+            find = "SELECT body FROM fsm_actors_log WHERE world = ? ORDER BY number DESC LIMIT 1"
+            if not (last := sql.select(find, [world])):
+                return False
+            if updated and (header := header_in(last[0][0])) and header.updated != updated:
+                return False
+            for table in ("log", "mail", "labels") if sql.version > 1 else ("log",):
+                sql.change(f"DELETE FROM fsm_actors_{table} WHERE world = ?", [world])
+        return True
+
+    # Labels and mail.
+
+    def labels_of(self, lease: Lease) -> set[str]:
+        find = "SELECT label FROM fsm_actors_labels WHERE world = ?"
+        return {unescape(label) for (label,) in self.sql.select(find, [lease.world])}
+
+    def labelled(self, label: str, only_open: bool) -> list[str]:
+        """A few of the rooms that have it."""
+        found = self.sql.select(
+            f"""SELECT labels.world FROM fsm_actors_labels AS labels
+            LEFT JOIN fsm_actors_leases AS lease ON lease.world = labels.world
+            WHERE label = ? {f"AND expires > {self._dialect.now}" if only_open else ""} LIMIT 16""",
+            [escape(label)],
         )
+        return [unescape(name) for (name,) in found]
 
-    # Statements. Each can safely be run twice.
+    def wanted(self, kept_open: bool) -> list[str]:
+        """The rooms that have mail or, with `kept_open`, should be open, and that we can have."""
+        found = self.sql.select(
+            f"""SELECT wanted.world, has_mail, owner, expires < {self._dialect.now} FROM (
+                SELECT DISTINCT world, 1 AS has_mail FROM fsm_actors_mail
+                UNION ALL SELECT world, 0 FROM fsm_actors_labels WHERE label = ?
+            ) AS wanted LEFT JOIN fsm_actors_leases AS lease ON lease.world = wanted.world
+            WHERE has_mail = 1 OR owner IS NULL OR owner <> ? OR expires < {self._dialect.now}""",
+            [KEPT_OPEN if kept_open else "", self._owner],
+        )
+        owners = {owner for _, _, owner, _ in found} - {None, self._owner}
+        alive = {owner for owner in owners if not self._presence.has_died(owner)}
+        return [
+            unescape(name) for name, _, owner, is_over in found if is_over or owner not in alive
+        ]
 
-    def _select(self, statement: str, values: Sequence[object]) -> list[Any]:
-        return list(self._run(statement, values, has_rows=True)[0])
-
-    def _change(self, statement: str, values: Sequence[object]) -> int:
-        return self._run(statement, values, has_rows=False)[1]
-
-    def _change_for(self, leases: Collection[Lease], statement: str) -> int:
-        """Their tokens go in place of `{}`."""
-        places = ", ".join("?" * len(leases))
-        return self._change(statement.format(places), [lease.token for lease in leases])
-
-    def _run(self, statement: str, values: Sequence[object], has_rows: bool) -> tuple[Any, int]:
-        if self._connection is None:
-            self.open()
-        try:
-            cursor = self._connection.execute(self._dialect.adapt(statement), values)
-            return cursor.fetchall() if has_rows else None, cursor.rowcount
-        except self._dialect.error as error:
-            raise self._failure(error) from error
-
-    def _failure(self, error: Exception) -> OSError:
-        self._disconnect()
-        return OSError(f"The store {self.title} failed: {str(error).strip()}")
-
-    def _disconnect(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
-            connection.close()
+    def mail_for(self, lease: Lease, most: int) -> list[tuple[int, bytes]]:
+        find = "SELECT id, body FROM fsm_actors_mail WHERE world = ? ORDER BY id LIMIT ?"
+        return self.sql.select(find, [lease.world, most])
 
 
-def _busy(name: str, address: str | None) -> WorldBusy:
-    where = "in another process" if address is None else f"at {address}"
-    return WorldBusy(f"World {name!r} is open {where}.", address)
+_OF_THESE = "(world, token) IN (SELECT * FROM (VALUES {}) AS these)"
+_LABEL = "INSERT INTO fsm_actors_labels VALUES {} ON CONFLICT DO NOTHING"
+_UNLABEL = """DELETE FROM fsm_actors_labels
+    WHERE (label, world) IN (SELECT * FROM (VALUES {}) AS these)"""
+_HAS_A_HOLE = """since < number AND (
+    NOT EXISTS (
+        SELECT 1 FROM fsm_actors_log AS log WHERE log.world = batch.world AND log.number = base
+    ) OR number - since <> (
+        SELECT count(*) FROM fsm_actors_log AS log
+        WHERE log.world = batch.world AND log.number >= since AND log.number < batch.number
+    )
+)"""
 
 
-def _escape(text: str) -> str:
+def _with_checks(writes: Sequence[Write]) -> list[tuple[Any, ...]]:
+    """Each row, with the earliest from which the log must be whole. A long log is seldom read."""
+    checked = {write.lease for write in writes if write.row.snapshot}
+    bases = {write.lease: write.base for write in writes}
+    rows = []
+    for lease, (number, snapshot, body), *_ in writes:
+        base = since = number if lease in checked else min(bases[lease], number)
+        if number % (1 + (number - base) // _ROWS_CHECKED):
+            since = number - 1
+        checked.add(lease)
+        rows.append((*lease, number, base, since, int(snapshot), body))
+    return rows
+
+
+def _in_chunks(rows: Sequence[Any]) -> list[Sequence[Any]]:
+    return [rows[at : at + _MOST_AT_ONCE] for at in range(0, len(rows), _MOST_AT_ONCE)]
+
+
+def _with_rows(statement: str, rows: Sequence[Sequence[object]]) -> tuple[str, list[object]]:
+    places = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * len(rows))
+    return statement.replace("{}", places), [value for row in rows for value in row]
+
+
+def has_room(sql: Connection, name: str) -> bool:
+    return bool(sql.select("SELECT 1 FROM fsm_actors_log WHERE world = ? LIMIT 1", [escape(name)]))
+
+
+def read_rows(sql: Connection, name: str) -> list[Row]:
+    found = sql.select(
+        """SELECT number, snapshot, body FROM fsm_actors_log WHERE world = ?
+        ORDER BY number, snapshot DESC""",
+        [escape(name)],
+    )
+    return [Row(number, bool(snapshot), body) for number, snapshot, body in found]
+
+
+def escape(text: str) -> str:
     """As ASCII, since PostgreSQL refuses some characters, and more under some encodings."""
     return text.encode("unicode_escape").decode()
 
 
-def _unescape(text: str) -> str:
+def unescape(text: str) -> str:
     return text.encode().decode("unicode_escape")

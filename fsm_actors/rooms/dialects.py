@@ -1,19 +1,21 @@
-"""What differs between SQLite and PostgreSQL: how to connect, and how to tell a dead owner."""
+"""What differs between SQLite and PostgreSQL, and which of them an address means."""
 
 from __future__ import annotations
 
 import abc
+import contextlib
 import os
 import re
 import sqlite3
+import tempfile
 from pathlib import Path
 from typing import Any
 
 from ..extras import import_extra
 from ..values.files import FilePath
-from .locks import Unlock, try_lock
 
-_WAIT_SECONDS = 5  # for a connection or a lock
+WAIT_SECONDS = 5  # for a connection or a lock
+_WAL_BYTES = 4_000_000  # from which SQLite's journal is copied into its file
 
 
 class Dialect(abc.ABC):
@@ -21,40 +23,40 @@ class Dialect(abc.ABC):
     error: type[Exception]
     now: str  # seconds, by the one clock that all owners share
     bytes_type: str
+    serial_type: str  # of a key that only grows
     row_lock: str  # keeps a lease from changing hands until the statement has committed
+    begin: str
+    begin_reading: str  # of a transaction that sees one moment
+    begin_alone: str  # of one that changes the schema
+    find_table: str
+    presence: tuple[Path, str]  # the folder of the owners' files, and how their names begin
 
     @abc.abstractmethod
-    def connect(self, owner: int) -> Any:
-        """In autocommit mode, and with a sign of life for `owner` that ends with its process."""
-
-    @abc.abstractmethod
-    def has_table(self, connection: Any, name: str) -> bool: ...
-
-    @abc.abstractmethod
-    def run_script(self, connection: Any, script: str) -> None:
-        """As one transaction, and not at once with another process."""
-
-    @abc.abstractmethod
-    def is_alive(self, connection: Any, owner: int) -> bool: ...
+    def connect(self, read_only: bool) -> Any:
+        """In autocommit mode."""
 
     def adapt(self, statement: str) -> str:
         return statement
 
-    def close(self) -> None:  # noqa: B027
-        """After the connection."""
+    def tidy(self, connection: Any) -> None:  # noqa: B027
+        """Called a few times a second."""
 
 
 def dialect_for(store: FilePath) -> Dialect:
+    # What was given may hold a password, so no message repeats any of it.
     if not isinstance(store, str | os.PathLike):
-        raise TypeError(f"store is {store!r}. Pass a file's path, or a postgresql:// address.")
+        raise TypeError(
+            f"store is a {type(store).__name__}. Pass a file's path, or a postgresql:// address."
+        )
     address = os.fspath(store)
     if address.startswith(("postgresql://", "postgres://")):
         return PostgreSQL(address)
-    # Such a text may hold a password, so none of it is repeated.
-    if re.match(r"[\w+]{2,}:/|.*\b(host|dbname)=", address) or address in ("", ":memory:"):
+    signs = r"\w\w:/|postgres(ql)?:|:[^/\\]*@|(^|[ ;])(host|dbname|password) *=|^[\s\"']|[\s\"']$"
+    if re.search(signs, address, re.IGNORECASE) or address in ("", ":memory:"):
         raise ValueError(
             'store must be the path of an SQLite file, such as "rooms.db", or begin with '
-            "postgresql://. To keep rooms only in memory, leave it out."
+            "postgresql://, with no space or quotes around it. To keep rooms only in memory, leave "
+            "it out."
         )
     return SQLite(Path(os.path.realpath(address)))
 
@@ -63,91 +65,99 @@ class SQLite(Dialect):
     error = sqlite3.Error
     now = "((julianday('now') - 2440587.5) * 86400)"
     bytes_type = "BLOB"
+    serial_type = "INTEGER PRIMARY KEY AUTOINCREMENT"
     row_lock = ""  # A write has the whole file.
+    begin = begin_alone = "BEGIN IMMEDIATE"
+    begin_reading = "BEGIN"
+    find_table = "SELECT 1 FROM sqlite_master WHERE name = ?"
 
     def __init__(self, path: Path) -> None:
-        self.title = str(path)
-        self._path = path
-        self._unlock: Unlock | None = None
+        self.title, self._path = str(path), path
+        self.presence = path.parent, f".{path.name}-owner-"
 
-    def connect(self, owner: int) -> sqlite3.Connection:
+    def connect(self, read_only: bool) -> sqlite3.Connection:
+        if read_only:
+            self._path.stat()  # whose error is clearer than SQLite's
+            return self._connect("ro")
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._unlock = self._unlock or try_lock(self._path.parent, f"owner {owner}")
-        connection = sqlite3.connect(
-            self._path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
-        )
+        connection = self._connect("rwc")
         try:
-            connection.execute("PRAGMA synchronous = FULL")
-            connection.execute("PRAGMA journal_mode = WAL")
+            connection.executescript(
+                f"""PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+                PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {_WAL_BYTES};
+                PRAGMA journal_mode = WAL"""
+            )
         except sqlite3.Error as error:
-            # This alone does not wait its turn. The setting lasts, and another is making it now.
+            # The last does not wait its turn. The setting lasts, and another is making it now.
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                 connection.close()
                 raise
         return connection
 
-    def has_table(self, connection: Any, name: str) -> bool:
-        found = connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name])
-        return bool(found.fetchall())
+    def tidy(self, connection: Any) -> None:
+        """Before SQLite 3.51.3, a checkpoint that runs beside a write can corrupt the file.
 
-    def run_script(self, connection: Any, script: str) -> None:
-        connection.executescript(f"BEGIN IMMEDIATE; {script} COMMIT;")
+        So there are no automatic ones, and this one runs while a second connection bars all writes.
+        """
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.getsize(f"{self._path}-wal") > _WAL_BYTES:
+                with contextlib.closing(self._connect("rw")) as bar:
+                    bar.execute("BEGIN IMMEDIATE")
+                    connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
-    def is_alive(self, connection: Any, owner: int) -> bool:
-        if (unlock := try_lock(self._path.parent, f"owner {owner}")) is not None:
-            unlock()
-        return unlock is None
-
-    def close(self) -> None:
-        if self._unlock is not None:
-            self._unlock()
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        address = f"{self._path.as_uri()}?mode={mode}"
+        return sqlite3.connect(
+            address, WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
 
 
 class PostgreSQL(Dialect):
     now = "extract(epoch FROM clock_timestamp())"
     bytes_type = "BYTEA"
-    row_lock = "FOR SHARE OF lease"
+    serial_type = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+    row_lock = "FOR SHARE"
+    begin = "BEGIN"
+    begin_reading = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+    begin_alone = "BEGIN; SELECT pg_advisory_xact_lock(hashtext('fsm_actors'), 0)"
+    find_table = "SELECT 1 WHERE to_regclass(?) IS NOT NULL"
 
     def __init__(self, address: str) -> None:
         self._psycopg = psycopg = import_extra("psycopg", "postgresql", "A PostgreSQL store")
         self.error = psycopg.Error
-        try:
+        self.presence = Path(tempfile.gettempdir()), "fsm_actors-owner-"
+        given = None
+        with contextlib.suppress(psycopg.Error, ValueError):
             given = psycopg.conninfo.conninfo_to_dict(address)
-        except psycopg.Error:  # whose message would show the password
+        # With a bare @ or / in a password, a part of it is taken for the host, port or database.
+        is_clear = re.fullmatch(r"\w+://([^@/]*@)?[^@\s]*?(\?\S*)?", address)
+        if given is None or not is_clear or re.search(r"[^\d,]", given.get("port", "")):
             raise ValueError(
                 "store is not a valid address. Use postgresql://user:password@host:port/database, "
                 "with any special character in them percent-encoded."
-            ) from None
+            )
         self.title = f"postgresql://{given.get('host', '')}/{given.get('dbname', '')}"
         # By default, a server that has vanished would be waited for during a quarter of an hour.
-        patience = {"connect_timeout": _WAIT_SECONDS, "tcp_user_timeout": 2000 * _WAIT_SECONDS}
-        self._settings = patience | {"keepalives_idle": _WAIT_SECONDS} | given
+        patience = {"connect_timeout": WAIT_SECONDS, "tcp_user_timeout": 2000 * WAIT_SECONDS}
+        patience |= {"keepalives_idle": WAIT_SECONDS, "keepalives_count": WAIT_SECONDS}
+        self._settings = patience | {"keepalives_interval": 1} | given | {"client_encoding": "utf8"}
 
-    def connect(self, owner: int) -> Any:
+    def connect(self, read_only: bool) -> Any:
         connection = self._psycopg.connect(autocommit=True, **self._settings)
         try:
+            # A writer that freezes in a transaction must let go before its leases end. All our
+            # statements go by keys, but plans made for a table that was nearly empty would not.
             connection.execute(
-                f"""SET lock_timeout = '{_WAIT_SECONDS}s';
+                f"""SET lock_timeout = '{WAIT_SECONDS}s'; SET enable_seqscan = off; SET jit = off;
+                SET idle_in_transaction_session_timeout = '{0 if read_only else WAIT_SECONDS}s';
                 SET default_transaction_isolation = 'read committed';
                 SELECT set_config('synchronous_commit', 'on', false)
                 WHERE current_setting('synchronous_commit') = 'off'"""
             )
-            # Shared, since the server may not yet have noticed the end of an earlier connection.
-            connection.execute("SELECT pg_advisory_lock_shared(%s)", [owner])
         except BaseException:
             connection.close()
             raise
         return connection
-
-    def has_table(self, connection: Any, name: str) -> bool:
-        return connection.execute("SELECT to_regclass(%s)", [name]).fetchone()[0] is not None
-
-    def run_script(self, connection: Any, script: str) -> None:
-        connection.execute(f"SELECT pg_advisory_xact_lock(hashtext('fsm_actors'), 0); {script}")
-
-    def is_alive(self, connection: Any, owner: int) -> bool:
-        found = connection.execute("SELECT pg_try_advisory_xact_lock(%s)", [owner])
-        return not found.fetchone()[0]
 
     def adapt(self, statement: str) -> str:
         return statement.replace("?", "%s")

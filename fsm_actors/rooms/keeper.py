@@ -1,4 +1,4 @@
-"""The task in which one named world runs, from its first user until a while after its last."""
+"""The tasks in which rooms run, each from its first user until a while after its last."""
 
 from __future__ import annotations
 
@@ -6,61 +6,61 @@ import contextlib
 import inspect
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 
 import trio
 
-from ..errors import WorldBusy, WorldClosed
+from ..errors import Runaway, WorldBusy, WorldClosed, check_room_name
+from ..kernel.limits import Limits
 from ..world.trio.driver import TrioDriver
 from ..world.trio.lifetime import running
 from ..world.world import World
+from .database import has_room
+from .folders import file_of
 from .homes import Home
+from .metrics import Collector
+from .post import Post
 from .settings import Settings
+from .store import PATIENCE_SECONDS
+from .stored import StoredHome
 
-_RETRY_SECONDS = 10.0
-_LAST_COMMIT_SECONDS = 10.0  # for which a server that is ending waits for its store
+_KEPT_OPEN_SECONDS = 1.0  # between two looks at a room that only `keep_open` holds, at least
+_REST_SECONDS = 60.0  # for a room that a runaway has ended twice in that time
 
 logger = logging.getLogger("fsm_actors")
 
 
 class Keeper:
-    def __init__(
-        self,
-        home: Home,
-        settings: Settings,
-        on_open: Callable[[TrioDriver], object],
-        forget: Callable[[], object],
-    ) -> None:
-        self.home = home
-        self._settings, self._on_open, self._forget = settings, on_open, forget
+    def __init__(self, home: Home, keepers: Keepers) -> None:
+        self.home, self._keepers, self._settings = home, keepers, keepers.settings
         self.driver: TrioDriver | None = None  # while it runs
         self.world: World | None = None  # unless it is opening or closing
         self.steady = trio.Event()  # set once that is over
         self.opening_error: Exception | None = None
         self._opening = trio.CancelScope()
         self._releasing = trio.CancelScope(shield=True)
-        self._has_opened = self._last_chance = False
+        self._has_opened = self._must_close = self._last_chance = False
         self._saving_error: Exception | None = None
         self._users = 0
         self._stay = trio.CancelScope()
-        self._attempt_over = trio.Event()
+        self._closed = trio.Event()
 
     @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
+    def in_use(self, linger: float) -> Iterator[None]:
         self._users += 1
         self._stay.deadline = math.inf
         try:
             yield
         finally:
             self._users -= 1
-            self._close_if_unused(self._settings.linger)
+            self._close_if_unused(linger)
 
     def close_for_good(self) -> None:
-        self._last_chance = True
+        self._last_chance = self._must_close = True
         self._opening.cancel()
         self._stay.cancel()
         if self.driver is None:
-            self._releasing.deadline = trio.current_time() + _LAST_COMMIT_SECONDS
+            self._releasing.deadline = trio.current_time() + PATIENCE_SECONDS
 
     def withdraw_if_ended(self) -> None:
         """Whoever hears of a crash may ask for the world again before this task has heard of it."""
@@ -68,8 +68,9 @@ class Keeper:
             self._withdraw()
 
     async def close(self) -> Exception | None:
+        self._must_close = True
         self._stay.cancel()
-        await self._attempt_over.wait()
+        await self._closed.wait()
         return self._saving_error
 
     async def run(self) -> None:
@@ -80,35 +81,37 @@ class Keeper:
             self.opening_error = None if self._has_opened else error
             if self._has_opened or not isinstance(error, WorldBusy):
                 logger.error("%s failed.", self.home.title, exc_info=_taken_over(error) or error)
+                self._keepers.note_failure(self.home.name, error)
         finally:
             self.driver = None
             self._withdraw()
             try:
                 await self._release()
             finally:
-                self._forget()
+                self._keepers.forget(self.home.name)
                 self.steady.set()
-                self._attempt_over.set()
+                self._closed.set()
 
     async def _open_and_keep(self) -> None:
         with self._opening:
             self.driver = await self.home.load(self._settings.options_for(self.home.name))
         if (driver := self.driver) is None:
             return
-        self._on_open(driver)
+        self._keepers.equip(self.home)
         async with running(driver) as world:
             self._opening = trio.CancelScope(deadline=-math.inf if self._last_chance else math.inf)
             with self._opening:
                 await self._fill(world, driver)
                 self._has_opened = True
             if self._has_opened:
-                await self._keep(world, driver)
+                await self._keep(world)
+        self._keepers.post.collect(self.home)  # what the exit hooks have sent
 
     async def _fill(self, world: World, driver: TrioDriver) -> None:
         home, settings = self.home, self._settings
-        if settings.reloaded:
-            # `setup` may still name the earlier charts.
-            driver.reload(settings.reloaded.values(), None, dry_run=False)
+        if settings.reloaded or settings.params:
+            # `setup` may still name the earlier charts, and a reload may have come as it loaded.
+            driver.reload(settings.reloaded.values(), None, False, params=settings.params)
         if settings.setup is not None and not home.is_resumed:
             result = settings.setup(world, home.name)
             if inspect.isawaitable(result):
@@ -116,28 +119,27 @@ class Keeper:
             with trio.CancelScope(shield=True):
                 await world.settle()
         await home.begin()
+        await trio.lowlevel.checkpoint()  # A world that has already failed is cancelled here.
         logger.info("%s %s.", home.title, "resumed" if home.is_resumed else "opened")
 
-    async def _keep(self, world: World, driver: TrioDriver) -> None:
+    async def _keep(self, world: World) -> None:
+        self.world = world
+        self.steady.set()
         while True:
-            self.world = world
-            self.steady.set()
             with self._stay:
-                await self.home.maintain()
-            self._withdraw()
-            self._saving_error = None
-            try:
-                await self.home.close()
-            except WorldClosed:
-                return  # Its user closed it, or it has just failed.
-            except Exception as error:
-                self._note_unsaved(error)
-            if self._saving_error is None or self._last_chance or driver.engine.closing:
-                logger.info("%s closed at tick %d.", self.home.title, world.tick)
-                return
-            self._attempt_over.set()
-            self._stay, self._attempt_over = trio.CancelScope(), trio.Event()
-            self._close_if_unused(max(self._settings.linger, _RETRY_SECONDS))
+                await trio.sleep_forever()
+            if self._must_close or not self.home.keeps_open():
+                break
+            self._stay = trio.CancelScope()
+            self._close_if_unused(max(self._settings.linger, _KEPT_OPEN_SECONDS))
+        self._withdraw()
+        try:
+            await self.home.close()
+        except WorldClosed:
+            return  # Its user closed it, or it has just failed.
+        except Exception as error:
+            self._note_unsaved(error)
+        logger.info("%s closed at tick %d.", self.home.title, world.tick)
 
     def _withdraw(self) -> None:
         """Those who want it from now on wait for what becomes of it."""
@@ -170,3 +172,110 @@ def _taken_over(error: Exception) -> Exception | None:
     """It comes out of the world as if a hook had raised it."""
     first = error.exceptions[0] if isinstance(error, ExceptionGroup) else None
     return first if isinstance(first, WorldBusy) else None
+
+
+class Keepers(dict[str, Keeper]):
+    """The keeper of each room that is open, or is opening or closing."""
+
+    def __init__(self, nursery: trio.Nursery, settings: Settings) -> None:
+        self.settings = settings
+        self.post = Post(self)
+        self.runaways: dict[str, tuple[float, bool]] = {}  # when one ended a room, and if again
+        self._nursery = nursery
+        self._collector: Collector | None = None
+        self._held_data: dict[int, None] = {}  # of the actors in all these worlds
+        self._closed = False
+
+    @contextlib.asynccontextmanager
+    async def use(
+        self, name: str, full: type[Exception], create: bool = True, linger: float | None = None
+    ) -> AsyncIterator[World]:
+        check_room_name(name)
+        await trio.lowlevel.checkpoint()
+        while True:
+            if not (create or name in self or await self._is_stored(name)):
+                raise KeyError(f"There is no room {name!r}.")
+            keeper = self._keeper_of(name, full)
+            with keeper.in_use(self.settings.linger if linger is None else linger):
+                await keeper.steady.wait()
+                if keeper.opening_error is not None:
+                    raise keeper.opening_error
+                keeper.withdraw_if_ended()
+                if keeper.world is not None:
+                    yield keeper.world
+                    return
+
+    def collector(self) -> Collector:
+        if self._collector is None:
+            self._collector = Collector(self.settings.store)
+            for name, driver in self.running():
+                self._collector.add(name, driver)
+        return self._collector
+
+    def drivers(self) -> list[tuple[str, TrioDriver]]:
+        return [(name, driver) for name, keeper in list(self.items()) if (driver := keeper.driver)]
+
+    def running(self) -> list[tuple[str, TrioDriver]]:
+        return [(name, driver) for name, driver in self.drivers() if not driver.engine.closing]
+
+    def equip(self, home: Home) -> None:
+        """Make a room of a world that has just been loaded."""
+        driver = home.driver
+        driver.lag_watch.speak_of(home.title)
+        driver.engine.share_holdings(self._held_data)
+        Limits(driver.engine, self.settings.max_mail, self.settings.max_children)
+        self.post.collect_from(home)
+        if self._collector is not None:
+            self._collector.add(home.name, driver)
+
+    def note_failure(self, name: str, error: Exception) -> None:
+        """A room's last commit may hold the start of a runaway, which each opening sets off."""
+        self.post.note_failure(name)
+        if isinstance(error, ExceptionGroup) and error.subgroup(Runaway):
+            now = trio.current_time()
+            self.runaways = {n: r for n, r in self.runaways.items() if r[0] > now - _REST_SECONDS}
+            self.runaways[name] = now, name in self.runaways
+
+    def forget(self, name: str) -> None:
+        del self[name]
+        if self._collector is not None:
+            self._collector.remove(name)
+
+    async def close_all(self) -> list[Exception]:
+        self._closed = True
+        self.post.stop()
+        keepers = list(self.values())
+        for keeper in keepers:  # All at once, since a second Ctrl-C would end the waiting.
+            keeper.close_for_good()
+        errors = [error for keeper in keepers if (error := await keeper.close())]
+        if self._collector is not None:
+            self._collector.retire()
+        return errors
+
+    def check_open(self, what: str) -> None:
+        if self._closed:
+            raise WorldClosed(f"{what} was called after its `open_worlds` block ended.")
+
+    async def _is_stored(self, name: str) -> bool:
+        self.check_open("worlds.use")
+        if (store := self.settings.store) is None:
+            return False
+        is_in_store = await store.call(lambda: has_room(store.database.sql, name))
+        return is_in_store or file_of(self.settings.saves, name) is not None
+
+    def _keeper_of(self, name: str, full: type[Exception]) -> Keeper:
+        self.check_open("worlds.use")
+        if name not in self:
+            ended_at, is_resting = self.runaways.get(name, (0, False))
+            if is_resting and (left := ended_at + _REST_SECONDS - trio.current_time()) > 0:
+                raise WorldClosed(
+                    f"A runaway has ended World {name!r} twice, so it stays closed for "
+                    f"{left:.0f} s more, or until a reload."
+                )
+            if len(self) >= self.settings.limit:
+                raise full(f"{len(self)} worlds are open, which is the limit.")
+            settings, store = self.settings, self.settings.store
+            home = Home(name, settings) if store is None else StoredHome(name, settings, store)
+            self[name] = Keeper(home, self)
+            self._nursery.start_soon(self[name].run, name=f"fsm_actors world {name!r}")
+        return self[name]

@@ -1,252 +1,245 @@
-"""A stored world's log: what has happened since its last snapshot, and how much of it is committed.
+"""Decides when a stored room's changes are *cut* into a row, and knows which rows are committed.
 
-A *step* is a tick or a round that has ended well. One that ends the world is left out, or every
-recovery would end in the same way. When someone waits, and otherwise now and then, the steps so far
-are *cut* into a row, which goes to the store. A row is a JSON list of entries. Each has a `tick`,
-and may have a round's `input`, an actor that has `arrived` or `left`, or a `check`.
-
-A replay has one set of charts, so it cannot reach back beyond an opening or a reload. After those,
-rows are held back until there is a snapshot for them to follow.
+A cut comes only between two steps, and never after a step that has ended the room. It is made when
+someone waits, and otherwise now and then. While a row is on its way to the store the next is put
+off, so a slow store gets fewer rows and no backlog.
 """
 
 from __future__ import annotations
 
 import contextlib
-import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import trio
 
-from ..errors import WorldClosed
-from ..values.files import Document, to_json
-from ..world.cursor import encode_input, is_void
-from .checks import Checker
-from .database import Lease, Row
-from .store import Store, Write
+from ..engine.collector import collector_paused
+from ..errors import WorldBusy, WorldClosed
+from .database import Lease, Write
 
 if TYPE_CHECKING:
-    from ..kernel.inbox import Input
-    from ..world.trio.driver import TrioDriver
-
-# How long a step that nobody waits for may stay uncommitted.
-_INPUT_SECONDS = 0.1
-_PROGRESS_SECONDS = 1.0
-_SECONDS_TO_READ_A_BYTE = 2e-7  # in a recovery, roughly
+    from ..kernel.actor import Actor
+    from ..values.files import Document
+    from ..world.saving import Catalog
+    from .homes import Home
+    from .store import Store
+    from .tracker import Tracker
 
 _NOT_COMMITTED = "The world ended before this could be committed to its store."
 
-
-class Mark(NamedTuple):
-    """Where a snapshot stands in its log."""
-
-    number: int
-    step: int
-    reloads: int
-    work: float
+logger = logging.getLogger("fsm_actors")
 
 
 class Log:
     def __init__(
-        self,
-        store: Store,
-        lease: Lease,
-        driver: TrioDriver,
-        next_row: int,
-        vet: Callable[[Input, Document], None],
-        on_lost: Callable[[], None],
+        self, store: Store, lease: Lease, home: Home, tracker: Tracker, labels: set[str]
     ) -> None:
-        """`vet` is shown each input with its tree."""
-        self.lease = lease
-        self.is_lost = False
-        self.is_held = True
-        self.changed = trio.Event()  # replaced whenever it is set
-        self._listeners: dict[Callable[[], None], None] = {}  # called just then, once
-        self._has_steps, self._has_input = trio.Event(), trio.Event()
-        self._store, self._driver, self._engine = store, driver, driver.engine
-        self._vet, self._on_lost = vet, on_lost
-        self._checker = Checker(driver.engine, store.allowance)
-        self._work_on_rows = self._work_at_snapshot = 0.0
-        self._round: Document | None = None  # in progress
-        self._entries: list[Document] = []
-        self._held: list[Write] = []
-        self._next_row = self._first_row = next_row
-        self._tick = driver.current_tick()
-        self._reloads = self._snapshots_waiting = 0
+        self.lease, self.is_lost = lease, False
+        self.letters: list[tuple[str, bytes]] = []  # to other rooms, for the next row
+        self.delivered: list[int] = []
+        self._store, self._home, self._tracker = store, home, tracker
+        self._driver, self._engine = home.driver, home.driver.engine
+        self._committed = tracker.number - 1  # the number of a row
+        self._listeners: dict[Callable[[], None], None] = {}  # called once, after any change
+        self._has_news = self._is_held = True  # until its first snapshot
         self._has_ended = self._is_wanted = False
-        # Steps are counted: those done, those cut into rows, and those committed.
-        self._done, self._cut, self._committed = 1, 0, 0
+        self._labels = labels  # as the store knows them
 
     @property
     def length(self) -> int:
-        """In rows since the last snapshot."""
-        return self._next_row - self._first_row
+        """In rows that an opening would read."""
+        return self._tracker.number - self._tracker.base
 
     @property
-    def work(self) -> float:
-        """The seconds that a replay would take, roughly."""
-        return self._all_work() - self._work_at_snapshot
+    def catalog(self) -> Catalog:
+        return self._tracker.catalog
+
+    @property
+    def is_in_flight(self) -> bool:
+        return self._committed < self._tracker.number - 1
 
     # From the driver.
 
-    def note_input(self, batch: list[Input]) -> None:
-        trees = []
-        for item in batch:
-            if not is_void(item):
-                trees.append(tree := encode_input(item, task_by_place=True))
-                self._vet(item, tree)
-        self._checker.note_input(batch)
-        # By the end of the round, input from an observer may have had idle ticks skipped.
-        self._round = {"tick": self._engine.time.tick, "input": trees}
+    def note_input(self) -> None:
+        self._has_news = True
+        self._store.with_input.add(self)
 
     def note_step(self) -> None:
-        entry, self._round = self._round, None
-        if not self._engine.errors:
-            self._add_step(entry)
-            self._has_steps.set()
-            if entry is not None:
-                self._has_input.set()
-            if self._is_wanted:
-                self._submit()
+        if self._is_wanted:
+            self._cut_if_free()
+        elif self._is_ahead():
+            self._store.with_ticks.add(self)
 
-    def note_reload(self) -> None:
-        self._submit()
-        self.is_held = True
-        self._reloads += 1
-        self._add_step(None)
-        self._notify()
+    def note_reload(self, charts: Document) -> None:
+        self._tracker.note_reload(charts)
+        self.note_input()
+
+    def expose(self, actor: Actor | None) -> None:
+        self._tracker.expose(actor)
+        self._has_news = True
+        if trio.lowlevel.in_trio_run():  # Any thread may read the metadata.
+            self._store.with_ticks.add(self)
 
     def end(self) -> None:
-        self._submit()
+        if self._is_ahead() and not self._is_held:
+            self._tracker.doubt_all_exposed()
+            commit_together([self])
         self._has_ended = True
         self._notify()
 
-    async def flush(self) -> None:
-        await self.commit(self.step_seen())
+    async def flush(self, thorough: bool = False) -> None:
+        if thorough:
+            self._tracker.doubt_all_exposed()
+            self._has_news = True
+        await self._wait_for(self.row_seen())
 
-    def step_seen(self) -> int:
+    def row_seen(self) -> int:
         if self._engine.errors:
             raise self._engine.closed_error(_NOT_COMMITTED)
-        if not (self._engine.busy or self._has_ended) and self._engine.time.tick > self._tick:
-            self._add_step(None)  # for the idle ticks that were skipped
-        # In the middle of a step, the caller may have seen a part of it.
-        return self._done + self._engine.busy
+        return self._tracker.number - (self._has_ended or not self._is_ahead())
 
-    def has_committed(self, step: int) -> bool:
-        if self._committed < step and (self.is_lost or (self._has_ended and step > self._done)):
+    def has_committed(self, row: int) -> bool:
+        is_cut = row < self._tracker.number
+        if self._committed < row and (self.is_lost or (self._has_ended and not is_cut)):
             raise self._engine.closed_error(_NOT_COMMITTED)
-        return self._committed >= step
+        return self._committed >= row
 
-    def request(self, step: int, on_change: Callable[[], None] | None = None) -> None:
-        if on_change is not None:
-            self._listeners[on_change] = None
-        if self._cut < step:
+    def request(self, row: int, on_change: Callable[[], None]) -> None:
+        self._listeners[on_change] = None
+        if row >= self._tracker.number:
             self._is_wanted = True
-            if step <= self._done and not self._engine.busy:
-                self._submit()
+            self._cut_if_free()
 
     # From its room.
 
-    async def commit(self, step: int | None = None) -> None:
-        """Wait until the steps up to that one are committed, or else all that have ended well."""
-        goal = self._done if step is None else step
-        while not self.has_committed(goal):
-            self.request(goal)
-            await self.changed.wait()
+    def commit_soon(self) -> None:
+        if self._is_ahead():
+            self._is_wanted = True
+            self._cut_if_free()
+
+    def write_snapshot(self) -> Iterator[None]:
+        """The world must stand still until the last of these steps."""
+        self._is_held = True
+        for write in self._cut(is_snapshot=True):
+            if write is not None:
+                self._store.submit(write)
+            yield
+        self._is_held = False
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """No cut is made in the block."""
+        was_held, self._is_held = self._is_held, True
+        try:
+            yield
+        finally:
+            self._is_held = was_held
+            self.note_input()
 
     async def drain(self) -> None:
-        """Wait for a last snapshot too, which a change of code could not do without."""
-        await self.commit()
-        while self._snapshots_waiting and not self.is_lost:
-            await self.changed.wait()
+        if not self.is_lost:
+            await self._wait_for(self._tracker.number - 1)
 
-    async def commit_unasked(self) -> None:
-        with contextlib.suppress(WorldClosed):
-            while True:
-                await self._has_steps.wait()
-                with trio.move_on_after(_PROGRESS_SECONDS):
-                    await self._has_input.wait()
-                self._has_steps, self._has_input, step = trio.Event(), trio.Event(), self._done
-                await trio.sleep(_INPUT_SECONDS)
-                await self.commit(step)
+    def cut(self, is_snapshot: bool = False) -> Write | None:
+        """For the caller to submit. With None, the room has ended."""
+        if self.is_lost or self._has_ended or self._engine.errors or self._engine.busy:
+            return None
+        try:
+            with collector_paused():
+                return list(self._cut(is_snapshot))[-1]
+        except Exception as error:  # A property of the data may raise anything.
+            error.add_note(
+                f"{self._home.title} cannot be stored, and goes back to its last commit."
+            )
+            self.fail(error)
+            return None
 
-    def cut_with(self, entry: Document) -> Write:
-        """A row that ends in `entry`, for the caller to submit."""
-        self._add_step(entry)
-        return self._cut_row()
-
-    def mark(self) -> Mark:
-        """For a snapshot of the world as it now is. No two have the same number."""
-        self._add_step(None)
-        self._submit()
-        return Mark(self._next_row, self._done, self._reloads, self._all_work())
-
-    def add_snapshot(self, mark: Mark, body: bytes | None) -> None:
-        """With None it has failed, and the log must go on from an earlier one."""
-        self._work_at_snapshot = mark.work
-        if self.is_lost:
-            return
-        if body is not None:
-            self._store.submit(Write(self, Row(mark.number, True, body), mark.step))
-            self._held = [write for write in self._held if write.row.number >= mark.number]
-            self._first_row = mark.number
-            self._snapshots_waiting += 1
-        if mark.reloads == self._reloads:
-            for write in self._held:
-                self._store.submit(write)
-            self._held, self.is_held = [], False
+    def fail(self, error: Exception) -> None:
+        self._engine.fail(error)
+        self._driver.abandon()
 
     # From the store.
 
-    def committed(self, row: Row, step: int) -> None:
-        self._snapshots_waiting -= row.snapshot
-        self._committed = max(self._committed, step)
+    def committed(self, row: int) -> None:
+        self._committed = row
+        if self._is_wanted:
+            self._cut_if_free()
         self._notify()
 
     def lost(self) -> None:
+        """None of the rows that still wait will be committed."""
         self.is_lost = True
-        self._on_lost()
+        if not self._engine.closing:
+            title = self._home.title
+            self.fail(WorldBusy(f"{title}, or one that it shared a move with, was taken over."))
         self._notify()
+
+    def mend(self) -> None:
+        """The store has lost rows, so those that follow them need a snapshot."""
+        if self._is_held and not self._has_ended:
+            return  # One is being made.
+        logger.error("%s has lost rows in its store, and is written anew.", self._home.title)
+        with contextlib.suppress(WorldClosed):
+            if not self._engine.closing:
+                self._driver.settle_now()
+        if write := self.cut(is_snapshot=True):
+            self._store.submit(write)
+        else:
+            self._store.lose([self.lease])
 
     def push_back(self, is_on: bool) -> None:
         self._engine.inbox.push_back(is_on)
         self._driver.senders.admit()
         self._driver.ticker.nudge()
 
-    def _all_work(self) -> float:
-        return self._driver.ticker.seconds + self._work_on_rows
+    def submit(self, writes: Sequence[Write]) -> None:
+        self._store.submit(*writes)
 
-    def _add_step(self, entry: Document | None) -> None:
-        self._tick = self._engine.time.tick
-        self._done += 1
-        if entry is not None:
-            self._entries.append(entry)
+    def _is_ahead(self) -> bool:
+        """Of its last row."""
+        engine = self._engine
+        has_ticked = engine.time.tick != self._tracker.tick
+        return self._has_news or self._is_held or engine.busy or has_ticked
 
-    def _submit(self) -> None:
-        if self._cut < self._done and not (self.is_lost or self._has_ended):
-            write = self._cut_row()
-            if self.is_held:
-                self._held.append(write)
-            else:
-                self._store.submit(write)
+    def _cut_if_free(self) -> None:
+        if not (self._is_held or self.is_in_flight) and (write := self.cut()):
+            self._store.submit(write)
 
-    def _cut_row(self) -> Write:
-        began, engine = time.perf_counter(), self._engine
-        last: Document = {"tick": self._tick}
-        # A step that failed, or was broken off, has left changes that a replay will not make.
-        if not (engine.errors or engine.busy) and engine.time.tick == self._tick:
-            last |= {"check": self._checker.take()}
-        body = to_json([*self._entries, last]).encode()
-        write = Write(self, Row(self._next_row, False, body), self._done)
-        self._entries, self._is_wanted = [], False
-        self._next_row += 1
-        self._cut = self._done
-        self._work_on_rows += time.perf_counter() - began + len(body) * _SECONDS_TO_READ_A_BYTE
-        return write
+    def _cut(self, is_snapshot: bool) -> Iterator[Write | None]:
+        self._has_news, tracker = False, self._tracker
+        for row in tracker.cut(is_snapshot):
+            if row is None:
+                yield None
+                continue
+            old = self._labels
+            if tracker.has_new_members:
+                self._labels = self._home.labels(old)
+            gained, lost = self._labels if is_snapshot else self._labels - old, old - self._labels
+            write = Write(self.lease, row, tracker.base, self.letters, self.delivered, gained, lost)
+            self.letters, self.delivered, self._is_wanted = [], [], False
+            self._store.with_input.discard(self)
+            self._store.with_ticks.discard(self)
+            yield write
+
+    async def _wait_for(self, row: int) -> None:
+        while not self.has_committed(row):
+            self.request(row, (changed := trio.Event()).set)
+            await changed.wait()
 
     def _notify(self) -> None:
-        self.changed.set()
-        self.changed = trio.Event()
         listeners, self._listeners = self._listeners, {}
         for listener in listeners:
             listener()
+
+
+def commit_together(logs: Sequence[Log]) -> bool:
+    """Hand in their changes as one. If any room has ended, all go back to their last commits."""
+    writes = [write for log in logs if (write := log.cut())]
+    if len(writes) == len(logs):
+        logs[0].submit(writes)
+        return True
+    for log in logs if len(logs) > 1 else ():
+        log.fail(WorldClosed("A world that was to be committed with this one has ended."))
+        log.lost()  # It has cut a row that is not to be written.
+    return False

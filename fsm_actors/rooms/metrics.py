@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -35,7 +36,7 @@ class Collector:
                 ("commit", "How long a commit to the store took."),
             ]
         )
-        self._store = store
+        self._store, self._registry = store, client.REGISTRY
         self._drivers: dict[str, TrioDriver] = {}
         self._of_closed: Counter[str] = Counter()
         self._lock = threading.Lock()  # or a counter could seem to fall as a room closes
@@ -56,6 +57,11 @@ class Collector:
             if (driver := self._drivers.pop(name, None)) is not None:
                 self._of_closed += _counts(driver)
 
+    def retire(self) -> None:
+        """Free its metrics' names, for an app that starts again in this process."""
+        with contextlib.suppress(KeyError):
+            self._registry.unregister(self)
+
     def collect(self) -> Iterator[Any]:
         with self._lock:
             drivers = list(self._drivers.values())
@@ -69,7 +75,7 @@ class Collector:
         for name, text, value in [
             ("rooms", "Worlds that are open.", len(drivers)),
             ("actors", "Actors in them.", sum(len(driver.engine.actors) for driver in drivers)),
-            ("log_rows", "Rows of their logs since the last snapshots.", sum(rows)),
+            ("log_rows", "Rows that opening them again would read.", sum(rows)),
             ("store_stalled", "1 while nothing can be committed.", int(is_stalled)),
         ]:
             yield self._families.GaugeMetricFamily(f"fsm_actors_{name}", text, value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -11,24 +12,17 @@ from ..errors import WorldClosed
 from ..values.copier import unshared
 from ..values.plain import encode_owned
 from ..world.ref import ActorRef
-from .stored import StoredHome
+from .log import commit_together
 
 if TYPE_CHECKING:
     from ..kernel.actor import Actor
     from .homes import Home
-    from .store import Store
 
 
 async def move(
-    actor: Actor, origin: Home, goal: Home, fields: Mapping[str, object], store: Store | None
+    actor: Actor, origin: Home, goal: Home, fields: Mapping[str, object]
 ) -> ActorRef[Any]:
-    logs = [home.log for home in (origin, goal) if isinstance(home, StoredHome) and home.log]
-    if store is not None and len(logs) < 2:
-        raise RuntimeError(f"{origin.title} is not stored yet. Move its actors after `setup`.")
-    while any(log.is_held for log in logs):
-        for log in logs:
-            await log.flush()
-
+    logs = [home.log for home in (origin, goal) if home.log is not None]
     # From here to the commit nothing is awaited, so no other task sees the actor in both or none.
     for driver in (origin.driver, goal.driver):
         driver.check_can_move_on("worlds.move")
@@ -44,17 +38,20 @@ async def move(
     if successor := old.successors.get(actor.plan.name):
         fields = {name: successor.renew(value) for name, value in fields.items()}
     moving.check_arrival(new, actor.plan, saved, fields)
-    arrived = {"tick": new.time.tick, "arrived": logs and encode_owned(str(actor), saved)}
+    if logs:
+        encode_owned(str(actor), saved)  # What cannot be stored is refused, and ends no world.
 
-    twin = moving.arrive(new, actor.plan, saved)
-    goal.driver.finish_now(new.handle_input())
-    if new.errors:
-        raise new.closed_error(f"The {actor} stays, as its arrival ended {goal.title}.")
-    left = encode_owned(str(actor), {"tick": old.time.tick, "left": actor.id})
-    with old.inbox.set_aside():  # what the other world's observer has just sent
-        moving.leave(old, actor)
-        origin.driver.finish_now(old.handle_input())
-    if store is not None:
-        store.submit(logs[0].cut_with(left), logs[1].cut_with(arrived))
-        await logs[1].commit()
+    with contextlib.ExitStack() as holds:
+        for log in logs:
+            holds.enter_context(log.held())
+        twin = moving.arrive(new, actor.plan, saved)
+        goal.driver.finish_now(new.handle_input())
+        if new.errors:
+            raise new.closed_error(f"The {actor} stays, as its arrival ended {goal.title}.")
+        with old.inbox.set_aside():  # what the other world's observer has just sent
+            moving.leave(old, actor)
+            origin.driver.finish_now(old.handle_input())
+    if logs:
+        commit_together(logs)
+        await logs[1].flush()
     return ActorRef(goal.driver, twin)

@@ -1,156 +1,151 @@
-"""Keeps a world in a store: a snapshot as it opens and closes, and between them a log.
-
-Further snapshots bound the log, so that a recovery never has much to replay.
-"""
+"""Keeps a room in a store. It is written whole as it opens and closes, and between them by rows."""
 
 from __future__ import annotations
 
-import contextlib
-import logging
-import zlib
+import functools
+import math
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
 from typing import TYPE_CHECKING
 
-import trio
-
-from ..errors import WorldBusy, WorldClosed
-from ..world.opening import add_metadata
+from ..engine.collector import collector_paused
+from ..engine.forking import diverge
+from ..values.errors import reading
+from ..values.files import Document, migrated, read_save, to_json
+from ..values.plain import encode_owned
+from ..world.opening import add_metadata, engine_options
+from ..world.saving import KIND, restore_in_steps
 from ..world.trio.driver import TrioDriver
 from ..world.trio.slices import Slicer, in_thread
-from .homes import FolderHome, SavingHome, check_name
-from .log import Log, Mark
-from .recovery import recover
+from . import schema1
+from .folders import file_of
+from .homes import Home, Letter
+from .log import Log
+from .rows import fold, header_in
+from .tracker import Tracker
 
 if TYPE_CHECKING:
+    from ..engine.engine import Engine
     from .database import Lease
+    from .rows import Row
     from .settings import Options, Settings
     from .store import Store
 
-_LONGEST_REPLAY_SECONDS = 0.5  # unless snapshots would then take more than this share of the work:
-_SNAPSHOT_SHARE = 0.1
 
-logger = logging.getLogger("fsm_actors")
+_NOT_THE_ENGINES = ("paused", "charts", "classes", "migrate", "metadata")
+_IN_THE_SAVE = dict.fromkeys(("seed", "tick_rate", "wrap", "turns"))
 
 
-class StoredHome(SavingHome):
-    def __init__(self, name: str, store: Store, settings: Settings) -> None:
-        check_name(name)
-        super().__init__(name)
+class StoredHome(Home):
+    def __init__(self, name: str, settings: Settings, store: Store) -> None:
+        super().__init__(name, settings)
         digest = blake2b(name.encode(errors="surrogatepass"), digest_size=8).digest()
         self.mark = int.from_bytes(digest) | 1
-        self.log: Log | None = None
-        self._store, self._settings = store, settings
-        self._folder = FolderHome(name, settings.saves) if settings.saves else None  # to import
+        self._store = store
         self._lease: Lease | None = None
-        self._next_row = 0
-        self._snapshot_seconds = 0.0
+        self._early_letters: list[tuple[str, bytes]] = []  # sent before it has a log
 
     async def load(self, options: Options) -> TrioDriver:
-        self._lease, rows = await self._store.claim(self.name)
+        self._catalog = self.settings.catalog_in(options)
+        self._lease, rows, self._labels = await self._store.claim(self.name)
+        self._first_row = rows[-1].number + 1 if rows else 0
+        place = f"{self.title} in {self._store.title}"
         if rows:
-            place = f"{self.title} in {self._store.title}"
-            engine, metadata = await recover(place, rows, options, self._settings.accept_divergence)
-            self.driver = TrioDriver(engine, options.get("paused", False))
-            self.driver.charts.update({chart.name: chart for chart in options["charts"]})
-            self.driver.metadata.update(metadata)
-            add_metadata(self.driver, options.get("metadata"))
-            self.driver.engine.fail_tasks("the world was closed or killed")
-            self.is_resumed, self._next_row = True, rows[-1].number + (not rows[-1].snapshot)
-        elif self._folder is not None and self._folder.path.exists():
-            self.driver, self.is_resumed = await self._folder.load(options), True
+            document = await self._read(place, rows, options)
+        elif (file := file_of(self.settings.saves, self.name)) is not None:
+            place, document = str(file), await in_thread(lambda: read_save(file, KIND))
+            document = migrated(document, options.get("migrate"))
         else:
-            await super().load(options)
-        self.watch_for_problems(options)
-        if rows:
-            self._start_log()
-        return self.driver
+            return await super().load(options)
+        with reading(place):
+            _take_on_settings(document["world"], options)
+        engine = await self._restore(place, options, document)
+        params = encode_owned("the parameters", engine.options.params)
+        diverge(engine, new_params=params != document["world"].get("params", {}))
+        self.driver = driver = TrioDriver(engine, options.get("paused", False))
+        driver.charts.update(self._catalog.charts)
+        with reading(place):
+            driver.metadata.update(document["metadata"])
+        add_metadata(driver, options.get("metadata"))
+        engine.fail_tasks("the world was closed or killed")
+        self.is_resumed = True
+        return driver
 
-    def _start_log(self) -> Log:
-        assert self._lease is not None
-        self.log = log = Log(
-            self._store, self._lease, self.driver, self._next_row, self.check.vet, self._end
-        )
-        self.driver.keep_log(log)
-        self._store.attach(log)
-        return log
+    async def _read(self, place: str, rows: list[Row], options: Options) -> Document:
+        """As a save that has been migrated."""
+        with reading(place):
+            is_old = header_in(rows[-1].body) is None
+        if is_old:
+            # Its log ran under the saved parameters, and was observed at the time.
+            as_it_was = options | {"observer": None, "params": None}
+            restore = functools.partial(self._restore, place, as_it_was)
+            migrate, is_lenient = options.get("migrate"), self.settings.accept_divergence
+            return await schema1.read(place, rows, self._catalog, restore, migrate, is_lenient)
+        with collector_paused(), reading(place):
+            *_, document = await Slicer().collect(fold(rows))
+        assert document is not None
+        return migrated(document, options.get("migrate"))
+
+    async def _restore(self, place: str, options: Options, save: Document) -> Engine:
+        given = {name: value for name, value in options.items() if name not in _NOT_THE_ENGINES}
+        with collector_paused():
+            steps = restore_in_steps(
+                place, save, self._catalog, engine_options(given | _IN_THE_SAVE)
+            )
+            *_, engine = await Slicer().collect(steps)
+        assert engine is not None
+        return engine
 
     async def begin(self) -> None:
-        await super().begin()
-        # One that has a log can go on with it. Nothing of any other is stored before it is whole.
-        has_a_log = self.log is not None
-        log = self.log or self._start_log()
-        was_running = not self.driver.paused
-        self.driver.halt()  # Nobody plays yet, so no game time need pass.
-        if (error := await self._snapshot(log, may_fail=has_a_log)) is not None:
-            self.check.report(error)
+        driver = self.driver
+        assert self._lease is not None
+        tracker = Tracker(
+            driver.engine, driver.metadata, self.title, self._catalog, self._first_row
+        )
+        self.log = log = Log(self._store, self._lease, self, tracker, self._labels)
+        log.letters.extend(self._early_letters)
+        driver.keep_log(log)
+        self._store.attach(log)
+        was_running = not driver.paused
+        driver.halt()  # Nobody plays yet, so no game time need pass.
+        await Slicer().collect_at_rest(driver, log.write_snapshot())
         await log.flush()
         if was_running:
-            self.driver.resume()
-
-    async def maintain(self) -> None:
-        log = self.log
-        assert log is not None
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(super().maintain)
-            nursery.start_soon(log.commit_unasked)
-            with contextlib.suppress(WorldClosed):
-                while not log.is_lost:
-                    budget = max(_LONGEST_REPLAY_SECONDS, self._snapshot_seconds / _SNAPSHOT_SHARE)
-                    if not log.is_held and log.work < budget:
-                        await log.changed.wait()
-                    elif (error := await self._snapshot(log)) is not None:
-                        self.check.report(error)
-            nursery.cancel_scope.cancel()
+            driver.resume()
 
     async def close(self) -> None:
-        """It closes even if the snapshot fails, as the log has it all."""
-        assert self.log is not None
-        self.driver.check_open("worlds.close")
-        self.check.warn_of_missing_charts()
-        async with self.driver.sealed():
-            error = await self._snapshot(self.log, is_last=True)
-        if error is not None:
-            raise error
+        log, driver = self.log, self.driver
+        assert log is not None
+        driver.check_open("worlds.close")
+
+        def steps() -> Iterator[None]:
+            driver.abandon()
+            yield from log.write_snapshot()
+
+        async with driver.sealed():
+            await Slicer().collect_at_rest(driver, steps())
 
     async def release(self) -> None:
         try:
-            if self.log is not None and not (self.log.is_lost or self.log.is_held):
+            if self.log is not None:
                 await self.log.drain()
         finally:
-            if self._folder is not None:
-                await self._folder.release()
             if self._lease is not None:
                 await self._store.release(self._lease)
 
-    async def _snapshot(
-        self, log: Log, may_fail: bool = True, is_last: bool = False
-    ) -> Exception | None:
-        marks: list[Mark] = []
-        slicer = Slicer()
-
-        def start() -> None:
-            marks.append(log.mark())
-            if is_last:  # Not later, or a task's result would leave a row for new code to replay.
-                self.driver.abandon()
-
-        try:
-            text = await slicer.save_text(self.driver, start)
-        except Exception as error:  # A property of the data may raise anything.
-            if isinstance(error, WorldClosed) or not may_fail:
-                raise
-            log.add_snapshot(marks[0], None)
-            return error
-        self._snapshot_seconds = slicer.seconds
-        log.add_snapshot(marks[0], await in_thread(lambda: _compress(text)))
-        return None
-
-    def _end(self) -> None:
-        """Another process has it now, and this one must not go on."""
-        if not self.driver.engine.closing:
-            lost = WorldBusy(f"{self.title}, or one that it shared a move with, was taken over.")
-            self.driver.engine.fail(lost)
-            self.driver.abandon()
+    def send(self, letters: Iterable[Letter], carry: Callable[[Letter], None]) -> None:
+        waiting = self._early_letters if self.log is None else self.log.letters
+        for room, to, event in letters:
+            tree = encode_owned(f"the mail for room {room!r}", {"to": to, "event": event})
+            waiting.append((room, to_json(tree).encode()))
+        if self.log is not None:
+            self.log.note_input()
 
 
-def _compress(text: list[str]) -> bytes:
-    return zlib.compress("".join(text).encode(), level=1)
+def _take_on_settings(saved: Document, options: Options) -> None:
+    """Those that are given replace the stored ones. Timers keep their seconds."""
+    if (rate := options.get("tick_rate")) is not None and rate != saved["tick_rate"]:
+        saved["tick"] = math.ceil(round(saved["tick"] / saved["tick_rate"] * rate, 6))
+    for name in ("tick_rate", "wrap", "turns"):
+        if options.get(name) is not None:
+            saved[name] = list(options[name]) if name == "wrap" else options[name]

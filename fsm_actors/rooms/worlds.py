@@ -4,32 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import trio
 
 from ..chart.chart import Chart
+from ..chart.events import Key
 from ..engine.reloading import ReloadReport
-from ..errors import ReloadError, WorldClosed, check_count, check_number
+from ..errors import WorldBusy, check_count, check_number, check_room_name
+from ..kernel.options import check_tag
 from ..values.files import FilePath, Migrate
-from ..world.driver import freeze_all
 from ..world.ref import BaseRef, actor_of, inheriting
 from ..world.saving import Catalog
 from ..world.world import BaseWorld, World
-from .homes import FolderHome, Home
-from .keeper import Keeper
-from .metrics import Collector
+from .catalogue import RoomInfo
+from .folders import file_of
+from .keeper import Keepers
 from .moves import move
-from .settings import NO_CHARTS, Settings, catalog_in, check_options
+from .reloads import reload_rooms
+from .settings import NO_CHARTS, Settings, check_options
 from .store import Store
-from .stored import StoredHome
-
-if TYPE_CHECKING:
-    from ..world.trio.driver import TrioDriver
+from .watchdog import Watchdog
 
 AnyRef = TypeVar("AnyRef", bound=BaseRef[Any])
 Room = TypeVar("Room", bound=BaseWorld[Any, Any])
@@ -45,57 +43,86 @@ async def open_worlds(
     store: FilePath | None = None,
     address: str | None = None,
     world_options: Callable[[str], Mapping[str, Any]] | None = None,
+    keep_open: Key | None = None,
+    max_hook_seconds: float = 2.0,
+    max_mail: float = 100_000,
+    max_children: float = 10_000,
     accept_divergence: bool = False,
     **options: Any,
 ) -> AsyncIterator[Worlds]:
     """Keep worlds by name, such as a server's rooms. `options` are those of `open_world`.
 
     `setup(world, name)`, which may be async, fills a new world, and `world_options(name)` gives
-    the options that differ between worlds, such as `space`. One that nobody has used for `linger`
-    seconds is closed, and at most `limit` are open at once. A world that fails is logged, and ends
-    alone. Leaving the block closes them all, also when cancelled.
+    the options that differ between worlds, such as `space`. A world that nobody has used for
+    `linger` seconds is closed, unless it has an actor with the tag `keep_open`. At most `limit` are
+    open at once. A world that fails is logged, and ends alone. Leaving the block closes them all,
+    also when cancelled.
 
     With `store`, an SQLite file or a `postgresql://` address, a kill takes back nothing that a
-    world has told. Other processes that want a world of this one's are told its `address`. A
-    recovery that changed code leads astray is an error, unless you `accept_divergence`.
+    world has told. It needs `charts`. Other processes that want a world of this one's are told its
+    `address`. A world that the store lacks is imported from the folder `saves`, if it is there.
+    `accept_divergence` is for a world that was killed under schema 1, and whose code has changed.
 
-    With `saves`, a folder, a world is only saved as it closes. Given both, a world that the store
-    lacks is imported from the folder. Either needs `charts`.
+    A hook crashes with `Runaway` once it has taken `max_hook_seconds` of processor time, or if it
+    passes `max_mail` in one tick, or `max_children` running actors that hooks have spawned in its
+    world. Each may be `math.inf`.
     """
     options = check_options(options)
-    if saves is not None or store is not None:
+    if saves is not None and store is None:
+        raise TypeError(
+            'A folder of saves would lose play on a kill. Add store="rooms.db", into which each '
+            "world of the folder is imported when it is first used."
+        )
+    if store is not None:
         if not options.get("charts") and world_options is None:
             raise TypeError(NO_CHARTS)
-        catalog_in(options)  # for its errors
+        Catalog(options.get("charts", ()), options.get("classes", ()))  # for its errors
     if not isinstance(address, str | None):
         raise TypeError(f"address is {address!r}. Use a string, such as this server's URL.")
+    if keep_open is not None:
+        check_tag(keep_open)
+    patience = check_number(max_hook_seconds, "max_hook_seconds", positive=True, infinite=True)
     settings = Settings(
         setup=setup,
         saves=None if saves is None else Path(saves),
         store=None if store is None else Store(store, address),
         linger=check_number(linger, "linger", infinite=True),
         limit=math.inf if limit is None else check_count(limit, "limit", least=1),
+        keep_open=keep_open,
+        max_mail=check_number(max_mail, "max_mail", positive=True, infinite=True),
+        max_children=check_number(max_children, "max_children", positive=True, infinite=True),
         options=options,
         world_options=world_options,
         accept_divergence=accept_divergence,
     )
-    if settings.saves is not None and store is None:
-        settings.saves.mkdir(parents=True, exist_ok=True)
-    elif settings.saves is not None and not settings.saves.is_dir():
+    if settings.saves is not None and not settings.saves.is_dir():
         raise FileNotFoundError(f"There is no folder {settings.saves} to import worlds from.")
     errors: list[BaseException] = []
-    async with trio.open_nursery() as nursery, contextlib.AsyncExitStack() as stack:
-        keepers = Keepers(nursery, settings)
+    unsaved: list[Exception] = []
+    async with trio.open_nursery() as outer, contextlib.AsyncExitStack() as stack:
         try:
             if settings.store is not None:
-                await stack.enter_async_context(settings.store.running(nursery))
-            yield Worlds(keepers)
-        except BaseException as error:  # held back, or the nursery would wrap it
+                await stack.enter_async_context(settings.store.running(outer))
+            # Inside the store's block, so that rooms can commit even after a second Ctrl-C.
+            nursery = await stack.enter_async_context(trio.open_nursery())
+            keepers = Keepers(nursery, settings)
+            nursery.start_soon(keepers.post.run, name="fsm_actors mail between rooms")
+            if patience < math.inf:
+                stack.enter_context(Watchdog(patience, keepers.drivers).watching())
+            try:
+                yield Worlds(keepers)
+            finally:
+                with trio.CancelScope(shield=True):
+                    unsaved = await keepers.close_all()
+        except BaseException as error:  # held back, or the nurseries would wrap it
             errors.append(error)
-        with trio.CancelScope(shield=True):
-            errors += await keepers.close_all()
-    if errors:
-        raise errors[0] if len(errors) == 1 else BaseExceptionGroup("Saving failed", errors)
+    if unsaved:  # Each has been logged.
+        if len(unsaved) > 1:
+            unsaved[0].add_note(f"{len(unsaved) - 1:,} more worlds could not be saved.")
+        for own in errors:
+            own.add_note(f"Then, as the worlds closed: {unsaved[0]}")
+    if errors or unsaved:
+        raise [*errors, *unsaved][0]
 
 
 class BaseWorlds(Mapping[str, Room]):
@@ -119,20 +146,46 @@ class BaseWorlds(Mapping[str, Room]):
         return sum(1 for _ in self)
 
     @contextlib.asynccontextmanager
-    async def use(self, name: str) -> AsyncIterator[Room]:
+    async def use(self, name: str, *, create: bool = True) -> AsyncIterator[Room]:
         """That world, opened or resumed if need be, and kept open for the length of the block.
 
         Raises `WorldBusy` if another process has it, and whatever kept the world from opening. At
-        the limit it raises `trio.WouldBlock`, or `asyncio.QueueFull`.
+        the limit it raises `trio.WouldBlock`, or `asyncio.QueueFull`. Without `create`, a world
+        that is neither open nor stored raises `KeyError`.
         """
-        async with self._entered(self._keepers.use(name, self._full)) as world:
+        async with self._entered(self._keepers.use(name, self._full, create)) as world:
             yield self._as_room(world)
 
     async def close(self, name: str) -> None:
-        """Close that world now, if it is open. If its save to a folder fails, it carries on."""
+        """Close that world now, if it is open. `keep_open` does not open it again."""
         await trio.lowlevel.checkpoint()
-        if (keeper := self._keepers.get(name)) and (error := await keeper.close()):
-            raise error
+        if keeper := self._keepers.get(name):
+            keeper.home.dismiss()
+            if error := await keeper.close():
+                raise error
+
+    async def stored(self) -> list[RoomInfo]:
+        """The worlds in the store, open or closed, in order of name."""
+        await trio.lowlevel.checkpoint()
+        self._keepers.check_open("worlds.stored")
+        store = self._keepers.settings.store
+        return [] if store is None else await store.list_rooms()
+
+    async def delete(self, name: str) -> None:
+        """Remove a closed world from the store for good, with the mail that waits for it.
+
+        Raises `WorldBusy` if any process has it open, and `KeyError` if there is none of that name.
+        """
+        await trio.lowlevel.checkpoint()
+        check_room_name(name)
+        self._keepers.check_open("worlds.delete")
+        store = self._keepers.settings.store
+        if name in self._keepers:
+            raise WorldBusy(f"World {name!r} is open. First `await worlds.close(name)`.")
+        if file := file_of(self._keepers.settings.saves, name):
+            raise ValueError(f"World {name!r} would be imported again. First remove {file}.")
+        if store is None or not await store.call(lambda: store.database.delete(name)):
+            raise KeyError(f"There is no room {name!r}.")
 
     async def move(
         self, ref: AnyRef, to: str, *, fields: Mapping[str, Any] | None = None
@@ -145,44 +198,39 @@ class BaseWorlds(Mapping[str, Room]):
         """
         if not isinstance(ref, BaseRef):
             raise TypeError(f"{ref!r} is not a ref. Pass world[who].")
-        keepers, store = self._keepers, self._keepers.settings.store
-        if keepers.settings.saves is not None and store is None:
-            raise RuntimeError("Two files cannot be saved as one, so a move needs store=.")
-        actor = actor_of(ref)
+        keepers, actor = self._keepers, actor_of(ref)
         names = [name for name, driver in keepers.running() if driver.engine is actor.world]
         if not names or to in names:
             where = f"in {to!r} already" if names else "in none of these worlds"
             raise actor.stopped_error() if actor.stopped else ValueError(f"The {actor} is {where}.")
-        with (origin := keepers[names[0]]).in_use():
+        origin = keepers[names[0]]
+        if keepers.settings.store is not None and origin.world is None:
+            if origin.home.log is not None:
+                raise actor.stopped_error()  # Its world is closing.
+            raise RuntimeError(f"{origin.home.title} is not stored yet. Move after `setup`.")
+        with origin.in_use(keepers.settings.linger):
             async with keepers.use(to, self._full):
                 goal = keepers[to].home
-                twin = await move(actor, origin.home, goal, fields or {}, store)
+                twin = await move(actor, origin.home, goal, fields or {})
                 return type(ref)(goal.driver, actor_of(twin))
 
     async def reload(
-        self, charts: Iterable[Chart[Any]], *, migrate: Migrate | None = None, dry_run: bool = False
+        self,
+        charts: Iterable[Chart[Any]] = (),
+        *,
+        params: Mapping[str, Any] | None = None,
+        migrate: Migrate | None = None,
+        dry_run: bool = False,
     ) -> ReloadReport:
-        """`world.reload` for all the open worlds or for none. Those opened later follow."""
+        """`world.reload` for all the open worlds or for none. Those opened later follow.
+
+        With `migrate`, the closed worlds of the store are opened and converted too, all in one
+        commit. It raises `ReloadError` if another process has one, or over 1,000 are closed.
+        """
         await trio.lowlevel.checkpoint()
+        self._keepers.check_open("worlds.reload")
         by_name = Catalog(charts, ()).charts
-        drivers = dict(self._keepers.running())
-        reports = []
-        for name, driver in drivers.items():
-            try:
-                reports.append(driver.reload(by_name.values(), migrate, dry_run=True))
-            except ReloadError as error:
-                raise ReloadError(f"In world {name!r}: {error}") from None
-        freeze_all(by_name)  # which is all there is to check if no world is open
-        if not dry_run:
-            self._keepers.settings.reloaded.update(by_name)
-            for driver in drivers.values():
-                driver.reload(by_name.values(), migrate, dry_run=False)
-        counts = sum((Counter(report.actors) for report in reports), Counter[str]())
-        return ReloadReport(
-            actors={name: counts[name] for name in by_name},
-            changes=tuple({line: None for report in reports for line in report.changes}),
-            warnings=tuple({line: None for report in reports for line in report.warnings}),
-        )
+        return await reload_rooms(self._keepers, by_name, migrate, params, dry_run)
 
     def collector(self) -> Any:
         """Metrics for Prometheus: `prometheus_client.REGISTRY.register(worlds.collector())`."""
@@ -200,79 +248,6 @@ class BaseWorlds(Mapping[str, Room]):
 @inheriting()
 class Worlds(BaseWorlds[World]):
     """Made by `open_worlds`. As a mapping, it holds the worlds that are open now."""
-
-
-class Keepers(dict[str, Keeper]):
-    """The keeper of each world that is open, or is opening or closing."""
-
-    def __init__(self, nursery: trio.Nursery, settings: Settings) -> None:
-        self.settings = settings
-        self._nursery = nursery
-        self._collector: Collector | None = None
-        self._held_data: dict[int, None] = {}  # of the actors in all these worlds
-        self._closed = False
-
-    @contextlib.asynccontextmanager
-    async def use(self, name: str, full: type[Exception]) -> AsyncIterator[World]:
-        if not isinstance(name, str) or not name:
-            raise ValueError(f"name is {name!r}. Use a string that is not empty.")
-        await trio.lowlevel.checkpoint()
-        while True:
-            keeper = self._keeper_of(name, full)
-            with keeper.in_use():
-                await keeper.steady.wait()
-                if keeper.opening_error is not None:
-                    raise keeper.opening_error
-                keeper.withdraw_if_ended()
-                if keeper.world is not None:
-                    yield keeper.world
-                    return
-
-    def collector(self) -> Collector:
-        if self._collector is None:
-            self._collector = Collector(self.settings.store)
-            for name, driver in self.running():
-                self._collector.add(name, driver)
-        return self._collector
-
-    def running(self) -> list[tuple[str, TrioDriver]]:
-        drivers = [(name, keeper.driver) for name, keeper in self.items()]
-        return [(name, driver) for name, driver in drivers if driver and not driver.engine.closing]
-
-    def _keeper_of(self, name: str, full: type[Exception]) -> Keeper:
-        if self._closed:
-            raise WorldClosed("worlds.use was called after its `open_worlds` block ended.")
-        if name in self:
-            return self[name]
-        if len(self) >= self.settings.limit:
-            raise full(f"{len(self)} worlds are open, which is the limit.")
-
-        def note(driver: TrioDriver) -> None:
-            driver.engine.share_holdings(self._held_data)
-            if self._collector is not None:
-                self._collector.add(name, driver)
-
-        def forget() -> None:
-            del self[name]
-            if self._collector is not None:
-                self._collector.remove(name)
-
-        self[name] = keeper = Keeper(self._home(name), self.settings, note, forget)
-        self._nursery.start_soon(keeper.run, name=f"fsm_actors world {name!r}")
-        return keeper
-
-    def _home(self, name: str) -> Home:
-        settings = self.settings
-        if settings.store is not None:
-            return StoredHome(name, settings.store, settings)
-        return Home(name) if settings.saves is None else FolderHome(name, settings.saves)
-
-    async def close_all(self) -> list[Exception]:
-        self._closed = True
-        keepers = list(self.values())
-        for keeper in keepers:  # All at once, since a second Ctrl-C would end the waiting.
-            keeper.close_for_good()
-        return [error for keeper in keepers if (error := await keeper.close())]
 
 
 def keepers_of(worlds: Worlds) -> Keepers:

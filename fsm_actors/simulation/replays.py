@@ -135,7 +135,8 @@ class Replay:
         )
 
     async def _reload(self, entry: Document) -> None:
-        catalog, known = await self._reloads.pop(0)() if self._reloads else (Catalog((), ()), {})
+        needs_code = self._reloads and (entry["reload"] or "params" not in entry)
+        catalog, known = await self._reloads.pop(0)() if needs_code else (Catalog((), ()), {})
         given = catalog.charts
         if missing := [name for name in entry["reload"] if name not in given]:
             self.stopped = (
@@ -147,8 +148,9 @@ class Replay:
         charts = {name: given[name] for name in entry["reload"]}
         migrate = (lambda _: entry["migrated"]) if "migrated" in entry else None
         updates = {name: known[name] for name in entry.get("updates", ()) if name in known}
-        await self.world.reload(charts.values(), migrate=migrate, updates=updates)
         self._catalog = self._catalog.with_charts(charts)
+        params = self._catalog.revive(entry.get("params"))
+        await self.world.reload(charts.values(), migrate=migrate, updates=updates, params=params)
 
     def _give(self, tree: Document) -> None:
         driver = driver_of(self.world)

@@ -22,13 +22,13 @@ from ..kernel.records import Record
 from ..values.files import FilePath
 from ..world.trio.driver import TrioDriver
 from ..world.trio.lifetime import running
-from ..world.trio.save_check import SaveCheck
 from ..world.world import World
 from .metrics import Meter, MetricFiles
 from .notebooks import notebook_progress
 from .plots import check_picture, plot_over_time
 from .portraits import Film
 from .runner import Runner
+from .save_check import SaveCheck
 from .scenarios import Scenario, ScenarioLike, Values, own_modules, stop_condition
 from .scenes import Scene, take_scene
 from .signals import run_interruptible
@@ -222,7 +222,7 @@ class Run:
 
     async def _run(self, runner: Runner[TrioDriver], interrupt: trio.CancelScope) -> RunResult:
         driver, meter, world = runner.driver, runner.meter, runner.world
-        save_check = None if self.save is None else SaveCheck(driver, "The world")
+        save_check = None if self.save is None else SaveCheck(driver)
         if save_check is not None and self.resume is None:
             save_check.require()
         profile = Profile(time.perf_counter) if self.profile else None
@@ -240,7 +240,7 @@ class Run:
                     # A run in real time stays paused if its companion pauses it.
                     await (world.wait_ticks(ticks) if self.realtime else world.step(ticks))
                     if save_check is not None and save_check.is_due:
-                        await save_check.warn()
+                        save_check.warn()
                 driver.halt()
             world.pause()
             await world.settle()

@@ -27,6 +27,7 @@ from .layout import layout_of
 
 _PACKAGE = __name__.partition(".")[0]
 _CORE = tuple(f"{_PACKAGE}.{name}." for name in ("chart", "kernel", "engine", "world"))
+_FOREIGN = {"attr", "attrs", "trio", *sys.stdlib_module_names} - {"__main__"}
 _CONTAINERS = (dict, list, tuple, set, frozenset)
 _MOST_ITEMS = 1000  # of one container; a larger one is data, not a table of charts
 
@@ -35,11 +36,15 @@ class KnownClasses:
     def __init__(self, charts: Iterable[Chart[Any]], extra: Iterable[type] = ()) -> None:
         self._charts = {chart.name: chart for chart in charts}
         self._extra = list(extra)
+        self._found = functools.cache(self._find)
+        self._missed: set[str] = set()
+        self._search()
+
+    def _search(self) -> None:
         self._by_name: dict[str, list[type]] = defaultdict(list)
         for thing in reachable([*self._charts.values(), *self._extra, *vars(events).values()]):
             if isinstance(thing, type):
                 self._by_name[thing.__name__].append(thing)
-        self._found = functools.cache(self._find)
 
     def find(self, stored: str, chart: str | None, any_kind: bool = False) -> type:
         """`any_kind` is for a class that is itself the value, so that no instance is made."""
@@ -51,6 +56,9 @@ class KnownClasses:
     def _find(self, stored: str, chart: str | None, any_kind: bool) -> type:
         module, _, full_name = stored.rpartition(":")
         name = full_name.rpartition(".")[2]
+        if name not in self._by_name and name not in self._missed:
+            self._missed.add(name)
+            self._search()  # Its module may have been imported since.
         found = self._by_name.get(name, [])
         if module == "builtins" and isinstance(built_in := getattr(builtins, name, None), type):
             found = [built_in]
@@ -191,7 +199,7 @@ def _around_function(function: Any) -> list[object]:
 
 def _is_foreign(namespace: dict[str, Any]) -> bool:
     package = str(namespace.get("__name__", "")).partition(".")[0]
-    return package in {"attr", "attrs", "trio", *sys.stdlib_module_names} - {"__main__"}
+    return package in _FOREIGN
 
 
 def _globals_of(namespace: dict[str, Any]) -> list[object]:

@@ -46,7 +46,7 @@ class Hasher(Encoder):
 
     def _has_one_text(self) -> bool:
         # The numbers and places of marks must not come from the order of a set.
-        by_chance = self._marks_in_sets > 1 or (self._has_ties and self._marks > 0)
+        by_chance = self._marks_in_sets > 1 or (self._has_ties and self.marks > 0)
         return not self._too_large and not by_chance
 
     def _again(self, value: object, tree: Any) -> Any:
@@ -78,9 +78,9 @@ class Hasher(Encoder):
         return {"$enum": cls.__name__, "value": value}
 
     def _members_of_set(self, members: Iterable[object], depth: int) -> list[Any]:
-        before = self._marks - self._marks_in_sets
+        before = self.marks - self._marks_in_sets
         trees = self._items(members, depth)
-        self._marks_in_sets = self._marks - before
+        self._marks_in_sets = self.marks - before
         if self._too_large:
             return trees
         texts = [json.dumps(tree) for tree in trees]

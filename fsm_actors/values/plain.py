@@ -65,13 +65,14 @@ def encode_owned(owner: str, fields: Mapping[str, object]) -> dict[str, Any]:
 class Encoder:
     """Encodes the values of one actor for a file. `digest.py` has the variant that is hashed."""
 
-    def __init__(self, on_trial: bool = False) -> None:
-        self._classes: dict[str, type] = {}
+    def __init__(self, on_trial: bool = False, last_mark: int = 0) -> None:
+        """Trees that are to be joined later need a `last_mark` that keeps their marks apart."""
+        self.classes: dict[str, type] = {}
         # By id(), the value and its tree. Holding the value keeps another from taking its id.
         self._seen: dict[int, tuple[object, Any]] = {}
         self._extents = Extents()
         self._arrays: dict[int, list[object]] = {}  # by the id() of the owner of their memory
-        self._marks = self._references = 0
+        self.marks, self.references = last_mark, 0
         self._on_trial = on_trial
 
     def owned(self, owner: str, fields: Mapping[str, object]) -> dict[str, Any]:
@@ -124,12 +125,12 @@ class Encoder:
         number = self._mark(tree)
         if self._extents.of(tree).length <= _SHORT:
             return tree
-        self._references += 1
+        self.references += 1
         return {"$ref": number}
 
     def _name(self, cls: type) -> str:
         name = f"{cls.__module__}:{cls.__qualname__}"
-        if self._classes.setdefault(name, cls) is not cls:
+        if self.classes.setdefault(name, cls) is not cls:
             raise NotPlain(f"is of a second class named {name}, and a file knows classes by name")
         return name
 
@@ -152,10 +153,10 @@ class Encoder:
         return self._fill({"$enum": self._name(type(member)), **describe_member(member)}, depth)
 
     def _members_of_set(self, members: Iterable[object], depth: int) -> list[Any]:
-        before = self._references
+        before = self.references
         trees = self._items(members, depth)
         # A reference must not come to stand before what it refers to.
-        return sorted(trees, key=json.dumps) if self._references == before else trees
+        return sorted(trees, key=json.dumps) if self.references == before else trees
 
     def _memory(self, array: Any) -> dict[str, Any]:
         if not arrays.is_constant_array(array):
@@ -342,7 +343,7 @@ class Encoder:
 
     def _mark(self, tree: Any) -> int:
         if (number := mark_of(tree)) is None:
-            self._marks = number = self._marks + 1
+            self.marks = number = self.marks + 1
             put_mark(tree, number)
         return number
 

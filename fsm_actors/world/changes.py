@@ -145,7 +145,7 @@ class Feed(Outlet[Changes]):
         super().__init__()
         self._driver, self._on_close = driver, on_close
         self._unread: _Item | None = first
-        # With the step that it waits for. Were later ones merged into it, it might wait for ever.
+        # With the row that it waits for. Were later ones merged into it, it might wait for ever.
         self._held: tuple[Changes, int] | None = None
 
     def offer(self, item: _Item) -> None:
@@ -170,13 +170,13 @@ class Feed(Outlet[Changes]):
         log = self._driver.log
         try:
             if self._held is None and self._unread is not None:
-                self._held = self._unread.changes(), log.step_seen() if log else 0
+                self._held = self._unread.changes(), log.row_seen() if log else 0
                 self._unread = None
             if self._held is None:
                 return False
-            if log is None or log.has_committed(step := self._held[1]):
+            if log is None or log.has_committed(row := self._held[1]):
                 return True
-            log.request(step, self.wake_readers)
+            log.request(row, self.wake_readers)
         except WorldClosed:
             self._held = self._unread = None
             self.end()

@@ -1,4 +1,4 @@
-"""Runs a world again from a log of its input: for replays, recoveries and the inspector's past.
+"""Runs a world again from a log of its input: for replays, the inspector's past and schema 1.
 
 A log is a sequence of entries. Each has a `tick`, and may have the `input` of a round that followed
 that tick. No task runs, as the results of tasks are input too.
@@ -55,10 +55,10 @@ def is_void(item: Input) -> bool:
     return item.task is not None and item.task not in (item.actor.tasks or ())
 
 
-def encode_input(item: Input, task_by_place: bool = False) -> Document:
+def encode_input(item: Input) -> Document:
     if item.encoded is not None and "ask" in item.encoded:  # Events never change.
         return item.encoded | {"ask": item.ask is not None}
-    fields = describe_input(item, task_by_place)
+    fields = describe_input(item, task_by_place=False)
     tree: Document = encode_owned(f"the recorded input for {item.actor}", fields)
     return tree
 

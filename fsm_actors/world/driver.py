@@ -11,7 +11,7 @@ import contextlib
 import logging
 import random
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from ..chart.chart import Chart, freeze
@@ -24,10 +24,12 @@ from ..engine.reloading import Reload, ReloadReport, Updates, check_updates
 from ..errors import ChartError, ReloadError
 from ..kernel.inbox import Input
 from ..kernel.mail import check_mail
+from ..kernel.options import check_params
 from ..kernel.outside import Assignment, Command
 from ..values.copier import unshared
 from ..values.files import write_text
 from ..values.likeness import check_alike
+from ..values.plain import encode_owned
 from .cursor import encode_input
 from .recording import Recording
 from .saving import Catalog, world_text
@@ -46,33 +48,39 @@ logger = logging.getLogger("fsm_actors")
 
 
 class Log(Protocol):
-    """Keeps a world's input and progress in a store."""
+    """Keeps a world's changes in a store."""
 
     @property
     def length(self) -> int: ...
 
-    def step_seen(self) -> int:
-        """The step that covers all that a caller can have seen."""
+    def row_seen(self) -> int:
+        """The row that covers all that a caller can have seen."""
 
-    def has_committed(self, step: int) -> bool:
+    def has_committed(self, row: int) -> bool:
         """`WorldClosed` if it never will."""
 
-    def request(self, step: int, on_change: Callable[[], None]) -> None:
+    def request(self, row: int, on_change: Callable[[], None]) -> None:
         """Have it committed soon. `on_change` is called once, when it is worth asking again."""
 
-    def note_input(self, batch: list[Input]) -> None:
-        """Just before its round."""
+    def note_input(self) -> None:
+        """Just before a round."""
 
     def note_step(self) -> None:
         """Just after a tick or a round."""
 
-    def note_reload(self) -> None:
+    def note_reload(self, charts: dict[str, Chart[Any]]) -> None:
         """Just before it."""
+
+    def expose(self, actor: Actor | None) -> None:
+        """Outside code is given that actor's data or, with None, the metadata."""
 
     def end(self) -> None: ...
 
-    async def flush(self) -> None:
-        """Wait until all that has happened is committed. `WorldClosed` if it never will be."""
+    async def flush(self, thorough: bool = False) -> None:
+        """Wait until all that has happened is committed. `WorldClosed` if it never will be.
+
+        A `thorough` one also looks for changes in all that was ever exposed.
+        """
 
 
 class Driver(abc.ABC):
@@ -194,7 +202,7 @@ class Driver(abc.ABC):
         if self.recording is not None:
             self.recording.note_input(self.engine.inbox.pending)
         if (log := self.log) is not None:
-            log.note_input(self.engine.inbox.pending)
+            log.note_input()
         if len(self.engine.inbox.pending) < _MANY_ACTORS:
             yield from self.engine.handle_input()
         else:
@@ -276,19 +284,24 @@ class Driver(abc.ABC):
         migrate: Migrate | None,
         dry_run: bool,
         updates: Updates | None = None,
+        params: Mapping[str, Any] | None = None,
     ) -> ReloadReport:
         self.check_can_move_on("world.reload")
         catalog = Catalog(charts, ())
         plans = freeze_all(catalog.charts)
         check_updates(self.engine, updates := updates or {})
+        params = check_params(params)
+        is_written = self.recording is not None or self.log is not None
+        params_tree = encode_owned("the parameters", params) if is_written else {}
         self.settle_now()
         self.current_tick()
-        reload = Reload(self.engine, plans, catalog.classes, migrate)
+        reload = Reload(self.engine, plans, catalog.classes, migrate, params)
         if not dry_run:
             if self.recording is not None:
-                self.recording.note_reload(list(plans), list(updates), migrate and reload.document)
+                parts = {"updates": list(updates), "params": params_tree}
+                self.recording.note_reload(list(plans), parts, migrate and reload.document)
             if self.log is not None:
-                self.log.note_reload()
+                self.log.note_reload(catalog.charts)
             for callback in tuple(self.engine.before_reload):
                 callback()
             self.charts.update(catalog.charts)
@@ -318,6 +331,11 @@ class Driver(abc.ABC):
         self.name_charts()
         self.log = log
         self.tick_timers.append(lambda _: log.note_step())
+
+    def expose(self, actor: Actor | None) -> None:
+        """Outside code may change what it is about to get: that actor's data, or the metadata."""
+        if self.log is not None and not self.engine.closing:
+            self.log.expose(actor)
 
     def check_recordable(self, item: Input) -> None:
         if self.recording is not None or self.log is not None:

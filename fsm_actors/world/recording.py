@@ -66,11 +66,10 @@ class Recording:
         inputs = [encode_input(item) for item in batch]
         self._write(to_json({"tick": self._engine.time.tick, "input": inputs}))
 
-    def note_reload(self, charts: list[str], layers: list[str], migrated: Document | None) -> None:
+    def note_reload(self, charts: list[str], parts: Document, migrated: Document | None) -> None:
         """What a migration gave is kept, so that a replay needs only the charts."""
         entry = {"tick": self._engine.time.tick, "reload": charts}
-        if layers:
-            entry["updates"] = layers
+        entry |= {name: part for name, part in parts.items() if part}
         self._write(to_json(entry if migrated is None else entry | {"migrated": migrated}))
 
     def _note_tick(self) -> None:

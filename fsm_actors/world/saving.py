@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Generator, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..chart.chart import Chart, freeze
@@ -21,6 +21,7 @@ from ..values.files import Document, save_text
 from ..values.likeness import check_all_alike
 from ..values.plain import encode_owned
 from ..values.revive import Reviver
+from ..values.sharing import bind_references
 
 if TYPE_CHECKING:
     from ..chart.ids import ActorId
@@ -95,7 +96,7 @@ def restore_in_steps(
 ) -> Iterator[Engine | None]:
     """Yields None after each actor, and last the world."""
     with reading(place):
-        settings = catalog.revive(document["world"])
+        settings = catalog.revive(_without_params(document["world"], options.get("params")))
         saved = _read_options(settings)
         tick, spawned = int(settings["tick"]), int(settings["spawned"])
         saved_map = settings.get("map")
@@ -123,6 +124,15 @@ def restore_in_steps(
     if engine.inbox.pending:
         engine.handle_input_now()
     yield engine
+
+
+def _without_params(world: Document, replaced: object) -> Document:
+    """A parameter that is being replaced may no longer fit its class."""
+    saved = world.get("params", {})
+    if not isinstance(replaced, Mapping) or "$dict" in saved:
+        return world
+    bind_references(world)
+    return world | {"params": {name: tree for name, tree in saved.items() if name not in replaced}}
 
 
 def _read_options(saved: Document) -> Document:

@@ -204,6 +204,7 @@ class BaseWorld(Generic[Ref, Feed]):
     @property
     def metadata(self) -> dict[str, Any]:
         """What `open_world` was given, or found in the save. Later saves store it as it then is."""
+        self._driver.expose(None)
         return self._driver.metadata
 
     @property
@@ -254,7 +255,7 @@ class BaseWorld(Generic[Ref, Feed]):
         driver = await self._enter("world.flush")
         await driver.catch_up()
         if driver.log is not None:
-            await driver.log.flush()
+            await driver.log.flush(thorough=True)
 
     # Looking on.
 
@@ -288,8 +289,9 @@ class BaseWorld(Generic[Ref, Feed]):
 
     async def reload(
         self,
-        charts: Iterable[Chart[Any]],
+        charts: Iterable[Chart[Any]] = (),
         *,
+        params: Mapping[str, Any] | None = None,
         migrate: Migrate | None = None,
         dry_run: bool = False,
         updates: Updates | None = None,
@@ -298,10 +300,11 @@ class BaseWorld(Generic[Ref, Feed]):
 
         Refs, mail and tasks live on, and only states that are new are entered. If any actor does
         not fit, `ReloadError` says why, and nothing has changed. `migrate` may first adapt them, as
-        for a restore. With `dry_run` it only reports. `updates` gives layers a new `update`.
+        for a restore. With `dry_run` it only reports. `updates` gives layers a new `update`, and
+        `params` replaces the parameters that it names.
         """
         driver = await self._enter("world.reload")
-        report = driver.reload(charts, migrate, dry_run, updates)
+        report = driver.reload(charts, migrate, dry_run, updates, params)
         await driver.let_others_run()
         return report
 

@@ -7,14 +7,17 @@ import pytest
 
 from fsm_actors import ActorId, Chart
 from fsm_actors.chart.chart import freeze
+from fsm_actors.engine.engine import Engine
 from fsm_actors.kernel.actor import Actor
 from fsm_actors.kernel.nearby import Buckets, bucket_width
 from fsm_actors.kernel.nearest import distance
+from fsm_actors.kernel.options import make_options
 from fsm_actors.kernel.views import Views
 
 dot = Chart("dot", public=("x", "y", "z"))
 dot.add_state("still")
-DOTS = [Actor(None, ActorId(n), freeze(dot), None, (), None) for n in range(400)]
+WORLD = Engine(make_options())
+DOTS = [Actor(WORLD, ActorId(n), freeze(dot), None, (), None) for n in range(400)]
 
 
 def put(index, points):

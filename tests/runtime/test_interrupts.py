@@ -1,7 +1,9 @@
 """Ctrl-C never breaks off a tick, unless a hook is stuck."""
 
 import asyncio
+import contextlib
 import signal
+import sqlite3
 
 import pytest
 import trio
@@ -119,7 +121,7 @@ def test_every_room_is_saved(tmp_path, times):
     chart, names = pressing(1), ["a", "b", "c"]
 
     async def main():
-        async with open_worlds(saves=tmp_path, charts=[chart], paused=True) as worlds:
+        async with open_worlds(store=tmp_path / "db", charts=[chart], paused=True) as worlds:
             for name in names:
                 async with worlds.use(name) as world:
                     world.spawn(chart)
@@ -132,4 +134,6 @@ def test_every_room_is_saved(tmp_path, times):
 
     with pytest.RaisesGroup(KeyboardInterrupt, allow_unwrapped=True):
         trio.run(main)
-    assert sorted(path.name for path in tmp_path.iterdir()) == [f"world-{n}.json" for n in names]
+    with contextlib.closing(sqlite3.connect(tmp_path / "db")) as store:
+        rows = store.execute("SELECT world, snapshot FROM fsm_actors_log WHERE number > 0")
+        assert sorted(rows) == [(name, 1) for name in names]

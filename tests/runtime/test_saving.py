@@ -438,3 +438,16 @@ async def test_the_garbage_collector_is_left_as_it_was_also_after_a_failure(tmp_
         assert gc.isenabled() is collecting
     finally:
         gc.enable()
+
+
+async def test_a_restart_can_keep_the_data_also_across_a_save(tmp_path):
+    chart, path = scripted(), tmp_path / "save.json"
+    hurt_and_crash = Call(lambda me: (setattr(me.data, "hp", me.data.hp - 1), 1 / 0))
+    async with open_world(paused=True, on_error=Restart(keep_data=True)) as world:
+        await world.spawn(chart, Body(hp=9), name="it").send(hurt_and_crash)
+        await world.save(path)
+    for policy, hp in [(None, 7), (Restart(), 8)]:
+        async with open_world(restore=path, charts=[chart], paused=True, on_error=policy) as world:
+            await world["it"].send(hurt_and_crash)
+            await world.settle()
+            assert (world["it"].data.hp, world.statistics().restarts) == (hp, 1)

@@ -40,7 +40,9 @@ def test_kills_at_random_moments_take_nothing_back(store):
 
 def test_a_frozen_owner_that_wakes_after_a_takeover_writes_nothing(store):
     async def take_over():
-        async with open_worlds(store=store, charts=[bank.purse]) as worlds:
+        async with open_worlds(
+            store=store, charts=[bank.purse, *bank.charts_of_a_life(1)]
+        ) as worlds:
             with pytest.raises(WorldBusy):
                 async with worlds.use("hall"):
                     pass

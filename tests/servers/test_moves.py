@@ -227,16 +227,13 @@ async def test_an_actor_whose_arrival_ends_the_other_world_stays(store):
             assert (ann.alive, "ann" in there) == (True, False)
 
 
-async def test_a_move_needs_both_worlds_in_one_process_and_one_store(store, tmp_path):
+async def test_a_move_needs_both_worlds_in_one_process_and_one_store(store):
     async with rooms(store=store) as ours, rooms(store=store) as theirs, theirs.use("b"):
         async with ours.use("a") as world:
             with pytest.raises(WorldBusy):
                 await ours.move(world["host of a"], to="b")
             with pytest.raises(ValueError, match="none of these worlds"):
                 await theirs.move(world["host of a"], to="b")
-    async with rooms(saves=tmp_path) as worlds, worlds.use("a") as world:
-        with pytest.raises(RuntimeError, match="needs store="):
-            await worlds.move(world["host of a"], to="b")
 
 
 @pytest.mark.parametrize("movers", ["ann", "bob", "ann bob", "bob ann"])

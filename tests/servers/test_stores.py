@@ -1,15 +1,17 @@
 import contextlib
 import logging
+import os
 import sqlite3
 import threading
-import types
+import traceback
 
 import attrs
+import psycopg
 import pytest
 import trio
 from bank import Deposit, Purse, purse, purse_chart
 from databases import execute
-from prometheus_client import CollectorRegistry
+from prometheus_client import REGISTRY, CollectorRegistry
 
 import fsm_actors.asyncio
 from fsm_actors import (
@@ -24,8 +26,9 @@ from fsm_actors import (
     open_worlds,
 )
 from fsm_actors.maps import Grid
-from fsm_actors.rooms import checks, locks, stored
+from fsm_actors.rooms import tracker
 from fsm_actors.rooms.database import Database
+from fsm_actors.rooms.worlds import keepers_of
 from fsm_actors.world.world import driver_of
 
 
@@ -53,9 +56,9 @@ async def killed_after(store, **options):
 @pytest.fixture
 def gate(monkeypatch):
     """Commits hang while it is cleared."""
-    gate, append = threading.Event(), Database.append
+    gate, commit = threading.Event(), Database.commit
     gate.set()
-    monkeypatch.setattr(Database, "append", lambda *given: gate.wait() and append(*given))
+    monkeypatch.setattr(Database, "commit", lambda *given: gate.wait() and commit(*given))
     yield gate
     gate.set()
 
@@ -149,7 +152,7 @@ async def test_a_read_that_is_cancelled_during_its_commit_loses_no_changes(store
         assert list((await feed.receive()).added) == ["1"]
 
 
-async def test_the_step_that_ends_a_world_is_neither_told_nor_replayed(store):
+async def test_the_step_that_ends_a_world_is_neither_told_nor_stored(store):
     async with kept_in(store) as worlds:
         await pay(worlds)
         worlds["a"].spawn(purse).send_nowait("crash")
@@ -159,43 +162,72 @@ async def test_the_step_that_ends_a_world_is_neither_told_nor_replayed(store):
         assert await pay(worlds) == 2
 
 
-async def test_changed_code_is_an_error_until_it_is_accepted(store):
+@pytest.mark.parametrize("gain", [2, None])
+async def test_no_hook_runs_again_after_a_kill(store, gain):
     async with killed_after(store) as world:
         for _ in range(3):
             await world["ann"].ask(Deposit(1))
-    async with kept_in(store, charts=[purse_chart(2)]) as worlds:
-        with pytest.raises(SaveError, match=r"'ann'.*differs.*accept_divergence=True"):
-            await pay(worlds)
-    async with kept_in(store, charts=[purse_chart(2)], accept_divergence=True) as worlds:
-        assert await pay(worlds, 0) == 6
+    async with kept_in(store, charts=[purse_chart(gain)]) as worlds, worlds.use("a") as world:
+        assert world["ann"].data.gold == 3
 
 
-@pytest.mark.parametrize("gain", [1, 2])
-@pytest.mark.parametrize("joins_later", [False, True])
-async def test_a_field_that_is_new_since_a_kill_is_no_difference(store, gain, joins_later):
-    async with killed_after(store, setup=None if joins_later else setup) as world:
-        if joins_later:
-            setup(world, "a")
-        await world["ann"].ask(Deposit(1))
-    wider = attrs.make_class("Purse", {"keys": attrs.field(default=0)}, bases=(Purse,), slots=True)
-    wider.__module__ = Purse.__module__
-    async with kept_in(store, charts=[purse_chart(gain, wider)]) as worlds:
-        with pytest.raises(SaveError, match="differs") if gain == 2 else contextlib.nullcontext():
-            assert await pay(worlds) == 2
-            assert worlds["a"]["ann"].data.keys == 0
+def in_cents(save):
+    if save.get("metadata", {}).get("game", 1) < 2:
+        for actor in save["actors"]:
+            actor["data"]["gold"] *= 100
 
 
-async def test_a_hook_that_now_fails_spoils_nothing(store):
+async def test_a_killed_room_is_migrated_once(store):
+    async with killed_after(store, setup=None) as world:
+        await world.spawn(purse, name="ann").ask(Deposit(5))
+    for _ in range(2):
+        async with killed_after(store, migrate=in_cents, metadata={"game": 2}) as world:
+            assert world["ann"].data.gold == 500
+
+
+async def test_writes_from_outside_are_stored(store, autojump_clock):
     async with killed_after(store) as world:
-        await world["ann"].ask(Deposit(1))
-    async with kept_in(store, charts=[purse_chart(None)]) as worlds:
-        with pytest.raises(SaveError, match="a hook raised TypeError"):
-            await pay(worlds)
+        data, metadata = world["ann"].data, world.metadata
+        await world.flush()
+        data.gold, metadata["season"] = 7, [1]
+        await world.flush()
+    async with killed_after(store) as world:
+        assert (world["ann"].data.gold, world.metadata) == (7, {"season": [1]})
+        await world.flush()
+        world["ann"].data.gold = 8
+        await trio.sleep(1.5)
     async with kept_in(store) as worlds:
-        assert await pay(worlds) == 2
+        assert await pay(worlds) == 9
 
 
-async def test_a_log_is_replayed_under_the_parameters_that_it_had(store):
+async def test_given_settings_replace_the_stored_ones(store):
+    chart = Chart("egg")
+    chart.add_state("whole")
+    chart.add_state("hatched")
+    chart.add_transition("whole", after=10, to="hatched")
+    options = {"setup": lambda world, _: world.spawn(chart, name="egg"), "charts": [chart]}
+    async with killed_after(store, tick_rate=20, **options) as world:
+        await world.step(81)
+        await world.flush()
+    async with killed_after(store, tick_rate=30, wrap=(5, 5), turns=True, **options) as world:
+        assert (world.tick_rate, world.tick) == (30, 122)
+        await world.step(177)
+        assert world["egg"].state == "whole"
+        await world.step()
+        assert (world["egg"].state, world.now) == ("hatched", 10)
+    async with killed_after(store, **options) as world:
+        kept = driver_of(world).engine.options
+        assert (kept.tick_rate, kept.wrap, kept.turns) == (30, (5, 5), True)
+
+
+async def test_a_parameter_that_is_replaced_need_not_fit(store):
+    for spec in [{"damage": 6}, {"damage": 6, "pierce": 1}]:
+        cls = attrs.make_class("Spec", list(spec), frozen=True)
+        async with killed_after(store, params={"arrow": cls(**spec)}, classes=[cls]) as world:
+            assert attrs.asdict(world.params["arrow"]) == spec
+
+
+async def test_new_parameters_take_nothing_back(store):
     chart = Chart("rated", Purse)
     chart.add_state("s")
     chart.add_transition(ANY, on="pay", do=lambda me, _: setattr(me.data, "gold", me.params["n"]))
@@ -228,17 +260,70 @@ async def test_a_reload_that_one_world_refuses_changes_none():
             assert await first.spawn(purse).ask(Deposit(1)) == 1
 
 
-async def test_snapshots_bound_the_log(store, monkeypatch):
-    monkeypatch.setattr(stored, "_LONGEST_REPLAY_SECONDS", 0)
-    monkeypatch.setattr(stored, "_SNAPSHOT_SHARE", 100)
-    async with killed_after(store) as world:
-        for _ in range(60):
-            await world["ann"].ask(Deposit(1))
-        with trio.fail_after(20):  # A snapshot may be under way.
-            while len(execute(store, "SELECT * FROM fsm_actors_log")) > 10:
-                await world["ann"].ask(Deposit(0))
+async def test_a_reload_gives_parameters_to_open_and_later_rooms(store):
+    chart = Chart("rated", Purse)
+    chart.add_state("poor")
+    chart.add_state("rich")
+    chart.add_transition("poor", when=lambda me: me.params["n"] > 1, immediate=True, to="rich")
+    options = {"setup": lambda world, _: world.spawn(chart, name="ann"), "charts": [chart]}
+    async with kept_in(store, params={"n": 1, "m": 0}, **options) as worlds:
+        async with worlds.use("open"), worlds.use("closed"):
+            await worlds.close("closed")
+        with pytest.raises(TypeError, match="immutable"):
+            await worlds.reload(params={"n": Purse()})
+        assert (await worlds.reload(params={"n": 2})).changes == ("params: n is 2",)
+        for name in ("open", "closed", "new"):
+            async with worlds.use(name) as world:
+                await world.flush()
+                assert (name, world["ann"].state, world.params) == (name, "rich", {"m": 0, "n": 2})
+        execute(store, "DELETE FROM fsm_actors_leases")
+    async with kept_in(store, **options) as worlds, worlds.use("open") as world:
+        assert world.params["n"] == 2
+
+
+async def test_a_reloads_migration_reaches_closed_rooms_or_is_refused(store):
+    async with kept_in(store) as worlds, kept_in(store) as other:
+        await pay(worlds, 5), await pay(other, 5, "b")
+        with pytest.raises(ReloadError, match="'b' is open in another process"):
+            await worlds.reload([purse_chart()], migrate=in_cents)
+        await other.close("b")
+        await worlds.reload([purse_chart()], migrate=in_cents)
+        execute(store, "DELETE FROM fsm_actors_leases")
     async with kept_in(store) as worlds:
-        assert await pay(worlds) == 61
+        assert [await pay(worlds, 0, name) for name in "ab"] == [500, 500]
+
+
+async def test_the_log_stays_short_and_a_sleeper_is_seldom_written(store, monkeypatch):
+    def crowd(world, name):
+        setup(world, name)
+        for _ in range(20):
+            world.spawn(sleeper)
+
+    written, describe = [], tracker.describe_actor
+    monkeypatch.setattr(tracker, "describe_actor", lambda a: written.append(a) or describe(a))
+    (sleeper := Chart("sleeper")).add_state("asleep")
+    async with killed_after(store, setup=crowd, charts=[purse, sleeper]) as world:
+        await world.step()
+        for _ in range(600):
+            await world["ann"].ask(Deposit(1))
+        with trio.fail_after(20):  # Pruning follows a moment later.
+            while execute(store, "SELECT * FROM fsm_actors_log WHERE number < 200"):
+                await trio.sleep(0.05)
+        assert sum(actor.name is None for actor in written) < 200  # of 12,000 chances
+    async with kept_in(store, charts=[purse, sleeper]) as worlds:
+        assert (await pay(worlds), worlds["a"].count()) == (601, 21)
+
+
+@pytest.mark.parametrize("rows", ["number >= 0", "snapshot = 1", "number = 1", "number = 3"])
+async def test_the_next_commit_mends_a_log_that_has_lost_rows(store, rows, caplog):
+    async with killed_after(store) as world:
+        for _ in range(3):
+            await world["ann"].ask(Deposit(1))
+        execute(store, f"DELETE FROM fsm_actors_log WHERE {rows}")
+        assert await world["ann"].ask(Deposit(1)) == 4
+        assert "has lost rows" in caplog.text
+    async with kept_in(store) as worlds:
+        assert await pay(worlds) == 5
 
 
 @attrs.define
@@ -246,31 +331,38 @@ class Hoard:
     thing: object = None
 
 
-async def test_a_world_that_cannot_be_snapshotted_lives_on_its_log(store, caplog):
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda me: setattr(me.data, "thing", print), r"data\.thing is a builtin"),
+        (lambda me: setattr(me.data, "thing", (1, print)), r"data\.thing\[1\] is a builtin"),
+        (lambda me: me.schedule(Deposit(print), 9), r"scheduled\[0\]\.event\.amount"),
+        (lambda me: me.send("ann", Deposit(print)), r"mail\[0\]\.event\.amount"),
+    ],
+)
+async def test_what_cannot_be_stored_ends_its_room_untold(store, spoil, words):
     chart = Chart("hoard", Hoard)
     chart.add_state("s")
-    chart.add_transition(ANY, on="take", do=lambda me, _: setattr(me.data, "thing", print))
-    chart.add_transition(ANY, on="drop", do=lambda me, _: setattr(me.data, "thing", 5))
-    async with kept_in(store, lambda w, _: w.spawn(chart, name="ann"), charts=[chart]) as worlds:
+    chart.add_transition(ANY, on="take", do=lambda me, _: (spoil(me), me.reply("taken")))
+    chart.add_transition(ANY, on=Deposit, do=lambda me, _: me.reply(me.data.thing))
+    options = {"setup": lambda world, _: world.spawn(chart, Hoard(5), name="ann")}
+    async with kept_in(store, charts=[chart], **options) as worlds:
         async with worlds.use("a") as world:
-            await world["ann"].send("take")
-        with pytest.raises(TypeError, match=r"data\.thing"):
-            await worlds.close("a")
-        async with worlds.use("a") as world:
-            assert world["ann"].data.thing is print
-            await world["ann"].send("drop")
-    assert "cannot be saved as it is now" in caplog.text
+            await world.step()
+            await world.flush()
+            with pytest.raises(WorldClosed, match=words):
+                await world["ann"].ask("take")
+        assert await pay(worlds) == 5
 
 
-async def test_input_that_a_recovery_could_not_read_is_named_at_once(store, caplog):
-    @attrs.frozen
-    class Stranger:
-        pass
-
+async def test_bad_input_is_refused_and_bad_metadata_is_named(store):
     async with kept_in(store) as worlds, worlds.use("a") as world:
-        await world["ann"].send(Stranger())
-        await world.flush()
-        assert "no class named 'Stranger'" in caplog.text
+        with pytest.raises(TypeError, match="not a plain value"):
+            await world["ann"].set(gold=print)
+        assert await pay(worlds) == 1
+        world.metadata["since"] = {1}
+        with pytest.raises(WorldClosed, match=r"metadata\['since'\]"):
+            await world.flush()
 
 
 async def test_a_failing_setup_stores_nothing(store):
@@ -326,7 +418,7 @@ async def test_any_name_is_only_a_name(store):
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
-        ("UPDATE fsm_actors_schema SET version = 2", "schema version 2"),
+        ("UPDATE fsm_actors_schema SET version = 3", "schema version 3"),
         ("DELETE FROM fsm_actors_log WHERE snapshot = 1", "rows of its log are missing"),
         ("DELETE FROM fsm_actors_log WHERE number = 2", "rows of its log are missing"),
         ("UPDATE fsm_actors_log SET body = substr(body, 1, 20) WHERE snapshot = 1", "damaged"),
@@ -350,6 +442,14 @@ async def test_a_store_that_cannot_be_read_is_reported_and_kept(store, damage, w
     [
         ("mysql://me:secret@127.0.0.1/db", ValueError, "postgresql://"),
         ("host=127.0.0.1 password=secret", ValueError, "postgresql://"),
+        (" postgresql://me:secret@127.0.0.1/db", ValueError, "no space"),
+        ('"postgresql://me:secret@127.0.0.1/db"', ValueError, "quotes"),
+        ("jdbc:postgresql://127.0.0.1/db?password=secret", ValueError, "postgresql://"),
+        ("me:secret@127.0.0.1/db", ValueError, "postgresql://"),
+        (b"postgresql://me:secret@127.0.0.1/db", TypeError, "bytes"),
+        ("postgresql://me:p@secret@127.0.0.1/db?hostaddr=127.0.0.1", ValueError, "percent"),
+        ("postgresql://me:1/secret@127.0.0.1/db?hostaddr=127.0.0.1", ValueError, "percent"),
+        ("postgresql://me:secret/db?hostaddr=127.0.0.1", ValueError, "percent"),
         (":memory:", ValueError, "leave it out"),
         ("postgresql://me:secret%zz@127.0.0.1/db", ValueError, "percent-encoded"),
         (__file__, OSError, "not a database"),
@@ -359,7 +459,7 @@ async def test_a_wrong_store_is_named_without_its_password(address, error, words
     with pytest.raises(error, match=words) as caught:
         async with kept_in(address):
             pass
-    assert "secret" not in str(caught.value)
+    assert "secret" not in "".join(traceback.format_exception(caught.value))
 
 
 async def test_a_database_that_crashes_loses_nothing(postgresql, caplog):
@@ -394,26 +494,68 @@ async def test_a_server_that_ends_while_its_store_fails_says_so(tmp_path, monkey
         assert await pay(worlds) == 2
 
 
-@pytest.mark.parametrize("lock", ["_lock_byte", "_lock_file"])
-async def test_a_folder_gives_each_world_to_one_user_at_a_time(tmp_path, monkeypatch, lock):
-    monkeypatch.setattr(locks, "_lock_byte", getattr(locks, lock))
-    async with kept_in(None, saves=tmp_path) as first, kept_in(None, saves=tmp_path) as second:
-        await pay(first)
-        with pytest.raises(WorldBusy, match="another process"):
-            await pay(second)
-        assert await pay(second, name="b") == 1
-        await first.close("a")
-        assert await pay(second) == 2
-
-
 async def test_a_folder_is_imported_once(store, tmp_path):
-    async with kept_in(None, saves=tmp_path) as worlds:
-        await pay(worlds, 5)
-    before = (tmp_path / "world-a.json").read_bytes()
+    async with open_world() as world:
+        await world.spawn(purse, name="ann").ask(Deposit(5))
+        await world.save(file := tmp_path / "world-a.json")
+    before = file.read_bytes()
     for gold in (6, 7):
         async with kept_in(store, saves=tmp_path) as worlds:
             assert await pay(worlds) == gold
-    assert (tmp_path / "world-a.json").read_bytes() == before
+            await worlds.close("a")
+            with pytest.raises(ValueError, match="imported again"):
+                await worlds.delete("a")
+    assert file.read_bytes() == before
+
+
+async def test_a_live_owner_whose_connection_is_reset_keeps_its_room(postgresql):
+    store = postgresql.new_store()
+    async with kept_in(f"{store}&application_name=one") as one, kept_in(store) as two:
+        await pay(one)
+        own = "FROM pg_stat_activity WHERE application_name = 'one'"
+        execute(store, f"SELECT pg_terminate_backend(pid, 1000) {own}")
+        with pytest.raises(WorldBusy):
+            await pay(two)
+        assert await pay(one) == 2
+
+
+async def test_a_database_with_no_encoding(postgresql):
+    store = postgresql.new_store().partition("/postgres?")[0] + "/"
+    with psycopg.connect(f"{store}postgres", autocommit=True) as connection:
+        connection.execute("CREATE DATABASE raw ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0")
+    async with kept_in(f"{store}raw", address="é") as one, kept_in(f"{store}raw") as two:
+        await pay(one, name="ü")
+        with pytest.raises(WorldBusy, match="at é"):
+            await pay(two, name="ü")
+        assert [room.name for room in await two.stored()] == ["ü"]
+
+
+async def test_a_store_that_hangs_gives_one_error_in_the_stated_time(tmp_path, gate, monkeypatch):
+    for module in ("store", "keeper"):
+        monkeypatch.setattr(f"fsm_actors.rooms.{module}.PATIENCE_SECONDS", 0.5)
+    with pytest.raises(OSError, match="could not be committed"), trio.fail_after(20):
+        async with kept_in(tmp_path / "db") as worlds:
+            await pay(worlds), await pay(worlds, name="b")
+            gate.clear()
+            await worlds["a"]["ann"].send(Deposit(1))
+            await trio.sleep(0.2)
+            with pytest.raises(OSError, match="has not answered"):
+                await pay(worlds, name="c")
+
+
+async def test_sqlite_keeps_its_journal_short_without_automatic_checkpoints(tmp_path, monkeypatch):
+    monkeypatch.setattr("fsm_actors.rooms.dialects._WAL_BYTES", 50_000)
+    async with kept_in(store := tmp_path / "db") as worlds:
+        sql = keepers_of(worlds).settings.store
+        pragmas = [f"PRAGMA {name}" for name in ("wal_autocheckpoint", "fullfsync", "synchronous")]
+        found = await sql.call(lambda: list(map(sql.database.sql.select, pragmas)))
+        assert found == [[(0,)], [(1,)], [(2,)]]
+        while os.path.getsize(f"{store}-wal") < 100_000:
+            await pay(worlds)
+        with trio.fail_after(20):
+            while os.path.getsize(f"{store}-wal") > 50_000:
+                await trio.sleep(0.2)
+                await pay(worlds)
 
 
 async def test_each_world_can_have_its_own_map(store):
@@ -447,6 +589,15 @@ async def test_the_collector(store):
         assert (read("lag_seconds_sum"), read("rooms")) == (0, 1)
         await worlds.close("a")
         assert [read(n) for n in ("rooms", "unhandled_events_total", "crashes_total")] == [0, 1, 1]
+
+
+async def test_an_app_that_starts_twice_can_register_its_collector_twice():
+    for count in (1, 2):
+        async with open_worlds() as worlds, contextlib.AsyncExitStack() as stack:
+            REGISTRY.register(worlds.collector())
+            for name in range(count):
+                await stack.enter_async_context(worlds.use(str(name)))
+            assert REGISTRY.get_sample_value("fsm_actors_rooms") == count
 
 
 def test_asyncio_has_it_all(store):
@@ -516,19 +667,3 @@ async def test_a_flush_in_the_middle_of_a_step_covers_the_idle_ticks_before_it(s
         await driver.log.flush()  # as a feed does
     async with kept_in(store) as worlds, worlds.use("a") as world:
         assert world.tick == 50
-
-
-async def test_all_worlds_share_the_time_for_checks(tmp_path, monkeypatch):
-    def crowd(world, name):
-        for _ in range(50):
-            world.spawn(purse)
-
-    hashed = []  # Each takes a millisecond, and no other time passes.
-    monkeypatch.setattr(checks, "_hash", lambda actor, version: hashed.append(actor))
-    clock = types.SimpleNamespace(perf_counter=lambda: len(hashed) / 1000)
-    monkeypatch.setattr(checks, "time", clock)
-    async with kept_in(tmp_path / "rooms.db", crowd) as worlds:
-        for name in "abcdefghij":
-            async with worlds.use(name):
-                pass
-        assert 20 <= len(hashed) < 60  # With an allowance each, it would be over 100.

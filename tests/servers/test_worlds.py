@@ -1,7 +1,6 @@
-import shutil
-
 import pytest
 import trio
+from support import chart_of, hooks
 from walkers import walker
 
 from fsm_actors import Damage, SaveError, WorldClosed, open_worlds
@@ -12,7 +11,7 @@ def setup(world, name):
 
 
 def saved_in(folder, **options):
-    return open_worlds(setup, saves=folder, charts=[walker], **options)
+    return open_worlds(setup, store=folder / "rooms.db", charts=[walker], **options)
 
 
 async def hit(worlds, name="a"):
@@ -58,7 +57,7 @@ async def test_a_cancelled_block_still_saves(tmp_path, autojump_clock):
         async with saved_in(tmp_path) as worlds:
             await hit(worlds)
             await trio.sleep_forever()
-    async with saved_in(tmp_path, tick_rate=10) as worlds:
+    async with saved_in(tmp_path) as worlds:
         assert await hit(worlds) == 3
         assert worlds["a"].tick == 60
 
@@ -76,44 +75,33 @@ async def test_a_failing_world_ends_alone(caplog, autojump_clock):
 
 
 async def test_a_failing_setup_reaches_the_user_and_saves_nothing(tmp_path, autojump_clock):
-    async with open_worlds(lambda *_: 1 / 0, saves=tmp_path, charts=[walker]) as worlds:
+    async with open_worlds(lambda *_: 1 / 0, store=tmp_path / "db", charts=[walker]) as worlds:
         with pytest.raises(ZeroDivisionError):
             await hit(worlds)
-    assert list(tmp_path.iterdir()) == []
+        assert await worlds.stored() == []
+    assert [path.name for path in tmp_path.iterdir()] == ["db"]
+
+
+async def test_a_first_enter_that_fails_reaches_the_user():
+    doomed = chart_of("a", hooks(enter=lambda me: 1 / 0))
+    async with open_worlds(lambda world, _: world.spawn(doomed)) as worlds:
+        with pytest.RaisesGroup(ZeroDivisionError), trio.fail_after(20):
+            await hit(worlds)
 
 
 async def test_a_damaged_save_is_reported_and_kept(tmp_path, autojump_clock):
     (tmp_path / "world-a.json").write_text("{")
-    async with saved_in(tmp_path) as worlds:
+    async with saved_in(tmp_path, saves=tmp_path) as worlds:
         with pytest.raises(SaveError, match=r"world-a\.json"):
             await hit(worlds)
     assert (tmp_path / "world-a.json").read_text() == "{"
 
 
-async def test_a_world_that_cannot_be_saved_carries_on(tmp_path, autojump_clock):
-    folder = tmp_path / "saves"
-    with pytest.raises(FileNotFoundError):
-        async with saved_in(folder) as worlds:
-            await hit(worlds)
-            folder.rmdir()
-            with pytest.raises(FileNotFoundError):
-                await worlds.close("a")
-            await trio.sleep(100)
-            folder.mkdir()
-            await trio.sleep(100)
-            assert not worlds
-            assert await hit(worlds) == 3
-            shutil.rmtree(folder)
-
-
-async def test_any_name_stays_in_the_folder_and_apart_from_the_others(tmp_path, autojump_clock):
-    names = ["a", "A", "../a", "%41", "é", "."]
-    async with saved_in(tmp_path / "saves") as worlds:
-        assert [await hit(worlds, name) for name in names] == [4] * 6
-        for name in ("", "x" * 300):
-            with pytest.raises(ValueError, match="name"):
-                await hit(worlds, name)
-    assert len({path.name.lower() for path in tmp_path.glob("saves/*")}) == 6
+@pytest.mark.parametrize("name", ["", "x" * 300, 7])
+async def test_a_bad_name(name):
+    async with open_worlds(setup) as worlds:
+        with pytest.raises(ValueError, match="name"):
+            await hit(worlds, name)
 
 
 async def test_a_world_that_its_user_closed_is_let_go(tmp_path, autojump_clock, caplog):
@@ -135,7 +123,12 @@ async def test_the_limit(autojump_clock):
 
 @pytest.mark.parametrize(
     ("options", "word"),
-    [({"tickrate": 1}, "tickrate"), ({"record": "f"}, "share"), ({"saves": "f"}, "charts")],
+    [
+        ({"tickrate": 1}, "tickrate"),
+        ({"record": "f"}, "share"),
+        ({"saves": "f"}, "Add store="),
+        ({"store": "f"}, "charts"),
+    ],
 )
 async def test_mistakes_in_the_options_show_at_once(options, word):
     with pytest.raises(TypeError, match=word):

@@ -15,7 +15,6 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 PLAYS = map(json.loads, (FIXTURES / "charts-v1.jsonl").read_text("utf-8").splitlines())
 
 
-@pytest.mark.parametrize("imported", [False, True], ids=["folder", "into a store"])
 @pytest.mark.parametrize(
     ("room", "tick", "digest"),
     [
@@ -23,11 +22,11 @@ PLAYS = map(json.loads, (FIXTURES / "charts-v1.jsonl").read_text("utf-8").splitl
         ("Höhle/2", 71, "40cd9afaedff4f09592f1af1c71ffe95"),
     ],
 )
-async def test_a_folder_of_rooms(tmp_path, imported, room, tick, digest):
+async def test_a_folder_of_rooms(tmp_path, room, tick, digest):
     camp = load_scenario(FIXTURES / "camp.py").setup.__globals__
     options = {
         "saves": shutil.copytree(FIXTURES / "camp-rooms-v1", tmp_path / "rooms"),
-        "store": tmp_path / "rooms.db" if imported else None,
+        "store": tmp_path / "rooms.db",
         "charts": [camp["camper"], camp["fly"]],
     }
     async with open_worlds(paused=True, **options) as rooms, rooms.use(room) as world:

@@ -1,22 +1,21 @@
 """What would spoil a save is said early, and what a restore changes is said or done."""
 
 import datetime
-import itertools
+from hashlib import blake2b
 
 import pytest
-import trio
 from support import Body, Call, Note, chart_of, hooks, scripted
 
 from fsm_actors import Crashed, Restart, State, open_world, open_worlds
-from fsm_actors.simulation import Scenario, Simulation, run
-from fsm_actors.world.trio import save_check
+from fsm_actors.simulation import Scenario, Simulation, run, save_check
 
 chart = scripted()
 crash = Call(lambda me: 1 / 0)
 
 
 def rooms_in(folder, data=None):
-    return open_worlds(lambda w, _: w.spawn(chart, data, name="it"), saves=folder, charts=[chart])
+    options = {"store": folder / "rooms.db", "charts": [chart]}
+    return open_worlds(lambda world, _: world.spawn(chart, data, name="it"), **options)
 
 
 def test_a_run_that_cannot_be_saved_fails_before_its_first_tick(tmp_path):
@@ -51,23 +50,20 @@ async def test_a_room_that_cannot_be_saved_does_not_open(tmp_path, autojump_cloc
 @pytest.mark.parametrize(
     ("spoil", "warning"),
     [
-        (lambda me: me.schedule(Note(print), 99, key="k"), "scheduled[0].event.value is a builtin"),
         (lambda me: me.spawn(chart.copy("other")), "chart 'other' is needed"),
         (lambda me: me.data.log.append(type("Hidden", (list,), {})()), "no class named 'Hidden'"),
     ],
 )
-async def test_a_room_says_within_seconds_what_would_spoil_its_save(
-    tmp_path, spoil, warning, caplog, autojump_clock
-):
-    async with rooms_in(tmp_path) as rooms, rooms.use("hall") as world:
-        await trio.sleep(10)
+async def test_a_room_says_once_what_would_keep_it_from_opening(tmp_path, spoil, warning, caplog):
+    spoiler = chart_of("a", hooks(update=lambda me: me.now < 0.02 and spoil(me)))
+    options = {"store": tmp_path / "rooms.db", "charts": [spoiler], "paused": True}
+    async with open_worlds(**options) as rooms, rooms.use("hall") as world:
+        world.spawn(spoiler)
+        await world.flush()
         assert caplog.text == ""
-        await world["it"].send(Call(spoil))
-        await trio.sleep(5)
-        assert "World 'hall'" in caplog.text
-        assert warning in caplog.text
-        await trio.sleep(10)
-        await world["it"].send(Call(lambda me: me.cancel("k")))
+        await world.step()
+        await world.flush()
+        assert "World 'hall' cannot be opened again" in caplog.text
     assert caplog.text.count(warning) == 1
 
 
@@ -86,14 +82,20 @@ async def test_a_room_keeps_a_date_that_came_as_mail(tmp_path, autojump_clock):
         assert world["it"].data.log == [day]
 
 
-async def test_rooms_with_long_names_keep_apart_and_short_ones_keep_their_files(tmp_path):
-    names = ["龍" * 22, "龍" * 23, "龍" * 199 + "a", "龍" * 199 + "A", "\ud800"]
-    for visit, name in itertools.product([1, 2], names):
-        async with rooms_in(tmp_path) as rooms, rooms.use(name) as world:
-            await world["it"].send(Note(name))
-            await world.settle()
-            assert world["it"].data.log == [name] * visit
-    assert (tmp_path / f"world-{'%e9%be%8d' * 22}.json").exists()
+async def test_a_folders_long_and_odd_names_are_found(tmp_path):
+    files = {
+        "龍" * 22: "%e9%be%8d" * 22,
+        "龍" * 23: "%e9%be%8d" * 10
+        + f".{blake2b(('龍' * 23).encode(), digest_size=16).hexdigest()}",
+        "A/\ud800": "%41%2f%ed%a0%80",
+    }
+    for name, stem in files.items():
+        async with open_world(metadata={"name": name}) as world:
+            await world.save(tmp_path / f"world-{stem}.json")
+    async with open_worlds(store=tmp_path / "db", saves=tmp_path, charts=[chart]) as rooms:
+        for name in files:
+            async with rooms.use(name, create=False) as world:
+                assert world.metadata == {"name": name}
 
 
 @pytest.mark.parametrize("by_a_hook", [False, True])

@@ -1,10 +1,11 @@
-"""Cut off from its store at a random moment, a random world comes back as it was at that commit."""
+"""After each commit of a random world, its stored room equals a save made at that moment."""
 
 import contextlib
+import json
 import logging
 import random
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 import random_maps
@@ -15,8 +16,9 @@ from test_random_behaviors import Diary, Interrupting
 
 from fsm_actors import ActorStopped, NoReply, WorldClosed, open_worlds
 from fsm_actors.engine.description import describe_world, digest
-from fsm_actors.rooms import stored
-from fsm_actors.rooms.log import Log
+from fsm_actors.rooms import tracker
+from fsm_actors.rooms.rows import fold, header_in
+from fsm_actors.world.saving import restore_world, world_text
 from fsm_actors.world.trio import slices
 
 ROOMS = ("a", "b")
@@ -101,12 +103,22 @@ async def meddle(worlds, name, cast, rng, tally):
                     await world.step(rng.randrange(4))
                 finally:
                     world.resume()
+            case "write":
+                for name, value in cast.fields(ref, rng).items():
+                    if name == "fuel":
+                        ref.data.fuel = value
+                world.metadata[rng.choice("ab")] = [rng.random()]
+            case "flush":
+                await world.flush()
             case "close":
                 await worlds.close(name)
         tally[act] += 1
+        for _ in range(rng.randrange(3)):
+            await world.wait_ticks(rng.randrange(4))
+            await world.flush()
 
 
-RARE = ["stop", "stop", "reload", "pause", "close"]
+RARE = ["stop", "stop", "reload", "pause", "close", "write", "write", "flush"]
 # What a random actor answers to, or a random place.
 REFUSALS = (ActorStopped, NoReply, WorldClosed, Sabotage, AssertionError, ValueError, RuntimeError)
 
@@ -120,37 +132,48 @@ async def keep_meddling(worlds, name, cast, rng, tally):
 
 @pytest.fixture
 def tally(monkeypatch, caplog):
-    """Has each recovery compared with the world as the last row of its log was cut."""
-    tally, digests, cut_row, recover = Counter(), {}, Log._cut_row, stored.recover
+    """Has each row folded with those before it, and compared with a save."""
+    tally, cut, logs = Counter(), tracker.Tracker.cut, defaultdict(list)
 
-    def cut_and_note(log):
-        write = cut_row(log)
-        is_current = log._engine.time.tick == log._tick
-        digests[log.lease.world, write.row.number] = is_current and digest(
-            describe_world(log._engine)
-        )
-        return write
+    def restored(save, room):
+        options = {"space": room._engine.options.space}
+        engine = restore_world("it", save, room.catalog, options)
+        return digest(describe_world(engine)), save["metadata"], save["charts"], len(save["actors"])
 
-    async def recover_and_compare(place, rows, *others):
-        engine, metadata = await recover(place, rows, *others)
-        if expected := digests[place.split("'")[1], rows[-1].number - rows[-1].snapshot]:
-            assert digest(describe_world(engine)) == expected
-            tally["replayed" if len(rows) > 1 else "resumed"] += 1
-        return engine, metadata
+    def compare(room, row):
+        base, engine = header_in(row.body).base, room._engine
+        logs[room] = rows = [each for each in (*logs[room], row) if each.number >= base]
+        plans = {actor.plan for actor in engine.actors.values() if actor.alive}
+        save = json.loads("".join(world_text(engine, room._metadata, plans)))
+        stored = json.loads(json.dumps(list(fold(rows))[-1]))
+        assert restored(stored, room) == restored(save, room)
+        tally["compared"] += 1
+        tally["with patches"] += b'"patches"' in row.body
+        tally["after a lap"] += not rows[0].snapshot
 
+    def cut_and_compare(room, is_snapshot):
+        for row in cut(room, is_snapshot):
+            try:
+                row and compare(room, row)
+            except Exception as error:  # It would only end the room.
+                failures.append(error)
+            yield row
+
+    failures = []
     caplog.set_level(logging.CRITICAL, "fsm_actors")
-    monkeypatch.setattr(Log, "_cut_row", cut_and_note)
-    monkeypatch.setattr(stored, "recover", recover_and_compare)
-    monkeypatch.setattr(stored, "_SNAPSHOT_SHARE", 100)
+    monkeypatch.setattr(tracker.Tracker, "cut", cut_and_compare)
     monkeypatch.setattr(slices, "_SHORTEST_SECONDS", 0)
     monkeypatch.setattr(slices, "_LONGEST_SECONDS", 0)
-    return tally
+    yield tally
+    for error in failures:
+        raise error
 
 
-async def test_a_recovery_has_the_digest_of_the_last_commit(seeds, tally, tmp_path, monkeypatch):
+async def test_a_stored_room_equals_a_save(seeds, tally, tmp_path, monkeypatch, autojump_clock):
     for seed in seeds(6):
         with naming(seed) as rng:
-            monkeypatch.setattr(stored, "_LONGEST_REPLAY_SECONDS", rng.choice([0.01, 0.1, 9]))
+            monkeypatch.setattr(tracker, "_LEAST_ROWS_IN_A_LAP", rng.choice([1, 5]))
+            monkeypatch.setattr(tracker, "_LAP_SHARE", rng.choice([0.1, 1]))
             cast, store = (Critters, Ants)[seed % 2](seed), tmp_path / f"{seed}.db"
             options = cast.options | {"seed": seed, "on_error": "stop", "mailbox": 3}
             options |= {"charts": cast.charts, "classes": [Critter, Diary, Job, Result]}
@@ -160,10 +183,10 @@ async def test_a_recovery_has_the_digest_of_the_last_commit(seeds, tally, tmp_pa
                     async with worlds.use("a"), worlds.use("b"), trio.open_nursery() as nursery:
                         for name in ROOMS * 2:
                             nursery.start_soon(keep_meddling, worlds, name, cast, rng, tally)
-                        enough = tally.total() + rng.randrange(60)
+                        enough = tally.total() + rng.randrange(150)
                         while tally.total() < enough:
                             await trio.sleep(0.002)
                         with contextlib.closing(sqlite3.connect(store)) as database, database:
                             database.execute("DELETE FROM fsm_actors_leases")
                         nursery.cancel_scope.cancel()
-    assert tally["replayed"] > 5, tally
+    assert min(tally["with patches"], tally["after a lap"]) > 50, tally

@@ -332,6 +332,9 @@ def _effects(names: Names) -> dict[str, Callable[..., Any]]:
         ),
         "cancel": lambda me, key: me.cancel(key),
         "send": lambda me, to, name, /, **fields: me.send(to, event(name, fields)),
+        "send_to_room": lambda me, room, to, name, /, **fields: me.send(
+            to, event(name, fields), room=room
+        ),
         "reply": lambda me, value: me.reply(unshared(value)),
         "finish": lambda me: me.finish(),
         "stop": lambda me: me.stop(),

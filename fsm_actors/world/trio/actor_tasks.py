@@ -8,7 +8,6 @@ the mail from other actors rides.
 from __future__ import annotations
 
 import functools
-import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
@@ -32,7 +31,6 @@ class ActorTasks:
     def __init__(self, engine: Engine, start_requested: Callable[[], None]) -> None:
         """`start_requested` is called after a job whose hooks have asked for async work."""
         self.nursery: trio.Nursery | None = None
-        self.seconds = 0.0  # that the jobs have taken
         self._early: list[tuple[Callable[[], Awaitable[None]], str]] = []
         self._engine = engine
         self._start_requested = start_requested
@@ -68,16 +66,14 @@ class ActorTasks:
                 self.start_soon(functools.partial(self._serve, batch, jobs), name)
 
     async def _serve(self, batch: Batch, jobs: trio.MemoryReceiveChannel[Job]) -> None:
-        engine, now = self._engine, time.perf_counter
+        engine = self._engine
         while True:
             try:
                 job = await jobs.receive()
             except trio.EndOfChannel:
                 return
             if self._undone.pop(batch, None) is not None:
-                began = now()
                 engine.perform(batch, job)
-                self.seconds += now() - began
                 if engine.task_requests or not batch.size:
                     self.follow_up(batch)
             del job  # or a sleeping task would keep its last input alive

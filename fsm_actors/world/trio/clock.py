@@ -23,6 +23,7 @@ logger = logging.getLogger("fsm_actors")
 # Enough to tell a world that is too slow from one that was held up once.
 _SLOW_TICKS = 5
 _SECONDS_BEHIND = 0.1
+_SECONDS_TO_RUN_A_TASK = 1e-5  # for Trio, roughly
 
 
 class Clock:
@@ -125,12 +126,16 @@ class LagWatch:
     """Once a world is falling behind, it profiles one tick and warns, once."""
 
     def __init__(self, engine: Engine, clock: Clock) -> None:
+        self._title = "The world"
         self._engine = engine
         self._clock = clock
         self._slow_ticks = 0
         self._last_end = trio.current_time()
         self._probe: Profile | None = None
         self._earlier: Profile | None = None
+
+    def speak_of(self, title: str) -> None:
+        self._title = title
 
     def __call__(self) -> None:
         scheduler, clock = self._engine.scheduler, self._clock
@@ -145,24 +150,34 @@ class LagWatch:
         if self._slow_ticks >= _SLOW_TICKS and (clock.lag() > _SECONDS_BEHIND or clock.dropped):
             self._earlier = scheduler.profile
             self._probe = scheduler.profile or Profile(trio.current_time)
+            self._spent = self._seconds_in(self._probe)
             scheduler.measure(self._probe)
+
+    def _seconds_in(self, probe: Profile) -> float:
+        tasks = probe.turns.total() / self._engine.options.actors_per_task
+        return sum(probe.seconds.values()) + tasks * _SECONDS_TO_RUN_A_TASK
 
     def _warn(self, probe: Profile) -> None:
         engine = self._engine
         if not probe.turns:
             return
-        by_chart: dict[str, float] = defaultdict(float)
-        for (chart, _), seconds in probe.seconds.items():
-            by_chart[chart] += seconds
-        slowest = max(by_chart, key=by_chart.__getitem__)
-        logger.warning(
-            "The world cannot keep up with %g ticks a second. The slowest chart is %r, with %.0f%% "
-            "of the actors' time. Raise actors_per_task (now %d), or lower tick_rate; "
-            "`fsm-actors run --profile` shows the time for each state.",
-            self._clock.rate * self._clock.speed,
-            slowest,
-            100 * by_chart[slowest] / (sum(by_chart.values()) or 1),
-            engine.options.actors_per_task,
-        )
+        rate, own = self._clock.rate * self._clock.speed, self._seconds_in(probe) - self._spent
+        if own < 0.5 / rate:
+            cause = (
+                f"Its own actors took only {1000 * own:.2g} ms of a tick's {1000 / rate:.0f}, so "
+                "something else keeps the event loop busy: other worlds, or code that blocks."
+            )
+        else:
+            by_chart: dict[str, float] = defaultdict(float)
+            for (chart, _), seconds in probe.seconds.items():
+                by_chart[chart] += seconds
+            slowest = max(by_chart, key=by_chart.__getitem__)
+            cause = (
+                f"The slowest chart is {slowest!r}, with "
+                f"{by_chart[slowest] / (sum(by_chart.values()) or 1):.0%} of the actors' time. "
+                f"Raise actors_per_task (now {engine.options.actors_per_task}), or lower "
+                "tick_rate; `fsm-actors run --profile` shows the time for each state."
+            )
+        logger.warning("%s cannot keep up with %g ticks a second. %s", self._title, rate, cause)
         engine.after_tick.remove(self)
         engine.scheduler.measure(self._earlier)

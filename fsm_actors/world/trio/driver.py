@@ -45,7 +45,8 @@ class TrioDriver(Driver):
         self._stepping = trio.StrictFIFOLock()
         self._saving = trio.StrictFIFOLock()
         self._thread = threading.get_ident()
-        engine.after_tick.append(LagWatch(engine, self.clock))
+        self.lag_watch = LagWatch(engine, self.clock)
+        engine.after_tick.append(self.lag_watch)
         self.start_requested()  # by states that a restore has entered
 
     def check_caller(self, what: str) -> None:

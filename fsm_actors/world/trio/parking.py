@@ -64,6 +64,12 @@ class Parking:
             self._wake(waiter)
         self.ready.clear()
 
+    def refuse_all(self) -> None:
+        """The world has closed."""
+        for waiter in self._tasks:
+            waiter.resolve(self._engine.closed_error())
+        self.wake_ready()
+
     def wake_answered_asks(self) -> None:
         for waiter in self.ready:
             if isinstance(waiter, Ask) and waiter.answered:

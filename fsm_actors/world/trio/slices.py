@@ -29,9 +29,6 @@ _MOCK_POLL_SECONDS = 0.0002
 
 
 class Slicer:
-    def __init__(self) -> None:
-        self.seconds = 0.0  # that its slices have taken
-
     async def collect(self, steps: Iterable[Item]) -> list[Item]:
         items: list[Item] = []
         for _ in self._slices(steps, items):
@@ -56,24 +53,16 @@ class Slicer:
         await driver.parking.wait(waiter)
         return items
 
-    async def save_text(
-        self, driver: TrioDriver, on_start: Callable[[], None] = lambda: None
-    ) -> list[str]:
-        """Of the world as `on_start` finds it. One that runs stands still only to be forked."""
+    async def save_text(self, driver: TrioDriver) -> list[str]:
+        """Of a world that runs, and that stands still only to be forked."""
         engine, head = driver.engine, list[Any]()
 
-        def start(steps: Callable[[], Iterator[Item]]) -> Iterator[Item]:
-            on_start()
-            head.extend([copy.deepcopy(driver.metadata), driver.plans_in_use()])
-            yield from steps()
-
         def fork() -> Iterator[Engine | None]:
-            return fork_in_steps(engine, None, engine.options.params, None)
+            head.extend([copy.deepcopy(driver.metadata), driver.plans_in_use()])
+            yield from fork_in_steps(engine, None, engine.options.params, None)
 
-        if driver.paused:
-            return await self.collect_at_rest(driver, start(lambda: world_text(engine, *head)))
         with collector_paused():
-            twin = (await self.collect_at_rest(driver, start(fork)))[-1]
+            twin = (await self.collect_at_rest(driver, fork()))[-1]
             assert twin is not None
             return await self.collect(world_text(twin, *head))
 
@@ -82,18 +71,17 @@ class Slicer:
         for item in steps:
             into.append(item)
             if (now := time.perf_counter()) > began + length:
-                self.seconds += now - began
                 yield
                 # As long as the others took, or on a busy loop it would never be done.
                 began = time.perf_counter()
                 length = min(max(began - now, _SHORTEST_SECONDS), _LONGEST_SECONDS)
-        self.seconds += time.perf_counter() - began
 
 
 async def in_thread(call: Callable[[], Result]) -> Result:
     """A cancelled call returns at once, and leaves the thread to finish alone."""
     if not hasattr(trio.lowlevel.current_clock(), "jump"):
-        return await trio.to_thread.run_sync(call, abandon_on_cancel=True)
+        alone = trio.CapacityLimiter(1)  # A commit must not queue behind the user's threads.
+        return await trio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=alone)
     # A mock clock takes a task that waits for a thread as idle, and would jump far ahead.
     future: Future[Any] = Future()
     trio.lowlevel.start_thread_soon(call, future.set_result)

@@ -8,7 +8,6 @@ it sleeps until the first tick that anyone needs.
 from __future__ import annotations
 
 import math
-import time
 from collections import deque
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -39,12 +38,6 @@ class Ticker:
         self._wakeup: trio.Event | None = None  # while it rests
         self._input_waits_for = 0  # the tick after which the pending input is handled
         self._delayed_tick = 0
-        self._own_seconds = 0.0
-
-    @property
-    def seconds(self) -> float:
-        """That the world's work has taken, without the other tasks that ran meanwhile."""
-        return self._own_seconds + self.tasks.seconds
 
     async def run(self) -> None:
         # Shielded, so that even a cancelled world ends between ticks and runs its exit hooks.
@@ -95,14 +88,11 @@ class Ticker:
         self._driver.senders.admit()
 
     async def _drive(self, work: Work) -> None:
-        self._work, began = work, time.perf_counter()
+        self._work = work
         for jobs in work:
             self._start_tasks(jobs)
-            self._own_seconds += time.perf_counter() - began
             # A sender that is about to return may go on to wait for what its event does.
             await self.tasks.run(jobs, pause_first=bool(self._driver.senders.returning))
-            began = time.perf_counter()
-        self._own_seconds += time.perf_counter() - began
 
     def _start_tasks(self, jobs: Mapping[Batch, Job]) -> None:
         if self._engine.scheduler.batch_count > self.tasks.count:
@@ -193,8 +183,6 @@ class Ticker:
             engine.close()
         finally:
             driver.senders.admit()
-            for waiter in self.settling:
-                waiter.resolve(engine.closed_error())
             for chore in self.chores:
                 next(chore, None)  # It finds the world closed, and says so.
-            driver.parking.wake_ready()
+            driver.parking.refuse_all()

@@ -1,0 +1,159 @@
+"""Interrupts a hook that does not return, since all of a process's rooms share one thread.
+
+It samples the thread's stack. To find one frame of a hook in sample after sample is to find one
+call that is still running, so a turn pays nothing for being watched. On the main thread of a Unix
+the samples come from a timer's signal, which also gets into a regular expression. Elsewhere they
+come from a thread.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import ctypes
+import functools
+import inspect
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING
+
+from ..errors import Runaway
+from ..kernel.limits import BrokenOff
+
+if TYPE_CHECKING:
+    from ..world.trio.driver import TrioDriver
+
+_SAMPLE_SECONDS = 0.01
+_LEAST_SAMPLES = 5  # A pause of the garbage collector, however long, gives only one.
+_MOST_OVERRUNS = 5  # in a room within a few seconds, or it ends
+_FEW_SECONDS = 5
+
+_ROOT = __name__.partition(".")[0]
+_CALLERS = tuple(f"{_ROOT}.{name}." for name in ("kernel", "engine", "world"))
+_NO_HOOKS = (*_CALLERS, *(f"{_ROOT}.{name}." for name in ("chart", "maps", "rooms", "values")))
+
+
+class Watchdog:
+    def __init__(self, seconds: float, rooms: Callable[[], list[tuple[str, TrioDriver]]]) -> None:
+        self._seconds, self._rooms = seconds, rooms
+        self._hook: FrameType | None = None
+        self._since, self._samples = 0.0, 0
+        self._offenders: set[CodeType] = set()  # They get no second `seconds`.
+        self._overruns: deque[tuple[TrioDriver, float]] = deque(maxlen=_MOST_OVERRUNS)
+
+    def watching(self) -> contextlib.AbstractContextManager[None]:
+        """The thread that calls it."""
+        is_main = threading.current_thread() is threading.main_thread()
+        if sys.platform != "win32" and is_main:
+            usual = (signal.SIG_DFL, signal.SIG_IGN, _on_signal)  # Else a profiler has the timer.
+            if signal.getsignal(signal.SIGVTALRM) in usual:
+                return _by_signal(self)
+        return _by_thread(self)
+
+    def sample(self, frame: FrameType | None, now: float) -> type[BaseException] | None:
+        """What to raise in that frame, if anything. `now` is the thread's processor time."""
+        hook = _hook_under(frame)
+        if hook is not self._hook:
+            self._hook, self._since, self._samples = hook, now, 0
+        self._samples += 1
+        if hook is None or frame is None or self._samples < _LEAST_SAMPLES:
+            return None
+        is_over = now - self._since >= self._seconds or hook.f_code in self._offenders
+        # The kernel's own code, which the hook has called, must not be left half done.
+        if not is_over or _module_of(frame).startswith(_CALLERS):
+            return None
+        driver = next((each for _, each in self._rooms() if each.engine.runs_users_code), None)
+        return None if driver is None else self._interrupt(driver, hook.f_code, now)
+
+    def _interrupt(self, driver: TrioDriver, code: CodeType, now: float) -> type[BaseException]:
+        earlier = "again, as in an earlier call " if code in self._offenders else ""
+        problem = (
+            f"{code.co_qualname} ran on {earlier}for over {self._seconds:g} s, while no room could "
+            "move. Use me.start_task for long work, or raise max_hook_seconds of open_worlds."
+        )
+        self._offenders.add(code)
+        self._samples = 0
+        self._overruns.append((driver, now))
+        recent = [who for who, at in self._overruns if who is driver and at > now - _FEW_SECONDS]
+        if len(recent) == _MOST_OVERRUNS and driver.engine.in_turn and not driver.engine.closing:
+            driver.engine.fail(Runaway(problem))
+            driver.engine.abandon()
+            return BrokenOff
+        # A thread can be given only a class to raise, so the message goes in that.
+        return type("Runaway", (Runaway,), {"__str__": lambda _: problem})
+
+
+def _hook_under(frame: FrameType | None) -> FrameType | None:
+    """The outermost function that the library has called, such as a hook or an observer."""
+    found = None
+    while frame is not None and (caller := frame.f_back) is not None:
+        is_called = _module_of(caller).startswith(_CALLERS)
+        if is_called and not _module_of(frame).startswith(_NO_HOOKS):
+            found = found if frame.f_code.co_flags & _RESUMABLE else frame
+        frame = caller
+    return found
+
+
+_RESUMABLE = inspect.CO_COROUTINE | inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+
+
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+_on_main_thread: list[Watchdog] = []  # A process has only one such timer.
+
+
+def _on_signal(_: int, frame: FrameType | None) -> None:
+    for watchdog in _on_main_thread:
+        if error := watchdog.sample(frame, time.thread_time()):
+            raise error
+
+
+@contextlib.contextmanager
+def _by_signal(watchdog: Watchdog) -> Iterator[None]:
+    if sys.platform == "win32":
+        raise NotImplementedError
+    _on_main_thread.append(watchdog)
+    signal.signal(signal.SIGVTALRM, _on_signal)  # It stays, as a last signal may be on its way.
+    signal.siginterrupt(signal.SIGVTALRM, False)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _SAMPLE_SECONDS, _SAMPLE_SECONDS)
+    stop = functools.partial(signal.setitimer, signal.ITIMER_VIRTUAL, 0)
+    atexit.register(stop)  # As Python ends it removes its handlers, and the signal would be fatal.
+    try:
+        yield
+    finally:
+        atexit.unregister(stop)
+        _on_main_thread.remove(watchdog)
+        if not _on_main_thread:
+            stop()
+
+
+@contextlib.contextmanager
+def _by_thread(watchdog: Watchdog) -> Iterator[None]:
+    watched, has_ended, clock = threading.get_ident(), threading.Event(), time.process_time
+    if sys.platform == "linux":
+        own = time.pthread_getcpuclockid(watched)
+        clock = lambda: time.clock_gettime(own)  # noqa: E731
+
+    def watch() -> None:
+        before = clock()
+        while not has_ended.wait(2 * _SAMPLE_SECONDS):
+            if (now := clock()) - before < _SAMPLE_SECONDS:
+                continue  # The thread is asleep.
+            before = now
+            if error := watchdog.sample(sys._current_frames().get(watched), now):  # noqa: SLF001
+                interrupt = ctypes.pythonapi.PyThreadState_SetAsyncExc
+                interrupt(ctypes.c_ulong(watched), ctypes.py_object(error))
+
+    (thread := threading.Thread(target=watch, name="fsm_actors watchdog", daemon=True)).start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+        thread.join()

@@ -45,6 +45,10 @@ class Runaway(RuntimeError):
     """@private The actor is not to restart."""
 
 
+class Refused(Exception):
+    """Turns a player away from a `Game`, with a reason that the player is shown."""
+
+
 class ScenarioError(ValueError):
     """A scenario, or a parameter given to it, is wrong."""
 

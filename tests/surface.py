@@ -21,11 +21,11 @@ ROOT = Path(__file__).parent.parent
 PIN = ROOT / "tests" / "surface.txt"
 MODULES = ["fsm_actors"] + [
     f"fsm_actors.{name}"
-    for name in ("asyncio", "inspector", "learning", "maps", "simulation", "testing")
+    for name in ("asyncio", "inspector", "learning", "maps", "server", "simulation", "testing")
 ]
 
 # Only the library makes these, so their constructors are no promise.
-HANDED_OUT = {"ActorRef", "Channel", "Context", "Replay", "Space", "World", "Worlds"}
+HANDED_OUT = {"ActorRef", "Channel", "Context", "Replay", "Room", "Space", "World", "Worlds"}
 PROTOCOLS = {
     f"__{name}__"
     for name in (

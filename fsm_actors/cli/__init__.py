@@ -14,6 +14,7 @@ from .replay import replay
 from .rooms import rooms
 from .run import run
 from .schema import schema
+from .serve import serve
 from .sweep import sweep
 
 
@@ -29,5 +30,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for command in (demo, run, sweep, replay, check, play, draw, schema, rooms):
+for command in (demo, run, sweep, replay, check, play, draw, schema, serve, rooms):
     main.add_command(command)

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from ..kernel.actor import Actor
     from .engine import Engine
 
+# These matter to a restore, and not to this world's future.
+_NOT_IN_DIGESTS = frozenset({"own_on_error", "seat"})
+
 
 class Described(NamedTuple):
     """One actor, whole."""
@@ -41,8 +44,8 @@ def digest(parts: Iterable[Part]) -> str:
 
 
 def fingerprint(owner: str, fields: dict[str, Any], version: int = DIGEST_VERSION) -> bytes:
-    if "own_on_error" in fields:  # It matters to a restore, and not to this world's future.
-        fields = {name: part for name, part in fields.items() if name != "own_on_error"}
+    if not _NOT_IN_DIGESTS.isdisjoint(fields):
+        fields = {name: part for name, part in fields.items() if name not in _NOT_IN_DIGESTS}
     return hash_part(owner, fields, version)
 
 
@@ -87,6 +90,8 @@ def describe_actor(actor: Actor) -> dict[str, Any]:
     else:
         fields |= capture(actor)
         fields |= _describe_policy(actor)
+        if actor in actor.world.seats:
+            fields["seat"] = actor.world.seats[actor]
     if actor.world.map is not None:
         fields |= describe_resident(actor.world.map, actor)
     if actor.tags:

@@ -98,6 +98,8 @@ def fork_in_steps(
             )
             raise
         world.add(twin)
+        if actor in origin.seats:
+            world.seats[twin] = copier.copy(origin.seats[actor])
         if actor.shown is not None:
             shown[twin] = actor.shown
         if actor.latest is not actor.shown:

@@ -101,6 +101,8 @@ def _restore_running(
         int(saved["spawn_count"]),
     )
     world.add(actor)
+    if "seat" in saved:
+        world.seats[actor] = saved["seat"]
     if new_states := reinstate_saved(actor, saved, world.time.now, match):
         world.inbox.accept(Input(actor, Command.ENTER, new_states))
     if tasks := saved.get("tasks"):

@@ -2,8 +2,8 @@
 
 from ..extras import import_extra
 
-import_extra("starlette", "inspector", "The inspector")
-import_extra("hypercorn", "inspector", "The inspector")
+for _module in ("starlette", "hypercorn", "cattrs"):
+    import_extra(_module, "inspector", "The inspector")
 
 from .app import Inspector  # noqa: E402
 from .serving import serve_inspector  # noqa: E402

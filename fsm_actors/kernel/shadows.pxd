@@ -37,7 +37,7 @@ cdef class Shadow:
     cdef long long _serial
     cdef flag _has_references, _is_opaque, _is_shown
     cdef readonly flag is_settled
-    cdef object _agenda, _animation, _children, _names
+    cdef object _agenda, _animation, _children, _names, _seat
     cdef dict _cooldowns
     cdef tuple _tasks
 

@@ -79,8 +79,8 @@ class Holder:
 class Shadow:
     __slots__ = (
         "_agenda", "_animation", "_children", "_cooldowns", "_has_references", "_holders",
-        "_is_opaque", "_is_shown", "_names", "_random", "_serial", "_tasks", "_visits",
-        "is_settled",
+        "_is_opaque", "_is_shown", "_names", "_random", "_seat", "_serial", "_tasks",
+        "_visits", "is_settled",
     )  # fmt: skip
 
     def __init__(
@@ -107,12 +107,14 @@ class Shadow:
         self._cooldowns = None if actor.cooldowns is None else actor.cooldowns.copy()
         self._tasks = tuple(actor.tasks) if actor.tasks else ()
         self._agenda = None if actor.scheduled is None else actor.scheduled.revision()
+        self._seat = fields.get("seat")
         self._holders: list[Holder] = []
         self._visits: list[tuple[Visit, tuple[float, ...], tuple[Any, ...], bool]] = []
         if names is None:
             return
         seen: set[int] = set()
         self._follow(actor.data, tree["data"], ("data",), seen)
+        self._follow(self._seat, tree.get("seat"), ("seat",), seen)
         if "scheduled" in fields:
             self._follow(fields["scheduled"], None, None, seen)
         for node in actor.config.nodes:
@@ -241,6 +243,8 @@ class Shadow:
     def _compare_machine(self, actor: Actor, patches: Patches) -> bool:
         """What only a whole turn can change, and not a lane."""
         if actor.serial != self._serial or not _is_settled(actor):
+            return False
+        if actor.world.seats.get(actor) is not self._seat:
             return False
         if (tuple(actor.tasks) if actor.tasks else ()) != self._tasks:
             return False

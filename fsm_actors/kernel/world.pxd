@@ -25,7 +25,7 @@ cdef class WorldState:
     cdef readonly object options, params, spawned, counts, typos
     cdef readonly tuple wrap
     cdef readonly GameTime time
-    cdef readonly dict actors, names, plans, successors, just_stopped
+    cdef readonly dict actors, names, plans, successors, just_stopped, seats
     cdef readonly Scheduler scheduler
     cdef readonly Inbox inbox
     cdef readonly Mail mail

@@ -90,7 +90,7 @@ class WorldState:
         "_ambiguous", "_by_tag", "_checked", "_had_names", "_had_tags", "_held_data",
         "_is_broken_off", "actors", "busy", "child_mark", "children", "counts", "departed",
         "errors", "in_turn", "inbox", "journal", "just_stopped", "limits", "mail", "map", "names",
-        "newborn", "options", "params", "plans", "scheduler", "spawned", "successors",
+        "newborn", "options", "params", "plans", "scheduler", "seats", "spawned", "successors",
         "task_requests", "time", "touched", "typos", "views", "wakeups", "witness_for", "wrap",
     )  # fmt: skip
 
@@ -118,6 +118,8 @@ class WorldState:
         self._held_data: dict[int, None] = {}  # by id(), of each actor; smaller than a set
         self.use_typos(Typos())
         self.touched: list[Actor] | None = None  # in a store: who has had a turn since its commit
+        # What a server keeps about each actor's player, as plain values. No hook sees it.
+        self.seats: dict[Actor, dict[str, Any]] = {}
         self.limits: Any = None
         self.children = 0  # running actors that hooks have spawned
         self.child_mark = inf  # the number of those from which `limits` is asked
@@ -298,6 +300,8 @@ class WorldState:
         if actor.name is not None:
             _keep(self._had_names, actor.name)
         self._held_data.pop(id(actor.data), None)
+        if self.seats:
+            self.seats.pop(actor, None)
         self.scheduler.remove(actor)
         self.views.stage(actor, None)
         if self.journal.listening:

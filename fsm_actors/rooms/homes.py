@@ -12,6 +12,8 @@ from ..world.trio.driver import TrioDriver
 from .database import KEPT_OPEN
 
 if TYPE_CHECKING:
+    from ..kernel.actor import Actor
+    from ..world.world import World
     from .log import Log
     from .settings import Options, Settings
 
@@ -20,6 +22,23 @@ class Letter(NamedTuple):
     room: str
     to: str
     event: object
+
+
+class Host:
+    """What a server that has players in the rooms is told and asked. This one has none."""
+
+    def opened(self, home: Home, world: World) -> None:
+        """Before anyone else gets the world."""
+
+    def closed(self, name: str) -> None:
+        """Also for a room that never opened."""
+
+    def moved(self, actor: Actor, twin: Actor) -> None:
+        """Before the move is committed."""
+
+    def needs(self, name: str) -> bool:
+        """Whether the room is to stay open although nobody uses it."""
+        return False
 
 
 class Home:
@@ -31,6 +50,7 @@ class Home:
         self.name, self.settings = name, settings
         self.title = f"World {name!r}"
         self.is_resumed = False
+        self.own_labels: set[str] = set()  # A server that changes them tells the log.
         self._is_dismissed = False
         # Tells its actors' ids from those of other worlds, and from its own of an earlier life.
         self.mark = secrets.randbits(64) | 1
@@ -68,4 +88,5 @@ class Home:
     def labels(self, before: set[str]) -> set[str]:
         """A server that has no `keep_open` leaves that label as it is."""
         is_kept = KEPT_OPEN in before if self.settings.keep_open is None else self.keeps_open()
-        return {KEPT_OPEN} if is_kept else set()
+        labels = {seat["label"] for seat in self.driver.engine.seats.values()}
+        return labels | self.own_labels | ({KEPT_OPEN} if is_kept else set())

@@ -10,14 +10,14 @@ from collections.abc import AsyncIterator, Iterator
 
 import trio
 
-from ..errors import Runaway, WorldBusy, WorldClosed, check_room_name
+from ..errors import Refused, Runaway, WorldBusy, WorldClosed, check_room_name
 from ..kernel.limits import Limits
 from ..world.trio.driver import TrioDriver
 from ..world.trio.lifetime import running
 from ..world.world import World
 from .database import has_room
 from .folders import file_of
-from .homes import Home
+from .homes import Home, Host
 from .metrics import Collector
 from .post import Post
 from .settings import Settings
@@ -79,7 +79,7 @@ class Keeper:
                 await self._open_and_keep()
         except Exception as error:
             self.opening_error = None if self._has_opened else error
-            if self._has_opened or not isinstance(error, WorldBusy):
+            if self._has_opened or not isinstance(error, WorldBusy | Refused):
                 logger.error("%s failed.", self.home.title, exc_info=_taken_over(error) or error)
                 self._keepers.note_failure(self.home.name, error)
         finally:
@@ -123,12 +123,14 @@ class Keeper:
         logger.info("%s %s.", home.title, "resumed" if home.is_resumed else "opened")
 
     async def _keep(self, world: World) -> None:
+        host = self._keepers.host
+        host.opened(self.home, world)
         self.world = world
         self.steady.set()
         while True:
             with self._stay:
                 await trio.sleep_forever()
-            if self._must_close or not self.home.keeps_open():
+            if self._must_close or not (self.home.keeps_open() or host.needs(self.home.name)):
                 break
             self._stay = trio.CancelScope()
             self._close_if_unused(max(self._settings.linger, _KEPT_OPEN_SECONDS))
@@ -179,7 +181,7 @@ class Keepers(dict[str, Keeper]):
 
     def __init__(self, nursery: trio.Nursery, settings: Settings) -> None:
         self.settings = settings
-        self.post = Post(self)
+        self.post, self.host = Post(self), Host()
         self.runaways: dict[str, tuple[float, bool]] = {}  # when one ended a room, and if again
         self._nursery = nursery
         self._collector: Collector | None = None
@@ -238,6 +240,7 @@ class Keepers(dict[str, Keeper]):
 
     def forget(self, name: str) -> None:
         del self[name]
+        self.host.closed(name)
         if self._collector is not None:
             self._collector.remove(name)
 
@@ -251,6 +254,9 @@ class Keepers(dict[str, Keeper]):
         if self._collector is not None:
             self._collector.retire()
         return errors
+
+    def serve(self, host: Host) -> None:
+        self.host = host
 
     def check_open(self, what: str) -> None:
         if self._closed:

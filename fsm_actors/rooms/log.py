@@ -41,9 +41,9 @@ class Log:
         self._store, self._home, self._tracker = store, home, tracker
         self._driver, self._engine = home.driver, home.driver.engine
         self._committed = tracker.number - 1  # the number of a row
-        self._listeners: dict[Callable[[], None], None] = {}  # called once, after any change
+        self._listeners: dict[Callable[[], object], None] = {}  # called once, after any change
         self._has_news = self._is_held = True  # until its first snapshot
-        self._has_ended = self._is_wanted = False
+        self._has_ended = self._is_wanted = self._has_new_labels = False
         self._labels = labels  # as the store knows them
 
     @property
@@ -54,6 +54,10 @@ class Log:
     @property
     def catalog(self) -> Catalog:
         return self._tracker.catalog
+
+    @property
+    def last_committed(self) -> int:
+        return self._committed
 
     @property
     def is_in_flight(self) -> bool:
@@ -105,13 +109,17 @@ class Log:
             raise self._engine.closed_error(_NOT_COMMITTED)
         return self._committed >= row
 
-    def request(self, row: int, on_change: Callable[[], None]) -> None:
+    def request(self, row: int, on_change: Callable[[], object]) -> None:
         self._listeners[on_change] = None
         if row >= self._tracker.number:
             self._is_wanted = True
             self._cut_if_free()
 
     # From its room.
+
+    def note_labels(self) -> None:
+        self._has_new_labels = True
+        self.note_input()
 
     def commit_soon(self) -> None:
         if self._is_ahead():
@@ -213,8 +221,8 @@ class Log:
                 yield None
                 continue
             old = self._labels
-            if tracker.has_new_members:
-                self._labels = self._home.labels(old)
+            if tracker.has_new_members or self._has_new_labels:
+                self._labels, self._has_new_labels = self._home.labels(old), False
             gained, lost = self._labels if is_snapshot else self._labels - old, old - self._labels
             write = Write(self.lease, row, tracker.base, self.letters, self.delivered, gained, lost)
             self.letters, self.delivered, self._is_wanted = [], [], False

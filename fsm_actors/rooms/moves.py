@@ -16,11 +16,11 @@ from .log import commit_together
 
 if TYPE_CHECKING:
     from ..kernel.actor import Actor
-    from .homes import Home
+    from .homes import Home, Host
 
 
 async def move(
-    actor: Actor, origin: Home, goal: Home, fields: Mapping[str, object]
+    actor: Actor, origin: Home, goal: Home, fields: Mapping[str, object], host: Host
 ) -> ActorRef[Any]:
     logs = [home.log for home in (origin, goal) if home.log is not None]
     # From here to the commit nothing is awaited, so no other task sees the actor in both or none.
@@ -51,6 +51,7 @@ async def move(
         with old.inbox.set_aside():  # what the other world's observer has just sent
             moving.leave(old, actor)
             origin.driver.finish_now(old.handle_input())
+        host.moved(actor, twin)
     if logs:
         commit_together(logs)
         await logs[1].flush()

@@ -211,7 +211,7 @@ class BaseWorlds(Mapping[str, Room]):
         with origin.in_use(keepers.settings.linger):
             async with keepers.use(to, self._full):
                 goal = keepers[to].home
-                twin = await move(actor, origin.home, goal, fields or {})
+                twin = await move(actor, origin.home, goal, fields or {}, keepers.host)
                 return type(ref)(goal.driver, actor_of(twin))
 
     async def reload(

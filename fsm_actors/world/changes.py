@@ -22,7 +22,7 @@ import trio
 
 from ..errors import WorldClosed, check_count
 from ..kernel.outside import Waiter
-from ..kernel.records import Played, Record, Stopped
+from ..kernel.records import Emitted, Played, Record, Stopped
 from ..values.files import to_json
 from ..values.readable import readable
 from .channels import Outlet
@@ -57,12 +57,13 @@ class Changes:
     changed: dict[str, Fields]  # only the fields that differ
     removed: list[str]
     played: dict[str, str]  # each actor's latest animation, also a repeated or a dying one
-    missed: int = 0  # actors that came and went, and were left out as the reader was far behind
+    missed: int = 0  # passing actors and emitted values, left out as the reader was far behind
+    emitted: list[Fields] = attrs.Factory(list)  # each with its `actor`, `type` and `value`
 
     @functools.cached_property
     def json(self) -> str:
-        """One JSON object, which has `missed` only if any were. It is encoded once for all."""
-        return to_json({k: v for k, v in vars(self).items() if k != "missed" or v})
+        """One JSON object, encoded once for all. It has `missed` and `emitted` only if any."""
+        return to_json({k: v for k, v in vars(self).items() if v or k not in ("missed", "emitted")})
 
 
 class _Item:
@@ -74,6 +75,7 @@ class _Item:
         self.changed: dict[str, Fields] = {}
         self.played: dict[str, str] = {}
         self.removed: dict[str, None] = {}
+        self.emitted: list[Fields] = []
         self._replaced: set[str] = set()  # those in `added` whom the reader already knows
         self._passers: OrderedDict[str, None] = OrderedDict()
         self._missed = 0
@@ -81,7 +83,7 @@ class _Item:
         self._changes: Changes | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.added or self.changed or self.played or self.removed)
+        return bool(self.added or self.changed or self.played or self.removed or self.emitted)
 
     def add(self, who: str, fields: Fields) -> None:
         if who in self.removed:  # It is back in sight, and the reader never knew that it had left.
@@ -122,6 +124,10 @@ class _Item:
             who, _ = self._passers.popitem(last=False)
             del self.added[who], self.played[who], self.removed[who]
             self._missed += 1
+        if (excess := len(self.emitted) - MOST_PASSERS) > 0:
+            del self.emitted[:excess]
+            self._missed += excess
+        self.emitted += new.emitted
         for who, fields in new.added.items():
             (self.replace if new.replaces(who) else self.add)(who, fields)
         for who, fields in new.changed.items():
@@ -136,7 +142,7 @@ class _Item:
     def changes(self) -> Changes:
         if self._changes is None:
             parts = dict(self.added), dict(self.changed), list(self.removed), dict(self.played)
-            self._changes = Changes(self.tick, *parts, self._missed)
+            self._changes = Changes(self.tick, *parts, self._missed, self.emitted.copy())
         return self._changes
 
 
@@ -147,6 +153,10 @@ class Feed(Outlet[Changes]):
         self._unread: _Item | None = first
         # With the row that it waits for. Were later ones merged into it, it might wait for ever.
         self._held: tuple[Changes, int] | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return self._held is None and self._unread is None
 
     def offer(self, item: _Item) -> None:
         if self._unread is None:
@@ -187,15 +197,17 @@ class Feed(Outlet[Changes]):
         self._on_close(self)
 
 
-def follow_changes(driver: Driver, every: int, perception: Perception | None = None) -> Feed:
+def follow_changes(
+    driver: Driver, every: int, perception: Perception | None, emitted: tuple[type, ...]
+) -> Feed:
     every = check_count(every, "every", least=1)
-    sources = [source for source in _sources_of(driver.engine) if source.every == every]
+    sources = [s for s in _sources_of(driver.engine) if (s.every, s.emitted) == (every, emitted)]
     if perception is None:
         differ = next((s for s in sources if isinstance(s, _Differ)), None)
-        return (differ or _Differ(driver, every)).add_feed()
+        return (differ or _Differ(driver, every, emitted)).add_feed()
     first = perception.look()  # before anything is set up, as it may fail
     viewers = next((s for s in sources if isinstance(s, _Viewers)), None)
-    return (viewers or _Viewers(driver, every)).add_feed(perception, first)
+    return (viewers or _Viewers(driver, every, emitted)).add_feed(perception, first)
 
 
 def report_now(engine: Engine) -> None:
@@ -211,8 +223,9 @@ def _sources_of(engine: Engine) -> list[_Source[Any]]:
 class _Source(abc.ABC, Generic[Reader]):
     """Serves all the feeds of one kind and pace. It lasts while there are any."""
 
-    def __init__(self, driver: Driver, every: int) -> None:
-        self.every = every
+    def __init__(self, driver: Driver, every: int, emitted: tuple[type, ...]) -> None:
+        self.every, self.emitted = every, emitted
+        self._values: list[tuple[Actor, Fields]] = []  # emitted since the last tick
         self._driver = driver
         self._engine = engine = driver.engine
         self._feeds: dict[Feed, Reader] = {}
@@ -226,13 +239,22 @@ class _Source(abc.ABC, Generic[Reader]):
         engine.journal.subscribe(self)
 
     def offer(self, record: Record) -> None:
-        if type(record) is Played or type(record) is Stopped:
+        is_wanted = type(record) is Emitted and self._is_wanted(record.value)
+        if is_wanted or type(record) is Played or type(record) is Stopped:
             assert record.actor is not None
             actor = self._engine.just_stopped.get(record.actor) or self._engine.actors[record.actor]
-            if type(record) is Played:
+            if isinstance(record, Emitted):
+                kind, value = type(record.value).__name__, readable(record.value)
+                self._values.append((actor, {"actor": str(actor.id), "type": kind, "value": value}))
+            elif type(record) is Played:
                 self._played[actor] = record.animation
             elif actor in self._players:
                 self._played.setdefault(actor)
+
+    def _is_wanted(self, value: object) -> bool:
+        """By name, which a class keeps through a reload."""
+        names = {(cls.__module__, cls.__qualname__) for cls in type(value).__mro__}
+        return any((cls.__module__, cls.__qualname__) in names for cls in self.emitted)
 
     def end(self) -> None:
         self._engine.journal.unsubscribe(self)
@@ -255,7 +277,7 @@ class _Source(abc.ABC, Generic[Reader]):
                 self.end()
 
     def _after_round(self) -> None:
-        if self._played:  # A repeated animation changes no view, so nothing else asks for a tick.
+        if self._played or self._values:  # These change no view, so nothing else asks for a tick.
             self._engine.wake_at(self._engine.time.tick + 1, self._alarm)
         if self._owes_report:
             self.report_now()
@@ -268,14 +290,16 @@ class _Source(abc.ABC, Generic[Reader]):
                 if (sighting := sighting_of(actor)) is not None:
                     plays[actor] = animation, sighting
         self._players.update(plays)
-        self._hear(plays)
+        values, self._values = self._values, []
+        self._values += [each for each in values if each[0].shown is None and not each[0].stopped]
+        self._hear(plays, [(a, value) for a, value in values if a.shown is not None or a.stopped])
         if self._is_due(self._engine.time.tick) or self._driver.paused or self._engine.errors:
             self.report_now()
         else:
             self._wait_for_report()
 
     @abc.abstractmethod
-    def _hear(self, plays: _Plays) -> None:
+    def _hear(self, plays: _Plays, values: list[tuple[Actor, Fields]]) -> None:
         """As each tick ends."""
 
     @abc.abstractmethod
@@ -291,8 +315,9 @@ class _Source(abc.ABC, Generic[Reader]):
 class _Differ(_Source[None]):
     """Compares the views once for all the feeds that show the whole world."""
 
-    def __init__(self, driver: Driver, every: int) -> None:
-        super().__init__(driver, every)
+    def __init__(self, driver: Driver, every: int, emitted: tuple[type, ...]) -> None:
+        super().__init__(driver, every, emitted)
+        self._emitted: list[Fields] = []
         engine = driver.engine
         self._due = self._reported = driver.current_tick()
         self._touched = engine.views.track()
@@ -317,7 +342,8 @@ class _Differ(_Source[None]):
         self._engine.views.untrack(self._touched)
         super().end()
 
-    def _hear(self, plays: _Plays) -> None:
+    def _hear(self, plays: _Plays, values: list[tuple[Actor, Fields]]) -> None:
+        self._emitted += [value for _, value in values]
         for actor, (animation, sighting) in plays.items():
             _note(self._heard, actor, animation, sighting.view)
 
@@ -325,13 +351,14 @@ class _Differ(_Source[None]):
         return tick >= self._due
 
     def _wait_for_report(self) -> None:
-        if self._touched or self._heard:
+        if self._touched or self._heard or self._emitted:
             self._engine.wake_at(self._due, self._alarm)
 
     def _report(self) -> None:
         item = _Item(tick := self._engine.time.tick)
         self._reported, self._due = tick, tick + self.every
         heard, self._heard = self._heard, {}
+        item.emitted, self._emitted = self._emitted, []
         for actor in sorted(self._touched.keys() | heard.keys(), key=_ID):
             self._wholes.pop(actor, None)
             old, new = self._views.pop(actor, None), None
@@ -350,6 +377,7 @@ class _Viewer:
     perception: Perception
     picture: Picture  # as last reported
     heard: _Heard = attrs.Factory(dict)
+    emitted: list[Fields] = attrs.Factory(list)
     has_stopped: bool = False  # before this tick
 
 
@@ -360,8 +388,8 @@ class _Viewers(_Source[_Viewer]):
     feed's ticks would tell when something had stirred out of sight.
     """
 
-    def __init__(self, driver: Driver, every: int) -> None:
-        super().__init__(driver, every)
+    def __init__(self, driver: Driver, every: int, emitted: tuple[type, ...]) -> None:
+        super().__init__(driver, every, emitted)
         # By the identities of two views. It keeps both, so that no other view gets their identity.
         self._differences: dict[tuple[int, int], tuple[Fields, object]] = {}
 
@@ -376,16 +404,28 @@ class _Viewers(_Source[_Viewer]):
         self._wait_for_report()  # Input may change only private fields.
         super()._after_round()
 
-    def _hear(self, plays: _Plays) -> None:
+    def _hear(self, plays: _Plays, values: list[tuple[Actor, Fields]]) -> None:
         ended = [actor for actor in plays if actor.shown is None]
+        emitters = {actor: seen for actor, _ in values if (seen := sighting_of(actor))}
         for viewer in self._feeds.values():
-            perception = viewer.perception
-            if plays and not viewer.has_stopped and (eye := sighting_of(perception.viewer)):
-                for actor in perception.likely_among(plays, ended):
-                    animation, sighting = plays[actor]
-                    if actor is perception.viewer or perception.perceives(eye, sighting):
-                        _note(viewer.heard, actor, animation, sighting.view)
-            viewer.has_stopped = perception.viewer.stopped
+            perception, own = viewer.perception, viewer.perception.viewer
+            if (plays or values) and not viewer.has_stopped and (eye := sighting_of(own)):
+                try:
+                    for actor in perception.likely_among(plays, ended):
+                        animation, sighting = plays[actor]
+                        if actor is own or perception.perceives(eye, sighting):
+                            _note(viewer.heard, actor, animation, sighting.view)
+                    near = {
+                        a for a, at in emitters.items() if a is own or perception.perceives(eye, at)
+                    }
+                except Exception as error:
+                    return self._fail(error, own)
+                viewer.emitted += [value for actor, value in values if actor in near]
+            viewer.has_stopped = own.stopped
+
+    def _fail(self, error: Exception, viewer: Actor) -> None:
+        error.add_note(f"Raised as a feed looked through the eyes of {viewer}.")
+        self._engine.fail(error)
 
     def _is_due(self, tick: int) -> bool:
         return tick % self.every == 0
@@ -400,8 +440,7 @@ class _Viewers(_Source[_Viewer]):
             try:
                 picture = viewer.perception.look()
             except Exception as error:
-                error.add_note(f"Raised as a feed read the private fields of {actor}.")
-                return self._engine.fail(error)
+                return self._fail(error, actor)
             if item := self._look(viewer, picture, self._engine.time.tick):
                 feed.offer(item)
             if actor.stopped and actor.shown is None:
@@ -411,7 +450,8 @@ class _Viewers(_Source[_Viewer]):
 
     def _look(self, viewer: _Viewer, new: Picture, tick: int) -> _Item:
         item, old, heard = _Item(tick), viewer.picture, viewer.heard
-        viewer.picture, viewer.heard = new, {}
+        item.emitted = viewer.emitted
+        viewer.picture, viewer.heard, viewer.emitted = new, {}, []
         before, now = old.views.get, new.views.get
         actors = {actor for actor, view in new.views.items() if before(actor) is not view}
         actors.update(old.views.keys() - new.views.keys(), heard)

@@ -37,11 +37,15 @@ class Outlet(trio.abc.ReceiveChannel[Item]):
             try:
                 return self.receive_nowait()
             except trio.WouldBlock:
-                self._readers[wake := (event := make_event()).set] = None
+                self.when_ready(wake := (event := make_event()).set)
             try:
                 await event.wait()
             finally:
                 self._readers.pop(wake, None)
+
+    def when_ready(self, wake: Callable[[], object]) -> None:
+        """After `WouldBlock`: have `wake` called once, when it is worth trying again."""
+        self._readers[wake] = None
 
     def wake_readers(self) -> None:
         readers, self._readers = self._readers, {}

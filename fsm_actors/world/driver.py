@@ -59,7 +59,7 @@ class Log(Protocol):
     def has_committed(self, row: int) -> bool:
         """`WorldClosed` if it never will."""
 
-    def request(self, row: int, on_change: Callable[[], None]) -> None:
+    def request(self, row: int, on_change: Callable[[], object]) -> None:
         """Have it committed soon. `on_change` is called once, when it is worth asking again."""
 
     def note_input(self) -> None:

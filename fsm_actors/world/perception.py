@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..chart.view import VIEW_FIELDS
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 # A door that opens or closes makes a new space.
 _SIGHTS: weakref.WeakKeyDictionary[Space, dict[Any, _Sight]]
 _SIGHTS = weakref.WeakKeyDictionary()
+_PLACELESS: weakref.WeakKeyDictionary[Engine, tuple[object, list[Any]]]
+_PLACELESS = weakref.WeakKeyDictionary()
 _MOST_EYES, _MOST_CELLS = 512, 256
 _FEW = 16  # actors, which are quicker to ask about than it is to search for all in range
 
@@ -62,8 +64,11 @@ class Perception:
         radius: float | None,
         sight: bool,
         private: Iterable[str],
+        visible: Callable[[View, View], object] | None,
     ) -> None:
-        self.viewer = viewer
+        if not (visible is None or callable(visible)):
+            raise TypeError(f"visible is {visible!r}. Pass a function of two views.")
+        self.viewer, self._visible = viewer, visible
         self._engine = engine
         self._on_network = engine.map is not None and engine.map.base.fields == ("node",)
         self._place = ("node",) if self._on_network else ("x", "y")
@@ -81,22 +86,42 @@ class Perception:
         viewer = self.viewer
         if viewer.shown is None:
             return NOTHING
-        seen = self._in_range()
+        seen, visible = self._in_range(), self._visible
         if self._sight and (on_map := self._engine.map) is not None and viewer.cell is not None:
             in_sight = _sight_from(on_map.space, viewer.cell.key)
             seen = [actor for actor in seen if in_sight[actor.cell and actor.cell.key]]
+        if visible is not None:
+            own, seen = viewer.view(), dict.fromkeys([*seen, *self._placeless()])
+            seen = [a for a in seen if a is not viewer and a.shown and visible(own, a.view())]
         views = {a: a.view() for a in (viewer, *seen) if a.shown is not None}
         data = viewer.data
         return Picture(views, {name: readable(_field(data, name)) for name in self._private})
 
     def likely_among(self, actors: Collection[Actor], ended: list[Actor]) -> Iterable[Actor]:
         """Those worth asking `perceives` about. `ended` are those of them that are not on view."""
-        if len(actors) <= _FEW or self.viewer.shown is None:
+        if len(actors) <= _FEW or self.viewer.shown is None or self._visible:
             return actors
         return [*(actor for actor in (self.viewer, *self._in_range()) if actor in actors), *ended]
 
     def perceives(self, eye: Sighting, other: Sighting) -> bool:
         """`look` for one actor. It or the viewer, which is at `eye`, may have just stopped."""
+        if self._visible is None:
+            return self._is_in_range(eye, other)
+        has_place = all(field in other.view._fields for field in self._place)
+        is_near = not has_place or self._is_in_range(eye, other)
+        return is_near and bool(self._visible(eye.view, other.view))
+
+    def _placeless(self) -> list[Actor]:
+        """Kept until the next commit, or each viewer would go through all the actors."""
+        views, now = self._engine.views, self._engine.time.started
+        if self._sees_all:
+            return []
+        if _PLACELESS.get(self._engine, (None,))[0] != (moment := (now, len(views.members))):
+            found = [actor for actor in views.members.values() if not self._has_place(actor)]
+            _PLACELESS[self._engine] = moment, [actor.id for actor in found]
+        return [views.members[who] for who in _PLACELESS[self._engine][1] if who in views.members]
+
+    def _is_in_range(self, eye: Sighting, other: Sighting) -> bool:
         if self._sees_all:
             return True
         if not self._on_network and (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import random
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, overload
 
 import attrs
@@ -316,6 +316,8 @@ class BaseWorld(Generic[Ref, Feed]):
         radius: float | None = None,
         sight: bool = False,
         private: Iterable[str] = (),
+        visible: Callable[[View, View], object] | None = None,
+        emitted: Iterable[type] = (),
     ) -> Feed:
         """A channel of every view, and then of what changes in each tick. Use it in `async with`.
 
@@ -325,7 +327,10 @@ class BaseWorld(Generic[Ref, Feed]):
 
         With `viewer`, it holds only that actor and those it perceives: within `radius`, and with
         `sight`, not behind a wall. The viewer's own view gains the fields of its data that
-        `private` names. The channel ends when the viewer stops.
+        `private` names. `visible(viewer, other)` narrows that further, and is asked too about
+        actors that have no position. The channel ends when the viewer stops.
+
+        It carries the values of `me.emit` that are of the classes in `emitted`.
         """
         engine, perception = self._use("world.changes"), None
         # In the middle of a tick, animations go unrecorded, and data is not yet in a store's log.
@@ -337,10 +342,15 @@ class BaseWorld(Generic[Ref, Feed]):
                 raise ValueError(f"The viewer, {actor}, is in another world. Use that one's feed.")
             if actor.stopped:
                 raise actor.stopped_error()
-            perception = Perception(engine, actor, radius, sight, private)
-        elif radius is not None or sight or private:
-            raise TypeError("radius, sight and private describe a viewer. Pass viewer=ref too.")
-        return self._as_feed(follow_changes(self._driver, every, perception))
+            perception = Perception(engine, actor, radius, sight, private, visible)
+        elif radius is not None or sight or private or visible:
+            raise TypeError(
+                "radius, sight, private and visible need a viewer. Pass viewer=ref too."
+            )
+        kinds = tuple(emitted) if isinstance(emitted, Iterable) else (None,)
+        if not all(isinstance(kind, type) for kind in kinds):
+            raise TypeError(f"emitted is {emitted!r}. Pass a list of classes.")
+        return self._as_feed(follow_changes(self._driver, every, perception, kinds))
 
     def _as_feed(self, outlet: Outlet[Changes]) -> Feed:
         return cast("Feed", outlet)

@@ -8,6 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import httpx
+
 EXAMPLES = Path(__file__).parent.parent.parent / "examples"
 RIGGED_GAME = Path(__file__).with_name("rigged_game.py")
 PATIENCE = 30
@@ -38,6 +40,10 @@ class Process:
 
         return eventually(find)[1]
 
+    def metric(self, name):
+        text = httpx.get(f"{self.address}/metrics", trust_env=False).text
+        return float(re.search(rf"^fsm_actors_{name} (.*)", text, re.MULTILINE)[1])
+
     def end(self, signal):
         self.popen.send_signal(signal)
         return self.popen.wait(PATIENCE)
@@ -63,6 +69,14 @@ def game_server(store, port=0, program=RIGGED_GAME):
         server.inspector = server.printed(r"Inspect at (\S+)\n")
         server.port = int(server.printed(r"Play at \S+:(\d+)/"))
         server.address = f"http://127.0.0.1:{server.port}"
+        yield server
+
+
+@contextlib.contextmanager
+def serving(file, *options, port=0):
+    with python("-m", "fsm_actors", "serve", file, "--port", port, *options) as server:
+        server.address = server.printed(r"Play at (\S+)/\n")
+        server.port = int(server.address.rpartition(":")[2])
         yield server
 
 

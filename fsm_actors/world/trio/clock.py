@@ -47,6 +47,11 @@ class Clock:
         """Count from now, so that the time that a restore took is not a stall."""
         self._anchor_time = self._time()
 
+    def align(self) -> None:
+        """Delay the ticks to those of other aligned worlds, so that one wake-up serves them all."""
+        period = 1 / (self.rate * self.speed)
+        self._anchor_time += -self.time_of(self._game.started) % period
+
     def time_of(self, tick: int) -> float:
         return self._anchor_time + (tick - self._anchor_tick) / (self.rate * self.speed)
 

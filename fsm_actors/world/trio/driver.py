@@ -66,6 +66,14 @@ class TrioDriver(Driver):
     def accept(self, item: Input) -> None:
         if not self.engine.inbox.pending:
             self.ticker.expect_input()
+        self.ticker.nudge()
+        self.engine.inbox.accept(item)
+
+    def accept_by_next_tick(self, item: Input) -> None:
+        """Nobody sees what input does before then, and one round for all costs far less."""
+        if not self.engine.inbox.pending:
+            self.ticker.expect_input()
+            self.ticker.wake_by_next_tick()
         self.engine.inbox.accept(item)
 
     async def send(self, item: Input) -> None:

@@ -36,6 +36,7 @@ class Ticker:
         self._work: Work = iter(())
         self.chores: deque[Work] = deque()  # with no jobs, for which the world must stand still
         self._wakeup: trio.Event | None = None  # while it rests
+        self._resting = trio.CancelScope()
         self._input_waits_for = 0  # the tick after which the pending input is handled
         self._delayed_tick = 0
 
@@ -126,7 +127,6 @@ class Ticker:
         # A tick gives way to one round only, so that a flood cannot hold it up.
         gave_way = self._delayed_tick == following
         self._input_waits_for = following if gave_way else self._clock.committed()
-        self.nudge()
 
     def _input_is_next(self, target: int) -> bool:
         engine = self._engine
@@ -149,6 +149,13 @@ class Ticker:
         if self._wakeup is not None:
             self._wakeup.set()
 
+    def wake_by_next_tick(self) -> None:
+        if self._clock.paused:
+            return self.nudge()
+        when = self._clock.time_of(self._engine.time.tick + 1)
+        if self._wakeup is not None and when < self._resting.deadline:
+            self._resting.deadline = when
+
     def skip_idle_time(self) -> None:
         if self._clock.caught_up and self._clock.max_lag is None:
             self._engine.skip_idle_ticks(self._clock.due())
@@ -159,7 +166,8 @@ class Ticker:
         needed = engine.next_needed_tick() if clock.max_lag is None else engine.time.tick + 1
         clock.note_rest()
         self._wakeup = trio.Event()
-        with trio.move_on_at(math.inf if clock.paused or needed is None else clock.time_of(needed)):
+        until = math.inf if clock.paused or needed is None else clock.time_of(needed)
+        with trio.move_on_at(until) as self._resting:
             await self._wakeup.wait()
         self._wakeup = None
 

@@ -13,7 +13,7 @@ import click
 
 from ..errors import WorldBusy, suggest
 from ..rooms.catalogue import RoomInfo, back_up, list_rooms, read_room
-from ..rooms.database import Connection, Database
+from ..rooms.database import Connection, Database, unescape
 from ..rooms.dialects import dialect_for
 from ..values.files import Document, write_save
 from ..world.saving import KIND
@@ -23,7 +23,14 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-@click.group()
+class _Commands(click.Group):
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in self.commands:  # It may be the store, with its password.
+            ctx.fail(f"Give STORE, and then one of {', '.join(self.commands)}.")
+        return super().resolve_command(ctx, args)
+
+
+@click.group(cls=_Commands)
 @click.argument("store")
 @click.pass_context
 def rooms(context: click.Context, store: str) -> None:
@@ -134,6 +141,11 @@ def delete(store: str, names: tuple[str], age: datetime.timedelta | None, as_jso
         raise click.UsageError("Name the rooms to delete, or pass --older-than.")
     with _reading(store) as sql:
         known = {room.name: room for room in list_rooms(sql)}
+        waiting = (
+            sql.select("SELECT DISTINCT world FROM fsm_actors_mail") if sql.version > 1 else []
+        )
+    for (world,) in waiting:  # A room that could never be made has only mail.
+        known.setdefault(name := unescape(world), RoomInfo(name, None, None, None, 0, None))
     for name in set(names) - set(known):
         raise _no_room(name, known)
 

@@ -345,6 +345,8 @@ class Actor(Machine):
     ) -> None:
         """With no `owner`, the state that it would belong to has just been left."""
         self.touch()
+        if self.tasks and self.world.limits is not None:
+            self.world.limits.check_backlog(len(self.tasks), "tasks")
         self.world.task_requests.append(TaskRequest(self, task := self._new_task(), fn, args))
         if owner is None:
             task.cancel()

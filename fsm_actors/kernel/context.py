@@ -171,6 +171,9 @@ class Context(Handle, Generic[Data_co]):
         if not _is_known_to_be_taken(machine, event):
             check_event(event)
             typos.check_scheduled(machine.plan, event)
+        actor = _actor_or_none(machine)
+        if actor is not None and actor.world.limits is not None and actor.scheduled is not None:
+            actor.world.limits.check_backlog(actor.scheduled.revision()[1], "scheduled events")
         timers.schedule(machine, event, delay, key)
 
     def cancel(self, key: Hashable) -> None:

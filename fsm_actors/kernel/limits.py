@@ -8,7 +8,7 @@ undone, so that the growth cannot carry over. Other actors are not disturbed.
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..errors import Runaway
 from .inbox import Input
@@ -56,11 +56,20 @@ class Limits:
                 "several more? If they are meant, raise max_mail of open_worlds."
             )
 
-    def check_mail_abroad(self, count: int) -> None:
-        if count >= self._max_mail:
+    def check_mail_abroad(self, sender: ActorId, letters: list[Any]) -> None:
+        if len(letters) >= (most := self._max_mail / 10):
+            letters[:] = [letter for letter in letters if letter[0] != sender]
             raise Runaway(
-                f"Over {self._max_mail:,.0f} pieces of mail were sent to other rooms in one tick. "
-                "If they are meant, raise max_mail of open_worlds."
+                f"Over {most:,.0f} pieces of mail were sent to other rooms in one tick, and this "
+                "actor's are dropped. If they are meant, raise max_mail of open_worlds."
+            )
+
+    def check_backlog(self, count: int, what: str) -> None:
+        """Of one actor."""
+        if count >= self._max_children:
+            raise Runaway(
+                f"The actor has {count:,} {what}. If they are meant, raise max_children of "
+                "open_worlds."
             )
 
     def check_spawn(self, parent: Actor, plan: Plan) -> None:

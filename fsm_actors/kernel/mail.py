@@ -94,7 +94,7 @@ class Mail:
         check_mail(event)
         if self.abroad is None:
             return actor.report(DeadLetter, event)
-        self.limits.check_mail_abroad(len(self.abroad))
+        self.limits.check_mail_abroad(actor.id, self.abroad)
         encode_owned(f"the mail for room {room!r}", {"event": event})  # so that it fails here
         self.abroad.append((actor.id, str.__str__(room), str.__str__(name), event))
 

@@ -26,7 +26,7 @@ cdef class Patches:
 @cython.final
 cdef class Holder:
     cdef int kind
-    cdef object owner
+    cdef object owner, instance, cls
     cdef tuple keys, path
     cdef list values
 
@@ -42,6 +42,7 @@ cdef class Shadow:
     cdef tuple _tasks
 
     cdef _follow(self, value, tree, tuple path, set seen)
+    @cython.locals(holder=Holder, first=Py_ssize_t)
     cdef _follow_attributes(self, owner, tree, tuple path, set seen)
     @cython.locals(at=Py_ssize_t)
     cdef _hold(self, int kind, owner, tuple keys, list values, tree, tuple path, set seen)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 Path: TypeAlias = tuple[str | int, ...]
 
+LONGEST_PATH = 20
 _SLOTS, _MAPPING, _ITEMS = 0, 1, 2
 _MAPPINGS = frozenset({dict, defaultdict, OrderedDict, Counter})
 _UNSET = object()
@@ -68,12 +69,14 @@ class Patches:
 class Holder:
     """A mutable object, and what it held. It has no `path` if no patch can reach into it."""
 
-    __slots__ = ("keys", "kind", "owner", "path", "values")
+    __slots__ = ("cls", "instance", "keys", "kind", "owner", "path", "values")
 
     def __init__(
         self, kind: int, owner: Any, keys: tuple[Any, ...], values: list[Any], path: Path | None
     ) -> None:
         self.kind, self.owner, self.keys, self.values, self.path = kind, owner, keys, values, path
+        self.instance: Any = None  # whose slots or dict these are
+        self.cls: type | None = None
 
 
 class Shadow:
@@ -132,13 +135,16 @@ class Shadow:
         if cls in ATOMS or id(value) in seen:
             return
         seen.add(id(value))
-        if path is not None and (type(tree) is str or mark_of(tree) is not None):
+        if path is not None and (len(path) > LONGEST_PATH or mark_of(tree) is not None):
             path = None  # An object that is reached twice has its tree in two places.
         if cls is list or cls is set or cls is deque:
             is_reached = cls is list and type(tree) is list
             self._hold(_ITEMS, value, (), list(value), tree, path if is_reached else None, seen)
         elif cls in _MAPPINGS:
+            path = path if cls is dict else None  # The others are written as lists of pairs.
             self._hold(_MAPPING, value, tuple(value), list(value.values()), tree, path, seen)
+            if cls is not dict:
+                self._follow_attributes(value, None, None, seen)
         elif _is_constant(value, None):
             return
         elif cls is tuple or cls is frozenset:
@@ -150,11 +156,16 @@ class Shadow:
             self._is_opaque = True
 
     def _follow_attributes(self, owner: Any, tree: Any, path: Path | None, seen: set[int]) -> None:
+        first = len(self._holders)
         if names := _slots_of(owner.__class__):
             values = [getattr(owner, name, _UNSET) for name in names]
             self._hold(_SLOTS, owner, names, values, tree, path, seen)
         if (own := getattr(owner, "__dict__", None)) is not None:
+            first = len(self._holders)
             self._hold(_MAPPING, own, tuple(own), list(own.values()), tree, path, seen)
+        if first < len(self._holders):
+            holder = self._holders[first]
+            holder.instance, holder.cls = owner, type(owner)
 
     def _hold(
         self,
@@ -199,6 +210,11 @@ class Shadow:
 
     def _compare_values(self, actor: Actor, holder: Holder, patches: Patches) -> bool:
         owner, values, at = holder.owner, holder.values, 0
+        if holder.cls is not None:
+            if type(holder.instance) is not holder.cls:
+                return False
+            if holder.kind == _MAPPING and holder.instance.__dict__ is not owner:
+                return False
         if holder.kind == _SLOTS:
             for key in holder.keys:
                 new = getattr(owner, key, _UNSET)
@@ -376,11 +392,12 @@ def _has_only_attributes(cls: Any) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _frozen_fields(cls: Any) -> tuple[str, ...]:
-    """Its fields, if an instance that is frozen can come to hold nothing else."""
+    """Its fields, if a frozen instance can come to hold no more, and a copy is as good as it."""
     members = [member for owner in cls.__mro__ for member in vars(owner).values()]
     has_caches = functools.cached_property in set(map(type, members))
     layout = layout_of(cls)
-    return layout.fields if layout and _has_only_attributes(cls) and not has_caches else ()
+    is_value = cls.__eq__ is not object.__eq__ and not has_caches
+    return layout.fields if layout and _has_only_attributes(cls) and is_value else ()
 
 
 @functools.lru_cache(maxsize=1024)

@@ -302,13 +302,14 @@ class Database:
         with sql.transaction(self._dialect.begin):
             self.release([self.claim(name, even_from_itself=False)])
             find = "SELECT body FROM fsm_actors_log WHERE world = ? ORDER BY number DESC LIMIT 1"
-            if not (last := sql.select(find, [world])):
+            last = sql.select(find, [world])
+            if updated and last and (header := header_in(last[0][0])) and header.updated != updated:
                 return False
-            if updated and (header := header_in(last[0][0])) and header.updated != updated:
-                return False
-            for table in ("log", "mail", "labels") if sql.version > 1 else ("log",):
-                sql.change(f"DELETE FROM fsm_actors_{table} WHERE world = ?", [world])
-        return True
+            tables = ("log", "mail", "labels") if sql.version > 1 else ("log",)
+            counts = [
+                sql.change(f"DELETE FROM fsm_actors_{t} WHERE world = ?", [world]) for t in tables
+            ]
+        return any(counts)
 
     # Labels and mail.
 

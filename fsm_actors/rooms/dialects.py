@@ -130,7 +130,13 @@ class PostgreSQL(Dialect):
         with contextlib.suppress(psycopg.Error, ValueError):
             given = psycopg.conninfo.conninfo_to_dict(address)
         # With a bare @ or / in a password, a part of it is taken for the host, port or database.
-        is_clear = re.fullmatch(r"\w+://([^@/]*@)?[^@\s]*?(\?\S*)?", address)
+        is_clear = bool(re.fullmatch(r"\w+://([^@/]*@)?[^@\s]*?(\?\S*)?", address))
+        shown = " ".join(
+            str(part) for name, part in (given or {}).items() if "password" not in name
+        )
+        is_clear = (
+            is_clear and "password=" not in shown and ":" not in (given or {}).get("user", "")
+        )
         if given is None or not is_clear or re.search(r"[^\d,]", given.get("port", "")):
             raise ValueError(
                 "store is not a valid address. Use postgresql://user:password@host:port/database, "

@@ -40,6 +40,7 @@ class Post:
         self._keepers, self._settings = keepers, keepers.settings
         self._boxes: defaultdict[str, list[Letter]] = defaultdict(list)  # without a store
         self._being_served: set[str] = set()
+        self._poisoned: set[str] = set()  # rooms that their own mail has ended
         self._failures: dict[str, tuple[float, float]] = {}  # when, and the pause that follows
         self._pulse, self._scope = Pulse(), trio.CancelScope()
         if self._settings.store is not None:
@@ -65,6 +66,11 @@ class Post:
         pause = self._failures.get(name, (0, 0.25))[1]
         self._failures[name] = trio.current_time(), min(2 * pause, _LONGEST_PAUSE)
 
+    def try_again(self) -> None:
+        """The code has changed."""
+        self._failures.clear()
+        self._poisoned.clear()
+
     def stop(self) -> None:
         self._scope.cancel()
 
@@ -77,7 +83,7 @@ class Post:
                     self._failures = {n: f for n, f in self._failures.items() if f[0] > recent}
                     for name in wanted:
                         is_due = sum(self._failures.get(name, (-math.inf,))) <= now
-                        if is_due and name not in self._being_served:
+                        if is_due and name not in self._being_served and name not in self._poisoned:
                             self._being_served.add(name)
                             nursery.start_soon(self._serve, name, name=f"mail for {name!r}")
                     await self._pulse.wait(has_work=bool(self._settings.store or self._boxes))
@@ -135,6 +141,9 @@ class Post:
                 raise
         log.delivered.extend(number for number, _ in found[: len(letters)])
         _deliver(home, letters)
+        if home.driver.engine.errors:
+            logger.error("The mail for %s has ended it, and waits for new code.", home.title)
+            self._poisoned.add(home.name)
         await log.flush()
         return True
 

@@ -38,8 +38,10 @@ async def reload_rooms(
     if settings.store is not None:
         encode_owned("the parameters", params)
     async with contextlib.AsyncExitStack() as stack:
-        if migrate is not None:
-            await _open_all(keepers, stack)
+        names = [] if migrate is None else await _open_all(keepers, stack)
+        healthy = [name for name, driver in keepers.running() if not driver.engine.errors]
+        for name in set(names).difference(name for name in healthy if keepers[name].world):
+            raise ReloadError(f"Nothing was reloaded: World {name!r} ended meanwhile. Try again.")
         # Nothing is awaited from here until all are reloaded, so that none moves on meanwhile.
         reports, logs = [], []
         for name, driver in (running := keepers.running()):
@@ -61,6 +63,7 @@ async def reload_rooms(
             settings.reloaded.update(charts)
             settings.params.update(params)
             keepers.runaways.clear()
+            keepers.post.try_again()
             if migrate is not None and logs:
                 await logs[0].drain()
     counts = sum((Counter(report.actors) for report in reports), Counter[str]())
@@ -71,10 +74,10 @@ async def reload_rooms(
     )
 
 
-async def _open_all(keepers: Keepers, stack: contextlib.AsyncExitStack) -> None:
+async def _open_all(keepers: Keepers, stack: contextlib.AsyncExitStack) -> list[str]:
     """A room that stayed closed would later get the new charts without their migration."""
     if (store := keepers.settings.store) is None:
-        return
+        return []
     names = [room.name for room in await store.list_rooms()]
     if waiting := count_others(keepers.settings.saves, names):
         raise ReloadError(f"Nothing was reloaded: {waiting:,} rooms are not imported. {_INSTEAD}")
@@ -90,3 +93,4 @@ async def _open_all(keepers: Keepers, stack: contextlib.AsyncExitStack) -> None:
         except (WorldBusy, trio.WouldBlock) as error:
             problem = f"Nothing was reloaded: a migration opens every room. {error} {_INSTEAD}"
             raise ReloadError(problem) from None
+    return names

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
 from typing import TYPE_CHECKING
 
+import trio
+
 from ..engine.collector import collector_paused
 from ..engine.forking import diverge
 from ..values.errors import reading
@@ -22,6 +24,7 @@ from .folders import file_of
 from .homes import Home, Letter
 from .log import Log
 from .rows import fold, header_in
+from .store import PATIENCE_SECONDS, Store
 from .tracker import Tracker
 
 if TYPE_CHECKING:
@@ -29,7 +32,6 @@ if TYPE_CHECKING:
     from .database import Lease
     from .rows import Row
     from .settings import Options, Settings
-    from .store import Store
 
 
 _NOT_THE_ENGINES = ("paused", "charts", "classes", "migrate", "metadata")
@@ -56,13 +58,15 @@ class StoredHome(Home):
             place, document = str(file), await in_thread(lambda: read_save(file, KIND))
             document = migrated(document, options.get("migrate"))
         else:
-            return await super().load(options)
+            (await super().load(options)).expect_log()
+            return self.driver
         with reading(place):
             _take_on_settings(document["world"], options)
         engine = await self._restore(place, options, document)
         params = encode_owned("the parameters", engine.options.params)
         diverge(engine, new_params=params != document["world"].get("params", {}))
         self.driver = driver = TrioDriver(engine, options.get("paused", False))
+        driver.expect_log()
         driver.charts.update(self._catalog.charts)
         with reading(place):
             driver.metadata.update(document["metadata"])
@@ -109,7 +113,13 @@ class StoredHome(Home):
         was_running = not driver.paused
         driver.halt()  # Nobody plays yet, so no game time need pass.
         await Slicer().collect_at_rest(driver, log.write_snapshot())
-        await log.flush()
+        while log.is_in_flight:
+            with trio.move_on_after(PATIENCE_SECONDS):
+                await log.drain()
+            if log.is_lost or (log.is_in_flight and self._store.is_stalled):
+                driver.abandon()
+                self._store.lose([self._lease])  # It may be this snapshot that finds no space.
+                raise OSError(f"{self.title} could not be written to {self._store.title}.")
         if was_running:
             driver.resume()
 

@@ -25,7 +25,7 @@ from ..chart.names import Names, names_of
 from ..engine.description import describe_actor, describe_settings
 from ..engine.machine_files import tables_of
 from ..engine.map_description import describe_doors
-from ..kernel.shadows import Patches, Shadow, find_changes
+from ..kernel.shadows import LONGEST_PATH, Patches, Shadow, find_changes
 from ..values.errors import SaveError
 from ..values.files import Document, to_json
 from ..values.likeness import check_alike
@@ -128,7 +128,7 @@ class Tracker:
 
     def _compare_actors(self, changes: Document) -> list[Actor]:
         """Returns those to write whole."""
-        engine, patches = self._engine, Patches(self._encode)
+        engine, patches = self._engine, Patches(self._encode_patch)
         if has_ticked := engine.time.tick != self.tick:
             for actor in self._unsettled:
                 actor.touch()
@@ -243,13 +243,19 @@ class Tracker:
 
     # Values.
 
-    def _encode(self, value: object, owner: str = "the world", field: str = "value") -> Any:
+    def _encode(
+        self, value: object, owner: str = "the world", field: str = "value", depth: int = 0
+    ) -> Any:
         """For a part of an actor, whose marks must differ from those of its other parts."""
         encoder = Encoder(last_mark=self._last_mark)
-        tree = encoder.owned(owner, {field: value})[field]
+        tree = encoder.owned(owner, {field: value}, depth)[field]
         self._last_mark = encoder.marks
         self._vet(encoder, None)
         return tree
+
+    def _encode_patch(self, value: object) -> Any:
+        """A value that is nested too deep for a save at the end of its path must fail here."""
+        return self._encode(value, depth=2 * LONGEST_PATH + 4)
 
     def _vet(self, encoder: Encoder, chart: str | None) -> None:
         for name, cls in encoder.classes.items():

@@ -22,12 +22,18 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING
 
+import trio
+
 from ..errors import Runaway
 from ..kernel.limits import BrokenOff
+from ..world.trio.actor_tasks import run_task
 
 if TYPE_CHECKING:
     from ..world.trio.driver import TrioDriver
 
+Calls = tuple[CodeType, ...]  # a stack, from the outside in
+
+_MOST_CALLS = 6
 _SAMPLE_SECONDS = 0.01
 _LEAST_SAMPLES = 5  # A pause of the garbage collector, however long, gives only one.
 _MOST_OVERRUNS = 5  # in a room within a few seconds, or it ends
@@ -43,7 +49,10 @@ class Watchdog:
         self._seconds, self._rooms = seconds, rooms
         self._hook: FrameType | None = None
         self._since, self._samples = 0.0, 0
-        self._offenders: set[CodeType] = set()  # They get no second `seconds`.
+        self._calls: set[Calls] = set()  # that its samples have shown
+        # They get no second `seconds`. Many hooks may share their outermost code, a decorator's.
+        self._offenders: set[Calls] = set()
+        self._token = trio.lowlevel.current_trio_token()
         self._overruns: deque[tuple[TrioDriver, float]] = deque(maxlen=_MOST_OVERRUNS)
 
     def watching(self) -> contextlib.AbstractContextManager[None]:
@@ -57,28 +66,38 @@ class Watchdog:
 
     def sample(self, frame: FrameType | None, now: float) -> type[BaseException] | None:
         """What to raise in that frame, if anything. `now` is the thread's processor time."""
-        hook = _hook_under(frame)
+        hook, calls = _hook_under(frame)
+        is_task = hook is not None and bool(hook.f_code.co_flags & inspect.CO_COROUTINE)
         if hook is not self._hook:
-            self._hook, self._since, self._samples = hook, now, 0
+            self._hook, self._since, self._samples, self._calls = hook, now, 0, set()
+            if is_task:  # Its frame lasts over its awaits, but the loop then turns.
+                self._token.run_sync_soon(self._forget_hook)
         self._samples += 1
+        self._calls.add(calls)
         if hook is None or frame is None or self._samples < _LEAST_SAMPLES:
             return None
-        is_over = now - self._since >= self._seconds or hook.f_code in self._offenders
+        is_over = now - self._since >= self._seconds or calls in self._offenders
         # The kernel's own code, which the hook has called, must not be left half done.
-        if not is_over or _module_of(frame).startswith(_CALLERS):
+        if not is_over or _module_of(frame).startswith((*_CALLERS, "trio.")):
             return None
-        driver = next((each for _, each in self._rooms() if each.engine.runs_users_code), None)
-        return None if driver is None else self._interrupt(driver, hook.f_code, now)
+        rooms = [driver for _, driver in self._rooms()]
+        rooms = [each for each in rooms if is_task or each.engine.runs_users_code]
+        return self._interrupt(rooms[0], calls, now) if rooms else None
 
-    def _interrupt(self, driver: TrioDriver, code: CodeType, now: float) -> type[BaseException]:
-        earlier = "again, as in an earlier call " if code in self._offenders else ""
+    def _forget_hook(self) -> None:
+        self._hook = None
+
+    def _interrupt(self, driver: TrioDriver, calls: Calls, now: float) -> type[BaseException]:
+        earlier = "again, as in an earlier call " if calls in self._offenders else ""
         problem = (
-            f"{code.co_qualname} ran on {earlier}for over {self._seconds:g} s, while no room could "
-            "move. Use me.start_task for long work, or raise max_hook_seconds of open_worlds."
+            f"{calls[0].co_qualname} ran on {earlier}for over {self._seconds:g} s, while no room "
+            "could move. Do long work in a thread, from me.start_task, or raise max_hook_seconds "
+            "of open_worlds."
         )
-        self._offenders.add(code)
+        self._offenders |= self._calls
         self._samples = 0
-        self._overruns.append((driver, now))
+        if driver.engine.runs_users_code:  # A task fails alone.
+            self._overruns.append((driver, now))
         recent = [who for who, at in self._overruns if who is driver and at > now - _FEW_SECONDS]
         if len(recent) == _MOST_OVERRUNS and driver.engine.in_turn and not driver.engine.closing:
             driver.engine.fail(Runaway(problem))
@@ -88,15 +107,19 @@ class Watchdog:
         return type("Runaway", (Runaway,), {"__str__": lambda _: problem})
 
 
-def _hook_under(frame: FrameType | None) -> FrameType | None:
-    """The outermost function that the library has called, such as a hook or an observer."""
-    found = None
+def _hook_under(frame: FrameType | None) -> tuple[FrameType | None, Calls]:
+    """The outermost hook, observer or task that the library called, and its own calls."""
+    found, calls, chain = None, Calls(), list[CodeType]()
     while frame is not None and (caller := frame.f_back) is not None:
-        is_called = _module_of(caller).startswith(_CALLERS)
-        if is_called and not _module_of(frame).startswith(_NO_HOOKS):
-            found = found if frame.f_code.co_flags & _RESUMABLE else frame
+        chain.append(frame.f_code)
+        if frame.f_code.co_flags & _RESUMABLE:
+            is_hook = found is None and caller.f_code is run_task.__code__
+        else:
+            is_hook = _module_of(caller).startswith(_CALLERS)
+        if is_hook and not _module_of(frame).startswith(_NO_HOOKS):
+            found, calls = frame, tuple(reversed(chain[-_MOST_CALLS:]))
         frame = caller
-    return found
+    return found, calls
 
 
 _RESUMABLE = inspect.CO_COROUTINE | inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR

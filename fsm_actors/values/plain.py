@@ -75,9 +75,9 @@ class Encoder:
         self.marks, self.references = last_mark, 0
         self._on_trial = on_trial
 
-    def owned(self, owner: str, fields: Mapping[str, object]) -> dict[str, Any]:
+    def owned(self, owner: str, fields: Mapping[str, object], depth: int = 0) -> dict[str, Any]:
         try:
-            return self._fill(dict(fields), 0)
+            return self._fill(dict(fields), depth)
         except NotPlain as error:
             steps = error.path[::-1]
             path = "".join(steps[:12]).removeprefix(".") + "..." * (len(steps) > 12)

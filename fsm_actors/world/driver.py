@@ -91,6 +91,7 @@ class Driver(abc.ABC):
         self.charts: dict[str, Chart[Any]] = {}  # those that outside code has named
         self.recording: Recording | None = None
         self.log: Log | None = None
+        self._exposed: dict[Actor | None, None] | None = None  # while a log is yet to come
         self.tick_time = 0.0
         self.tick_timers: list[Callable[[float], None]] = []  # each is given every `tick_time`
         self._names_charts = False
@@ -327,15 +328,22 @@ class Driver(abc.ABC):
         self.name_charts()
         self.recording = Recording(self.engine, self.metadata, path)
 
+    def expect_log(self) -> None:
+        self._exposed = {}
+
     def keep_log(self, log: Log) -> None:
         self.name_charts()
-        self.log = log
+        self.log, exposed, self._exposed = log, self._exposed or (), None
+        for actor in exposed:
+            log.expose(actor)
         self.tick_timers.append(lambda _: log.note_step())
 
     def expose(self, actor: Actor | None) -> None:
         """Outside code may change what it is about to get: that actor's data, or the metadata."""
         if self.log is not None and not self.engine.closing:
             self.log.expose(actor)
+        elif self._exposed is not None:
+            self._exposed[actor] = None
 
     def check_recordable(self, item: Input) -> None:
         if self.recording is not None or self.log is not None:

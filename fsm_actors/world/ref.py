@@ -89,8 +89,7 @@ class BaseRef(Generic[Data_co]):
     def data(self) -> Data_co:
         """Its own data, to read. To change it, send an event or use `set`."""
         data: Data_co = self._use("ref.data").data
-        if self._driver.log is not None:
-            self._driver.expose(self._actor)
+        self._driver.expose(self._actor)
         return data
 
     def send_nowait(self, event: object) -> None:

@@ -103,6 +103,7 @@ def test_what_is_no_store_is_named_and_left_alone(tmp_path):
     assert "No such file" in rooms(tmp_path / "missing.db", "list", status=1)
     assert "not a database" in rooms(text, "list", status=1)
     assert "is no store" in rooms(other, "delete", "a", status=1)
+    assert "secret" not in rooms("list", "postgresql://me:secret@127.0.0.1/db", status=2)
     assert sorted(tmp_path.iterdir()) == [text, other]
 
 

@@ -142,12 +142,21 @@ async def test_mail_that_ends_its_room_or_cannot_be_read_waits_for_new_code(stor
         await trio.sleep(0.3)
         assert [room.name for room in await tool.stored()] == ["a"]
     async with rooms(store, lambda w, _: w.spawn(broken, name="clerk"), charts=[broken]):
-        await until(lambda: "ZeroDivisionError" in caplog.text)
+        await until(lambda: "waits for new code" in caplog.text)
+        await trio.sleep(1)
+        assert caplog.text.count("waits for new code") == 1
     async with rooms(store) as worlds:
         await until(lambda: "cannot be read" in caplog.text)
         assert await heard(worlds, 1) == [1]
     async with rooms(store, classes=[secret]) as worlds:
         assert await heard(worlds, 3) == [1, secret(), 3]
+
+
+async def test_mail_for_a_room_that_was_never_made_can_be_deleted(store):
+    async with rooms(store, limit=1) as worlds:
+        await send(worlds, 1)
+        await worlds.delete("board")
+    assert execute(store, "SELECT * FROM fsm_actors_mail") == []
 
 
 @pytest.mark.parametrize(

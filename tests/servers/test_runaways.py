@@ -12,7 +12,17 @@ import pytest
 import trio
 
 import fsm_actors.asyncio
-from fsm_actors import ANY, Chart, Restart, Runaway, State, WorldClosed, open_worlds
+from fsm_actors import (
+    ANY,
+    Chart,
+    Emitted,
+    Restart,
+    Runaway,
+    State,
+    TaskFailed,
+    WorldClosed,
+    open_worlds,
+)
 from fsm_actors.maps import Grid, Layer
 
 
@@ -35,6 +45,42 @@ def flood(me, _):
 def litter(me, _):
     while True:
         me.spawn(stone)
+
+
+def remind(me, _):
+    me.schedule("remind", 0)
+    me.schedule("remind", 0)
+
+
+def hire(me, _):
+    while True:
+        me.start_task(trio.sleep_forever)
+
+
+def spam(me, _):
+    while True:
+        me.send("nobody", "junk", room=str(me.random.random()))
+
+
+async def spin_in_a_task():
+    spin()
+
+
+async def work_and_rest():
+    for _ in range(20):
+        burn(0.03)
+        await trio.lowlevel.checkpoint()
+    return "done"
+
+
+def burn(seconds):
+    until = time.thread_time() + seconds
+    while time.thread_time() < until:
+        sum(range(999))
+
+
+def logged(hook):
+    return lambda me, event: hook(me, event)
 
 
 def double(me, _):
@@ -83,7 +129,12 @@ bad.add_transition("idle", on="lay", to="laying")
 bad.add_transition("idle", on="breed", to="breeding")
 bad.add_transition(ANY, on="match", do=lambda me, _: re.match(r"(a+)+$", "a" * 60 + "b"))
 bad.add_transition(ANY, on="nap", do=lambda me, _: me.reply(time.sleep(0.4)))
-for hook in (spin, spin_and_swallow, flood, litter, double):
+bad.add_transition(ANY, on="wrapped spin", do=logged(spin))
+bad.add_transition(ANY, on="think", do=logged(lambda me, _: me.reply(burn(0.12))))
+for task in (spin_in_a_task, work_and_rest):
+    bad.add_transition(ANY, on=task.__name__, do=lambda me, _, task=task: me.start_task(task))
+bad.add_transition(ANY, on=["done", TaskFailed], do=lambda me, event: me.emit(event))
+for hook in (spin, spin_and_swallow, flood, litter, double, remind, hire, spam):
     bad.add_transition(ANY, on=hook.__name__, do=hook)
 
 LIMITS = {"max_hook_seconds": 0.2, "max_mail": 500, "max_children": 100}
@@ -101,7 +152,9 @@ def rooms(**options):
 
 @pytest.mark.parametrize("turns", [False, True])
 @pytest.mark.parametrize("policy", ["stop", Restart()])
-@pytest.mark.parametrize("kind", ["spin", "match", "flood", "litter", "double", "breed", "lay"])
+@pytest.mark.parametrize(
+    "kind", ["spin", "match", "flood", "litter", "double", "breed", "lay", "remind", "hire", "spam"]
+)
 async def test_it_ends_alone_and_stays_ended(kind, policy, turns, tmp_path, caplog):
     options = {"store": tmp_path / "db", "on_error": policy, "turns": turns}
     async with rooms(**options) as worlds, worlds.use("a") as world:
@@ -110,7 +163,7 @@ async def test_it_ends_alone_and_stays_ended(kind, policy, turns, tmp_path, capl
         await world["bad"].send(kind)
         await world.step(20)
         assert world["good"].data.count == (0 if turns else 21)
-        assert world.count() <= 4
+        assert (world.count() <= 4, list(worlds)) == (True, ["a"])
         assert "bad" not in world or (policy != "stop" and kind != "breed")
     assert 1 <= caplog.text.count("crashed and") <= 4
     async with rooms(**options) as worlds, worlds.use("a") as world:
@@ -121,6 +174,21 @@ async def test_it_ends_alone_and_stays_ended(kind, policy, turns, tmp_path, capl
 async def test_a_hook_that_waits_has_taken_no_processor_time():
     async with rooms() as worlds, worlds.use("a") as world:
         assert await world["bad"].ask("nap") is None
+
+
+async def test_a_hook_is_not_blamed_for_another_that_has_its_decorator():
+    async with rooms() as worlds, worlds.use("a") as one, worlds.use("b") as other:
+        with pytest.raises(Runaway):
+            await one["bad"].ask("wrapped spin")
+        assert await other["bad"].ask("think") is None
+
+
+async def test_a_task_fails_only_if_it_never_awaits():
+    async with rooms() as worlds, worlds.use("a") as world, world.subscribe(Emitted) as results:
+        await world["bad"].send("work_and_rest")
+        assert (await results.receive()).value == "done"
+        await world["bad"].send("spin_in_a_task")
+        assert isinstance((await results.receive()).value.error, Runaway)
 
 
 async def test_limits_can_be_lifted():

@@ -200,6 +200,58 @@ async def test_writes_from_outside_are_stored(store, autojump_clock):
         assert await pay(worlds) == 9
 
 
+async def test_data_that_setup_or_a_task_has_kept_is_stored_by_a_flush(store):
+    async def keep(data):
+        kept.append(data)
+        await trio.sleep_forever()
+
+    def fill(world, name):
+        kept.append(world.spawn(chart, name="ann").data)
+        world.spawn(chart, name="bob").send_nowait("lend")
+
+    kept, chart = [], purse_chart()
+    chart.add_transition(ANY, on="lend", do=lambda me, _: me.start_task(keep, me.data))
+    async with killed_after(store, setup=fill, charts=[chart]) as world:
+        await world.step()
+        await world.flush()
+        for data in kept:
+            data.gold = 5
+        await world.flush()
+    async with kept_in(store, charts=[chart]) as worlds, worlds.use("a") as world:
+        assert [ref.data.gold for ref in world.actors()] == [5, 5]
+
+
+async def test_a_room_that_finds_no_space_fails_alone(tmp_path, monkeypatch, autojump_clock):
+    def commit_but_not_b(database, writes, commit=Database.commit):
+        if any(write.lease.world == "b" for write in writes):
+            raise OSError("The disk is full.")
+        commit(database, writes)
+
+    monkeypatch.setattr(Database, "commit", commit_but_not_b)
+    async with kept_in(tmp_path / "db") as worlds:
+        await pay(worlds)
+        with pytest.raises(OSError, match="'b' could not be written"), trio.fail_after(11):
+            await pay(worlds, name="b")
+        assert await pay(worlds) == 2
+
+
+async def test_a_migration_is_refused_if_a_room_ends_while_the_others_open(tmp_path):
+    async def close_the_first():
+        while "b" not in worlds:
+            await trio.lowlevel.checkpoint()
+        await worlds.close("a")
+
+    async with kept_in(tmp_path / "db") as worlds:
+        for name in "abcdefgh":
+            await pay(worlds, name=name)
+            await worlds.close(name)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(close_the_first)
+            with pytest.raises(ReloadError, match="'a' ended meanwhile"):
+                await worlds.reload([purse_chart()], migrate=in_cents)
+        assert [await pay(worlds, 0, name) for name in "ah"] == [1, 1]
+
+
 async def test_given_settings_replace_the_stored_ones(store):
     chart = Chart("egg")
     chart.add_state("whole")
@@ -450,6 +502,8 @@ async def test_a_store_that_cannot_be_read_is_reported_and_kept(store, damage, w
         ("postgresql://me:p@secret@127.0.0.1/db?hostaddr=127.0.0.1", ValueError, "percent"),
         ("postgresql://me:1/secret@127.0.0.1/db?hostaddr=127.0.0.1", ValueError, "percent"),
         ("postgresql://me:secret/db?hostaddr=127.0.0.1", ValueError, "percent"),
+        ("postgresql://me@127.0.0.1/db&password=secret", ValueError, "percent"),
+        ("postgresql://me%3Asecret@127.0.0.1/db", ValueError, "percent"),
         (":memory:", ValueError, "leave it out"),
         ("postgresql://me:secret%zz@127.0.0.1/db", ValueError, "percent-encoded"),
         (__file__, OSError, "not a database"),

@@ -1,13 +1,15 @@
 """However random data is changed in place, a store notices, and gives it back as a save would."""
 
 import collections
+import contextlib
 import random
 
+import attrs
 import numpy as np
 import pytest
 from random_values import Generator, Holder, _attributes
 
-from fsm_actors import Chart, State, open_worlds
+from fsm_actors import Chart, State, WorldClosed, open_worlds
 from fsm_actors.engine.description import describe_world, digest
 from fsm_actors.rooms.catalogue import read_room
 from fsm_actors.rooms.database import Connection
@@ -93,3 +95,55 @@ async def test_any_change_in_place_is_stored(seed, tmp_path):
                 stored = restore_world("it", read_room(sql, str(number)), catalog, {})
                 assert digest(describe_world(stored)) == world.digest()
             sql.close()
+
+
+@attrs.frozen(eq=False)
+class Item:
+    name: str
+
+
+@attrs.define(slots=False)
+class Egg:
+    age: int = 0
+
+
+@attrs.define(slots=False)
+class Chick:
+    age: int = 0
+
+
+def nested(depth):
+    return (nested(depth - 1),) if depth else 0
+
+
+@pytest.mark.parametrize(
+    ("value", "deed", "holds"),
+    [
+        (
+            collections.defaultdict(int, factory=1),
+            lambda built: built.update(factory=2),
+            lambda built: (built["factory"], built["new"]) == (2, 0),
+        ),
+        ([Item("hat"), None], lambda bag: bag.__setitem__(1, bag[0]), lambda bag: bag[0] is bag[1]),
+        (Egg(), lambda egg: setattr(egg, "__class__", Chick), lambda egg: type(egg) is Chick),
+        (Egg(), lambda egg: setattr(egg, "__dict__", {"age": 3}), lambda egg: egg.age == 3),
+        (collections.OrderedDict(), lambda it: setattr(it, "a", 1), lambda it: it.a == 1),
+        ([0], lambda it: it.__setitem__(0, nested(90)), lambda it: it[0] == nested(90)),
+        ([0], lambda it: it.__setitem__(0, nested(99)), None),
+    ],
+)
+async def test_changes_that_are_easy_to_miss(value, deed, holds, tmp_path):
+    store, classes = tmp_path / "rooms.db", [Item, Egg, Chick]
+    options = {"store": store, "charts": [chart], "classes": classes, "paused": True}
+    async with open_worlds(**options) as worlds, worlds.use("a") as world:
+        world.spawn(chart, Holder(value))
+        await world.step()
+        await world.flush()
+        deeds.append(lambda me, _: deed(me.data.value))
+        await world.step()
+        with contextlib.nullcontext() if holds else pytest.raises(WorldClosed, match="100 deep"):
+            await world.flush()
+        with contextlib.closing(Connection(dialect_for(store), True)) as sql:
+            stored = restore_world("it", read_room(sql, "a"), Catalog([chart], classes), {})
+    [actor] = stored.actors.values()
+    assert holds(actor.data.value) if holds else actor.data.value == [0]

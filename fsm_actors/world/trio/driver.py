@@ -115,6 +115,7 @@ class TrioDriver(Driver):
     def start_requested(self) -> None:
         requests = self.engine.task_requests
         for request in requests if self._runs_tasks else ():
+            self.expose(request.actor)  # The task may have been given its data.
             name = f"{getattr(request.function, '__qualname__', 'task')} of {request.actor}"
             self.ticker.tasks.start_soon(functools.partial(run_task, self, request), name)
         requests.clear()

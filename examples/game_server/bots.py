@@ -1,9 +1,11 @@
 """A stand-in for a player. Like one, it only looks at the world and sends its hero events."""
 
+from typing import get_args
+
 import attrs
 from heroes import Move
 from levels import level_of
-from trade import REACH, Drop, Take
+from trade import REACH, Drop, Item, Take
 
 from fsm_actors import Chart, Context
 
@@ -19,14 +21,13 @@ def play(me: Context[Bot]) -> None:
     if (hero := me.view(name)) is None:
         return me.stop()
     at = (hero.x, hero.y)
-    me.send(name, "here")
     if me.nearby(REACH, tag="monster", at=at):
         me.send(name, Move())
         return me.send(name, chance.choice(["strike", "strike", "bash", "drink"]))
     if near := me.nearby(REACH, tag="loot", at=at):
         me.send(name, Take(str(chance.choice(near).id)))
     if chance.random() < 0.02:
-        me.send(name, Drop(*chance.sample(["sword", "shield", "potion", "gem"], 2)))
+        me.send(name, Drop(*chance.sample(get_args(Item), 2)))
     if me.data.goal in (None, at):
         wanted = [(view.x, view.y) for view in me.nearby(12, tag="loot", at=at)]
         me.data.goal = chance.choice([*wanted, chance.choice(grid.open_cells())])

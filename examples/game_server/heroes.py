@@ -1,11 +1,12 @@
 """The hero that a player steers."""
 
 import math
+from typing import Any, Literal, get_args
 
 import attrs
-from levels import level_of, places
-from monsters import Hit
-from trade import REACH, Drop, Take, Trader, trader
+from levels import FIRST, LEVELS, entrance, landing, level_of, places
+from monsters import BREEDS, Hit
+from trade import BAG_SIZE, REACH, Drop, Item, News, Take, Trader, Won, trader
 
 from fsm_actors import ANY, Chart, Context, State
 
@@ -14,17 +15,22 @@ SIGHT = 7.5
 STEP = 0.13  # seconds
 BASH_COOLDOWN = 4.0
 RISE = 4.0  # seconds for which a hero lies fallen
-GRACE = 60.0  # seconds for which a hero waits for a player who has gone
+MOST_NEWS = 4
 
 
 @attrs.frozen
 class Move:
-    dx: int = 0
-    dy: int = 0
+    dx: Literal[-1, 0, 1] = 0
+    dy: Literal[-1, 0, 1] = 0
 
 
-INPUTS = (Move, Take, Drop, "strike", "bash", "drink")
-PRIVATE = ("bag", "slain_by", "bound_for", "inputs", "pulse")  # for the player's own feed
+@attrs.frozen
+class Read:
+    number: int  # of the latest news that the player has seen
+
+
+INPUTS: list[type | str] = [Move, Take, Drop, Read, "strike", "bash", "drink", "again", "guide"]
+PRIVATE = ("bag", "news", "can_bash", "won_by")  # for the player's own feed
 
 
 @attrs.define(kw_only=True)
@@ -32,25 +38,30 @@ class Hero(Trader):
     nick: str
     hp: int = FULL_HP
     heading: tuple[int, int] = (0, 0)
+    can_bash: bool = True
     slain_by: str | None = None
+    won_by: str | None = None
     bound_for: str | None = None  # the level to which the server should move her
-    inputs: int = 0  # how many she has handled, so that a client can tell what an update includes
-    pulse: int = 0  # how often the server has said that her player is there
+    is_starting_over: bool = False
+    news: tuple[tuple[int, str], ...] = ()  # kept until read, so that a network cut hides none
+    news_count: int = 0
+    inputs: int = 0  # These two are unused, but the logs of schema 1 stores name them.
+    pulse: int = 0
+
+    def tell(self, text: str) -> None:
+        self.news_count += 1
+        self.news = (*self.news, (self.news_count, text))[-MOST_NEWS:]
 
 
 Me = Context[Hero]
 
 
-class Playing(State[Hero]):
-    def enter(self, me: Me) -> None:
-        me.schedule("give_up", GRACE, key="grace")
-
-
 class Alive(State[Hero]):
     def enter(self, me: Me) -> None:
-        # After a restart, her data may hold a place in another level.
-        me.data.x, me.data.y = next(iter(places(level_of(me), "entrance")))
-        me.data.hp, me.data.slain_by = FULL_HP, None
+        me.data.can_bash = True
+        if me.data.hp <= 0:  # After a crash she carries on where she was.
+            me.data.x, me.data.y = entrance(level_of(me))
+            me.data.hp, me.data.slain_by = FULL_HP, None
 
 
 class Stepping(State[Hero]):
@@ -75,6 +86,32 @@ def stairs_here(me: Me) -> str | None:
     return places(level_of(me), "stairs").get(me.cell)
 
 
+def journey(data: Hero, level: str) -> tuple[str, dict[str, Any]] | None:
+    """The level to which she wants to be moved from this one, and her fields when she is there."""
+    if data.is_starting_over:
+        return FIRST, fresh_start(data)
+    if data.bound_for is not None:
+        x, y = landing(data.bound_for, coming_from=level)
+        return data.bound_for, {"x": x, "y": y, "bound_for": None}
+    return None
+
+
+def fresh_start(data: Hero) -> dict[str, Any]:
+    x, y = entrance(LEVELS[FIRST])
+    healed = {"hp": FULL_HP} if data.hp else {}
+    return healed | {"x": x, "y": y, "won_by": None, "bound_for": None, "is_starting_over": False}
+
+
+def play_again(me: Me, _: object) -> None:
+    if me.data.won_by is None:
+        return
+    if me.params["level"] != FIRST:
+        me.data.is_starting_over = True
+        return
+    for field, value in fresh_start(me.data).items():
+        setattr(me.data, field, value)
+
+
 def step_time(me: Me) -> float:
     return STEP * math.hypot(*me.data.heading)
 
@@ -91,9 +128,15 @@ def strike(me: Me, _: object) -> None:
 
 def bash(me: Me, _: object) -> None:
     me.play("Bash")
+    me.data.can_bash = False
+    me.schedule("rested", BASH_COOLDOWN, key="bash")
     for foe in me.nearby(2.5, tag="monster"):
         if me.can_see(foe):
             me.send(foe.id, "stun")
+
+
+def rest(me: Me, _: object) -> None:
+    me.data.can_bash = True
 
 
 def drink(me: Me, _: object) -> None:
@@ -107,19 +150,39 @@ def take_hit(me: Me, hit: Hit) -> None:
     me.data.hp = max(0, me.data.hp - (hit.amount // 2 if "shield" in me.data.bag else hit.amount))
     if not me.data.hp:
         me.data.slain_by = hit.by
+        where = "What you carried lies where you fell, and you rise at the entrance."
+        me.data.tell(f"The {hit.by} has slain you. {where}")
 
 
-def count_input(me: Me, _: object) -> None:
-    me.data.inputs += 1
+def win(me: Me, won: Won) -> None:
+    me.data.won_by = won.by
 
 
-def keep_playing(me: Me, _: object) -> None:
-    me.data.pulse += 1
-    me.schedule("give_up", GRACE, key="grace")
+def forget_news(me: Me, read: Read) -> None:
+    me.data.news = tuple(each for each in me.data.news if each[0] > read.number)
+
+
+def halt(me: Me, _: object) -> None:
+    me.data.heading = (0, 0)
+
+
+def guide(me: Me, _: object) -> None:
+    """All that a page needs besides the views."""
+    levels = {
+        name: {
+            "title": level.properties["title"],
+            "walls": ["".join("#" if wall else "." for wall in row) for row in level.grid.walls.T],
+            "stairs": list(places(level, "stairs")),
+        }
+        for name, level in LEVELS.items()
+    }
+    full_hp = {"hero": FULL_HP} | {kind: breed.hp for kind, breed in BREEDS.items()}
+    numbers = {"full_hp": full_hp, "sight": SIGHT, "reach": REACH, "bag_size": BAG_SIZE}
+    me.reply({"levels": levels, "rules": numbers | {"items": get_args(Item)}})
 
 
 hero = Chart("hero", Hero, public=("x", "y", "hp", "nick"))
-hero.add_state("playing", Playing)
+hero.add_state("playing")
 hero.add_state("alive", Alive, parent="playing", parallel=True)
 hero.add_state("legs", parent="alive")
 hero.add_state("standing", parent="legs")
@@ -140,8 +203,18 @@ hero.add_transition("alive", on="drink", do=drink)
 hero.add_transition("alive", on=Hit, do=take_hit)
 hero.add_transition("alive", when=lambda me: me.data.hp <= 0, immediate=True, to="fallen")
 hero.add_transition("fallen", after=RISE, to="alive")
-hero.add_transition(ANY, on=INPUTS, do=count_input)
 hero.add_transition(ANY, on=Move, do=steer)
-hero.add_transition(ANY, on="left", do=lambda me, _: steer(me, Move()))
-hero.add_transition(ANY, on="here", do=keep_playing)
+hero.add_transition(ANY, on="rested", do=rest)
+hero.add_transition(ANY, on=News, do=lambda me, news: me.data.tell(news.text))
+hero.add_transition(ANY, on=Read, do=forget_news)
+hero.add_transition(ANY, on=Won, do=win)
+hero.add_transition(ANY, on="again", do=play_again)
+hero.add_transition(ANY, on="guide", do=guide)
+hero.add_transition(ANY, on="player_away", do=halt)
 hero.add_transition(ANY, on="give_up", to="gone")
+
+# A hero in a schema 1 store has no seat, but a timer by which she gives up unless she is claimed.
+# "here" and "left" come only from the log of such a store that was killed.
+hero.add_transition(ANY, on="here", do=lambda me, _: me.schedule("give_up", 60, key="grace"))
+hero.add_transition(ANY, on=("left", "claimed"), do=halt)
+hero.add_transition(ANY, on="claimed", do=lambda me, _: me.cancel("grace"))

@@ -12,6 +12,7 @@ LEVELS = {
     for name in ("cellar", "lair")
 }
 FIRST = "cellar"
+EVERYWHERE = 1000  # a radius that covers any level
 
 
 def level_of(me: Context[Any]) -> Level:
@@ -21,6 +22,10 @@ def level_of(me: Context[Any]) -> Level:
 def places(level: Level, kind: str) -> dict[tuple[int, int], str]:
     """The names of the objects of that class, by cell."""
     return {thing.cell: thing.name for thing in level.objects if thing.type == kind}
+
+
+def entrance(level: Level) -> tuple[int, int]:
+    return next(iter(places(level, "entrance")))
 
 
 def landing(level: str, coming_from: str) -> tuple[int, int]:

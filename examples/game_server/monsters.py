@@ -158,8 +158,15 @@ def is_clear(me: Context[Den]) -> bool:
     return not me.occupants(cell, tag="monster") and not me.nearby(SIGHT, tag="hero", at=cell)
 
 
+def is_needed(me: Context[Den]) -> bool:
+    """The next game needs an ogre, as soon as the winners have left."""
+    keeper = me.view("keeper") if me.data.kind == "ogre" else None
+    return keeper is not None and keeper.lacks_prize and is_clear(me)
+
+
 den = Chart("den", Den)
 den.add_state("occupied", Occupied)
 den.add_state("empty")
 den.add_transition("occupied", on=Down, to="empty")
 den.add_transition("empty", every=RESPAWN, when=is_clear, to="occupied")
+den.add_transition("empty", every=1, when=is_needed, to="occupied", id="new game")

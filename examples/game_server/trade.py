@@ -13,14 +13,19 @@ If no answer comes, the hero never had the item, and the loot lies there as befo
 """
 
 import itertools
+from typing import Any, Literal
 
 import attrs
+from levels import EVERYWHERE
 
 from fsm_actors import ANY, ActorId, Chart, Context, Down, State
 
 BAG_SIZE = 6
 REACH = 1.5
 PATIENCE = 0.2  # seconds; an answer takes two ticks, so this must be longer
+ABSENCE = 300.0  # seconds for which an offer, or its payment, waits for a seller on another level
+
+Item = Literal["sword", "shield", "potion", "gem", "crown"]
 
 
 @attrs.frozen
@@ -30,8 +35,8 @@ class Take:
 
 @attrs.frozen
 class Drop:
-    item: str
-    price: str | None = None  # the item that another hero must give for it
+    item: Item
+    price: Item | None = None  # the item that another hero must give for it
 
 
 @attrs.frozen
@@ -45,13 +50,26 @@ class Took:
     price: str | None  # what the hero gave for it
 
 
+@attrs.frozen
+class News:
+    text: str
+
+
+@attrs.frozen
+class Won:
+    by: str  # the nick of the hero who took the prize
+
+
 @attrs.define
 class Loot:
     x: int
     y: int
-    item: str  # It never changes, so a restart cannot bring back an earlier one.
+    item: str
     owner: ActorId | None = None
     price: str | None = None  # With an owner but no price, it is the owner's alone.
+    seller: str | None = None  # the owner's name, which unlike her id outlasts the stairs
+    pays_for: str | None = None  # the item that was sold, until the seller has been told
+    is_prize: bool = False  # Taking it wins the game.
 
 
 class There(State[Loot]):
@@ -68,45 +86,100 @@ def is_owed(me: Context[Loot]) -> bool:
     return me.data.owner is not None and me.data.price is None
 
 
+def can_be_paid(me: Context[Loot]) -> bool:
+    return me.data.owner is not None and is_owed(me) and me.view(me.data.owner) is not None
+
+
+def ogre_lives(me: Context[Any]) -> bool:
+    monsters = me.nearby(EVERYWHERE, tag="monster", at=(0, 0))
+    return any(monster.kind == "ogre" for monster in monsters)
+
+
+def is_guarded(me: Context[Loot], _: object) -> bool:
+    return me.data.is_prize and ogre_lives(me)
+
+
+def refuse(me: Context[Loot], _: object) -> None:
+    me.reply(News(f"The {me.data.item} will not move while the ogre lives."))
+
+
+def become_prize(me: Context[Loot], _: object) -> None:
+    me.data.is_prize = True
+
+
 def hand_over(me: Context[Loot], _: object = None) -> None:
     to = me.sender or me.data.owner
     assert to is not None
     me.send(to, Hand(me.data.item, None if to == me.data.owner else me.data.price))
 
 
-def leave_payment(me: Context[Loot], paid: Took) -> None:
+def close_deal(me: Context[Loot], paid: Took) -> None:
+    sold = me.data
     if paid.price is not None:
-        me.spawn(loot, Loot(me.data.x, me.data.y, paid.price, me.data.owner), tags=["loot"])
+        payment = Loot(sold.x, sold.y, paid.price, sold.owner, None, sold.seller, sold.item)
+        me.spawn(loot, payment, tags=["loot"])
+    if sold.is_prize:
+        winner = me.view(me.sender) if me.sender else None
+        for hero in me.nearby(EVERYWHERE, tag="hero"):
+            me.send(hero.id, Won(winner.nick if winner else "A hero"))
 
 
-def disown(me: Context[Loot], _: Down) -> None:
-    me.data.owner = me.data.price = None
+def find_seller(me: Context[Loot]) -> None:
+    data, who = me.data, me.data.seller or me.data.owner
+    if who is None or (seller := me.view(who)) is None:
+        return
+    if seller.id != data.owner:  # She has come back by the stairs.
+        data.owner = seller.id
+        me.watch(seller.id)
+        me.cancel("absence")
+    if data.price is not None:
+        data.seller = seller.name
+    if data.pays_for is not None:
+        me.send(seller.id, News(f"Your {data.pays_for} has been sold for a {data.item}."))
+        data.pays_for = None
 
 
-loot = Chart("loot", Loot, public=("x", "y", "item", "owner", "price"))
+def lose_owner(me: Context[Loot], down: Down) -> None:
+    if me.data.seller is not None and down.reason in ("moved", "missing"):
+        me.schedule("disown", ABSENCE, key="absence")
+    else:
+        disown(me)
+
+
+def disown(me: Context[Loot], _: object = None) -> None:
+    me.data.owner = me.data.price = me.data.seller = me.data.pays_for = None
+
+
+loot = Chart("loot", Loot, public=("x", "y", "item", "owner", "price", "is_prize"))
 loot.add_state("there", There)
 loot.add_state("waiting", parent="there", postpone="want")  # first, in case it has restarted
 loot.add_state("lying", parent="there")
 loot.add_state("taken", final=True)
+loot.add_transition("lying", on="want", when=is_guarded, do=refuse)
 loot.add_transition("lying", on="want", when=is_for_sender, do=hand_over, to="waiting")
-loot.add_transition("lying", every=0.5, when=is_owed, do=hand_over, to="waiting")
+loot.add_transition("lying", every=0.5, when=can_be_paid, do=hand_over, to="waiting")
 loot.add_transition("waiting", after=PATIENCE, to="lying")
-loot.add_transition("there", on=Took, do=leave_payment, to="taken")
-loot.add_transition(ANY, on=Down, do=disown)
+loot.add_transition("there", on=Took, do=close_deal, to="taken")
+loot.add_transition("there", every=0.4, do=find_seller)
+loot.add_transition(ANY, on=Down, do=lose_owner)
+loot.add_transition(ANY, on="disown", do=disown)
+loot.add_transition(ANY, on="prize", do=become_prize)
 
 
 @attrs.define(kw_only=True)
 class Trader:
     x: int
     y: int
+    hp: int
     bag: list[str] = attrs.Factory(list)
 
 
 class Carrying(State[Trader]):
     def exit(self, me: Context[Trader]) -> None:
-        """Also runs on a crash. `Restart` would forget the bag, so this puts it on the floor."""
+        """Also runs on a crash, which may be her last. If she restarts, the loot returns to her."""
+        owner = me.id if me.data.hp > 0 else None
         for item, (x, y) in zip(me.data.bag, itertools.cycle([me.cell, *me.cells()])):
-            me.spawn(loot, Loot(x, y, item), tags=["loot"])
+            me.spawn(loot, Loot(x, y, item, owner), tags=["loot"])
         me.data.bag.clear()
 
 
@@ -118,8 +191,11 @@ def reach_for(me: Context[Trader], take: Take) -> None:
 
 def drop(me: Context[Trader], order: Drop) -> None:
     if order.item in me.data.bag:
-        owner = None if order.price is None else me.id
-        me.spawn(loot, Loot(me.data.x, me.data.y, order.item, owner, order.price), tags=["loot"])
+        dropped = Loot(me.data.x, me.data.y, order.item)
+        if order.price is not None:
+            dropped.owner, dropped.price = me.id, order.price
+            dropped.seller = seller.name if (seller := me.view(me.id)) else None
+        me.spawn(loot, dropped, tags=["loot"])
         me.data.bag.remove(order.item)
 
 

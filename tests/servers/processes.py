@@ -64,8 +64,8 @@ def python(*arguments):
 
 
 @contextlib.contextmanager
-def game_server(store, port=0, program=RIGGED_GAME):
-    with python(program, "--port", port, "--store", store) as server:
+def game_server(store, *options, port=0, program=RIGGED_GAME):
+    with python(program, "--port", port, "--store", store, *options) as server:
         server.inspector = server.printed(r"Inspect at (\S+)\n")
         server.port = int(server.printed(r"Play at \S+:(\d+)/"))
         server.address = f"http://127.0.0.1:{server.port}"

@@ -1,6 +1,5 @@
-"""The game's server, with two more inputs by which a test sets a scene."""
+"""The dungeon's server, with more inputs by which a test sets a scene."""
 
-import json
 import sys
 
 import attrs
@@ -8,12 +7,14 @@ from processes import EXAMPLES
 
 sys.path.insert(0, str(EXAMPLES / "game_server"))
 
-import heroes
-import players
-import server
-from monsters import Hit
-
 from fsm_actors import ANY
+from fsm_actors.cli import main
+
+if __name__ == "__main__":
+    main(["serve", __file__, "--inspect", *sys.argv[1:]])
+
+import heroes
+from monsters import Hit
 
 
 @attrs.frozen
@@ -22,13 +23,20 @@ class Warp:
     y: int
 
 
-def parse_input(text, honest=players.parse_input):
-    if not (text or "").startswith('{"cheat"'):
-        return honest(text)
-    kind, *fields = json.loads(text)["cheat"]
-    return {"warp": Warp, "hit": Hit}[kind](*fields)
+@attrs.frozen
+class Give:
+    item: str
+
+
+def smite(me, _):
+    for monster in me.nearby(1000, tag="monster"):
+        me.send(monster.id, Hit(99, by=me.data.nick))
 
 
 heroes.hero.add_transition(ANY, on=Warp, do=lambda me, to: me.move_to((to.x, to.y)))
-players.parse_input = parse_input
-server.main()
+heroes.hero.add_transition(ANY, on=Give, do=lambda me, gift: me.data.bag.append(gift.item))
+heroes.hero.add_transition(ANY, on="smite", do=smite)
+heroes.hero.add_transition(ANY, on="crash", do=lambda me, _: 1 / 0)
+heroes.INPUTS += [Warp, Give, Hit, "smite", "crash", "give_up"]
+
+from server import game  # noqa: E402, F401

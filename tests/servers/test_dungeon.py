@@ -10,6 +10,7 @@ import dungeon
 import heroes
 import monsters
 import pytest
+import trade
 from heroes import Move
 from levels import LEVELS, landing, places
 from monsters import Hit, Monster
@@ -111,7 +112,8 @@ def test_a_trade_keeps_both_items_whatever_befalls_either_hero_in_whatever_tick(
             game.step()
         assert dungeon.items(game.world) == {"sword": 1, "gem": 1}, (tick, who)
         outcomes.add(str(bags(game)))
-    assert len(outcomes) >= 3  # so it came both before and after the swap
+    # So it came both before and after the swap. A restart by itself costs nothing.
+    assert len(outcomes) >= (2 if mishap == "restarts" else 3)
 
 
 @pytest.mark.parametrize("who", ["ann", "bob"])
@@ -139,6 +141,8 @@ async def test_a_trade_keeps_both_items_whoever_takes_the_stairs_in_whatever_tic
                 ref = await worlds.move(ref, to=level, fields={"x": 3, "y": 2})
             for world in (lair, cellar):
                 await world.step(SECOND)
+            while dungeon.items(cellar, lair) is None:
+                await cellar.step()
             assert dungeon.items(cellar, lair) == {"sword": 1, "gem": 1}, tick
             outcomes.add(tuple(ref.data.bag))
     assert len(outcomes) == 2
@@ -156,7 +160,7 @@ def test_bots_that_fight_trade_and_crash_keep_every_treasure(level):
             game.send(chance.choice(game.world.actors("hero")), chance.choice([BUG, Hit(99, "x")]))
         if (items := dungeon.items(game.world)) is not None:
             del items["potion"]
-            assert items == treasures
+            assert items == treasures + Counter(game.world["keeper"].data.made)
             counted += 1
     assert counted > 100
     assert game.world.statistics().crashes == game.world.statistics().restarts > 0
@@ -197,14 +201,127 @@ def test_a_stun_holds_a_blow_back_and_then_it_lands_when_it_would_have():
     assert (ann.state, ann.data.slain_by) == ("fallen", "ogre")
 
 
-def test_a_hero_on_the_stairs_asks_to_be_moved_and_one_left_alone_gives_up():
+def test_a_hero_on_the_stairs_asks_to_be_moved():
     game = Simulation(dungeon, {"level": "lair", "heroes": 1, "bots": False}, every=0)
     hero = game.world["hero1"]
     game.send(hero, Move(-1, 0))
     game.step(SECOND)
     assert (hero.state, hero.data.bound_for) == ("on_stairs", "cellar")
-    game.step(round(heroes.GRACE * SECOND))
-    assert hero.state == "gone"
+    assert heroes.journey(hero.data, "lair") == ("cellar", {"x": 25, "y": 16, "bound_for": None})
+
+
+def news(ref):
+    return [text for _, text in ref.data.news]
+
+
+def test_a_hero_who_crashes_stays_where_she_was_and_gets_her_bag_back():
+    game = empty_cellar(ann=["sword", "gem"])
+    ann = game.world["ann"]
+    game.send(ann, Move(0, -1))
+    game.step(SECOND)
+    game.send(ann, BUG)
+    game.step(2 * SECOND)
+    assert (ann.data.y, sorted(ann.data.bag)) == (1, ["gem", "sword"])
+
+
+def test_news_waits_until_it_has_been_read():
+    game = empty_cellar(ann=[])
+    game.send("ann", Hit(99, by="rat"))
+    game.step(20 * SECOND)
+    [(number, text)] = game.world["ann"].data.news
+    assert "The rat has slain you" in text
+    game.send("ann", heroes.Read(number))
+    game.step()
+    assert news(game.world["ann"]) == []
+
+
+@pytest.mark.parametrize("returns", [True, False])
+async def test_an_offer_keeps_its_price_while_its_seller_is_on_another_level(returns):
+    def options(name):
+        return dungeon.world_options(name) | {"params": {"level": name}}
+
+    async with (
+        open_worlds(world_options=options, paused=True) as worlds,
+        worlds.use("cellar") as cellar,
+        worlds.use("lair"),
+    ):
+        for name, item in ("ann", "sword"), ("bob", "gem"):
+            data = attrs.evolve(dungeon.new_hero(name), bag=[item])
+            cellar.spawn(heroes.hero, data, name=name, tags=["hero"])
+        await cellar.step()
+        await cellar["ann"].send(Drop("sword", price="gem"))
+        await cellar.step()
+        ann = await worlds.move(cellar["ann"], to="lair", fields={"x": 3, "y": 2})
+        await cellar.step(SECOND)
+        await cellar["bob"].send(Take(str(cellar.actors("loot")[0].id)))
+        await cellar.step(SECOND)
+        [payment] = cellar.actors("loot")
+        await cellar["bob"].send(Take(str(payment.id)))
+        await cellar.step(SECOND)
+        assert cellar["bob"].data.bag == ["sword"]
+        if returns:
+            ann = await worlds.move(ann, to="cellar")
+            await cellar.step(2 * SECOND)
+            assert (ann.data.bag, news(ann)) == (["gem"], ["Your sword has been sold for a gem."])
+        else:
+            await cellar.step(round(trade.ABSENCE * SECOND))
+            assert payment.data.owner is None
+
+
+def test_a_seller_is_told_of_a_sale_once():
+    game = empty_cellar(ann=["sword"], bob=["gem"])
+    game.send("bob", offer(game))
+    game.step(3 * SECOND)
+    assert news(game.world["ann"]) == ["Your sword has been sold for a gem."]
+
+
+def take_all(game, hero, item):
+    for ref in game.world.actors("loot"):
+        if ref.data.item == item:
+            game.send(hero, Take(str(ref.id)))
+    game.step(15)
+
+
+def arrive(game, name, x, y):
+    data = heroes.Hero(nick=name, x=x, y=y)
+    return game.world.spawn(heroes.hero, data, name=name, tags=["hero"])
+
+
+def test_every_newcomer_finds_a_sword():
+    game = Simulation(dungeon, {"heroes": 0}, every=0)
+    for name in "abc":
+        hero = arrive(game, name, 2, 4)
+        game.step(4 * SECOND)
+        take_all(game, hero, "sword")
+        assert hero.data.bag == ["sword"]
+
+
+def test_the_crown_is_won_only_from_a_slain_ogre_and_then_the_lair_is_set_again():
+    game = Simulation(dungeon, {"level": "lair", "heroes": 1, "bots": False}, every=0)
+    friend = game.world["hero1"]
+    for number in range(2):
+        ann = arrive(game, f"ann{number}", 28, 12)
+        game.step(2)
+        take_all(game, ann, "crown")
+        assert (ann.data.bag, ann.data.won_by) == ([], None)
+        assert news(ann) == ["The crown will not move while the ogre lives."]
+        [ogre] = [ref for ref in game.world.actors("monster") if ref.data.kind == "ogre"]
+        game.send(ogre, Hit(99, by="ann"))
+        game.step(3)
+        take_all(game, ann, "crown")
+        assert (ann.data.bag, ann.data.won_by, friend.data.won_by) == (["crown"], *[ann.name] * 2)
+        game.send(ann, "again")
+        game.step()
+        level, fields = heroes.journey(ann.data, "lair")
+        assert (level, fields["x"], fields["y"], fields["won_by"]) == ("cellar", 3, 3, None)
+        game.send(ann, Hit(99, by="rat"))  # Her crown falls, and is a prize no more.
+        game.send(ann, "give_up")
+        game.step(8 * SECOND)
+        crowns = [ref.data for ref in game.world.actors("loot") if ref.data.item == "crown"]
+        assert sum(crown.is_prize for crown in crowns) == 1
+        for ref in game.world.actors("loot"):
+            if not ref.data.is_prize:
+                ref.stop()
 
 
 def test_the_rules_are_deterministic():

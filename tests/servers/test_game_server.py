@@ -1,21 +1,21 @@
 """The example game's server, in a process of its own."""
 
 import contextlib
-import json
+import gzip
+import shutil
 import signal
-import socket
+import sqlite3
+from pathlib import Path
 
-import httpx
 import pytest
 import trio
-from processes import EXAMPLES, PATIENCE, eventually, game_server, python
-from protocol import ELSEWHERE, Goodbye, clean_nick
-from trio_websocket import ConnectionClosed, wrap_client_stream
-from wsproto import ConnectionType, WSConnection
-from wsproto.events import BytesMessage, Ping, Request, TextMessage
+from names import clean_nick
+from processes import EXAMPLES, game_server, serving
+
+from fsm_actors.server import Refused, connect
 
 SERVER = EXAMPLES / "game_server" / "server.py"
-STRIKE = json.dumps({"type": "strike"})
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture(scope="module")
@@ -25,118 +25,42 @@ def server(tmp_path_factory):
         assert "Traceback" not in server.output
 
 
-def greeting(nick, key=None):
-    return json.dumps({"nick": nick, "key": key or f"{nick:_<16}"})
+def join(server, room, nick, key=None, level="cellar"):
+    token, options = key or f"{nick:_<16}", {"nick": nick}
+    return connect(server.address, room=f"{room}/{level}", token=token, options=options)
 
 
-class Player:
-    def __init__(self, connection):
-        self.connection, self.you, self.level, self.actors = connection, None, None, {}
-
-    @property
-    def hero(self):
-        return self.actors.get(self.you)
-
-    def sees(self, field):
-        return {view[field]: view for view in self.actors.values() if field in view}
-
-    async def send(self, **message):
-        await self.connection.send_message(json.dumps(message))
-
-    async def warp(self, x, y):
-        await self.send(cheat=["warp", x, y])
-        await self.until(lambda: (self.hero["x"], self.hero["y"]) == (x, y))
-
-    async def fetch_the_sword(self):
-        await self.warp(2, 4)
-        await self.until(lambda: "sword" in self.sees("item"))
-        await self.send(type="take", loot=self.sees("item")["sword"]["id"])
-        await self.until(lambda: self.hero["bag"] == ["sword"])
-
-    async def take_the_stairs(self):
-        await self.warp(26, 16)
-        await self.send(type="move", dx=1, dy=0)
-        await self.until(lambda: self.level == "The Ogre's Lair" and self.hero)
-
-    async def until(self, condition):
-        with trio.fail_after(PATIENCE):
-            while not condition():
-                message = json.loads(await self.connection.get_message())
-                if "level" in message:
-                    self.you, self.level, self.actors = (
-                        message["you"],
-                        message["level"]["title"],
-                        {},
-                    )
-                self.actors |= message.get("added", {})
-                for who, fields in message.get("changed", {}).items():
-                    self.actors[who] |= fields
-                for who in message.get("removed", ()):
-                    del self.actors[who]
-
-    async def refusal(self):
-        with pytest.raises(ConnectionClosed) as closed:
-            await self.until(lambda: False)
-        return closed.value.reason.reason
+def sees(player, field):
+    return {view[field]: view for view in player.actors.values() if field in view}
 
 
-@contextlib.asynccontextmanager
-async def connect(server, room, *who):
-    stream = await trio.open_tcp_stream("127.0.0.1", server.port)
-    async with stream, trio.open_nursery() as nursery:
-        place = (nursery, stream, "127.0.0.1", f"/play/{room}")
-        connection = await wrap_client_stream(*place, message_queue_size=10_000)
-        with contextlib.suppress(ConnectionClosed):
-            await connection.send_message(greeting(*who))
-        yield Player(connection)
-        nursery.cancel_scope.cancel()
+async def warp(player, x, y):
+    player.send("Warp", {"x": x, "y": y})
+    await player.until(lambda: (player.me["x"], player.me["y"]) == (x, y))
 
 
-@contextlib.asynccontextmanager
-async def join(server, *who):
-    """Tries again while the room is said to be elsewhere, as until a dead owner's lease ends."""
-    with trio.fail_after(PATIENCE) as patience:
-        while True:
-            async with connect(server, *who) as player:
-                try:
-                    await player.until(lambda: player.hero)
-                except ConnectionClosed as closed:
-                    if closed.reason.code != ELSEWHERE:
-                        raise
-                else:
-                    patience.deadline = float("inf")
-                    yield player
-                    return
-            await trio.sleep(0.2)
+async def fetch_the_sword(player):
+    await warp(player, 2, 4)
+    await player.until(lambda: "sword" in sees(player, "item"))
+    player.send("Take", {"loot": sees(player, "item")["sword"]["id"]})
+    await player.until(lambda: player.me["bag"] == ["sword"])
 
 
-@contextlib.contextmanager
-def deaf_client(server, room):
-    """Joins, and then never reads. Gives a function that sends WebSocket events."""
-    with socket.socket() as raw:
-        raw.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
-        raw.connect(("127.0.0.1", server.port))
-        protocol = WSConnection(ConnectionType.CLIENT)
-        raw.sendall(protocol.send(Request("127.0.0.1", f"/play/{room}")))
-        while protocol.connection is None:
-            protocol.receive_data(raw.recv(4096))
-        raw.sendall(protocol.send(TextMessage(greeting("deaf"))))
-        yield lambda *events: raw.sendall(b"".join(map(protocol.send, events)))
-
-
-def statistics(server):
-    return httpx.get(f"{server.address}/statistics", trust_env=False).json()
+async def take_the_stairs(player):
+    await warp(player, 26, 16)
+    player.send("Move", {"dx": 1, "dy": 0})
+    await player.until(lambda: player.name.endswith("/lair"))
 
 
 async def test_a_player_is_sent_her_own_bag_and_only_those_in_sight(server):
     async with join(server, "fog", "ann") as ann, join(server, "apart", "cat") as cat:
-        await ann.fetch_the_sword()
+        await fetch_the_sword(ann)
         async with join(server, "fog", "bob") as bob:
-            assert "bag" not in bob.sees("nick")["ann"]
-            assert (list(bob.sees("item")), bob.sees("kind")) == (["potion"], {})
-            await ann.warp(2, 10)  # within his radius, but behind a wall
-            await bob.until(lambda: "ann" not in bob.sees("nick"))
-        assert list(cat.sees("nick")) == ["cat"]
+            assert "bag" not in sees(bob, "nick")["ann"]
+            assert ("potion" in sees(bob, "item"), sees(bob, "kind")) == (True, {})
+            await warp(ann, 2, 10)  # within his radius, but behind a wall
+            await bob.until(lambda: "ann" not in sees(bob, "nick"))
+        assert list(sees(cat, "nick")) == ["cat"]
 
 
 @pytest.mark.parametrize(
@@ -168,99 +92,116 @@ def test_ordinary_names_are_taken_as_they_are(nick):
     ids=range(11),
 )
 def test_other_names_are_refused(nick, words):
-    with pytest.raises(Goodbye) as refusal:
+    with pytest.raises(Refused, match=words):
         clean_nick(nick)
-    assert words in refusal.value.reason
 
 
 @pytest.mark.parametrize(
-    "message",
+    ("event", "fields"),
     [
-        "",
-        "[" * 1000,
-        b"\0",
-        '{"type": "move", "dx": NaN, "dy": 0}',
-        '{"type": "move", "dx": 2, "dy": 0}',
-        '{"type": "take", "loot": "\\ud800"}',
-        '{"type": "drop", "item": [], "price": null}',
-        '{"type": "drop", "item": "gem", "price": "<b>"}',
-        '{"type": "give_up"}',
+        ("Move", {"dx": 2, "dy": 0}),
+        ("Drop", {"item": "gem", "price": "<b>"}),
+        ("Won", {"by": "me"}),
+        ("here", {}),
     ],
-    ids=range(9),
 )
-async def test_bad_input_is_refused_with_a_reason(server, message):
+async def test_input_beyond_the_rules_is_refused(server, event, fields):
     async with join(server, "strict", "ann") as ann:
-        await ann.connection.send_message(message)
-        assert (await ann.refusal()).startswith("That is not a move")
-        assert ann.hero["inputs"] == 0
+        with pytest.raises(Refused, match=r"dx|price|does not accept"):
+            await ann.ask(event, fields)
 
 
 @pytest.mark.parametrize(
-    ("who", "word"),
-    [(("Big", "ann"), "room"), (("a", "x" * 21), "too long"), (("a", "ann", "short"), "key")],
+    ("who", "words"),
+    [
+        (("Big", "ann"), "room's name"),
+        (("a", "x" * 21), "too long"),
+        (("a", "ann", "short"), "key"),
+        (("a", "ann", None, "lair"), "begin in a/cellar"),
+        (("a", "ann", None, "attic"), "a room and a level"),
+    ],
 )
-async def test_bad_greetings_are_refused(server, who, word):
-    async with connect(server, *who) as player:
-        assert word in await player.refusal()
+async def test_bad_greetings_are_refused(server, who, words):
+    with pytest.raises(Refused, match=words):
+        async with join(server, *who):
+            pass
 
 
-async def test_an_oversized_message_ends_its_connection(server):
-    async with join(server, "strict", "bob") as bob:
-        await bob.connection.send_message(" " * 2000 + STRIKE)
-        await bob.refusal()
-        assert (bob.connection.closed.code, bob.hero["inputs"]) == (1009, 0)
-
-
-async def test_a_second_connection_takes_the_hero_over_in_whichever_level(server):
+async def test_a_key_claims_its_hero_in_whichever_level(server):
     async with join(server, "twice", "ann") as old:
-        await old.take_the_stairs()
-        async with join(server, "twice", "ann") as new:
-            assert "somewhere else" in await old.refusal()
-            assert (new.level, new.you, new.hero["x"]) == (old.level, old.you, 2)
-            await new.send(type="move", dx=-1, dy=0)
-            await new.until(lambda: new.level == "The Cellar" and new.hero)
-            assert (new.hero["x"], new.hero["y"], new.hero["inputs"]) == (25, 16, 2)
+        await take_the_stairs(old)
+    async with join(server, "twice", "ann") as new:
+        assert (new.name, new.id, new.me["x"]) == ("twice/lair", old.id, 2)
+        new.send("Move", {"dx": -1, "dy": 0})
+        await new.until(lambda: new.name == "twice/cellar")
+        assert (new.me["x"], new.me["y"]) == (25, 16)
 
 
-async def test_a_flood_is_slowed_and_none_of_it_is_lost(server):
-    async with join(server, "flood", "ann") as ann:
-        began = trio.current_time()
-        for _ in range(75):
-            await ann.connection.send_message(STRIKE)
-        await ann.until(lambda: ann.hero["inputs"] == 75)
-        assert trio.current_time() - began > 1.4  # 30 at once, then 30 a second
+async def test_a_hero_whose_player_leaves_drops_her_bag(server):
+    async with join(server, "farewell", "ann") as ann, join(server, "farewell", "bob") as bob:
+        ann.send("Give", {"item": "gem"})
+        await ann.until(lambda: ann.me["bag"])
+        await ann.leave()
+        await bob.until(lambda: sees(bob, "item").get("gem", {}).get("owner", "") is None)
+        assert list(sees(bob, "nick")) == ["bob"]
 
 
-async def test_clients_that_stall_or_break_the_protocol_harm_nobody(server):
-    async with join(server, "rude", "ann") as ann:
-        with deaf_client(server, "rude") as send:
-            await ann.until(lambda: "deaf" in ann.sees("nick"))
-            send(*[Ping(b"x" * 125)] * 2000)  # The answers fill its buffers at once.
-            await trio.to_thread.run_sync(eventually, lambda: statistics(server)["players"] == 1)
-        with deaf_client(server, "rude") as send, contextlib.suppress(ConnectionError):
-            send(TextMessage("x" * 2000), BytesMessage(b"x"))
-        await ann.send(type="strike")
-        await ann.until(lambda: ann.hero["inputs"] == 1)
-
-
-async def test_a_kill_takes_back_nothing_that_a_player_saw(tmp_path):
+async def test_a_kill_takes_back_nothing_and_halts_a_hero_who_was_walking(tmp_path):
     with game_server(tmp_path / "dungeon.db") as server:
         async with join(server, "a", "ann") as ann:
-            await ann.fetch_the_sword()
-            await ann.take_the_stairs()
+            await fetch_the_sword(ann)
+            await take_the_stairs(ann)
+            ann.send("Move", {"dx": 0, "dy": -1})  # against a wall, so that it never ends
+            await ann.until(lambda: ann.me["state"] == "stepping")
             server.end(signal.SIGKILL)
     with game_server(tmp_path / "dungeon.db") as server:
-        async with join(server, "a", "ann") as again, join(server, "a", "bob") as bob:
-            assert (again.level, again.hero["bag"]) == (ann.level, ["sword"])
-            assert list(bob.sees("item")) == ["potion"]
+        async with join(server, "a", "ann") as ann:
+            assert (ann.name, ann.me["bag"]) == ("a/lair", ["sword"])
+            await trio.sleep(0.5)
+            states = set()
+            for _ in range(10):
+                await trio.sleep(0.05)
+                states.add(ann.me["state"])
+            assert states == {"standing"}
 
 
-async def test_the_plain_command_closes_its_rooms_on_a_signal(tmp_path):
-    with game_server(tmp_path / "a.db", program=SERVER) as server, deaf_client(server, "b") as send:
-        send(*[Ping(b"x" * 125)] * 2000)
-        async with join(server, "a", "ann"):
-            with python(SERVER, "--port", server.port, "--no-store") as second:
-                assert "in use" in second.printed("Error: (.*)")
+@pytest.mark.parametrize("ending", ["closed", "killed"])
+async def test_a_schema_1_store_opens_and_each_key_claims_its_hero(tmp_path, ending):
+    dump = gzip.decompress((FIXTURES / f"dungeon-{ending}-v1.sql.gz").read_bytes())
+    with contextlib.closing(sqlite3.connect(tmp_path / "old.db")) as connection:
+        connection.executescript(dump.decode())
+    with game_server(tmp_path / "old.db") as server:
+        async with join(server, "lobby", "ann") as ann, join(server, "lobby", "bob") as bob:
+            assert (ann.name, ann.me["bag"]) == ("lobby/lair", ["sword", "shield"])
+            assert (bob.name, bob.me["x"], bob.me["bag"]) == ("lobby/cellar", 6, ["potion"])
+            await bob.until(lambda: "sword" in sees(bob, "item"))  # from its new keeper
+            await warp(ann, 27, 11)
+            await ann.until(lambda: sees(ann, "item").get("crown", {}).get("is_prize"))
+            ann.send("smite")
+            await ann.until(lambda: "ogre" not in sees(ann, "kind"))
+            ann.send("Take", {"loot": sees(ann, "item")["crown"]["id"]})
+            await ann.until(lambda: ann.me["won_by"] == "ann")
+        assert "Traceback" not in server.output
+
+
+async def test_the_plain_command_accepts_no_cheats_and_closes_its_rooms_on_a_signal(tmp_path):
+    with game_server(tmp_path / "a.db", program=SERVER) as server:
+        async with join(server, "a", "ann") as ann:
+            with pytest.raises(Refused, match="does not accept"):
+                await ann.ask("Hit", {"amount": -99, "by": "ann"})
             server.end(signal.SIGHUP)
-        assert "'a/lair' closed" in server.output
+        assert "'a/cellar' closed" in server.output
+        assert "Traceback" not in server.output
+
+
+async def test_the_rules_reload_under_the_players(tmp_path):
+    rules = shutil.copytree(SERVER.parent, tmp_path / "game") / "trade.py"
+    with serving(rules.with_name("server.py"), "--watch") as server:
+        async with join(server, "a", "ann") as ann:
+            rules.write_text(rules.read_text().replace("BAG_SIZE = 6", "BAG_SIZE = 5"))
+            with trio.fail_after(20):
+                while (await ann.ask("guide"))["rules"]["bag_size"] != 5:
+                    await trio.sleep(0.1)
+            async with join(server, "a", "bob") as bob:
+                assert set(sees(bob, "nick")) == {"ann", "bob"}
         assert "Traceback" not in server.output

@@ -13,13 +13,15 @@ export function listen(steer) {
   let heading = [0, 0];
   const head = (...to) => `${to}` !== `${heading}` && steer(...(heading = to));
   const along = (axis) => Math.sign([...held].reduce((sum, code) => sum + DIRECTIONS[code][axis], 0));
-  const isOurs = ({ code }) => !byId("game").hidden && (code in DIRECTIONS || code in BUTTONS);
+  const isOurs = ({ code }) => !byId("game").hidden && (code in DIRECTIONS || code in BUTTONS || code === "KeyT");
 
   onkeydown = (event) => {
+    if (event.key === "Escape") byId("menu").hidden = true;
     if (!isOurs(event) || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault(); // So a button that has the focus does not take the space bar.
     if (event.repeat) return;
     if (event.code in BUTTONS) return byId(BUTTONS[event.code]).click();
+    if (event.code === "KeyT") return byId("offers").firstChild?.click();
     held.add(event.code);
     head(along(0), along(1));
   };
@@ -31,6 +33,8 @@ export function listen(steer) {
     held.clear();
     head(0, 0);
   };
+
+  byId("view").onpointerdown = () => (byId("menu").hidden = true);
 
   const stick = byId("stick");
   const push = (x, y) => {

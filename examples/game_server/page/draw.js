@@ -4,22 +4,30 @@ import { sprite } from "./sprites.js";
 
 const TURN = 2 * Math.PI;
 const OTHERS = ["#d9659f", "#e08a3c", "#9b7be8", "#58b868"];
-const CELLS_PER_SECOND = 7;
+const FADE = 400; // ms
+let looks = new Map(); // by id: what a view does not say, such as when it was hurt
+let dying = [];
 let lastFrame = 0;
 
-export function draw(canvas, { level, rules, actors, fading, you }, now) {
-  const hero = actors.get(you);
+export function noteAnimation(animation, view) {
+  const now = performance.now();
+  if (animation === "Death" && view.kind) dying.push({ ...view, hp: 0, at: [view.x, view.y], hurtAt: now, diedAt: now });
+  else looks.set(view.id, { ...looks.get(view.id), animation, playedAt: now });
+}
+
+// `at` is where to draw it, between the cells of two updates.
+function lookOf(view, at, now) {
+  const { playedAt = -Infinity, animation, hurtAt, facing, hp, at: was = at } = looks.get(view.id) ?? {};
+  const step = Math.sign(at[0] - was[0]);
+  return { ...view, at, playedAt, animation, hurtAt: view.hp < hp ? now : hurtAt, facing: step || facing };
+}
+
+export function draw(canvas, room, level, rules, now) {
   const seconds = (now - lastFrame) / 1000;
   lastFrame = now;
-  if (!hero) return;
-  for (const actor of actors.values()) {
-    // Updates come slower than frames, so each actor glides to its latest place at a steady pace.
-    const [x, y] = actor.at;
-    const gap = Math.hypot(actor.x - x, actor.y - y);
-    const part = gap > 4 ? 1 : Math.min(1, seconds * Math.max(CELLS_PER_SECOND / gap, 5) || 0);
-    actor.at = [x + part * (actor.x - x), y + part * (actor.y - y)];
-    if (Math.abs(actor.x - x) > 0.2) actor.facing = Math.sign(actor.x - x);
-  }
+  looks = new Map([...room.at(now)].map(([id, { x, y }]) => [id, lookOf(room.actors.get(id), [x, y], now)]));
+  dying = dying.filter(({ diedAt }) => now - diedAt < FADE);
+  const hero = looks.get(room.id);
 
   const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((n) => Math.round(n * devicePixelRatio));
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
@@ -46,21 +54,26 @@ export function draw(canvas, { level, rules, actors, fading, you }, now) {
   Object.assign(pen, { imageSmoothingEnabled: false, strokeStyle: "#0a0810", lineWidth: 0.1 });
   pen.strokeRect(...whole);
 
-  const depth = (actor) => (actor.item ? -1 : actor.at[1] + 0.1 * (actor === hero));
-  for (const actor of [...fading, ...actors.values()].sort((a, b) => depth(a) - depth(b))) {
+  const [loot, creatures] = [true, false].map((isLoot) => [...dying, ...looks.values()].filter(({ item }) => !!item === isLoot));
+  const depth = (actor) => actor.at[1] + 0.1 * (actor === hero);
+  for (const actor of [...loot, ...creatures.sort((a, b) => depth(a) - depth(b))]) {
     pen.save();
     pen.translate(...actor.at);
-    if (actor.removedAt) pen.globalAlpha = Math.min(1, Math.max(0, 1 - (now - actor.removedAt) / 400));
-    if (actor.item) drawLoot(pen, actor, now);
+    if (actor.diedAt) pen.globalAlpha = Math.min(1, 1 - (now - actor.diedAt) / FADE);
+    if (actor.item) drawLoot(pen, actor, loot.filter(({ x, y }) => x === actor.x && y === actor.y), now);
     else drawCreature(pen, actor, actor === hero, rules, now);
     pen.restore();
   }
 }
 
-function drawLoot(pen, loot, now) {
-  oval(pen, loot.owner ? "#f2c45a70" : "#00000050", 0, 0.32, 0.36, 0.13);
+// Those on one cell lie side by side, and each offer has a line of its own.
+function drawLoot(pen, loot, pile, now) {
+  const offers = pile.filter(({ price }) => price);
+  const label = `${pile.length > 1 ? `${loot.item} ` : ""}for a ${loot.price}`;
+  if (loot.price) write(pen, "#f2c45a", label, 0.76 + 0.36 * offers.indexOf(loot));
+  pen.translate((pile.indexOf(loot) - (pile.length - 1) / 2) * Math.min(0.6, 1.4 / pile.length), 0);
+  oval(pen, loot.owner || loot.is_prize ? "#f2c45a70" : "#00000050", 0, 0.32, 0.36, 0.13);
   pen.drawImage(sprite(loot.item), -0.4, -0.5 + 0.05 * Math.sin(now / 300 + loot.x), 0.8, 0.8);
-  if (loot.price) write(pen, "#f2c45a", `for a ${loot.price}`, 0.76);
 }
 
 function drawCreature(pen, actor, isYou, rules, now) {

@@ -12,7 +12,7 @@ from test_pages import browser, pixels, pytestmark  # noqa: F401
 LAPTOP = {"viewport": {"width": 1000, "height": 600}}
 PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
 NARROW = PHONE | {"viewport": {"width": 320, "height": 568}}
-OWN_BLUE, GEM = "4f9dde", "5fe0d6"
+OWN_BLUE, GEM, SHIELD, CROWN = "4f9dde", "5fe0d6", "2a9aa8", "b9822b"
 
 # Gives the page's room and hero to a test. Few frames save much CPU.
 RIG = """
@@ -197,6 +197,9 @@ def test_one_press_too_many_costs_nothing(server, visit):
         ann.get_by_title("Offer it for a gem").click()
         expect(ann.get_by_title(item)).to_have_count(0)
     expect(bob.locator("#offers button")).to_have_count(2)
+    for page in ann, bob:
+        warp(page, 3, 2)
+    eventually(lambda: all(pixels(bob, "#view", color) for color in (GEM, SHIELD, CROWN)))
     bob.keyboard.press("e")
     expect(bob.locator("#bag img")).to_have_count(1)
     bob.keyboard.press("e")

@@ -157,12 +157,8 @@ async def test_a_kill_takes_back_nothing_and_halts_a_hero_who_was_walking(tmp_pa
     with game_server(tmp_path / "dungeon.db") as server:
         async with join(server, "a", "ann") as ann:
             assert (ann.name, ann.me["bag"]) == ("a/lair", ["sword"])
-            await trio.sleep(0.5)
-            states = set()
-            for _ in range(10):
-                await trio.sleep(0.05)
-                states.add(ann.me["state"])
-            assert states == {"standing"}
+            with trio.fail_after(10):  # One who has a heading is never seen to stand.
+                await ann.until(lambda: ann.me["state"] == "standing")
 
 
 @pytest.mark.parametrize("ending", ["closed", "killed"])

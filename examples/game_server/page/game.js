@@ -117,6 +117,7 @@ for (const action of ["strike", "drink", "bash", "again"]) byId(action).onclick 
 document.onvisibilitychange = refresh;
 listen((dx, dy) => {
   heading = { dx, dy };
+  if (Math.min(innerWidth, innerHeight) < 500) byId("help").open = false; // It would hide the way.
   room?.send("Move", heading);
 });
 requestAnimationFrame(function frame(now) {
@@ -125,7 +126,7 @@ requestAnimationFrame(function frame(now) {
 });
 
 byId("cast").append(...["hero", "rat", "skeleton", "ogre", "crown"].map(icon));
-byId("ending").prepend(icon("crown"));
+byId("ending").firstElementChild.prepend(icon("crown"));
 form.nick.value = sessionStorage.nick ?? "";
 form.room.value = new URLSearchParams(location.search).get("room") ?? "lobby";
 if (!ROOM.test(tidy(form.room.value))) leave(`This link does not lead to a room. ${ROOM_RULE}`);

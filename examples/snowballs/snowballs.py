@@ -48,6 +48,8 @@ class Fell:
 
 @attrs.frozen
 class Report:
+    """To the clerk, who answers with `Standings`. With no winners it only asks."""
+
     room: str
     winners: tuple[str, ...] = ()
 

@@ -258,11 +258,9 @@ trio.run(main)
             expect(page.get_by_role("status")).to_contain_text("You are red")
             assert eventually(lambda: pixels(page, "canvas", FLAG))
             box = page.locator("canvas").bounding_box()
-            page.keyboard.down("ArrowUp")
-            page.keyboard.down("ArrowLeft")  # From that corner no defender is in the way.
             page.mouse.move(box["x"] + 5, box["y"] + 5)
             page.mouse.down()
-            xs = itertools.cycle(FORT_XS)
+            xs = itertools.cycle([18, 50, 86])  # The last is off center, to pass a defender.
 
             def aim_at_the_next_fort():
                 x, y = box["width"] * next(xs) / 100, box["height"] * FORT_Y["blue"] / 100

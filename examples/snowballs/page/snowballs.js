@@ -10,7 +10,7 @@ let puffs = [];
 // Each player sees their own team at the bottom, so blue's field is turned round.
 const facing = () => (room?.me?.team === "blue" ? -1 : 1);
 const turned = ({ x, y }) => ({ x: 50 + (x - 50) * facing(), y: 50 + (y - 50) * facing() });
-const send = (...event) => room?.me?.state && room.status !== "closed" && room.send(...event);
+const send = (...event) => room && room.status !== "closed" && room.send(...event);
 
 async function play() {
   room?.leave();
@@ -122,7 +122,7 @@ function box(x, y, width, height, fill) {
 }
 function label(text, x, y, fill) {
   Object.assign(pen, { fillStyle: fill, font: "600 3.6px system-ui, sans-serif", textAlign: "center" });
-  pen.fillText(text, x, y);
+  pen.fillText(text, x, y, 20);
 }
 
 // By tag, from the lowest layer to the highest.

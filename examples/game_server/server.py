@@ -1,7 +1,6 @@
 """Serves the dungeon. Each level of each room is a world, kept in a store."""
 
 import contextlib
-import itertools
 import sys
 from pathlib import Path
 from typing import Any
@@ -22,8 +21,6 @@ GONE = (
     "What she carried lies where she stood."
 )
 
-running: list[Worlds] = []  # `join` is not given the rooms, so `background` leaves them here.
-
 
 def world_options(name: str) -> dict[str, Any]:
     _, level = split(name)
@@ -42,8 +39,8 @@ async def join(world: World, player: Player) -> ActorRef[Any]:
     data = dungeon.new_hero(clean_nick(nick if isinstance(nick, str) else ""))
     # A hero from a schema 1 store has no seat by which the Game could find her.
     places = [world]
-    for worlds, other in itertools.product(running, LEVELS.keys() - {FIRST}):
-        async with worlds.use(f"{room}/{other}") as place:
+    for other in LEVELS.keys() - {FIRST}:
+        async with game.worlds.use(f"{room}/{other}") as place:
             places.append(place)
     for place in places:
         if player.id in place:
@@ -59,7 +56,6 @@ def leave(world: World, player: Player, ref: ActorRef[Any]) -> None:
 
 
 async def work_the_stairs(worlds: Worlds, name: str) -> None:
-    running[:] = [worlds]
     world, (room, level) = worlds[name], split(name)
     if "keeper" not in world:  # as in a schema 1 store
         world.spawn(keeper, name="keeper")
@@ -72,7 +68,7 @@ async def work_the_stairs(worlds: Worlds, name: str) -> None:
                     await worlds.move(ref, to=f"{room}/{trip[0]}", fields=trip[1])
 
 
-game = Game(
+game: Game = Game(
     setup,
     charts=dungeon.CHARTS,
     auth=hero_name,

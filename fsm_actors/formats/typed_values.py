@@ -27,7 +27,15 @@ from ..values.immutable import frozen
 
 Hook = Callable[[Any, Any], object]
 
-_MISFITS = (ValueError, TypeError, LookupError, AttributeError, OverflowError, CattrsError)
+_MISFITS = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+    CattrsError,
+)
 _EXACT_IN_JSON = 2**53
 
 
@@ -110,7 +118,7 @@ def _converter(finite: bool) -> cattrs.Converter:
     def number(value: Any, _: object) -> object:
         if type(value) not in (int, float) or math.isnan(value) or (finite and math.isinf(value)):
             raise TypeError(value)
-        return value
+        return value if abs(value) <= _EXACT_IN_JSON else float(value)
 
     def anything(value: Any, _: object) -> object:
         json.dumps(value, allow_nan=not finite)

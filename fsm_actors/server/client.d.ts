@@ -53,7 +53,8 @@ export interface Room {
   confirmed(): Promise<void>;
   /** Returns a function that removes the listener. */
   on<Kind extends keyof Listeners>(kind: Kind, listener: Listeners[Kind]): () => void;
-  leave(): void;
+  /** Gives up the seat, after all that was sent. If the server is out of reach, it tries for 5 s. */
+  leave(): Promise<void>;
 }
 
 export interface Settings {

@@ -4,6 +4,8 @@ const VERSION = 1;
 const SILENCE = 5000; // ms. A server says something every second or two.
 const MOST_OPEN_ASKS = 32;
 const MOST_UNCONFIRMED = 10000;
+const GAVE_UP = "You have left, but the server could not be told.";
+const CROWDED_OUT = "Too many later asks wait. The event was taken, but its answer is dropped.";
 const AXES = ["x", "y", "z"];
 const keysInUse = new Set(); // of the guests' tokens that this page's rooms hold
 
@@ -22,7 +24,7 @@ class Room {
   reason = "";
   tick = 0;
 
-  #hello; #servers; #attempts = 0; #socket; #timer; #opening; #key; #welcome; #wasRedirected;
+  #hello; #servers; #attempts = 0; #socket; #timer; #opening; #key; #welcome; #wasRedirected; #leaving;
   #listeners = new Map();
   #count = 0; #sentUpTo = 0; #unconfirmed = []; #asks = new Map(); #waiters = [];
   #tracks = new Map(); #offset;
@@ -60,6 +62,7 @@ class Room {
   ask(event, fields) {
     return new Promise((resolve, reject) => {
       if (this.status === "closed") throw new Refused(this.reason);
+      if (this.#leaving) throw new Refused("You have left.");
       this.#add({ ask: event, fields }, { resolve, reject });
     });
   }
@@ -73,8 +76,11 @@ class Room {
   }
 
   leave() {
-    if (this.status === "connected") this.#socket.send('{"leave":true}');
-    this.#close("You have left.");
+    if (this.status === "closed") return Promise.resolve();
+    this.#leaving ??= setTimeout(() => this.#close(GAVE_UP), SILENCE);
+    const closed = new Promise((resolve) => this.on("status", (now) => now === "closed" && resolve()));
+    this.#flush();
+    return closed;
   }
 
   at(time = performance.now()) {
@@ -106,7 +112,7 @@ class Room {
     if (typeof fields !== "object" || !fields || Array.isArray(fields)) {
       throw new TypeError("An event's fields are an object.");
     }
-    if (this.status === "closed") return;
+    if (this.status === "closed" || this.#leaving) return;
     if (this.#unconfirmed.length >= MOST_UNCONFIRMED) throw new RangeError("Too much input waits.");
     const text = JSON.stringify({ n: this.#count + 1, send, ask, fields }, onlyFinite);
     if (text.length + (asker ? 8 * MOST_OPEN_ASKS : 0) > (this.#welcome.message_size ?? Infinity)) {
@@ -124,12 +130,17 @@ class Room {
       if (this.#asks.has(number)) {
         // The server keeps the answers to these, in case they were lost on their way.
         const open = [...this.#asks.keys()].filter((other) => other < number);
-        if (open.length >= MOST_OPEN_ASKS) return;
+        if (open.length >= MOST_OPEN_ASKS) {
+          if (waiting[0].number < number) return;
+          // All of them are postponed, perhaps until an input that waits behind this one.
+          return this.#answered({ answer: open[0], error: CROWDED_OUT });
+        }
         text = `{"open":[${open}],${text.slice(1)}`;
       }
       this.#socket.send(text);
       this.#sentUpTo = number;
     }
+    if (this.#leaving && this.status === "connected") this.#socket.send('{"leave":true}');
   }
 
   #confirm(handled) {
@@ -147,6 +158,7 @@ class Room {
     if ("welcome" in message) this.#greeted(message);
     if ("answer" in message) this.#answered(message);
     if ("refused" in message && !this.#tell("refused", message.error)) console.warn(message.error);
+    if ("handled" in message && this.#sentUpTo < this.#count) this.#flush();
     if (!("tick" in message)) return;
     if (!this.#arriving) return this.#update(message);
     this.#arriving.push(message);
@@ -211,7 +223,13 @@ class Room {
   // The connection.
 
   #open(server, redirected = false) {
-    const socket = (this.#socket = new WebSocket(server));
+    let socket;
+    try {
+      socket = this.#socket = new WebSocket(server);
+    } catch (error) { // as for a ws: address on an https: page
+      if (!this.#socket) throw error;
+      return this.#retry(error.message);
+    }
     this.#wasRedirected = redirected;
     socket.onopen = () => socket.send(JSON.stringify({ ...this.#hello, token: this.token, redirected }));
     socket.onmessage = ({ data }) => {
@@ -256,6 +274,7 @@ class Room {
   #close(reason) {
     if (this.status === "closed") return;
     this.#hangUp();
+    clearTimeout(this.#leaving);
     keysInUse.delete(this.#key);
     const waiting = [this.#opening, ...this.#asks.values(), ...this.#waiters.splice(0)];
     for (const each of waiting) each?.reject(new Refused(reason));

@@ -30,6 +30,8 @@ Result = TypeVar("Result")
 Fields = dict[str, Any]
 
 _SILENCE_SECONDS = 5.0  # A server says something every second or two.
+_MOST_UNCONFIRMED = 10_000
+_CROWDED_OUT = "Too many later asks wait. The event was taken, but its answer is dropped."
 _KINDS = ("update", "played", "emitted", "status", "refused")
 
 logger = logging.getLogger("fsm_actors")
@@ -86,6 +88,7 @@ class Room:
         self._tracks: dict[str, list[tuple[float, Fields]]] = {}
         self._offset, self._is_leaving = math.inf, False
         self._changed, self._has_input = anyio.Event(), anyio.Event()
+        self._connection = anyio.CancelScope()
 
     @property
     def me(self) -> Fields:
@@ -106,9 +109,9 @@ class Room:
         """Like `send`, and returns the actor's reply, as JSON has it. Raises `Refused`."""
         self._answers[number := self._add("ask", event, fields)] = None
         try:
-            answer = await self.until(lambda: self._answers[number])
+            answer = await self.until(lambda: self._answers.get(number))
         finally:
-            del self._answers[number]
+            self._answers.pop(number, None)
             self._has_input.set()
         assert answer is not None
         if "error" in answer:
@@ -130,10 +133,14 @@ class Room:
         await self.until(lambda: not waiting or waiting[0]["n"] > last)
 
     async def leave(self) -> None:
-        """Give up the seat, after all that was sent so far."""
+        """Give up the seat, after all that was sent. It tries to reach the server for 5 s."""
         self._is_leaving = True
         self._has_input.set()
-        await self.until(lambda: self.status == "closed")
+        with anyio.move_on_after(_SILENCE_SECONDS):
+            await self.until(lambda: self.status == "closed")
+        if self.status != "closed":
+            self._connection.cancel()
+            self._set_status("closed", "You have left, but the server could not be told.")
 
     def at(self, when: float | None = None) -> dict[str, Fields]:
         """The views, with `x`, `y` and `z` interpolated for `when`, as of `time.monotonic()`."""
@@ -159,6 +166,10 @@ class Room:
         most = self._welcome["message_size"] or math.inf
         if len(to_json(message)) + (8 * MOST_OPEN_ASKS if verb == "ask" else 0) > most:
             raise ValueError(f"The server takes at most {most:g} characters.")
+        if self.status == "closed":
+            return 0
+        if len(self._unconfirmed) >= _MOST_UNCONFIRMED:
+            raise OverflowError("Too much input waits. Now and then, `await room.confirmed()`.")
         self._unconfirmed.append(message)
         self._count += 1
         self._has_input.set()
@@ -168,6 +179,10 @@ class Room:
 
     async def stay_connected(self, give_up_at: float) -> None:
         """@private"""
+        with self._connection:
+            await self._reconnect(give_up_at)
+
+    async def _reconnect(self, give_up_at: float) -> None:
         server, is_redirected = self._servers[0], False
         while True:
             bye = await self._converse(server, is_redirected)
@@ -225,9 +240,14 @@ class Room:
             while self.status == "connected" and self._sent_up_to < self._count:
                 message = self._unconfirmed[self._sent_up_to - self._count]
                 if "ask" in message:
-                    open_asks = [number for number in self._answers if number < message["n"]]
+                    open_asks = [
+                        n for n, got in self._answers.items() if n < message["n"] and not got
+                    ]
                     if len(open_asks) >= MOST_OPEN_ASKS:
-                        break
+                        if message is not self._unconfirmed[0]:
+                            break
+                        # All of them are postponed, perhaps until an input that waits behind this.
+                        self._take({"answer": open_asks.pop(0), "error": _CROWDED_OUT})
                     message = message | {"open": open_asks}
                 self._sent_up_to += 1
                 with contextlib.suppress(WebSocketException):  # The reader may have a reason yet.
@@ -242,6 +262,8 @@ class Room:
     def _take(self, message: Fields) -> None:
         while self._unconfirmed and self._unconfirmed[0]["n"] <= message.get("handled", 0):
             self._unconfirmed.popleft()
+            if self._sent_up_to < self._count:
+                self._has_input.set()
         if "welcome" in message:
             self.token, self._hello["resume"] = message.get("token", self.token), True
             self._arriving, self._attempts = [message], 0

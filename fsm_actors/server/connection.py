@@ -57,9 +57,7 @@ class Connection:
                     raise admit
                 hello = read_hello(await self._next_text())
                 self._waiting_since = math.inf
-                with anyio.CancelScope(shield=True):  # or the session could be left with nobody
-                    session = await admit(hello)
-                assert session is not None
+                session = await self._keeping_in_touch(admit(hello))
                 session.listen(self._wake)
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._until_the_end, self._write, session)
@@ -92,6 +90,28 @@ class Connection:
         elif now > self._wrote_at + _QUIET_SECONDS:
             self._is_pulse_due = True
             self._wake()
+
+    async def _keeping_in_touch(self, admission: Awaitable[Session]) -> Session:
+        """A client hangs up on a silent server, and `auth` or `join` may be slow."""
+
+        async def reassure() -> None:
+            with contextlib.suppress(_Gone):
+                while True:
+                    await anyio.sleep(_QUIET_SECONDS)
+                    await self._emit({"type": "websocket.send", "text": "{}"})
+
+        outcome: Session | Exception
+        with anyio.CancelScope(shield=True):  # or the session could be left with nobody
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(reassure)
+                try:
+                    outcome = await admission
+                except Exception as error:  # held back, or the task group would wrap it
+                    outcome = error
+                tasks.cancel_scope.cancel()
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
     async def _until_the_end(
         self, work: Callable[[Session], Awaitable[None]], session: Session

@@ -98,25 +98,26 @@ class Game:
         if options.get("paused"):
             raise TypeError("Players see nothing of a paused room. An idle one costs nothing.")
         accepts = accepts if isinstance(accepts, str | type) else list(accepts)
-        self._rules = Rules(setup, join, leave, auth, accepts, feed, seats)
+        self._rules = Rules(setup, join, leave, auth, accepts, feed, seats, background)
         classes = [*options.pop("classes", ()), *(e for e in accepts if isinstance(e, type))]
         self._options: dict[str, Any] = _USUAL_OPTIONS | options
         self._options |= {"charts": list(charts), "classes": classes, "store": store}
-        self._background = background
         self._limits, self._origins = limits or Limits(), set[str]()
         self._static: FilePath | None = None
         self.configure(static=static, origins=origins)
         self._lobby: Lobby | None = None
+        self._is_on_asyncio = False
         self._connections: set[Connection] = set()
         self._visitors = defaultdict[object, Visitor](lambda: Visitor(self._limits))
 
     @property
     def worlds(self) -> Any:
-        """Its rooms, while it runs: a `Worlds` for the server's loop, asyncio or Trio."""
+        """Its rooms, while it runs: a `Worlds` for the caller's loop, asyncio or Trio."""
         if self._lobby is None:
             raise RuntimeError(_NOT_STARTED)
         worlds = self._lobby.worlds
-        return door.Worlds(keepers_of(worlds)) if self._is_on_asyncio else worlds
+        is_on_trio = not self._is_on_asyncio or trio.lowlevel.in_trio_task()
+        return worlds if is_on_trio else door.Worlds(keepers_of(worlds))
 
     def configure(
         self, *, static: FilePath | None = None, origins: Iterable[str] = (), **options: Any
@@ -141,6 +142,8 @@ class Game:
     def adopt(self, edited: Game) -> None:
         """@private After a reload: take on the functions and events of that one."""
         self._rules = edited._rules
+        # Its functions know that Game by name, and may ask it for the rooms.
+        edited._lobby, edited._is_on_asyncio = self._lobby, self._is_on_asyncio
 
     @contextlib.asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
@@ -184,7 +187,7 @@ class Game:
             return self._rules.setup and self._rules.setup(world, name)
 
         async with open_worlds(setup, **self._options) as worlds, trio.open_nursery() as nursery:
-            lobby = Lobby(worlds, nursery, lambda: self._rules, self._limits, self._background)
+            lobby = Lobby(worlds, nursery, lambda: self._rules, self._limits)
             nursery.start_soon(self._pulse, lobby, name="fsm_actors players")
             yield lobby
             nursery.cancel_scope.cancel()

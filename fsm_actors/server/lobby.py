@@ -17,17 +17,15 @@ from ..rooms.worlds import Worlds, keepers_of
 from ..world.ref import BaseRef, actor_of
 from .protocol import Goodbye, Hello
 from .rules import Player, Rules
-from .seats import VACANT, Session, Table, label_of
+from .seats import MATCH, VACANT, Session, Table, label_of
 
 if TYPE_CHECKING:
     from ..kernel.actor import Actor
     from ..world.world import World
     from .limits import Limits, Visitor
 
-Background = Callable[[Worlds, str], Awaitable[object]]
-
 _COMMON_ROOM = "lobby"  # for those who name none, in a game with no `seats`
-_MOST_TRIED = 4  # rooms that the matchmaker tries before it makes one
+_JOIN_SECONDS = 10
 _FULL = "The room is full."
 
 logger = logging.getLogger("fsm_actors")
@@ -40,12 +38,11 @@ class Lobby(Host):
         nursery: trio.Nursery,
         rules: Callable[[], Rules],
         limits: Limits,
-        background: Background | None,
     ) -> None:
         self.worlds, self._keepers = worlds, keepers_of(worlds)
         self.tables: dict[str, Table] = {}
         self._nursery, self._rules, self._limits = nursery, rules, limits
-        self._background, self._backgrounds = background, dict[str, trio.CancelScope]()
+        self._backgrounds: dict[str, trio.CancelScope] = {}
         self._matching = trio.StrictFIFOLock()
         self._keepers.serve(self)
 
@@ -53,9 +50,9 @@ class Lobby(Host):
 
     def opened(self, home: Home, world: World) -> None:
         self.tables[home.name] = Table(home, world, self._rules, self._limits)
-        if self._background is not None:
+        if (background := self._rules().background) is not None:
             self._backgrounds[home.name] = scope = trio.CancelScope()
-            self._nursery.start_soon(self._accompany, self._background, home.name, scope)
+            self._nursery.start_soon(self._accompany, background, home.name, scope)
 
     def closed(self, name: str) -> None:
         if (scope := self._backgrounds.pop(name, None)) is not None:
@@ -77,7 +74,12 @@ class Lobby(Host):
         seats = (seat for table in self.tables.values() for seat in table.seats.values())
         return any(seat["asked_for"] == name and not seat["has_left"] for seat in seats)
 
-    async def _accompany(self, background: Background, name: str, scope: trio.CancelScope) -> None:
+    async def _accompany(
+        self,
+        background: Callable[[Worlds, str], Awaitable[object]],
+        name: str,
+        scope: trio.CancelScope,
+    ) -> None:
         with scope:
             try:
                 await background(self.worlds, name)
@@ -90,6 +92,8 @@ class Lobby(Host):
     async def admit(
         self, player: str, hello: Hello, token: str | None, visitor: Visitor
     ) -> Session:
+        if hello.room is None and self._rules().seats is None:
+            hello = hello._replace(room=_COMMON_ROOM)
         try:
             table, actor = await self._find(player, hello) or await self._join(
                 player, hello, visitor
@@ -101,6 +105,8 @@ class Lobby(Host):
                 raise Goodbye("Your actor has just stopped or moved.", retry=True)
             if table.seats[actor]["has_left"] and not table.has_room:
                 raise Goodbye(_FULL)
+            if table.seats[actor]["has_left"] and table.admitting.locked():
+                raise Goodbye("Another player may be taking the seat.", retry=True)
             return Session(table, actor, hello, token)
         except WorldBusy as busy:
             raise Goodbye("The room is on another server.", True, busy.owner) from None
@@ -138,14 +144,14 @@ class Lobby(Host):
         return None
 
     async def _join(self, player: str, hello: Hello, visitor: Visitor) -> tuple[Table, Actor]:
-        if hello.room is not None or self._rules().seats is None:
-            return await self._join_room(hello.room or _COMMON_ROOM, player, hello, visitor)
+        if hello.room is not None:
+            return await self._join_room(hello.room, player, hello, visitor)
         async with self._matching:  # One at a time, or a crowd would each get a room of their own.
             if found := self._seated(player, hello):
                 return found
             here = [name for name, table in self.tables.items() if table.is_vacant]
             here.sort(key=lambda name: -self.tables[name].taken)
-            for name in here[:_MOST_TRIED]:
+            for name in here:
                 with contextlib.suppress(Refused, WorldClosed):
                     return await self._join_room(name, player, hello, visitor)
             for name in () if hello.is_redirected else await self._labelled(VACANT, only_open=True):
@@ -155,7 +161,14 @@ class Lobby(Host):
                     except (Refused, WorldBusy) as error:
                         if isinstance(error, WorldBusy) and error.owner is not None:
                             raise
-            return await self._join_room(f"match-{secrets.token_hex(6)}", player, hello, visitor)
+            name = MATCH + secrets.token_hex(6)
+            try:
+                return await self._join_room(name, player, hello, visitor)
+            except Refused:
+                await self.worlds.close(name)
+                with contextlib.suppress(KeyError):
+                    await self.worlds.delete(name)
+                raise
 
     async def _join_room(
         self, name: str, player: str, hello: Hello, visitor: Visitor
@@ -169,7 +182,10 @@ class Lobby(Host):
                 raise Refused(_FULL)
             ref = self._rules().join(table.world, Player(player, hello.options, name))
             if inspect.isawaitable(ref):
-                ref = await ref
+                with trio.move_on_after(_JOIN_SECONDS) as patience:  # Others wait behind it.
+                    ref = await ref
+                if patience.cancelled_caught:
+                    raise Goodbye(f"Joining took over {_JOIN_SECONDS} s.", retry=True)
             if not isinstance(ref, BaseRef) or not (goal := self._table_of(actor := actor_of(ref))):
                 raise TypeError(f"join returned {ref!r}. Return the ref of the player's actor.")
             if actor in goal.seats and not goal.seats[actor]["has_left"]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from hashlib import sha256
 from typing import Any, NamedTuple, NoReturn
 
@@ -33,6 +34,7 @@ class Hello(NamedTuple):
     options: Any
     is_resuming: bool
     is_redirected: bool
+    heard_at: float
 
 
 class Sent(NamedTuple):
@@ -64,7 +66,7 @@ def read_hello(text: str) -> Hello:
     # A client whose welcome was lost gets the same guest's token again, and so the same actor.
     secrets = _digest("client", client), token, _digest("token", client)
     flags = bool(message.get("resume")), bool(message.get("redirected"))
-    return Hello(*secrets, room, frozen(options), *flags)
+    return Hello(*secrets, room, frozen(options), *flags, time.monotonic())
 
 
 def guest_id(token: str) -> str:

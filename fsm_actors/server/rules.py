@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -16,12 +17,16 @@ from ..values.layout import is_frozen
 from ..world.world import World
 
 if TYPE_CHECKING:
+    from ..chart.view import View
+    from ..rooms.worlds import Worlds
     from ..world.ref import ActorRef
 
 FeedOptions = Mapping[str, Any]
 
 _UPDATES_PER_SECOND = 20  # unless `feed` has an `every`
 _OF_A_VIEWER = {"radius", "sight", "private", "visible"}
+
+logger = logging.getLogger("fsm_actors")
 
 
 @attrs.frozen
@@ -47,6 +52,7 @@ class Rules:
         accepts: Iterable[type | str],
         feed: FeedOptions | Callable[[World, ActorRef[Any]], FeedOptions] | None,
         seats: int | None,
+        background: Callable[[Worlds, str], Awaitable[object]] | None,
     ) -> None:
         for name, function in {"setup": setup, "join": join, "leave": leave, "auth": auth}.items():
             if not callable(function) and (function is not None or name == "join"):
@@ -54,10 +60,11 @@ class Rules:
         if inspect.iscoroutinefunction(leave):
             raise TypeError("leave cannot be async. Send the actor an event that starts a task.")
         self.setup, self.join, self.leave, self.auth = setup, join, leave, auth
+        self.background = background
         self.seats = None if seats is None else check_count(seats, "seats", least=1)
         self._feed = feed or {}
         if not callable(self._feed):
-            inspect.signature(World.changes).bind(None, **self._feed)
+            inspect.signature(World.changes).bind(None, **_without_viewer(self._feed))
         if isinstance(accepts, str | type):
             raise TypeError(f"accepts is {accepts!r}. Pass a list.")
         self._accepts: dict[str, type | str] = {}
@@ -84,9 +91,34 @@ class Rules:
         return event
 
     def feed_options(self, world: World, ref: ActorRef[Any]) -> dict[str, Any]:
-        options = dict(self._feed(world, ref) if callable(self._feed) else self._feed)
+        options = _without_viewer(self._feed(world, ref) if callable(self._feed) else self._feed)
+        if callable(visible := options.get("visible")):
+            options["visible"] = _hiding_on_error(visible)
         options.setdefault("every", max(1, round(world.tick_rate / _UPDATES_PER_SECOND)))
         return {"viewer": ref} | options if _OF_A_VIEWER & options.keys() else options
+
+
+def _without_viewer(options: FeedOptions) -> dict[str, Any]:
+    if "viewer" in options:
+        raise TypeError("feed has a viewer. Leave it out: the viewer is the player's own actor.")
+    return dict(options)
+
+
+def _hiding_on_error(visible: Callable[[View, View], object]) -> Callable[[View, View], bool]:
+    """An error in a feed ends its world, and one player's odd data must not do that."""
+    has_failed = False
+
+    def guarded(viewer: View, other: View) -> bool:
+        nonlocal has_failed
+        try:
+            return bool(visible(viewer, other))
+        except Exception:
+            if not has_failed:
+                logger.exception("visible failed, so actor %s is hidden.", other.id)
+            has_failed = True
+            return False
+
+    return guarded
 
 
 def _check_event_class(cls: object) -> None:

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from .rules import Rules
 
 VACANT = "vacant"  # the label of a room that the matchmaker may fill
+MATCH = "match-"  # begins the name of a room that the matchmaker has made
 
 _ENDED = "Your actor has stopped. Connect again to join anew."
 _CLOSED = "The room has closed."
@@ -93,8 +94,9 @@ class Table:
     @property
     def is_vacant(self) -> bool:
         """Whether it has matched players, and room for another."""
-        is_matched = any(s["asked_for"] is None and not s["has_left"] for s in self.seats.values())
-        return is_matched and self.rules().seats is not None and self.has_room
+        if self.rules().seats is None or not self.name.startswith(MATCH) or not self.has_room:
+            return False
+        return any(s["asked_for"] is None and not s["has_left"] for s in self.seats.values())
 
     def actor_of(self, player: str, asked_for: str | None) -> Actor | None:
         own = [actor for actor, seat in self.seats.items() if seat["player"] == player]
@@ -152,6 +154,8 @@ class Table:
     def dismiss(self, actor: Actor) -> None:
         """Its player has left, or has been away for too long."""
         self._away_since.pop(actor, None)
+        with contextlib.suppress(WorldClosed):
+            self.driver.settle_now()  # `leave` is to see what the player's last input did.
         if (seat := self.seats.get(actor)) is None or not self.driver.takes_calls(actor):
             return
         ref, leave = ActorRef[Any](self.driver, actor), self.rules().leave
@@ -204,13 +208,17 @@ class Session:
         seat, earlier = table.seats[actor], table.sessions.get(actor)
         if hello.is_resuming and seat["client"] != hello.client:
             raise Goodbye(_TAKEN_OVER)
+        if earlier is not None and earlier.began > hello.heard_at:  # It was slow to be admitted.
+            raise Goodbye(_TAKEN_OVER)
+        self.began: float = hello.heard_at
         self._take_place(table, actor)
         self._last_row: int | None = None  # once the actor has stopped
         self._wake: Callable[[], object] = lambda: None
         self._goodbye: Goodbye | None = None
         self._client, table.sessions[actor] = hello.client, self
         if earlier is not None:
-            earlier.end(Goodbye(_TAKEN_OVER))
+            # A client's hello may be late, and then the earlier connection is its live one.
+            earlier.end(Goodbye(_TAKEN_OVER, retry=seat["client"] == hello.client))
         if seat["client"] != hello.client:
             seat["client"], seat["handled"] = hello.client, 0
             seat["answers"].clear()

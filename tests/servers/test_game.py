@@ -296,6 +296,142 @@ async def test_an_actor_that_stops_ends_its_room_for_its_player(db, feed):
             assert again.id != ann.id
 
 
+async def test_leave_sees_the_last_input(db):
+    seen = []
+    game = make_game(store=db, leave=lambda world, player, ref: seen.append(ref.data.count))
+    async with served(game) as url, connect(url) as ann:
+        for count in range(1, 6):
+            ann.send(Add(count))
+        await ann.leave()
+    assert seen == [5]
+
+
+async def test_leaving_a_server_that_is_gone_ends(monkeypatch):
+    async with trio.open_nursery() as nursery:
+
+        async def serve(task_status):
+            async with served(make_game(store=None)) as url:
+                task_status.started(url)
+                await has_joined.wait()
+
+        has_joined = trio.Event()
+        async with connect(await nursery.start(serve)) as ann:
+            has_joined.set()
+            await ann.until(lambda: ann.status == "reconnecting")
+            monkeypatch.setattr("fsm_actors.server.client._SILENCE_SECONDS", 0.2)
+            await ann.leave()
+            assert (ann.status, "could not be told" in ann.reason) == ("closed", True)
+
+
+async def test_an_error_in_visible_hides_an_actor_and_ends_no_room(db, caplog):
+    feed = {"visible": lambda me, it: it.team.lower() == me.team.lower()}
+    async with served(make_game(store=db, feed=feed)) as url, connect(url) as ann:
+        async with connect(url, options={"team": 5}) as odd, connect(url) as bob:
+            await ann.until(lambda: bob.id in ann.actors)
+            assert (odd.id in ann.actors, list(odd.actors)) == (False, [odd.id])
+    assert caplog.text.count("visible failed") == 3
+
+
+async def test_a_slow_admission_is_waited_for_and_displaces_no_later_one(monkeypatch):
+    async def auth(token):
+        await trio.sleep(delays.pop())
+        return token
+
+    monkeypatch.setattr("fsm_actors.server.client._SILENCE_SECONDS", 1.5)
+    delays = [0, 0.5, 2]
+    async with served(make_game(store=None, auth=auth)) as url:
+        async with connect(url, token="ann", patience=0):
+            pass
+        async with raw(url, token="ann") as stale:
+            await trio.sleep(0.1)
+            async with connect(url, token="ann") as ann:
+                assert "somewhere else" in (await next_with(stale, "bye"))["bye"]
+                assert await ann.ask(Add(1)) == 1
+
+
+async def test_a_join_that_never_ends_holds_up_nobody_for_long(monkeypatch):
+    async def join(world, player):
+        await trio.sleep(player.options.get("wait", 0))
+        return world.spawn(counter)
+
+    monkeypatch.setattr("fsm_actors.server.lobby._JOIN_SECONDS", 0.2)
+    async with served(make_game(store=None, join=join, seats=2)) as url:
+        assert "Joining took over" in await refusal(url, options={"wait": 1000})
+        async with connect(url) as ann:
+            assert ann.name.startswith("match-")
+
+
+async def test_postponed_asks_cannot_block_the_input_that_frees_them(db):
+    async def ask(count):
+        try:
+            answers[count] = await ann.ask(Add(count))
+        except Refused as error:
+            answers[count] = str(error)
+
+    answers = {}
+    async with served(make_game(store=db)) as url, connect(url) as ann:
+        ann.send("work")
+        async with trio.open_nursery() as nursery:
+            for count in range(1, 35):
+                nursery.start_soon(ask, count)
+                await trio.lowlevel.checkpoint()
+                await trio.lowlevel.checkpoint()
+            ann.send("rest")
+    assert all("answer is dropped" in answers.pop(count) for count in (1, 2))
+    assert answers == {count: count for count in range(3, 35)}
+
+
+async def test_the_lobby_is_one_room_whether_it_is_named_or_not():
+    async with served(make_game(store=None)) as url, connect(url, room="lobby") as ann:
+        async with connect(url, token=ann.token) as again:
+            assert again.id == ann.id
+
+
+async def test_matching_tries_each_match_and_no_other_room_and_leaves_no_litter(db):
+    def join(world, player):
+        team = player.options["team"]
+        if team == "green" or any(ref.data.team != team for ref in world.actors()):
+            raise Refused("Not here.")
+        return world.spawn(counter, counting.Counter(team=team))
+
+    game = make_game(store=db, seats=2, join=join)
+    async with served(game) as url, contextlib.AsyncExitStack() as stack:
+        rooms = [
+            await stack.enter_async_context(connect(url, options={"team": team}))
+            for team in "abcdeff"
+        ]
+        assert rooms[-1].name == rooms[-2].name
+        assert await refusal(url, options={"team": "green"}) == "Not here."
+        assert len(game.worlds) == len(await game.worlds.stored()) == 6
+        rooms[0].send("Travel", {"to": "vault"})
+        await rooms[0].until(lambda: rooms[0].name == "vault")
+        async with connect(url, options={"team": "a"}) as stranger:
+            assert stranger.name.startswith("match-")
+
+
+async def test_a_seat_that_an_async_join_is_taking_is_not_free():
+    async def join(world, player):
+        if player.options:
+            has_begun.set()
+            await trio.sleep(0.5)
+        return world.spawn(counter)
+
+    async def come_back():
+        await has_begun.wait()
+        with pytest.raises(Refused, match="full"):
+            async with connect(url, room="a", token=ann.token):
+                pass
+
+    has_begun = trio.Event()
+    async with served(make_game(store=None, seats=1, join=join, leave=lambda *_: None)) as url:
+        async with connect(url, room="a") as ann:
+            await ann.leave()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(come_back)
+            async with connect(url, room="a", options={"slow": True}):
+                pass
+
+
 async def test_a_crowd_is_matched_and_never_over_the_seats(store):
     async def play():
         async with connect(url) as room:
@@ -471,6 +607,7 @@ class Mutable:
         ({"accepts": Add}, "Pass a list"),
         ({"accepts": [int]}, "Pass attrs classes"),
         ({"feed": {"radios": 3}}, "radios"),
+        ({"feed": {"viewer": "camera"}}, "player's own actor"),
         ({"join": None}, "Pass a function"),
         ({"paused": True}, "paused"),
         ({"origins": ["example.com"]}, "https://example.com"),

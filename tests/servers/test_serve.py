@@ -178,8 +178,15 @@ def test_the_javascript_client_in_node():
     await until(() => room.name === "b");
     await room.confirmed();
     seen.push([room.me.count, room.me.mistakes]);
-    room.leave();
+    room.send("work");
+    const add = (_, n) => attempt(() => room.ask("Add", { expected: 81 + n }));
+    const held = Array.from({ length: 33 }, add);
+    seen.push(await held[0]);
+    room.send("rest");
+    seen.push(await held[32]);
+    const left = room.leave();
     seen.push(await attempt(() => room.ask("Add")));
+    seen.push(await left.then(() => room.reason));
     console.log(JSON.stringify(seen));
     """
     with serving(counting.__file__) as server:
@@ -193,6 +200,9 @@ def test_the_javascript_client_in_node():
             True,
             [0, 10, True],
             [80, 0],
+            "Too many later asks wait. The event was taken, but its answer is dropped.",
+            113,
+            "You have left.",
             "You have left.",
         ]
         eventually(lambda: server.metric("actors") == 0)

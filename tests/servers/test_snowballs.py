@@ -7,8 +7,10 @@ import subprocess
 import sys
 
 import pytest
+import snowballs
 from playwright.sync_api import expect
 from processes import EXAMPLES, eventually, python, serving
+from snowballs import FORT_XS, FORT_Y, Report, Steer, Throw, Walk
 from test_pages import CHROMIUM, browser, pixels  # noqa: F401
 
 from fsm_actors import DeadLetter
@@ -16,10 +18,6 @@ from fsm_actors.server import Player, Refused, connect
 from fsm_actors.simulation import Simulation
 
 FOLDER = EXAMPLES / "snowballs"
-sys.path.append(str(FOLDER))
-
-import snowballs  # noqa: E402
-from snowballs import FORT_XS, FORT_Y, Report, Steer, Throw, Walk  # noqa: E402
 
 SECOND, FLAG = 60, "f5a800"
 

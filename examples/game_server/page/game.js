@@ -47,12 +47,13 @@ function askForGuide(joined) {
 }
 
 function play() {
+  const joined = room;
   let wasCut = false;
   room.on("update", refresh);
   room.on("played", noteAnimation);
   room.on("status", (status, reason) => {
+    if (room !== joined) return; // The player has left.
     if (status === "closed") {
-      if (!room) return; // The player has left.
       room = null;
       return reason.startsWith("Your actor") ? join() : leave(reason);
     }

@@ -13,9 +13,10 @@ const turned = ({ x, y }) => ({ x: 50 + (x - 50) * facing(), y: 50 + (y - 50) * 
 const send = (...event) => room && room.status !== "closed" && room.send(...event);
 
 async function play() {
-  room?.leave();
+  const left = room?.leave();
   room = null;
   $("menu").hidden = true;
+  await left;
   $("status").textContent = "Finding a match…";
   sessionStorage.nick = $("nick").value;
   try {

@@ -1,23 +1,32 @@
-// Plays many clients, each with its server's own client library, and prints what they saw.
+// Plays many clients, and prints what they saw. They do little, as they share the server's machine.
 import { createRequire } from "node:module";
 import { setTimeout as sleep } from "node:timers/promises";
-import { connect } from "../../fsm_actors/server/client.js";
 
 const { kind, url, clients, rooms, warmUp, seconds, packages } = JSON.parse(process.argv[2]);
 const PERIOD = 100; // ms between a player's inputs
 
+function open(hello, show) {
+  const socket = new WebSocket(url.replace("http", "ws"));
+  socket.onopen = () => socket.send(JSON.stringify(hello));
+  let me;
+  return new Promise((resolve) => {
+    socket.onmessage = ({ data }) => {
+      const message = JSON.parse(data);
+      if (message.bye) throw new Error(message.bye);
+      if (message.changed) show(message.changed[me]?.seen);
+      if ((me ??= message.me)) resolve(socket);
+    };
+  });
+}
+
 // Each joins, calls `show` with the last input that its own view shows, and returns how to steer.
 const joiners = {
   async game(room, options, show) {
-    const joined = await connect(url, { room, options });
-    joined.on("update", () => show(joined.me?.seen));
-    return (order) => joined.send("Steer", order);
+    const socket = await open({ hello: 1, client: crypto.randomUUID(), room, options }, show);
+    return (fields) => socket.send(JSON.stringify({ n: fields.number, send: "Steer", fields }));
   },
   async bare(room, options, show) {
-    const socket = new WebSocket(url.replace("http", "ws"));
-    socket.onopen = () => socket.send(JSON.stringify({ room, options }));
-    const { me } = JSON.parse((await new Promise((got) => (socket.onmessage = got))).data);
-    socket.onmessage = ({ data }) => show(JSON.parse(data).changed[me]?.seen);
+    const socket = await open({ room, options }, show);
     return (order) => socket.send(JSON.stringify(order));
   },
   async colyseus(room, options, show) {
@@ -34,6 +43,7 @@ let began = Infinity;
 const isMeasured = (time) => time >= began + 1000 * warmUp && time < began + 1000 * (warmUp + seconds);
 
 async function join(room) {
+  await sleep(PERIOD * Math.random()); // Rooms open at any moment, and so are out of step.
   const sentAt = [];
   let shown = 0;
   const place = { x: 1000 * Math.random(), y: 1000 * Math.random() };

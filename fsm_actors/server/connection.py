@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import logging
 import math
 import time
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import anyio
 import trio
@@ -20,6 +21,8 @@ from .protocol import Goodbye, Hello, read_hello, read_input
 
 if TYPE_CHECKING:
     from .seats import Session
+
+SHORTCUT = "fsm_actors.shortcut"  # an ASGI extension, which `fsm-actors serve` offers
 
 _PATIENCE_SECONDS = 10.0  # for a client to say hello, to take a message, or to stop flooding
 _LAST_WORDS_SECONDS = 1.0
@@ -33,9 +36,23 @@ class _Gone(Exception):
     """The client has hung up."""
 
 
+class Shortcut(Protocol):
+    """A way past ASGI for messages that need not wait. It saves waking a task for each."""
+
+    on_text: Callable[[str], bool] | None  # If it gives False, the message takes the usual way.
+
+    @property
+    def can_send(self) -> bool: ...
+
+    def send_text(self, text: str) -> None: ...
+
+
 class Connection:
-    def __init__(self, receive: Receive, send: Send, limits: Limits) -> None:
+    def __init__(
+        self, receive: Receive, send: Send, limits: Limits, shortcut: Shortcut | None
+    ) -> None:
         self._receive, self._send, self._limits = receive, send, limits
+        self._shortcut, self._allowance = shortcut, Allowance(limits.inputs_per_second, 1)
         self._scope = anyio.CancelScope()
         self._goodbye: Goodbye | None = None
         self._make_event = trio.Event if trio.lowlevel.in_trio_task() else _Signal
@@ -58,7 +75,11 @@ class Connection:
                 hello = read_hello(await self._next_text())
                 self._waiting_since = math.inf
                 session = await self._keeping_in_touch(admit(hello))
-                session.listen(self._wake)
+                if self._shortcut is None:
+                    session.listen(self._wake)
+                else:  # Not at once, as a session wakes its listener in the middle of a tick.
+                    soon = asyncio.get_running_loop().call_soon
+                    session.listen(functools.partial(soon, self._send_now, self._shortcut, session))
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._until_the_end, self._write, session)
                     await self._until_the_end(self._read, session)
@@ -122,9 +143,12 @@ class Connection:
             self.end(error if isinstance(error, Goodbye) else None)
 
     async def _read(self, session: Session) -> None:
-        rate, flooding_since = self._limits.inputs_per_second, math.inf
-        allowance = Allowance(rate, 1)
-        while sent := read_input(await self._next_text()):
+        rate, allowance, flooding_since = self._limits.inputs_per_second, self._allowance, math.inf
+        take_now = functools.partial(self._take_now, session)
+        while True:
+            text = await self._next_text(None if flooding_since < math.inf else take_now)
+            if (sent := read_input(text)) is None:
+                break
             if wait := allowance.take():
                 flooding_since = min(flooding_since, now := time.monotonic())
                 if now > flooding_since + _PATIENCE_SECONDS:
@@ -139,6 +163,27 @@ class Connection:
             session.take(sent)
         session.leave()
         await anyio.sleep_forever()  # The writer says goodbye.
+
+    def _take_now(self, session: Session, text: str) -> bool:
+        if len(text) > self._limits.message_size or not session.has_room:
+            return False
+        try:
+            if (sent := read_input(text)) is None or self._allowance.take():
+                return False
+            session.take(sent)
+        except Goodbye as goodbye:
+            session.end(goodbye)
+        return True
+
+    def _send_now(self, shortcut: Shortcut, session: Session) -> None:
+        if self._waiting_since < math.inf or self._woken is None or not shortcut.can_send:
+            return self._wake()
+        try:
+            for text in session.messages():
+                shortcut.send_text(text)
+                self._wrote_at = time.monotonic()
+        except Goodbye as goodbye:
+            self.end(goodbye)
 
     async def _write(self, session: Session) -> None:
         self._wrote_at = time.monotonic()
@@ -157,8 +202,15 @@ class Connection:
         if self._woken is not None:
             self._woken.set()
 
-    async def _next_text(self) -> str:
-        message = await self._receive()
+    async def _next_text(self, meanwhile: Callable[[str], bool] | None = None) -> str:
+        if self._shortcut is None:
+            message = await self._receive()
+        else:
+            self._shortcut.on_text = meanwhile
+            try:
+                message = await self._receive()
+            finally:
+                self._shortcut.on_text = None
         if message["type"] != "websocket.receive":
             raise _Gone
         if (text := message.get("text")) is None:

@@ -34,7 +34,7 @@ from ..kernel.options import Restart
 from ..rooms.worlds import Worlds, keepers_of, open_worlds
 from ..values.files import FilePath
 from ..world.asyncio import call_trio, holding
-from .connection import Connection
+from .connection import SHORTCUT, Connection
 from .limits import Limits, Visitor
 from .lobby import Lobby
 from .protocol import Goodbye, Hello, guest_id
@@ -169,7 +169,8 @@ class Game:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "websocket":
             return await self._app(scope, receive, send)
-        connection = Connection(receive, send, self._limits)
+        shortcut = (scope.get("extensions") or {}).get(SHORTCUT, {}).get("link")
+        connection = Connection(receive, send, self._limits, shortcut)
         visitor = self._visitors[_address_of(scope)]
         objection = self._objection(scope, visitor)
         if objection is None:

@@ -77,19 +77,19 @@ def guest_id(token: str) -> str:
 
 def read_input(text: str) -> Sent | None:
     """None if the client is leaving."""
-    match message := _decode(text):
-        case {"n": int(number), "send": str(event)}:
-            open_asks = None
-        case {"n": int(number), "ask": str(event), "open": list(open_asks)}:
-            if len(open_asks) >= MOST_OPEN_ASKS:
-                raise Goodbye(f"At most {MOST_OPEN_ASKS} asks may wait for their answers.")
-        case {"leave": True}:
+    message = _decode(text)
+    number, event, open_asks = message.get("n"), message.get("send"), None
+    if event is None and type(open_asks := message.get("open")) is list:
+        event = message.get("ask")
+        if len(open_asks) >= MOST_OPEN_ASKS:
+            raise Goodbye(f"At most {MOST_OPEN_ASKS} asks may wait for their answers.")
+    if type(number) is not int or type(event) is not str:
+        if message.get("leave") is True:
             return None
-        case _:
-            raise Goodbye('A message is {"n", "send"}, {"n", "ask", "open"} or {"leave": true}.')
+        raise Goodbye('A message is {"n", "send"}, {"n", "ask", "open"} or {"leave": true}.')
     if not isinstance(fields := message.get("fields", {}), dict):
         raise Goodbye("fields must be an object.")
-    return Sent(int(number), event, fields, open_asks)
+    return Sent(number, event, fields, open_asks)
 
 
 def _refuse_constant(name: str) -> NoReturn:

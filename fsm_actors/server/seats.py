@@ -277,11 +277,13 @@ class Session:
             self.answer(self._client, self._refused.pop(0))
 
     def _mark(self) -> None:
-        with contextlib.suppress(WorldClosed):
+        try:
             row = self._table.row_seen()
-            if self._marks and self._marks[-1][0] == row:
-                self._marks.pop()
-            self._marks.append((row, self._seat["handled"]))
+        except WorldClosed:
+            return
+        if self._marks and self._marks[-1][0] == row:
+            self._marks.pop()
+        self._marks.append((row, self._seat["handled"]))
 
     def answer(self, client: str, number: int) -> None:
         if client == self._client and (text := self._seat["answers"].get(str(number))):

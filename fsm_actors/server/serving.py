@@ -7,11 +7,14 @@ import gc
 import signal
 import socket
 import sys
+from collections.abc import Callable
 
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import Frame
 
+from .connection import SHORTCUT
 from .limits import Limits
 
 _BUFFER_BYTES = 32 * 1024
@@ -19,9 +22,35 @@ _MOST_UNREAD_BYTES = 64 * 1024  # of a client's frames that make no message, suc
 
 
 class _Protocol(WebSocketsSansIOProtocol):
-    """Cuts off a client whose pings or empty fragments flood, which no ASGI app gets to see."""
+    """Offers the app a `Shortcut`, and cuts off floods of pings or empty fragments.
+
+    No ASGI app gets to see those frames.
+    """
 
     _unread = 0
+    on_text: Callable[[str], bool] | None = None
+
+    async def run_asgi(self) -> None:
+        self.scope["extensions"][SHORTCUT] = {"link": self}
+        await super().run_asgi()
+
+    @property
+    def can_send(self) -> bool:
+        return self.writable.is_set() and not (self.close_sent or self.transport.is_closing())
+
+    def send_text(self, text: str) -> None:
+        self.conn.send_text(text.encode())
+        self.transport.write(b"".join(self.conn.data_to_send()))
+
+    def handle_text(self, event: Frame) -> None:
+        try:
+            is_next = event.fin and self.queue.empty()
+            if is_next and self.on_text is not None and self.on_text(str(event.data, "utf-8")):
+                self._unread = 0
+                return
+        except UnicodeDecodeError:
+            pass
+        super().handle_text(event)
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
@@ -38,10 +67,10 @@ class _Protocol(WebSocketsSansIOProtocol):
         else:
             self.transport.abort()
 
-    def handle_pong(self, event: object) -> None:
+    def handle_pong(self, event: Frame) -> None:
         if self.pending_ping_payload is not None:  # It answers ours, so it is no part of a flood.
             self._unread = max(0, self._unread - 10)
-        super().handle_pong(event)  # type: ignore[arg-type]
+        super().handle_pong(event)
 
 
 def listen(host: str, port: int) -> socket.socket:

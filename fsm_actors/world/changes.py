@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import abc
 import functools
+import math
 import operator
 from collections import OrderedDict
 from collections.abc import Callable
@@ -505,11 +506,15 @@ def _difference(old: Any, new: Any) -> Fields:
     if type(old) is not type(new):  # It is new, or a reload has changed what is public.
         return {name: readable(value) for name, value in zip(new._fields, new, strict=True)}
     # As the reader would see them, since `!=` gives no plain answer for an array.
-    return {
-        name: shown
-        for name, was, now in zip(new._fields, old, new, strict=True)
-        if was is not now and _differs(readable(was), shown := readable(now))
-    }
+    fields = {}
+    for name, was, now in zip(new._fields, old, new, strict=True):
+        if was is now:
+            continue
+        if type(now) is type(was) is float and was != now and math.isfinite(now):
+            fields[name] = now  # the usual case, of a position
+        elif _differs(readable(was), shown := readable(now)):
+            fields[name] = shown
+    return fields
 
 
 def _differs(old: object, new: object) -> bool:

@@ -39,6 +39,7 @@ class Ticker:
         self._resting = trio.CancelScope()
         self._input_waits_for = 0  # the tick after which the pending input is handled
         self._delayed_tick = 0
+        self._shortcuts = 0  # jobs that it may still perform itself, before its next rest
 
     async def run(self) -> None:
         # Shielded, so that even a cancelled world ends between ticks and runs its exit hooks.
@@ -91,9 +92,20 @@ class Ticker:
     async def _drive(self, work: Work) -> None:
         self._work = work
         for jobs in work:
-            self._start_tasks(jobs)
             # A sender that is about to return may go on to wait for what its event does.
-            await self.tasks.run(jobs, pause_first=bool(self._driver.senders.returning))
+            must_pause = bool(self._driver.senders.returning)
+            if self._shortcuts and len(jobs) == 1 and not must_pause:
+                self._shortcuts -= 1
+                self._perform(jobs)
+            else:
+                self._start_tasks(jobs)
+                await self.tasks.run(jobs, pause_first=must_pause)
+
+    def _perform(self, jobs: Mapping[Batch, Job]) -> None:
+        self._start_tasks(jobs)
+        for batch, job in jobs.items():
+            self._engine.perform(batch, job)
+            self.tasks.follow_up(batch)
 
     def _start_tasks(self, jobs: Mapping[Batch, Job]) -> None:
         if self._engine.scheduler.batch_count > self.tasks.count:
@@ -112,10 +124,7 @@ class Ticker:
 
     def finish_now(self, work: Work) -> None:
         for jobs in work:
-            self._start_tasks(jobs)
-            for batch, job in jobs.items():
-                self._engine.perform(batch, job)
-                self.tasks.follow_up(batch)
+            self._perform(jobs)
         self.nudge()
 
     # When input is handled.
@@ -170,6 +179,8 @@ class Ticker:
         with trio.move_on_at(until) as self._resting:
             await self._wakeup.wait()
         self._wakeup = None
+        # Where actors share tasks anyway, a small round and tick cost less than handing them over.
+        self._shortcuts = 2 if engine.options.actors_per_task > 1 else 0
 
     def _anyone_to_wake(self) -> bool:
         clock, done, tick = self._clock, self._engine.inbox.done, self._engine.time.tick

@@ -18,7 +18,6 @@ from enum import Enum, EnumType
 from typing import Any
 
 import cattrs
-from cattrs.errors import CattrsError
 
 from ..chart.annotations import field_names, signature_of, type_hints
 from ..chart.ids import ActorId
@@ -28,13 +27,8 @@ from ..values.immutable import frozen
 Hook = Callable[[Any, Any], object]
 
 _MISFITS = (
-    ValueError,
-    TypeError,
-    LookupError,
-    AttributeError,
-    OverflowError,
-    RecursionError,
-    CattrsError,
+    *(ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError),
+    *(cattrs.StructureHandlerNotFoundError, cattrs.BaseValidationError),
 )
 _EXACT_IN_JSON = 2**53
 

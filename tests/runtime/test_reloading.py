@@ -1,6 +1,7 @@
 """Giving living actors new charts. `tests/servers/test_watching.py` has the files."""
 
 import asyncio
+import functools
 import sys
 import types
 
@@ -395,6 +396,23 @@ def test_data_that_no_save_could_hold_is_kept():
 
 
 # Recordings.
+
+
+async def test_a_replay_takes_on_the_parameters_of_a_reload(tmp_path):
+    chart = Chart("test", Body)
+    chart.add_state("a")
+    chart.add_transition("a", every=0.1, do=lambda me: me.data.log.append(me.params["n"]))
+    options = {"paused": True, "tick_rate": 10, "params": {"n": 1}, "record": tmp_path / "log"}
+    async with open_world(**options) as world:
+        ref = world.spawn(chart)
+        await world.step(2)
+        await world.reload([chart], params={"n": 2})
+        await world.step(2)
+        assert ref.data.log == [1, 1, 2, 2]
+        digest = world.digest()
+    play = functools.partial(replay, [chart], tmp_path / "log", reloads=[[chart]])
+    again = await trio.to_thread.run_sync(play)
+    assert (again.digest, again.divergence) == (digest, None)
 
 
 def test_a_replay_stops_at_a_reload_unless_it_is_given_the_charts(tmp_path):

@@ -5,8 +5,10 @@ import json
 import math
 import random
 import socket
+import sqlite3
 import threading
 import time
+from pathlib import Path
 
 import attrs
 import counting
@@ -22,6 +24,8 @@ from fsm_actors import Chart
 from fsm_actors.rooms.database import Database
 from fsm_actors.server import Game, Limits, Refused, connect
 from fsm_actors.server.protocol import Goodbye, read_hello, read_input
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 
 @contextlib.asynccontextmanager
@@ -208,6 +212,15 @@ async def test_a_player_comes_back_to_the_same_actor_also_after_a_kill(store):
             assert (third.id, await third.ask(Add(3))) == (first.id, 3)
             heard = game.worlds["a"].actors()[0].data.heard
             assert heard == ["player_away", "player_back"]
+
+
+async def test_a_seat_in_a_store_of_schema_2_opens(db):
+    """Ann joined "a" and moved to "b", and then the server was killed."""
+    with contextlib.closing(sqlite3.connect(db)) as database:
+        database.executescript((FIXTURES / "seats-store-v2.sql").read_text())
+    async with served(make_game(store=db, auth=str)) as url:
+        async with connect(url, room="a", token="ann") as ann:
+            assert (ann.name, await ann.ask(Add(5)), ann.me["mistakes"]) == ("b", 5, 0)
 
 
 async def test_an_answer_is_given_again_and_its_input_is_not_handled_again(db):

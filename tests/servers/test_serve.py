@@ -21,6 +21,7 @@ import pytest
 import trio
 from playwright.sync_api import expect
 from processes import PATIENCE, eventually, python, serving
+from test_game import next_with, raw
 from test_pages import CHROMIUM, browser, pixels  # noqa: F401
 from websockets.frames import Frame, Opcode
 
@@ -215,39 +216,39 @@ def frame(opcode, data, fin=True):
 @contextlib.contextmanager
 def deaf_client(server, room="lobby", source="127.0.0.1"):
     """Joins, and then never reads."""
-    with socket.socket() as raw:
-        raw.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
-        raw.bind((source, 0))
-        raw.settimeout(1)
-        raw.connect(("127.0.0.1", server.port))
-        raw.sendall(
+    with socket.socket() as link:
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
+        link.bind((source, 0))
+        link.settimeout(1)
+        link.connect(("127.0.0.1", server.port))
+        link.sendall(
             b"GET / HTTP/1.1\r\nHost: x\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
             b"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nSec-WebSocket-Version: 13\r\n\r\n"
         )
-        raw.settimeout(PATIENCE)
-        raw.recv(4096)
+        link.settimeout(PATIENCE)
+        link.recv(4096)
         hello = {"hello": 1, "client": f"{time.time_ns()}{room}", "room": room}
-        raw.sendall(frame(Opcode.TEXT, json.dumps(hello).encode()))
-        yield raw
+        link.sendall(frame(Opcode.TEXT, json.dumps(hello).encode()))
+        yield link
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It needs prlimit, and all of 127.0.0.0/8.")
 async def test_bad_clients_harm_nobody_under_a_cap_on_memory(tmp_path):
     def pour(first, more):
-        with deaf_client(server) as raw, contextlib.suppress(OSError):
-            raw.settimeout(0.5)
-            raw.sendall(first)
+        with deaf_client(server) as link, contextlib.suppress(OSError):
+            link.settimeout(0.5)
+            link.sendall(first)
             while not stop.is_set():
                 with contextlib.suppress(TimeoutError):
-                    raw.sendall(more)
+                    link.sendall(more)
             return
         cut_off.append(first)
 
     def name_rooms():
         for number in range(2000):
-            with deaf_client(server, f"room {number}", "127.0.0.2") as raw:
+            with deaf_client(server, f"room {number}", "127.0.0.2") as link:
                 if number < 100:
-                    raw.recv(1)
+                    link.recv(1)
 
     huge = b"\x81\xff" + (2**40).to_bytes(8) + b"mask"
     floods = [
@@ -280,6 +281,23 @@ async def test_bad_clients_harm_nobody_under_a_cap_on_memory(tmp_path):
         async with connect(server.address, room="new") as bob:
             assert bob.name == "new"
         assert "Traceback" not in server.output
+
+
+async def test_input_keeps_its_order_and_its_limits_on_and_off_the_shortcut():
+    with serving(counting.__file__, "--no-store") as server:
+        async with connect(server.address) as ann:
+            began = trio.current_time()
+            for count in range(1, 201):  # The second hundred must wait for the allowance.
+                ann.send("Add", {"expected": count})
+            assert await ann.ask("Add", {"expected": 201}) == 201
+            assert trio.current_time() > began + 0.9
+            await ann.until(lambda: ann.me["count"] == 201)
+            assert ann.me["mistakes"] == 0
+        for message, words in [("[]", "a JSON object"), (" " * 5000, "at most 4096")]:
+            async with raw(server.address) as link:
+                await next_with(link, "tick")
+                await link.send(message)
+                assert words in (await next_with(link, "bye"))["bye"]
 
 
 async def test_a_reader_that_has_stalled_is_cut_off(tmp_path):

@@ -44,12 +44,13 @@ def test_the_recording():
         ("yard", 3, [("bob", 0, 0, 13, 11)]),
     ],
 )
-async def test_the_store(tmp_path, room, tick, future):
+@pytest.mark.parametrize(("version", "later"), [(1, 0), (2, 8)])  # The second is 8 ticks on.
+async def test_the_store(tmp_path, room, tick, future, version, later):
     with closing(sqlite3.connect(store := tmp_path / "rooms.db")) as database:
-        database.executescript((FIXTURES / "castle-store-v1.sql").read_text())
+        database.executescript((FIXTURES / f"castle-store-v{version}.sql").read_text())
     castle = load_scenario(CASTLE).setup.__globals__
     options = {"charts": [castle["knight"]], "paused": True, **castle["world_options"]}
     async with open_worlds(store=store, **options) as rooms, rooms.use(room) as world:
-        assert world.tick == tick
-        await world.step(20)
+        assert world.tick == tick + later
+        await world.step(20 - later)
         assert knights(world) == future

@@ -1,4 +1,5 @@
 import ctypes
+import signal
 import socket
 import struct
 import sys
@@ -23,6 +24,16 @@ def pytest_addoption(parser):
         action="store_true",
         help="Run the Dask tests even where they cannot have a network namespace of their own.",
     )
+
+
+def pytest_configure():
+    """Under `nohup` or in the background these are ignored, and children would inherit that."""
+    for name in ("SIGINT", "SIGHUP", "SIGQUIT"):
+        number = getattr(signal, name, None)
+        if number is not None and signal.getsignal(number) is signal.SIG_IGN:
+            # Unlike SIG_IGN, a handler is not inherited by a child's program.
+            is_interrupt = number == signal.SIGINT
+            signal.signal(number, signal.default_int_handler if is_interrupt else lambda *_: None)
 
 
 def _loopback_only(request):

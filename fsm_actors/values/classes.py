@@ -50,8 +50,12 @@ class KnownClasses:
         """`any_kind` is for a class that is itself the value, so that no instance is made."""
         return self._found(stored, chart, any_kind)
 
-    def find_exception(self, name: str) -> type | None:
-        return next((c for c in self._by_name.get(name, ()) if issubclass(c, Exception)), None)
+    def find_exception(self, lineage: list[str]) -> type | None:
+        """Only names are stored, so namesakes are told apart by their bases."""
+        named = [cls for cls in self._by_name.get(lineage[0], ()) if issubclass(cls, Exception)]
+        alike = [cls for cls in named if [base.__name__ for base in cls.__mro__] == lineage]
+        edited = [cls for cls in named if _home(cls.__module__) != _PACKAGE]
+        return next(iter(alike or edited), None)
 
     def _find(self, stored: str, chart: str | None, any_kind: bool) -> type:
         module, _, full_name = stored.rpartition(":")

@@ -40,8 +40,8 @@ class Renewal:
         self.renewed += new is not old
         return new
 
-    def find_exception(self, name: str) -> type | None:
-        return self._known.find_exception(name)
+    def find_exception(self, lineage: list[str]) -> type | None:
+        return self._known.find_exception(lineage)
 
 
 def new_version(known: KnownClasses, old: type, chart: str) -> type:

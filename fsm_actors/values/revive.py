@@ -39,7 +39,7 @@ _BESIDE_A_TAG = ("$same", "$more")
 class Classes(Protocol):
     def find(self, stored: str, chart: str | None, any_kind: bool = False) -> type: ...
 
-    def find_exception(self, name: str) -> type | None: ...
+    def find_exception(self, lineage: list[str]) -> type | None: ...
 
 
 class Reviver:
@@ -122,7 +122,10 @@ class Reviver:
 
     def _stand_in(self, lineage: list[str], tree: dict[str, Any]) -> Exception:
         """An exception like the original, under the nearest of its classes that is known."""
-        known = (self._classes.find_exception(n) or getattr(builtins, n, None) for n in lineage)
+        known = (
+            self._classes.find_exception(lineage[at:]) or getattr(builtins, name, None)
+            for at, name in enumerate(lineage)
+        )
         base = next((cls for cls in known if _can_be_made(cls)), Exception)
         members = {"__str__": lambda _: tree["message"], "stands_in_for": lineage}
         cls: Any = type(lineage[0], (base,), members)

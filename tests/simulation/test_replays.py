@@ -180,6 +180,8 @@ def test_a_version_1_machine_save_opens():
 
 
 class Refused(ConnectionError):
+    """The library has a class of this name too."""
+
     def __init__(self, status):
         super().__init__(111, "refused")
         self.status, self.socket = status, object()

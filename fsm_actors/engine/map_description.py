@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Saved = dict[str, Any]
 
-_STORED_AS = "<f8"
+STORED_AS = "<f8"
 
 
 def describe_doors(state: MapState) -> list[list[Any]]:
@@ -30,7 +30,7 @@ def describe_map(state: MapState) -> Saved:
         "fingerprint": state.base.fingerprint,
         "doors": describe_doors(state),
         "layers": {
-            name: state.layers[name].astype(_STORED_AS, order="C") for name in sorted(state.layers)
+            name: state.layers[name].astype(STORED_AS, order="C") for name in sorted(state.layers)
         },
     }
 

@@ -28,8 +28,8 @@ class Agenda:
         for entry in entries:
             self.add(entry)
 
-    def __bool__(self) -> bool:
-        return bool(self._waiting)
+    def __len__(self) -> int:
+        return len(self._waiting)
 
     def __iter__(self) -> Iterator[Scheduled]:
         return (entry for _, _, entry in sorted(self._heap) if entry in self._waiting)

@@ -173,7 +173,7 @@ class Context(Handle, Generic[Data_co]):
             typos.check_scheduled(machine.plan, event)
         actor = _actor_or_none(machine)
         if actor is not None and actor.world.limits is not None and actor.scheduled is not None:
-            actor.world.limits.check_backlog(actor.scheduled.revision()[1], "scheduled events")
+            actor.world.limits.check_backlog(len(actor.scheduled), "scheduled events")
         timers.schedule(machine, event, delay, key)
 
     def cancel(self, key: Hashable) -> None:

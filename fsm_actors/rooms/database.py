@@ -78,7 +78,7 @@ class Write(NamedTuple):
     labels_lost: Collection[str] = ()
 
 
-class Refused(Exception):
+class CommitRefused(Exception):
     """Nothing of a commit was written."""
 
     def __init__(self, lost: list[Lease], with_holes: list[Lease]) -> None:
@@ -234,7 +234,7 @@ class Database:
     # Commits.
 
     def commit(self, writes: Sequence[Write]) -> None:
-        """All, or else `Refused`. It may be repeated."""
+        """All, or else `CommitRefused`. It may be repeated."""
         sql = self.sql
         rare = [w for w in writes if w.letters or w.delivered or w.labels_gained or w.labels_lost]
         needs_more = rare or len(writes) > _MOST_AT_ONCE
@@ -243,7 +243,7 @@ class Database:
             for some in _in_chunks(checks := _with_checks(writes)):
                 if not self._append(some):
                     lost = self._lost({write.lease for write in writes})
-                    raise Refused(lost, [] if lost else self._with_holes(checks))
+                    raise CommitRefused(lost, [] if lost else self._with_holes(checks))
             sql.change_each("INSERT INTO fsm_actors_mail (world, body) VALUES {}", sent)
             delivered = [(letter,) for write in rare for letter in write.delivered]
             sql.change_each("DELETE FROM fsm_actors_mail WHERE id IN (VALUES {})", delivered)

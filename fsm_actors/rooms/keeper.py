@@ -255,9 +255,6 @@ class Keepers(dict[str, Keeper]):
             self._collector.retire()
         return errors
 
-    def serve(self, host: Host) -> None:
-        self.host = host
-
     def check_open(self, what: str) -> None:
         if self._closed:
             raise WorldClosed(f"{what} was called after its `open_worlds` block ended.")

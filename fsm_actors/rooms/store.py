@@ -22,7 +22,7 @@ from ..values.errors import SaveError
 from ..values.files import FilePath
 from ..world.trio.slices import in_thread
 from .catalogue import RoomInfo, list_rooms
-from .database import RENEW_SECONDS, Connection, Database, Lease, Refused, Write, read_rows
+from .database import RENEW_SECONDS, CommitRefused, Connection, Database, Lease, Write, read_rows
 from .dialects import dialect_for
 
 if TYPE_CHECKING:
@@ -242,7 +242,7 @@ class Store:
         writes = [write for group in groups for write in group]
         try:
             await self._in_thread(lambda: self.database.commit(writes))
-        except Refused as refusal:
+        except CommitRefused as refusal:
             self.lose(refusal.lost)
             for log in filter(None, map(self._logs.get, refusal.with_holes)):
                 log.mend()

@@ -24,7 +24,7 @@ from typing import TYPE_CHECKING, Any
 from ..chart.names import Names, names_of
 from ..engine.description import describe_actor, describe_settings
 from ..engine.machine_files import tables_of
-from ..engine.map_description import describe_doors
+from ..engine.map_description import STORED_AS, describe_doors
 from ..kernel.shadows import LONGEST_PATH, Patches, Shadow, find_changes
 from ..values.errors import SaveError
 from ..values.files import Document, to_json
@@ -232,7 +232,7 @@ class Tracker:
         if not is_written and state.revision == last["revision"]:
             return
         # As integers, so that a NaN equals itself.
-        layers = {n: v.astype("<f8").reshape(-1).view("<u8") for n, v in state.layers.items()}
+        layers = {n: v.astype(STORED_AS).reshape(-1).view("<u8") for n, v in state.layers.items()}
         for name, cells in {} if is_written else layers.items():
             if (places := (cells != last["layers"][name]).nonzero()[0]).size:
                 is_sparse = places.size < cells.size / 2

@@ -6,7 +6,7 @@ import contextlib
 import inspect
 import logging
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 import trio
@@ -44,7 +44,7 @@ class Lobby(Host):
         self._nursery, self._rules, self._limits = nursery, rules, limits
         self._backgrounds: dict[str, trio.CancelScope] = {}
         self._matching = trio.StrictFIFOLock()
-        self._keepers.serve(self)
+        self._keepers.host = self
 
     # From the rooms.
 
@@ -175,7 +175,7 @@ class Lobby(Host):
     ) -> tuple[Table, Actor]:
         if name not in self._keepers and visitor.rooms.take():
             raise Goodbye("Too many rooms were opened from your address.", retry=True)
-        async with self._table(name) as table:
+        async with self.worlds.use(name), (table := self.tables[name]).admitting:
             if found := self._seated(player, hello):
                 return found
             if not table.has_room:
@@ -198,11 +198,6 @@ class Lobby(Host):
             if actor.stopped:
                 raise Goodbye("Your actor stopped as it started. The server's log may say why.")
             return goal, actor
-
-    @contextlib.asynccontextmanager
-    async def _table(self, name: str) -> AsyncIterator[Table]:
-        async with self.worlds.use(name), (table := self.tables[name]).admitting:
-            yield table
 
     async def _labelled(self, label: str, only_open: bool) -> list[str]:
         if (store := self._keepers.settings.store) is None:

@@ -24,8 +24,9 @@ from ..kernel.inbox import Input
 from ..kernel.outside import Ask, Command, Waiter
 from ..values.files import to_json
 from ..values.readable import readable
-from ..world.changes import Feed, report_now
+from ..world.changes import Feed
 from ..world.ref import ActorRef
+from ..world.reporting import report_now
 from .protocol import VERSION, Goodbye, Hello, Sent
 from .rules import Player
 

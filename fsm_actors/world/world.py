@@ -22,10 +22,11 @@ from ..kernel.mistakes import check_address
 from ..kernel.options import OnError, check_on_error
 from ..kernel.records import Lagged, Record
 from ..kernel.views import check_point
-from .changes import Changes, follow_changes
+from .changes import Changes
 from .channels import Outlet, Subscription
 from .perception import Perception
 from .ref import ActorRef, BaseRef, actor_of, inheriting
+from .reporting import follow_changes
 
 if TYPE_CHECKING:
     import numpy as np

@@ -14,8 +14,8 @@ from ...errors import WorldClosed
 from ...kernel.inbox import Input
 from ...values.atomic import replacing
 from ...values.files import write_text
-from ..changes import report_now
 from ..driver import Driver
+from ..reporting import report_now
 from ..saving import world_text
 from .actor_tasks import run_task
 from .clock import Clock, LagWatch

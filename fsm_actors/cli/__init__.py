@@ -6,14 +6,11 @@ import sys
 import click
 
 from ..compiled import COMPILED
-from .check import check
+from .charts import check, draw, play, schema
 from .demo import demo
-from .draw import draw
-from .play import play
 from .replay import replay
 from .rooms import rooms
 from .run import run
-from .schema import schema
 from .serve import serve
 from .sweep import sweep
 

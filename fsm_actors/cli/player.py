@@ -1,27 +1,33 @@
-"""One machine, driven by typed lines."""
+"""What `fsm-actors play` does: drives one machine by typed lines, and prints what happens."""
 
+import itertools
 import json
 import math
 import re
+import sys
+from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import Any
 
+import click
+
 from ..chart.annotations import opened
-from ..chart.chart import freeze
+from ..chart.chart import Chart, freeze
 from ..chart.events import Signal, is_event_class
-from ..diagrams.captions import key_text
+from ..chart.ids import ActorId
+from ..chart.view import View
+from ..diagrams.captions import key_text, value_text
 from ..engine.state_machine import StateMachine, solo_of
 from ..errors import ChartError, suggest
 from ..formats import quantities
 from ..formats.event_names import events_of, worth_offering
+from ..formats.expressions.names import Names, Rehearsal
 from ..formats.expressions.operations import write
 from ..formats.text import tidy
 from ..kernel import context, steps
-from ..kernel.records import Record
+from ..kernel.records import Changed, DeadLetter, Emitted, Played, Record, Stopped, Unhandled
 from ..kernel.suspensions import suspensions_under
 from ..values.readable import readable
-from .chart_argument import OpenChart
-from .empty_world import EmptyWorld
 
 TICK_RATE = 60
 _LONGEST_WAIT = 1e9
@@ -34,18 +40,17 @@ class Mistyped(Exception):
 
 
 class Player:
-    def __init__(self, source: OpenChart, seed: int | None) -> None:
-        self.names = source.names
-        self.rehearsal = source.rehearsal
+    def __init__(
+        self, chart: Chart[Any], names: Names, rehearsal: Rehearsal, seed: int | None
+    ) -> None:
+        self.names, self.rehearsal = names, rehearsal
         self.records: list[Record] = []
-        self.plan = freeze(source.chart)
-        self.machine = StateMachine(source.chart, seed=seed, observer=self.records.append)
+        self.plan = freeze(chart)
+        self.machine = StateMachine(chart, seed=seed, observer=self.records.append)
         self._solo = solo_of(self.machine)
         context.reset(self._solo, self._solo.data, EmptyWorld(self.rehearsal.skipped.append))
         self.events = events_of(self.plan)
-
-    def typable_events(self) -> list[str]:
-        return list(filter(worth_offering, self.events))
+        self.offered = list(filter(worth_offering, self.events))
 
     def states(self) -> list[str]:
         active = self.machine.active
@@ -91,10 +96,7 @@ class Player:
         return event
 
     def wait(self, written: str) -> None:
-        try:
-            seconds = quantities.duration(written)
-        except ChartError as error:
-            raise Mistyped(f"wait: {error}") from None
+        seconds = _parsed(quantities.duration, written)
         if seconds is None or seconds > _LONGEST_WAIT:
             raise Mistyped(f"Cannot wait {written!r}. Write wait 2, or wait 500ms.")
         machine, running = self.machine, self._solo
@@ -124,16 +126,13 @@ class Player:
             raise Mistyped(f"There is no field or condition {name!r}. {suggest(name, known)}")
         new = _literal(value.strip()) if equals else True
         if self.rehearsal.unbound.get(name) == "condition" and isinstance(new, str):
-            try:
-                new = quantities.flag(new)
-            except ChartError as error:
-                raise Mistyped(str(error)) from None
+            new = _parsed(quantities.flag, new)
         if name in self.rehearsal.unbound:
             self.rehearsal.values[name] = new
         else:
             write(self.machine.data, name, new)
         if self.machine.alive:
-            # Immediate rows watch the data, but no time passes.
+            # The new value may fire an immediate transition. No time passes.
             self._solo.run(steps.settle)
 
 
@@ -155,12 +154,14 @@ def _literal(text: str) -> object:
     try:
         return json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
     except (ValueError, RecursionError):
-        pass
+        return text if (number := _parsed(quantities.number, text)) is None else number
+
+
+def _parsed(parse: Callable[[str], Any], text: str) -> Any:
     try:
-        number = quantities.number(text)
+        return parse(text)
     except ChartError as error:
         raise Mistyped(str(error)) from None
-    return text if number is None else number
 
 
 def as_json(value: object) -> Any:
@@ -173,3 +174,139 @@ def _for_a_terminal(value: object) -> object:
     if isinstance(value, Signal):
         return dict(value.fields)
     return opened(value)
+
+
+class EmptyWorld(context.Context[Any]):
+    """The `me` of a played chart. There are no other actors, and effects are only shown."""
+
+    id, sender = ActorId(1), None
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        """`show` gets a description of each effect."""
+        vars(self).update(_show=show, _ids=itertools.count(2))
+
+    _show: Callable[[str], None]
+    _ids: "itertools.count[int]"
+
+    def send(self, to: ActorId | str, event: object, *, room: str | None = None) -> None:
+        self._show(f"send {event!r} to {to}{'' if room is None else f' in room {room}'}")
+
+    def reply(self, value: object) -> None:
+        context.machine_behind(self).report(DeadLetter, value)
+
+    def spawn(
+        self, chart: Chart[Any], data: object = None, *, state: Any = None, **_: Any
+    ) -> ActorId:
+        plan, child = freeze(chart), ActorId(next(self._ids))
+        keys = [] if state is None else [key_text(n.key) for n in plan.find_together(state)]
+        where = f" in {', '.join(keys)}" if keys else ""
+        self._show(f"spawn {plan.name}{where} as actor {child}")
+        return child
+
+    def watch(self, who: ActorId | str) -> None:
+        self._show(f"watch {who}")
+
+    def view(self, who: ActorId | str) -> None:
+        return None
+
+    def nearby(self, radius: float, tag: object = None, at: object = None) -> list[View]:
+        return []
+
+    def nearest(self, radius: float, tag: object = None) -> None:
+        return None
+
+    def start_task(self, fn: Callable[..., object], *args: object) -> None:
+        self._show(f"start the task {value_text(fn)}")
+
+
+def play_input(player: Player, in_json: bool) -> None:
+    """Starts the machine, and gives it each line of standard input."""
+    report = _print_json if in_json else _narrate
+    if not in_json:
+        _introduce(player)
+
+    def attempt(step: Callable[..., None], *arguments: str) -> bool:
+        problem = None
+        try:
+            step(*arguments)
+        except Mistyped as error:
+            problem = str(error)
+        except Exception as error:
+            notes = getattr(error, "__notes__", ())
+            problem = " ".join([f"{type(error).__name__}: {str(error).rstrip('.')}.", *notes])
+        if problem:
+            click.echo(f"error: {problem}", err=True)
+        report(player)
+        player.records.clear()
+        player.rehearsal.skipped.clear()
+        return problem is None
+
+    typing = sys.stdin.isatty()
+    sound = attempt(player.machine.start)
+    for line in _lines(prompt=typing and not in_json):
+        sound &= attempt(player.take, line)
+    if not sound and not typing:
+        raise SystemExit(1)
+
+
+def _lines(prompt: bool) -> Iterator[str]:
+    if prompt:
+        try:
+            while True:
+                yield input("> ")
+        except (EOFError, KeyboardInterrupt):
+            click.echo()
+            return
+    for number, line in enumerate(sys.stdin.buffer, 1):
+        try:
+            yield line.decode("utf-8")
+        except UnicodeDecodeError:
+            raise click.ClickException(f"line {number} of the input is not UTF-8 text.") from None
+
+
+def _introduce(player: Player) -> None:
+    click.echo(f"Playing {player.plan.name} with seed {player.machine.seed}.")
+    click.echo("Type an event, wait SECONDS, or set NAME=VALUE.")
+    if player.offered:
+        click.echo(f"Events: {', '.join(player.offered)}")
+    if unset := [name for name in player.settable() if name in player.rehearsal.unbound]:
+        click.echo(f"Not set, so false: {', '.join(unset)}")
+
+
+def _print_json(player: Player) -> None:
+    for action in player.rehearsal.skipped:
+        click.echo(f"action (not run): {action}", err=True)
+    played = [record.animation for record in player.records if isinstance(record, Played)]
+    click.echo(json.dumps({"states": player.states(), "played": played, "data": player.data()}))
+
+
+def _narrate(player: Player) -> None:
+    for record in player.records:
+        match record:
+            case Changed(source, target) if source is not None:
+                click.echo(f"  {key_text(source)} -> {key_text(target)}")
+            case Played(animation):
+                click.echo(f"  plays {animation}")
+            case Emitted(value):
+                click.echo(f"  emits {as_json(value)}")
+            case Unhandled(event) if not (name := _name(event)).startswith("xstate.after."):
+                known = name in player.events or not player.offered
+                fix = "" if known else f" {suggest(name, player.offered)}"
+                click.echo(f"  nothing here takes {name}.{fix}")
+            case DeadLetter(event) if player.machine.alive:
+                click.echo(f"  replies {as_json(event)}")
+            case DeadLetter(event):
+                click.echo(f"  {_name(event)} comes too late: the machine has ended")
+            case Stopped(reason):
+                click.echo(f"  the machine has {reason}")
+    for action in player.rehearsal.skipped:
+        click.echo(f"  action (not run): {action}")
+    fields = [f"{key}={json.dumps(v, ensure_ascii=False)}" for key, v in player.data().items()]
+    aside = f"; suspended: {', '.join(keys)}" if (keys := player.suspended()) else ""
+    click.echo(" ".join([f"[{', '.join(player.states())}{aside}]", *fields]))
+
+
+def _name(event: object) -> str:
+    if isinstance(event, Signal):
+        return event.name
+    return key_text(event) if isinstance(event, str | Enum) else type(event).__name__

@@ -26,7 +26,7 @@ def explained() -> Iterator[None]:
 
 
 def report(failures: Sequence[Exception]) -> None:
-    """Those of a run that has given its summary."""
+    """Fails the command with the errors that a run collected, after its summary is printed."""
     if failures:
         raise click.ClickException("\n".join(map(_explain, failures)))
 

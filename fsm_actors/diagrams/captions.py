@@ -1,4 +1,4 @@
-"""Words for the parts of a row, for diagrams and messages."""
+"""Text for the parts of a transition, for diagrams and messages."""
 
 import ast
 import functools
@@ -39,7 +39,7 @@ def value_text(value: Any) -> str:
 
 def trigger_text(row: Row) -> str:
     """As statecharts write it: `event after 2s [condition]`."""
-    # A matrix accepts its header as it is written and as the class is spelled.
+    # A matrix registers both its header's spelling and the event class's. Show only one.
     events = {text.casefold(): text for text in map(event_text, row.on)}
     words = [", ".join(events.values()), "at once" if row.immediate else ""]
     for word, delay in (("after", row.after), ("every", row.every)):

@@ -41,7 +41,7 @@ class Arrow:
     source: str
     target: str
     lines: tuple[str, ...]
-    is_interruption: bool = False  # It suspends or resumes.
+    is_interruption: bool = False  # whether the transition suspends or resumes
 
 
 @attrs.frozen
@@ -137,7 +137,7 @@ def _arrows(row: Row) -> Iterator[Arrow]:
 
 
 def _marker_for(row: Row, choice: Choice) -> str:
-    """Each chart has one box for `PREVIOUS`. One for `RESUME` stands beside the row's source."""
+    """The id of the box for `PREVIOUS`, one a chart, or for `RESUME`, beside the source."""
     if not choice.resumes:
         return _marker_id("previous", row.scope or row.source.plan.nodes[0])
     around = [node for node in row.source.ancestors if not node.parallel]
@@ -165,6 +165,6 @@ def _wrapped(texts: list[str]) -> tuple[str, ...]:
 
 
 def _printable(text: str) -> str:
-    """Control characters are not allowed in SVG, and would end a line in the other formats."""
+    """Blanks control characters, which SVG forbids and which end a line in other formats."""
     unfit = ("Cc", "Cs", "Cn", "Zl", "Zp", "Zs")
     return "".join(" " if unicodedata.category(letter) in unfit else letter for letter in text)

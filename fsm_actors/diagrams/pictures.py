@@ -5,11 +5,10 @@ import re
 import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ..chart.chart import Chart
-from ..chart.events import Key
 from ..errors import ChartError
 from ..extras import import_extra
 from .graph import Box, Graph, graph_of
@@ -30,24 +29,25 @@ sys.stdout.buffer.write(graph.draw(format=kind, prog="dot"))
 """
 
 
-def picture(chart: Chart[Any], kind: str, active: Collection[Key] = ()) -> bytes:
-    """The chart in one of `FORMATS`, with the `active` states lit."""
+def picture(chart: Chart[Any], kind: str) -> bytes:
+    """The chart in one of `FORMATS`."""
     graph = graph_of(chart)
     if kind == "mermaid":
-        return to_mermaid(graph, active).encode()
+        return to_mermaid(graph).encode()
     if kind == "markdown":
-        return f"```mermaid\n{to_mermaid(graph, active)}```\n".encode()
+        return f"```mermaid\n{to_mermaid(graph)}```\n".encode()
     if kind == "dot":
-        return to_dot(graph, active).encode()
+        return to_dot(graph).encode()
     if len(graph.arrows) > _MOST_ARROWS:
         raise _not_laid_out(chart, f"it has over {_MOST_ARROWS:,} arrows")
-    return lay_out(chart, to_dot(graph, active).encode(), kind)
+    return lay_out(chart, to_dot(graph).encode(), kind)
 
 
 def lay_out(chart: Chart[Any], source: bytes, kind: str) -> bytes:
-    """The chart's DOT, as SVG or PNG."""
+    """Has Graphviz turn `source`, the chart's DOT, into SVG or PNG."""
     import_extra("pygraphviz", "draw", "Drawing SVG or PNG")
-    # Graphviz aborts its whole process on a rare nested chart, which its other ranking can draw.
+    # Graphviz aborts its process on a few nested charts, so it runs in a child process, and
+    # gets a second try with its other ranking algorithm.
     for other_ranking in ("false", "true"):
         command = [sys.executable, "-P", "-c", _LAY_OUT, kind, other_ranking]
         try:
@@ -68,7 +68,7 @@ def for_notebook(chart: Chart[Any]) -> dict[str, str]:
     try:
         if len(graph_of(chart).arrows) > _MOST_IN_A_NOTEBOOK:
             return {"text/plain": repr(chart)}
-    except ChartError as error:  # It is still being written.
+    except ChartError as error:  # The chart may be unfinished.
         return {"text/plain": f"{chart!r}\n{error}"}
     try:
         return {"image/svg+xml": picture(chart, "svg").decode()}
@@ -79,7 +79,7 @@ def for_notebook(chart: Chart[Any]) -> dict[str, str]:
 # Graphviz's DOT language.
 
 
-_INK, _FAINT, _LIT = "#334155", "#64748b", "#fde68a"
+_INK, _FAINT = "#334155", "#64748b"
 _FONT = 'fontname="Helvetica"'
 _TIGHT = ("  graph [pad=0.08 nodesep=0.12 ranksep=0.16]", "  node [width=0.3 height=0.28]")
 _LOOKS = {
@@ -90,8 +90,8 @@ _LOOKS = {
 }
 
 
-def to_dot(graph: Graph, active: Collection[Key] = (), tight: bool = False) -> str:
-    """The `active` states are lit. A `tight` one has little space around its text."""
+def to_dot(graph: Graph, tight: bool = False) -> str:
+    """`tight` leaves little space around the text."""
     groups = {box.id: box for box in graph.root.descendants() if box.children}
     inside = {name: {name, *(b.id for b in box.descendants())} for name, box in groups.items()}
 
@@ -118,7 +118,7 @@ def to_dot(graph: Graph, active: Collection[Key] = (), tight: bool = False) -> s
         f'  node [shape=box style="rounded,filled" color="{_INK}" fontsize=12 {_FONT}]',
         f'  edge [color="{_FAINT}" fontcolor="{_INK}" arrowsize=0.8 fontsize=10 {_FONT}]',
         *(_TIGHT if tight else ()),
-        *_dot_contents(graph.root, active, "  "),
+        *_dot_contents(graph.root, "  "),
     ]
     lines += [f"  {name} [style=invis]" for name in groups if name not in dotted]
     for box in (graph.root, *graph.root.descendants()):
@@ -133,24 +133,22 @@ def to_dot(graph: Graph, active: Collection[Key] = (), tight: bool = False) -> s
     return "\n".join([*lines, "}", ""])
 
 
-def _dot_contents(group: Box, active: Collection[Key], indent: str) -> Iterator[str]:
+def _dot_contents(group: Box, indent: str) -> Iterator[str]:
     if group.initial:
         yield f'{indent}{group.id}_start [shape=point width=0.12 fillcolor="{_INK}"]'
     for box in group.children:
-        lit = f' fillcolor="{_LIT}"' if box.key in active else ""
         if not box.children:
-            yield f"{indent}{box.id} [id={box.id} label={_dot_label(box)} {_LOOKS[box.kind]}{lit}]"
+            yield f"{indent}{box.id} [id={box.id} label={_dot_label(box)} {_LOOKS[box.kind]}]"
             continue
         border = "rounded,dashed" if group.kind == "parallel" else "rounded"
-        width = 2.5 if lit else 1
         yield f"{indent}subgraph cluster_{box.id} {{"
         yield (
             f'{indent}  graph [id={box.id} label={_dot_label(box)} style="{border}" '
-            f'color="{_FAINT}" penwidth={width} fontsize=12 margin=12]'
+            f'color="{_FAINT}" fontsize=12 margin=12]'
         )
-        # Edges join nodes, so a cluster has one to stand for it.
+        # Edges can only join nodes, so each cluster gets a small node that stands for it.
         yield f'{indent}  {box.id} [shape=square label="" width=0.06 height=0.06 color="{_FAINT}"]'
-        yield from _dot_contents(box, active, f"{indent}  ")
+        yield from _dot_contents(box, f"{indent}  ")
         yield f"{indent}}}"
 
 
@@ -162,7 +160,7 @@ def _dot_label(box: Box) -> str:
 
 
 def _dot_text(lines: Sequence[str], margin: str = "") -> str:
-    # Graphviz replaces \N and its kin even in HTML labels.
+    # Graphviz expands escapes such as \N even in HTML labels.
     escaped = (html.escape(line, quote=False).replace("\\", "\\\\") for line in lines)
     return "<br/>".join(f"{margin}{line}{margin}" for line in escaped)
 
@@ -180,12 +178,11 @@ _MEANINGFUL = re.compile(
     """,
     re.VERBOSE,
 )
-# Mermaid takes these for instructions wherever they stand on a line.
+# Mermaid takes `direction LR` and the like for an instruction, anywhere on a line.
 _KEYWORD = re.compile(r"(?<=direction)\s(?=\s*(?:TB|BT|LR|RL))", re.IGNORECASE)
 
 
-def to_mermaid(graph: Graph, active: Collection[Key] = ()) -> str:
-    """The `active` states are lit."""
+def to_mermaid(graph: Graph) -> str:
     boxes = list(graph.root.descendants())
     parents = {c.id: box.id for box in boxes if box.kind != "parallel" for c in box.children}
     # Mermaid's layout can fail on an arrow between two siblings that is written outside their
@@ -201,8 +198,6 @@ def to_mermaid(graph: Graph, active: Collection[Key] = ()) -> str:
         if box.kind == "history":
             lines += [f"  {box.id} --> {target}" for target in box.initial]
     lines += [f"  {line}" for line in arrows[None]]
-    if lit := [box.id for box in boxes if box.key in active and not box.children]:
-        lines += ["  classDef active fill:#fde68a", f"  class {','.join(lit)} active"]
     return "\n".join([*lines, ""])
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from fsm_actors import ChartError, Emitted, Played, StateMachine, load_chart
 from fsm_actors.chart.chart import definition_of
-from fsm_actors.cli.chart_argument import read_argument
+from fsm_actors.cli.charts import read_argument
 from fsm_actors.diagrams.pictures import picture
 
 ROOT = Path(__file__).parent.parent.parent

@@ -341,15 +341,6 @@ def test_names_stay_text():
     ]
 
 
-def test_active_states_can_be_lit():
-    chart = load_chart(SAMPLES / "wolf.csv")
-    assert [b"#fde68a" in picture(chart, "svg", active) for active in ((), ["Roam"])] == [
-        False,
-        True,
-    ]
-    assert b"class s2 active" in picture(chart, "mermaid", ["Roam"])
-
-
 def test_a_notebook_draws_a_chart_without_freezing_it(monkeypatch):
     chart = Chart("c")
     assert "it has no states" in chart._repr_mimebundle_()["text/plain"]

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
+import functools
+import inspect
+import keyword
 import re
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Protocol
 
 import attrs
 
+from ..chart.annotations import annotations_of, field_names
 from ..chart.chart import Chart, chart_from
 from ..chart.compiler import find_problems
 from ..chart.declarations import (
@@ -25,33 +32,37 @@ from ..chart.declarations import (
 from ..chart.events import Key
 from ..chart.including import include, prefixed
 from ..chart.keys import KeyMap
-from ..chart.plan import Node
 from ..chart.state import State, check_behavior
 from ..errors import ChartError
 from ..kernel.context import Context
-from . import data, limits
-from .expressions.compiler import Expression, Role, Setting, captioned, in_turn
-from .expressions.names import Code, Names, accepts
+from . import limits
+from .expressions.compiler import Expression, Role, Setting, Step, as_function, in_turn
+from .expressions.names import Code, Names, takes_field
 from .problems import Problems, hint, quote
 
 _TARGETS = {"PREVIOUS": PREVIOUS, "RESUME": RESUME}
 
 
 class Scripted(State[Any]):
-    """The base of behaviors from files. Their code is on the class, so a visit holds nothing."""
+    """The base of behaviors from files. The code is on the class, so instances hold no state."""
 
     __slots__ = ()
     captions: tuple[str, ...] = ()
 
 
-def scripted(captions: Iterable[str], **hooks: Sequence[Code]) -> type[Scripted] | None:
+def scripted(hooks: Mapping[str, Sequence[Step]]) -> type[Scripted] | None:
+    """A behavior with those steps for `enter`, `exit` and so on. None if there are no steps."""
+
     def method(code: Code) -> Callable[..., None]:
         def hook(self: Scripted, me: Context[Any], dt: float | None = None) -> None:
             code(me, dt)
 
         return hook
 
-    methods = {name: method(in_turn(steps)) for name, steps in hooks.items() if steps}
+    methods = {
+        name: method(in_turn([s.code for s in hooks[name]])) for name in hooks if hooks[name]
+    }
+    captions = (f"{name} / {s.caption}" for name in hooks for s in hooks[name] if s.caption)
     members = {"__slots__": (), "captions": tuple(captions), **methods}
     return type("Scripted", (Scripted,), members) if methods else None
 
@@ -62,11 +73,11 @@ class Includable:
 
     definition: Definition
     size: int = 0  # in rows, as the limit counts them
-    mentions: tuple[tuple[str, str], ...] = ()  # states that it asks about and leaves to its host
+    mentions: tuple[tuple[str, str], ...] = ()  # (place, key) of each `in_state` of a host's state
 
 
 class Draft:
-    """Declare the data first, since it decides what the names in expressions mean."""
+    """A chart that is being read. Add its fields first: they decide what names in code mean."""
 
     def __init__(
         self, name: str, problems: Problems, names: Names, data_class: type | None
@@ -85,35 +96,35 @@ class Draft:
         self.characters = limits.Tally(limits.ALL_EXPRESSIONS, "characters of expressions")
         self._members: dict[str, Any] = {}
         self._included: list[Definition] = []
-        self._stand_ins: dict[Key | None, StateDeclaration] = {}  # a state of each, by its parent
+        self._stand_ins: dict[Key | None, StateDeclaration] = {}  # by the including state
         self._public: list[tuple[str, str]] = []
         self._rows: list[RowDeclaration] = []
         self._size = 0
-        self._mentions: list[tuple[str, str]] = []
-        # Those of each included chart, once however often it is included.
-        self._left_to_me: dict[int, tuple[tuple[str, str], ...]] = {}
+        self._mentions: list[tuple[str, str]] = []  # (place, key) of each `in_state`
+        # The mentions of included charts, by id, since one chart may be included many times.
+        self._inner_mentions: dict[int, tuple[tuple[str, str], ...]] = {}
         self._compiled: dict[tuple[str, Role, Setting], Code] = {}
         if data_class is not None:
-            fields, names.all_fields_known = data.readable_names(data_class)
+            fields, names.all_fields_known = _readable_names(data_class)
             names.fields.update(dict.fromkeys(fields))
 
     def for_included(self, place: str, name: str) -> Draft:
-        """A draft of another chart in the same file. The data remains this one's."""
+        """A draft of another chart in the same file, which shares this draft's fields."""
         draft = Draft(name, self.problems, self.names, None)
         draft.initial_place, draft.characters = place, self.characters
         return draft
 
     def advise(self, place: str, text: str) -> None:
-        """Warn of what is well read and may well be meant: `check` says it, a program does not."""
+        """A warning that only the commands print, about something that is often intended."""
         if self.names.rehearsal:
             self.problems.warn(place, text)
 
     def close_data(self) -> None:
-        """From now on, a name that is not declared is not taken for a field."""
+        """Stops taking undeclared names for fields."""
         self.names.all_fields_known |= self.data_class is None
 
     def open_data(self) -> None:
-        """From now on, it is taken for one again."""
+        """Takes undeclared names for fields again."""
         self.names.all_fields_known &= self.data_class is not None
 
     def add_members(self, members: dict[str, Any]) -> None:
@@ -126,11 +137,14 @@ class Draft:
         limits.check(len(self.values) + 1, limits.FIELDS, "fields")
         self.close_data()
         with self.problems.at(place):
-            if not self.data_is_dict:
-                data.check_field(name)
+            if not (self.data_is_dict or can_be_field(name)):
+                raise ChartError(
+                    f"{quote(name)} cannot be a field of the data. Use letters, digits and "
+                    "underscores, start with a letter, and avoid Python's own words."
+                )
             if name in self.values:
                 raise ChartError(f"the field {name!r} is given twice. Keep one.")
-            if (cls := self.data_class) and not _takes(cls, name):
+            if (cls := self.data_class) and not takes_field(cls, name):
                 fix = hint(name, self.names.fields)
                 raise ChartError(f"{cls.__name__} takes no field {name!r}. {fix}")
             if isinstance(value, str) and re.fullmatch(r"[-+]?\d+([.,_]\d+)*", value):
@@ -143,8 +157,8 @@ class Draft:
         limits.check(len(self._public) + 1, limits.FIELDS, "public fields")
         self._public.append((place, name))
 
-    def code(self, place: str, text: str, role: Role, setting: Setting) -> Code:
-        """Compiled `text`. A mistake is noted, and what is returned then is never run."""
+    def step(self, place: str, text: str, role: Role, setting: Setting = "hook") -> Step:
+        """Compiles `text`. After a mistake, which is noted as a problem, the step does nothing."""
         key = (text.strip(), role, setting)
         if key not in self._compiled:
             self.characters.add(min(len(text), limits.EXPRESSION_LENGTH))
@@ -154,24 +168,22 @@ class Draft:
                 self._mentions += [(place, state) for state in expression.states]
                 for doubt in expression.doubts:
                     self.problems.warn(place, doubt)
-        return self._compiled.get(key, lambda me, dt: None)
-
-    def function(self, place: str, text: str, role: Role, on_event: bool) -> Callable[..., Any]:
-        code = self.code(place, text, role, "event" if on_event else "eventless")
-        return captioned(code, text.strip())
+        return Step(self._compiled.get(key, lambda me, dt: None), key[0])
 
     def amount(self, place: str, text: str, unset: float) -> Callable[..., Any]:
-        """A computed weight, time or rate. In a rehearsal it is `unset` while a name is."""
-        code = self.code(place, text, "value", "hook")
+        """A computed weight, time or rate. A rehearsal gives `unset` while a name has no value."""
+        step = self.step(place, text, "value")
         if self.names.rehearsal is None:
-            return captioned(code, text)
-        return captioned(lambda me, dt: unset if (n := code(me, dt)) is None else n, text)
+            return as_function(step)
+        return as_function(
+            Step(lambda me, dt: unset if (n := step.code(me, dt)) is None else n, text)
+        )
 
     def add_state(self, place: str, key: str, **options: Any) -> None:
         if not self._is_free(place, key):
             return
         self._spend(len(options.get("initial") or ()) ** 2 + len(options.get("postpone") or ()))
-        # A faulty state still exists, so that the rows which name it are not blamed too.
+        # A faulty state is still added, so that transitions which name it get no errors too.
         self.states[key] = StateDeclaration(place=place, key=key, parent=options.get("parent"))
         with self.problems.at(place):
             state = StateDeclaration(place=place, key=key, **options)
@@ -200,7 +212,7 @@ class Draft:
             if state.behavior is Unbound:
                 self._stand_ins[state.parent] = state
         self._rows += nested.rows
-        self._left_to_me[id(chart.mentions)] = chart.mentions
+        self._inner_mentions[id(chart.mentions)] = chart.mentions
         self._included.append(nested)
 
     def add_exit(self, place: str, at: str, final: str, to: list[Outcome]) -> None:
@@ -218,11 +230,14 @@ class Draft:
         self.add_row(place, key, to=to, immediate=True, is_exit=True)
 
     def _guess_state(self, key: str, final: bool = False) -> None:
-        """Take it on trust that a chart which is not at hand has that state."""
+        """If `key` lies inside a stand-in, adds that state to the stand-in."""
         for dot in re.finditer(r"\.", key) if key not in self.states else ():
             if (known := self._stand_ins.get(key[: dot.start()])) and self._is_free("", key):
-                self.states[key], row = state_beside(known, key, final)
-                return self._rows.append(row)
+                aliases = tuple((at, key.removeprefix(f"{at}.")) for at, _ in known.aliases)
+                self.states[key] = attrs.evolve(
+                    known, key=key, final=final, initial=None, aliases=aliases
+                )
+                return self.add_row(known.place, ANY, on=key, to=key, scope=known.parent)
 
     def add_row(self, place: str, source: object, **options: Any) -> None:
         with self.problems.at(place):
@@ -268,14 +283,14 @@ class Draft:
 
     def _define(self) -> Definition:
         self._spend(len(self.initial) ** 2)
-        self._mentions += dict.fromkeys(m for each in self._left_to_me.values() for m in each)
+        self._mentions += dict.fromkeys(m for each in self._inner_mentions.values() for m in each)
         for key in self._named_states() if self._stand_ins else ():
             self._guess_state(key)
         public = [*self._checked_public(), *(f for each in self._included for f in each.public)]
         definition = Definition(
             place=self.initial_place,
             name=self.name,
-            data_class=self._make_data_class(),
+            data_class=self._data_factory(),
             public=tuple(dict.fromkeys(public)),
             initial=self.initial if self._all_exist(self.initial_place, self.initial) else (),
             max_postponed=max([self.max_postponed, *(d.max_postponed for d in self._included)]),
@@ -323,12 +338,12 @@ class Draft:
                 fields[name] = None
         return fields
 
-    def _make_data_class(self) -> Any:
+    def _data_factory(self) -> Any:
         if not self.values:
             return self.data_class
         if self.data_class is None and not self.data_is_dict:
-            return data.make_class(self.name, self.values, self._members)
-        return data.with_defaults(self.data_class or dict, self.values)
+            return _make_class(self.name, self.values, self._members)
+        return _with_defaults(self.data_class or dict, self.values)
 
 
 def _listed(keys: tuple[Key, ...] | Marker) -> tuple[Any, ...]:
@@ -339,11 +354,73 @@ def _states_of(row: RowDeclaration) -> list[Any]:
     return [*_listed(row.source), *(key for outcome in row.to for key in _listed(outcome.target))]
 
 
-def _takes(cls: type, field: str) -> bool:
-    return accepts(cls, 0, {field: None}, partly=True)
+class _Located(Protocol):
+    line: int
 
 
-# A stand-in takes the place of an included chart that is not at hand, so that its host can be
+class Reader:
+    """The base of the readers of documents and of XML, whose nodes know their lines."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.problems = draft.problems
+
+    def place(self, node: _Located) -> str:
+        return self.problems.line(node.line)
+
+    def at(self, node: _Located) -> contextlib.AbstractContextManager[None]:
+        return self.problems.at(self.place(node))
+
+    def error(self, node: _Located, text: str) -> None:
+        self.problems.add(self.place(node), text)
+
+
+# The class of the data.
+
+
+# The generated `__init__` uses these names itself.
+_RESERVED = ("self", "NOTHING", "attr_dict")
+
+
+def can_be_field(name: str) -> bool:
+    usable = name.isidentifier() and name == unicodedata.normalize("NFKC", name)
+    return usable and not (name.startswith("_") or keyword.iskeyword(name) or name in _RESERVED)
+
+
+def _readable_names(cls: type) -> tuple[list[str], bool]:
+    """The public fields and properties of `cls`, and whether an instance can have no others."""
+    declared = field_names(cls)
+    names = list(declared or ())
+    for base in cls.__mro__:
+        names += annotations_of(base)
+        names += [name for name, member in vars(base).items() if not inspect.isroutine(member)]
+    return [name for name in names if not name.startswith("_")], declared is not None
+
+
+def _make_class(chart: str, values: dict[str, Any], members: dict[str, Any]) -> type:
+    words = "".join(c if c.isascii() and c.isalnum() else " " for c in chart).title().split()
+    fields = {
+        name: attrs.field(default=value)
+        if isinstance(value, str | int | float | None)
+        else attrs.field(factory=functools.partial(copy.deepcopy, value))
+        for name, value in values.items()
+    }
+    cls = attrs.make_class("".join([*words, "Data"]).lstrip("0123456789"), fields, slots=True)
+    for name in members.keys() - fields.keys():
+        setattr(cls, name, members[name])
+    return cls
+
+
+def _with_defaults(cls: type, values: dict[str, Any]) -> Callable[..., Any]:
+    """A factory for the caller's class. `inspect.unwrap` gives the class back."""
+
+    def make(**overrides: object) -> Any:
+        return cls(**{**copy.deepcopy(values), **overrides})
+
+    return functools.update_wrapper(make, cls, updated=())
+
+
+# A stand-in takes the place of an included chart that is unbound or faulty, so that the host can be
 # checked. It has whichever states the host names, and an event such as `fight.lost` leads to each.
 
 
@@ -357,22 +434,3 @@ class Unbound(State[Any]):
 def stand_in(place: str, name: str) -> Definition:
     state = StateDeclaration(place=place, key="unbound", behavior=Unbound)
     return Definition(place=place, name=name, states=KeyMap([(state.key, state)]))
-
-
-def state_beside(
-    known: StateDeclaration, key: str, final: bool
-) -> tuple[StateDeclaration, RowDeclaration]:
-    """A further state for the stand-in that `known` is in, and the row that leads to it."""
-    state = StateDeclaration(
-        place=known.place,
-        key=key,
-        behavior=Unbound,
-        final=final,
-        parent=known.parent,
-        aliases=tuple((scope, key.removeprefix(f"{scope}.")) for scope, _ in known.aliases),
-    )
-    return state, RowDeclaration(place=known.place, source=ANY, on=key, to=key, scope=known.parent)
-
-
-def is_in_stand_in(node: Node) -> bool:
-    return node.behavior is Unbound

@@ -32,7 +32,7 @@ def check(amount: int, limit: int, what: str) -> None:
 
 
 class Tally:
-    """A running total that several charts of one file add to."""
+    """A running total, which raises `TooMuch` once it passes its limit."""
 
     def __init__(self, limit: int, what: str) -> None:
         self.total, self.limit, self.what = 0, limit, what
@@ -42,8 +42,8 @@ class Tally:
         check(self.total, self.limit, self.what)
 
 
-def check_includes(depth: int) -> None:
-    check(depth, INCLUDES, "includes, one inside another")
+def check_nesting(depth: int) -> None:
+    check(depth, NESTING, "levels of nesting")
 
 
 def check_rows(amount: int) -> None:

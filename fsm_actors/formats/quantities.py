@@ -78,7 +78,7 @@ def delay(text: str, comma: Comma = False, unit: str = "s") -> float | tuple[flo
 
 
 def cooldown(text: str, comma: Comma = False, unit: str = "s") -> float:
-    if plain(text) in ("once", "inf", ".inf"):
+    if plain(text) in ("once", "inf", ".inf", "infinity"):
         return math.inf
     if (seconds := duration(text, comma, unit)) is None:
         raise ChartError(f"the cooldown {quote(text)} is not a time. Write 2s, 500ms or once.")

@@ -16,7 +16,7 @@ from ..chart.plan import Choice, Node, Plan, Row
 from ..chart.routes import row_domain
 from ..diagrams.captions import key_text, trigger_text, value_text
 from ..errors import label
-from .draft import Scripted, is_in_stand_in
+from .draft import Scripted, Unbound
 
 # Each row is compared with at most this many before it, so that no chart takes long.
 _COMPARED = 200
@@ -34,7 +34,7 @@ def review(chart: Chart[Any]) -> list[str]:
             live[row.source].append(row)
     reachable, leavable = _reachable(plan, live), _leavable(plan, live)
     warnings = []
-    for node in itertools.filterfalse(is_in_stand_in, plan.nodes[1:]):
+    for node in (node for node in plan.nodes[1:] if node.behavior is not Unbound):
         start = f"{declared.states[node.key].place}: the state {label(node.key)}"
         if not _bit(node) & reachable:
             if _bit(node.ancestors[0]) & reachable and not node.history:
@@ -77,21 +77,21 @@ def _this_row(row: Row) -> str:
 
 
 def _ends_an_included_chart(node: Node) -> bool:
-    """A region may well stay finished, while the others go on."""
+    """False inside a parallel state, where one region may stay finished while others go on."""
     is_end = node.final and node.ancestors[0].includes is not None
     return is_end and not any(ancestor.parallel for ancestor in node.ancestors)
 
 
 def _unpaired(plan: Plan, rows: list[Row]) -> tuple[list[Row], dict[Row, None]]:
-    """The rows that suspend what none resumes, and those that resume what none suspends."""
+    """The suspending rows that no row resumes, and the resuming rows with nothing suspended."""
     suspending = {row: _may_hold(row) for row in rows if row.suspend}
     resuming = {
         row: _line(row.source) | _below(row.source)
         for row in rows
         if any(choice.resumes for choice in _possible(row))
     }
-    # A chart that is not at hand may resume.
-    in_reach = _union(_line(node) for node in plan.nodes if is_in_stand_in(node))
+    # The chart behind a stand-in may have a row that resumes.
+    in_reach = _union(_line(node) for node in plan.nodes if node.behavior is Unbound)
     holders, in_reach = _union(suspending.values()), in_reach | _union(resuming.values())
     return (
         [row for row, states in suspending.items() if not states & in_reach],
@@ -100,7 +100,7 @@ def _unpaired(plan: Plan, rows: list[Row]) -> tuple[list[Row], dict[Row, None]]:
 
 
 def _may_hold(row: Row) -> int:
-    """The states on the way to its targets, one of which keeps what the row sets aside."""
+    """The states that a suspending row enters. One of them will hold the suspension."""
     if not all(choice.targets for choice in row.choices):
         return ~0
     ways = (
@@ -137,7 +137,7 @@ def _possible(row: Row) -> list[Choice]:
 def _reachable(plan: Plan, live: dict[Node, list[Row]]) -> int:
     root = plan.nodes[0]
     reached = by_default = 0
-    # Targets, with the state inside which the way to them is entered.
+    # Targets still to visit, each with the domain of the transition that enters them.
     waiting: list[tuple[tuple[Node, ...], Node]] = [((root,), root)]
     while waiting:
         targets, domain = waiting.pop()
@@ -188,8 +188,8 @@ def _is_scripted(behavior: object) -> bool:
 
 
 def _shadowed(node: Node) -> Iterator[tuple[Row, Row]]:
-    """Each row of `node` that can never fire, with one that is the reason."""
-    if node.children and is_in_stand_in(node.children[0]):
+    """Each row of `node` that can never fire, with the row that always comes before it."""
+    if node.children and node.children[0].behavior is Unbound:
         rows = [row for row in node.rows if not row.wildcard]
     else:
         rows = node.rows
@@ -212,12 +212,12 @@ def _shadowed(node: Node) -> Iterator[tuple[Row, Row]]:
 
 
 def _topic(pattern: Pattern) -> str:
-    """Patterns can overlap only if this is the same, or is "*" for one of them."""
+    """Two patterns can match one event only if their topics are equal, or one topic is "*"."""
     return "*" if isinstance(pattern, type) else key_text(pattern).partition(".")[0] or "*"
 
 
 def _is_certain(row: Row) -> bool:
-    """Whether it is taken whenever its event, time and condition allow."""
+    """Whether the row fires whenever its event, time and condition allow."""
     if row.cooldown is not None or row.rate is not None:
         return False
     if not row.choices:
@@ -233,7 +233,7 @@ def _hides(first: Row, row: Row) -> bool:
         return False  # The included chart's own rows are off once it has ended.
     soonest, latest = _delay(row)[0], _delay(first)[1]
     if first.clock is not None or row.clock is not None:
-        # These hold up no other row, so the only way to lose is for the visit to end too soon.
+        # Rows with `rate` or `every` fire independently, unless the state is left before then.
         is_sooner = latest < soonest or (first.immediate and not latest)
         return is_sooner and not (first.on or condition) and _leaves(first)
     is_before = first.number < row.number
@@ -247,7 +247,7 @@ def _hides(first: Row, row: Row) -> bool:
     if first.immediate and not row.immediate:
         return _leaves(first)
     if first.plain_timer and not _leaves(first):
-        return False  # it fires once, and then lets the others have their turn
+        return False  # `first` fires only once, so `row` gets its turn later.
     return is_before and first.immediate == row.immediate
 
 

@@ -13,6 +13,7 @@ from fsm_actors.diagrams.pictures import picture
 ROOT = Path(__file__).parent.parent.parent
 SAMPLES = ROOT / "examples" / "charts"
 SHARED = ROOT.parent / "shared"
+SCHEMA = json.loads((ROOT / "fsm_actors/formats/chart.schema.json").read_text())
 
 needs_shared = pytest.mark.skipif(
     not SHARED.is_dir(), reason="the outside test files in ../shared are absent"

@@ -7,7 +7,7 @@ import re
 import zipfile
 
 import pytest
-from chart_files import SAMPLES, errors, load, write
+from chart_files import SAMPLES, SCHEMA, errors, load, write
 from test_tables import CLEAN, workbook
 
 from fsm_actors import ChartError
@@ -15,7 +15,7 @@ from fsm_actors.diagrams.pictures import picture
 from fsm_actors.formats.expressions.names import Names, Rehearsal
 from fsm_actors.formats.files import read_chart
 from fsm_actors.formats.problems import Problems
-from fsm_actors.formats.readers import documents, native, xstate
+from fsm_actors.formats.readers import documents, xstate
 from fsm_actors.formats.review import review
 
 
@@ -169,7 +169,8 @@ def test_values_of_the_wrong_kind(name):
             if isinstance(value[key], dict | list):
                 yield from slots(value[key])
 
-    words = [*xstate._STATE_KEYS, *native.STATE_KEYS, *native.ROW_KEYS]
+    parts = SCHEMA["definitions"]
+    words = [*xstate._STATE_KEYS, *parts["state"]["properties"], *parts["transition"]["properties"]]
     for _ in range(ROUNDS):
         document = sample.plain()
         (owner, key), (donor, other) = draw.sample(list(slots(document)), 2)

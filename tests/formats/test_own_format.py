@@ -1,6 +1,5 @@
 import copy
 import inspect
-import json
 import pickle
 import sys
 import tomllib
@@ -10,7 +9,7 @@ import cloudpickle
 import jsonschema
 import pytest
 import yaml
-from chart_files import ROOT, SAMPLES, SHARED, Run, errors, load, needs_shared, outline
+from chart_files import SAMPLES, SCHEMA, SHARED, Run, errors, load, needs_shared, outline
 
 from fsm_actors import (
     Attack,
@@ -23,9 +22,6 @@ from fsm_actors import (
     open_world,
     save_machine,
 )
-from fsm_actors.formats.readers import native
-
-SCHEMA = json.loads((ROOT / "fsm_actors/formats/chart.schema.json").read_text())
 
 
 def read_yaml(path):
@@ -55,21 +51,32 @@ def test_json_gives_the_chart_that_yaml_and_toml_do():
         assert outline(load("c.json", document)) == outline(load_chart(SAMPLES / name))
 
 
-def test_the_reader_the_schema_and_the_python_api_have_the_same_keys():
+def keys_of(part):
+    return set(SCHEMA["definitions"].get(part, SCHEMA)["properties"]) - {"description", "$schema"}
+
+
+def test_the_schema_has_the_keys_of_the_python_api():
     jsonschema.Draft7Validator.check_schema(SCHEMA)
-    parts = SCHEMA["definitions"]
-    for described, keys in [
-        (SCHEMA, native.CHART_KEYS),
-        (parts["included"], native.INCLUDED_KEYS),
-        (parts["state"], native.STATE_KEYS),
-        (parts["transition"], native.ROW_KEYS),
-        (parts["choice"], native.CHOICE_KEYS),
-    ]:
-        assert set(described["properties"]) == {*keys, "description"}
-    assert set(list(inspect.signature(Chart.add_state).parameters)[2:]) <= set(native.STATE_KEYS)
-    assert {"from", *list(inspect.signature(Chart.add_transition).parameters)[2:]} == {
-        *native.ROW_KEYS
-    }
+    assert set(list(inspect.signature(Chart.add_state).parameters)[2:]) <= keys_of("state")
+    arguments = list(inspect.signature(Chart.add_transition).parameters)[2:]
+    assert {"from", *arguments} == keys_of("transition")
+
+
+@pytest.mark.parametrize("part", ["chart", "included", "state", "transition", "choice"])
+def test_the_reader_reads_every_key_of_the_schema(part):
+    for key in keys_of(part):
+        choice, state, included = {"to": "a", "weight": 1}, {}, {"states": ["b"]}
+        transition = {"from": "a", "on": "go", "to": [choice]}
+        chart = {
+            "charts": {"inner": included},
+            "states": {"a": state, "c": {"include": "inner"}},
+            "transitions": [transition],
+        }
+        load("c.json", chart)
+        parts = {"chart": chart, "included": included, "state": state}
+        parts |= {"transition": transition, "choice": choice}
+        parts[part][key] = [["no key takes a list in a list"]]
+        assert "unknown key" not in errors("c.json", chart), key
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import difflib
 import keyword
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import attrs
 
@@ -19,13 +19,13 @@ from ...errors import ChartError
 from ...kernel.context import Context
 from .. import quantities
 from ..problems import hint, quote
+from . import operations
 from .names import Code, Names, Unset, accepts, is_async
-from .operations import BINARY, COMPARISONS, FUNCTIONS, read, unshared, write
+from .operations import FUNCTIONS, MAP_ACTIONS, MAP_QUERIES, Operators, read, unshared, write
 from .syntax import CONSTANTS, parse_expression, parse_statements
-from .world import MAP_ACTIONS, MAP_QUERIES, spawner
 
 Role: TypeAlias = Literal["condition", "action", "value"]
-# Where code runs: in a row with `on`, in one without, on entry or exit, or in `update`.
+# Where code runs: in a transition with `on` or without, on entry or exit, or in `update`.
 Setting: TypeAlias = Literal["event", "eventless", "hook", "update"]
 
 OF_ME = ("now", "time_in_state", "state", "previous", "finished")
@@ -39,13 +39,22 @@ _OF_SCXML = {
 _WORDS = re.compile(r"[^\W\d_]\w*(?: [^\W\d]\w*)+\??|[^\W\d_]\w*\?")
 
 
-def captioned(code: Code, caption: str) -> Callable[..., Any]:
-    """`code` as a function that rows accept, under the name that diagrams show."""
+@attrs.frozen
+class Step:
+    """Compiled code, with the text that diagrams show for it."""
+
+    code: Code
+    caption: str = ""  # empty for a reader's own bookkeeping
+
+
+def as_function(*steps: Step) -> Callable[..., Any]:
+    """The steps as one function that a transition accepts, named by their captions."""
+    code = in_turn([step.code for step in steps])
 
     def function(me: Context[Any], event: object = None) -> Any:
         return code(me, None)
 
-    function.__name__ = caption
+    function.__name__ = "; ".join(step.caption for step in steps if step.caption)
     return function
 
 
@@ -67,13 +76,18 @@ class Expression:
     text: str
     names: Names
     setting: Setting
-    states: list[str] = attrs.Factory(list)  # those that it asks about
-    doubts: list[str] = attrs.Factory(list)
+    states: list[str] = attrs.Factory(list)  # the keys that it passes to `in_state`
+    doubts: list[str] = attrs.Factory(list)  # warnings
+
+    # What each operator does, by its class in `ast`. JavaScript has its own.
+    operators: ClassVar[Operators] = operations.OPERATORS
 
     def compile(self, role: Role) -> Code:
         text, names = self.text, self.names
         is_phrase = _WORDS.fullmatch(text) and not {"not", "and", "or"} & set(text.split())
-        if text not in names.fields and (text in names.bound or (is_phrase and self.unreadable())):
+        if text not in names.fields and (
+            text in names.bound or (is_phrase and self.is_only_a_name())
+        ):
             return names.use(text, role, self.setting in ("event", "update"))
         if role == "action":
             return in_turn(
@@ -87,7 +101,7 @@ class Expression:
     def parse(self) -> ast.expr:
         return parse_expression(self.text)
 
-    def unreadable(self) -> bool:
+    def is_only_a_name(self) -> bool:
         """Whether words such as `player in range` are a name rather than an expression."""
         words = self.text.split()
         if keyword.iskeyword(words[0]) and words[0] != "is":
@@ -197,26 +211,25 @@ class Expression:
             case ast.Name():
                 return self.name(node, "value")
             case ast.Attribute(ast.Name("params"), field) if not self.knows("params"):
-                return self.parameter(self.public(field, node))
+                self.public(field, node)
+                if self.names.rehearsal:
+                    return self.names.use(f"params.{field}", "value", False)
+                return lambda me, dt: me.params[field]
             case ast.Attribute(owner, field):
                 self.check_not_me(owner)
                 base = self.value(owner)
                 self.public(field, node)
                 return lambda me, dt: read(base(me, dt), field)
             case ast.Subscript(owner, index):
-                base, key = self.value(owner), self.value(index)
-                return lambda me, dt: base(me, dt)[key(me, dt)]
+                return applying(self.operators[ast.Subscript], self.value(owner), self.value(index))
             case ast.UnaryOp(ast.Not() | ast.Invert(), operand):
                 inner = self.truth(operand)
                 return lambda me, dt: not inner(me, dt)
             case ast.UnaryOp(sign, operand):
-                inner = self.value(operand)
-                if isinstance(sign, ast.USub):
-                    return lambda me, dt: -inner(me, dt)
-                return lambda me, dt: +inner(me, dt)
-            case ast.BinOp(left, operator, right) if type(operator) in BINARY:
-                apply, one, other = BINARY[type(operator)], self.value(left), self.value(right)
-                return lambda me, dt: apply(one(me, dt), other(me, dt))
+                apply, inner = self.operators[type(sign)], self.value(operand)
+                return lambda me, dt: apply(inner(me, dt))
+            case ast.BinOp(left, operator, right) if type(operator) in self.operators:
+                return applying(self.operators[type(operator)], self.value(left), self.value(right))
             case ast.BoolOp(logic, operands):
                 return short_circuit([self.value(operand) for operand in operands], logic)
             case ast.Compare():
@@ -233,25 +246,13 @@ class Expression:
                 return self.call(node, name, "value")
         raise self.refuse(node, "For more than arithmetic, bind a name to a Python function.")
 
-    def parameter(self, name: str) -> Code:
-        if self.names.rehearsal is not None:
-            return self.names.use(f"params.{name}", "value", False)
-
-        def code(me: Context[Any], dt: Any) -> Any:
-            # Data whose fields were not known on loading may have one of that name.
-            data = me.data
-            has_own = "params" in data if isinstance(data, dict) else hasattr(data, "params")
-            return read(read(data, "params"), name) if has_own else me.params[name]
-
-        return code
-
     def comparison(self, node: ast.Compare) -> Code:
         first = self.value(node.left)
         links = []
         for operator, operand in zip(node.ops, node.comparators, strict=True):
             if isinstance(operator, ast.In | ast.NotIn) and isinstance(operand, ast.Tuple):
                 operand = ast.List(operand.elts)
-            links.append((COMPARISONS[type(operator)], self.value(operand)))
+            links.append((self.operators[type(operator)], self.value(operand)))
 
         def compare(me: Context[Any], dt: Any) -> bool:
             left = first(me, dt)
@@ -291,10 +292,10 @@ class Expression:
 
     def call(self, node: ast.Call, name: str, role: Role) -> Code:
         names = self.names
-        effects = _effects(names) | MAP_ACTIONS
+        effects = operations.actions(names) | MAP_ACTIONS
         given = node.args
         may_spawn = name == "spawn" and name not in names.bound and role == "action"
-        if may_spawn and (spawn := spawner(node, names)):
+        if may_spawn and (spawn := operations.spawner(node, names)):
             effects[name], given = spawn, []
         arguments = [self.value(argument) for argument in given]
         keywords = {self.public(k.arg or "_", k): self.value(k.value) for k in node.keywords}
@@ -321,37 +322,23 @@ class Expression:
         )
 
 
-def _effects(names: Names) -> dict[str, Callable[..., Any]]:
-    event = names.event
-    return {
-        "play": lambda me, animation: me.play(animation),
-        "emit": lambda me, value: me.emit(unshared(value)),
-        "raise_event": lambda me, name, /, **fields: me.raise_event(event(name, fields)),
-        "schedule": lambda me, name, delay, /, key=None, **fields: me.schedule(
-            event(name, fields), delay, key
-        ),
-        "cancel": lambda me, key: me.cancel(key),
-        "send": lambda me, to, name, /, **fields: me.send(to, event(name, fields)),
-        "send_to_room": lambda me, room, to, name, /, **fields: me.send(
-            to, event(name, fields), room=room
-        ),
-        "reply": lambda me, value: me.reply(unshared(value)),
-        "finish": lambda me: me.finish(),
-        "stop": lambda me: me.stop(),
-    }
-
-
 def _field(name: str) -> Code:
+    """Like `read` on `me.data`, but quicker for an ordinary attribute."""
+
     def get(me: Context[Any], dt: Any) -> Any:
         data = me.data
         if not isinstance(data, dict):
             try:
                 return getattr(data, name)
             except AttributeError:
-                pass  # `read` says what to do about it
+                pass  # `read` raises a clearer error.
         return read(data, name)
 
     return get
+
+
+def applying(apply: Callable[[Any, Any], Any], left: Code, right: Code) -> Code:
+    return lambda me, dt: apply(left(me, dt), right(me, dt))
 
 
 def short_circuit(

@@ -1,4 +1,4 @@
-"""Expressions that a file declares to be JavaScript. Where Python's value differs, they get its."""
+"""Expressions that a file declares to be JavaScript, with JavaScript's rules for operators."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from typing import Any
 
 from .. import limits
 from ..problems import quote
-from .compiler import Expression, Setting, short_circuit
+from .compiler import Expression, Setting, applying, short_circuit
 from .names import Code, Names
-from .operations import BINARY, COMPARISONS, read
+from .operations import OPERATORS, Operators, read
 from .syntax import STRING, parse_expression
 
 _ONLY_PYTHON = re.compile(r"\b(?:and|or|not|is|if)\b|//|<>")
@@ -26,73 +26,12 @@ _ARRAYS = (list, tuple)
 
 
 def expression(text: str, names: Names, setting: Setting) -> Expression:
-    """A text that is no JavaScript, such as `a and b`, can only mean what it does elsewhere."""
+    """Text that cannot be JavaScript, such as `a and b`, is compiled by Python's rules."""
     code = re.sub(STRING, "''", text[: limits.EXPRESSION_LENGTH])
     if not _ONLY_PYTHON.search(code):
         return _JavaScript(text, names, setting)
     doubts = [f"{quote(text)} is not JavaScript, so its % and // are Python's."]
     return Expression(text, names, setting, doubts=doubts if re.search("%|//", code) else [])
-
-
-class _JavaScript(Expression):
-    def parse(self) -> ast.expr:
-        super().parse()  # so that a mistake is quoted as it was written
-        return parse_expression(
-            re.sub(f"{STRING}|[=!]==", lambda piece: _STRICT.get(piece[0], piece[0]), self.text)
-        )
-
-    def truth(self, node: ast.expr) -> Code:
-        code = super().truth(node)
-        return lambda me, dt: _truthy(code(me, dt))
-
-    def value(self, node: ast.expr) -> Code:
-        match node:
-            case ast.BoolOp(logic, operands):
-                return short_circuit([self.value(each) for each in operands], logic, _truthy)
-            case ast.BinOp(left, ast.Add(), right):
-                return _applying(_add, self.value(left), self.value(right))
-            case ast.BinOp(left, sign, right) if type(sign) in _ARITHMETIC:
-                return _applying(_ARITHMETIC[type(sign)], self.value(left), self.value(right))
-            case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
-                inner, factor = self.value(operand), -1 if isinstance(sign, ast.USub) else 1
-                return lambda me, dt: factor * _number(inner(me, dt))
-            case ast.Subscript(owner, index):
-                return _applying(_item, self.value(owner), self.value(index))
-            case ast.Attribute(owner, "length"):
-                return _applying(_item, self.value(owner), lambda me, dt: "length")
-        return super().value(node)
-
-    def comparison(self, node: ast.Compare) -> Code:
-        """No chains: `<` and `in` bind tighter than `==`, and each works from the left."""
-        self.doubt_python_habits(node)
-        sides, equalities = [self.value(node.left)], []
-        for sign, operand in zip(node.ops, node.comparators, strict=True):
-            if isinstance(sign, ast.In) and isinstance(operand, ast.Tuple):
-                operand = ast.List(operand.elts)
-            if isinstance(sign, _EQUALITIES):
-                equalities.append(_COMPARISONS[type(sign)])
-                sides.append(self.value(operand))
-            else:
-                sides[-1] = _applying(_COMPARISONS[type(sign)], sides[-1], self.value(operand))
-        code = sides[0]
-        for equal, side in zip(equalities, sides[1:], strict=True):
-            code = _applying(equal, code, side)
-        return code
-
-    def doubt_python_habits(self, node: ast.Compare) -> None:
-        if len(node.ops) > 1:
-            reason = "comparisons do not chain. Join them with &&"
-        elif isinstance(node.ops[0], ast.In):
-            reason = "`in` looks among an array's indexes, not its items. Compare with each item"
-        elif any(isinstance(side, ast.List) for side in (node.left, *node.comparators)):
-            reason = "an array equals only itself. Compare its length or its items"
-        else:
-            return
-        self.doubts.append(f"in JavaScript {reason}, or use datamodel='python'.")
-
-
-def _applying(apply: Callable[[Any, Any], Any], left: Code, right: Code) -> Code:
-    return lambda me, dt: apply(left(me, dt), right(me, dt))
 
 
 def _truthy(value: object) -> bool:
@@ -106,7 +45,7 @@ def _primitive(value: Any) -> Any:
 
 
 def _number(value: Any) -> Any:
-    """The program's own objects stay as they are, and keep their own operators."""
+    """JavaScript's `Number(value)`. The program's own objects are left unconverted."""
     value = _primitive(value)
     if isinstance(value, str):
         text = value.strip() or "0"
@@ -135,7 +74,7 @@ def as_text(value: object) -> str:
 def _add(left: Any, right: Any) -> Any:
     left, right = _primitive(left), _primitive(right)
     convert = as_text if isinstance(left, str) or isinstance(right, str) else _number
-    return _rounded(BINARY[ast.Add](convert(left), convert(right)))
+    return _rounded(OPERATORS[ast.Add](convert(left), convert(right)))
 
 
 def _divide(left: Any, right: Any) -> Any:
@@ -187,7 +126,7 @@ def _index(items: Any, key: Any) -> int | None:
 
 
 def _item(owner: Any, key: Any) -> Any:
-    """`undefined` is None."""
+    """`owner[key]`, with None for `undefined`."""
     if isinstance(owner, (str, *_ARRAYS)):
         if key == "length":
             return len(owner)
@@ -197,16 +136,68 @@ def _item(owner: Any, key: Any) -> Any:
     return read(owner, key) if key == "length" else owner[key]
 
 
-_ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
-    **{sign: _on_numbers(BINARY[sign]) for sign in (ast.Sub, ast.Mult, ast.Pow)},
+_OPERATORS: Operators = {
+    **{sign: _on_numbers(OPERATORS[sign]) for sign in (ast.Sub, ast.Mult, ast.Pow)},
+    **{sign: _ordering(OPERATORS[sign]) for sign in (ast.Lt, ast.LtE, ast.Gt, ast.GtE)},
+    ast.Add: _add,
     ast.Div: _on_numbers(_divide),
     ast.Mod: _on_numbers(_remainder),
-}
-_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
-    **{sign: _ordering(COMPARISONS[sign]) for sign in (ast.Lt, ast.LtE, ast.Gt, ast.GtE)},
+    ast.USub: lambda value: -_number(value),
+    ast.UAdd: _number,
+    ast.Subscript: _item,
     ast.Eq: _loosely_equal,
     ast.NotEq: lambda left, right: not _loosely_equal(left, right),
     ast.Is: _strictly_equal,
     ast.IsNot: lambda left, right: not _strictly_equal(left, right),
     ast.In: _has,
 }
+
+
+class _JavaScript(Expression):
+    operators = _OPERATORS
+
+    def parse(self) -> ast.expr:
+        super().parse()  # so that a mistake is quoted as it was written
+        return parse_expression(
+            re.sub(f"{STRING}|[=!]==", lambda piece: _STRICT.get(piece[0], piece[0]), self.text)
+        )
+
+    def truth(self, node: ast.expr) -> Code:
+        code = super().truth(node)
+        return lambda me, dt: _truthy(code(me, dt))
+
+    def value(self, node: ast.expr) -> Code:
+        match node:
+            case ast.BoolOp(logic, operands):
+                return short_circuit([self.value(each) for each in operands], logic, _truthy)
+            case ast.Attribute(owner, "length"):
+                return applying(_item, self.value(owner), lambda me, dt: "length")
+        return super().value(node)
+
+    def comparison(self, node: ast.Compare) -> Code:
+        """No chains: `<` and `in` bind tighter than `==`, and each works from the left."""
+        self.doubt_python_habits(node)
+        sides, equalities = [self.value(node.left)], []
+        for sign, operand in zip(node.ops, node.comparators, strict=True):
+            if isinstance(sign, ast.In) and isinstance(operand, ast.Tuple):
+                operand = ast.List(operand.elts)
+            if isinstance(sign, _EQUALITIES):
+                equalities.append(self.operators[type(sign)])
+                sides.append(self.value(operand))
+            else:
+                sides[-1] = applying(self.operators[type(sign)], sides[-1], self.value(operand))
+        code = sides[0]
+        for equal, side in zip(equalities, sides[1:], strict=True):
+            code = applying(equal, code, side)
+        return code
+
+    def doubt_python_habits(self, node: ast.Compare) -> None:
+        if len(node.ops) > 1:
+            reason = "comparisons do not chain. Join them with &&"
+        elif isinstance(node.ops[0], ast.In):
+            reason = "`in` looks among an array's indexes, not its items. Compare with each item"
+        elif any(isinstance(side, ast.List) for side in (node.left, *node.comparators)):
+            reason = "an array equals only itself. Compare its length or its items"
+        else:
+            return
+        self.doubts.append(f"in JavaScript {reason}, or use datamodel='python'.")

@@ -31,8 +31,8 @@ class Rehearsal:
     """Stands in for the caller's bindings, so that a chart can be checked or played alone."""
 
     unbound: dict[str, str] = attrs.Factory(dict)  # what each name is used as
-    of_map: set[str] = attrs.Factory(set)  # those of them that a map would provide
-    values: dict[str, object] = attrs.Factory(dict)  # those that the user has set
+    of_map: set[str] = attrs.Factory(set)  # the unbound names that a map would provide
+    values: dict[str, object] = attrs.Factory(dict)  # what the user has set in `play`
     skipped: list[str] = attrs.Factory(list)  # the actions that would have run
 
     def value_of(self, name: str) -> object:
@@ -52,7 +52,7 @@ class Names:
         return name in self.fields or name in self.bound
 
     def stand_in(self, name: str, role: str) -> Rehearsal:
-        """Deal with a name that is not bound: an error, unless this is a rehearsal."""
+        """Notes an unbound name in the rehearsal. Without one, raises `ChartError`."""
         if self.rehearsal is None:
             known = [*self.bound, *(self.fields if role in ("condition", "value") else ())]
             raise ChartError(
@@ -63,7 +63,7 @@ class Names:
         return self.rehearsal
 
     def unseen_fields(self) -> str:
-        """What to add to a complaint about a field, when the file is read without its program."""
+        """A sentence for an error about a field, if the file is read without its program."""
         if self.rehearsal is None:
             return ""
         return " If the program passes a data_class, give this command its chart: file.py:name."
@@ -122,6 +122,11 @@ class Names:
 
 def is_async(function: object) -> bool:
     return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
+def takes_field(make: Callable[..., Any] | None, field: str) -> bool:
+    """Whether a data class, or another factory of data, has that parameter."""
+    return make is not None and accepts(make, 0, {field: None}, partly=True)
 
 
 def accepts(

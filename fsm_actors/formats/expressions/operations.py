@@ -1,4 +1,4 @@
-"""What expressions can do to values while a machine runs. No result grows without bound."""
+"""The operators, functions and actions that expressions have. No result grows without bound."""
 
 import ast
 import math
@@ -6,14 +6,19 @@ import operator
 import types
 from collections.abc import Callable, Mapping, MutableMapping
 from numbers import Number
-from typing import Any
+from typing import Any, TypeAlias
 
+from ...chart.chart import Chart, freeze
 from ...chart.events import Signal
 from ...errors import ChartError
+from ...kernel.context import Context
 from .. import limits
 from ..problems import quote
+from .names import Names, Unset, takes_field
 
-# Their public attributes lead into the interpreter.
+Operators: TypeAlias = dict[type, Callable[..., Any]]
+
+# The public attributes of these types lead into the interpreter, so none may be read or set.
 _SEALED = (
     type,
     types.ModuleType,
@@ -43,7 +48,7 @@ def read(owner: Any, field: str) -> Any:
         try:
             return getattr(owner, field)
         except AttributeError as error:
-            if error.name != field:  # a property failed, which is another matter
+            if error.name != field:  # The field exists, but its property raised.
                 raise
     raise _missing(owner, field)
 
@@ -112,7 +117,10 @@ def _round(value: Any, digits: int | None = None) -> Any:
     return round(value, digits)  # type: ignore[call-overload]
 
 
-BINARY: dict[type, Callable[[Any, Any], Any]] = {
+OPERATORS: Operators = {
+    ast.Subscript: operator.getitem,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
     ast.Add: lambda left, right: _bounded(left + right),
     ast.Sub: operator.sub,
     ast.Mult: _not_on_sequences(operator.mul),
@@ -120,8 +128,6 @@ BINARY: dict[type, Callable[[Any, Any], Any]] = {
     ast.FloorDiv: operator.floordiv,
     ast.Mod: _not_on_sequences(operator.mod),
     ast.Pow: _power,
-}
-COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
     ast.Lt: operator.lt,
@@ -134,7 +140,7 @@ COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.NotIn: lambda item, group: item not in group,
 }
 
-# Each takes `me` first, so that its signature tells what a file may pass.
+# Every function takes `me` first. A file's calls are checked against these signatures.
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": lambda me, value: abs(value),
     "min": lambda me, first, *others: min(first, *others),
@@ -148,3 +154,111 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "in_state": lambda me, key, /: me.in_state(key),
     "In": lambda me, key, /: me.in_state(key),
 }
+
+
+def actions(names: Names) -> dict[str, Callable[..., Any]]:
+    event = names.event
+    return {
+        "play": lambda me, animation: me.play(animation),
+        "emit": lambda me, value: me.emit(unshared(value)),
+        "raise_event": lambda me, name, /, **fields: me.raise_event(event(name, fields)),
+        "schedule": lambda me, name, delay, /, key=None, **fields: me.schedule(
+            event(name, fields), delay, key
+        ),
+        "cancel": lambda me, key: me.cancel(key),
+        "send": lambda me, to, name, /, **fields: me.send(to, event(name, fields)),
+        "send_to_room": lambda me, room, to, name, /, **fields: me.send(
+            to, event(name, fields), room=room
+        ),
+        "reply": lambda me, value: me.reply(unshared(value)),
+        "finish": lambda me: me.finish(),
+        "stop": lambda me: me.stop(),
+    }
+
+
+# Maps and spawning. A place is `[x, y]`, a node, a view, or an actor's name.
+
+
+def _distance(me: Context[Any], to: object) -> float:
+    path = me.path(to)
+    return float("inf") if path is None else len(path) - 1
+
+
+def _wander(me: Context[Any], radius: int = 1) -> None:
+    if cells := me.cells(radius):
+        me.move_to(me.random.choice(cells))
+
+
+MAP_QUERIES: dict[str, Callable[..., Any]] = {
+    "cell": lambda me: me.cell,
+    "neighbors": lambda me, radius=1, tag=None: me.neighbors(radius, tag),
+    "occupants": lambda me, cell, tag=None: me.occupants(cell, tag),
+    "can_see": lambda me, target: me.can_see(target),
+    "steps_to": _distance,
+    "layer": lambda me, name, at=None: me.layer(name, at),
+}
+MAP_ACTIONS: dict[str, Callable[..., Any]] = {
+    "move_to": lambda me, cell: me.move_to(cell),
+    "step_towards": lambda me, to: me.step_towards(to),
+    "wander": _wander,
+    "set_blocked": lambda me, cell, blocked: me.set_blocked(cell, blocked),
+    "add": lambda me, name, amount, at=None: me.add(name, amount, at),
+    "take": lambda me, name, amount=None, at=None: me.take(name, amount, at),
+}
+
+
+def spawner(call: ast.Call, names: Names) -> Callable[..., None] | None:
+    """What a call of `spawn` runs. None if `spawn` may be a function that the program binds."""
+    match call.args:
+        case [ast.Name(name)] if name not in names.fields:
+            pass
+        case _ if names.rehearsal:
+            return None
+        case _:
+            raise ChartError(
+                f"{quote(ast.unparse(call))} does not name one chart. Write spawn(minion, hp=3) "
+                "and bind minion to a Chart, or bind 'spawn' to a function of your own."
+            )
+    if name not in names.bound:
+        names.stand_in(name, "chart")
+        return _spawn_unbound
+    if not isinstance(chart := names.bound[name], Chart):
+        raise ChartError(f"{quote(name)} is bound to {quote(chart)}. Bind it to a Chart.")
+    plan, make = freeze(chart), chart.data_class
+    for keyword in call.keywords:
+        if keyword.arg == "state":
+            for key in ast.walk(keyword.value) if _is_literal(keyword.value) else ():
+                if isinstance(key, ast.Constant):
+                    _state_of(chart, key.value)
+        elif keyword.arg != "tags" and not takes_field(make, str(keyword.arg)):
+            raise ChartError(
+                f"the data of chart {plan.name!r} has no field {quote(keyword.arg)}. "
+                "spawn takes state, tags, and fields of the data."
+            )
+
+    def spawn(me: Context[Any], /, state: object = None, tags: object = (), **fields: Any) -> None:
+        data = make(**{k: unshared(v) for k, v in fields.items()}) if make and fields else None
+        keys = tuple(_state_of(chart, key) for key in _listed(state))
+        me.spawn(chart, data, tags=_listed(tags), state=keys or None)
+
+    return spawn
+
+
+def _spawn_unbound(me: Context[Any], /, **keywords: object) -> None:
+    raise Unset
+
+
+def _is_literal(node: ast.expr) -> bool:
+    items = node.elts if isinstance(node, ast.List) else [node]
+    return all(isinstance(item, ast.Constant) and item.value is not None for item in items)
+
+
+def _state_of(chart: Chart[Any], name: Any) -> Any:
+    """The key of the state called `name`. A file gives an enum member by its name."""
+    plan = freeze(chart)
+    members = (key for key in plan.by_key if getattr(key, "name", None) == name)
+    return plan.find(name if name in plan.by_key else next(members, name)).key
+
+
+def _listed(value: Any) -> list[Any]:
+    return [] if value is None else [*value] if isinstance(value, list | tuple) else [value]

@@ -12,7 +12,8 @@ from ..problems import quote
 
 CONSTANTS = {"true": True, "false": False, "null": None, "TRUE": True, "FALSE": False}
 
-# `!` becomes `~`, not `not`, because it binds as tightly as that.
+# `!` becomes `~`, which binds as tightly as `!` does; `not` binds too loosely. A real `~` or `#`
+# becomes `?`, to make it a syntax error.
 _SPELLINGS = {
     "===": "==",
     "!==": "!=",

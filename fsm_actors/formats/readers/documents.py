@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import re
 import tomllib
@@ -14,7 +13,6 @@ import attrs
 from ...errors import ChartError
 from ...extras import import_extra
 from .. import limits
-from ..draft import Draft
 from ..problems import Problems, Unreadable, quote
 from ..text import as_name, character_name, line_of, odd_yaml_space, tidy
 
@@ -37,7 +35,7 @@ Path = tuple[str | int, ...]
 
 @attrs.define(eq=False)
 class Value:
-    """A scalar, a list of values or a dict of them. An entry has the line of its key."""
+    """A scalar, a list of values or a dict of them. A dict's entry has the line of its key."""
 
     content: Any
     line: int
@@ -89,45 +87,28 @@ class Value:
         return self.content
 
 
-class DocumentReader:
-    """The base of what reads values and has to say where they are wrong."""
-
-    def __init__(self, draft: Draft) -> None:
-        self.draft = draft
-        self.problems = draft.problems
-
-    def place(self, value: Value) -> str:
-        return self.problems.line(value.line)
-
-    def at(self, value: Value) -> contextlib.AbstractContextManager[None]:
-        return self.problems.at(self.place(value))
-
-
 class _Tree:
     """Builds values from a stream of keys, scalars and brackets, within the limits."""
 
     def __init__(self, problems: Problems) -> None:
         self.problems = problems
-        self.top = Value([], 1)
-        self.open = [self.top]
-        self.keys: list[Value | None] = [None]
-        self.count = 0
+        self.open = [Value([], 1)]  # the unfinished collections; the first holds the documents
+        self.count = limits.Tally(limits.VALUES, "values")
+        self.keys: list[Value | None] = [None]  # for each of `open`, a key that awaits its value
 
     def begin(self, value: Value) -> None:
-        limits.check(len(self.open), limits.NESTING, "levels of nesting")
+        limits.check_nesting(len(self.open))
         self.open.append(value)
         self.keys.append(None)
 
     def end(self) -> Value:
         self.keys.pop()
-        value = self.open.pop()
-        self.add(value, 1)
+        self.add(value := self.open.pop())
         return value
 
     def add(self, value: Value, cost: int = 1) -> None:
-        self.count += cost
-        limits.check(self.count, limits.VALUES, "values")
-        limits.check(len(self.open) + value.depth - 1, limits.NESTING, "levels of nesting")
+        self.count.add(cost)
+        limits.check_nesting(len(self.open) + value.depth - 1)
         parent, key = self.open[-1], self.keys[-1]
         parent.size += value.size
         parent.depth = max(parent.depth, value.depth + 1)
@@ -141,13 +122,20 @@ class _Tree:
                 if (name := key.text()) in parent.content:
                     first = parent.content[name].line
                     raise ChartError(f"{quote(name)} is already on line {first}. Keep only one.")
-                parent.content[name] = Value(
-                    value.content, key.line, value.written, value.size, value.depth
-                )
+                parent.content[name] = attrs.evolve(value, line=key.line)
 
 
 def read_json(text: str, problems: Problems) -> Value:
-    _parse_json(text)
+    try:
+        json.loads(text)  # only to check the syntax, since it gives no lines
+    except RecursionError:
+        limits.check_nesting(limits.NESTING + 1)
+    except ValueError as error:
+        raise Unreadable(
+            getattr(error, "lineno", None),
+            f"not valid JSON: {getattr(error, 'msg', error)}. JSON needs double quotes, "
+            "and allows no comments and no comma before a closing bracket.",
+        ) from None
     tree, line = _Tree(problems), 1
     for match in _JSON_TOKEN.finditer(text):
         if (token := match[0]) == "\n":
@@ -161,20 +149,7 @@ def read_json(text: str, problems: Problems) -> Value:
             if isinstance(scalar, str) and re.search("[\ud800-\udfff]", scalar):
                 raise Unreadable(line, f"{quote(scalar)} has half a character. Mend its \\u.")
             tree.add(Value(scalar, line))
-    return tree.top.items()[0]
-
-
-def _parse_json(text: str) -> None:
-    try:
-        json.loads(text)
-    except RecursionError:
-        limits.check(limits.NESTING + 1, limits.NESTING, "levels of nesting")
-    except ValueError as error:
-        raise Unreadable(
-            getattr(error, "lineno", None),
-            f"not valid JSON: {getattr(error, 'msg', error)}. JSON needs double quotes, "
-            "and allows no comments and no comma before a closing bracket.",
-        ) from None
+    return tree.open[0].items()[0]
 
 
 def read_yaml(text: str, problems: Problems) -> Value:
@@ -206,7 +181,7 @@ def read_yaml(text: str, problems: Problems) -> Value:
             v.content for top in documents for v in top.walk() if isinstance(v.content, dict)
         )
         if any(key[:1].isspace() for mapping in mappings for key in mapping):
-            raise odd_space  # It was meant as indentation, so the key is at the wrong depth.
+            raise odd_space  # The space was meant as indentation, so a key is at the wrong depth.
         problems.warn(problems.line(odd_space.line), str(odd_space), explains_errors=True)
     documents = [document for document in documents if document.content is not None]
     if len(documents) > 1:
@@ -238,7 +213,7 @@ def _compose(yaml: Any, events: Iterator[Any], problems: Problems) -> list[Value
         elif isinstance(event, yaml.CollectionEndEvent):
             _merge(tree.open[-1], problems)
             anchors[waiting.pop() or ""] = tree.end()
-    return tree.top.items()
+    return tree.open[0].items()
 
 
 def _merge(value: Value, problems: Problems) -> None:
@@ -287,18 +262,18 @@ def read_toml(text: str, problems: Problems) -> Value:
             tree.add(Value(content if isinstance(content, int | float) else str(content), line))
 
     add(document, (), 1)
-    return tree.top.items()[0]
+    return tree.open[0].items()[0]
 
 
 def _toml_tokens(text: str) -> list[tuple[str, int]]:
-    """Also holds the limits, because tomllib is slow on long dotted keys and recurses."""
+    """Each token with its line. Checks the limits too, as tomllib is slow on deep nesting."""
     tokens: list[tuple[str, int]] = []
     line, dots, brackets, cost = 1, 0, 0, 0
     for match in _TOML_TOKEN.finditer(text):
         token = match[0]
         dots = 0 if token in "\n,=" else dots + (token == ".")
         brackets += (token in "[{") - (token in "]}")
-        limits.check(max(dots, brackets), limits.NESTING, "levels of nesting")
+        limits.check_nesting(max(dots, brackets))
         cost += 1 + dots // 4
         limits.check(cost // 2, limits.VALUES, "values")
         if token[0] != "#":

@@ -4,19 +4,22 @@ A machine has one data object, so the fields of all those charts are declared on
 Where a chart and one that it includes both give a starting value, the outer one's counts.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import attrs
 
-from ...chart.annotations import field_values
+from ...chart.annotations import field_values, signature_of
 from ...chart.chart import Chart, definition_of, freeze
 from ...errors import ChartError
-from .. import data, limits
-from ..draft import Draft, Includable, stand_in
+from .. import limits
+from ..draft import Draft, Includable, Reader, stand_in
 from ..problems import Unreadable, hint, quote
 from ..text import as_name, tidy
-from .documents import DocumentReader, Value
+from .documents import Value
+
+_DEPTH = "includes, one inside another"
 
 
 @attrs.frozen
@@ -29,16 +32,16 @@ class Start:
     shown: str = attrs.field(init=False, default=attrs.Factory(lambda s: repr(s.value), True))
 
 
-# By field. It has several if charts that are included side by side disagree.
+# Starting values by field. A field has several if charts that are included side by side disagree.
 Starts: TypeAlias = dict[str, list[Start]]
 
 
 class BoundCharts:
-    """Those that the program provides. Use `declare_data` before any expression is compiled."""
+    """The charts that the program binds. Call `declare_data` before compiling any expression."""
 
-    def __init__(self, draft: Draft, defined: Collection[str] = ()) -> None:
+    def __init__(self, draft: Draft) -> None:
         self.draft = draft
-        self.defined = defined  # the charts of the file itself
+        self.defined: dict[str, Value] = {}  # the charts of the file itself
         self._charts: dict[str, Chart[Any] | None] = {}
 
     def find(self, place: str, name: str) -> Chart[Any] | None:
@@ -77,9 +80,9 @@ class BoundCharts:
         draft, chart = self.draft, self.find(place, name)
         if chart is None or (make := chart.data_class) is None:
             return {}
-        own, needed = draft.data_class, data.required_by(make)
+        own, needed = draft.data_class, _required_by(make)
         if own is not None and needed:
-            return {}  # There is no sample to be had, so it is all up to the program's class.
+            return {}  # No sample can be made, so the program's class must provide every field.
         # The host may give the values that the class has no default for.
         given = {field: draft.values[field] for field in needed if field in draft.values}
         try:
@@ -92,12 +95,12 @@ class BoundCharts:
         values = {k: v for k, v in fields if isinstance(sample, dict) or hasattr(sample, k)}
         if own is not None:
             # The program's class overrides whatever it has a value of its own for.
-            has_value = draft.names.fields.keys() - data.required_by(own)
+            has_value = draft.names.fields.keys() - _required_by(own)
             values = {k: v for k, v in values.items() if k not in has_value and k[:1] != "_"}
         elif isinstance(sample, dict):
             draft.data_is_dict = True
         else:
-            draft.add_members(data.members_of(type(sample)))
+            draft.add_members(_members_of(type(sample)))
         return {field: [Start(place, name, value)] for field, value in values.items()}
 
     def declare_data(self, starts: Starts) -> None:
@@ -115,7 +118,7 @@ class BoundCharts:
                     "Give it a value in the chart that includes both.",
                 )
         if None in self._charts.values():
-            draft.open_data()  # A chart that is not at hand may have any field.
+            draft.open_data()  # An unbound chart may have any field.
 
 
 def side_by_side(charts: Iterable[Mapping[str, list[Start]]]) -> Starts:
@@ -130,13 +133,13 @@ def side_by_side(charts: Iterable[Mapping[str, list[Start]]]) -> Starts:
 
 
 # The charts that a file defines under `charts` are surveyed before any is read. That finds their
-# data, which decides what the names in all expressions mean, and it refuses a circle or a runaway
-# product before any state is copied.
+# data, which decides what the names in all expressions mean, and it refuses circular or
+# multiplying includes before any state is copied.
 
 
 @attrs.frozen
 class _Survey:
-    """Of a chart with all that it includes."""
+    """The size and the starting values of a chart, with everything that it includes."""
 
     states: int
     rows: int
@@ -144,12 +147,14 @@ class _Survey:
     starts: Starts
 
 
-class Definitions(DocumentReader):
+class Definitions(Reader):
+    """The charts under `charts`."""
+
     def __init__(self, draft: Draft, read: Callable[[Value, Draft], None]) -> None:
         super().__init__(draft)
         self.read = read
-        self.charts: dict[str, Value] = {}
-        self.bound = BoundCharts(draft, self.charts)
+        self.bound = BoundCharts(draft)
+        self.charts = self.bound.defined
         self._surveys: dict[str, _Survey] = {}
         self._built: dict[str, Includable] = {}
 
@@ -166,7 +171,7 @@ class Definitions(DocumentReader):
                 self.draft.advise(self.place(chart), f"{text} Include it, or remove it.")
 
     def includable(self, place: str, name: str) -> Includable:
-        """Each chart is read once, so that its faults are said once."""
+        """Each chart is read once, so that its errors are reported once."""
         if name not in self.charts:
             return self.bound.includable(place, name)
         if name not in self._built:
@@ -200,17 +205,17 @@ class Definitions(DocumentReader):
         try:
             name = include.name()
         except ChartError:
-            return None  # The reader will say so.
+            return None  # `native.py` reports the bad name.
         if name in path:
             circle = " includes ".join(map(quote, [*path[path.index(name) :], name]))
             raise Unreadable(include.line, f"{circle}, without end. Remove one `include`.")
         if name not in self._surveys:
             if name in self.charts:
-                limits.check_includes(len(path) + 1)
+                limits.check(len(path) + 1, limits.INCLUDES, _DEPTH)
                 self._surveys[name] = self._survey(self.charts[name], [*path, name])
             else:
                 self._surveys[name] = _Survey(1, 0, 0, self.bound.starts(self.place(include), name))
-        limits.check_includes(len(path) + 1 + self._surveys[name].depth)
+        limits.check(len(path) + 1 + self._surveys[name].depth, limits.INCLUDES, _DEPTH)
         return self._surveys[name]
 
     def _starts(self, chart: Value, name: str) -> Starts:
@@ -234,3 +239,23 @@ def _states_in(parent: Value) -> Iterator[Value]:
         for state in item.content.values() if isinstance(item.content, dict) else [item]:
             yield state
             yield from _states_in(state)
+
+
+def _required_by(make: Callable[..., Any]) -> list[str]:
+    """The fields that a class, or another factory of data, has no default for."""
+    try:
+        parameters = signature_of(make, follow_wrapped=False).parameters.values()
+    except ValueError:  # Some built-ins publish no signature.
+        return []
+    named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    return [parameter.name for parameter in named if parameter.default is parameter.empty]
+
+
+def _members_of(cls: type) -> dict[str, Any]:
+    """The methods, properties and constants of a data class, which its chart's code may use."""
+    return {
+        name: member
+        for base in reversed(cls.__mro__)
+        for name, member in vars(base).items()
+        if not name.startswith("__") and not inspect.ismemberdescriptor(member)
+    }

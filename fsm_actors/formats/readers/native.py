@@ -1,75 +1,64 @@
 """The project's own format, in YAML, JSON or TOML: `add_state` and `add_transition` as data."""
 
+import json
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from importlib import resources
 from typing import Any
 
-from ...chart.declarations import Outcome, as_max_postponed
+from ...chart.declarations import Outcome
 from ...chart.events import Pattern
 from ...errors import ChartError
 from .. import quantities
-from ..draft import Draft, scripted
-from ..expressions.compiler import Setting, captioned, in_turn
+from ..draft import Draft, Reader, scripted
+from ..expressions.compiler import Setting, Step, as_function
 from ..problems import hint, quote
 from ..text import as_name, tidy
-from .documents import DocumentReader, Value
+from .documents import Value
 from .includes import Definitions
 
-_HOOKS: dict[str, Setting] = {
-    "enter": "hook",
-    "update": "update",
-    "exit": "hook",
-    "suspend": "hook",
-    "resume": "hook",
-}
-INCLUDED_KEYS = ("data", "public", "initial", "max_postponed", "states", "transitions")
-CHART_KEYS = ("$schema", "chart", *INCLUDED_KEYS, "charts")
+# The schema that editors get is also the list of the keys that each part may have.
+_SCHEMA = json.loads((resources.files("fsm_actors.formats") / "chart.schema.json").read_bytes())
+_PARTS = {"chart": _SCHEMA, **_SCHEMA["definitions"]}
+
+_HOOKS = ("enter", "update", "exit", "suspend", "resume")
 _QUOTE_COMMAS = "Inside {...}, a comma ends a value, so quote the whole expression."
 _INCLUDE_KEYS = ("include", "exits", "parent")
-STATE_KEYS = (
-    *("behavior", "animation", "final", "parent", "initial", "parallel", "history", "postpone"),
-    *_HOOKS,
-    *("states", "include", "exits"),
-)
-ROW_KEYS = (
-    *("from", "to", "on", "when", "after", "do", "animation", "cooldown", "immediate"),
-    *("reenter", "rate", "every", "suspend", "id"),
-)
-CHOICE_KEYS = ("to", "weight", "animation")
 _SECTIONS = ("$schema", "data", "public", "charts", "states", "transitions", "exits", "postpone")
-_NEED_A_NAME = ("on", "initial")  # An empty list would pass for the key left out.
+_NEED_A_NAME = ("on", "initial")  # For these, an empty list would silently mean the default.
 
 
 def read(document: Value, draft: Draft) -> None:
     _Reader(draft).file(document)
 
 
-class _Reader(DocumentReader):
+class _Reader(Reader):
     def __init__(self, draft: Draft, definitions: Definitions | None = None) -> None:
         super().__init__(draft)
         self.definitions = definitions or Definitions(draft, self.read_included)
-        self.exits: list[tuple[str, Value]] = []  # of each state that includes a chart
+        self.exits: list[tuple[str, Value]] = []  # each including state, with its `exits`
 
-    def keys(self, value: Value, what: str, allowed: Collection[str]) -> dict[str, Value]:
-        """The entries under their proper keys. Only a section may be empty."""
+    def keys(self, value: Value, what: str, part: str) -> dict[str, Value]:
+        """The entries of that `part` of the schema, by lower-case key. Reports the wrong ones."""
+        allowed = [key for key in _PARTS[part]["properties"] if key != "description"]
         found: dict[str, Value] = {}
         with self.at(value):
             for written, entry in value.entries(what).items():
                 key = tidy(written).lower()
                 if key in found:
-                    self.problems.add(self.place(entry), f"{key!r} is given twice. Keep one.")
+                    self.error(entry, f"{key!r} is given twice. Keep one.")
                 elif key in allowed:
                     found[key] = entry
                 elif key != "description":
                     is_cut = key.count(")") > key.count("(")
                     advice = _QUOTE_COMMAS if is_cut else hint(key, allowed)
                     text = f"{what} has the unknown key {quote(written)}. {advice}"
-                    self.problems.add(self.place(entry), text)
+                    self.error(entry, text)
         for key, entry in found.items():
             is_empty = entry.content in (None, "") or (entry.content == [] and key in _NEED_A_NAME)
             if is_empty and key not in _SECTIONS:
                 text = f"`{key}` of {what} has no value. Give it one, or remove the key."
-                self.problems.add(self.place(entry), text)
+                self.error(entry, text)
         return {key: entry for key, entry in found.items() if entry.content not in (None, "")}
 
     def convert(
@@ -83,7 +72,7 @@ class _Reader(DocumentReader):
         return options
 
     def file(self, document: Value) -> None:
-        top = self.keys(document, "the chart", CHART_KEYS)
+        top = self.keys(document, "the chart", "chart")
         given = self.convert(
             top, {"chart": Value.name, "data": self.data, "charts": self.definitions.add}
         )
@@ -92,7 +81,7 @@ class _Reader(DocumentReader):
         self.chart(top)
 
     def read_included(self, chart: Value, draft: Draft) -> None:
-        entries = self.keys(chart, f"the chart {quote(draft.name)}", INCLUDED_KEYS)
+        entries = self.keys(chart, f"the chart {quote(draft.name)}", "included")
         _Reader(draft, self.definitions).chart(entries)
 
     def chart(self, top: dict[str, Value]) -> None:
@@ -133,7 +122,7 @@ class _Reader(DocumentReader):
                 self.state(as_name(name), state, parent)
 
     def state(self, key: str, value: Value, parent: str | None) -> None:
-        entries = self.keys(value, f"the state {quote(key)}", STATE_KEYS)
+        entries = self.keys(value, f"the state {quote(key)}", "state")
         options = self.convert(
             entries,
             {
@@ -150,23 +139,18 @@ class _Reader(DocumentReader):
         )
         if parent is not None and options.setdefault("parent", parent) != parent:
             text = f"{quote(key)} is already inside {quote(parent)}. Remove `parent`."
-            self.problems.add(self.place(value), text)
+            self.error(value, text)
         if "include" in options:
             return self.include(key, self.place(value), entries, options)
         if "exits" in entries and "include" not in entries:
             text = "`exits` leads out of an included chart. Add `include`, or write transitions."
-            self.problems.add(self.place(entries["exits"]), text)
-        hooks = {hook: self.texts(entries[hook]) for hook in _HOOKS if hook in entries}
+            self.error(entries["exits"], text)
+        hooks = [hook for hook in _HOOKS if hook in entries]
         if hooks and "behavior" in entries:
-            text = f"a behavior has its own `{next(iter(hooks))}`. Use one or the other."
-            self.problems.add(self.place(value), text)
+            self.error(value, f"a behavior has its own `{hooks[0]}`. Use one or the other.")
         elif hooks:
             options["behavior"] = scripted(
-                [f"{hook} / {text}" for hook in hooks for _, text in hooks[hook]],
-                **{
-                    hook: [self.draft.code(*each, "action", _HOOKS[hook]) for each in hooks[hook]]
-                    for hook in hooks
-                },
+                {h: self.actions(entries[h], "update" if h == "update" else "hook") for h in hooks}
             )
         self.draft.add_state(self.place(value), key, **options)
         if "states" in entries:
@@ -176,8 +160,8 @@ class _Reader(DocumentReader):
         self, key: str, place: str, entries: dict[str, Value], options: dict[str, Any]
     ) -> None:
         for other in (each for each in entries if each not in _INCLUDE_KEYS):
-            self.problems.add(
-                self.place(entries[other]),
+            self.error(
+                entries[other],
                 f"a state that includes a chart has no `{other}` of its own. "
                 "Put that in the included chart, or on a state around this one.",
             )
@@ -191,27 +175,31 @@ class _Reader(DocumentReader):
         if name in names.bound:
             return names.bound[name]
         skipped = names.stand_in(name, "behavior").skipped
-        stand_in = scripted([name], enter=[lambda me, dt: skipped.append(name)])
-        return lambda: stand_in and stand_in()  # like any behavior, it might change state
+        stand_in = scripted({"enter": [Step(lambda me, dt: skipped.append(name))]})
+        # Wrapped, so that `review` takes it for Python code, which may change the state.
+        return lambda: stand_in and stand_in()
 
     def row(self, value: Value) -> None:
         errors = len(self.problems.errors)
-        entries = self.keys(value, "a transition", ROW_KEYS)
+        entries = self.keys(value, "a transition", "transition")
         if "from" not in entries and isinstance(value.content, dict | None):
             text = 'a transition has no `from`. Name a state, or "*" for any.'
-            self.problems.add(self.place(value), text)
-        draft, on_event = self.draft, "on" in entries
+            self.error(value, text)
+        draft = self.draft
+        setting: Setting = "event" if "on" in entries else "eventless"
         options = self.convert(
             entries,
             {
                 "from": lambda source: draft.source(_names(source)),
                 "to": self.outcomes,
                 "on": self.events,
-                "when": lambda v: draft.function(self.place(v), v.text(), "condition", on_event),
+                "when": lambda v: as_function(
+                    draft.step(self.place(v), v.text(), "condition", setting)
+                ),
                 "after": self.delay,
-                "do": lambda actions: self.actions(actions, on_event),
+                "do": lambda actions: as_function(*self.actions(actions, setting)),
                 "animation": self.animation,
-                "cooldown": _cooldown,
+                "cooldown": lambda time: quantities.cooldown(time.text()),
                 "immediate": _flag,
                 "reenter": _flag,
                 "rate": self.rate,
@@ -222,22 +210,16 @@ class _Reader(DocumentReader):
         )
         if "from" in options:
             if len(self.problems.errors) > errors:
-                # The row lacks a part, so only the states that it names can still be checked.
+                # A part of the row was faulty, so keep only enough to check its states.
                 options = {"from": options["from"], "to": options.get("to"), "on": "?"}
             draft.add_row(self.place(value), options.pop("from"), **options)
 
-    def texts(self, value: Value) -> list[tuple[str, str]]:
-        found = []
+    def actions(self, value: Value, setting: Setting) -> list[Step]:
+        steps = []
         for item in value.items():
             with self.at(item):
-                found.append((self.place(item), item.text().strip()))
-        return found
-
-    def actions(self, value: Value, on_event: bool) -> Callable[..., Any]:
-        texts = self.texts(value)
-        setting: Setting = "event" if on_event else "eventless"
-        steps = [self.draft.code(place, text, "action", setting) for place, text in texts]
-        return captioned(in_turn(steps), "; ".join(text for _, text in texts))
+                steps.append(self.draft.step(self.place(item), item.text(), "action", setting))
+        return steps
 
     def events(self, value: Value) -> list[Pattern]:
         return [self.draft.names.pattern(name) for name in _names(value)]
@@ -247,8 +229,9 @@ class _Reader(DocumentReader):
             return value.name()
         if list(value.content) != ["expr"]:
             raise ChartError("an animation is a name, or {expr: ...} to compute one. Write either.")
-        text = value.content["expr"].text()
-        return captioned(self.draft.code(self.place(value), text, "value", "hook"), text)
+        return as_function(
+            self.draft.step(self.place(value), value.content["expr"].text(), "value")
+        )
 
     def delay(self, value: Value) -> Any:
         if isinstance(value.content, list):
@@ -280,7 +263,7 @@ class _Reader(DocumentReader):
                 for key, weight in value.content.items()
             ]
         elif any(isinstance(item.content, dict) for item in value.items()):
-            choices = [self.keys(item, "a choice", CHOICE_KEYS) for item in value.items()]
+            choices = [self.keys(item, "a choice", "choice") for item in value.items()]
         else:
             return [self.draft.outcome(_names(value))]
         if not choices or not all("to" in c and "weight" in c for c in choices):
@@ -315,8 +298,4 @@ def _limit(value: Value) -> float:
         raise ChartError(
             f"max_postponed is {quote(value.text())}. Use a whole number above 0, or unlimited."
         )
-    return as_max_postponed(limit)
-
-
-def _cooldown(value: Value) -> float:
-    return math.inf if value.content == math.inf else quantities.cooldown(value.text())
+    return float(limit)

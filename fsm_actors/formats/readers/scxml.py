@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-import contextlib
+import re
 from collections.abc import Callable
 from typing import Any
 from xml.parsers import expat
@@ -14,15 +14,15 @@ from ...errors import ChartError
 from ...kernel import primitives
 from ...kernel.context import Context
 from .. import limits, quantities
-from ..draft import Draft
+from ..draft import Draft, Reader
 from ..expressions import javascript
-from ..expressions.compiler import in_turn
+from ..expressions.compiler import Step, in_turn
 from ..expressions.names import Code
 from ..expressions.syntax import parse_expression
 from ..problems import Problems, Unreadable, hint, quote
 from ..text import as_name, check_lookalikes, decode, tidy
 from . import statecharts
-from .statecharts import Part, Step, Transition, event_with
+from .statecharts import Part, Transition, announce_done, event_with
 
 _NAMESPACES = ("http://www.w3.org/2005/07/scxml", "")
 _PROCESSORS = ("http://www.w3.org/TR/scxml/#SCXMLEventProcessor", "scxml")
@@ -64,16 +64,12 @@ def read(raw: bytes, encoding: str | None, draft: Draft) -> None:
     _Reader(draft).document(root)
 
 
-class _Reader:
+class _Reader(Reader):
     def __init__(self, draft: Draft) -> None:
-        self.draft = draft
-        self.problems = draft.problems
+        super().__init__(draft)
         self.as_text: Callable[[object], str] = str
         self.parts: list[Part] = []
         self.transitions: list[Transition] = []
-
-    def place(self, element: Element) -> str:
-        return self.problems.line(element.line)
 
     def prune(self, element: Element) -> None:
         """Note and remove whatever cannot be honored, so that the rest can still be read."""
@@ -82,11 +78,11 @@ class _Reader:
             if name not in attributes:
                 self.refuse(element, f"the attribute {name} of <{element.tag}>", name, attributes)
         if element.has_text:
-            self.problems.add(self.place(element), f"<{element.tag}> has text in it. Remove it.")
+            self.error(element, f"<{element.tag}> has text in it. Remove it.")
         kept = []
         for child in element.children:
             if child.namespace not in _NAMESPACES:
-                # Editors keep their layout in such elements; among actions they are actions.
+                # Editors keep their layout in foreign elements. Among actions, one is an action.
                 if "raise" in children and child.tag.lower() not in ("editorinfo", "layout"):
                     self.refuse(child, f"the custom action <{child.tag}>", child.tag, children)
             elif child.tag in children:
@@ -103,13 +99,13 @@ class _Reader:
             fix = "Remove it, and start the work from Python with me.start_task."
         else:
             fix = hint(name, allowed) if allowed else "Remove it."
-        self.problems.add(self.place(element), f"{what} is not supported. {fix}")
+        self.error(element, f"{what} is not supported. {fix}")
 
     def document(self, root: Element) -> None:
         draft, model = self.draft, root.attributes.get("datamodel", "null")
         if model not in ("null", "ecmascript", "python"):
             text = f"the data model {quote(model)} is not supported. Use datamodel='null'."
-            self.problems.add(self.place(root), text)
+            self.error(root, text)
         if model == "ecmascript":
             draft.language, self.as_text = javascript.expression, javascript.as_text
         self.prune(root)
@@ -137,7 +133,7 @@ class _Reader:
                 self.default(element, part)
             return
         for child in element.children:
-            with self.problems.at(self.place(child)):
+            with self.at(child):
                 if child.tag in _STATES:
                     self.state(child, part)
                 elif child.tag == "initial":
@@ -149,7 +145,7 @@ class _Reader:
                 else:
                     (part.enter if child.tag == "onentry" else part.exit).extend(self.block(child))
         if kind == "final" and parent is not None:
-            part.enter.append(Step(lambda me, dt: _announce_done(me, part, parent)))
+            part.enter.append(Step(lambda me, dt: announce_done(me, part)))
         elif part.output:
             part.exit.append(Step(lambda me, dt: me.emit(event_with(me, "done", part.output))))
 
@@ -180,14 +176,13 @@ class _Reader:
                 when,
                 targets,
                 self.block(element),
-                # The engine's default is SCXML's internal, which a parallel source cannot be.
+                # By default the engine acts as SCXML's `internal`, which a <parallel> cannot have.
                 None if internal and source.kind == "state" else True,
             )
         )
 
     def expression(self, element: Element, attribute: str, role: Any = "value") -> Step:
-        text = _required(element, attribute)
-        return Step(self.draft.code(self.place(element), text, role, "hook"), text)
+        return self.draft.step(self.place(element), _required(element, attribute), role)
 
     def parameters(self, element: Element) -> dict[str, Code]:
         return {_required(p, "name"): self.expression(p, "expr").code for p in element.children}
@@ -195,7 +190,7 @@ class _Reader:
     def block(self, element: Element) -> list[Step]:
         steps = []
         for child in element.children:
-            with self.problems.at(self.place(child)):
+            with self.at(child):
                 steps.append(self.action(child))
         return steps
 
@@ -247,7 +242,7 @@ class _Reader:
         conditions: list[Code | None] = [first.code]
         bodies: list[list[Code]] = [[]]
         for child in element.children:
-            with self.problems.at(self.place(child)):
+            with self.at(child):
                 if child.tag not in ("elseif", "else"):
                     bodies[-1].append(self.action(child).code)
                     continue
@@ -267,14 +262,6 @@ class _Reader:
         return Step(run, f"if {first.caption} ...")
 
 
-def _announce_done(me: Context[Any], final: Part, parent: Part) -> None:
-    primitives.announce(me, event_with(me, parent.done_event, final.output))
-    for outer in parent.ancestors():
-        if outer.kind != "parallel" or not outer.is_done(me):
-            break
-        primitives.announce(me, outer.done_event)
-
-
 def _words(element: Element, attribute: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(tidy(element.attributes.get(attribute, "")).split()))
 
@@ -286,7 +273,7 @@ def _required(element: Element, attribute: str) -> str:
 
 
 def _one_of(element: Element, attribute: str, allowed: tuple[str, ...]) -> str:
-    """The attribute's value; the first that is allowed is its default."""
+    """The attribute's value, which defaults to `allowed[0]`."""
     value = element.attributes.get(attribute, allowed[0]).strip()
     if value not in allowed:
         raise ChartError(
@@ -316,7 +303,7 @@ def _literal(element: Element, attribute: str) -> str:
 class Element:
     namespace: str
     tag: str
-    attributes: dict[str, str]  # those in no namespace
+    attributes: dict[str, str]  # only the attributes without a namespace
     line: int
     children: list[Element] = attrs.Factory(list)
     has_text: bool = False
@@ -330,13 +317,11 @@ def read_xml(raw: bytes, encoding: str | None, problems: Problems) -> Element:
     parser = expat.ParserCreate(namespace_separator=" ")
     parser.buffer_text = True
     open_elements = [Element("", "", {}, 0)]
-    count = 0
+    count = limits.Tally(limits.VALUES, "XML elements and attributes")
 
     def start(name: str, attributes: dict[str, str]) -> None:
-        nonlocal count
-        count += 1 + len(attributes)
-        limits.check(count, limits.VALUES, "XML elements and attributes")
-        limits.check(len(open_elements), limits.NESTING, "levels of nesting")
+        count.add(1 + len(attributes))
+        limits.check_nesting(len(open_elements))
         namespace, _, tag = name.rpartition(" ")
         own = {key: value for key, value in attributes.items() if " " not in key}
         element = Element(namespace, tag, own, parser.CurrentLineNumber + skipped)
@@ -370,13 +355,8 @@ def read_xml(raw: bytes, encoding: str | None, problems: Problems) -> Element:
 
 
 def _declared_code_page(raw: bytes) -> str | None:
-    """Expat reads the declaration, but cannot decode Shift JIS and its like."""
-    declared: list[str | None] = [None]
-    parser = expat.ParserCreate("latin-1")
-    parser.XmlDeclHandler = lambda version, encoding, standalone: declared.append(encoding)
-    with contextlib.suppress(expat.ExpatError):
-        parser.Parse(b"".join(raw.lstrip().partition(b">")[:2]))
+    """The encoding in the XML declaration. Expat itself cannot decode Shift JIS and its like."""
+    declared = re.match(rb"""\s*<\?xml[^>]*\sencoding\s*=\s*["'](?!(?i:utf))([\w.-]+)""", raw)
     # An editor that saves the file as UTF-8 leaves its old declaration.
-    is_stale = raw.decode(errors="ignore").encode() == raw
-    name = declared[-1]
-    return None if is_stale or name is None or name.lower().startswith("utf") else name
+    is_utf_8 = raw.decode(errors="ignore").encode() == raw
+    return declared[1].decode() if declared and not is_utf_8 else None

@@ -11,16 +11,10 @@ from ...chart.events import Finished, Key, Signal, matches
 from ...kernel import primitives
 from ...kernel.context import Context
 from ..draft import Draft, scripted
-from ..expressions.compiler import captioned, in_turn
+from ..expressions.compiler import Step, as_function
 from ..expressions.names import Code
 
 Kind: TypeAlias = Literal["state", "parallel", "final", "shallow", "deep"]
-
-
-@attrs.frozen
-class Step:
-    code: Code
-    caption: str | None = None  # None for the reader's own bookkeeping
 
 
 @attrs.define(eq=False, repr=False)
@@ -38,7 +32,7 @@ class Part:
     exit: list[Step] = attrs.Factory(list)
     by_default: list[Step] = attrs.Factory(list)  # run when `initial` is followed
     output: dict[str, Code] = attrs.Factory(dict)  # of a final state: the done event's fields
-    survives_crossings: bool = False  # of a parallel state: it stays as a row joins two regions
+    survives_crossings: bool = False  # whether a transition between its regions keeps it active
 
     def __attrs_post_init__(self) -> None:
         if self.parent is not None and not self.is_history:
@@ -50,10 +44,10 @@ class Part:
 
     @property
     def inner_key(self) -> str:
-        """The state that holds its children.
+        """The key of the state that holds its children.
 
-        The engine leaves a parallel state to go from one region to another. Where that would run
-        actions that the file's standard does not, the regions are put one level further in.
+        The engine exits a parallel state to go from one region to another, and XState does not.
+        If that would run actions, the regions go into an extra state inside this one.
         """
         needs_shell = self.survives_crossings and (self.enter or self.exit)
         return f"{self.key} (regions)" if needs_shell else self.key
@@ -74,6 +68,18 @@ def event_with(me: Context[Any], name: str, fields: dict[str, Code]) -> str | Si
     return Signal(name, {key: code(me, None) for key, code in fields.items()}) if fields else name
 
 
+def announce_done(me: Context[Any], final: Part) -> bool:
+    """Raises the done events that entering `final` causes. True if they reach an outermost state."""
+    outer = final.parent
+    if outer and outer.kind != "parallel":
+        primitives.announce(me, event_with(me, outer.done_event, final.output))
+        outer = outer.parent
+    while outer and outer.kind == "parallel" and outer.is_done(me):
+        primitives.announce(me, outer.done_event)
+        outer = outer.parent
+    return outer is None
+
+
 @attrs.frozen
 class Transition:
     place: str
@@ -90,17 +96,15 @@ def declare(draft: Draft, parts: Sequence[Part], transitions: Sequence[Transitio
     for part in parts:
         _declare_state(draft, part, defaults)
     for row in transitions:
-        codes = [step.code for step in row.steps]
         if defaults and row.targets:
-            codes.append(defaults.heading_for(row.targets))
-        caption = "; ".join(step.caption for step in row.steps if step.caption)
+            row.steps.append(defaults.heading_for(row.targets))
         draft.add_row(
             row.place,
             row.source.key,
             to=row.targets or None,
             on=tuple(row.on) or None,
             when=_condition(row),
-            do=captioned(in_turn(codes), caption) if codes else None,
+            do=as_function(*row.steps) if row.steps else None,
             immediate=not row.on,
             reenter=row.reenter if row.targets else None,
         )
@@ -115,20 +119,12 @@ def _declare_state(draft: Draft, part: Part, defaults: _DefaultEntries | None) -
     if part.is_history:
         draft.add_state(part.place, part.key, history=part.kind, **options)
         return
-    enter = [step.code for step in part.enter]
-    if defaults and part.children:
-        enter.append(defaults.entering(part))
-    hooks = {"enter": [*part.enter, *part.by_default], "exit": part.exit}
-    behavior = scripted(
-        [f"{hook} / {step.caption}" for hook in hooks for step in hooks[hook] if step.caption],
-        enter=enter,
-        exit=[step.code for step in part.exit],
-    )
+    enter = [*part.enter, defaults.entering(part)] if defaults and part.children else part.enter
     has_shell = part.inner_key != part.key
     draft.add_state(
         part.place,
         part.key,
-        behavior=behavior,
+        behavior=scripted({"enter": enter, "exit": part.exit}),
         # The engine has no final regions, but `is_done` counts them all the same.
         final=part.kind == "final" and not (parent and parent.kind == "parallel"),
         parallel=part.kind == "parallel" and bool(part.children) and not has_shell,
@@ -141,20 +137,20 @@ def _declare_state(draft: Draft, part: Part, defaults: _DefaultEntries | None) -
 def _condition(row: Transition) -> Callable[..., Any] | None:
     when = row.when
     if not matches(tuple(row.on), Finished(row.source.key)):
-        return captioned(when.code, when.caption or "") if when else None
+        return as_function(when) if when else None
 
     # The engine's own `Finished` exists in neither standard, so not even "*" may see it.
     def holds(me: Context[Any], dt: None) -> object:
         return not isinstance(me.event, Finished) and (when is None or when.code(me, dt))
 
-    return captioned(holds, (when and when.caption) or "")
+    return as_function(Step(holds, when.caption if when else ""))
 
 
 class _DefaultEntries:
     """Runs the actions on `initial` and on a history's default, only when those are followed.
 
-    A transition notes the states that it is about to enter on its way to a deeper target. Each
-    takes its note as it is entered, so none is left once the step is over.
+    A transition leaves a note for each state that it enters on the way to a deeper target. A state
+    that finds no note on entry is following its `initial`. Entering removes the note.
     """
 
     def __init__(self, parts: Sequence[Part], initial: tuple[str, ...]) -> None:
@@ -162,8 +158,8 @@ class _DefaultEntries:
         self.initial = initial
         self.notes: dict[tuple[Context[Any], Key], list[Step]] = {}
 
-    def heading_for(self, targets: tuple[str, ...]) -> Code:
-        return lambda me, dt: self.note(me, targets)
+    def heading_for(self, targets: tuple[str, ...]) -> Step:
+        return Step(lambda me, dt: self.note(me, targets))
 
     def note(self, me: Context[Any], targets: tuple[str, ...], entering: str | None = None) -> None:
         for key in primitives.states_above(me, targets):
@@ -173,7 +169,7 @@ class _DefaultEntries:
             if part.is_history and part.parent and not primitives.remembers(me, part.key):
                 self.notes.get((me, part.parent.key), []).extend(part.by_default)
 
-    def entering(self, part: Part) -> Code:
+    def entering(self, part: Part) -> Step:
         def run(me: Context[Any], dt: None) -> None:
             if part.parent is None and me.previous is None:
                 self.note(me, self.initial, part.key)
@@ -184,4 +180,4 @@ class _DefaultEntries:
             for step in steps:
                 step.code(me, dt)
 
-        return run
+        return Step(run, "; ".join(step.caption for step in part.by_default))

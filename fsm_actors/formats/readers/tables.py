@@ -15,6 +15,7 @@ from ...chart.events import Pattern
 from ...errors import ChartError
 from .. import limits, quantities
 from ..draft import Draft
+from ..expressions.compiler import Setting, as_function
 from ..expressions.syntax import CONSTANTS
 from ..problems import Problems, hint, quote
 from ..text import as_name
@@ -221,16 +222,17 @@ class _Reader:
         draft, source, errors = self.draft, cells["from"], len(self.problems.errors)
         names = [as_name(source.text)] if source.text in targets else _split(source.text)
         sources = tuple(self.note_state(name, source.place) for name in names)
-        on_event, amounts = "on" in cells, self.amounts
+        amounts = self.amounts
+        setting: Setting = "event" if "on" in cells else "eventless"
         readers: dict[str, Callable[[Cell], Any]] = {
             "to": lambda c: self.note_state(as_name(c.text), c.place),
             "animation": lambda c: as_name(c.text),
             "on": lambda c: tuple(map(draft.names.pattern, _split(c.text))),
-            "when": lambda c: draft.function(c.place, c.text, "condition", on_event),
+            "when": lambda c: as_function(draft.step(c.place, c.text, "condition", setting)),
             "after": lambda c: amounts.delay(c, units["after"]),
             "every": lambda c: amounts.period(c, units["every"]),
             "rate": lambda c: amounts.rate(c, units["rate"]),
-            "do": lambda c: draft.function(c.place, c.text, "action", on_event),
+            "do": lambda c: as_function(draft.step(c.place, c.text, "action", setting)),
             "cooldown": lambda c: quantities.cooldown(
                 c.text, amounts.comma(c), amounts.unit(c, units["cooldown"])
             ),

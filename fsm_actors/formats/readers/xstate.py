@@ -13,13 +13,14 @@ from ...chart.events import Descriptor
 from ...errors import ChartError
 from ...kernel import primitives
 from ...kernel.context import Context
-from .. import data, limits
-from ..draft import Draft
+from .. import limits
+from ..draft import Draft, can_be_field
+from ..expressions.compiler import Step
 from ..problems import hint, quote
 from ..text import as_name, tidy
 from . import statecharts
 from .documents import Value
-from .statecharts import Part, Step, Transition, event_with
+from .statecharts import Part, Transition, announce_done, event_with
 from .xstate_logic import Logic, assigned_by, type_of
 
 _OWN_KEYS = ("chart", "transitions", "data", "public", "charts", "max_postponed")
@@ -63,13 +64,12 @@ class _Node:
     part: Part
     parent: _Node | None
     children: dict[str, _Node] = attrs.Factory(dict)  # by their names as written
-    is_entered: bool = True  # not if it is inside a final or a history state
+    is_entered: bool = True  # False inside a final or a history state
 
 
-class _Reader:
+class _Reader(Logic):
     def __init__(self, draft: Draft) -> None:
-        self.draft = draft
-        self.logic = Logic(draft)
+        super().__init__(draft)
         self.nodes: list[_Node] = []
         self.by_id: dict[str, _Node] = {}
         self.transitions: list[Transition] = []
@@ -101,7 +101,7 @@ class _Reader:
         statecharts.declare(draft, parts, rows)
 
     def context(self, document: Value, context: Value | None) -> None:
-        draft, logic = self.draft, self.logic
+        draft = self.draft
         draft.close_data()
         fields: dict[str, Value] = {}
         if context and isinstance(context.content, dict):
@@ -112,15 +112,15 @@ class _Reader:
             for name, value in (assigned_by(action) or {}).items():
                 if name not in fields and name not in draft.names.fields:
                     text = f"xstate.assign sets {quote(name)}, so it starts as null."
-                    logic.problems.warn(logic.place(value), f"{text} Add it to `context`.")
+                    self.problems.warn(self.place(value), f"{text} Add it to `context`.")
                     fields[name] = Value(None, value.line)
-        if odd := [name for name in fields if not data.can_be_field(name)]:
+        if odd := [name for name in fields if not can_be_field(name)]:
             draft.data_is_dict = True
             text = f"{quote(odd[0])} cannot be an attribute, so the data is a dict."
-            draft.advise(logic.place(fields[odd[0]]), f"{text} Read me.data[key], or rename it.")
+            draft.advise(self.place(fields[odd[0]]), f"{text} Read me.data[key], or rename it.")
         for name, value in fields.items():
-            with logic.at(value):
-                draft.add_field(logic.place(value), name, logic.constant(value))
+            with self.at(value):
+                draft.add_field(self.place(value), name, self.constant(value))
 
     def needs_a_state(self, root: _Node) -> bool:
         part = root.part
@@ -135,32 +135,31 @@ class _Reader:
         )
 
     def add(self, value: Value, path: tuple[str, ...], parent: _Node | None) -> _Node:
-        logic = self.logic
         limits.check(len(self.nodes), limits.STATES, "states")
         what = f"the state {quote(path[-1])}" if path else "the machine"
-        entries = logic.keys(value, what, _STATE_KEYS if path else (*_STATE_KEYS, *_ROOT_KEYS))
+        entries = self.keys(value, what, _STATE_KEYS if path else (*_STATE_KEYS, *_ROOT_KEYS))
         state_id = ".".join([self.nodes[0].id, *path]) if path else "(machine)"
         kind: Any = "state"
-        with logic.at(value):
+        with self.at(value):
             if "id" in entries and not tidy(entries["id"].text()):
                 del entries["id"]
             state_id = entries["id"].name() if "id" in entries else state_id
             kind = _kind(entries)
         is_entered = parent is None or (parent.is_entered and parent.part.kind in _HAVE_CHILDREN)
-        part = Part("", logic.place(value), kind, parent.part if parent and is_entered else None)
+        part = Part("", self.place(value), kind, parent.part if parent and is_entered else None)
         part.done_event = f"xstate.done.state.{state_id}"
         node = _Node(path, state_id, entries, part, parent, is_entered=is_entered)
         self.nodes.append(node)
         if "id" in entries and state_id in self.by_id:
             text = f"the id {quote(state_id)} is used twice, and stands for this state. Rename one."
-            logic.problems.warn(part.place, text)
+            self.problems.warn(part.place, text)
         self.by_id[state_id] = node
         states = entries.get("states", Value(None, value.line))
-        with logic.at(states):
+        with self.at(states):
             children = states.entries("states")
             tidied = Counter(map(tidy, children))
             for name, child in children.items():
-                with logic.at(child):
+                with self.at(child):
                     # To XState, "a" and "a " are two states.
                     step = as_name(name) if tidy(name) else "(unnamed)"
                     step = name if tidy(name) and tidied[tidy(name)] > 1 else step
@@ -168,7 +167,7 @@ class _Reader:
         return node
 
     def describe(self, node: _Node) -> None:
-        logic, entries, part = self.logic, node.entries, node.part
+        entries, part, root = node.entries, node.part, self.nodes[0].part
         misplaced = [*_BEHAVIOR] if part.is_history else ["target", "history"]
         if part.kind not in _HAVE_CHILDREN:
             misplaced += ["states", "initial"]
@@ -180,16 +179,16 @@ class _Reader:
             misplaced.append("output")
         for key in misplaced:
             if (entry := entries.pop(key, None)) and entry.content:
-                logic.ignore(entry, f"`{key}` on this kind of state")
+                self.ignore(entry, f"`{key}` on this kind of state")
 
-        part.enter += logic.actions(entries.get("entry"))
-        part.exit += logic.actions(entries.get("exit"))
-        with logic.problems.at(part.place):
+        part.enter += self.actions(entries.get("entry"))
+        part.exit += self.actions(entries.get("exit"))
+        with self.problems.at(part.place):
             self.set_initial(node)
         handlers: list[tuple[Descriptor, Value]] = []
         for key, reader in (("on", self.on), ("invoke", self.invoke), ("after", self.after)):
             if key in entries:
-                with logic.at(entries[key]):
+                with self.at(entries[key]):
                     handlers += reader(node, entries[key])
         if "onDone" in entries:
             handlers.append((_descriptor(part.done_event, "done"), entries["onDone"]))
@@ -201,13 +200,13 @@ class _Reader:
             self.add_transitions(node, [], entries["always"])
 
         if "output" in entries:
-            with logic.at(entries["output"]):
-                output = logic.constant(entries["output"])
+            with self.at(entries["output"]):
+                output = self.constant(entries["output"])
                 part.output = {"output": lambda me, dt: output}
                 if node.parent is None:
                     part.exit.append(Step(lambda me, dt: _emit_output(me, node)))
         if part.kind == "final":
-            part.enter.append(Step(lambda me, dt: _complete(me, node)))
+            part.enter.append(Step(lambda me, dt: _complete(me, part, root)))
 
     def set_initial(self, node: _Node) -> None:
         entries, part = node.entries, node.part
@@ -221,33 +220,33 @@ class _Reader:
         else:
             target = entries["initial"]
             if isinstance(target.content, dict):
-                given = self.logic.keys(target, "initial", ("target", "actions"))
-                part.by_default = self.logic.actions(given.get("actions"))
+                given = self.keys(target, "initial", ("target", "actions"))
+                part.by_default = self.actions(given.get("actions"))
                 target = given.get("target", Value("", target.line))
-            with self.logic.at(target):
+            with self.at(target):
                 part.initial = (_child(node, target.text()).part.key,)
 
     def on(self, node: _Node, value: Value) -> Iterator[tuple[Descriptor, Value]]:
         for name, handler in value.entries("`on`").items():
-            with self.logic.at(handler):
+            with self.at(handler):
                 if not name:
                     raise ChartError("an empty event name is from XState 4. Write `always`.")
                 yield Descriptor(as_name(name) if tidy(name) else name), handler
 
     def after(self, node: _Node, value: Value) -> Iterator[tuple[Descriptor, Value]]:
         for delay, handler in value.entries("`after`").items():
-            with self.logic.at(handler):
-                # As an event, so that a guard is asked once and a false one ends the matter.
+            with self.at(handler):
+                # A delay is sent as an event, so that its guard is tested only once.
                 event = f"xstate.after.{delay}.{node.id}"
-                start, wait = self.logic.later(event, delay.strip(), event, handler)
+                start, wait = self.later(event, delay.strip(), event, handler)
                 node.part.enter.append(Step(start))
                 node.part.exit.append(_cancelling(event))
                 yield _descriptor(event, f"after {wait}"), handler
 
     def invoke(self, node: _Node, value: Value) -> Iterator[tuple[Descriptor, Value]]:
         for index, item in enumerate(value.items()):
-            with self.logic.at(item):
-                entries = self.logic.keys(item, "an invoke", _INVOKE_KEYS)
+            with self.at(item):
+                entries = self.keys(item, "an invoke", _INVOKE_KEYS)
                 actor = tidy(entries["id"].text()) if "id" in entries else ""
                 actor = actor or f"{index}.{node.id}"
                 source = type_of(entries["src"], "a src") if "src" in entries else ""
@@ -256,26 +255,25 @@ class _Reader:
                         event = f"xstate.{word}.actor.{actor}"
                         yield _descriptor(event, f"{word}: {source}"), entries[key]
                 if source:
-                    node.part.enter.append(self.logic.invocation(source, entries, actor))
+                    node.part.enter.append(self.invocation(source, entries, actor))
                 else:
-                    self.logic.ignore(item, "an invoke without a src", "Name one, and bind it.")
+                    self.ignore(item, "an invoke without a src", "Name one, and bind it.")
 
     def add_transitions(self, node: _Node, on: list[Descriptor], value: Value) -> None:
-        logic = self.logic
         for item in [value] if value.content is None else value.items():
             limits.check_rows(len(self.transitions))
             entries = {"target": item}
             if isinstance(item.content, dict):
-                entries = logic.keys(item, "a transition", _TRANSITION_KEYS)
-            steps, when = logic.actions(entries.get("actions"), bool(on)), None
-            if "guard" in entries and entries["guard"].content != "":
-                with logic.at(entries["guard"]):
-                    when = logic.guard(entries["guard"], bool(on))
-            with logic.at(entries.get("target", item)):
+                entries = self.keys(item, "a transition", _TRANSITION_KEYS)
+            steps, when = self.actions(entries.get("actions"), bool(on)), None
+            if (guard := entries.get("guard")) and guard.content != "":
+                with self.at(guard):
+                    when = self.named(type_of(guard, "a guard"), guard, "condition", bool(on))
+            with self.at(entries.get("target", item)):
                 written = entries["target"].items() if "target" in entries else []
                 targets = [self.find(node, t).part for t in written if t.content != ""]
                 if not (on or targets or steps or "guard" in entries):
-                    logic.ignore(item, "an empty `always`", "It hides any after it. Remove it.")
+                    self.ignore(item, "an empty `always`", "It hides any after it. Remove it.")
                     return
                 if not (on or targets or "guard" in entries):
                     raise ChartError("this `always` would run for ever. Add a target or a guard.")
@@ -288,7 +286,7 @@ class _Reader:
                     _note_crossing(node.part, targets)
                 keys = tuple(dict.fromkeys(target.key for target in targets))
                 self.transitions.append(
-                    Transition(logic.place(item), node.part, on, when, keys, steps, not stays)
+                    Transition(self.place(item), node.part, on, when, keys, steps, not stays)
                 )
 
     def find(self, source: _Node, target: Value) -> _Node:
@@ -313,7 +311,7 @@ class _Reader:
             node = _child(node, step)
         if not node.is_entered:
             text = f"{quote(path)} is inside a state that can have no children, so it leads there."
-            self.logic.problems.warn(self.logic.place(target), f"{text} Name that state.")
+            self.problems.warn(self.place(target), f"{text} Name that state.")
         while node.parent and not node.is_entered:
             node = node.parent
         return node
@@ -328,6 +326,7 @@ def _give_keys(nodes: list[_Node], root_key: str) -> None:
 
 
 def _note_crossing(source: Part, targets: list[Part]) -> None:
+    """Marks the parallel state, if the transition goes between two of its regions."""
     common = set.intersection(*({*target.ancestors()} for target in targets))
     domain = next((part for part in source.ancestors() if part in common), None)
     if domain is not None and domain.kind == "parallel":
@@ -368,15 +367,9 @@ def _cancelling(label: str) -> Step:
     return Step(lambda me, dt: primitives.cancel_all(me, label))
 
 
-def _complete(me: Context[Any], final: _Node) -> None:
-    node = final.parent
-    if node and node.part.kind != "parallel":
-        primitives.announce(me, event_with(me, node.part.done_event, final.part.output))
-        node = node.parent
-    while node and node.part.kind == "parallel" and node.part.is_done(me):
-        primitives.announce(me, node.part.done_event)
-        node = node.parent
-    if node is None:
+def _complete(me: Context[Any], final: Part, root: Part) -> None:
+    # Where the machine is no state of its own, only a final state at the top ends it.
+    if announce_done(me, final) and (final.parent is None or root in final.ancestors()):
         primitives.end_as_finished(me)
 
 

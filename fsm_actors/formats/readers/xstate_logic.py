@@ -15,17 +15,16 @@ from ...errors import ChartError, check_number
 from ...kernel import primitives
 from ...kernel.context import Context
 from .. import quantities
-from ..draft import Draft
-from ..expressions.compiler import OF_ME, Expression, Role
+from ..draft import Draft, Reader
+from ..expressions.compiler import OF_ME, Expression, Role, Step
 from ..expressions.names import Code, Unset, accepts, is_async
 from ..expressions.operations import FUNCTIONS, write
 from ..expressions.syntax import parse_statements
 from ..problems import hint, quote
 from ..text import tidy
-from .documents import DocumentReader, Value
-from .statecharts import Step
+from .documents import Value
 
-# What the editor and the type checker keep for themselves. None of it changes behavior.
+# Keys for Stately's editor and for TypeScript. They do not change behavior.
 METADATA = ("description", "meta", "tags", "$schema", "version", "types", "schemas")
 _OF_VERSION_4 = {
     "cond": "Write `guard`.",
@@ -34,7 +33,7 @@ _OF_VERSION_4 = {
     "activities": "Write `invoke`.",
     "data": "Write `output` or `input`.",
 }
-# XState 5 acts on these, or refuses them. Any other key that it does not know, it passes over.
+# XState 5 acts on these keys or refuses them, so they are errors. It ignores other unknown keys.
 _REFUSED = ("cond", "onSnapshot", "route")
 _BUILT_IN_KEYS = {
     "xstate.raise": ("event", "delay", "id"),
@@ -44,7 +43,7 @@ _BUILT_IN_KEYS = {
 }
 
 
-class Logic(DocumentReader):
+class Logic(Reader):
     def keys(self, value: Value, what: str, allowed: Collection[str]) -> dict[str, Value]:
         found = {}
         with self.at(value):
@@ -61,7 +60,7 @@ class Logic(DocumentReader):
             fix = f"It is from XState 4. {_OF_VERSION_4[key]}"
         is_slip = key not in _OF_VERSION_4 and difflib.get_close_matches(key[:80], allowed, 1, 0.8)
         if key in _REFUSED or is_slip:
-            self.problems.add(self.place(entry), f"{quote(key)} on {what} is not supported. {fix}")
+            self.error(entry, f"{quote(key)} on {what} is not supported. {fix}")
         else:
             self.ignore(entry, f"{quote(key)} on {what}", fix)
 
@@ -69,7 +68,7 @@ class Logic(DocumentReader):
         self.problems.warn(self.place(value), f"{what} has no effect, as in XState 5. {fix}")
 
     def constant(self, value: Value) -> Any:
-        """The value as it stands, with what is bound in place of any JavaScript."""
+        """The plain value, with each piece of JavaScript replaced by what is bound to its text."""
         for inner in value.walk():
             if _is_code(code := inner.content):
                 self.check_bound(str(code), "value", inner)
@@ -91,14 +90,10 @@ class Logic(DocumentReader):
                 name = type_of(item, "an action")
                 if not name:
                     self.ignore(item, "an action with an empty name", "Name it.")
-                elif name in self.draft.names.bound or not _is_built_in(name, item):
-                    steps.append(self.named(name, item, "action", on_event))
                 else:
-                    steps.append(self.built_in(name, item))
+                    own = None if name in self.draft.names.bound else self.built_in(name, item)
+                    steps.append(own or self.named(name, item, "action", on_event))
         return steps
-
-    def guard(self, value: Value, on_event: bool) -> Step:
-        return self.named(type_of(value, "a guard"), value, "condition", on_event)
 
     def named(self, name: str, value: Value, role: Any, on_event: bool) -> Step:
         names, options = self.draft.names, {}
@@ -112,13 +107,13 @@ class Logic(DocumentReader):
             # Frozen, because every machine is handed the same objects.
             options = dict(Signal(name, options).fields)
         if not options and is_expression(name, role, self.place(value), self.draft):
-            return Step(self.draft.code(self.place(value), name, role, "hook"), name)
+            return self.draft.step(self.place(value), name, role)
         self.check_bound(name, role, value)
         shown = ", ".join(f"{key}={value!r}" for key, value in options.items())
         return Step(names.use(name, role, on_event, options), f"{name}({shown})" if shown else name)
 
     def check_bound(self, name: str, role: str, value: Value) -> None:
-        """XState takes these for names too, but their author may expect them to run."""
+        """Reports unbound JavaScript and `xstate.` names, which their author may expect to run."""
         if name in self.draft.names.bound:
             return
         if _is_code(name):
@@ -131,21 +126,29 @@ class Logic(DocumentReader):
             raise ChartError(text)
         self.problems.warn(self.place(value), text)
 
-    def built_in(self, name: str, value: Value) -> Step:
-        if name == "xstate.assign":
+    def built_in(self, name: str, value: Value) -> Step | None:
+        """One of XState's own actions. None if it is not, or if it lacks what it needs to run."""
+        if (assignment := assigned_by(value)) is not None:
             self.keys(value, name, ("type", "assignment", "params"))
-            return self.assign(assigned_by(value) or {})
-        given = value.content if isinstance(value.content, dict) else {}
-        allowed = _BUILT_IN_KEYS[name]
-        entries = self.keys(value, name, ("type", "params", *allowed)) if given else {}
-        if "params" in given:
-            entries |= self.keys(given["params"], name, allowed)
-        if name == "xstate.log":
+            return self.assign(assignment)
+        given = dict(value.content) if isinstance(value.content, dict) else {}
+        params = given.pop("params").content if "params" in given else None
+        if name not in _BUILT_IN_KEYS or not isinstance(params, dict | None):
+            return None
+        given = {
+            k: v for k, v in [*given.items(), *(params or {}).items()] if v.content is not None
+        }
+        needed = (
+            given.get("sendId", given.get("id")) if name == "xstate.cancel" else given.get("event")
+        )
+        if needed is None and name != "xstate.log":
+            return None
+        entries = self.keys(Value(given, value.line), name, ("type", *_BUILT_IN_KEYS[name]))
+        if needed is None or name == "xstate.log":
             said = [
                 self.constant(entries[k]) for k in ("label", "value", "message") if k in entries
             ]
             return Step(lambda me, dt: me.emit(": ".join(map(str, said))), "log")
-        needed = entries.get(allowed[0]) or entries["id"]
         fields = self.constant(needed)
         if name == "xstate.cancel":
             cancelled = needed.name()
@@ -172,13 +175,13 @@ class Logic(DocumentReader):
         return Step(run, f"assign {', '.join(values)}")
 
     def later(self, event: object, delay: str, label: str | None, value: Value) -> tuple[Code, str]:
-        """Code that sends `event` after `delay`, in milliseconds or by name; and that in words."""
+        """Code that sends `event` after `delay` (milliseconds or a name), and the delay as text."""
         draft, place = self.draft, self.place(value)
         fixed = None if delay in draft.names.bound else _seconds(delay)
         if fixed is not None:
             return lambda me, dt: primitives.send_later(me, event, fixed, label), f"{fixed:g}s"
         if is_expression(delay, "value", place, draft):
-            milliseconds = draft.code(place, delay, "value", "hook")
+            milliseconds = draft.step(place, delay, "value").code
         else:
             self.check_bound(delay, "delay", value)
             milliseconds = draft.names.use(delay, "delay", False)
@@ -220,12 +223,12 @@ class Logic(DocumentReader):
 
 
 def _is_code(content: object) -> bool:
-    """How the editor writes JavaScript."""
+    """Whether it is JavaScript, which the editor writes as `{{...}}`."""
     return isinstance(content, str) and content.startswith("{{") and content.endswith("}}")
 
 
 def assigned_by(action: Value) -> dict[str, Value] | None:
-    """The fields that it sets, if it is an `xstate.assign` that names them."""
+    """The fields that an `xstate.assign` sets. None for any other action."""
     if not isinstance(action.content, dict) or "type" not in action.content:
         return None
     given = action.content.get("assignment") or action.content.get("params")
@@ -235,21 +238,8 @@ def assigned_by(action: Value) -> dict[str, Value] | None:
     return given.content if is_assign and given and isinstance(given.content, dict) else None
 
 
-def _is_built_in(name: str, action: Value) -> bool:
-    """Whether it is one of XState's own actions, with what it needs to run. The rest are names."""
-    if name == "xstate.assign":
-        return assigned_by(action) is not None
-    given = action.content if isinstance(action.content, dict) else {}
-    params = given["params"].content if "params" in given else None
-    if name not in _BUILT_IN_KEYS or not isinstance(params, dict | None):
-        return False
-    needed = ("sendId", "id") if name == "xstate.cancel" else ("event",)
-    has = [key for key, value in {**given, **(params or {})}.items() if value.content is not None]
-    return name == "xstate.log" or any(key in has for key in needed)
-
-
 def _seconds(delay: str) -> float | None:
-    """None for a name, such as `2 ticks`."""
+    """A delay in milliseconds, as seconds. None for a name, such as `2 ticks`."""
     if re.fullmatch(r"-\d+(\.\d+)?", delay):
         return 0
     try:

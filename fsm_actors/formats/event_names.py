@@ -11,7 +11,7 @@ _RAISED_WITHIN = ("xstate.after.", "xstate.done.state.", "done.state.")
 
 
 def events_of(plan: Plan, name_of: Callable[[Enum], str] = key_text) -> dict[str, Pattern]:
-    """All that its rows take or its states postpone. An enum counts as each of its members."""
+    """The events that the chart takes or postpones. An enum counts as each of its members."""
     found: dict[str, Pattern] = {}
     for node in plan.nodes:
         for pattern in (*(on for row in node.rows for on in row.on), *node.postpone):

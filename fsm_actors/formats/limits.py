@@ -28,11 +28,11 @@ class TooMuch(Exception):
 
 def check(amount: int, limit: int, what: str) -> None:
     if amount > limit:
-        raise TooMuch(f"over the limit of {limit:,} {what}. Split or simplify the chart.")
+        raise TooMuch(f"over the limit of {limit:,} {what}. Split or simplify the file.")
 
 
 class Tally:
-    """A running total, which raises `TooMuch` once it passes its limit."""
+    """A running total, which raises `TooMuch` once it passes its limit. Add before the work."""
 
     def __init__(self, limit: int, what: str) -> None:
         self.total, self.limit, self.what = 0, limit, what

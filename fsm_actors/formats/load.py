@@ -60,7 +60,7 @@ def load_chart(
 
     `bind` gives the file's names their meaning: conditions, actions, behaviors, event classes and
     constants. `data_class` is used in place of a class made from the file's data. `encoding` is
-    for text that does not tell its own, and `sheet` for a workbook with several charts.
+    for a file that is not UTF-8, and `sheet` for a workbook with several charts.
     A `ChartError` lists all that is wrong with the file; what may be wrong is logged as a warning.
     """
     from .expressions.names import Names
@@ -114,13 +114,13 @@ def load_map(
 
 
 def map_files() -> list[tuple[Path, int]]:
-    """Those of the maps that are still in use, each with the hash of its bytes as it was read."""
+    """The files of the maps that are still in use, each with its hash from when it was read."""
     grids = filter(None, (ref() for ref in _map_files.keyrefs()))
     return [entry for grid in grids for entry in _map_files[grid].items()]
 
 
 def _note_callers(path: Path) -> None:
-    """So that `watch_charts` knows which modules to run anew when the file is saved."""
+    """Notes the calling modules, which `watch_charts` runs again when the file is saved."""
     names = _callers[path] = _callers.pop(path, set())
     if len(_callers) > _MOST_REMEMBERED:
         del _callers[next(iter(_callers))]

@@ -94,7 +94,7 @@ def weight(text: str, comma: Comma = False) -> float | None:
 
 
 def check_same_scale(weights: list[str]) -> None:
-    """Beside `50%`, a bare `0.5` may be a half or half a percent."""
+    """Refuses a mix such as `50%` and `0.5`, which may mean a half or half a percent."""
     percent = [text for text in weights if plain(text).endswith("%")]
     bare = [text for text in weights if QUANTITY.fullmatch(plain(text)) and text not in percent]
     if percent and (bare := [text for text in bare if text.strip("0., ")]):
@@ -105,7 +105,7 @@ def check_same_scale(weights: list[str]) -> None:
 
 
 def check_percentages(weights: list[Any]) -> None:
-    """Weights are ratios, so 30% with no other choice would always win. 33% is near a third."""
+    """Requires a total near 100. Weights are ratios, so a lone 30% would always win."""
     if all(isinstance(each, int | float) for each in weights):
         total = sum(weights)
         if total and not math.isclose(total, 100, rel_tol=0.015):

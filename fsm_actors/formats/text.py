@@ -1,4 +1,4 @@
-"""Bytes to text, and names as they were meant."""
+"""Decodes files, tidies names, and finds characters that only look like syntax."""
 
 import json
 import re
@@ -42,7 +42,7 @@ def line_of(text: str, offset: int) -> int:
 
 
 def tidy(text: str) -> str:
-    """Without stray or invisible spaces, and with each accent in its usual form."""
+    """`text` without stray or invisible spaces, and with accents composed (NFC)."""
     if text.isascii():
         return text.strip()
     return unicodedata.normalize("NFC", text.translate(_INVISIBLE)).replace("\xa0", " ").strip()
@@ -74,14 +74,14 @@ def character_name(character: str) -> str:
 
 
 def check_lookalikes(text: str, number: int | None, problems: Problems) -> None:
-    """For the line at which a parser gave up."""
+    """Names any look-alike character on line `number`, where a parser gave up."""
     line = "".join(text.split("\n")[number - 1 : number]) if number else ""
     if found := _first(_ANY, line):
         problems.warn(problems.line(number), _complaint(found[1]), explains_errors=True)
 
 
 def odd_yaml_space(text: str) -> Unreadable | None:
-    """YAML takes one for a letter, and then fails on some other line, or nests things wrongly."""
+    """Finds a non-ASCII space used as syntax. YAML takes it for a letter, and fails elsewhere."""
     found = None if text.isascii() else _first(_YAML_SPACE, text)
     return found and Unreadable(line_of(text, found.start(1)), _complaint(found[1]))
 

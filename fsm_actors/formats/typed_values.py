@@ -34,7 +34,7 @@ _EXACT_IN_JSON = 2**53
 
 
 def make_instance(cls: type, fields: Mapping[str, object]) -> object:
-    """Of an attrs class or a dataclass. `ValueError` says what is wrong with `fields`."""
+    """An instance of an attrs class or a dataclass. Raises `ValueError` for wrong `fields`."""
     hooks, required, name = *_parameters_of(cls), cls.__name__
     values = {}
     for field, value in fields.items():
@@ -57,7 +57,7 @@ def make_instance(cls: type, fields: Mapping[str, object]) -> object:
 
 
 def make_value(what: str, value: object, annotation: Any) -> object:
-    """For a field of an actor's data, which may be infinite."""
+    """A value for a field of an actor's data. Unlike an event's field, it may be infinite."""
     try:
         return _converter(finite=False).structure(value, annotation)
     except _MISFITS as error:
@@ -77,7 +77,7 @@ def _misfit(what: str, value: object, annotation: Any, error: Exception) -> Valu
 
 @functools.lru_cache(maxsize=1024)
 def _parameters_of(cls: type) -> tuple[dict[str, tuple[Hook, Any]], set[str]]:
-    """Each with its hook and its annotation, and those that have no default."""
+    """The hook and the annotation of each parameter, and the names of the required ones."""
     hints, hooks = type_hints(cls), {}  # An annotation that cannot be resolved checks nothing.
     parameters = signature_of(cls).parameters
     for name in parameters:
@@ -101,7 +101,7 @@ def _converter(finite: bool) -> cattrs.Converter:
     converter, unguarded = cattrs.Converter(detailed_validation=False), set()
 
     def exactly(value: object, cls: Any) -> object:
-        if isinstance(cls, EnumType):  # It comes here too if it derives from str or int.
+        if isinstance(cls, EnumType):  # also an enum that derives from str or int
             return cls[value]  # type: ignore[index]
         if type(value) is not (cls or type(None)):
             raise TypeError(value)

@@ -656,7 +656,7 @@ WRONG = {
     "'solid' of layer 'A': 'top' is neither": tmj(json_layer("A", properties={"solid": "top"})),
     # Limits.
     "100,000 by 100,000 has over 4,194,304 cells": tmx(width=100_000, height=100_000),
-    "over 33,554,432 tiles": walls_with("", width=10**6, height=10**6),
+    "limit of 33,554,432 tiles": walls_with("", width=10**6, height=10**6),
     r"reach from \(0, 0\) to \(90000000, 0\): A map of": tmj(
         json_layer(chunks=[ONE_TILE | {"x": x} for x in (0, 90_000_000)]), infinite=True
     ),
@@ -664,9 +664,9 @@ WRONG = {
     "nested over 32": tmx(nested("<group>", "</group>", 50_000)),
     "nested over 32 deep": '{"layers": ' + nested("[", "]", 200_000) + "}",
     "properties are nested over 32": with_property("list", json.loads(nested("[", "]", 40))),
-    "over 10,000 layers": tmx("<group/>" * 10_001),
-    "over 100,000 objects": tmx(things("<object/>" * 100_001)),
-    "over 2,000,000 elements": tmx("<a/>" * 2_000_000),
+    "limit of 10,000 layers": tmx("<group/>" * 10_001),
+    "limit of 100,000 objects": tmx(things("<object/>" * 100_001)),
+    "limit of 2,000,000 elements": tmx("<a/>" * 2_000_000),
     "shapes of its walls": tmx(
         things(f'<object><polygon points="{"0,0 9,32000 " * 2000}"/></object>', name="Walls"),
         height=2048,
@@ -715,7 +715,7 @@ def test_data_is_not_unpacked_beyond_its_declared_size(load, compression):
 def test_a_file_over_the_limit_is_refused(tmp_path):
     with (tmp_path / "huge.tmx").open("wb") as file:
         file.truncate(64 * 2**20 + 1)
-    with pytest.raises(ValueError, match="over 67,108,864 bytes"):
+    with pytest.raises(ValueError, match="limit of 67,108,864 bytes"):
         load_map(tmp_path / "huge.tmx")
 
 
@@ -724,7 +724,7 @@ def test_templates_cannot_loop_or_multiply(load):
     with pytest.raises(ValueError, match=r"template 'a\.tx': it uses a template itself"):
         load(tmx(things(instance)), {"a.tx": f"<template>{instance}</template>"})
     large = f'<template><object><polygon points="{"1,1 " * 20_000}"/></object></template>'
-    with pytest.raises(ValueError, match="over 2,000,000 elements, properties and points"):
+    with pytest.raises(ValueError, match="limit of 2,000,000 elements, properties and points"):
         load(tmx(things(instance * 1000)), {"a.tx": large})
 
 

@@ -26,7 +26,7 @@ class Amounts:
         self.problems = draft.problems
         numbers = _separated_numbers(table)
         marks = {found[1] for found in numbers if not quantities.GROUPED.fullmatch(found[0])}
-        # Between commas a point is the decimal mark. Other separators are used with either.
+        # A comma-separated file has decimal points. Other separators go with either mark.
         is_known = len(marks) == 1 or (not marks and table.grid.separator == ",")
         self._comma: quantities.Comma = "," in marks if is_known else None
 
@@ -34,7 +34,7 @@ class Amounts:
         return False if cell.is_number else self._comma
 
     def unit(self, cell: Cell, of_column: str) -> str:
-        """Of a time: the one that the cell's format shows, or else the column's."""
+        """The unit of a time: the one that the cell's format shows, or else the column's."""
         shown = cell.unit.casefold()
         if shown in quantities.SECONDS_IN:
             return shown
@@ -95,7 +95,7 @@ class Amounts:
 
 
 def _may_be_code(text: str) -> bool:
-    """Unlike `NA`, or the `3-may` that a spreadsheet makes of 3-5."""
+    """False for text such as `NA`, or the `3-may` that a spreadsheet makes of 3-5."""
     if not text.islower() or re.search(r"\d[-/][^\W\d]|[^\W\d][-/]\d", text):
         return False
     try:
@@ -106,7 +106,7 @@ def _may_be_code(text: str) -> bool:
 
 
 def _separated_numbers(table: Table) -> Iterator[re.Match[str]]:
-    """The typed numbers with a point or a comma. Names, notes and expressions have no say."""
+    """The typed numbers with a point or a comma. Names, notes and expressions are skipped."""
     columns = [
         index
         for index, cell in table.header.items()

@@ -17,7 +17,8 @@ from .. import limits
 from ..problems import Problems, Unreadable, hint
 from ..text import tidy
 
-# Spreadsheets translate their errors. Most are in capitals and end in ! or ?, but not these.
+# Spreadsheets translate their errors. `_ERROR` lists the English ones and the irregular ones.
+# `_LIKE_AN_ERROR` matches the usual form of the rest: capitals that end in ! or ?.
 _ERROR = re.compile(
     r"#(?:REF!|NAME\?|VALUE!|DIV/0!|NUM!|NULL!|SPILL!|N/[ABDV]|NV|I/T|YOK|\u041d/\u0414"
     r"|HI\xc1NYZIK|NEN\xcd_K_DISPOZICI|NEDOSTUPN\xdd|GETTING_DATA)|(?:Err|Fehler): ?[57]\d\d"
@@ -36,7 +37,7 @@ class Cell:
     text: str
     place: str
     fault: str | None = None  # why the text is not what its author typed
-    is_number: bool = False  # so its point is a decimal point, whatever the author's language
+    is_number: bool = False  # stored as a number, so a point in `text` is a decimal point
     unit: str = ""  # what a number's format shows beside it
 
 
@@ -86,7 +87,7 @@ def from_sheet(cell: Any, source: Any, place: str) -> Cell:
 
 
 def _number(value: Decimal, number_format: str, place: str) -> Cell:
-    sections = [["", ""]]  # the codes of each, and the text that it shows
+    sections = [["", ""]]  # each section of the format: its digit codes, and its literal text
     for quoted, escaped, currency, code in _FORMAT_PIECE.findall(number_format):
         if code == ";":
             sections.append(["", ""])
@@ -98,7 +99,7 @@ def _number(value: Decimal, number_format: str, place: str) -> Cell:
     if "%" in codes:
         return Cell(f"{(value * 100).normalize():f}%", place, is_number=True)
     unit = tidy(shown).strip("~\u2248()[]+-. ")
-    # A condition picks the unit by the value, and a last comma shows the value in thousands.
+    # A format with conditions has no single unit. A trailing comma shows the value in thousands.
     if re.search(r"\[[<>=]", number_format) and len({text.strip() for _, text in sections}) > 1:
         unit = number_format
     elif unit and codes.endswith(","):
@@ -110,7 +111,7 @@ def _number(value: Decimal, number_format: str, place: str) -> Cell:
 
 
 _SEPARATORS = (",", ";", "\t", "|")
-_END = "\0"  # no decoded text has one
+_END = "\0"  # marks the end; `decode` refuses text that has a NUL
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell\s+ref="([A-Z]{1,3})(\d{1,7}):([A-Z]{1,3})(\d{1,7})"')
 
 
@@ -130,7 +131,7 @@ def column_letters(index: int) -> str:
 def from_text(text: str, problems: Problems, also: str = "") -> Iterator[Grid]:
     """The text as split by each separator that it may have, the most frequent first.
 
-    `also` is tried even if it is not there, as in a table of one column.
+    The separator `also` is tried even if the text lacks it, as a table of one column does.
     """
     if declared := re.match(r'\s*"?sep=(.)"?[,;\t ]*(?=\n|\Z)', text, re.IGNORECASE):
         separators = [declared[1]]
@@ -144,8 +145,8 @@ def from_text(text: str, problems: Problems, also: str = "") -> Iterator[Grid]:
 
 def _split(text: str, separator: str, problems: Problems) -> Grid:
     lines: list[Line] = []
-    start, count, fault = 1, 0, None
-    # An open quote swallows the rest without any complaint from `csv`, this last line included.
+    start, fault, count = 1, None, limits.Tally(limits.VALUES, "cells")
+    # `csv` lets an unclosed quote swallow the rest of the text. Then it swallows the end mark too.
     rows = io.StringIO(f"{text}\n{_END}")
     try:
         reader = csv.reader(rows, delimiter=separator, skipinitialspace=True)
@@ -154,8 +155,7 @@ def _split(text: str, separator: str, problems: Problems) -> Grid:
                 if row != [_END]:
                     fault = Unreadable(start, 'a quote opens here and never closes. Add the ".')
                 break
-            count += len(row) + 1
-            limits.check(count, limits.VALUES, "cells")
+            count.add(len(row) + 1)
             place = problems.line(start)
             cells = {
                 index: Cell(content, f"{place}, cell {column_letters(index)}{number}")
@@ -175,7 +175,7 @@ def from_workbook(raw: bytes, sheet: str | None, problems: Problems) -> list[Gri
     openpyxl = import_extra("openpyxl", "xlsx", "Reading a workbook")
     try:
         _check_archive(raw)
-        # It warns of each feature that it would not save again, and nothing is saved here.
+        # openpyxl warns of each feature that it could not save again. Nothing is saved here.
         with warnings.catch_warnings(action="ignore"):
             values, formulas = (
                 openpyxl.load_workbook(
@@ -186,9 +186,9 @@ def from_workbook(raw: bytes, sheet: str | None, problems: Problems) -> list[Gri
             titles = [page.title for page in values.worksheets]
             if sheet is not None and sheet not in titles:
                 raise Unreadable(None, f"there is no sheet {sheet!r}. {hint(sheet, titles)}")
-            reader = _SheetReader(problems)
+            count = limits.Tally(limits.VALUES, "cells")
             return [
-                reader.grid(page, formulas[page.title])
+                _sheet(page, formulas[page.title], problems.file, count)
                 for page in values.worksheets
                 if (page.title == sheet if sheet else page.sheet_state == "visible")
             ]
@@ -206,7 +206,7 @@ def _check_archive(raw: bytes) -> None:
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
         parts = archive.infolist()
         limits.check(sum(p.file_size for p in parts), limits.UNPACKED_BYTES, "bytes unpacked")
-        elements = 0
+        elements = limits.Tally(limits.VALUES, "XML elements")
         for part in parts:
             if part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise zipfile.BadZipFile(part.filename)
@@ -214,43 +214,33 @@ def _check_archive(raw: bytes) -> None:
                 content = stream.read(part.file_size).replace(b"\0", b"")
             if b"<!ENTITY" in content:
                 raise Unreadable(None, "the workbook declares XML entities. Save it again.")
-            elements += content.count(b"<") - content.count(b"</")
-            limits.check(elements, limits.VALUES, "XML elements")
+            elements.add(content.count(b"<") - content.count(b"</"))
 
 
-class _SheetReader:
-    def __init__(self, problems: Problems) -> None:
-        self.problems = problems
-        self.count = 0
+def _sheet(page: Any, formulas: Any, file: str, count: limits.Tally) -> Grid:
+    from openpyxl.utils import column_index_from_string as number_of
 
-    def spend(self, cells: int) -> None:
-        self.count += cells
-        limits.check(self.count, limits.VALUES, "cells")
+    # The size that a sheet states may be wrong, or take in a million formatted rows.
+    page.reset_dimensions()
+    formulas.reset_dimensions()
+    lines: dict[int, Line] = {}
+    for number, (row, written) in enumerate(zip(page.rows, formulas.rows, strict=True), 1):
+        count.add(len(row) + 1)
+        for index, (cell, source) in enumerate(zip(row, written, strict=True)):
+            if cell.value is not None or source.value is not None:
+                name = f"{column_letters(index)}{number}"
+                place = f"{file}, sheet {page.title!r}, cell {name}"
+                if (read := from_sheet(cell, source, place)).text:
+                    lines.setdefault(number, {})[index] = read
+    lines = {number: with_errors(line) for number, line in lines.items()}
 
-    def grid(self, page: Any, formulas: Any) -> Grid:
-        from openpyxl.utils import column_index_from_string as number_of
-
-        # The size that a sheet states may be wrong, or take in a million formatted rows.
-        page.reset_dimensions()
-        formulas.reset_dimensions()
-        lines: dict[int, Line] = {}
-        for number, (row, written) in enumerate(zip(page.rows, formulas.rows, strict=True), 1):
-            self.spend(len(row) + 1)
-            for index, (cell, source) in enumerate(zip(row, written, strict=True)):
-                if cell.value is not None or source.value is not None:
-                    name = f"{column_letters(index)}{number}"
-                    place = f"{self.problems.file}, sheet {page.title!r}, cell {name}"
-                    if (read := from_sheet(cell, source, place)).text:
-                        lines.setdefault(number, {})[index] = read
-        lines = {number: with_errors(line) for number, line in lines.items()}
-
-        # Merged cells all mean what the first says. A read-only sheet does not list them.
-        with page._get_source() as stream:  # noqa: SLF001
-            merged = _MERGED.findall(stream.read())
-        for left, top, right, bottom in merged:
-            columns = range(number_of(left.decode()) - 1, number_of(right.decode()))
-            if first := lines.get(int(top), {}).get(columns.start):
-                for number in range(int(top), int(bottom) + 1):
-                    self.spend(len(columns) + 1)
-                    lines.setdefault(number, {}).update(dict.fromkeys(columns, first))
-        return Grid([dict(sorted(lines[n].items())) for n in sorted(lines)], sheet=page.title)
+    # Merged cells all get the first one's value. openpyxl's read-only mode does not list them.
+    with page._get_source() as stream:  # noqa: SLF001
+        merged = _MERGED.findall(stream.read())
+    for left, top, right, bottom in merged:
+        columns = range(number_of(left.decode()) - 1, number_of(right.decode()))
+        if first := lines.get(int(top), {}).get(columns.start):
+            for number in range(int(top), int(bottom) + 1):
+                count.add(len(columns) + 1)
+                lines.setdefault(number, {}).update(dict.fromkeys(columns, first))
+    return Grid([dict(sorted(lines[n].items())) for n in sorted(lines)], sheet=page.title)

@@ -24,7 +24,7 @@ _SYNONYMS = {
     "reenter": ("reenter",),
     "notes": ("note", "notes", "comment", "comments", "description", "remarks"),
 }
-# A matrix could have events of these names, so the cells below them decide the table's shape.
+# These words could also be a matrix's events, so the cells below them decide the table's shape.
 _FURTHER_SYNONYMS = {
     "from": "src start startstate old oldstate current presentstate origin originstate",
     "on": "events eventname triggers input signal message",
@@ -37,13 +37,13 @@ _FURTHER_SYNONYMS = {
 }
 _MEANINGS = {word: column for column, words in _SYNONYMS.items() for word in words}
 _FURTHER = {word: column for column, words in _FURTHER_SYNONYMS.items() for word in words.split()}
-# These have no say in a table's shape, since a matrix may well have an event called Suspend.
+# These headers do not decide a table's shape, since a matrix may have an event called Suspend.
 _ONLY_IN_ROWS = re.compile(
     r"(rate|every|period|interval|suspend|id|row id)(?:[\s_]*[(\[] ?(.+?) ?[)\]]|[\s_]*(/.+)"
     r"|[\s_]+(?:in )?(.+))?"
 )
 _COLUMN_OF = {"period": "every", "interval": "every", "row id": "id"}
-# These are hardly ever events.
+# These headers are hardly ever events.
 _ONLY_TO = re.compile(r"(?:new|dest|destination|end|result|resulting)state|de?st|destination")
 _ONLY_ON = re.compile(r"(?:on)?event(?:s|name)?")
 _MATRIX_CORNERS = ("stateevent", "statesevents", "fromon", "fromevent")
@@ -170,7 +170,7 @@ def _table_in(grid: Grid) -> Table | None:
 
 
 def _is_telling(header: Line) -> bool:
-    """Two words such as `Start, End` could head anything."""
+    """False for a header of two vague words such as `Start, End`, which could head any table."""
     return len(header) > 2 or any(_ONLY_TO.fullmatch(_word_and_unit(c)[0]) for c in header.values())
 
 
@@ -189,7 +189,7 @@ def _is_rows(matrix: Table) -> bool:
 
 
 def check_matrix(table: Table, problems: Problems) -> None:
-    """Say so if what is read as a matrix may be a row per transition, under unknown headers."""
+    """Reports a table that was read as a matrix, but may be rows under unknown headers."""
     fix = "For a row per transition, name the columns From, On and To"
     for cell in _foreign_columns(table)[:1]:
         text = f"the table was read as a matrix, but the column {quote(cell.text)} has no states"
@@ -223,7 +223,7 @@ def _event_columns(matrix: Table) -> dict[int, list[str]]:
 
 
 def _columns_of_names(matrix: Table) -> list[int]:
-    """Those that are like On and To: a name in every row that has any, and no animation."""
+    """The columns that look like On or To: a name in every filled row, and no animation."""
     columns = _event_columns(matrix)
     rows = sum(len({*line.values()}) > 1 for line in matrix.body)
     return [
@@ -251,7 +251,7 @@ def _matrix_in(grid: Grid, lines: list[Line], top: list[tuple[int, Line]]) -> Ta
     for index, line in top:
         corners = [at for at, cell in line.items() if _letters(cell.text.casefold()) in _CORNERS]
         if corners and (table := Table(grid, line, lines[index + 1 :], corners[0])).body:
-            # A row of particulars above the table, such as `Source, wiki`, is narrower than it.
+            # A note above the table, such as `Source, wiki`, is narrower than the rows below.
             widest = max(len(each) for each in table.body[:_SEARCHED])
             if widest <= len(line) or first_cell(line).text.casefold().startswith("state"):
                 return table

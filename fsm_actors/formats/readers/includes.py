@@ -185,12 +185,11 @@ class Definitions(Reader):
 
     def _survey(self, chart: Value, path: list[str]) -> _Survey:
         states = list(_states_in(chart))
-        includes = filter(None, (_entry(state, "include") for state in states))
+        includes = (_entry(state, "include") for state in states)
         inner = [found for include in includes if (found := self._follow(include, path))]
-        rows = _entry(chart, "transitions")
         survey = _Survey(
             len(states) + sum(each.states for each in inner),
-            len(rows.items() if rows else ()) + sum(each.rows for each in inner),
+            len(_entry(chart, "transitions").items()) + sum(each.rows for each in inner),
             max((each.depth + 1 for each in inner), default=0),
             side_by_side({id(each): each.starts for each in inner}.values())
             | (self._starts(chart, path[-1]) if path else {}),
@@ -205,7 +204,7 @@ class Definitions(Reader):
         try:
             name = include.name()
         except ChartError:
-            return None  # `native.py` reports the bad name.
+            return None  # There is no `include`, or `native.py` will report its bad name.
         if name in path:
             circle = " includes ".join(map(quote, [*path[path.index(name) :], name]))
             raise Unreadable(include.line, f"{circle}, without end. Remove one `include`.")
@@ -220,25 +219,32 @@ class Definitions(Reader):
 
     def _starts(self, chart: Value, name: str) -> Starts:
         starts: Starts = {}
-        if data := _entry(chart, "data"):
-            with self.at(data):
-                for field, entry in data.entries("data").items():
-                    starts[tidy(field)] = [Start(self.place(entry), name, entry.plain())]
+        with self.at(data := _entry(chart, "data")):
+            for field, entry in data.entries("data").items():
+                starts[tidy(field)] = [Start(self.place(entry), name, entry.plain())]
         return starts
 
 
-def _entry(mapping: Value, key: str) -> Value | None:
+def _entry(mapping: Value, key: str) -> Value:
+    """The entry under that key, or an empty value. `native.py` reports what is misshapen."""
     entries = mapping.content if isinstance(mapping.content, dict) else {}
     found = (entry for written, entry in entries.items() if tidy(written).lower() == key)
-    return next((entry for entry in found if entry.content is not None), None)
+    return next((entry for entry in found if entry.content is not None), Value(None, 0))
+
+
+def named_states(states: Value) -> Iterator[tuple[Value, Value]]:
+    """Each name with its state, from a mapping, or from a list of names and mappings."""
+    for item in states.items():
+        if isinstance(item.content, dict):
+            yield from ((Value(name, item.line), state) for name, state in item.content.items())
+        else:
+            yield item, Value(None, item.line)
 
 
 def _states_in(parent: Value) -> Iterator[Value]:
-    states = _entry(parent, "states")
-    for item in states.items() if states else ():
-        for state in item.content.values() if isinstance(item.content, dict) else [item]:
-            yield state
-            yield from _states_in(state)
+    for _, state in named_states(_entry(parent, "states")):
+        yield state
+        yield from _states_in(state)
 
 
 def _required_by(make: Callable[..., Any]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from importlib import resources
 from typing import Any
 
@@ -15,7 +15,7 @@ from ..expressions.compiler import Setting, Step, as_function
 from ..problems import hint, quote
 from ..text import as_name, tidy
 from .documents import Value
-from .includes import Definitions
+from .includes import Definitions, named_states
 
 # The schema that editors get is also the list of the keys that each part may have.
 _SCHEMA = json.loads((resources.files("fsm_actors.formats") / "chart.schema.json").read_bytes())
@@ -107,19 +107,10 @@ class _Reader(Reader):
             with self.at(entry):
                 self.draft.add_field(self.place(entry), tidy(name), entry.plain())
 
-    def named_states(self, value: Value) -> Iterator[tuple[str, Value]]:
-        """From a mapping, or from a list of names and mappings."""
-        for item in value.items():
-            if isinstance(item.content, dict):
-                yield from item.content.items()
-            else:
-                with self.at(item):
-                    yield item.text(), Value(None, item.line)
-
     def states(self, value: Value, parent: str | None) -> None:
-        for name, state in self.named_states(value):
+        for name, state in named_states(value):
             with self.at(state):
-                self.state(as_name(name), state, parent)
+                self.state(name.name(), state, parent)
 
     def state(self, key: str, value: Value, parent: str | None) -> None:
         entries = self.keys(value, f"the state {quote(key)}", "state")
@@ -185,7 +176,7 @@ class _Reader(Reader):
         if "from" not in entries and isinstance(value.content, dict | None):
             text = 'a transition has no `from`. Name a state, or "*" for any.'
             self.error(value, text)
-        draft = self.draft
+        draft, has = self.draft, self.draft.names.has
         setting: Setting = "event" if "on" in entries else "eventless"
         options = self.convert(
             entries,
@@ -196,14 +187,14 @@ class _Reader(Reader):
                 "when": lambda v: as_function(
                     draft.step(self.place(v), v.text(), "condition", setting)
                 ),
-                "after": self.delay,
+                "after": lambda v: self.time(v, quantities.delay),
                 "do": lambda actions: as_function(*self.actions(actions, setting)),
                 "animation": self.animation,
                 "cooldown": lambda time: quantities.cooldown(time.text()),
                 "immediate": _flag,
                 "reenter": _flag,
-                "rate": self.rate,
-                "every": self.period,
+                "rate": lambda v: self.amount(v, lambda text: quantities.rate(text, has), 0),
+                "every": lambda v: self.time(v, lambda text: quantities.period(text, has)),
                 "suspend": _flag,
                 "id": Value.name,
             },
@@ -233,28 +224,21 @@ class _Reader(Reader):
             self.draft.step(self.place(value), value.content["expr"].text(), "value")
         )
 
-    def delay(self, value: Value) -> Any:
-        if isinstance(value.content, list):
-            ends = [quantities.duration(end.text()) for end in value.content]
-            if len(ends) != 2 or None in ends:
-                raise ChartError("a range of times is [low, high]. Write two times.")
-            return ends
-        return self.or_computed(quantities.delay(value.text()), value, math.inf)
+    def time(self, value: Value, parse: Callable[[str], object]) -> Any:
+        if not isinstance(value.content, list):
+            return self.amount(value, parse, math.inf)
+        ends = [quantities.duration(end.text()) for end in value.content]
+        if len(ends) != 2 or None in ends:
+            raise ChartError("a range of times is [low, high]. Write two times.")
+        return ends
 
-    def period(self, value: Value) -> Any:
-        if isinstance(value.content, list):
-            return self.delay(value)
-        return self.or_computed(
-            quantities.period(value.text(), self.draft.names.has), value, math.inf
-        )
-
-    def rate(self, value: Value) -> Any:
-        return self.or_computed(quantities.rate(value.text(), self.draft.names.has), value, 0)
-
-    def or_computed(self, fixed: object, value: Value, unset: float) -> Any:
-        if fixed is None and isinstance(value.content, float):
+    def amount(self, value: Value, parse: Callable[[str], object], unset: float) -> Any:
+        """What `parse` makes of the text, or else the text as an expression."""
+        if (fixed := parse(value.text())) is not None:
+            return fixed
+        if isinstance(value.content, float):
             raise ChartError(f"{value.text()} is no amount. Write a finite number.")
-        return self.draft.amount(self.place(value), value.text(), unset) if fixed is None else fixed
+        return self.draft.amount(self.place(value), value.text(), unset)
 
     def outcomes(self, value: Value) -> list[Outcome]:
         if isinstance(value.content, dict):
@@ -280,7 +264,7 @@ class _Reader(Reader):
     def weight(self, value: Value) -> Any:
         if not value.text().strip():
             raise ChartError("a weight is empty. Write a number, a percentage or an expression.")
-        return self.or_computed(quantities.weight(value.text()), value, 0)
+        return self.amount(value, quantities.weight, 0)
 
 
 def _names(value: Value) -> tuple[str, ...]:

@@ -69,7 +69,7 @@ def event_with(me: Context[Any], name: str, fields: dict[str, Code]) -> str | Si
 
 
 def announce_done(me: Context[Any], final: Part) -> bool:
-    """Raises the done events that entering `final` causes. True if they reach an outermost state."""
+    """Raises the done events that entering `final` causes. True if they reach the top."""
     outer = final.parent
     if outer and outer.kind != "parallel":
         primitives.announce(me, event_with(me, outer.done_event, final.output))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 import unicodedata
@@ -78,7 +79,7 @@ class _Reader:
         self.declare()
 
     def without_headings(self) -> Iterator[Line]:
-        """A lone cell that nothing else mentions would otherwise be a state, even the first."""
+        """The body without headings: cells alone in their row that nothing else mentions."""
         body = self.table.body
         lone = [len({*line.values()}) == 1 for line in body]
         mentioned = {*self.finals, *self.includes, *self.draft.initial}
@@ -133,7 +134,7 @@ class _Reader:
         return {**CONSTANTS, "none": None}.get(text.lower(), text)
 
     def usable(self, line: Line, known: Iterable[int]) -> Line:
-        """The cells that say something; none if one of them cannot be read."""
+        """The filled cells of the `known` columns. Empty if one of those cells is faulty."""
         cells, sound = {}, True
         for index, cell in line.items():
             if index not in self.table.header and index not in known:
@@ -209,7 +210,7 @@ class _Reader:
                         "A blank cell, as CSV saves a merged one, does not repeat the one above."
                     )
                 self.read_row(cells, units, targets, alike)
-        if not self.problems.errors:  # or else rows are missing
+        if not self.problems.errors:  # After an error, a choice may lack some of its rows.
             check_choices(self.rows, self.problems)
 
     def read_row(
@@ -248,7 +249,7 @@ class _Reader:
                 with self.problems.at(cell.place):
                     options[column] = readers[column](cell)
         if cells.keys() <= {"from", "id"}:
-            return  # it only names a state
+            return  # The row only declares a state.
         choice = Choice(
             cells.get("to", source).place,
             options.pop("to", None),
@@ -278,7 +279,7 @@ class _Reader:
         for index, cell in self.table.header.items():
             if index != column and meaning(cell)[0] != "notes":
                 with self.problems.at(cell.place):
-                    # Headers get their case restyled, but names must match classes exactly.
+                    # People restyle a header's case, so match the class's own spelling too.
                     names = _split(cell.text)
                     names += [spellings.get(_folded(name), name) for name in names]
                     events[index] = tuple(map(self.draft.names.pattern, dict.fromkeys(names)))
@@ -336,7 +337,7 @@ class _Reader:
                 self.declare_row(row)
 
     def check_lookalikes(self) -> None:
-        """A misspelt `*` or `Final:` would otherwise be a state that nothing leads to."""
+        """Reports states that nothing leads to, and that look like a misspelt `*` or `Final:`."""
         targets = {choice.target for row in self.rows for choice in row.choices}
         for index, (name, cell) in enumerate(self.states.items()):
             if cell.text in targets:
@@ -399,7 +400,6 @@ def _split(text: str) -> list[str]:
 # left blank to mean "as above" splits the choice, and each part would then fire by itself.
 
 
-_LONGEST_RUN = 20
 _WAITS = {"on", "after", "every", "rate"}
 
 
@@ -442,8 +442,19 @@ class Row:
     def in_percent(self) -> bool:
         return any(c.weight and "%" in c.weight.text + c.weight.unit for c in self.choices)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether its weights add up to 1 or 100, loosely: thirds are often written as 33%."""
+        wholes = (100,) if self.in_percent else (1, 100)
+        return any(math.isclose(self.total, whole, rel_tol=0.015) for whole in wholes)
+
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether its weights need further rows. Several plain ratios may add up to anything."""
+        return self.total > 0 and not self.is_whole and (self.in_percent or len(self.choices) == 1)
+
     def only_id(self) -> str | None:
-        """That of a weighted choice, which any of its rows may give."""
+        """The id of a weighted choice, which any of its rows may give."""
         first, *others = dict.fromkeys(c.id for c in self.choices if c.id) or [None]
         if others:
             raise ChartError(
@@ -459,21 +470,17 @@ def check_choices(rows: list[Row], problems: Problems) -> None:
         if any(choice.weight for choice in row.choices):
             by_source[frozenset(row.sources)].append(row)
     for weighted in by_source.values():
-        errors = len(problems.errors)
-        for index, row in enumerate(weighted):
-            if len(problems.errors) > errors:
-                break  # The other parts of a split choice would be blamed too.
-            following = weighted[index + 1 : index + _LONGEST_RUN]
-            if following and _add_up(row, following):
-                problems.add(following[0].place, _ambiguous(row, following[0]))
-            elif following and _one_never_fires(row, other := following[0]):
-                # A column of 1s or 100% may be only filled in, and mean no choice at all.
-                is_filler = all(_is_whole(each.total, [each]) for each in (row, other))
-                (problems.warn if is_filler else problems.add)(other.place, _ambiguous(row, other))
-            elif len(row.choices) == 1 and row.total > 0 and not _is_whole(row.total, [row]):
+        for row, other in itertools.zip_longest(weighted, weighted[1:]):
+            if other and (_may_be_one_choice(row, other) or _one_never_fires(row, other)):
+                if not (row.is_whole and other.is_whole):
+                    problems.add(other.place, _ambiguous(row, other))
+                    break  # The other parts of a split choice would get errors too.
+                # A column full of 1 or 100% may be mere filler, so that is only a warning.
+                problems.warn(other.place, _ambiguous(row, other))
+            elif row.is_incomplete and len(row.choices) == 1:
                 text = "this row is a choice by itself, so it always wins, whatever its weight."
                 problems.add(row.place, f"{text} Add a row for the rest, or remove the weight.")
-            elif row.in_percent:
+            elif row.is_incomplete:
                 with problems.at(row.place):
                     quantities.check_percentages([choice.amount for choice in row.choices])
 
@@ -487,29 +494,10 @@ def _ambiguous(row: Row, other: Row) -> str:
     )
 
 
-def _add_up(row: Row, following: list[Row]) -> bool:
-    """Whether the weights of `row` and the next few make a whole only together."""
-    parts, total, events = [row], row.total, {row.options.get("on")} - {None}
-    for other in following:
-        events |= {other.options.get("on")} - {None}
-        if len(events) > 1 or _is_whole(total, parts) or total > 100:
-            break
-        parts.append(other)
-        total += other.total
-        # Plain weights may add up to 100 by chance, so they also need a lone row and a blank cell.
-        mine, theirs = row.triggers.items(), other.triggers.items()
-        if not (row.in_percent or mine <= theirs or theirs <= mine):
-            break
-        is_telling = row.in_percent or any(len(part.choices) == 1 for part in parts)
-        if is_telling and _is_whole(total, parts) and not _is_whole(other.total, [other]):
-            return True
-    return False
-
-
-def _is_whole(total: float, parts: list[Row]) -> bool:
-    """Three thirds are often written 33% each."""
-    wholes = (100,) if any(part.in_percent for part in parts) else (1, 100)
-    return any(math.isclose(total, whole, rel_tol=0.015) for whole in wholes)
+def _may_be_one_choice(first: Row, second: Row) -> bool:
+    events = {row.options["on"] for row in (first, second) if "on" in row.options}
+    lacks_rows = first.is_incomplete or second.is_incomplete
+    return lacks_rows and len(events) < 2 and not (first.is_whole or second.is_whole)
 
 
 def _one_never_fires(first: Row, second: Row) -> bool:

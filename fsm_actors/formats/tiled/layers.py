@@ -16,13 +16,11 @@ from numpy.typing import NDArray
 
 from ...extras import import_extra
 from ...maps.grid import check_size
-from .fields import GID_MASK, MAX_NUMBER, Fields, as_flag, deeper, quote, within
-from .files import Files
+from .files import GID_MASK, MAX_NUMBER, Fields, Files, as_flag, deeper, quote, within
 from .objects import ObjectReader, Placed, Point
-from .properties import PropertyReader
-from .tilesets import Tilesets
+from .tilesets import Project, Tilesets
 
-_LEAST_CHUNK = 16 * 16  # tiles that a chunk is charged for, as each takes time of its own
+_LEAST_CHUNK = 16 * 16  # Even a tiny chunk takes time, so it counts as this many tiles.
 
 
 @attrs.frozen(eq=False)
@@ -36,7 +34,7 @@ class Chunk:
 
 @attrs.frozen(eq=False)
 class MapLayer:
-    """A group is a layer too, with nothing of its own, and comes before those inside it."""
+    """A group is a layer too, without tiles or objects. It comes before the layers inside it."""
 
     path: tuple[str, ...]  # the names of its groups, and then its own
     group: MapLayer | None
@@ -60,10 +58,10 @@ class TiledMap:
             check_size(*self.size)
         self._cell_size = root.whole("tilewidth", None, 1), root.whole("tileheight", None, 1)
         self.budget = files.budget
-        self._reader = reader = PropertyReader(files, project)
-        self.properties = reader.of_map_or_layer(root)
-        self.tilesets = Tilesets(root.children("tilesets"), "", files, reader, {})
-        self._objects = ObjectReader(files, reader, self.tilesets, self._cell_size)
+        self._project = Project(files, project)
+        self.properties = self._project.of_map_or_layer(root)
+        self.tilesets = Tilesets(root.children("tilesets"), "", self._project)
+        self._objects = ObjectReader(self._project, self.tilesets, self._cell_size)
         self.layers: list[MapLayer] = []
         self._read_layers(root, None, (0, 0), 0)
         self.origin = 0, 0
@@ -82,7 +80,7 @@ class TiledMap:
 
     def _read_layers(self, parent: Fields, group: MapLayer | None, base: Point, depth: int) -> None:
         entries = parent.children("layers")
-        self.budget.layers.spend(len(entries))
+        self.budget.layers.add(len(entries))
         for entry in entries:
             name = entry.text("name")
             with within(f"layer {quote(name)}"):
@@ -91,14 +89,14 @@ class TiledMap:
                     continue
                 path = (*group.path, name) if group else (name,)
                 layer = MapLayer(
-                    path, group, entry.text("class"), self._reader.of_map_or_layer(entry)
+                    path, group, entry.text("class"), self._project.of_map_or_layer(entry)
                 )
                 self.layers.append(layer)
                 offset = base[0] + entry.number("offsetx"), base[1] + entry.number("offsety")
                 if kind == "tilelayer":
                     layer.chunks.extend(self._read_chunks(entry, offset))
                 elif kind == "objectgroup":
-                    self.budget.objects.spend(len(objects := entry.children("objects")))
+                    self.budget.objects.add(len(objects := entry.children("objects")))
                     layer.objects.extend(self._objects.read(each, offset) for each in objects)
                 elif kind != "group":
                     raise ValueError(f"its type, {quote(kind)}, is unknown.")
@@ -114,7 +112,7 @@ class TiledMap:
         if not chunks and (layer.get("data", "") or not self._infinite):
             places = [(layer, x, y)]
         sizes = [(c.whole("width", None, 0), c.whole("height", None, 0)) for c, _, _ in places]
-        self.budget.tiles.spend(sum(max(width * height, _LEAST_CHUNK) for width, height in sizes))
+        self.budget.tiles.add(sum(max(width * height, _LEAST_CHUNK) for width, height in sizes))
         packing = layer.text("encoding"), layer.text("compression")
         for (chunk, left, top), (width, height) in zip(places, sizes, strict=True):
             check_size(width, height)
@@ -132,7 +130,7 @@ class TiledMap:
                 corners.append((chunk.x + xs[-1] + 1, chunk.y + ys[-1] + 1))
             for figure in (placed.figure for placed in layer.objects):
                 corners += figure.outline()
-                # What may be spawned at or walked to needs its whole cell, even from an edge.
+                # A place to spawn at or walk to needs its whole cell, even if it is on an edge.
                 stops = figure.outline() if figure.shape == "polyline" else [figure.position()]
                 corners += [(math.floor(x) + 1, math.floor(y) + 1) for x, y in stops]
         axes = list(zip(*corners or [(0, 0), (1, 1)], strict=True))

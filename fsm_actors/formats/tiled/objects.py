@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...maps.level import MapObject, Properties, Shape
-from .fields import GID_MASK, Allowance, Budget, Fields, quote, within
-from .files import Files, follow
-from .properties import PropertyReader
-from .tilesets import Tile, Tileset, Tilesets
+from ..limits import Tally
+from .files import GID_MASK, Budget, Fields, follow, quote, within
+from .tilesets import Project, Tile, Tileset, Tilesets
 
 Point: TypeAlias = tuple[float, float]
 
@@ -62,23 +61,23 @@ class Figure:
         is_round = self.shape in ("ellipse", "capsule") and all(self.size)
         return self._round_outline() if is_round else self.outline()
 
-    def block(self, walls: NDArray[np.bool_], allowance: Allowance) -> None:
+    def block(self, walls: NDArray[np.bool_], work: Tally) -> None:
         """Marks the cells whose middles it covers. What is too thin for that counts as a line."""
         if self.shape == "polyline":
-            _draw_line(walls, self.outline(), allowance)
+            _draw_line(walls, self.outline(), work)
             return
-        _fill(walls, outline := self.true_outline(), allowance, self.shape == "polygon")
+        _fill(walls, outline := self.true_outline(), work, self.shape == "polygon")
         if self.shape == "polygon":  # for what is thin from top to bottom
-            _fill(walls.T, [(y, x) for x, y in outline], allowance, True)
+            _fill(walls.T, [(y, x) for x, y in outline], work, True)
         length, breadth = max(self.size), min(self.size)
         if breadth < max(self.cell_size) and (not self.points or self._is_box()):
             # Ends stop half a cell short, so that a slight overhang blocks nothing.
             end = min(self.cell_size) / 2 / max(length, min(self.cell_size))
             lies_flat = self.size[0] == length
             ends = [(at, 0.5) if lies_flat else (0.5, at) for at in (end, 1 - end)]
-            _draw_line(walls, [self._in_box(*at) for at in ends], allowance)
+            _draw_line(walls, [self._in_box(*at) for at in ends], work)
         else:
-            _draw_line(walls, [self.position()] * 2, allowance)
+            _draw_line(walls, [self.position()] * 2, work)
 
     def _is_box(self) -> bool:
         """Whether a polygon fills at least half of its box, which can then stand in for it."""
@@ -91,7 +90,7 @@ class Figure:
         return self.on_grid((left + across * width, top + down * height))
 
     def _inside_polygon(self) -> Point | None:
-        """The middle of its widest stretch half-way down. The middle of an L's box is outside."""
+        """The middle of the widest stretch half-way down. The box's middle may be outside."""
         y = self.corner[1] + self.size[1] / 2
         crossings = sorted(
             x0 + (y - y0) / (y1 - y0) * (x1 - x0)
@@ -117,7 +116,7 @@ class Figure:
         ]
 
 
-def _fill(walls: NDArray[np.bool_], outline: list[Point], allowance: Allowance, seal: bool) -> None:
+def _fill(walls: NDArray[np.bool_], outline: list[Point], work: Tally, seal: bool) -> None:
     """A cell is inside if an odd number of edges pass to the left of its middle.
 
     With `seal`, where the shape passes between two middles in a row, the nearer cell is blocked.
@@ -126,11 +125,11 @@ def _fill(walls: NDArray[np.bool_], outline: list[Point], allowance: Allowance, 
     low, high = (np.ceil(at).clip(0, walls.shape) for at in (starts.min(0), starts.max(0)))
     (left, top), (right, bottom) = map(int, low), map(int, high)
     width, height = right - left, bottom - top
-    allowance.spend(height * (width + len(outline)))
+    work.add(height * (width + len(outline)))
     (x0, y0), (x1, y1) = starts.T, np.roll(starts, 1, axis=0).T
     ys = np.arange(top, bottom)[:, None]
     crosses = (y0 <= ys) != (y1 <= ys)
-    allowance.spend(16 * int(crosses.sum()))  # a crossing takes far more memory than a cell
+    work.add(16 * int(crosses.sum()))  # a crossing takes far more memory than a cell
     row, edge = np.nonzero(crosses)
     xs = x0[edge] + (top + row - y0[edge]) / (y1 - y0)[edge] * (x1 - x0)[edge]
     flips = np.zeros((width + 1, height), np.bool_)
@@ -145,11 +144,11 @@ def _fill(walls: NDArray[np.bool_], outline: list[Point], allowance: Allowance, 
         walls[columns[is_thin].astype(int), top + row[order][::2][is_thin]] = True
 
 
-def _draw_line(walls: NDArray[np.bool_], points: list[Point], allowance: Allowance) -> None:
-    """Its cells touch at least at corners, which is enough, since no path cuts a corner."""
+def _draw_line(walls: NDArray[np.bool_], points: list[Point], work: Tally) -> None:
+    """Blocks the cells along a line. Diagonal steps leave no gap, as no path cuts a corner."""
     for start, end in itertools.pairwise(points):
         steps = math.ceil(2 * math.dist(start, end)) + 1
-        allowance.spend(max(4 * steps, 256))  # a step takes more memory than a filled cell
+        work.add(max(4 * steps, 256))  # a step takes more memory than a filled cell
         cells = np.floor(np.linspace(start, end, steps))
         xs, ys = cells[((cells >= 0) & (cells < walls.shape)).all(axis=1)].astype(int).T
         walls[xs, ys] = True
@@ -197,10 +196,10 @@ class Placed:
             with within(f"a collision shape of object {self.id}"):
                 draft = _shaped(entry, Draft())
                 pivot = entry.number("x"), entry.number("y")
-                budget.parts.spend(1 + len(draft.points))
-            # With the tile as its one cell, an outline is in fractions of the tile.
+                budget.parts.add(1 + len(draft.points))
+            # Taking the tile's size as the cell size gives an outline in fractions of the tile.
             cell = max(self.tile.size[0], 1), max(self.tile.size[1], 1)
-            shape = Figure(draft.shape, pivot, draft.rotation, *_box(draft), draft.points, cell)
+            shape = _figure(draft, pivot, cell)
             points = tuple(map(self._in_figure, shape.true_outline()))
             corner, size = _box(Draft(points=points))
             kind: Shape = "polyline" if draft.shape == "polyline" else "polygon"
@@ -232,11 +231,8 @@ class Placed:
 
 
 class ObjectReader:
-    def __init__(
-        self, files: Files, properties: PropertyReader, tilesets: Tilesets, cell_size: Point
-    ) -> None:
-        self._files, self._tilesets, self._cell_size = files, tilesets, cell_size
-        self._properties = properties
+    def __init__(self, project: Project, tilesets: Tilesets, cell_size: Point) -> None:
+        self._project, self._tilesets, self._cell_size = project, tilesets, cell_size
         self._templates: dict[str, Draft] = {"": Draft()}
 
     def read(self, entry: Fields, offset: Point) -> Placed:
@@ -244,28 +240,25 @@ class ObjectReader:
         with within(f"object {id}"):
             template = self._template(follow(entry.text("template"), ""))
             draft = self._overlay(entry, template, self._tilesets, "")
-            # A position that is left out is 0, but one that is null has been lost.
+            # A position that is left out is 0. A null one is an error, as its value was lost.
             x, y = (entry.number(key, None) if key in entry.raw else 0 for key in "xy")
             pivot = x + offset[0], y + offset[1]
             tile = draft.tile[1] if draft.tile else Tile()
             kind = draft.type or tile.type
-            properties = self._properties.defaults(kind) | tile.own_properties | draft.properties
-            self._files.budget.parts.spend(len(properties) + len(draft.points))
-        corner, size = _box(draft)
-        figure = Figure(
-            draft.shape, pivot, draft.rotation, corner, size, draft.points, self._cell_size
-        )
+            properties = self._project.defaults(kind) | tile.own_properties | draft.properties
+            self._project.files.budget.parts.add(len(properties) + len(draft.points))
+        figure = _figure(draft, pivot, self._cell_size)
         return Placed(id, draft.name, kind, Properties.of(properties), figure, tile, draft.flips)
 
     def _template(self, name: str) -> Draft:
         if name not in self._templates:
             with within(f"template {quote(name)}"):
-                file = self._files.read_linked(name, "template")
+                file = self._project.files.read_linked(name, "template")
                 entry = Fields(file.get("object"), "its object")
                 if "template" in entry:
                     raise ValueError("it uses a template itself, which Tiled does not allow.")
                 entries = [file.child("tileset")] if "tileset" in file else []
-                tilesets = self._tilesets.for_template(entries, name)
+                tilesets = Tilesets(entries, name, self._project)
                 self._templates[name] = self._overlay(entry, Draft(), tilesets, name)
         return self._templates[name]
 
@@ -278,7 +271,7 @@ class ObjectReader:
             draft,
             name=entry.text("name") or base.name,
             type=entry.class_name() or base.type,
-            properties=base.properties | self._properties.own(entry, file),
+            properties=base.properties | self._project.own(entry, file),
         )
 
 
@@ -295,8 +288,12 @@ def _shaped(entry: Fields, base: Draft) -> Draft:
     return attrs.evolve(base, size=size, rotation=rotation, shape=shape, points=points, tile=tile)
 
 
+def _figure(draft: Draft, pivot: Point, cell_size: Point) -> Figure:
+    return Figure(draft.shape, pivot, draft.rotation, *_box(draft), draft.points, cell_size)
+
+
 def _box(draft: Draft) -> tuple[Point, Point]:
-    """Its top left corner, from the pivot, and its size."""
+    """The top left corner of its box, measured from the pivot, and the box's size."""
     if draft.points:
         xs, ys = zip(*draft.points, strict=True)
         return (min(xs), min(ys)), (max(xs) - min(xs), max(ys) - min(ys))

@@ -11,12 +11,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import suggest
 from ...maps.grid import Grid
 from ...maps.level import Level, Properties
 from ...maps.space import PerCell
-from .fields import as_flag, as_number, quote, within
-from .files import Files
+from ..problems import hint
+from .files import Files, as_flag, as_number, quote, within
 from .layers import MapLayer, TiledMap
 from .objects import Figure, Placed
 from .tilesets import Tile
@@ -25,14 +24,14 @@ _COLLISION = "collision|collider|collide|collidable|solid|blocked|blocking|impas
 # "Wall" and "obstacle" say what is drawn, which may be only a backdrop.
 _USUAL = re.compile(rf"(?:is)?(?:{_COLLISION}|wall|obstacle)s?(?:layer)?")
 _FOR_COLLISION = re.compile(r"coll?i[sd]|solid|block|passable")
-# Words of a name, so that neither "Wallpaper" nor "Consolidated" counts.
+# Matched against whole words, so that neither "Wallpaper" nor "Consolidated" counts.
 _SIMILAR = re.compile(r"(?:wall|solid)s?(?![a-z])|coll?i[sd]|obsta|walkable|passable")
 _OPPOSITE = re.compile(r"(?:is)?(?:walkable|passable)")
-_SHAPES = "collision"  # what a tile counts as marked with, if it has collision shapes
+_SHAPES = "collision"  # the mark that a tile gets for having collision shapes
 _ASK = "Name those that you mean in walls=, or pass walls=() for none."
 
 Cells: TypeAlias = NDArray[np.bool_]  # indexed [x, y]
-Marks: TypeAlias = Mapping[str, Any]  # the properties of something, with what its class implies
+Marks: TypeAlias = Mapping[str, Any]  # properties, and a true one for the name of the class
 
 
 class Terrain:
@@ -40,7 +39,7 @@ class Terrain:
         self._map = tiled
 
     def named_walls(self, name: str) -> Cells:
-        """Layers of that name if there are any, or else all that is marked with it."""
+        """The cells under the layers of that name, or else under that property or class."""
         parts = tuple(name.split("/"))
         layers = self._map.layers
         if named := [at for at in layers if at.path[-1] == name or at.path[-len(parts) :] == parts]:
@@ -48,12 +47,12 @@ class Terrain:
         if name not in (marks := self._marks() | self._marks_of_objects()):
             raise ValueError(
                 f"walls={name!r} names no layer, and no property or class of a tile or an object. "
-                f"{_suggest(name, self._layer_names() | marks)}{self._note_on_missing()}"
+                f"{hint(name, sorted(self._layer_names() | marks))}{self._note_on_missing()}"
             )
         return self._under_marks({name}, _is_true)
 
     def usual_walls(self) -> Cells:
-        """By the usual names. Refuses if the map has none, or if they can mean two things."""
+        """The walls by the usual names. Raises `ValueError` if there are none, or in doubt."""
         names = self._layer_names() | self._marks()
         usual = set(filter(_is_usual, names | self._marks_of_objects()))
         firm = {name for name in usual if _FOR_COLLISION.search(_letters(name))}
@@ -80,7 +79,7 @@ class Terrain:
         return walls
 
     def costs(self, name: str) -> NDArray[np.float64]:
-        """From the topmost tile in each cell that has the property, or else 1."""
+        """Each cell's cost: that property of its topmost tile that has it, or else 1."""
         table = {}
         for gid, tile in self._tiles.items():
             if name in tile.properties:
@@ -93,7 +92,7 @@ class Terrain:
             known = {key for tile in self._tiles.values() for key in tile.properties}
             raise ValueError(
                 f"costs={name!r} names no property of a tile. "
-                f"{_suggest(name, known)}{self._note_on_missing()}"
+                f"{hint(name, sorted(known))}{self._note_on_missing()}"
             )
         costs = np.ones(self._map.size)
         for place, values in self._look_up(table):
@@ -214,10 +213,6 @@ def _words(name: str) -> str:
 def _listed(names: Iterable[str]) -> str:
     ordered = sorted(names)
     return ", ".join(map(quote, ordered[:12])) + (", ..." if len(ordered) > 12 else "")
-
-
-def _suggest(name: str, known: set[str]) -> str:
-    return suggest(name, sorted(each[:100] for each in known)[:1000])
 
 
 def read_level(

@@ -1,4 +1,4 @@
-"""How much a chart file may ask for. Each bound is far above real use."""
+"""How much a chart file may ask for, and the counter that maps use too."""
 
 from ..chart.compiler import MAX_DEPTH
 
@@ -26,20 +26,20 @@ class TooMuch(Exception):
     """A limit was passed, so reading stops at once."""
 
 
-def check(amount: int, limit: int, what: str) -> None:
+def check(amount: int, limit: int, what: str, whole: str = "chart") -> None:
     if amount > limit:
-        raise TooMuch(f"over the limit of {limit:,} {what}. Split or simplify the file.")
+        raise TooMuch(f"over the limit of {limit:,} {what}. Split or simplify the {whole}.")
 
 
 class Tally:
     """A running total, which raises `TooMuch` once it passes its limit. Add before the work."""
 
-    def __init__(self, limit: int, what: str) -> None:
-        self.total, self.limit, self.what = 0, limit, what
+    def __init__(self, limit: int, what: str, whole: str = "chart") -> None:
+        self.total, self.limit, self.what, self.whole = 0, limit, what, whole
 
     def add(self, amount: int) -> None:
         self.total += amount
-        check(self.total, self.limit, self.what)
+        check(self.total, self.limit, self.what, self.whole)
 
 
 def check_nesting(depth: int) -> None:

@@ -31,12 +31,12 @@ class Budget:
     """The limits for one map, together with its tilesets, templates and project."""
 
     def __init__(self) -> None:
-        self.bytes = Tally(64 * 2**20, "bytes in its files")
-        self.tiles = Tally(2**25, "tiles in all its layers, once unpacked")
-        self.parts = Tally(2_000_000, "elements, properties and points")
-        self.layers = Tally(10_000, "layers")
-        self.objects = Tally(100_000, "objects")
-        self.drawing = Tally(2**26, "cells under the shapes of its walls")
+        self.bytes = Tally(64 * 2**20, "bytes in its files", "map")
+        self.tiles = Tally(2**25, "tiles in all its layers, once unpacked", "map")
+        self.parts = Tally(2_000_000, "elements, properties and points", "map")
+        self.layers = Tally(10_000, "layers", "map")
+        self.objects = Tally(100_000, "objects", "map")
+        self.drawing = Tally(2**26, "cells under the shapes of its walls", "map")
 
 
 def deeper(depth: int) -> int:

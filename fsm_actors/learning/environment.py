@@ -30,7 +30,6 @@ from ..kernel.actor import Actor
 from ..kernel.options import check_tag
 from ..kernel.randomness import choose_seed
 from ..processes.bundle import pickled
-from ..simulation.portraits import Portrait
 from ..simulation.runs import DEFAULT_TICKS
 from ..simulation.scenarios import (
     ScenarioLike,
@@ -40,6 +39,7 @@ from ..simulation.scenarios import (
     own_modules,
     stop_condition,
 )
+from ..simulation.scenes import Portrait
 from ..simulation.simulation import Simulation, params_of
 from ..values.files import FilePath
 from ..world.ref import ActorRef, actor_of

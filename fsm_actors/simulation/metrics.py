@@ -19,8 +19,8 @@ from ..values.copier import Copier
 from ..values.files import FilePath
 from ..world.ref import ActorRef, actor_of
 from ..world.world import World, driver_of
-from .portraits import Film
 from .scenarios import Scenario, Values, with_parameters
+from .scenes import Film
 from .tables import Row, TableWriter, frozen_value, one_type_each
 
 _ROWS_THAT_POLARS_READS = 100

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from .scenes import Group, Scene
 
-# The ground is pale and warm, so the actors' colors are strong and mostly cool.
+# A map's ground is pale and warm, so the actors' colors are strong and mostly cool.
 PALETTE = ("#2f6db5", "#d1495b", "#1b998b", "#7b52ab", "#22262e", "#e377c2", "#5bb8e8", "#6b8e23")
 OTHERS = "#8a8f98"
 _PICTURE_ENDINGS = (".png", ".svg", ".pdf")
@@ -32,7 +32,7 @@ _SMALL_SAMPLE_T = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365)
 
 
 def check_picture(path: FilePath) -> None:
-    """Before a long run, and not after it."""
+    """Raises if no plot could be written to `path`, so that a long run can fail early."""
     import_extra("matplotlib", "simulation", "Plotting")
     if Path(path).suffix.lower() not in _PICTURE_ENDINGS:
         raise ValueError(f"{path} has no known ending. Use .png, .svg or .pdf.")
@@ -49,7 +49,7 @@ def new_figure(title: str, size: tuple[float, float]) -> Figure:
         size, 100, layout="constrained"
     )
     figure.suptitle(as_text(title))
-    # Without pyplot, a notebook would not know how to show it.
+    # Without pyplot, a notebook would not know how to show the figure.
     vars(figure)["_repr_png_"] = functools.partial(as_bytes, figure, "png")
     return figure
 
@@ -172,11 +172,11 @@ def _grid(title: str, count: int, x_label: str) -> tuple[Figure, list[Axes]]:
 def _beside_map(
     title: str, count: int, scene: Scene, colors: Mapping[Group, str] | None
 ) -> tuple[Figure, list[Axes], dict[str, str]]:
-    """Also gives the colors that columns have on the map."""
+    """The figure, its panels for curves, and the colors that columns have on the map."""
     import_extra("matplotlib", "simulation", "Plotting")
-    from .map_picture import MapPicture
+    from .picture import Picture
 
-    picture, across = MapPicture([scene], colors), math.ceil(count / 3)
+    picture, across = Picture([scene], colors), math.ceil(count / 3)
     (width, height), curves_width = picture.size, 4.8 * across
     figure = new_figure(title, (width + curves_width, max(height, 0.6 + 2.2 * min(count, 3))))
     if not count:

@@ -26,11 +26,10 @@ from ..world.world import World
 from .metrics import Meter, MetricFiles
 from .notebooks import notebook_progress
 from .plots import check_picture, plot_over_time
-from .portraits import Film
 from .runner import Runner
 from .save_check import SaveCheck
 from .scenarios import Scenario, ScenarioLike, Values, own_modules, stop_condition
-from .scenes import Scene, take_scene
+from .scenes import Film, Scene, take_scene
 from .signals import run_interruptible
 from .simulation import Simulation, load_start
 from .starting import Origin

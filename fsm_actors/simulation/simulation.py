@@ -31,7 +31,6 @@ from .imprints import imprint
 from .metrics import Meter
 from .notebooks import in_notebook, notebook_progress
 from .plots import as_bytes, plot_over_time
-from .portraits import Portrait
 from .runner import Runner
 from .scenarios import (
     WORLD_OPTIONS,
@@ -41,7 +40,7 @@ from .scenarios import (
     load_scenario,
     parameters_of,
 )
-from .scenes import Scene, take_scene
+from .scenes import Portrait, Scene, take_scene
 from .starting import (
     DEFAULT_ACTORS_PER_TASK,
     Origin,

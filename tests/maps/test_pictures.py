@@ -18,6 +18,7 @@ from fsm_actors import Chart
 from fsm_actors.maps import Grid, Layer, Network
 from fsm_actors.maps.sketch import shrink, sketch_of
 from fsm_actors.simulation import Scenario, Simulation, run
+from fsm_actors.simulation.scenes import Portrait
 
 FLOOR, WALL, DOOR, FULL, BLUE, RED = (
     f"#{color}" for color in ("faf9f5", "565d6b", "a85a1e", "dfa73e", "2f6db5", "d1495b")
@@ -118,6 +119,22 @@ def test_an_animation_shows_a_layer_change_with_no_actor(tmp_path):
         frames = [np.array(frame.convert("RGB"), int) for frame in ImageSequence.Iterator(film)]
     before, after = ((abs(f - (0xDF, 0xA7, 0x3E)).sum(axis=2) < 12).sum() for f in frames)
     assert after / before == pytest.approx(2, rel=0.1)
+
+
+@pytest.mark.parametrize(("wrap", "second"), [(None, (13, -2)), ((10, 5), (3, 3))])
+def test_actors_with_no_map_are_drawn_where_they_are_with_y_upwards(wrap, second):
+    simulation = Simulation(scenario(None, Mole(1, 1), Mole(13, -2), event="stir"), wrap=wrap)
+    figure = Portrait().draw(simulation.world, "moles")
+    (canvas := FigureCanvasAgg(figure)).draw()
+    pixels, panel = np.asarray(canvas.buffer_rgba())[::-1], figure.axes[0]
+    places = panel.transData.transform([(1, 1), second, (2, 0.5)]).astype(int)
+    assert [to_hex(pixels[y, x] / 255) for x, y in places] == [RED, BLUE, FLOOR]
+    assert not panel.yaxis_inverted()
+
+
+def test_an_animation_of_nothing_says_what_is_missing(tmp_path):
+    with pytest.raises(ValueError, match="No actor has a position"):
+        run(scenario(None), ticks=1, animation=tmp_path / "a.gif")
 
 
 @pytest.mark.parametrize(

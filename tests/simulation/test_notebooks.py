@@ -15,8 +15,7 @@ from PIL import Image
 from support import Body, chart_of
 
 from fsm_actors.simulation import Scenario, Simulation, run
-from fsm_actors.simulation.portraits import Portrait
-from fsm_actors.simulation.scenes import Group
+from fsm_actors.simulation.scenes import Group, Portrait
 
 EXAMPLES = Path(__file__).parent.parent.parent / "examples"
 

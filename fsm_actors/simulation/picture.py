@@ -1,6 +1,6 @@
-"""Draws a map and its actors with Matplotlib: for one scene, or for each frame of an animation.
+"""Draws the actors, on their map if they have one: one scene, or each frame of an animation.
 
-Import it only once Matplotlib is known to be installed, and the world to have a map.
+Import this module only once Matplotlib is known to be installed.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.cm import ScalarMappable
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure, SubFigure
     from numpy.typing import NDArray
 
-    from ..maps.sketch import Numbers
+    from ..maps.sketch import Doors, Numbers, Sketch
     from ..maps.space import Values
     from .scenes import Group, Scene
 
@@ -38,16 +38,8 @@ _WALL_BLOCKS = 1024
 _CORNERS = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
 
 
-class Shading(NamedTuple):
-    """What colors the ground of one panel."""
-
-    label: str
-    layer: str | None  # None for the terrain's costs
-    scale: ScalarMappable
-
-
-class MapPicture:
-    """A panel for each layer and for the terrain. All `scenes` share its colors and scales."""
+class Picture:
+    """A panel for each layer and for the terrain. All `scenes` share colors and scales."""
 
     def __init__(
         self,
@@ -55,9 +47,11 @@ class MapPicture:
         colors: Mapping[Group, str] | None = None,
         names_actors: bool = True,
     ) -> None:
-        self._scenes, self._sketch = scenes, scenes[0].sketch
-        self._costs = None if self._sketch.costs is None else shrink(self._sketch.costs)
-        self._shadings = self._choose_shadings()[:_MOST_PANELS]
+        self._scenes = scenes
+        self._grounds = [scene.ground for scene in scenes if scene.ground]
+        self._sketch = sketch = self._grounds[0].sketch if self._grounds else None
+        self._costs = [] if sketch is None or sketch.costs is None else [shrink(sketch.costs)]
+        self._scales = self._choose_scales()[:_MOST_PANELS]
         self._panels: list[Axes] = []
         self._changing: list[Artist] = []
 
@@ -70,13 +64,17 @@ class MapPicture:
         self._colors = dict(zip(named, PALETTE, strict=False)) if colors is None else colors
         self._names_actors = names_actors
         # Actors that fill the map are drawn as tiles, unless those would hide a layer.
-        covers = [self._sketch.cover(scene.located) for scene in scenes if scene.members] or [0]
-        self._tiled = min(covers) > 0 and max(covers) >= 0.5 and not self._shadings
-        # Where they fill all of it, the commonest kind is the background to the others.
+        covers = [sketch.cover(scene.located) for scene in scenes if sketch and scene.members] or [
+            0
+        ]
+        self._tiled = min(covers) > 0 and max(covers) >= 0.5 and not self._scales
+        # If actors fill every cell, the largest group is drawn pale, as a background.
         full = self._tiled and min(covers) >= 1 and len(crowds) > 1
         self._background = self._largest_first[0] if full else None
 
-        count, (width, height) = len(self._shadings) or 1, self._sketch.size
+        self._limits = self._find_limits()
+        self._extent = width, height = [abs(end - start) for start, end in self._limits]
+        count = len(self._scales) or 1
         self._across = 1 if count == 1 or (width > 2 * height and count < 4) else 2 + (count > 4)
         self._down = math.ceil(count / self._across)
         longest = 5.2 if count == 1 and width <= 2 * height else 7 if self._across == 1 else 3.8
@@ -84,32 +82,33 @@ class MapPicture:
 
     @property
     def size(self) -> tuple[float, float]:
-        """The inches that it needs."""
-        width, height = (side * self._inches_per_unit for side in self._sketch.size)
-        beside = 1.4 if self._shadings else 0.7
+        """The width and height that the picture needs, in inches."""
+        width, height = (side * self._inches_per_unit for side in self._extent)
+        beside = 1.4 if self._scales else 0.7
         below = 0.7 + 0.22 * math.ceil(len(self._legend()) / 3)
         return max(5.5, self._across * (width + beside)), self._down * (height + 0.45) + below
 
     def column_colors(self) -> dict[str, str]:
-        """For the curves that count just one of the groups, so that they can match it."""
+        """The color for each curve that counts exactly one group."""
         columns = {g: f"{g.kind}.{g.state}" for g in self._colors} | self._scenes[-1].columns
         shared = Counter(columns.values())
         return {columns[g]: c for g, c in self._colors.items() if shared[columns.get(g, "")] == 1}
 
     def draw(self, figure: Figure | SubFigure) -> None:
-        """What stays the same, and then the last scene."""
-        width, height = self._sketch.size
-        for place in range(len(self._shadings) or 1):
+        """Draw what all scenes share, and then the last scene."""
+        for place in range(len(self._scales) or 1):
             panel = figure.add_subplot(self._down, self._across, place + 1, facecolor=_FLOOR)
-            panel.set(xlim=(0, width), ylim=(height, 0), aspect="equal", autoscale_on=False)
+            panel.set(xlim=self._limits[0], ylim=self._limits[1], aspect="equal")
+            panel.tick_params(labelsize="small", color=_LINE)
+            panel.spines[:].set_color(_LINE)
             if isinstance(self._sketch, NetworkSketch):
                 self._draw_network(panel, self._sketch)
-            else:
-                self._draw_grid(panel)
+            elif self._sketch:
+                self._draw_grid(panel, self._sketch.walls)
             self._panels.append(panel)
-        for panel, shading in zip(self._panels, self._shadings, strict=False):
-            bar = figure.colorbar(shading.scale, cax=panel.inset_axes((1.03, 0, 0.035, 1)))
-            bar.set_label(as_text(shading.label))
+        for panel, (label, scale) in zip(self._panels, self._scales, strict=False):
+            bar = figure.colorbar(scale, cax=panel.inset_axes((1.03, 0, 0.035, 1)))
+            bar.set_label(as_text(label))
             bar.ax.tick_params(labelsize="small")
             bar.ax.spines[:].set_visible(False)
         if legend := self._legend():
@@ -119,38 +118,47 @@ class MapPicture:
         self.show(self._scenes[-1])
 
     def show(self, scene: Scene) -> None:
-        """In place of the one that is drawn."""
+        """Draw `scene` in place of the scene that is shown."""
         while self._changing:
             self._changing.pop().remove()
-        spots = self._sketch.spots(scene.located)
+        # A row of x, y and radius for each actor.
+        if self._sketch:
+            spots = self._sketch.spots(scene.located)
+        else:
+            spots = np.column_stack([scene.located, np.zeros(len(scene.located))])
         for place, panel in enumerate(self._panels):
-            shades = self._shades(scene, self._shadings[place]) if self._shadings else None
-            if isinstance(self._sketch, NetworkSketch):
-                self._show_nodes(panel, self._sketch, scene, shades)
-            else:
-                self._show_cells(panel, scene, shades)
+            if ground := scene.ground:
+                values = [*self._costs, *ground.layers.values()]
+                shades = self._scales[place][1].to_rgba(values[place]) if values else None
+                if isinstance(ground.sketch, NetworkSketch):
+                    self._show_nodes(panel, ground.sketch, ground.doors, shades)
+                else:
+                    self._show_cells(panel, ground.sketch, ground.doors, shades)
             self._show_actors(panel, scene, spots)
         self._panels[0].set_title(f"tick {scene.tick}", fontsize="medium")
 
+    def _find_limits(self) -> list[tuple[float, float]]:
+        """Left and right, then bottom and top. A map has y = 0 at the top."""
+        if self._sketch:
+            return [(0, self._sketch.size[0]), (self._sketch.size[1], 0)]
+        wrap = self._scenes[0].wrap
+        points = np.vstack([(0, 0), wrap[:2]] if wrap else [each.located for each in self._scenes])
+        margin = np.ptp(points, axis=0).max() / 50 or 1
+        return list(zip(points.min(axis=0) - margin, points.max(axis=0) + margin, strict=True))
+
     # Colors.
 
-    def _choose_shadings(self) -> list[Shading]:
+    def _choose_scales(self) -> list[tuple[str, ScalarMappable]]:
+        """The label and the color scale of the terrain's costs, and then of each layer."""
+
         def scale(arrays: list[NDArray[np.float32]], colors: Any) -> ScalarMappable:
             low, high = min(a.min() for a in arrays), max(a.max() for a in arrays)
             return ScalarMappable(Normalize(*shading_range(float(low), float(high))), colors)
 
-        shadings = [
-            Shading(name, name, scale([s.layers[name] for s in self._scenes], _LAYER_COLORS))
-            for name in self._scenes[0].layers
+        return [("terrain cost", scale([costs], _COST_COLORS)) for costs in self._costs] + [
+            (name, scale([ground.layers[name] for ground in self._grounds], _LAYER_COLORS))
+            for name in (self._grounds[0].layers if self._grounds else ())
         ]
-        if self._costs is not None:
-            shadings.insert(0, Shading("terrain cost", None, scale([self._costs], _COST_COLORS)))
-        return shadings
-
-    def _shades(self, scene: Scene, shading: Shading) -> NDArray[Any]:
-        values = self._costs if shading.layer is None else scene.layers[shading.layer]
-        assert values is not None
-        return np.asarray(shading.scale.to_rgba(values))
 
     def _color(self, group: Group) -> str:
         color = self._colors.get(group, OTHERS)
@@ -168,35 +176,32 @@ class MapPicture:
             entries.append(entry("other actors", actor, OTHERS))
         entries = entries if self._names_actors else []
         cell = "o" if isinstance(self._sketch, NetworkSketch) else "s"
-        if self._sketch.walls.any():
+        if self._sketch and self._sketch.walls.any():
             entries.append(entry("wall", cell, _WALL))
-        if any(len(scene.doors.closed) for scene in self._scenes):
+        if any(len(ground.doors.closed) for ground in self._grounds):
             entries.append(entry("closed", cell, _DOOR))
-        if any(len(scene.doors.opened) for scene in self._scenes):
+        if any(len(ground.doors.opened) for ground in self._grounds):
             entries.append(entry("opened", cell, _FLOOR, _DOOR))
         return entries
 
     # Grids.
 
-    def _draw_grid(self, panel: Axes) -> None:
+    def _draw_grid(self, panel: Axes, walls: NDArray[np.bool_]) -> None:
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-        panel.tick_params(labelsize="small", color=_LINE)
-        panel.spines[:].set_color(_LINE)
-        if self._sketch.walls.any():
-            walls = shrink(self._sketch.walls, _WALL_BLOCKS)
-            pixels = np.full((*walls.shape, 4), to_rgba(_WALL), np.float32)
-            pixels[..., 3] = walls
-            self._image(panel, pixels, block_side(self._sketch.walls.shape, _WALL_BLOCKS), 2)
+        if walls.any():
+            shares = shrink(walls, _WALL_BLOCKS)
+            pixels = np.full((*shares.shape, 4), to_rgba(_WALL), np.float32)
+            pixels[..., 3] = shares
+            self._image(panel, pixels, block_side(walls.shape, _WALL_BLOCKS), 2)
 
-    def _show_cells(self, panel: Axes, scene: Scene, shades: NDArray[Any] | None) -> None:
+    def _show_cells(self, panel: Axes, sketch: Sketch, doors: Doors, shades: Any) -> None:
         if shades is not None:
-            side = block_side(self._sketch.walls.shape)
-            self._changing.append(self._image(panel, shades, side, 1))
-        for cells, fill in ((scene.doors.closed, _DOOR), (scene.doors.opened, _FLOOR)):
-            squares: Any = self._sketch.middles(cells)[:, None] + _CORNERS
-            doors = PolyCollection(squares, fc=fill, ec=_DOOR, lw=self._line_width(), zorder=3)
-            self._changing.append(panel.add_collection(doors, autolim=False))
+            self._changing.append(self._image(panel, shades, block_side(sketch.walls.shape), 1))
+        for cells, fill in ((doors.closed, _DOOR), (doors.opened, _FLOOR)):
+            corners: Any = sketch.middles(cells)[:, None] + _CORNERS
+            squares = PolyCollection(corners, fc=fill, ec=_DOOR, lw=self._line_width(), zorder=3)
+            self._changing.append(panel.add_collection(squares, autolim=False))
 
     def _image(self, panel: Axes, pixels: NDArray[Any], side: int, order: int) -> Artist:
         """`pixels` are indexed [x, y], and each is `side` cells wide."""
@@ -232,37 +237,35 @@ class MapPicture:
             text = panel.text(x, y + 0.62, as_text(label), ha="center", va="top", size=8, bbox=box)
             text.set(in_layout=False, zorder=1.5)  # over the edges, but under their arrowheads
 
-    def _show_nodes(
-        self, panel: Axes, sketch: NetworkSketch, scene: Scene, shades: NDArray[Any] | None
-    ) -> None:
+    def _show_nodes(self, panel: Axes, sketch: NetworkSketch, doors: Doors, shades: Any) -> None:
         count = len(sketch.points)
         fills = np.tile(to_rgba(_FLOOR), (count, 1)) if shades is None else shades.copy()
         rims = np.tile(to_rgba(_LINE), (count, 1))
         walls = sketch.walls.copy()
-        walls[scene.doors.opened] = False
+        walls[doors.opened] = False
         fills[walls] = to_rgba(_WALL)
-        fills[scene.doors.closed] = rims[scene.doors.opened] = to_rgba(_DOOR)
+        fills[doors.closed] = rims[doors.opened] = to_rgba(_DOOR)
         self._discs(panel, sketch.points, np.full(count, 0.5), fills, rims, 2)
 
     # Actors.
 
     def _show_actors(self, panel: Axes, scene: Scene, spots: Values) -> None:
         colors = np.zeros((len(spots), 4))
-        order: Numbers = np.empty(0, np.intp)  # the largest crowds first, so that they hide nobody
+        order: Numbers = np.empty(0, np.intp)  # Large groups go first, so as to hide nobody.
         for group in self._largest_first:
             if (rows := scene.members.get(group)) is not None:
                 colors[rows] = to_rgba(self._color(group))
                 order = np.concatenate([order, rows])
         order = order[~np.isnan(spots[order, 0])]
         spots, colors = spots[order], colors[order]
-        if self._tiled:
+        if self._sketch and self._tiled:
             pixels = np.zeros((*self._sketch.walls.shape, 4), np.float32)
             pixels[tuple(spots[:, :2].astype(np.intp).T)] = colors
             self._changing.append(self._image(panel, pixels, 1, 4))
         elif len(spots):
-            # On a large map they outgrow their cells, as far as their number leaves room.
-            least = min(0.03, max(0.008, 0.5 / math.sqrt(len(spots)))) / self._inches_per_unit
-            radii = np.maximum(spots[:, 2], least)
+            # A dot outgrows its cell if it could not be seen otherwise. Crowds get smaller dots.
+            inches = np.clip(0.5 / math.sqrt(len(spots)), 0.008, 0.03 if self._sketch else 0.045)
+            radii = np.maximum(spots[:, 2], inches / self._inches_per_unit)
             self._discs(panel, spots[:, :2], radii, colors, "none", 4)
 
     def _discs(

@@ -14,8 +14,8 @@ from ..formats.problems import Problems, Unreadable, quote
 from ..formats.readers import grids
 from ..formats.readers.grids import Cell, Line
 from ..formats.text import decode
-from ..simulation.designs import check_names
 from ..simulation.parameters import Parameters
+from ..simulation.sweeps import check_names
 
 logger = logging.getLogger("fsm_actors")
 
@@ -41,7 +41,7 @@ def read_points(path: str, parameters: Parameters) -> list[dict[str, object]]:
 
 
 def _find_table(path: Path, parameters: Parameters, problems: Problems) -> grids.Grid:
-    """The sheet, or the way to split the text, that names most parameters; from its header on."""
+    """Of all sheets or separators, the table that names most parameters, from its header on."""
     with path.open("rb") as file:
         raw = file.read(limits.FILE_BYTES + 1)
     limits.check(len(raw), limits.FILE_BYTES, "bytes in a file")
@@ -132,7 +132,7 @@ def _name_columns(
 
 
 def _suit_any(texts: list[str], names: list[str], parameters: Parameters) -> bool:
-    """Whether they could be the values of one of those parameters, under another heading."""
+    """Whether `texts` could be the values of one of the parameters `names`, wrongly headed."""
     for name in names:
         with contextlib.suppress(ScenarioError):
             return bool([parameters.parse(name, text) for text in texts])

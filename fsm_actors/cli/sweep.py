@@ -15,7 +15,7 @@ from ..simulation.parameters import split_values, to_text
 from ..simulation.plots import check_picture, is_number, mean_and_margin
 from ..simulation.runs import check_writable
 from ..simulation.scenarios import load_scenario, parameters_of
-from ..simulation.signals import Signalled, endings_raised
+from ..simulation.signals import Ending
 from ..simulation.tables import Row, finite
 from .points import read_points
 from .problems import explained
@@ -91,8 +91,9 @@ def sweep(
         if plot is not None:
             check_picture(plot)
             check_writable(Path(plot))
+        ending = Ending()
         try:
-            with endings_raised(), progress_bar("runs") as update:
+            with ending.deferred(_interrupt), progress_bar("runs") as update:
                 result = sweeps.sweep(
                     scenario,
                     grid,
@@ -102,13 +103,12 @@ def sweep(
                     progress=update,
                     **options,
                 )
-        except KeyboardInterrupt as interrupt:
+        except KeyboardInterrupt:
             with contextlib.suppress(OSError):  # The terminal may have gone.
                 click.echo(
                     f"Interrupted. The same command carries on; {out} has any rows.", err=True
                 )
-            number = interrupt.number if isinstance(interrupt, Signalled) else signal.SIGINT
-            raise SystemExit(128 + number) from None  # as a shell reports a signal
+            raise SystemExit(128 + (ending.number or signal.SIGINT)) from None  # as shells do
 
     if as_json:
         click.echo(json.dumps(finite({"rows": result.rows, "resumed": result.resumed})))
@@ -125,12 +125,14 @@ def sweep(
         )
     if plot is not None and len(result.failed) < len(result.rows):
         with explained():
-            try:
-                result.plot(plot)
-            except OSError as error:  # A failed write names no file.
-                raise OSError(error.errno, error.strerror, plot) from None
+            result.plot(plot)
     if result.failed:
         raise click.ClickException(f"{len(result.failed)} of {len(result.rows)} runs failed.")
+
+
+def _interrupt() -> None:
+    """Makes SIGTERM and SIGHUP act as Ctrl-C does, so that the command can have a last word."""
+    raise KeyboardInterrupt
 
 
 def _print_means(result: sweeps.SweepResult, most: int | None) -> None:

@@ -11,7 +11,7 @@ from types import TracebackType
 
 import tblib.pickling_support
 
-from ..processes.codec import Codec
+from ..processes.bundle import Codec
 
 
 def portable(error: Exception, codec: Codec) -> Exception:

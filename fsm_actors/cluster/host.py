@@ -6,8 +6,7 @@ import threading
 import weakref
 from queue import SimpleQueue
 
-from ..processes.bundle import open_bundle
-from ..processes.codec import Codec
+from ..processes.bundle import Codec, open_bundle
 from .failures import portable
 from .messages import Broken
 from .shard import Dismissed, Shard

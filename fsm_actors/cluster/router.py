@@ -23,7 +23,7 @@ from .regions import divide, home_of
 if TYPE_CHECKING:
     from ..kernel.options import Options
     from ..kernel.watches import Message
-    from ..processes.codec import Codec
+    from ..processes.bundle import Codec
     from .transport import Transport
 
 

@@ -30,7 +30,7 @@ from .messages import Interest, Reading, ViewParts
 if TYPE_CHECKING:
     from ..kernel.actor import Actor
     from ..kernel.watches import Message
-    from ..processes.codec import Codec
+    from ..processes.bundle import Codec
 
 
 class Dismissed(BaseException):

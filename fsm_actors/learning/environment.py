@@ -29,7 +29,7 @@ from ..extras import import_extra
 from ..kernel.actor import Actor
 from ..kernel.options import check_tag
 from ..kernel.randomness import choose_seed
-from ..processes.bundle import pickled
+from ..processes.pickling import pickled
 from ..simulation.runs import DEFAULT_TICKS
 from ..simulation.scenarios import (
     ScenarioLike,

@@ -1,144 +1,53 @@
-"""The scenario's code, which travels by value to the shards of a world and the runs of a sweep.
+"""A scenario's code, which travels by value to the shards of a world and the runs of a sweep.
 
-Each opening of a bundle makes new classes, functions and globals, which no other opening shares.
+A bundle is a list of charts, classes, functions and constants. Each opening of it makes new copies,
+which no other opening shares. Later messages name those by their place in the list, so that each
+process has one of each.
 """
 
 from __future__ import annotations
 
-import contextlib
+import importlib
 import io
 import pickle
 import sys
-import threading
 import types
-from collections.abc import Iterable, Iterator
-from enum import Enum
-from importlib.machinery import SourceFileLoader
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import cloudpickle
-
 from ..chart.chart import Chart
+from ..engine.collector import collector_paused
+from ..errors import ScenarioError
 from ..values.layout import is_frozen
-from .codec import Codec
-from .pickling import Pickler, is_registered
+from .pickling import CopyingPickler, Pickler, by_value
 
-_MODULE_NAMES = ("__package__", "__path__", "__file__")
-
-_registry = threading.Lock()  # cloudpickle has one for the whole process
+_CODE = "Something that the charts' hooks use"
+_DATA = "An actor's data or mail"
 
 
 def make_bundle(
-    rules: Iterable[object],
-    data: object,
-    modules: Iterable[str],
-    what: str = "An actor's data or mail",
+    rules: Iterable[object], data: object, modules: Iterable[str], what: str = _DATA
 ) -> tuple[Codec, bytes]:
-    """All the code that `data` and `rules`, the charts and parameters, lead to.
+    """Pack all the code that `data` and `rules`, the charts and parameters, lead to.
 
-    Workers need not have `modules`. An error calls the data `what`.
+    Workers need not have `modules`. An error message refers to `data` as `what`.
     """
-    with _by_value(modules):
+    with by_value(modules):
         collector = _Collector()
-        collector.write(list(rules), "Something that the charts' hooks use")
+        collector.write(list(rules), _CODE)
         collector.keeps_constants = False
         collector.write(data, what)
-        file = io.BytesIO()
-        bundle = collector.bundle, _attributes_of_members(collector.bundle)
-        _BundlePacker(file).write(bundle, "Something that the charts' hooks use")
+        CopyingPickler(file := io.BytesIO()).write(collector.bundle, _CODE)
     return Codec(collector.bundle), file.getvalue()
 
 
-def pickled(value: object, modules: Iterable[str], what: str) -> bytes:
-    """For `pickle.loads`, in a process that need not have `modules`."""
-    with _by_value(modules):
-        Pickler(file := io.BytesIO()).write(value, what)
-    return file.getvalue()
-
-
-@contextlib.contextmanager
-def _by_value(modules: Iterable[str]) -> Iterator[None]:
-    with _registry:
-        registered = cloudpickle.list_registry_pickle_by_value()
-        own = [sys.modules[name] for name in set(modules) - registered if name in sys.modules]
-        for module in own:
-            cloudpickle.register_pickle_by_value(module)
-        try:
-            yield
-        finally:
-            for module in own:
-                cloudpickle.unregister_pickle_by_value(module)
-
-
 def open_bundle(packed: bytes) -> Codec:
-    bundle, members = pickle.loads(packed)
-    for member, attributes in members:
-        vars(member).update(attributes)
-    return Codec(bundle)
+    return Codec(pickle.loads(packed))
 
 
-def _attributes_of_members(bundle: list[object]) -> list[tuple[Enum, dict[str, object]]]:
-    """What an enum's `__init__` has set, which cloudpickle leaves out."""
-    enums = (thing for thing in bundle if isinstance(thing, type) and issubclass(thing, Enum))
-    return [
-        (member, {k: value for k, value in vars(member).items() if not k[0] == k[-1] == "_"})
-        for enum in enums
-        for member in enum
-    ]
+class _Collector(CopyingPickler):
+    """Lists the code that pickling meets. The pickle itself is thrown away."""
 
-
-class _Call:
-    """Is unpickled as the result of the call."""
-
-    def __init__(self, *reduced: object) -> None:
-        self._reduced = reduced
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._reduced
-
-
-class _ModulePickler(Pickler):
-    """Keeps the copy of a module and the globals of its functions one and the same.
-
-    cloudpickle gives each its own dict, so that they would not see `config.SPEED = 2`.
-    """
-
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
-        self._shells: dict[str, _Call] = {}
-
-    def reducer_override(self, thing: object) -> Any:
-        if type(thing) is types.ModuleType and (shell := self._shell_of(vars(thing))):
-            contents = {k: v for k, v in vars(thing).items() if k != "__builtins__"}
-            if not isinstance(thing.__loader__, SourceFileLoader):  # such as pytest's
-                contents |= {"__loader__": None, "__spec__": None}
-            return _same, (shell,), contents
-        reduced = super().reducer_override(thing)
-        is_copied = type(thing) is types.FunctionType and reduced is not NotImplemented
-        if is_copied and len(reduced) > 2 and (shell := self._shell_of(thing.__globals__)):  # type: ignore[attr-defined]
-            make, (code, _, *arguments), *rest = reduced
-            return make, (code, _Call(vars, (shell,)), *arguments), *rest
-        return reduced
-
-    def _shell_of(self, namespace: dict[str, Any]) -> _Call | None:
-        """The copy while it is empty, if `namespace` is that of a module that goes by value."""
-        name = namespace.get("__name__", "")
-        is_modules = getattr(sys.modules.get(name), "__dict__", None) is namespace
-        if not (is_modules and is_registered(name)):
-            return None
-        names = {key: namespace[key] for key in _MODULE_NAMES if key in namespace}
-        return self._shells.setdefault(name, _Call(_empty_module, (name,), names))
-
-
-def _empty_module(name: str) -> types.ModuleType:
-    return types.ModuleType(name)
-
-
-def _same(thing: object) -> object:
-    return thing
-
-
-class _Collector(_ModulePickler):
     def __init__(self) -> None:
         super().__init__(io.BytesIO())
         self.bundle: list[object] = []
@@ -152,32 +61,80 @@ class _Collector(_ModulePickler):
         return super().reducer_override(thing)
 
 
-class _BundlePacker(_ModulePickler):
+class Codec:
+    """Turns messages into bytes and back, between processes that have opened the same bundle."""
+
+    def __init__(self, bundle: Sequence[object]) -> None:
+        self.bundle = bundle
+        # By id: a place in the bundle, or the module, variable and name of an imported chart.
+        self._addresses: dict[int, tuple[Any, ...]] = {id(x): (n,) for n, x in enumerate(bundle)}
+        self._imported: list[object] = []  # keeps those charts alive, so that no id is reused
+
+    def pack(self, value: object, what: str = _DATA) -> bytes:
+        _Packer(file := io.BytesIO(), self).write(value, what)
+        return file.getvalue()
+
+    @collector_paused()
+    def unpack(self, packed: bytes) -> Any:
+        return _Unpacker(packed, self).load()
+
+    def address_of(self, thing: object) -> tuple[Any, ...] | None:
+        # A module that each worker imports for itself spawns its own charts, not the bundle's.
+        if type(thing) is Chart and id(thing) not in self._addresses:
+            self.find(*_find_in_modules(thing))
+        return self._addresses.get(id(thing))
+
+    def find(self, *address: Any) -> object:
+        if len(address) == 1:
+            return self.bundle[address[0]]
+        module, variable, name = address
+        chart = getattr(importlib.import_module(module), variable, None)
+        if not isinstance(chart, Chart) or chart.name != name:
+            raise _refuse_chart(name)
+        if self._addresses.setdefault(id(chart), address) is address:
+            self._imported.append(chart)
+        return chart
+
+
+def _find_in_modules(chart: Chart[Any]) -> tuple[str, str, str]:
+    for title, module in sys.modules.copy().items():
+        # Exactly that type, because a look at a lazy module would load it.
+        if type(module) is types.ModuleType and getattr(module.__spec__, "name", None) == title:
+            for variable, value in vars(module).copy().items():
+                if value is chart:
+                    return title, variable, chart.name
+    raise _refuse_chart(chart.name)
+
+
+def _refuse_chart(name: str) -> ScenarioError:
+    return ScenarioError(
+        f"Chart {name!r} was built inside a hook, or by a module that gives it no name, so other "
+        "workers cannot find it. Build it in setup, or assign it at the top level of its file."
+    )
+
+
+class _Packer(Pickler):
+    def __init__(self, file: io.BytesIO, codec: Codec) -> None:
+        super().__init__(file)
+        self._address_of = codec.address_of
+
     def reducer_override(self, thing: object) -> Any:
-        reduced = super().reducer_override(thing)
-        if isinstance(thing, type) and reduced is not NotImplemented and len(reduced) > 2:
-            # A class by value. Given its tracking id, cloudpickle would let two openings in one
-            # process share it, and its methods would use the globals of the later one.
-            make, (*definition, _, extra), *rest = reduced
-            if issubclass(thing, Enum):
-                _keep_aliases(thing, members=definition[3], attributes=rest[0][0])
-            elif "__slots__" in vars(thing) and not issubclass(thing, tuple):
-                _keep_slots(thing, namespace=definition[3], attributes=rest[0][0])
-            return make, (*definition, None, extra), *rest
-        return reduced
+        if address := self._address_of(thing):
+            return _look_up, address
+        return super().reducer_override(thing)
 
 
-def _keep_aliases(cls: type[Enum], members: dict[str, Any], attributes: dict[str, object]) -> None:
-    """cloudpickle leaves out second names, and a flag's names for none and for several."""
-    members.clear()
-    for name, member in cls.__members__.items():
-        members[name] = member.value
-        attributes.pop(name, None)
+def _look_up(*address: object) -> object:
+    """Stands in a pickle for `Codec.find`. `persistent_id` would cost a call for every number."""
+    raise pickle.UnpicklingError("Only Codec.unpack can read this.")
 
 
-def _keep_slots(cls: type, namespace: dict[str, object], attributes: dict[str, object]) -> None:
-    """cloudpickle sets `__slots__` once the class is made, when it has no effect."""
-    namespace["__slots__"] = vars(cls)["__slots__"]
-    for name, value in vars(cls).items():
-        if isinstance(value, types.MemberDescriptorType) and value.__objclass__ is cls:
-            attributes.pop(name, None)
+class _Unpacker(pickle.Unpickler):
+    def __init__(self, packed: bytes, codec: Codec) -> None:
+        super().__init__(io.BytesIO(packed))
+        self._codec = codec
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == (__name__, _look_up.__name__):
+            return self._codec.find
+        return super().find_class(module, name)

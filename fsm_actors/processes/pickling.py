@@ -1,16 +1,20 @@
-"""cloudpickle, mended for what scenarios hold and it would refuse or change."""
+"""Picklers built on cloudpickle, for the things in a scenario that it would refuse or change."""
 
 from __future__ import annotations
 
 import contextlib
 import copyreg
 import functools
+import io
 import marshal
 import pickle
 import sys
+import threading
 import types
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from enum import Enum
+from importlib.machinery import SourceFileLoader
 from typing import Any, cast
 
 import attrs
@@ -25,10 +29,35 @@ from ..values.arrays import is_array_class
 
 _CACHED_FUNCTION: Any = type(functools.cache(len))
 _ALIAS: Any = getattr(typing, "TypeAliasType", None)
+_FUNCTION_FIELDS = ("name", "qualname", "module", "doc", "defaults", "kwdefaults", "dict")
+
+_registry = threading.Lock()  # cloudpickle has one registry of modules for the whole process
+
+
+@contextlib.contextmanager
+def by_value(modules: Iterable[str]) -> Iterator[None]:
+    """Inside this block, pickles hold the code of `modules`, and not only its names."""
+    with _registry:
+        registered = cloudpickle.list_registry_pickle_by_value()
+        own = [sys.modules[name] for name in set(modules) - registered if name in sys.modules]
+        for module in own:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            yield
+        finally:
+            for module in own:
+                cloudpickle.unregister_pickle_by_value(module)
+
+
+def pickled(value: object, modules: Iterable[str], what: str) -> bytes:
+    """For `pickle.loads`, in a process that need not have `modules`."""
+    with by_value(modules):
+        Pickler(file := io.BytesIO()).write(value, what)
+    return file.getvalue()
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    _aliases: frozenset[object] = frozenset()  # those met so far
+    _aliases: frozenset[object] = frozenset()  # the `type` aliases met so far
 
     @collector_paused()
     def write(self, value: object, what: str) -> None:
@@ -45,7 +74,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return getattr, (attrs, "evolve")
         if type(thing) is types.CodeType:  # cloudpickle would drop the file's name from tracebacks
             return marshal.loads, (marshal.dumps(thing),)
-        # These would go by name, and hold a lock.
+        # cloudpickle sends a cached function by name, and fails on the lock of a cached property.
         if isinstance(thing, _CACHED_FUNCTION):
             return _cached, (thing.__wrapped__, thing.cache_parameters())
         if type(thing) is functools.cached_property:
@@ -63,7 +92,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             try:
                 return super().reducer_override(thing)
             except (NameError, AttributeError):  # from annotations, which Python 3.14 evaluates now
-                return super().reducer_override(_with_forward_references(thing))
+                return super().reducer_override(_twin_of(thing))
         cls: type = type(thing)
         if is_array_class(cls) and not (array := cast(Any, thing)).flags.writeable:
             return _read_only, (array.copy("K"),)  # NumPy keeps that flag only for some arrays.
@@ -75,7 +104,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(thing)
 
     def _reduce_alias(self, alias: Any) -> Any:
-        """A `type` statement's. One that is recursive or cannot be resolved keeps only its name."""
+        """An alias from a `type` statement. If recursive or unresolved, it keeps only its name."""
         value: object = typing.ForwardRef(alias.__name__)
         if alias not in self._aliases:
             self._aliases |= {alias}
@@ -84,27 +113,147 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return functools.partial(_ALIAS, type_params=alias.__type_params__), (alias.__name__, value)
 
 
-def is_registered(module: str) -> bool:
-    """Whether it, or a package that it is in, is registered to go by value."""
+class CopyingPickler(Pickler):
+    """Each load of its pickle makes separate copies of the modules and classes that go by value.
+
+    With cloudpickle alone, the functions of a copied module would not see `config.SPEED = 2`. Two
+    loads in one process would share their classes, which would lack slots and enum aliases.
+    """
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self._shells: dict[str, _Call] = {}
+
+    def reducer_override(self, thing: Any) -> Any:
+        if type(thing) is types.ModuleType and (shell := self._shell_of(vars(thing))):
+            contents = {k: v for k, v in vars(thing).items() if k != "__builtins__"}
+            if not isinstance(thing.__loader__, SourceFileLoader):  # such as pytest's
+                contents |= {"__loader__": None, "__spec__": None}
+            return _same, (shell,), contents
+        if type(thing) is types.FunctionType and (shell := self._shell_of(thing.__globals__)):
+            # cloudpickle copies a twin, whose contents then fill a function of the copied module.
+            twin = _Call(*super().reducer_override(_twin_of(thing)))
+            return _new_function, (thing.__code__, shell), twin, None, None, _fill_function
+        reduced = super().reducer_override(thing)
+        # In pickle's protocol, the items after the second restore state. A name needs none.
+        if not isinstance(thing, type) or reduced is NotImplemented or len(reduced) == 2:
+            return reduced
+        if issubclass(thing, Enum):
+            return _reduce_enum(thing)
+        # These take effect only if a class has them as it is made.
+        early = {k: v for k, v in vars(thing).items() if k in ("__module__", "__slots__")}
+        if isinstance(attributes := vars(thing).get("__dict__"), property):
+            early["__dict__"] = attributes
+        if issubclass(thing, tuple):  # NamedTuple sets its own slots.
+            early.pop("__slots__", None)
+        bases = vars(thing).get("__orig_bases__", thing.__bases__)
+        return _new_class, (type(thing), thing.__name__, bases, early), *reduced[2:]
+
+    def _shell_of(self, namespace: dict[str, Any]) -> _Call | None:
+        """An empty module to be filled, if `namespace` belongs to a module that goes by value."""
+        name = namespace.get("__name__", "")
+        is_modules = getattr(sys.modules.get(name), "__dict__", None) is namespace
+        if not (is_modules and _is_registered(name)):
+            return None
+        names = {k: namespace[k] for k in ("__package__", "__path__", "__file__") if k in namespace}
+        return self._shells.setdefault(name, _Call(types.ModuleType, (name,), names))
+
+
+class _Call:
+    """Is unpickled as the result of the call."""
+
+    def __init__(self, *reduced: object) -> None:
+        self._reduced = reduced
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduced
+
+
+def _same(thing: object) -> object:
+    return thing
+
+
+def _is_registered(module: str) -> bool:
+    """Whether the module, or a package that contains it, is registered to go by value."""
     registered = cloudpickle.list_registry_pickle_by_value()
     return any(f"{module}.".startswith(f"{name}.") for name in registered)
 
 
 def _goes_by_value(module: str) -> bool:
-    return module == "__main__" or module not in sys.modules or is_registered(module)
+    return module == "__main__" or module not in sys.modules or _is_registered(module)
 
 
-def _with_forward_references(function: types.FunctionType) -> types.FunctionType:
+# Functions and classes. Each is made empty and then filled, since it may refer to itself.
+
+
+def _twin_of(function: types.FunctionType) -> types.FunctionType:
+    """An equal function, whose annotations can be read even if they name what is not imported."""
     twin = types.FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
-    for name in ("name", "qualname", "module", "doc", "defaults", "kwdefaults", "dict"):
-        setattr(twin, f"__{name}__", getattr(function, f"__{name}__"))
-    twin.__annotations__ = annotations_of(function)
+    _copy_fields(function, twin)
     return twin
+
+
+def _copy_fields(source: types.FunctionType, target: types.FunctionType) -> None:
+    for name in _FUNCTION_FIELDS:
+        setattr(target, f"__{name}__", getattr(source, f"__{name}__"))
+    target.__annotations__ = annotations_of(source)
+
+
+def _new_function(code: types.CodeType, module: types.ModuleType) -> types.FunctionType:
+    cells = tuple(types.CellType() for _ in code.co_freevars)
+    return types.FunctionType(code, vars(module), closure=cells)
+
+
+def _fill_function(function: types.FunctionType, twin: types.FunctionType) -> None:
+    _copy_fields(twin, function)
+    function.__globals__.update(twin.__globals__)
+    for cell, filled in zip(function.__closure__ or (), twin.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # an empty cell
+            cell.cell_contents = filled.cell_contents
+
+
+def _new_class(metaclass: type, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> type:
+    def fill(namespace: dict[str, Any]) -> None:
+        for key, value in body.items():
+            namespace[key] = value
+
+    return types.new_class(name, bases, {"metaclass": metaclass}, fill)
+
+
+def _reduce_enum(cls: type[Enum]) -> tuple[Any, ...]:
+    """With its aliases, and with what its `__init__` has set on each member."""
+    members = cls.__members__
+    body = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
+    body |= {name: member.value for name, member in members.items()}
+    # Names such as `_member_map_` and `_value_` are set as the enum is made.
+    attributes = {
+        name: value
+        for name, value in vars(cls).items()
+        if name not in (*members, "__dict__", "__weakref__")
+        and not (name[0] == name[-1] == "_" and isinstance(value, list | dict))
+    }
+    fields = {
+        name: {key: value for key, value in vars(member).items() if not key[0] == key[-1] == "_"}
+        for name, member in members.items()
+    }
+    definition = type(cls), cls.__name__, cls.__bases__, body
+    return _new_class, definition, (attributes, fields), None, None, _fill_enum
+
+
+def _fill_enum(cls: type[Enum], state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+    attributes, fields = state
+    for name, value in attributes.items():
+        setattr(cls, name, value)
+    for name, member in cls.__members__.items():
+        vars(member).update(fields[name])
+
+
+# Values.
 
 
 @functools.lru_cache(maxsize=1024)
 def _irregular_slots(cls: type) -> tuple[str, ...]:
-    """All, if attrs' own pickling could fail on an unset field or drop a cached property."""
+    """The slots of an attrs class whose own pickling could miss a cached or an unset field."""
     if not attrs.has(cls) or cls.__getstate__.__name__ != "slots_getstate":
         return ()
     if (cls.__reduce__, cls.__reduce_ex__) != (object.__reduce__, object.__reduce_ex__):

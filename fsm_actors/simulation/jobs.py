@@ -11,7 +11,6 @@ import contextlib
 import functools
 import importlib.abc
 import importlib.util
-import json
 import sys
 import threading
 import traceback
@@ -19,15 +18,15 @@ import types
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from typing import NamedTuple
+from typing import TypeAlias
 
 import attrs
 import trio
 
 from ..errors import ScenarioError
-from ..processes.bundle import make_bundle, open_bundle
-from ..processes.codec import Codec
+from ..processes.bundle import Codec, make_bundle, open_bundle
 from .imprints import imprint
+from .ledger import noting_sources
 from .runs import Run
 from .scenarios import (
     Scenario,
@@ -39,81 +38,58 @@ from .scenarios import (
     parameters_of,
     read_source,
 )
-from .sources import noting_sources
 from .starting import Origin, stored_params
 from .tables import Row
 
+Modules: TypeAlias = dict[str, types.ModuleType]
+
 # Runs on the threads of one worker take turns, as they share `random` and all else they import.
 _turn = threading.Lock()
-PARAMETER = "A parameter"
+_PARAMETER = "A parameter"
 _LIBRARIES = {*sys.stdlib_module_names, __name__.partition(".")[0]}
 
 
 @attrs.frozen
-class RunOptions:
-    """What all the runs of a sweep share."""
-
-    ticks: int | None
-    actors_per_task: int | None
-    series: bool
-    every: int | None
-
-
-@attrs.frozen
 class Job:
+    """One run. Calling it gives the run's outcome, or its error."""
+
     files: ScenarioFiles | None
     bundle: bytes
     folder: Path | None  # from which a run may import more of the scenario's modules
-    contents: bytes  # the scenario and its modules, unless they are in `files`, and parameters
-    origin: bytes  # apart, so that all jobs hold the same
-    texts: dict[str, str]  # other parameters, since each run of a file makes its enums anew
+    contents: bytes  # the parameters, and the scenario and its modules unless they are in `files`
+    origin: bytes  # packed apart, so that all jobs share one copy
     seed: int
-    options: RunOptions
+    options: Values  # arguments of `Run`, which all the jobs share
     # If the sweep may be carried on: files to stamp, besides those that the run is seen to use.
     sources: Collection[str] | None = None
 
     def __call__(self) -> Row:
-        stamps: dict[str, str] = {}
-        with _turn, forgetting_imports(self.folder):
+        with _turn, _forgetting_imports(self.folder):
             if self.sources is None:
                 return self._run()
-            with noting_sources(stamps, self.sources):
+            with noting_sources(self.sources) as stamps:
                 outcome = self._run()
         return outcome | {"sources": stamps}
 
     def _run(self) -> Row:
         try:
-            with self._opened() as (scenario, origin, values):
-                parse = parameters_of(scenario).parse
-                run = Run(
-                    scenario=scenario,
-                    params={name: parse(name, text) for name, text in self.texts.items()} | values,
-                    seed=self.seed,
-                    ticks=self.options.ticks,
-                    every=self.options.every,
-                    actors_per_task=self.options.actors_per_task,
-                    resume=origin,
-                    measured=self.options.series,
-                    most_rows=sys.maxsize,  # and none of actors
-                )
-                result = trio.run(run.carry_out)
+            with self.files.loaded() if self.files else contextlib.nullcontext() as in_file:
+                codec = open_bundle(self.bundle)
+                in_bundle, copies, params = codec.unpack(self.contents)
+                with _imported_as(copies):
+                    run = Run(
+                        scenario=in_file or in_bundle,
+                        params=params,
+                        seed=self.seed,
+                        resume=codec.unpack(self.origin),
+                        most_rows=sys.maxsize,  # all the world's rows, and none of actors
+                        **self.options,
+                    )
+                    result = trio.run(run.carry_out)
         except (Exception, SystemExit) as error:
             return failure(error)
-        return {
-            "ticks": result.ticks,
-            "values": result.values,
-            "states": result.states,
-            "digest": result.digest,
-        } | ({"series": result.rows} if self.options.series else {})
-
-    @contextlib.contextmanager
-    def _opened(self) -> Iterator[tuple[Scenario, Origin | None, dict[str, object]]]:
-        with contextlib.ExitStack() as stack:
-            in_file = stack.enter_context(self.files.loaded()) if self.files else None
-            codec = open_bundle(self.bundle)
-            in_bundle, copies, values = codec.unpack(self.contents)
-            stack.enter_context(imported_as(copies))
-            yield in_file or in_bundle, codec.unpack(self.origin), values
+        outcome = {name: getattr(result, name) for name in ("ticks", "values", "states", "digest")}
+        return outcome | ({"series": result.rows} if run.measured else {})
 
 
 def failure(error: BaseException) -> Row:
@@ -128,52 +104,52 @@ def make_jobs(
     origin: Origin | None,
     settings: Sequence[Values],
     seeds: Sequence[int],
-    options: RunOptions,
+    options: Values,
 ) -> Iterator[tuple[str, int, Job]]:
-    """Each with the number of its setting, and a key by which a later sweep knows it."""
+    """Yields each job with the key by which a later sweep knows it, and its setting's number."""
     parameters = parameters_of(scenario)
     known = {} if origin is None else stored_params(scenario, origin)
-    checked = [parameters.complete(known | dict(setting)) for setting in settings]
-    texts = [
-        parameters.as_texts({name: complete[name] for name in setting})
-        for setting, complete in zip(settings, checked, strict=True)
-    ]
-    values = [
-        {name: value for name, value in setting.items() if name not in written}
-        for setting, written in zip(settings, texts, strict=True)
-    ]
+    checked = []
+    for setting in settings:
+        complete = parameters.complete(known | dict(setting))
+        # By way of text where possible, so that 2 for a float is 2.0, as on the command line.
+        texts = parameters.as_texts({name: complete[name] for name in setting})
+        checked.append({**setting, **{n: parameters.parse(n, text) for n, text in texts.items()}})
     if path is None:
         files = None
-        codec, bundle, modules = bundle_scenario(scenario, (settings, origin))
+        codec, bundle, modules = _bundle_scenario(scenario, (checked, origin))
         folder = home_of(scenario)[1] if modules else None
-    else:
+    else:  # The file's classes go by name, so each run finds those that it has just made.
         files, modules, folder = ScenarioFiles(path), {}, path.resolve().parent
-        codec, bundle = make_bundle([], values, [], PARAMETER)
-    start = codec.pack(origin, PARAMETER)
-    for number, (written, others) in enumerate(zip(texts, values, strict=True)):
-        identity = [written, {name: imprint(value) for name, value in others.items()}]
-        if files is None:  # Annotations may not resolve on the worker, so it could not parse.
-            others = others | {name: parameters.parse(name, t) for name, t in written.items()}
-        contents = codec.pack((None if files else scenario, modules, others), PARAMETER)
-        to_parse = written if files else {}
+        codec, bundle = make_bundle([], checked, [], _PARAMETER)
+    start = codec.pack(origin, _PARAMETER)
+    for number, params in enumerate(checked):
+        key = " ".join(f"{name}={imprint(params[name])}" for name in sorted(params))
+        contents = codec.pack((None if files else scenario, modules, params), _PARAMETER)
         for seed in seeds:
-            job = Job(files, bundle, folder, contents, start, to_parse, seed, options)
-            yield json.dumps([*identity, seed], sort_keys=True), number, job
+            job = Job(files, bundle, folder, contents, start, seed, options)
+            yield f"{key} {seed}", number, job
 
 
-class Bundled(NamedTuple):
-    codec: Codec
-    bundle: bytes
-    modules: dict[str, types.ModuleType]  # those that are in it whole
-
-
-def bundle_scenario(scenario: Scenario, values: object) -> Bundled:
-    """With its own modules, of which a copy must be able to do all that they do."""
+def _bundle_scenario(scenario: Scenario, values: object) -> tuple[Codec, bytes, Modules]:
+    """Bundles the scenario with the whole of each of its own modules that it reaches."""
     own = {name for name in own_modules(scenario) if name != "__main__" and name in sys.modules}
-    bundled = _bundle_with(scenario, values, own)
-    for problem in _flaws_of_a_copy(bundled.codec.bundle, own) if bundled.modules else ():
-        raise _refusal(bundled.modules, problem)
-    return bundled
+    whole: Modules = {}
+    while True:  # A whole module may reach further ones.
+        try:
+            codec, bundle = make_bundle([*whole.values(), scenario], values, own, _PARAMETER)
+        except Exception as error:  # Pickling runs the scenario's own code.
+            if not own or str(error).startswith(_PARAMETER):
+                raise
+            raise _refusal(own, error.__context__ or error) from None
+        homes = {_home_of(thing) + "." for thing in codec.bundle}
+        reached = {name for name in own if any(home.startswith(f"{name}.") for home in homes)}
+        if reached <= whole.keys():
+            break
+        whole |= {name: sys.modules[name] for name in sorted(reached)}
+    for problem in _flaws_of_a_copy(codec.bundle, own) if whole else ():
+        raise _refusal(whole, problem)
+    return codec, bundle, whole
 
 
 def _refusal(modules: Iterable[str], problem: object) -> ScenarioError:
@@ -183,24 +159,8 @@ def _refusal(modules: Iterable[str], problem: object) -> ScenarioError:
     )
 
 
-def _bundle_with(scenario: Scenario, values: object, own: set[str]) -> Bundled:
-    whole: dict[str, types.ModuleType] = {}
-    while True:
-        try:
-            codec, bundle = make_bundle([*whole.values(), scenario], values, own, PARAMETER)
-        except Exception as error:  # Pickling runs the scenario's own code.
-            if not own or str(error).startswith(PARAMETER):
-                raise
-            raise _refusal(own, error.__context__ or error) from None
-        homes = {_home_of(thing) + "." for thing in codec.bundle}
-        reached = {name for name in own if any(home.startswith(f"{name}.") for home in homes)}
-        if reached <= whole.keys():
-            return Bundled(codec, bundle, whole)
-        whole |= {name: sys.modules[name] for name in sorted(reached)}
-
-
 def _flaws_of_a_copy(bundle: Sequence[object], own: set[str]) -> Iterator[str]:
-    # Such a class often keeps a register, in which each copy would be entered a second time.
+    # A metaclass or `__init_subclass__` often keeps a register, which would get each class twice.
     for cls in (thing for thing in bundle if isinstance(thing, type) and _home_of(thing) in own):
         if "__init_subclass__" in vars(cls) or type in cls.__mro__:
             yield f"{cls.__name__} runs code whenever a class is made from it"
@@ -217,7 +177,7 @@ def _flaws_of_a_copy(bundle: Sequence[object], own: set[str]) -> Iterator[str]:
 
 
 def _home_of(thing: object) -> str:
-    """The module's name, for a module, a class or a function. It wakes no lazy object."""
+    """The name of a module, or of a class's or function's module, without waking a lazy object."""
     if thing is attrs.evolve:  # From Python 3.13, attrs gives it the module of its latest class.
         return "attrs"
     if type(thing) is types.ModuleType:
@@ -226,7 +186,7 @@ def _home_of(thing: object) -> str:
 
 
 @contextlib.contextmanager
-def imported_as(copies: dict[str, types.ModuleType]) -> Iterator[None]:
+def _imported_as(copies: Modules) -> Iterator[None]:
     usual = {name: sys.modules[name] for name in copies if name in sys.modules}
     sys.modules.update(copies)
     try:
@@ -238,8 +198,8 @@ def imported_as(copies: dict[str, types.ModuleType]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def forgetting_imports(folder: Path | None) -> Iterator[None]:
-    """What a run imports from there may hold its copies, or what its hooks have left."""
+def _forgetting_imports(folder: Path | None) -> Iterator[None]:
+    """Unloads what a run imports from `folder`, so that the next run inherits none of its state."""
     before = set(sys.modules)
     try:
         yield
@@ -294,5 +254,5 @@ class ScenarioFiles(importlib.abc.SourceLoader):
 
 @functools.lru_cache(maxsize=1024)
 def _compiled(source: bytes, file: str) -> types.CodeType:
-    """Once for a worker, and not for each of its runs."""
+    """Cached, so that a worker compiles a module once and not for each run."""
     return compile(source, file, "exec", dont_inherit=True)

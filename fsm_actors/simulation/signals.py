@@ -23,38 +23,44 @@ class Ending:
     """Notes the first Ctrl-C, SIGTERM or SIGHUP, for work that stops when it is safe to.
 
     A further Ctrl-C has its usual effect at once, unless it follows so closely that it is the same
-    key press, sent on by a wrapper.
+    key press, sent on by a wrapper. If one `deferred` block is inside another, the inner gets the
+    signal, and `pass_on` hands it to the outer.
     """
 
     def __init__(self) -> None:
-        self._number: int | None = None
-        self._since = 0.0
+        self.number: int | None = None
+        self._since, self._process = 0.0, os.getpid()
 
     def is_requested(self) -> bool:
-        return self._number is not None
+        return self.number is not None
 
     @contextlib.contextmanager
     def deferred(self, notify: Callable[[], object] = lambda: None) -> Iterator[None]:
-        process = os.getpid()
-
-        def handler(number: int, frame: FrameType | None) -> None:
-            if os.getpid() != process:  # A worker that was forked meanwhile has inherited this.
-                signal.signal(number, usual[number])
-                signal.raise_signal(number)
-            elif self._number is None:
-                self._number, self._since = number, time.monotonic()
-                notify()
-            elif time.monotonic() - self._since > PATIENCE and callable(then := usual[number]):
-                then(number, frame)
-
-        usual = _usual_handlers()
-        with _replacing(usual, handler):
+        """Handles the signals inside this block, and calls `notify` for the first."""
+        self._notify, self._usual = notify, _usual_handlers()
+        try:
+            for number in self._usual:
+                signal.signal(number, self)
             yield
+        finally:
+            for number, usual in self._usual.items():
+                signal.signal(number, usual)
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        usual = self._usual[number]
+        if os.getpid() != self._process:  # A worker that was forked meanwhile has this handler too.
+            signal.signal(number, usual)
+            signal.raise_signal(number)
+        elif self.number is None:
+            self.number, self._since = number, time.monotonic()
+            self._notify()
+        elif time.monotonic() - self._since > PATIENCE and callable(usual):
+            usual(number, frame)
 
     def pass_on(self) -> None:
         """Let the signal, if there was one, have its usual effect."""
-        if self._number is not None:
-            signal.raise_signal(self._number)
+        if self.number is not None:
+            signal.raise_signal(self.number)
 
 
 def run_interruptible(
@@ -79,38 +85,15 @@ def run_interruptible(
             ending.pass_on()
 
 
-class Signalled(KeyboardInterrupt):
-    def __init__(self, number: int) -> None:
-        super().__init__()
-        self.number = number
-
-
-def endings_raised() -> contextlib.AbstractContextManager[None]:
-    """Makes `Signalled` the usual effect of all three, so that a command can have a last word."""
-    return _replacing(_usual_handlers(), _raise_signalled)
-
-
-def _raise_signalled(number: int, frame: FrameType | None) -> None:
-    raise Signalled(number)
-
-
 def _usual_handlers() -> dict[int, Any]:
-    """Not of a signal that is ignored, as under `nohup`, or that the program handles itself."""
+    """Leaves out a signal that is ignored, as under `nohup`, or that the program handles itself."""
     if threading.current_thread() is not threading.main_thread():
         return {}
-    plain = (signal.SIG_DFL, signal.default_int_handler, _raise_signalled)
-    handlers = {number: signal.getsignal(number) for number in _ENDINGS}
-    return {number: each for number, each in handlers.items() if each in plain or is_trios(each)}
-
-
-@contextlib.contextmanager
-def _replacing(
-    usual: dict[int, Any], handler: Callable[[int, FrameType | None], None]
-) -> Iterator[None]:
-    try:
-        for number in usual:
-            signal.signal(number, handler)
-        yield
-    finally:
-        for number, before in usual.items():
-            signal.signal(number, before)
+    plain = (signal.SIG_DFL, signal.default_int_handler)
+    return {
+        number: handler
+        for number in _ENDINGS
+        if (handler := signal.getsignal(number)) in plain
+        or isinstance(handler, Ending)
+        or is_trios(handler)
+    }

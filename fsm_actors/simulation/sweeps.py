@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
+import math
 import numbers
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
-from ..errors import check_count
+from ..errors import ScenarioError, check_count
 from ..extras import import_extra
 from ..processes.pools import run_all
 from ..values.files import FilePath
 from .branches import check_changes
-from .designs import OWN_COLUMNS, lay_out
 from .imprints import Imprinter, imprint
 from .ledger import Ledger, series_path
 from .notebooks import notebook_progress
+from .parameters import Parameters, differs
 from .plots import is_number, plot_means, plot_points
-from .scenarios import Scenario, ScenarioLike, parameters_of
+from .scenarios import Scenario, ScenarioLike, Values, parameters_of
 from .signals import Ending
 from .simulation import Simulation, load_start
 from .starting import Origin, stored_params
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from .jobs import Job
 
 _MOST_PANELS = 12
+_OWN_COLUMNS = ("seed", "ticks", "digest", "error")
 
 
 @attrs.frozen(kw_only=True)
@@ -98,18 +101,18 @@ def sweep(
     ended, and then the signal has its usual effect.
     """
     import_extra("cloudpickle", "simulation", "A sweep")
-    from .jobs import RunOptions, failure, make_jobs
+    from .jobs import failure, make_jobs
 
     loaded, origin = load_start(scenario, resume)
     path = Path(scenario) if isinstance(scenario, str | os.PathLike) else None
     usual = {} if origin is None else stored_params(loaded, origin)
-    design = lay_out(parameters_of(loaded), grid or {}, points, usual)
-    options = RunOptions(
-        ticks=None if ticks is None else check_count(ticks, "ticks", least=0),
-        actors_per_task=actors_per_task,
-        series=bool(series) or every is not None,
-        every=None if every is None else check_count(every, "every", least=1),
-    )
+    design = _lay_out(parameters_of(loaded), grid or {}, points, usual)
+    options = {
+        "ticks": None if ticks is None else check_count(ticks, "ticks", least=0),
+        "every": None if every is None else check_count(every, "every", least=1),
+        "measured": bool(series) or every is not None,
+        "actors_per_task": actors_per_task,
+    }
     made = list(make_jobs(loaded, path, origin, design.settings, _as_seeds(seeds), options))
     if origin is not None:
         check_changes(loaded, origin, design.settings)
@@ -137,16 +140,16 @@ def sweep(
             on_failure=failure,
             interrupted=ending.is_requested,
         )
-        ledger = Ledger(out, identity)
-        # One run is done again. It looks at the files where runs take place, and shows a change
-        # in anything else, such as a database.
-        for key in [key for key in ledger.earlier if key in jobs][-1:]:
-            trial = attrs.evolve(jobs[key], sources=ledger.sources())
-            for _, again in list(carry_out({key: trial})):
+        ledger = None if out is None else Ledger(out, identity)
+        outcomes: dict[str, Row] = {}
+        if ledger and (kept := [key for key in ledger.earlier if key in jobs]):
+            # One run is repeated. That stamps the files on a worker, where runs read them, and
+            # shows a change in anything else, such as a database.
+            trial = attrs.evolve(jobs[kept[-1]], sources=ledger.sources())
+            for key, again in list(carry_out({kept[-1]: trial})):
                 ledger.check(key, again)
-        outcomes = {key: outcome for key, outcome in ledger.earlier.items() if key in jobs}
-        if ending.is_requested():  # before those could be checked
-            outcomes = {}
+            if not ending.is_requested():  # which may have cut the check short
+                outcomes = {key: ledger.earlier[key] for key in kept if key in ledger.earlier}
         resumed = len(outcomes)
         remaining = {key: job for key, job in jobs.items() if key not in outcomes}
         try:
@@ -154,13 +157,15 @@ def sweep(
             with contextlib.closing(carry_out(remaining)) as finished:
                 for key, outcome in finished:
                     outcomes[key] = outcome
-                    ledger.add(key, outcome)
+                    if ledger:
+                        ledger.add(key, outcome)
                     report(len(outcomes), len(jobs))
         finally:
             runs = [(head, outcomes[key]) for (_, key), head in heads.items() if key in outcomes]
             (rows, values), over_time = _tabulate(runs), _join_series(runs)
-            ledger.write_out(rows, over_time)
-        if not (ending.is_requested() or any(row["error"] for row in rows)):
+            if ledger:
+                ledger.write_out(rows, over_time)
+        if ledger and not (ending.is_requested() or any(row["error"] for row in rows)):
             ledger.discard()
     if ending.is_requested():
         ending.pass_on()
@@ -204,7 +209,7 @@ def _identify(
 ) -> tuple[str, list[str]]:
     """A hash of the code and the start, and the files that the code or a parameter names.
 
-    A library such as Polars opens files where Python cannot see it.
+    Named files count because a library such as Polars opens them where Python cannot see it.
     """
     imprinter = Imprinter()
     code = imprinter.take(scenario)
@@ -212,7 +217,7 @@ def _identify(
         code = imprinter.take(job.files.code())
     start = imprinter.take(origin and attrs.evolve(origin, place=""))
     environment = {name: os.environ[name] for name in sorted(imprinter.texts & {*os.environ})}
-    options = attrs.evolve(job.options, actors_per_task=None)
+    options = {**job.options, "actors_per_task": None}  # which affects only speed
     identity = imprint([code, start, environment, options, sys.version])[:16]
     imprinter.take(settings)
     folders = {os.getcwd(), job.folder or os.getcwd()}
@@ -223,7 +228,94 @@ def _identify(
     ]
 
 
+# The settings: a grid, a list of points, or each point with a whole grid.
+
+
+class _Design(NamedTuple):
+    settings: list[dict[str, Any]]
+    points: list[int] | None  # the number of each setting's point
+    varied: list[str]
+
+
+def _lay_out(parameters: Parameters, grid: Values, points: Any, usual: Values) -> _Design:
+    """A point that lacks a name which other points have takes it from `usual`, or its default."""
+    check_names(grid)
+    axes = {name: _as_values(name, values, parameters) for name, values in grid.items()}
+    listed = [{}] if points is None else _as_points(points, parameters, usual)
+    for name in axes.keys() & listed[0].keys():
+        raise ScenarioError(f"{name} is in the points, and has values of its own too. Drop one.")
+    crossed = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
+    varied = [n for n, first in listed[0].items() if any(differs(p[n], first) for p in listed)]
+    return _Design(
+        [point | setting for point in listed for setting in crossed],
+        None if points is None else [n for n in range(len(listed)) for _ in crossed],
+        varied + [name for name, values in axes.items() if len(values) > 1],
+    )
+
+
+def check_names(names: Iterable[str], taken: Iterable[str] = _OWN_COLUMNS) -> None:
+    for name in sorted({*names} & {*taken}):
+        hint = " Every setting runs with each of the seeds." if name == "seed" else ""
+        raise ScenarioError(
+            f"A swept parameter cannot be named {name!r}, like a built-in column.{hint}"
+        )
+
+
+def _as_points(points: Any, parameters: Parameters, usual: Values) -> list[dict[str, Any]]:
+    """The points as checked dicts, which all have the same names."""
+    if hasattr(points, "to_dicts"):  # Polars
+        points = points.to_dicts()
+    elif hasattr(points, "iloc") and hasattr(points, "columns"):  # pandas
+        for name in points.columns[points.columns.duplicated()]:
+            raise ScenarioError(f"points has two columns named {name!r}. Drop one.")
+        rows = points.to_dict("records")
+        points = [{name: None if _is_nan(v) else v for name, v in row.items()} for row in rows]
+    is_list = isinstance(points, Iterable) and not isinstance(points, str | os.PathLike | Mapping)
+    listed: list[Any] = list(points) if is_list else [None]
+    if not all(isinstance(p, Mapping) and all(isinstance(n, str) for n in p) for p in listed):
+        raise TypeError(
+            "points must be a list of dicts, or a data frame, with the names of parameters. For an "
+            "array use pandas.DataFrame(array, columns=names), and for a file pandas.read_csv."
+        )
+    if not listed:
+        raise ScenarioError("There are no points. Give at least one.")
+    names = {name: None for point in listed for name in point}
+    check_names(names, (*_OWN_COLUMNS, "point"))
+    fitted = []
+    for number, point in enumerate(listed):
+        try:
+            fitted.append({name: parameters.pick(name, {**usual, **point}) for name in names})
+        except ScenarioError as error:
+            raise ScenarioError(f"In point {number}: {error}") from None
+    return fitted
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float) and math.isnan(value)
+
+
+def _as_values(name: str, values: Any, parameters: Parameters) -> list[object]:
+    if hasattr(values, "tolist") and not _is_one_array(name, values, parameters):
+        values = values.tolist()
+    listed = list(values) if isinstance(values, list | range) else [values]
+    if not listed:
+        raise ScenarioError(f"{name} has no values to try. Give it at least one.")
+    return listed
+
+
+def _is_one_array(name: str, array: Any, parameters: Parameters) -> bool:
+    """A flat array gives the values to try, unless the parameter takes only whole arrays."""
+    dimensions = getattr(array, "ndim", 1)
+    if dimensions == 0 or not parameters.accepts(name, array):
+        return False
+    return dimensions > 1 or not all(parameters.accepts(name, item) for item in array.tolist())
+
+
+# The tables. A run is its head, which has its parameters and seed, and its outcome.
+
+
 def _tabulate(runs: list[tuple[Row, Row]]) -> tuple[list[Row], list[str]]:
+    """A row for each run, and the numeric columns that are worth comparing."""
     own = {name: None for _, outcome in runs for name in outcome.get("values", ())}
     states = {name: 0 for _, outcome in runs for name in outcome.get("states", ())}
     rows = []
@@ -257,4 +349,4 @@ def _join_series(runs: list[tuple[Row, Row]]) -> list[Row]:
 
 
 def _column(metric: str, head: Row) -> str:
-    return f"final_{metric}" if metric in head or metric in OWN_COLUMNS else metric
+    return f"final_{metric}" if metric in head or metric in _OWN_COLUMNS else metric

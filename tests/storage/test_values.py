@@ -16,7 +16,7 @@ from random_values import Holder
 from support import Call, Note
 
 from fsm_actors import ANY, Chart, Restart, SaveError, open_world
-from fsm_actors.processes.codec import Codec
+from fsm_actors.processes.bundle import Codec
 from fsm_actors.values.copier import Copier
 from fsm_actors.values.digest import hash_part
 from fsm_actors.values.immutable import find_mutable

@@ -3,20 +3,22 @@
 import contextlib
 import json
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
 import click
-from rich.console import Console
+from rich.console import Group
 from rich.live import Live
+from rich.panel import Panel
+from rich.text import Text
 
 from ..demo import arena
-from ..demo.summary import StateTimer
+from ..kernel.records import Changed, Record
 from ..simulation.runs import Run, RunResult
 from ..simulation.scenarios import load_scenario
 from ..world.world import World
-from .battlefield import draw_battlefield
 from .inspecting import carry_out
 from .problems import explained, report
 from .running import (
@@ -30,6 +32,16 @@ from .running import (
 )
 
 _FRAME_TIME = 1 / 30
+_GLYPHS: dict[object, str] = {
+    "patrol": "o",
+    "alert": "!",
+    "run": "r",
+    "dash": "D",
+    "attack": "X",
+    "flee": "~",
+    "rest": "z",
+}
+_COLORS = dict(zip(arena.TEAMS, ("bright_red", "bright_blue"), strict=True))
 
 
 @click.command()
@@ -66,6 +78,34 @@ def demo(actors: int | None, inspect: bool, as_json: bool, **options: Any) -> No
     report(failures)
 
 
+class StateTimer:
+    """Adds up the time in each state: the tick of each entry is subtracted, of each exit added."""
+
+    def __init__(self) -> None:
+        self._ticks: Counter[object] = Counter()
+        self._inside: Counter[object] = Counter()
+        self._timing = False
+
+    def begin(self, world: World) -> None:
+        if not self._timing:
+            self._timing = True
+            for ref in world.actors():
+                self._count(ref.state, world.tick, 1)
+
+    def observe(self, record: Record) -> None:
+        if self._timing and isinstance(record, Changed):
+            self._count(record.source, record.tick, -1)
+            self._count(record.target, record.tick, 1)
+
+    def ticks(self, until: int) -> dict[str, int]:
+        """The ticks spent in each state up to `until`, summed over the fighters."""
+        return {state: self._ticks[state] + self._inside[state] * until for state in arena.STATES}
+
+    def _count(self, state: object, tick: int, change: int) -> None:
+        self._ticks[state] -= change * tick
+        self._inside[state] += change
+
+
 def _summarize(result: RunResult, timer: StateTimer, as_json: bool) -> None:
     seconds = {
         state: round(ticks / arena.TICK_RATE, 3)
@@ -90,21 +130,46 @@ def _summarize(result: RunResult, timer: StateTimer, as_json: bool) -> None:
 @contextlib.contextmanager
 def _display(job: Run, inspect: bool) -> Iterator[Callable[[World, int], None]]:
     # The picture takes the whole screen, and would hide the inspector's address.
-    if job.realtime and not inspect and (screen := terminal()):
-        with Live(console=screen, auto_refresh=False, screen=True) as live:
-            yield _Camera(live, screen)
-    else:
+    if not job.realtime or inspect or not (screen := terminal()):
         with progress_bar("ticks") as update:
             yield lambda world, done: update(done, job.length)
+        return
+    next_frame = 0.0
 
-
-class _Camera:
-    def __init__(self, live: Live, screen: Console) -> None:
-        self._live, self._screen = live, screen
-        self._next_frame = 0.0
-
-    def __call__(self, world: World, done: int) -> None:
-        if (began := time.monotonic()) >= self._next_frame:
-            self._live.update(draw_battlefield(world, self._screen.size), refresh=True)
+    def draw(world: World, done: int) -> None:
+        nonlocal next_frame
+        if (began := time.monotonic()) >= next_frame:
+            live.update(_draw_battlefield(world, screen.size), refresh=True)
             # Drawing gets a third of the time at most, so that a slow terminal costs only frames.
-            self._next_frame = began + max(_FRAME_TIME, 3 * (time.monotonic() - began))
+            next_frame = began + max(_FRAME_TIME, 3 * (time.monotonic() - began))
+
+    with Live(console=screen, auto_refresh=False, screen=True) as live:
+        yield draw
+
+
+def _draw_battlefield(world: World, screen: tuple[int, int]) -> Group:
+    """One frame, in characters."""
+    columns, rows = max(screen[0] - 2, 1), max(screen[1] - 3, 1)
+    views = [view for ref in world.actors() if (view := world.view(ref.id))]
+    cells = {}
+    for view in views:
+        width, height = world[view.id].data.arena
+        column = round(view.x / width * (columns - 1))
+        row = round(view.y / height * (rows - 1))
+        cells[row * (columns + 1) + column] = view
+
+    characters = list("\n".join([" " * columns] * rows))
+    for offset, view in cells.items():
+        characters[offset] = _GLYPHS[view.state]
+    field = Text("".join(characters), no_wrap=True)
+    for offset, view in cells.items():
+        weight = "bold" if view.hp > arena.FULL_HP / 2 else "dim"
+        field.stylize(f"{weight} {_COLORS[view.team]}", offset, offset + 1)
+
+    alive = Counter(view.team for view in views)
+    score = Text("  ").join(Text(f"{team} {alive[team]}", _COLORS[team]) for team in arena.TEAMS)
+    legend = "  ".join(f"{glyph} {state}" for state, glyph in _GLYPHS.items())
+    return Group(
+        Panel(field, padding=0, title=score, subtitle=f"{world.now:.1f} s, seed {world.seed}"),
+        Text(f" {legend}  (Ctrl-C ends)", "dim", no_wrap=True),
+    )

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import copyreg
 import functools
+import inspect
 import io
 import marshal
+import operator
 import pickle
 import sys
 import threading
@@ -94,6 +95,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             except (NameError, AttributeError):  # from annotations, which Python 3.14 evaluates now
                 return super().reducer_override(_twin_of(thing))
         cls: type = type(thing)
+        if isinstance(thing, Enum) and type(thing).__members__.get(thing.name) is thing:
+            return operator.getitem, (cls, thing.name)  # A copy of its value may not equal it.
         if is_array_class(cls) and not (array := cast(Any, thing)).flags.writeable:
             return _read_only, (array.copy("K"),)  # NumPy keeps that flag only for some arrays.
         if cls is _ALIAS and _goes_by_value(thing.__module__):
@@ -258,7 +261,7 @@ def _irregular_slots(cls: type) -> tuple[str, ...]:
         return ()
     if (cls.__reduce__, cls.__reduce_ex__) != (object.__reduce__, object.__reduce_ex__):
         return ()  # it pickles itself
-    slots = tuple(copyreg._slotnames(cls))  # type: ignore[attr-defined]  # noqa: SLF001
+    slots = tuple(name for name, _ in inspect.getmembers_static(cls, inspect.ismemberdescriptor))
     always_set = {f.name for f in attrs.fields(cls) if f.init or f.default is not attrs.NOTHING}
     return () if always_set.issuperset(slots) or cls.__new__ is not object.__new__ else slots
 

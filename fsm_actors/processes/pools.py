@@ -1,4 +1,4 @@
-"""Runs jobs in other processes, so that one which kills its process takes no other with it."""
+"""Runs jobs in other processes, so that a job which kills its process harms no other job."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def run_all(
     on_failure: Callable[[BaseException], Outcome],
     interrupted: Callable[[], bool],
 ) -> Generator[tuple[Key, Outcome], None, None]:
-    """Each job's outcome, as it finishes. Once `interrupted`, only those that have finished."""
+    """Yields each job's outcome as it finishes. Once `interrupted`, it waits for no more."""
     own = _OwnProcesses(workers) if executor is None else None
     submit = own.submit if own else executor.submit  # type: ignore[union-attr]
     waiting = deque(jobs.items())
@@ -59,7 +59,7 @@ def run_all(
                 own.release(future)
             if (error := future.exception()) is None:
                 yield key, future.result()
-            elif not interrupted():  # or the same signal may have ended its worker
+            elif not interrupted():  # A worker that the signal ended is no failure of its job.
                 yield key, on_failure(error)
     finally:
         if own:
@@ -113,7 +113,7 @@ def one_process() -> Any:
     with _terminal_blocked():
         pool = loky.ProcessPoolExecutor(1, initializer=_serve_only, initargs=(reader,))
         if sys.platform != "win32":
-            resource_tracker.ensure_running()  # Its start unblocks Ctrl-C, so it goes first.
+            resource_tracker.ensure_running()  # unblocks Ctrl-C, so it must precede the worker
     with _terminal_blocked():
         pool.submit(int)  # starts the worker
     return pool
@@ -121,7 +121,7 @@ def one_process() -> Any:
 
 @contextlib.contextmanager
 def _terminal_blocked() -> Iterator[None]:
-    """A new process inherits this, and so is safe from the terminal's signals while it starts."""
+    """Blocks the terminal's signals. A new process inherits the block, and so starts safely."""
     with contextlib.ExitStack() as stack:
         if sys.platform != "win32":
             usual = signal.pthread_sigmask(signal.SIG_BLOCK, _FROM_TERMINAL)
@@ -131,7 +131,7 @@ def _terminal_blocked() -> Iterator[None]:
 
 @functools.cache
 def _parent_pipe() -> tuple[Any, Any]:
-    """Nothing is ever written. The system closes the writing end when this process ends."""
+    """A pipe that tells workers of this process's death, as the system shuts its writing end."""
     reader, writer = multiprocessing.Pipe(duplex=False)
     if sys.platform != "win32":
         os.register_at_fork(after_in_child=writer.close)

@@ -10,11 +10,11 @@ make of it. To learn what that is, both run on scratch worlds, with the old valu
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import inspect
 import keyword
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -73,6 +73,7 @@ async def open_options(
 
 
 def origin_in(driver: Driver, scenario: Scenario, params: Values, options: Values) -> Origin:
+    """A Simulation's world as a save in memory, from which runs can start."""
     with tempfile.TemporaryDirectory() as folder:
         try:
             driver.write(path := Path(folder, "world.json"))
@@ -84,7 +85,8 @@ def origin_in(driver: Driver, scenario: Scenario, params: Values, options: Value
             raise
         packed, text = Origin.of_file(path).packed, path.read_text("utf-8")
     reloaded = list(driver.engine.successors)
-    # Subclasses lead far, even to other programs' objects, and workers need only what is named.
+    # The search for classes follows subclasses, even into unrelated code. Workers need only the
+    # charts and classes that the save names.
     found = found_in(driver, scenario)
     named = Found(
         [chart for chart in found.charts if chart.name in reloaded or to_json(chart.name) in text],
@@ -95,7 +97,7 @@ def origin_in(driver: Driver, scenario: Scenario, params: Values, options: Value
 
 
 def only_taking(params: Values) -> Scenario:
-    """For a world that came from no scenario: one that spawns nothing, and has its parameters."""
+    """A scenario that takes `params` and spawns nothing, for a world that came from none."""
     setup: Any = lambda world, /, **params: None  # noqa: E731
     world, rest = inspect.signature(setup).parameters.values()
     named = [
@@ -110,7 +112,7 @@ def only_taking(params: Values) -> Scenario:
 
 
 def check_changes(scenario: Scenario, origin: Origin, settings: Iterable[Values]) -> None:
-    """Lets a sweep refuse before its first run most of what each run would refuse."""
+    """Tries each parameter's extreme values, so that a sweep is refused before its first run."""
     tried: dict[str, list[object]] = {}
     for setting in settings:
         for name, value in setting.items():
@@ -122,19 +124,13 @@ def check_changes(scenario: Scenario, origin: Origin, settings: Iterable[Values]
         for value in {id(value): value for value in (values[0], values[-1])}.values():
             rest = {other: each[0] for other, each in tried.items()}
             start = plan_start(scenario, rest | {name: value}, origin, {})
-            check = (scenario, start, origin, on_trio)
-            with _only_refusals():
-                trio.run(_new_rules, *check) if on_trio else complete(_new_rules(*check))
-
-
-@contextlib.contextmanager
-def _only_refusals() -> Iterator[None]:
-    try:
-        yield
-    except ScenarioError:
-        raise
-    except Exception:  # If `setup` is at fault, its run will say so, and the others go on.
-        return
+            check = functools.partial(_new_rules, scenario, start, origin, on_trio)
+            try:
+                trio.run(check) if on_trio else complete(check())
+            except Exception as error:
+                # If `setup` is at fault, its own run will say so, and the other runs go on.
+                if isinstance(error, ScenarioError):
+                    raise
 
 
 async def _new_rules(
@@ -146,13 +142,15 @@ async def _new_rules(
 
 
 class Rules(NamedTuple):
-    """What new parameters make anew. The other options always come from `world_options`."""
+    """The charts, classes and map that `setup` and `world_options` build from new parameters."""
 
     found: Found
     space: Space | None
 
 
 class _Trial(NamedTuple):
+    """What `setup` and `world_options` did on a scratch world."""
+
     options: Values
     found: Found
     spawns: int
@@ -171,14 +169,18 @@ class Setups:
     overrides: Values  # of the world's options
     seed: int
     place: str = _SIMULATION
-    reloaded: Collection[str] | None = None  # a Simulation's charts. None for a save.
+    reloaded: Collection[str] | None = None  # names of charts. None if the origin is a save.
     on_trio: bool = False
 
     async def compare(self, before: Values, after: Values, names: Collection[str]) -> Rules | None:
-        """None if those `names` reach only `me.params` and the metrics."""
+        """The new rules, or None if the parameters `names` reach only `me.params` and the metrics.
+
+        Raises `ScenarioError` for a change that cannot take effect.
+        """
         if not names:
             return None
-        # Of several, one that takes effect must not excuse one that does not.
+        # A parameter that takes effect must not excuse another that does not. So if several
+        # together seem to change the beginning, each is tried alone.
         outcome = await self._compare(before, after, names if len(names) == 1 else ())
         if isinstance(outcome, str) and len(names) > 1:
             for name in names:
@@ -200,9 +202,9 @@ class Setups:
     async def _compare(
         self, before: Values, after: Values, names: Collection[str]
     ) -> Rules | str | None:
-        """A text says why the change cannot take effect.
+        """As `compare`, but returns the reason for a refusal as text.
 
-        If the world's rules use one of `names`, the change may also reach what it began with.
+        A change to the world's beginning is allowed if its rules also use one of `names`.
         """
         scenario = self.scenario
         for name in world_params(scenario, before).keys() - world_params(scenario, after).keys():
@@ -214,7 +216,7 @@ class Setups:
         new = await self._try(after)
         second = read_globals()
         if second != first or new.inputs != old.inputs:
-            # Once more, to tell the parameter's doing from chance, and to put the globals back.
+            # A third trial tells the parameter's effect from chance, and puts the globals back.
             if (await self._try(before)).inputs != old.inputs:
                 return (
                     "What it changes cannot be told, as setup makes other actors each time. "
@@ -265,7 +267,7 @@ class Setups:
             return (
                 Rules(Found([], []), space) if space is not None or others[0] != others[1] else None
             )
-        # Also those that are alike, as they may share classes that `setup` defines.
+        # Unchanged charts are replaced too, as they may share classes that `setup` defines.
         charts = [chart for chart in built if chart.name not in reloaded]
         return Rules(Found(charts, new.found.classes), space)
 
@@ -287,6 +289,7 @@ class Setups:
 
 
 def _rules_use(names: Collection[str], old: _Trial, new: _Trial) -> bool:
+    """Whether a hook names one of these parameters, or a chart or a layer's update has changed."""
     (imprinter := Imprinter()).take(new.found.charts)
     # Classes count by name, since a default of the data is only another way to begin.
     before, after = (imprint(trial.found.charts, by_name=(type,)) for trial in (old, new))

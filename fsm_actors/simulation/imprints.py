@@ -26,7 +26,7 @@ _NUMBERS = frozenset({types.NoneType, bool, float, complex})
 CODE = (type, types.FunctionType, types.ModuleType)
 _WRAPPERS = (staticmethod, classmethod, type(functools.cache(len)))
 _FIELD_LISTS = ("__attrs_attrs__", "__dataclass_fields__", "_field_defaults")
-_GENERATED = ("<attrs", "<string>")  # methods that follow from those lists
+_GENERATED = ("<attrs", "<string>")  # "files" of methods that are made from the fields
 _PACKAGE = __name__.partition(".")[0]
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _PARTS_TO_SORT_BY = 50
@@ -42,11 +42,11 @@ def is_installed(file: str) -> bool:
 
 class Imprinter:
     def __init__(self, by_name: tuple[type, ...] = ()) -> None:
-        """Of the kinds in `by_name`, such as `type`, the user's count only by name too."""
+        """Objects of the kinds in `by_name`, such as `type`, count only by their names."""
         self._by_name = by_name
-        self.texts: set[str] = set()  # all the strings that it has met
+        self.texts: set[str] = set()  # all the strings met so far
         self.parameters: set[str] = set()  # the strings in functions that mention `params`
-        # The user's globals and class attributes that it has met, each with where it is kept.
+        # The user's globals and class attributes met so far, each with its namespace and name.
         self.variables: dict[str, tuple[Mapping[str, Any], str]] = {}
 
     def take(self, value: object) -> str:
@@ -57,7 +57,7 @@ class Imprinter:
 
     def _walk(self, value: object, sorts: bool = True) -> Iterator[bytes]:
         stack: list[Any] = [value]
-        seen: dict[int, tuple[int, object]] = {}  # which keeps each alive, so that no id is reused
+        seen: dict[int, tuple[int, object]] = {}  # holds each object, so that no id is reused
         while stack:
             cls = type(thing := stack.pop())
             if cls is str:
@@ -70,7 +70,7 @@ class Imprinter:
             elif id(thing) in seen:
                 yield b"@%d" % seen[id(thing)][0]
             else:
-                if cls not in (tuple, frozenset):  # Equal ones may be one object or two.
+                if cls not in (tuple, frozenset):  # Equal tuples may be one object or two.
                     seen[id(thing)] = len(seen), thing
                 if isinstance(thing, set | frozenset):
                     parts = sorted(thing, key=self._beginning_of) if sorts else []
@@ -110,7 +110,7 @@ class Imprinter:
         try:
             reducer = copyreg.dispatch_table.get(cls)
             reduced = reducer(thing) if reducer else thing.__reduce_ex__(4)
-        except Exception:  # such as a lock, of which only the kind can be told
+        except Exception:  # An object such as a lock counts only by its type.
             return []
         if isinstance(reduced, str):
             return [reduced]
@@ -170,7 +170,7 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
 
 
 def _strings_in(function: types.FunctionType) -> Iterator[str]:
-    """Its constants, and what its closure holds, as that of a chart file's `params.name` does."""
+    """The strings in its constants and its closure, where a chart file's `params.name` is."""
     waiting: list[object] = [function.__code__, *(function.__closure__ or ())]
     for thing in waiting:
         if isinstance(thing, str):

@@ -65,7 +65,7 @@ class Divergence:
 class ReplayResult:
     """Where a replay ended. `cut_off` says that the recording has no ending, as after a kill.
 
-    `stopped` says why it could go no further, if it came to a reload and had no charts for that.
+    `stopped` is a message if the replay came to a recorded reload and was given no charts for it.
     """
 
     seed: int
@@ -80,8 +80,8 @@ class ReplayResult:
 class Replay:
     """A paused `world`, and the recorded input that it has yet to be given. Made by `open_replay`.
 
-    `last_tick` is where the recording ends. `divergence` is `None` for as long as the two match,
-    and `stopped` unless it has come to a reload for which it has no charts.
+    `last_tick` is where the recording ends. `divergence` is `None` while the replay matches the
+    recording. `stopped` is `None` until the replay comes to a reload for which it has no charts.
     """
 
     def __init__(
@@ -123,7 +123,7 @@ class Replay:
                 self._compare(step)
 
     def result(self) -> ReplayResult:
-        """Where it has got to."""
+        """Where the replay is now, and whether it has matched the recording so far."""
         return ReplayResult(
             seed=self.world.seed,
             ticks=self.world.tick,
@@ -155,7 +155,7 @@ class Replay:
     def _give(self, tree: Document) -> None:
         driver = driver_of(self.world)
         fields = decode_input(driver.engine, self._catalog, tree)
-        # Whoever has that name should have stopped by now.
+        # In the recorded run this name was free, so its holder should have stopped.
         if "spawn" in fields and (holder := driver.engine.names.get(fields["name"])):
             self._diverge(self.world.tick, (str(holder),))
         elif item := input_from(driver.engine, fields):
@@ -194,8 +194,8 @@ async def open_replay(
     """Step through a recording: `await it.advance(tick)`, then look at `it.world`.
 
     `source` is the scenario, or a list of the charts. No task is started, and no exit hook runs
-    at the end. `params` is needed only for those that have no form as text, and `space` for a
-    map that is not the scenario's. `reloads` has a source for each reload in the recording.
+    at the end. `params` is needed only for parameters that a recording cannot hold, and `space`
+    for a map that is not the scenario's. `reloads` has a source for each recorded reload.
     """
     header, entries = _read_recording(path)
     classes = list(classes)
@@ -213,7 +213,7 @@ async def open_replay(
         return Catalog(charts, [*classes, *found]), updates
 
     catalog, _ = await load(source)
-    # Each is loaded only at its tick, as its modules take the place of those before.
+    # A reload's source is loaded only at its tick, as its modules replace the earlier ones.
     later = [functools.partial(load, each) for each in reloads]
     options = {"actors_per_task": DEFAULT_ACTORS_PER_TASK, "observer": observer, "space": space}
     driver = resume(functools.partial(TrioDriver, runs_tasks=False), path, header, catalog, options)
@@ -267,7 +267,7 @@ def _read_recording(path: FilePath) -> tuple[Document, list[Document]]:
             elif check_count(entry["tick"], "tick", least=0) < parsed[-1].get("tick", 0):
                 raise SaveError("it is out of order.")
             elif parsed[0].get("digests") not in KNOWN_DIGESTS:
-                entry.pop("digest", None)  # a later release's cannot be compared
+                entry.pop("digest", None)  # A later release's digests cannot be compared.
             parsed.append(entry)
     if not parsed:
         raise SaveError(f"{os.fspath(path)}: it is empty.")

@@ -24,10 +24,8 @@ from ..world.trio.driver import TrioDriver
 from ..world.trio.lifetime import running
 from ..world.world import World
 from .metrics import Meter, MetricFiles
-from .notebooks import notebook_progress
 from .plots import check_picture, plot_over_time
-from .runner import Runner
-from .save_check import SaveCheck
+from .runner import Runner, SaveCheck, notebook_progress
 from .scenarios import Scenario, ScenarioLike, Values, own_modules, stop_condition
 from .scenes import Film, Scene, take_scene
 from .signals import run_interruptible

@@ -212,7 +212,7 @@ class Film:
         screen, pictures = FigureCanvasAgg(figure), []
         for scene in self._scenes:
             picture.show(scene)
-            pixels, size_in_pixels = screen.print_to_buffer()
+            pixels, size_in_pixels = screen.print_to_buffer()  # type: ignore[no-untyped-call]
             pictures.append(Image.frombytes("RGBA", size_in_pixels, pixels).convert("RGB"))
             figure.set_layout_engine("none")  # or the frames would jitter
         first, *rest = pictures

@@ -29,9 +29,8 @@ from ..world.world import World, driver_of
 from .branches import Setups, only_taking, origin_in
 from .imprints import imprint
 from .metrics import Meter
-from .notebooks import in_notebook, notebook_progress
 from .plots import as_bytes, plot_over_time
-from .runner import Runner
+from .runner import Runner, in_notebook, notebook_progress
 from .scenarios import (
     WORLD_OPTIONS,
     Scenario,
@@ -58,7 +57,7 @@ if TYPE_CHECKING:
     from ..kernel.actor import Actor
     from ..kernel.inbox import Input
 
-# A Simulation has no clock, and takes these from its own arguments or from the scenario.
+# Options of `open_world` that a Simulation replaces by its own arguments, or has no clock for.
 _NOT_OPTIONS = ("paused", "restore", "params", "migrate")
 _OPTIONS = [name for name in inspect.signature(open_world).parameters if name not in _NOT_OPTIONS]
 _INSTEAD = {"restore": "Use resume.", "migrate": "Give the scenario a migrate_save."}
@@ -75,7 +74,7 @@ class Simulation:
     Under `on_error="raise"`, a hook's error closes the world and comes out of the call that ran it.
     """
 
-    _last_scene: Scene | None = None  # once closed, from before the actors stopped
+    _last_scene: Scene | None = None  # taken by `close`, before the actors stop
 
     def __init__(
         self,
@@ -94,7 +93,7 @@ class Simulation:
             hint = f"Pass params={{{name!r}: ...}}." if name in names else hint
             raise TypeError(f"A Simulation has no option {name!r}. {hint}")
         overrides = {n: world_options[n] for n in WORLD_OPTIONS if world_options.get(n) is not None}
-        # A parameter named for an option, as `turns` often is, must not tell hooks otherwise.
+        # A parameter that is named like an option, as `turns` often is, gets that option's value.
         named = names & overrides.keys() & {"turns", "tick_rate"}
         given = {name: overrides[name] for name in named} | dict(params or {})
         every = check_count(loaded.metrics_every if every is None else every, "every", least=0)
@@ -156,10 +155,10 @@ class Simulation:
 
     @property
     def world(self) -> World:
-        """The world that `setup` and the metrics are given. The next call handles its input."""
+        """The `World`, to read and to spawn in. The next call here handles its input."""
         return self._world
 
-    # Moving on.
+    # Stepping and input.
 
     def step(self, ticks: int = 1) -> None:
         """Run that many ticks. It does not ask the scenario's `should_stop`."""
@@ -176,7 +175,7 @@ class Simulation:
             driver.step_now(ticks)
 
     def _step_and_sample(self, ticks: int, show: Callable[[int], object] | None) -> None:
-        with self._driver.uninterrupted():  # so that no row is missed either
+        with self._driver.uninterrupted():  # so that Ctrl-C cannot come between a tick and its row
             self._driver.settle_now()
             for stride in self._runner.strides(ticks, show=show):
                 self._driver.step_now(stride)
@@ -219,7 +218,7 @@ class Simulation:
             finally:
                 driver.close()
 
-    # Looking on.
+    # Results.
 
     def digest(self) -> str:
         """A hash of all that decides the world's future."""
@@ -314,7 +313,7 @@ class Simulation:
         """`overrides` are the world's options that did not come from the scenario."""
         self._runner, self._overrides = runner, overrides
         self._driver, self._meter, self._world = runner.driver, runner.meter, runner.world
-        self._portrait = portrait  # A fork shares it, and so has the same colors.
+        self._portrait = portrait  # shared with forks, so that they have the same colors
         self._harmless = harmless  # imprints of changes that have been found to need no new rules
         self.step(0)
 

@@ -23,9 +23,9 @@ from ..values.files import FilePath
 from .branches import check_changes
 from .imprints import Imprinter, imprint
 from .ledger import Ledger, series_path
-from .notebooks import notebook_progress
 from .parameters import Parameters, differs
 from .plots import is_number, plot_means, plot_points
+from .runner import notebook_progress
 from .scenarios import Scenario, ScenarioLike, Values, parameters_of
 from .signals import Ending
 from .simulation import Simulation, load_start

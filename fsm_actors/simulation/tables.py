@@ -72,11 +72,11 @@ class _Layout:
         self._marked = False
 
     def lay_out(self, rows: list[Row], counts: Iterable[str] = ()) -> str:
-        """Takes on their new columns. Where absent, those in `counts` are 0, and others empty."""
+        """`rows` as text, after adding their new columns. A missing cell of `counts` is 0."""
         new = {name: None for row in rows for name in row if name not in self._blanks}
         self._blanks |= new | dict.fromkeys(new.keys() & set(counts), 0)
         text = self._text(self._cells(row) for row in rows)
-        # Excel takes a file for UTF-8 only if it has the mark, which other readers like less.
+        # Excel reads UTF-8 only after a byte-order mark. ASCII gets none, for other readers.
         self._marked |= self._is_csv and not f"{new}{text}".isascii()
         return text
 
@@ -98,8 +98,8 @@ class _Layout:
 class TableWriter(_Layout):
     """Streams rows, each at once, so that a kill loses none.
 
-    A new column goes into a CSV's header at once too. The earlier rows gain it then or, so that
-    this cannot take over a run, a while after they last gained one.
+    A new column goes into a CSV's header at once too. Adding it to the earlier rows rewrites the
+    file, so that waits if it would take more than a share of the run's time.
     """
 
     def __init__(self, path: FilePath, keep_until: int | None = None) -> None:
@@ -144,7 +144,7 @@ class TableWriter(_Layout):
                 raise ValueError(
                     f"{self._path} holds no metrics to carry on. Choose another file."
                 ) from None
-        self._has_short_rows = bool(widths - {len(self._blanks)})  # as a kill may have left them
+        self._has_short_rows = bool(widths - {len(self._blanks)})  # left by a kill
 
     def write(self, rows: list[Row], counts: Iterable[str] = ()) -> None:
         columns, marked = len(self._blanks), self._marked
@@ -177,7 +177,7 @@ class TableWriter(_Layout):
         self._next_filling = began + (time.monotonic() - began) / _REWRITING_SHARE
 
     def _append(self, text: str) -> None:
-        """All of it or, on a full disk, none."""
+        """Writes all of `text` or, on a full disk, none."""
         rest = memoryview(text.encode())
         with open(self._path, "ab", buffering=0) as file:
             size = file.tell()
@@ -194,7 +194,7 @@ class TableWriter(_Layout):
 
 
 def write_table(path: FilePath, rows: list[Row]) -> None:
-    """Atomically, so that a failure leaves an earlier file as it was."""
+    """Writes atomically, so that a failure leaves an earlier file as it was."""
     layout = _Layout(path)
     text = layout.lay_out(rows)
     with replacing(path) as file:
@@ -202,7 +202,7 @@ def write_table(path: FilePath, rows: list[Row]) -> None:
 
 
 def _whole_lines(file: IO[str]) -> Iterator[str]:
-    """A kill may have cut the last one short."""
+    """Leaves out a last line that a kill has cut short."""
     return (line for line in file if line.endswith("\n"))
 
 
@@ -225,7 +225,7 @@ def _csv_cell(value: object) -> object:
 
 
 def finite(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
+    """`value` with None for NaN and infinity, which JSON does not have."""
     if isinstance(value, dict):
         return {key: finite(item) for key, item in value.items()}
     if isinstance(value, list):

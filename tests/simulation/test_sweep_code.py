@@ -16,6 +16,7 @@ import pytest
 
 from fsm_actors import Chart, State
 from fsm_actors.simulation import Scenario, ScenarioError, run, sweep
+from fsm_actors.simulation.scenarios import load_scenario
 
 
 @pytest.fixture
@@ -206,6 +207,16 @@ def test_a_file_takes_the_modules_beside_it_along_and_runs_its_top_level_each_ti
     options = {"workers": 1, "progress": lambda *_: sizes.unlink(missing_ok=True)}
     rows = column("all", tmp_path / "model.py", {"n": [1, 2]}, **options)
     assert rows == [[137, [1]], [137, [2]]]
+
+
+def test_a_files_enum_arrives_as_the_member_that_the_run_has_made(tmp_path):
+    (tmp_path / "zoo.py").write_text(
+        "import enum\nclass Kind(enum.Enum):\n    WOLF, LAMB = object(), object()\n"
+        "def setup(world, kind=Kind.WOLF, pace=1.0): pass\n"
+        "def world_metrics(world, kind, pace): return {'got': [kind is Kind.LAMB, repr(pace)]}"
+    )
+    grid = {"kind": list(load_scenario(tmp_path / "zoo.py").setup.__globals__["Kind"]), "pace": 2}
+    assert column("got", tmp_path / "zoo.py", grid) == [[False, "2.0"], [True, "2.0"]]
 
 
 def kinds_given(value, annotation=None):

@@ -7,7 +7,8 @@ import pytest
 from support import Body, Call, Note, chart_of, hooks, scripted
 
 from fsm_actors import Crashed, Restart, State, open_world, open_worlds
-from fsm_actors.simulation import Scenario, Simulation, run, save_check
+from fsm_actors.simulation import Scenario, Simulation, run
+from fsm_actors.simulation.runner import SaveCheck
 
 chart = scripted()
 crash = Call(lambda me: 1 / 0)
@@ -32,7 +33,7 @@ def test_a_run_that_cannot_be_saved_for_a_while_warns_once_and_goes_on(
     def update(me):
         me.data.log[:] = [print] if me.now < 1 else []
 
-    monkeypatch.setattr(save_check.SaveCheck, "is_due", True)
+    monkeypatch.setattr(SaveCheck, "is_due", True)
     ticking = chart_of("a", hooks(update=update))
     crowd = Scenario(lambda world: [world.spawn(ticking) for _ in range(3)])
     run(crowd, ticks=90, save=tmp_path / "s")

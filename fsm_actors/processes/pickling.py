@@ -212,7 +212,7 @@ def _fill_function(function: types.FunctionType, twin: types.FunctionType) -> No
     function.__globals__.update(twin.__globals__)
     for cell, filled in zip(function.__closure__ or (), twin.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # an empty cell
-            cell.cell_contents = filled.cell_contents
+            setattr(cell, "cell_contents", filled.cell_contents)  # noqa: B010
 
 
 def _new_class(metaclass: type, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> type:

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 
 import click
 import trio
@@ -10,9 +10,7 @@ import trio
 from ..simulation.replays import Replay, ReplayResult
 from ..simulation.runs import Outcome, Run
 from ..simulation.signals import run_interruptible
-from ..world.world import World
 
-_SECONDS_PER_LOOK = 0.05
 _ROWS_FOR_A_PLOT = 2000
 
 inspect_option = click.option(
@@ -20,43 +18,21 @@ inspect_option = click.option(
 )
 
 
-def carry_out(job: Run, inspect: bool) -> Outcome:
-    async def inspected(interrupt: trio.CancelScope) -> Outcome:
-        job.realtime = True
-        job.companions.append(functools.partial(_accompany, interrupt=interrupt))
-        return await job.attempt(interrupt)
-
+def carry_out(
+    job: Run,
+    inspect: bool,
+    path: str = "",
+    settings: dict[str, str] | None = None,
+    remake: Callable[..., Run] | None = None,
+) -> Outcome:
+    """With `remake`, the inspector can restart the scenario at `path` with other `settings`."""
     job.most_rows = _ROWS_FOR_A_PLOT
-    if inspect:
-        from .. import inspector  # noqa: F401  (a missing extra shows before any file is written)
-    return run_interruptible(inspected if inspect else job.attempt)
+    if not inspect:
+        return run_interruptible(job.attempt)
+    from ..inspector.playground import Playground
 
-
-@contextlib.asynccontextmanager
-async def _accompany(world: World, interrupt: trio.CancelScope) -> AsyncIterator[None]:
-    from ..inspector.serving import serve_subject, show_crash
-    from ..inspector.subject import Subject
-
-    async def wait_until(condition: Callable[[], bool]) -> None:
-        # The run itself is inside `interrupt`, and a scope can be entered only once.
-        while not (condition() or interrupt.cancel_called):
-            await trio.sleep(_SECONDS_PER_LOOK)
-
-    subject = Subject(world)
-    async with serve_subject(subject) as address:
-        click.echo(f"Inspector: {address}\nThe run starts when you open it.", err=True)
-        await wait_until(lambda: subject.last_seen is not None)
-        try:
-            yield
-        except (Exception, trio.Cancelled) as error:
-            if subject.crash is None and isinstance(error, Exception):  # of a metric, say
-                world.pause()
-                subject.fail(error)
-            await show_crash(subject, lambda: interrupt.cancel_called)
-            raise
-        subject.commands = ()
-        subject.notice = "The run has ended. Close this page, or press Ctrl-C, for its summary."
-        await wait_until(lambda: not subject.is_watched)
+    say = functools.partial(click.echo, err=True)
+    return run_interruptible(Playground(job, say, path, settings or {}, remake).play)
 
 
 async def inspect_replay(

@@ -55,19 +55,23 @@ def run(
 
     Ctrl-C, SIGTERM or SIGHUP ends it with the summary, and all the files, so far.
     """
-    with explained(), progress_bar("ticks") as update:
-        loaded = load_scenario(scenario)
-        parse = parameters_of(loaded).parse
-        job = Run(
+
+    def make_job(texts: dict[str, str], **changes: Any) -> Run:
+        loaded = load_scenario(scenario)  # anew for each restart, so that no global carries over
+        job: Run = Run(
             scenario=loaded,
-            params={name: parse(name, text) for name, text in split_settings(settings).items()},
+            params=parameters_of(loaded).parse_all(texts),
             measured=wants_rows(options),
             show=lambda world, done: update(done, job.length),
-            **options,
+            **options | changes,
         )
         if watch:
             add_watcher(job, scenario)
-        result, failures = carry_out(job, inspect)
+        return job
+
+    with explained(), progress_bar("ticks") as update:
+        job = make_job(texts := split_settings(settings))
+        result, failures = carry_out(job, inspect, scenario, texts, make_job)
     _summarize(job, result, as_json)
     report(failures)
 

@@ -14,7 +14,7 @@ from ..errors import ReloadError
 from ..simulation.runs import Run
 from ..simulation.scenarios import load_scenario, module_name
 from ..simulation.starting import plan_start, rehearse
-from ..watching.watcher import Charts, Watcher
+from ..watching.watcher import Charts, Watcher, refused_edits
 from ..world.world import World
 
 
@@ -32,13 +32,14 @@ def add_watcher(job: Run, path: str) -> None:
         return found.charts, updates_in(options.get("space"))
 
     @contextlib.asynccontextmanager
-    async def accompany(world: World) -> AsyncIterator[None]:
+    async def accompany(world: World, _: object) -> AsyncIterator[None]:
         def report(outcome: ReloadReport | ReloadError) -> None:
             color = "red" if isinstance(outcome, ReloadError) else None
             click.secho(f"Tick {world.tick}: {outcome}", err=True, fg=color)
 
         nonlocal seed
         seed = None if job.resume else world.seed
+        refused_edits.clear()  # of the run before a restart
         names = await watcher.begin()
         click.echo(f"Watching the files of {', '.join(sorted(names))}. Ctrl-C ends it.", err=True)
         async with trio.open_nursery() as nursery:

@@ -40,7 +40,7 @@ _HEADERS = {
     "referrer-policy": "no-referrer",
     "x-content-type-options": "nosniff",
 }
-_SCRIPTS = ("common", "ground", "map", "graphs", "history", "chart", "actor", "timeline", "main")
+_SCRIPTS = "common ground map graphs history chart actor timeline playground main"
 
 
 class Inspector:
@@ -189,7 +189,7 @@ async def _read_order(request: Request) -> dict[str, Any]:
 @functools.cache
 def document() -> tuple[str, str]:
     """The page, and a content security policy that lets nothing else load or run."""
-    style, script = _read("style.css"), "\n".join(_read(f"{name}.js") for name in _SCRIPTS)
+    style, script = _read("style.css"), "\n".join(_read(f"{name}.js") for name in _SCRIPTS.split())
     page = _read("index.html").replace("<style></style>", f"<style>{style}</style>")
     page = page.replace("<script></script>", f"<script>{script}</script>")
     policy = (

@@ -35,7 +35,7 @@ class Painter:
 
     def __init__(self) -> None:
         # Each state's place here is its color, which so outlasts a reload of the page.
-        self._states: dict[tuple[str, str, str], int] = {}
+        self.states: dict[tuple[str, str, str], int] = {}
         self._feed: MapFeed | None = None
 
     def prepare(self, history: History) -> None:
@@ -54,7 +54,7 @@ class Painter:
             frame = self._feed.crowd(places, actors, kinds)
             frame["map"] = self._feed.news(places, asked)
         key = f"{hash(tuple(actor.id for actor in actors)):x}"
-        frame |= {"states": list(self._states), "kinds": leaves, "roster_key": key}
+        frame |= {"states": list(self.states), "kinds": leaves, "roster_key": key}
         if asked.get("roster") != key:
             frame["roster"] = [[str(actor.id), actor.name] for actor in actors]
         if "find" in asked:
@@ -71,7 +71,7 @@ class Painter:
         """Each actor's kind, and for each kind its state in every region."""
         known: dict[Configuration, int] = {}
         kinds = [known.setdefault(actor.config, len(known)) for actor in actors]
-        states = self._states
+        states = self.states
         return kinds, [
             [states.setdefault(_state(leaf), len(states)) for leaf in config.leaves]
             for config in known

@@ -27,6 +27,7 @@ _SECONDS_PER_REQUEST = 0.1
 
 class Playback(Subject):
     is_replay = True
+    lasting_commands = ("break",)
 
     def __init__(self, opener: Opener, start_at: int = 0) -> None:
         self._opener = opener
@@ -41,7 +42,7 @@ class Playback(Subject):
         try:
             async with self._opener() as self.replay:
                 super().__init__(self.replay.world)
-                self.commands = ("break",)
+                self.commands = self.lasting_commands
                 self._attach()  # now, so that the way to the first goal is in the history
                 self._reached = self._set_out_at = self.world.tick
                 is_open = True
@@ -53,7 +54,6 @@ class Playback(Subject):
             self._failure, self._reached = error, self._driver.engine.time.tick
             if self.crash is None:
                 self.fail(error)
-            self.commands = ("break",)
             self._resting.set()
 
     async def finish(self) -> ReplayResult | Exception:

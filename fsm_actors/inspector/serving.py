@@ -50,8 +50,12 @@ async def show_crash(subject: Subject, should_end: Callable[[], bool] = lambda: 
             crash["tick"],
         )
         with trio.CancelScope(shield=True):  # A crash cancels the world's block.
-            while subject.is_watched and not should_end():
-                await trio.sleep(_SECONDS_PER_LOOK)
+            await wait_until(lambda: should_end() or not subject.is_watched)
+
+
+async def wait_until(condition: Callable[[], bool]) -> None:
+    while not condition():
+        await trio.sleep(_SECONDS_PER_LOOK)
 
 
 def serve_subject(subject: Subject) -> contextlib.AbstractAsyncContextManager[str]:

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from ..kernel.actor import Actor
     from .history import Diary, History
 
+_COMMANDS = ("pause", "resume", "step", "speed", "send", "set", "break")
 _SLICE = 0.015  # seconds for which one request may keep a running world waiting
 _SLICE_AT_REST = 0.1
 _SECONDS_FOR_AN_OUTCOME = 1
@@ -58,19 +59,12 @@ class Subject:
     """One that runs by its own clock."""
 
     is_replay = False
+    lasting_commands: tuple[str, ...] = ()  # those that are left once the world has ended
 
     def __init__(self, world: World) -> None:
         self.world = world
         self.key = secrets.token_hex(8)  # A room that opens again has the same name.
-        self.commands: tuple[str, ...] = (
-            "pause",
-            "resume",
-            "step",
-            "speed",
-            "send",
-            "set",
-            "break",
-        )
+        self.commands: tuple[str, ...] = _COMMANDS
         self.notice = ""
         self.last_seen: float | None = None
         self._driver = driver_of(world)
@@ -118,12 +112,16 @@ class Subject:
             self.fail(error, str(who) if who else None)
         return self._crash
 
-    def fail(self, error: Exception, actor: str | None = None) -> None:
+    def fail(self, error: BaseException, actor: str | None = None) -> None:
         tick = self._driver.engine.time.tick
         self._crash = {"tick": tick, "actor": actor, "traceback": traceback_text(error)}
-        self.commands = ()
+        self.commands = self.lasting_commands
 
     # Frames.
+
+    @property
+    def is_paused(self) -> bool:
+        return self.world.paused
 
     def news(self) -> Part:
         """What a page that is out of sight still needs to know."""
@@ -151,7 +149,7 @@ class Subject:
             "reloads": list(attached.past.reloads),
             "edit": "\n".join(filter(None, refused_edits.values())),
             "replay": self.is_replay,
-            "paused": self.world.paused,
+            "paused": self.is_paused,
             "speed": self.world.speed,
             "tick_rate": engine.time.rate,
             "wrap": engine.options.wrap,
@@ -192,7 +190,7 @@ class Subject:
             return bool(hits)
 
         cursor = attached.cursor(page, goal, may_skip=playing is None)
-        seconds = _SLICE_AT_REST if self.world.paused else _SLICE
+        seconds = _SLICE_AT_REST if self.is_paused else _SLICE
         if not cursor.advance(goal, seconds, should_stop):
             return Sight(cursor.copy.history, (cursor.copy.began, cursor.tick, goal))
         return Sight(cursor.copy.history, None, next(iter(hits), None), cursor.gap)

@@ -89,8 +89,26 @@ class Parameters:
             return self.fit(name, _parse(text.strip(), self._kind(name)))
         except ScenarioError:
             raise
-        except (ValueError, SyntaxError, KeyError, TypeError):
+        except (ValueError, SyntaxError, KeyError, TypeError, RecursionError, MemoryError):
             raise self._wrong(name, text) from None
+
+    def parse_all(self, texts: Mapping[str, str]) -> dict[str, object]:
+        return {name: self.parse(name, text) for name, text in texts.items()}
+
+    def controls(self, values: Mapping[str, object]) -> list[dict[str, Any]]:
+        """What a form needs to offer each of `values`. One with no form as text has no `text`."""
+        texts = self.as_texts(values)
+        defaults = self.as_texts({name: p.default for name, p in self._named.items()})
+        return [
+            {
+                "name": name,
+                "text": texts.get(name),
+                "default": defaults.get(name),
+                "type": _control(self._kind(name)),
+                "choices": list(_choices(self._kind(name))),
+            }
+            for name in values
+        ]
 
     def as_texts(self, values: Mapping[str, object]) -> dict[str, str]:
         """Those of `values` that `parse` can give back."""
@@ -162,6 +180,20 @@ def _alternatives(kind: Any) -> tuple[Any, ...]:
     return ()
 
 
+def _choices(kind: Any) -> dict[str, object]:
+    """The values of a `Literal` or an `Enum`, by their texts."""
+    if typing.get_origin(kind) is typing.Literal:
+        return {to_text(option): option for option in typing.get_args(kind)}
+    return dict(kind.__members__) if isinstance(kind, type) and issubclass(kind, Enum) else {}
+
+
+def _control(kind: Any) -> str:
+    kinds = [int] if kind is _LIKE_AN_INT else _alternatives(kind) or [kind]
+    if kind is bool:
+        return "bool"
+    return "float" if float in kinds else "int" if int in kinds else "text"
+
+
 def _parse(text: str, kind: Any) -> object:
     if options := _alternatives(kind):
         for option in options:
@@ -169,7 +201,7 @@ def _parse(text: str, kind: Any) -> object:
                 return _parse(text, option)
         raise ValueError(text)
     if typing.get_origin(kind) is typing.Literal:
-        return {to_text(option): option for option in typing.get_args(kind)}[text]
+        return _choices(kind)[text]
     if kind is bool:
         return _TRUTH[text.lower()]
     if kind is type(None):
@@ -179,8 +211,8 @@ def _parse(text: str, kind: Any) -> object:
     if kind in (int, float, str):
         return kind(text)
     cls = typing.get_origin(kind) or kind
-    if isinstance(cls, type) and issubclass(cls, Enum):
-        return {name.lower(): member for name, member in cls.__members__.items()}[text.lower()]
+    if members := _choices(cls):
+        return {name.lower(): member for name, member in members.items()}[text.lower()]
     if isinstance(cls, type) and issubclass(cls, PurePath):
         return cls(text)
     try:
@@ -214,9 +246,7 @@ def _describe(kind: Any) -> str:
     kind = float if kind is _LIKE_AN_INT else kind
     if options := _alternatives(kind):
         return " or ".join(map(_describe, options))
-    if typing.get_origin(kind) is typing.Literal:
-        return "one of " + ", ".join(map(to_text, typing.get_args(kind)))
-    if isinstance(kind, type) and issubclass(kind, Enum):
-        return "one of " + ", ".join(kind.__members__)
+    if choices := _choices(kind):
+        return "one of " + ", ".join(choices)
     words = {int: "a whole number", float: "a number", bool: "true or false", type(None): "None"}
     return words.get(kind, f"a {getattr(kind, '__name__', kind)}")

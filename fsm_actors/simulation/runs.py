@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from ..cluster.connection import Cluster, Scheduler
 
 DEFAULT_TICKS = 600
+OUTPUTS = ("metrics", "animation", "record", "plot", "save")  # the fields that name a file
 _IN_ONE_PROCESS = {
     "companions": "The inspector needs a world in one process.",
     "realtime": "A world on workers runs flat out, and not in real time.",
@@ -129,7 +130,7 @@ def run(
         return run_interruptible(job.carry_out, pass_on=True)
 
 
-Companion: TypeAlias = Callable[[World], contextlib.AbstractAsyncContextManager[object]]
+Companion: TypeAlias = Callable[[World, Meter], contextlib.AbstractAsyncContextManager[object]]
 
 
 class Outcome(NamedTuple):
@@ -164,6 +165,8 @@ class Run:
     show: Callable[[World, int], None] = lambda world, done: None
     # Entered once the world is set up, and left after the last tick.
     companions: list[Companion] = attrs.Factory(list)
+    # Runs that many ticks, for a companion that sets the pace itself.
+    advance: Callable[[int], Awaitable[None]] | None = None
     endless: bool = False  # unless `ticks` or the scenario's `should_stop` ends it
 
     @property
@@ -177,8 +180,7 @@ class Run:
 
     @property
     def outputs(self) -> list[Path]:
-        paths = [self.metrics, self.animation, self.record, self.plot, self.save]
-        return [Path(path) for path in paths if path is not None]
+        return [Path(path) for name in OUTPUTS if (path := getattr(self, name)) is not None]
 
     async def carry_out(self, interrupt: trio.CancelScope | None = None) -> RunResult:
         result, failures = await self.attempt(interrupt)
@@ -224,26 +226,26 @@ class Run:
             save_check.require()
         profile = Profile(time.perf_counter) if self.profile else None
         driver.engine.scheduler.measure(profile)
-        first_tick, began = world.tick, time.perf_counter()
+        advance = self.advance or (world.wait_ticks if self.realtime else world.step)
         show = functools.partial(self._show, world)
         should_stop = stop_condition(self.scenario, meter.params)
         async with contextlib.AsyncExitStack() as stack:
             for companion in self.companions:
-                await stack.enter_async_context(companion(world))
+                await stack.enter_async_context(companion(world, meter))
+            first_tick, began = world.tick, time.perf_counter()
             with interrupt:
                 if self.realtime:
                     world.resume()
                 for ticks in runner.strides(self.length, should_stop, show):
-                    # A run in real time stays paused if its companion pauses it.
-                    await (world.wait_ticks(ticks) if self.realtime else world.step(ticks))
+                    await advance(ticks)
                     if save_check is not None and save_check.is_due:
                         save_check.warn()
                 driver.halt()
             world.pause()
             await world.settle()
-        speed = (world.tick - first_tick) / (time.perf_counter() - began)
-        show(world.tick - first_tick)
-        meter.sample(world, world.tick, last=True)
+            speed = (world.tick - first_tick) / (time.perf_counter() - began)
+            show(world.tick - first_tick)
+            meter.sample(world, world.tick, last=True)
         return RunResult(
             scenario=self.scenario.name,
             params=meter.params,

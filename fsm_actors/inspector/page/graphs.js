@@ -2,6 +2,31 @@
 
 const MOST_SAMPLES = 400;
 
+const shortNumber = (value, digits = 4) =>
+  value.toLocaleString("en", { maximumSignificantDigits: digits, notation: notationOf(Math.abs(value)) });
+const notationOf = (size) => (size >= 1e15 || (size && size < 1e-3) ? "scientific" : size >= 1e4 ? "compact" : "standard");
+
+function drawAxes(canvas, [first, last], [lowest, highest]) {
+  const { pen, width, height } = surface(canvas);
+  const x = (tick) => 44 + ((tick - first) / (last - first || 1)) * (width - 56);
+  const y = (value) => height - 22 - ((value - lowest) / (highest - lowest)) * (height - 34);
+  pen.textAlign = "right";
+  for (const value of [lowest, (lowest + highest) / 2, highest]) {
+    pen.fillStyle = "#2a3447";
+    pen.fillRect(44, y(value), width - 56, 1);
+    pen.fillStyle = "#8d9ab1";
+    pen.fillText(shortNumber(value), 38, y(value) + 4, 36);
+  }
+  pen.fillText(last, width - 12, height - 7);
+  pen.textAlign = "left";
+  pen.fillText(`tick ${first}`, 44, height - 7);
+  const markTick = (tick) => {
+    pen.fillStyle = "#fff";
+    if (tick < last) pen.fillRect(x(tick), y(highest), 1, y(lowest) - y(highest));
+  };
+  return { pen, x, y, markTick };
+}
+
 class Trends {
   samples = [];
 
@@ -27,30 +52,14 @@ class Trends {
   }
 
   axes(canvas, highest) {
-    const { pen, width, height } = surface(canvas);
     const [first, last] = [this.samples[0].tick, this.samples.at(-1).tick];
-    const x = (tick) => 44 + ((tick - first) / (last - first || 1)) * (width - 56);
-    const y = (value) => height - 22 - (value / highest) * (height - 34);
-    pen.textAlign = "right";
-    for (const value of [0, highest / 2, highest]) {
-      pen.fillStyle = "#2a3447";
-      pen.fillRect(44, y(value), width - 56, 1);
-      pen.fillStyle = "#8d9ab1";
-      pen.fillText(value, 38, y(value) + 4);
-    }
-    pen.fillText(last, width - 12, height - 7);
-    pen.textAlign = "left";
-    pen.fillText(`tick ${first}`, 44, height - 7);
+    const { pen, x, y, markTick } = drawAxes(canvas, [first, last], [0, highest]);
     const trace = (values) => {
       pen.beginPath();
       this.samples.forEach((sample, i) => pen.lineTo(x(sample.tick), y(values[i])));
     };
     const floor = () => [last, first].forEach((tick) => pen.lineTo(x(tick), y(0)));
-    const markTick = () => {
-      pen.fillStyle = "#fff";
-      if (this.shownTick < last) pen.fillRect(x(this.shownTick), y(highest), 1, y(0) - y(highest));
-    };
-    return { pen, trace, floor, markTick };
+    return { pen, trace, floor, markTick: () => markTick(this.shownTick) };
   }
 
   drawCounts(canvas) {

@@ -21,6 +21,7 @@ let [timer, isUrgent, isWaiting] = [0, false, false];
 const map = new ActorMap($("map"), (index) => choose(roster[index]?.[0] ?? null));
 const timeline = new Timeline();
 const panel = new ActorPanel();
+const playground = new Playground();
 
 async function request(path, wishes, options) {
   const query = new URLSearchParams(Object.entries(wishes).filter(([, value]) => value !== null && value !== undefined));
@@ -31,10 +32,14 @@ async function request(path, wishes, options) {
 
 const explain = (error) => (error instanceof TypeError ? "Disconnected" : error.message);
 
+async function post(name, details) {
+  const body = JSON.stringify({ command: name, world, ...details });
+  return (await request("command", {}, { method: "POST", body })).text();
+}
+
 async function command(name, details) {
   try {
-    const body = JSON.stringify({ command: name, world, ...details });
-    const outcome = await (await request("command", {}, { method: "POST", body })).text();
+    const outcome = await post(name, details);
     if (outcome) say(outcome);
     refreshSoon();
     return true;
@@ -69,8 +74,8 @@ function choose(id) {
   refreshSoon();
 }
 
-function turnTo(name, actor = null) {
-  [world, worldKey, chosen, region, trends] = [name, null, actor, null, new Trends()];
+function turnTo(name, actor = null, coloring = null) {
+  [world, worldKey, chosen, region, trends] = [name, null, actor, coloring, new Trends()];
   [map.ground, timeline.span] = [null, null];
   map.reset();
   timeline.goTo(null);
@@ -139,10 +144,11 @@ function showLegend(counts, colored) {
   });
 }
 
-function showCrash({ crash, worlds, replay }) {
+function showCrash({ crash, worlds, replay, play }) {
   $("crash").hidden = !crash || (timeline.at !== null && timeline.at < crash.tick);
   if (!crash) return;
-  $("crash-title").textContent = `The ${replay ? "replay" : "world"} crashed in tick ${crash.tick}.`;
+  const title = `The ${replay ? "replay" : "world"} crashed in tick ${crash.tick}.`;
+  $("crash-title").textContent = play?.started === false ? "The run could not start. Try other values." : title;
   fill($("traceback"), crash.traceback, (text) => [text]);
   $("leave").hidden = worlds.join() === "world" || !worlds.length;
 }
@@ -159,7 +165,7 @@ function turnToNews({ crash }) {
 
 async function refresh() {
   const wishes = { world, key: worldKey, page, actor: chosen, roster: frame?.roster_key };
-  const asked = { ...wishes, ...map.wishes(), ...panel.wishes(), ...timeline.wishes() };
+  const asked = { ...wishes, ...map.wishes(), ...panel.wishes(), ...timeline.wishes(), ...playground.wishes() };
   const [number, moves] = [++asks, timeline.moves];
   const fresh = await (await request("frame", asked)).json();
   const rosterFits = !fresh.statistics || fresh.roster || fresh.roster_key === frame.roster_key;
@@ -171,7 +177,7 @@ async function refresh() {
     turnTo(null);
     throw new Error("No world is open.");
   }
-  if (worldKey !== null && worldKey !== fresh.key) return turnTo(fresh.world, chosen); // It has opened anew.
+  if (worldKey !== null && worldKey !== fresh.key) return turnTo(fresh.world, chosen, region); // It has opened anew.
   [world, worldKey, cost] = [fresh.world, fresh.key, fresh.cost];
   timeline.take(fresh);
   timeline.show(fresh);
@@ -182,6 +188,7 @@ async function refresh() {
     isUrgent ||= fresh.paused;
   } else {
     [frame, roster] = [fresh, fresh.roster ?? roster];
+    playground.show(frame);
     panel.show(frame, asked);
     turnToNews(frame);
     timeline.showMoments(frame.actor);
@@ -257,7 +264,7 @@ onpopstate = readAddress;
 
 // The keys work wherever the last click was, except while text is being typed. Space ticks a checkbox.
 const isTyping = ({ target }) => target.matches("input:not([type=range], [type=checkbox])");
-const isTaken = (event) => isTyping(event) || (event.key === " " && event.target.matches("[type=checkbox]"));
+const isTaken = (event) => isTyping(event) || (event.key === " " && event.target.matches("[type=checkbox], #setup :is(button, select)"));
 onkeydown = (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "Escape") {

@@ -2,6 +2,7 @@
 // replay, they only change the tick that the page asks for.
 
 const SPEEDS = [0.1, 0.25, 0.5, 1, 2, 4, 10];
+const FLAT_OUT = "flat out";
 
 class Timeline {
   at = null; // null for the present
@@ -16,7 +17,7 @@ class Timeline {
     $("back").onclick = () => this.inTurn(() => this.goTo((this.at ?? this.span[1]) - 1));
     $("now").onclick = () => this.goTo(null);
     $("speed").onchange = () => {
-      const speed = Number($("speed").value);
+      const speed = Number($("speed").value) || FLAT_OUT;
       if (this.at === null) command("speed", { speed });
       else this.speed = speed;
     };
@@ -100,10 +101,13 @@ class Timeline {
     const speed = isPresent ? fresh.speed : this.speed;
     const isStill = isPresent ? fresh.paused : this.playing === null;
     $("play").textContent = !isStill ? "Pause" : isPresent || fresh.replay ? "Resume" : "Play";
-    $("play").disabled = $("step").disabled = $("speed").disabled = isPresent && !fresh.commands.includes("pause");
+    $("play").disabled = $("step").disabled = isPresent && !fresh.commands.includes("pause");
+    $("speed").disabled = isPresent && !fresh.commands.includes("speed");
     $("back").disabled = !span || (this.at ?? this.tick) <= span[0];
-    const speeds = [...new Set([...SPEEDS, speed])].sort((a, b) => a - b);
-    fill($("speed"), [speeds, speed], () => speeds.map((each) => new Option(`${each}×`, each, false, each === speed)));
+    const speeds = [...new Set([...SPEEDS, speed])].filter(Number).sort((a, b) => a - b);
+    if (isPresent && fresh.can_race) speeds.push(FLAT_OUT);
+    const label = (each) => (each === FLAT_OUT ? "Flat out" : `${each}×`);
+    fill($("speed"), [speeds, speed], () => speeds.map((each) => new Option(label(each), each, false, each === speed)));
     document.body.classList.toggle("past", !isPresent && !fresh.replay);
     $("no-past").textContent = fresh.no_past;
     $("timeline").hidden = !span;

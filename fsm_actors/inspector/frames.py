@@ -20,6 +20,7 @@ from .reasons import describe_entry, link_to
 
 if TYPE_CHECKING:
     from ..chart.configuration import Configuration
+    from ..chart.events import Key
     from ..chart.plan import Node
     from ..kernel.actor import Actor
     from .history import Diary, History
@@ -28,15 +29,20 @@ if TYPE_CHECKING:
 Part = dict[str, Any]
 
 _MOST_LISTED = 40
+_MOST_GROUPS = 8  # of actors with the same tags, that get a color
 
 
 class Painter:
-    """For one world, at any of its ticks."""
+    """For one world, at any of its ticks, and for the runs that follow it."""
 
     def __init__(self) -> None:
         # Each state's place here is its color, which so outlasts a reload of the page.
-        self.states: dict[tuple[str, str, str], int] = {}
+        self._states: dict[tuple[str, str, str], int] = {}
+        self._groups: dict[tuple[Key, ...], int] = {}
         self._feed: MapFeed | None = None
+
+    def forget_map(self) -> None:
+        self._feed = None
 
     def prepare(self, history: History) -> None:
         if history.engine.map is not None and self._feed is None:
@@ -47,14 +53,14 @@ class Painter:
     def paint(self, history: History, latest: History, asked: Mapping[str, str]) -> Part:
         """`asked` is the page's query: what it has chosen, and the keys of what it has."""
         actors, places = history.running(), history.engine.map
-        kinds, leaves = self._sort_by_state(actors)
+        kinds, legend = self._sort(actors)
         if places is None or self._feed is None:
             frame = _crowd(actors, kinds)
         else:
             frame = self._feed.crowd(places, actors, kinds)
             frame["map"] = self._feed.news(places, asked)
         key = f"{hash(tuple(actor.id for actor in actors)):x}"
-        frame |= {"states": list(self.states), "kinds": leaves, "roster_key": key}
+        frame |= legend | {"roster_key": key}
         if asked.get("roster") != key:
             frame["roster"] = [[str(actor.id), actor.name] for actor in actors]
         if "find" in asked:
@@ -67,15 +73,23 @@ class Painter:
                 frame["chart"] = chart
         return frame
 
-    def _sort_by_state(self, actors: list[Actor]) -> tuple[list[int], list[list[int]]]:
-        """Each actor's kind, and for each kind its state in every region."""
-        known: dict[Configuration, int] = {}
-        kinds = [known.setdefault(actor.config, len(known)) for actor in actors]
-        states = self.states
-        return kinds, [
-            [states.setdefault(_state(leaf), len(states)) for leaf in config.leaves]
-            for config in known
-        ]
+    def _sort(self, actors: list[Actor]) -> tuple[list[int], Part]:
+        """Each actor's kind, and for each kind its state in every region, and its tags."""
+        known: dict[tuple[Configuration, int | None], int] = {}
+        states, groups = self._states, self._groups
+        for tags in dict.fromkeys(actor.tags for actor in actors):
+            if tags and len(groups) < _MOST_GROUPS:
+                groups.setdefault(tags, len(groups))
+        kinds = [known.setdefault((a.config, groups.get(a.tags)), len(known)) for a in actors]
+        return kinds, {
+            "kinds": [
+                [states.setdefault(_state(leaf), len(states)) for leaf in config.leaves]
+                for config, _ in known
+            ],
+            "states": list(states),
+            "group_of_kind": [group for _, group in known],
+            "groups": ["/".join(map(key_text, tags)) for tags in groups],
+        }
 
     def _whereabouts(self, diary: Diary, history: History) -> Part:
         actor, radius = diary.actor, diary.radius if math.isfinite(diary.radius) else 0

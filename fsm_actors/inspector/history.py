@@ -92,33 +92,23 @@ class Pages(NamedTuple):
     goal: object = None  # the cell that it has asked the way to, since its last transition
 
 
+@attrs.define(eq=False, repr=False, weakref_slot=False)
 class Diary:
-    __slots__ = (
-        "_asked",
-        "_before",
-        "_heard",
-        "_history",
-        "_request",
-        "_rows",
-        "_way",
-        "actor",
-        "goal",
-        "moves",
-        "others",
-        "radius",
-    )
+    _history: History
+    actor: Actor
+    # As in `Pages`.
+    moves: tuple[Entry, ...] = ()
+    others: tuple[Entry, ...] = ()
+    radius: float = 0
+    goal: object = None
 
-    def __init__(self, history: History, actor: Actor, pages: Pages) -> None:
-        self.actor = actor
-        self.moves, self.others, self.radius, self.goal = pages
-        self._history = history
-        self._heard: Heard | None = None
-        self._request: tuple[Request, Row | None] | None = None
-        # That of the step in progress, whose hooks may ask again.
-        self._asked: tuple[Request, Row | None] | None = None
-        self._rows: Sequence[Row | None] = ()
-        self._before: dict[str, Any] = {}
-        self._way: object = None  # the goal as that step began
+    _heard: Heard | None = None
+    _request: tuple[Request, Row | None] | None = None
+    # The request of the step in progress, whose hooks may ask again.
+    _asked: tuple[Request, Row | None] | None = None
+    _rows: Sequence[Row | None] = ()
+    _before: dict[str, Any] = attrs.Factory(dict)
+    _way: object = None  # the goal as that step began
 
     def pages(self) -> Pages:
         return Pages(self.moves, self.others, self.radius, self.goal)
@@ -268,10 +258,9 @@ class History:
         self.survivors: dict[ActorId, Diary] = {}  # those that ran until the world closed
         self.entered: list[tuple[Actor, Route]] = []  # for its owner to read and clear
         self._on_close = on_close
-        blank = Pages()
-        engine.witness_for = lambda actor: Diary(self, actor, blank)
+        engine.witness_for = lambda actor: Diary(self, actor)
         for who, actor in engine.actors.items():
-            actor.report_to(Diary(self, actor, pages.get(who, blank)))
+            actor.report_to(Diary(self, actor, *pages.get(who, ())))
 
     def close(self) -> None:
         self.engine.witness_for = None
@@ -294,7 +283,7 @@ class History:
         if (actor := self.engine.actors.get(who)) is None:
             return self.stopped.get(who) or self.survivors.get(who)
         witness = actor.witness
-        return witness if isinstance(witness, Diary) else Diary(self, actor, Pages())
+        return witness if isinstance(witness, Diary) else Diary(self, actor)
 
     def note_stop(self, diary: Diary) -> None:
         actor = diary.actor

@@ -68,11 +68,13 @@ class Playground(Subject):
                 self._stop = trio.CancelScope()
                 last = await self._attempt()
             self._ready.set()
-        if not isinstance(last, Outcome):
-            raise last
-        if last is not first and self._first.outputs:
-            last.failures.extend(first.failures if isinstance(first, Outcome) else [first])
-        return last
+        failures = first.failures if isinstance(first, Outcome) else [first]
+        unwritten = failures if last is not first and self._first.outputs else []
+        if isinstance(last, Outcome):
+            return Outcome(last.result, last.failures + unwritten)
+        for failure in unwritten:
+            self._say(f"The first run failed too: {failure!r}")
+        raise last
 
     async def _stop_on(self, interrupt: trio.CancelScope) -> None:
         with interrupt:
@@ -100,6 +102,7 @@ class Playground(Subject):
             if self._meter is None:
                 self._turn_to(_empty_world())
                 self.fail(error)
+                self._ready.set()
                 await wait_until(lambda: self._stop.cancel_called or not self.is_watched)
             return failure
 
@@ -108,6 +111,7 @@ class Playground(Subject):
         self._meter, self._seed = meter, world.seed
         self._controls = parameters_of(meter.scenario).controls(meter.params)
         self._turn_to(world)
+        self._ready.set()
         if self.last_seen is None:
             self._say(f"Inspector: {self._address}\nThe run starts when you open it.")
             await wait_until(lambda: self._stop.cancel_called or self.last_seen is not None)
@@ -126,15 +130,11 @@ class Playground(Subject):
         await wait_until(lambda: self._stop.cancel_called or not self.is_watched)
 
     def _turn_to(self, world: World) -> None:
-        was_seen, colors = self.last_seen is not None, self._painter.states
-        self.detach()
-        super().__init__(world)
+        super()._turn_to(world)
         self.commands += ("restart",)
-        self._painter.states = colors
         self._first_tick, self._has_input = world.tick, False
-        if was_seen:
+        if self.last_seen is not None:
             self.attend()  # at once, so that the run can be rewound to its start
-        self._ready.set()
 
     # The pace. Flat out is not a high speed: the clock would build up a backlog of ticks.
 
@@ -180,9 +180,9 @@ class Playground(Subject):
                 await self._wait_for_a_world()
             case "speed":
                 speed = order.get("speed")
-                self._speed = (
-                    speed if speed == _FLAT_OUT else check_number(speed, "speed", positive=True)
-                )
+                if speed != _FLAT_OUT:
+                    check_number(speed, "speed", positive=True)
+                self._speed = speed
                 if not (self.is_paused or self.crash):
                     self._go_on()
             case "resume":
@@ -217,13 +217,14 @@ class Playground(Subject):
         if self._remake is None or frame["progress"]:
             return frame
         ticks = frame["statistics"]["tick"] - self._first_tick
+        latest = self._meter.rows[-1]["tick"] if self._meter and self._meter.rows else None
         frame["play"] = {
             "name": self._job.scenario.name,
             "settings": self._settings,
             "started": self._meter is not None,
             "command": f"{self._command_line()} --ticks {ticks}",
             "notes": self._notes(),
-            "runs_key": f"{self.key} {self._meter and [r['tick'] for r in self._meter.rows[-1:]]}",
+            "runs_key": f"{self.key} {latest}",  # The runs are sent only when this changes.
         }
         if asked.get("runs") != frame["play"]["runs_key"]:
             frame["play"]["runs"] = [self._describe_run(), self._previous]
@@ -253,11 +254,8 @@ class Playground(Subject):
         notes, first = [], self._first
         if self._has_input or self._driver.engine.successors:
             notes.append("The command does not repeat this run's events, edits or reloads.")
-        if (
-            first.save
-            and (origin := first.origin())
-            and Path(first.save).resolve() == Path(origin.place).resolve()
-        ):
+        origin = first.origin()
+        if origin and first.save and Path(first.save).resolve() == Path(origin.place).resolve():
             notes.append(f"The command needs {origin.place} as it was, which --save replaces.")
         if first.outputs:
             notes.append(f"Only the first run writes {', '.join(map(str, first.outputs))}.")

@@ -62,17 +62,22 @@ class Subject:
     lasting_commands: tuple[str, ...] = ()  # those that are left once the world has ended
 
     def __init__(self, world: World) -> None:
-        self.world = world
+        self.last_seen: float | None = None
+        self._painter = Painter()
+        self._probe: probe.Probe | None = None
+        self._turn_to(world)
+
+    def _turn_to(self, world: World) -> None:
+        self.detach()
+        self.world, self._driver = world, driver_of(world)
         self.key = secrets.token_hex(8)  # A room that opens again has the same name.
         self.commands: tuple[str, ...] = _COMMANDS
         self.notice = ""
-        self.last_seen: float | None = None
-        self._driver = driver_of(world)
-        self._probe: probe.Probe | None = None
+        self._probe = None
         self._pauses = Pauses()
         self._hit: Part | None = None
-        self._painter = Painter()
         self._crash: Part | None = None
+        self._painter.forget_map()
 
     # Who is looking.
 

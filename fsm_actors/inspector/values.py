@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import reprlib
@@ -24,7 +25,13 @@ _MOST_FIELDS = 200
 _brief = reprlib.Repr()
 _brief.maxother = _brief.maxstring = 160
 _DEMO = str(PACKAGE / "demo")
-_NOT_THE_USERS = ("<string>", "<attrs", *OWN_FILES, str(Path(trio.__file__).parent))
+_NOT_THE_USERS = (
+    "<string>",
+    "<attrs",
+    contextlib.__file__,
+    *OWN_FILES,
+    str(Path(trio.__file__).parent),
+)
 _LONGEST_TRACEBACK = 20_000
 
 

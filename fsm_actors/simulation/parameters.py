@@ -189,9 +189,8 @@ def _choices(kind: Any) -> dict[str, object]:
 
 def _control(kind: Any) -> str:
     kinds = [int] if kind is _LIKE_AN_INT else _alternatives(kind) or [kind]
-    if kind is bool:
-        return "bool"
-    return "float" if float in kinds else "int" if int in kinds else "text"
+    number = "float" if float in kinds else "int" if int in kinds else None
+    return number or ("bool" if kind is bool else "text")
 
 
 def _parse(text: str, kind: Any) -> object:

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -28,6 +29,7 @@ from fsm_actors.simulation import run
 
 WALKERS = Path(__file__).parent / "walkers.py"
 CELLAR = WALKERS.with_name("cellar.py")
+GARDEN = WALKERS.with_name("garden.py")
 CHROMIUM = (
     os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
 )
@@ -491,3 +493,92 @@ def test_edits_show_on_the_page_and_the_past_before_them_is_what_happened(page, 
             page.fill("#goal", str(tick))
             press(page, "Enter", tick)
             expect(figure(page, "actors")).to_have_text(actors)
+
+
+def enter(page, name, text):
+    page.fill(name, text)
+    page.press(name, "Enter")
+
+
+def ends_as(page, words):
+    expect(page.locator("#command")).to_contain_text(f"{words} --ticks 25")
+    expect(page.locator("#status")).to_contain_text("The run has ended")
+
+
+def test_tuning_a_model_with_each_kind_of_control(page):
+    with inspected("run", GARDEN, "--seed", 1, "--json") as command:
+        page.goto(command.address)
+        page.select_option("#speed", label="Flat out")
+        ends_as(page, "--seed 1")
+        expect(page.locator("#metrics figcaption span")).to_have_text(["height", "odd"])
+        assert pixels(page, "#metrics canvas >> nth=0", BLUE) > 20
+        assert pixels(page, "#metrics canvas >> nth=0", "aab5c9") == 0
+        height = page.locator("#metrics b").first.inner_text()
+        ends = "(sliders) => sliders.map(({ min, max, step }) => [min, max, step].join())"
+        sliders = page.locator("#controls [type=range]")
+        assert sliders.evaluate_all(ends) == ["1,10,1", "0,1,0.01"]
+
+        page.get_by_label("rain slider").fill("0.8")
+        ends_as(page, "--seed 1 --set rain=0.8")
+        expect(page.locator("#set-rain")).to_have_value("0.8")
+        expect(page.locator("#previous")).to_contain_text("with rain 0.5.")
+        expect(page.locator("#metrics small").first).to_have_text(f"was {height}")
+        assert pixels(page, "#metrics canvas >> nth=0", "aab5c9") > 0
+
+        assert pixels(page, "#map", "ff6b72") == 0
+        page.check("#by-tag")
+        expect(page.locator("#groups li")).to_have_text(["plain2", "red2"])
+        assert pixels(page, "#map", "ff6b72") > 0
+        page.uncheck("#set-red")
+        ends_as(page, "red=false")
+        assert pixels(page, "#map", "ff6b72") == 0
+
+        page.select_option("#set-soil", "CLAY")
+        ends_as(page, "soil=CLAY")
+        enter(page, "#set-plants", "12")  # beyond its slider
+        ends_as(page, "plants=12")
+        expect(page.get_by_label("plants slider")).to_have_value("12")
+        enter(page, "#set-label", MARKUP)
+        expect(page.locator("#command")).to_contain_text("label=")
+        page.click("#reseed")
+        expect(page.locator("#previous")).to_contain_text("seed 1.")
+        ends_as(page, "")
+        assert page.locator("img").count() == 0
+
+        page.reload()
+        expect(page.locator("#set-label")).to_have_value(MARKUP)
+        expect(page.locator("#set-red")).not_to_be_checked()
+        page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        page.click("#copy")
+        expect(page.locator("#outcome")).to_have_text("Copied.")
+        words = shlex.split(page.evaluate("navigator.clipboard.readText()"))
+        again = subprocess.check_output([sys.executable, "-m", "fsm_actors", *words[1:], "--json"])
+        assert command.end(signal.SIGINT) == 0
+        assert json.loads(command.output.splitlines()[-1])["digest"] == json.loads(again)["digest"]
+
+
+def test_bad_values_and_crashes_leave_the_controls_usable(page):
+    with inspected("run", GARDEN, "--seed", 1) as command:
+        page.goto(command.address)
+        page.select_option("#speed", label="Flat out")
+        enter(page, "#set-plants", MARKUP)
+        expect(page.locator("#rejected")).to_contain_text("It must be a number.")
+        expect(page.locator("#set-plants")).to_have_value(MARKUP)
+        assert page.locator("img").count() == 0
+        enter(page, "#set-plants", "2")
+        ends_as(page, "plants=2")
+        expect(page.locator("#rejected")).to_be_hidden()
+        place = page.locator("#set-fails").bounding_box()
+        for stage, title in ("setup", "could not start"), ("hook", "crashed in tick"):
+            page.select_option("#set-fails", stage)
+            expect(page.locator("#crash-title")).to_contain_text(title)
+            assert page.locator("#set-fails").bounding_box() == place
+        page.click("#defaults")
+        ends_as(page, "--seed 1")
+        expect(page.locator("#crash")).to_be_hidden()
+        expect(page.locator("#set-fails")).to_have_value("never")
+        for _ in range(5):  # faster than the runs start
+            page.get_by_label("plants slider").press("ArrowRight")
+        ends_as(page, "plants=9")
+        page.set_viewport_size({"width": 320, "height": 640})
+        assert page.evaluate("document.documentElement.scrollWidth") == 320

@@ -63,6 +63,7 @@ function unpack(text, Numbers = Float32Array) {
 
 const PALETTE = ["#6cb6ff", "#ffb454", "#5fd4a2", "#ff6b72", "#c79bff", "#f2e86d", "#58d6e6", "#ff9ad5"];
 PALETTE.push("#f4f4f4", "#3f63ff", "#b3611f", "#2c9a2c", "#e02bd0", "#a6e22e", "#0b8f8f", "#b3203f", "#8347e0", "#9a8f2a", "#d9b99b");
+const COLOR_NAMES = ["blue", "orange", "green", "red", "purple", "yellow", "cyan", "pink", "white"];
 
 // The server numbers the states. An actor that has yet to start has none.
 function colorOf(state) {

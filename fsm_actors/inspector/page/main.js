@@ -103,12 +103,13 @@ function showCrowd() {
   const counts = states.map(() => 0);
   for (let i = 2; i < crowd.length; i += 3) for (const state of kinds[crowd[i]]) counts[state]++;
   const colored = kinds.map((leaves) => leaves.find((state) => states[state][2] === region) ?? leaves[0]);
+  const byTag = showGroups(crowd);
   map.takeGround(frame.map);
   showGroundBar(map.ground, frame.map?.pointed);
   const radii = frame.map && unpack(frame.radii);
-  const scene = { crowd, states: colored, radii, cover: frame.cover, wrap: frame.wrap, actor, trail: followTrail() };
+  const scene = { crowd, states: byTag ?? colored, radii, cover: frame.cover, wrap: frame.wrap, actor, trail: followTrail() };
   map.draw({ ...scene, roster, chosen: roster.findIndex(([id]) => id === actor?.id) });
-  showLegend(counts, colored);
+  showLegend(counts, byTag ? [] : colored);
   const lines = [(actor?.sight || actor?.radius) && "sight", actor?.path?.length && "path", scene.trail.length > 1 && "trail"];
   fill($("lines"), lines.filter(Boolean), (names) => names.map((name) => element("li", "", element("i", name), name)));
 
@@ -135,13 +136,31 @@ function showLegend(counts, colored) {
     const swatch = element("i");
     swatch.style.color = colorOf(state);
     const item = element("li", own && "region", swatch, severalCharts ? `${chart} ${name}` : name, element("small"));
-    return Object.assign(item, own && { title: `Color the map by ${own}`, onclick: () => (region = own) });
+    return Object.assign(item, own && { title: `Color the map by ${own}`, onclick: () => ([region, $("by-tag").checked] = [own, false]) });
   });
   shown.forEach(([state], i) => {
     const item = $("legend").children[i];
     item.lastChild.textContent = counts[state];
     item.classList.toggle("hollow", counts[state] > 0 && !colored.includes(state));
   });
+}
+
+// The groups of actors that have the same tags. If these color the map, it gives each kind's color.
+function showGroups(crowd) {
+  const { groups, group_of_kind: groupOf } = frame;
+  const isOn = groups.length > 0 && $("by-tag").checked;
+  $("tags").hidden = !groups.length;
+  // A tag that names a color gets that color, and the other tags get those that are left.
+  const left = [...PALETTE.keys()].filter((color) => !groups.includes(COLOR_NAMES[color]));
+  const colors = groups.map((name) => (COLOR_NAMES.includes(name) ? COLOR_NAMES.indexOf(name) : left.shift()));
+  const counts = groups.map(() => 0);
+  for (let i = 2; i < crowd.length; i += 3) if (groupOf[crowd[i]] !== null) counts[groupOf[crowd[i]]]++;
+  fill($("groups"), isOn ? [groups, counts] : [[]], ([names]) => names.map((name, i) => {
+    const swatch = element("i");
+    swatch.style.color = colorOf(colors[i]);
+    return element("li", "", swatch, name, element("small", "", counts[i]));
+  }));
+  return isOn ? groupOf.map((group) => colors[group]) : null;
 }
 
 function showCrash({ crash, worlds, replay, play }) {

@@ -78,13 +78,20 @@ class Playground {
   showControls(controls) {
     $("defaults").hidden = !controls.length;
     fillList($("controls"), controls.map(({ text, ...control }) => control), (control) => this.makeControl(control));
-    controls.forEach(({ name, text }, i) => this.edits.has(name) || $("controls").children[i].showText(text));
+    controls.forEach(({ name, text }, i) => {
+      const row = $("controls").children[i];
+      if (this.edits.has(name) || (row.text === text && !row.isEdited)) return;
+      Object.assign(row, { text, isEdited: false, className: "" }).showText(text);
+    });
   }
 
   makeControl({ name, type, choices, default: usual }) {
     const box = Object.assign(element(choices.length ? "select" : "input"), { id: `set-${name}` });
     const row = element("div", "", Object.assign(element("label", "", name), { htmlFor: box.id }), box);
-    const enter = (text) => this.edits.set(name, text);
+    const enter = (text) => {
+      this.edits.set(name, text);
+      Object.assign(row, { isEdited: true, className: text === row.text ? "" : "untaken" });
+    };
     row.onchange = ({ target }) => target.type === "text" || this.restart();
     if (type === "bool") {
       Object.assign(box, { type: "checkbox", oninput: () => enter(String(box.checked)) });
@@ -102,7 +109,7 @@ class Playground {
     const slider = Object.assign(element("input"), { type: "range", ariaLabel: `${name} slider` });
     slider.oninput = () => enter((box.value = slider.value));
     row.showText = (text) => {
-      if (box.value !== (text ?? "")) box.value = text ?? "";
+      box.value = text ?? "";
       if (type === "text" || !isNumeral(text)) return;
       if (!slider.parentNode) box.before(Object.assign(slider, sliderRange(Number(isNumeral(usual) ? usual : text), type === "int")));
       // A value beyond the slider's end moves that end.
@@ -144,7 +151,7 @@ function drawMetric(figure, curve, earlier, tick) {
   const [least, most] = values.length ? [Math.min(...values), Math.max(...values)] : [0, 0];
   const unit = roundUp((most - least || Math.abs(most) || 1) / 10);
   const ends = [Math.floor(least / unit), Math.ceil(most / unit)];
-  if (ends[0] === ends[1] || (ends[1] - ends[0]) % 2) ends[1]++;
+  if (ends[0] === ends[1]) ends[1]++;
   const { pen, x, y, markTick } = drawAxes(figure.lastChild, [Math.min(tick, ...ticks), Math.max(tick, ...ticks)], ends.map((end) => end * unit));
   for (const [line, color, dashes] of [[earlier, "#aab5c9", [4, 3]], [curve, "#6cb6ff", []]]) {
     pen.beginPath();

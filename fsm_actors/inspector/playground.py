@@ -54,6 +54,7 @@ class Playground(Subject):
         self._previous: Part | None = None
         self._speed: Any = 1
         self._is_racing = False  # The world's clock is paused, and `_advance` steps the world.
+        self._goal = 0  # the tick at which the run next takes a sample, or ends
         self._ready = trio.Event()  # not set between two runs
         self._stop, self._waiting = trio.CancelScope(), trio.CancelScope()
 
@@ -92,7 +93,7 @@ class Playground(Subject):
                 self._job = self._remake(self._settings, **fields, **dict.fromkeys(OUTPUTS))
             job = self._job
             job.realtime, job.advance = False, self._advance
-            job.measured |= bool(self._remake and job.scenario.world_metrics)
+            job.measured |= self._remake is not None
             job.companions.append(self._accompany)
             return await job.attempt(self._stop)
         except (Exception, SystemExit) as error:  # A script may reject a value with sys.exit.
@@ -125,7 +126,8 @@ class Playground(Subject):
                 self.fail(error)
             await show_crash(self, lambda: self._stop.cancel_called)
             raise
-        self.commands, self._is_racing = self.lasting_commands, False
+        self._halt()
+        self.commands = self.lasting_commands
         self.notice = "The run has ended. Close this page, or press Ctrl-C, for its summary."
         await wait_until(lambda: self._stop.cancel_called or not self.is_watched)
 
@@ -139,8 +141,8 @@ class Playground(Subject):
     # The pace. Flat out is not a high speed: the clock would build up a backlog of ticks.
 
     async def _advance(self, ticks: int) -> None:
-        goal = self.world.tick + ticks
-        while (left := goal - self.world.tick) > 0:
+        self._goal = self.world.tick + ticks
+        while (left := self._goal - self.world.tick) > 0:
             with trio.CancelScope() as self._waiting:
                 if not self._is_racing:
                     await self.world.wait_ticks(left)
@@ -187,6 +189,10 @@ class Playground(Subject):
                     self._go_on()
             case "resume":
                 self._go_on()
+            case "step" if (
+                self._is_racing or self._driver.engine.busy or self.world.tick >= self._goal
+            ):
+                self._halt()  # The tick under way is the step. Another might go past the run's end.
             case name:
                 if name in ("pause", "step"):
                     self._halt()
@@ -213,7 +219,7 @@ class Playground(Subject):
 
     async def frame(self, asked: Mapping[str, str]) -> Part:
         await self._wait_for_a_world()
-        frame = await super().frame(asked) | {"speed": self._speed, "can_race": True}
+        frame: Part = await super().frame(asked) | {"speed": self._speed, "can_race": True}
         if self._remake is None or frame["progress"]:
             return frame
         ticks = frame["statistics"]["tick"] - self._first_tick
@@ -231,7 +237,10 @@ class Playground(Subject):
         return frame
 
     def _describe_run(self) -> Part:
-        rows, names = (self._meter.rows, self._meter.values) if self._meter else ([], {})
+        rows, names = [], []
+        if meter := self._meter:
+            columns = [column for panel in meter.panels().values() for column in panel]
+            rows, names = meter.rows, list(meter.values) or columns
         rows = rows[: -1 : len(rows) // _POINTS_IN_A_CURVE + 1] + rows[-1:]
         curves = {
             name: [

@@ -92,6 +92,16 @@ def test_a_restart_carries_no_global_over(tmp_path):
         assert again["digest"] == player.summary()["digest"]
 
 
+def test_the_states_are_graphed_if_there_are_no_metrics(tmp_path):
+    (scenario := tmp_path / "garden.py").write_text(GARDEN.read_text() + "del world_metrics\n")
+    with playing(command=("run", scenario)) as player:
+        curves = player.restart(rain="9")["play"]["runs"][0]["curves"]
+    assert {name: (curve[0], curve[-1]) for name, curve in curves.items()} == {
+        "plant.young": ([0, 4], [25, 0]),
+        "plant.tall": ([0, 0], [25, 4]),
+    }
+
+
 def test_a_bad_value_gets_a_message_and_the_run_goes_on():
     with playing("--seed", 1) as player:
         before = player.ending()

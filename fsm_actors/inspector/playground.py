@@ -54,7 +54,7 @@ class Playground(Subject):
         self._previous: Part | None = None
         self._speed: Any = 1
         self._is_racing = False  # The world's clock is paused, and `_advance` steps the world.
-        self._goal = 0  # the tick at which the run next takes a sample, or ends
+        self._goal = 0  # the tick that `_advance` heads for, and 0 once the run is ending
         self._ready = trio.Event()  # not set between two runs
         self._stop, self._waiting = trio.CancelScope(), trio.CancelScope()
 
@@ -126,8 +126,7 @@ class Playground(Subject):
                 self.fail(error)
             await show_crash(self, lambda: self._stop.cancel_called)
             raise
-        self._halt()
-        self.commands = self.lasting_commands
+        self.commands, self._is_racing = self.lasting_commands, False
         self.notice = "The run has ended. Close this page, or press Ctrl-C, for its summary."
         await wait_until(lambda: self._stop.cancel_called or not self.is_watched)
 
@@ -150,6 +149,7 @@ class Playground(Subject):
                     await self.world.settle()
                 else:
                     await self.world.step()  # one tick, since any tick may meet a pause
+        self._goal = 0
 
     def _go_on(self) -> None:
         self._hit, self._is_racing = None, self._speed == _FLAT_OUT
@@ -185,10 +185,11 @@ class Playground(Subject):
                 if speed != _FLAT_OUT:
                     check_number(speed, "speed", positive=True)
                 self._speed = speed
-                if not (self.is_paused or self.crash):
+                if self._goal and not (self.is_paused or self.crash):
                     self._go_on()
             case "resume":
-                self._go_on()
+                if self._goal:
+                    self._go_on()
             case "step" if (
                 self._is_racing or self._driver.engine.busy or self.world.tick >= self._goal
             ):

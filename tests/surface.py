@@ -38,15 +38,6 @@ FOR_THE_ENGINE = dict.fromkeys(
     ("Space", "Grid", "Network"),
     ("fields", "fingerprint", "next_step", "flat_index", "as_layer", "with_updates"),
 )
-# Released lines that have since been widened. The list only gains, so they stay in it.
-EARLIER_FORMS = [
-    "    def start(self) -> None",
-    "    def changes(self, every: int=1) -> ReceiveChannel[Changes]",
-    "    def changes(self, every: int=1) -> Channel[Changes]",
-    "    scenario: ScenarioLike,",
-    "def force_draw(who: StateMachine[Any] | ActorRef[Any], *keys: Key) -> None",
-    "StopReason = Literal['finished', 'stopped', 'crashed', 'closed']",
-]
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -219,7 +210,6 @@ def surface():
         "The command": commands(),
         "The pytest plugin": plugin(),
         "Extras": sorted(project["optional-dependencies"]),
-        "Earlier forms, which those above still cover": EARLIER_FORMS,
     }
     parts = ["\n".join([f"# {title}", "", *lines]) for title, lines in sections.items()]
     return "\n\n".join(["Written by `python tests/surface.py`.", *parts]) + "\n"

@@ -2,10 +2,9 @@
 
 from .coverage import ChartCoverage
 from .determinism import check_determinism
-from .exploration import explore
+from .exploration import explore, explore_world
 from .recorder import Recorder
 from .steering import force_draw, starting_in
-from .world_exploration import explore_world
 
 __all__ = [
     "ChartCoverage",

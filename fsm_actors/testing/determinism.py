@@ -26,8 +26,7 @@ from ..world.opening import prepare
 from ..world.trio.driver import TrioDriver
 from ..world.trio.lifetime import open_world, running
 from ..world.world import World, driver_of
-from .stories import with_hook_params
-from .strictness import failing_on_typos
+from .worlds import failing_on_typos, with_hook_params
 
 _WALL_CLOCKS = ("time", "monotonic", "perf_counter")
 _SKEW = 100_003.7  # seconds; a whole number of no unit of time

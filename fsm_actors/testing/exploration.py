@@ -1,33 +1,63 @@
-"""Searches for a sequence of events and waits that breaks an invariant.
-
-Random sequences alone rarely get six steps right. So a breadth-first pass first collects one short
-sequence for each new fact about the machine, and Hypothesis then extends those at random.
-"""
+"""`explore` and `explore_world`: the arguments, one search (`search.py`), and the report."""
 
 from __future__ import annotations
 
+import contextlib
+import copy
+import functools
 import inspect
-from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from ..chart.chart import Chart, definition_of, freeze
-from ..chart.events import check_event
+from ..chart.chart import Chart, freeze
+from ..chart.events import check_event, is_event_class, matches
 from ..engine.state_machine import StateMachine
-from ..errors import check_count, check_number
+from ..errors import NeedsWorld, check_count, check_number
 from ..extras import import_extra
+from ..kernel.mail import check_mail
 from ..kernel.options import check_params
+from ..kernel.randomness import choose_seed
 from ..kernel.typos import no_row_takes, takes
-from .pasteable import write_test
-from .trials import Invariant, Subject, Trial, Wait, WaitForChange, WaitForLast
+from ..logs import silenced
+from ..simulation.runs import check_writable
+from ..simulation.scenarios import ScenarioLike, Values
+from ..simulation.simulation import Simulation
+from ..values.files import FilePath
+from ..world.ref import actor_of
+from ..world.world import World
+from .pasteable import Writer
+from .search import Events, Reach, search
+from .stories import (
+    Failure,
+    Invariant,
+    MachinePlay,
+    Play,
+    Send,
+    Stage,
+    Step,
+    Story,
+    Wait,
+    WorldPlay,
+    failure_of,
+    shorten,
+)
+from .worlds import failing_on_typos, with_hook_params
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 Data = TypeVar("Data")
+Offer: TypeAlias = Iterable[object] | Callable[[World], Iterable[object]]
 
-_COST_PER_EXAMPLE = 3000  # the breadth-first pass's budget, in ticks
-_SEEDS_PER_DRAW = 64
+# In the units of `Stage.spent`:
+_LEAST_BUDGET = 20_000  # enough for all the seeds of one draw
+_BUDGET_PER_EXAMPLE = 1500
+_BUDGET_PER_EFFORT = 1_300_000
+
+_MACHINE_REACH = Reach(seeds_per_draw=64, seeds_per_contest=64, values_by_events=1000)
+_WORLD_REACH = Reach(seeds_per_draw=48, seeds_per_contest=8, values_by_events=32)
 
 
 def explore(
@@ -54,11 +84,16 @@ def explore(
 
     check_count(max_examples, "max_examples", least=1)
     tick_rate = check_number(tick_rate, "tick_rate", positive=True)
-    subject = Subject(chart, data, Invariant(invariant), tick_rate, check_params(params))
+    params = check_params(params)
 
-    kinds = [events] if isinstance(events, str) else list(events)
+    def open_machine(stage: Stage, seed: int) -> Play:
+        machine = StateMachine(chart, copy.deepcopy(data), seed=seed, params=params)
+        return MachinePlay(stage, machine, tick_rate)
+
+    stage = Stage(open_machine, Invariant(invariant))
     samples: list[object] = []
-    for kind in kinds:
+    choices = []
+    for kind in [events] if isinstance(events, str) else events:
         if isinstance(kind, st.SearchStrategy):
             _for_examples(kind, samples.append, 4, seed)
         else:
@@ -67,75 +102,36 @@ def explore(
             if not takes(plan := freeze(chart), kind):
                 raise ValueError(no_row_takes(plan, kind))
             samples.append(kind)
+            kind = st.just(kind)
+        choices.append(kind.map(functools.partial(Send, chart.name)))
     for event in samples:
         check_event(event)
 
-    moves = [*samples, WaitForChange(), Wait(1)]
-    if any(row.rate or row.every for row in definition_of(chart).rows):
-        moves.append(WaitForLast())
-    found, frontier = _breadth_first(subject, moves, seed, max_examples * _COST_PER_EXAMPLE)
-    if found is None:
-        choices = [kind if isinstance(kind, st.SearchStrategy) else st.just(kind) for kind in kinds]
-        waits = st.builds(Wait, st.integers(1, round(5 * tick_rate) + 1))
-        tails = st.lists(st.one_of(*choices, st.just(WaitForChange()), waits), max_size=50)
-        found = _at_random(subject, frontier, tails, max_examples, seed)
-    if found is not None:
-        shortest = _shorten(found, moves)
-        caller = inspect.currentframe()
-        raise AssertionError(write_test(shortest, caller and caller.f_back)) from shortest.error
+    def extend(example: tuple[Story, int, list[Step]]) -> None:
+        story, reseed, tail = example
+        play = stage.begin(story.seed + reseed)
+        play.start()
+        play.tell([*story.steps, *tail])
 
-
-def _breadth_first(
-    subject: Subject, moves: list[object], seed: int, budget: int
-) -> tuple[Trial | None, list[tuple[int, list[object]]]]:
-    """The first failure, if any, and a sequence for each set of states that was reached."""
-    queue = deque([(seed, list[object]())])
-    seen: set[Hashable] = set()
-    frontier: dict[object, tuple[int, list[object]]] = {}
-    while queue and budget > 0:
-        trial_seed, sequence = queue.popleft()
-        trial = Trial(subject, trial_seed, sequence)
-        budget -= trial.cost
-        if trial.failed:
-            return trial, []
-        frontier.setdefault(trial.machine.active, (trial_seed, sequence))
-        if trial.drew_in is not None and trial.drew_in not in seen:
-            seen.add(trial.drew_in)
-            queue.extend((trial_seed + other, sequence) for other in range(1, _SEEDS_PER_DRAW))
-        if trial.machine.alive and not (facts := trial.features()) <= seen:
-            seen |= facts
-            queue.extend((trial_seed, [*sequence, move]) for move in moves)
-    return None, list(frontier.values())
-
-
-def _at_random(
-    subject: Subject,
-    frontier: list[tuple[int, list[object]]],
-    tails: SearchStrategy[list[object]],
-    max_examples: int,
-    seed: int,
-) -> Trial | None:
-    from hypothesis import strategies as st
-
-    failures: list[Trial] = []
-
-    def attempt(example: tuple[tuple[int, list[object]], int, list[object]]) -> None:
-        (trial_seed, head), reseed, tail = example
-        trial = Trial(subject, trial_seed + reseed, [*head, *tail])
-        if trial.failed:
-            failures.append(trial)
-            raise _Found
-
-    examples = st.tuples(st.sampled_from(frontier), st.just(0) | st.integers(0, 999), tails)
     try:
-        _for_examples(examples, attempt, max_examples, seed)
-    except _Found:
-        return failures[-1]  # Hypothesis ends on the smallest
-    return None
-
-
-class _Found(Exception):
-    pass
+        budget = _LEAST_BUDGET + max_examples * _BUDGET_PER_EXAMPLE
+        stories = search(stage, {chart.name: lambda _: samples}, seed, budget, _MACHINE_REACH)
+        # Long random tails reach what short stories do not, and try the strategies' other values.
+        waits = st.builds(Wait, st.integers(1, round(5 * tick_rate) + 1))
+        tails = st.lists(st.one_of(*choices, waits), max_size=50)
+        examples = st.tuples(
+            st.sampled_from(stories or [Story(seed)]), st.just(0) | st.integers(0, 999), tails
+        )
+        _for_examples(examples, extend, max_examples, seed)
+        return
+    except Failure as found:
+        failure = shorten(stage, found, [Send(chart.name, event) for event in samples])
+    if isinstance(failure.error, NeedsWorld):
+        failure.error.add_note("explore runs a machine alone. Use explore_world, or paused_world.")
+        raise failure.error
+    writer = Writer(inspect.currentframe(), stage.invariant, "machine")
+    message = writer.machine_test(failure, chart, data, params, tick_rate)
+    raise AssertionError(message) from failure.error
 
 
 def _for_examples(
@@ -160,23 +156,107 @@ def _for_examples(
     run()
 
 
-def _shorten(trial: Trial, moves: list[object]) -> Trial:
-    """A failure from which no run of moves can be cut, and no two replaced by one."""
-    while True:
-        attempts = (Trial(trial.subject, trial.seed, s) for s in _shorter(trial.moves, moves))
-        better = next((attempt for attempt in attempts if attempt.failed), None)
-        if better is None:
-            return trial
-        trial = better
+def explore_world(
+    scenario: ScenarioLike,
+    events: Mapping[str, Offer],
+    *,
+    invariant: Callable[[World], object],
+    params: Values | None = None,
+    effort: float = 1,
+    seed: int = 0,
+    record: FilePath | None = None,
+    **world_options: Any,
+) -> None:
+    """Raise `AssertionError`, with a test to paste, if some input breaks `invariant` or a hook.
+
+    `events` lists what each named actor may be sent. A function of the world, in the list or in its
+    place, gives further events that depend on it. `invariant(world)` is asked after the start, each
+    event and each tick. The time taken grows with `effort`, and the same `seed` gives the same
+    search. A failure is written to `record`, for `fsm-actors replay`.
+    """
+    __tracebackhide__ = True
+    budget = check_number(effort, "effort", positive=True) * _BUDGET_PER_EFFORT
+    seed = choose_seed(seed)
+    if record is not None:
+        check_writable(Path(record))
+    loaded, params, for_hooks = with_hook_params(scenario, params)
+
+    def simulate(seed: int, **more: Any) -> Simulation:
+        try:
+            return Simulation(loaded, params, **{"seed": seed, "every": 0, **world_options, **more})
+        except Exception as error:
+            error.add_note(f"Raised while the world was set up with seed {seed}.")
+            raise
+
+    def open_play(stage: Stage, seed: int) -> Play:
+        return WorldPlay(stage, Story(seed), simulate(seed))
+
+    stage = Stage(open_play, Invariant(invariant))
+    offered = _read_events(events, simulate(seed).world)
+    # A crash that the world survives would be logged for each of thousands of stories.
+    with silenced("fsm_actors"):
+        try:
+            with failing_on_typos():
+                search(stage, offered, seed, budget, _WORLD_REACH)
+            return
+        except Failure as found:
+            failure = shorten(stage, found)
+        # Once more from the start and with no fork, as the pasted test will run.
+        simulation = simulate(seed := failure.story.seed, record=record)
+        again = failure_of(WorldPlay(stage, Story(seed), simulation), failure.story.steps)
+        with contextlib.suppress(Exception):  # An exit hook may raise because of the same bug.
+            simulation.close()
+
+    writer = Writer(inspect.currentframe(), stage.invariant, "world", "simulation")
+    failure = again or failure
+    message = writer.world_test(failure, scenario, loaded.name, params, for_hooks, world_options)
+    if again is None:
+        message += (
+            "\n\nIt did not fail when it was run again from the start. Some hook, or the "
+            "invariant, depends on more than the world; try check_determinism."
+        )
+    elif record is not None:
+        message += f"\n\nTo watch it: fsm-actors replay SCENARIO {os.fspath(record)} --inspect"
+    raise AssertionError(message) from failure.error
 
 
-def _shorter(sequence: Sequence[object], moves: list[object]) -> Iterator[list[object]]:
-    size = len(sequence)
-    for length in sorted({size, size // 2, size // 4, 3, 2, 1} - {0}, reverse=True):
-        for start in range(size - length + 1):
-            yield [*sequence[:start], *sequence[start + length :]]
-    for start in range(size - 1):
-        pair = sequence[start : start + 2]
-        merged = [Wait(sum(move.ticks for move in pair if isinstance(move, Wait)) or 1)]
-        for move in merged + moves:
-            yield [*sequence[:start], move, *sequence[start + 2 :]]
+def _read_events(events: Mapping[str, Offer], start: World) -> Events:
+    if not isinstance(events, Mapping):
+        raise TypeError(f"events is {events!r}. Pass a dict from actors' names to lists of events.")
+    offered = {}
+    for name, given in events.items():
+        # A misspelt name or event would only make the search pass.
+        plan = actor_of(start[name]).plan
+        offers = [given] if callable(given) or _is_event(given) else list(given)
+        offered[name] = functools.partial(_checked_events, offers)
+        for event in offered[name](start):
+            if not any(matches(row.on, event) for node in plan.nodes for row in node.rows):
+                raise ValueError(
+                    f"events has {event!r} for {name!r}, but no row of chart {plan.name!r} takes "
+                    "it. Mend its name, or leave it out."
+                )
+    return offered
+
+
+def _checked_events(offers: Sequence[object], world: World) -> list[object]:
+    events = [event for offer in offers for event in _events_of(offer, world)]
+    for event in events:
+        check_event(event)
+        check_mail(event)
+    return events
+
+
+def _events_of(offer: Any, world: World) -> Iterable[object]:
+    if not callable(offer) or isinstance(offer, type) or _is_event(offer):
+        return [offer]
+    found = offer(world)
+    if not isinstance(found, Iterable) or _is_event(found):
+        raise TypeError(
+            f"{offer!r} returned {found!r}. Return a list of events, which may be empty."
+        )
+    return found
+
+
+def _is_event(value: object) -> bool:
+    cls: type = type(value)
+    return is_event_class(cls)

@@ -1,4 +1,4 @@
-"""What a search needs to know of a world between two ticks.
+"""What a search needs to know of a world or a lone machine between two ticks.
 
 A *moment* is a tick after which an event might do something that it would not have done before:
 mail is in flight, a state has changed, or a deadline is near. Times are taken relative to the
@@ -21,7 +21,8 @@ from ..chart.annotations import field_names, field_values
 from ..chart.names import names_of
 from ..engine.description import describe_actor
 from ..engine.map_description import describe_map
-from ..kernel.snapshots import retime
+from ..kernel.actor import Actor
+from ..kernel.snapshots import capture, retime
 from ..kernel.witnesses import time_readers
 from ..values.digest import hash_part
 from ..values.immutable import ATOMS
@@ -29,7 +30,8 @@ from ..values.immutable import ATOMS
 if TYPE_CHECKING:
     from ..chart.plan import Node, Plan
     from ..engine.engine import Engine
-    from ..kernel.actor import Actor
+    from ..kernel.machine import Machine
+    from .stories import Play
 
 LEAD = 3  # ticks before a deadline from which an event, its mail and the answer can still race it
 _GRID_SECONDS = 0.2  # between the moments of a state whose code keeps time by itself
@@ -78,14 +80,14 @@ def _place(plan: Plan, node: Node) -> tuple[str, str]:
 class _Described:
     """An actor as its latest turn left it, with its times set apart."""
 
-    def __init__(self, actor: Actor) -> None:
-        fields = describe_actor(actor)
+    def __init__(self, actor: Machine) -> None:
+        fields = describe_actor(actor) if isinstance(actor, Actor) else capture(actor)
         self.dues: list[tuple[Hashable, float]] = []
         retime(
             fields, lambda time, due: None if due is None else self.dues.append((frozen(due), time))
         )
         states = fields.pop("states")
-        self.who = who = actor.name or actor.plan.name
+        self.who = who = fields.get("name") or actor.plan.name
         self.here = tuple(states)
         self.stream: int = fields.pop("random")
         self.facts: list[Fact] = [((who, "states"), self.here)]
@@ -102,11 +104,13 @@ class _Described:
             self.dues.append((("restart", number), time + fields["on_error"]["within"]))
 
         self.rest: int = _hash((self.facts, frozen(states), frozen(fields)))
-        if (
-            actor.name is None
-        ):  # Its facts mingle with those of its kind, so tie them to its states.
+        # The unnamed actors of a chart share one `who`, so each fact also names the actor's states.
+        # Only a lone machine can afford that for its numbers too.
+        is_alone, numbers = not isinstance(actor, Actor), self.numbers.items()
+        self.facts += numbers if is_alone else ()
+        if fields.get("name") is None:
             self.facts += [((*about, self.here), value) for about, value in self.facts[1:]]
-        self.facts += self.numbers.items()
+        self.facts += () if is_alone else numbers
 
     def _take(self, about: About, value: Any) -> None:
         if type(value) in (int, float):
@@ -118,20 +122,17 @@ class _Described:
 class Moment:
     """`earlier` is a moment on the way to this one, for the actors that have slept since."""
 
-    def __init__(self, engine: Engine, readers: ClockReaders, earlier: Moment | None) -> None:
-        self._time, self._readers, self.now = engine.time, readers, engine.time.now
-        self.actors: dict[int, _Described] = {}
+    def __init__(self, play: Play, readers: ClockReaders, earlier: Moment | None) -> None:
+        self._time, self._readers, self.now = play.time, readers, play.time.now
+        self.actors: dict[Hashable, _Described] = {}
         self.described = 0  # how many of them anew
         self.facts: list[Fact] = []  # small things that are so; a new one makes it worth a look
         self.deadlines: dict[Hashable, int] = {}  # the ticks of those that are still far off
         self.next: int | None = None  # the next moment's tick, as far as it can be foreseen
         self.contests: list[Hashable] = []  # that the seed will decide in the next tick
 
-        parts: list[object] = [
-            frozen(engine.map and describe_map(engine.map)),
-            self._take_mail(engine),
-        ]
-        for who, actor in sorted(engine.actors.items()):
+        parts: list[object] = [play.engine and self._take_world(play.engine)]
+        for who, actor in sorted(play.machines.items()):
             known = earlier and earlier.actors.get(who)
             if not known or not earlier or actor.now >= earlier.now:
                 known = _Described(actor)
@@ -165,7 +166,7 @@ class Moment:
             self._foresee(max(left - LEAD, 1))
         return left
 
-    def _take_ages(self, actor: Actor, known: _Described) -> list[float]:
+    def _take_ages(self, actor: Machine, known: _Described) -> list[float]:
         """For code that reads the clock, or adds up `dt`. Returns the times that it can read."""
         time, who = self._time, known.who
         reads_now = actor.plan.name in self._readers.of_now
@@ -192,8 +193,8 @@ class Moment:
                 self.deadlines[who, "age", known.here] = born + int(blind)
         return readable
 
-    def _take_mail(self, engine: Engine) -> object:
-        """Returns all that is between the actors."""
+    def _take_world(self, engine: Engine) -> object:
+        """Returns what the world holds besides its running actors: mail, watches and the map."""
         senders: dict[tuple[object, object], set[object]] = {}
         mail = []
         for sender, to, event in sorted(engine.mail.waiting(), key=lambda piece: piece[0] or 0):
@@ -210,7 +211,8 @@ class Moment:
         if is_in_flux(engine) or engine.views.pending:
             self._foresee(1)
         departed = [frozen(describe_actor(actor)) for actor in engine.departed]
-        return mail, departed, sorted(engine.mail.watches.links()), engine.mail.new_watches
+        watches = sorted(engine.mail.watches.links()), engine.mail.new_watches
+        return mail, departed, watches, frozen(engine.map and describe_map(engine.map))
 
     def _foresee(self, ticks: int) -> None:
         tick = self._time.tick + ticks
@@ -222,14 +224,14 @@ def _hash(parts: object) -> int:
     return hash(repr(parts))
 
 
-def is_in_flux(engine: Engine) -> bool:
+def is_in_flux(engine: Engine | None) -> bool:
     """Whether something is on its way, which the next tick will deliver."""
-    return bool(engine.mail.outbox or engine.departed or engine.mail.new_watches)
+    return bool(engine and (engine.mail.outbox or engine.departed or engine.mail.new_watches))
 
 
-def outline(engine: Engine) -> list[int]:
+def outline(play: Play) -> tuple[int, ...]:
     """Quick to take, and differs once an actor has changed its state."""
-    return [actor.config.mask for actor in engine.actors.values()]
+    return tuple([actor.config.mask for actor in play.machines.values()])
 
 
 def _fields_of(data: object) -> list[tuple[Any, Any]]:

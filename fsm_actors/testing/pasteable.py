@@ -1,4 +1,4 @@
-"""Writes a failure as a test."""
+"""Writes a failure as a test that the user can paste."""
 
 from __future__ import annotations
 
@@ -15,88 +15,83 @@ from typing import Any
 import attrs
 
 from ..chart.annotations import field_names
+from ..chart.chart import Chart
 from ..chart.ids import ActorId
 from ..errors import label
+from ..simulation.scenarios import Values
 from ..simulation.simulation import Simulation
 from ..values.immutable import FrozenDict
-from .stories import Failure, Stage
-from .trials import Invariant, Trial, Wait
+from .stories import Failure, Invariant, Wait
 
 
-def write_test(trial: Trial, caller: FrameType | None) -> str:
-    subject, machine, writer = trial.subject, trial.machine, _Writer(caller, "machine")
-    chart = writer.name_of(subject.chart) or "chart"
-    cls: type = type(subject.data)
-    if cls is subject.chart.data_class and cls.__name__ not in writer.names:
-        writer.names[f"{chart}.data_class"] = cls
-    data = "" if subject.data is None else f", {writer.source(subject.data)}"
-    params = f", params={writer.source(subject.params)}" if subject.params else ""
-    lines = [f"machine = StateMachine({chart}{data}, seed={trial.seed}{params})", "machine.start()"]
-    for move in trial.moves:
-        if isinstance(move, Wait):
-            lines.append(f"for _ in range({move.ticks}):  # {move.ticks / subject.tick_rate:.4g} s")
-            lines.append(f"    machine.update(1 / {str(subject.tick_rate).removesuffix('.0')})")
-        else:
-            lines.append(f"machine.send({writer.source(move)})")
-    lines.append(writer.assertion(subject.invariant))
-    return (
-        f"{_problem(trial.error)} after {_count(len(trial.moves), 'step')}, in "
-        f"{', '.join(map(label, machine.active))} with data {machine.data!r}. To reproduce it:\n\n"
-        + writer.test(subject.chart.name, lines)
-    )
+class Writer:
+    """Names things as the code that called `frame` can, and imports those that it cannot."""
 
-
-def write_world_test(
-    stage: Stage, scenario: object, failure: Failure, caller: FrameType | None
-) -> str:
-    story, writer = failure.story, _Writer(caller, "world", "simulation")
-    if isinstance(scenario, str | os.PathLike):
-        arguments = [repr(os.fspath(scenario))]
-    else:
-        arguments = [writer.name_of(scenario) or writer.imported(scenario) or "scenario"]
-    if stage.for_hooks:
-        own = [name for name in stage.params or () if name not in stage.for_hooks]
-        passed = ", ".join(["world", *(f"{name}=params[{name!r}]" for name in own)])
-        arguments = [f"lambda world, **params: {arguments[0]}({passed})"]
-    arguments += [writer.source(dict(stage.params))] if stage.params else []
-    options = {"seed": story.seed, **stage.options}
-    arguments += [f"{name}={writer.source(value)}" for name, value in options.items()]
-    lines = [f"simulation = {writer.source(Simulation)}({', '.join(arguments)})"]
-    for step in story.steps:
-        if isinstance(step, Wait):
-            lines.append(f"simulation.step({step.ticks})")
-        else:
-            lines.append(f"simulation.send({writer.source(step.who)}, {writer.source(step.event)})")
-    lines += ["world = simulation.world", writer.assertion(stage.invariant)]
-    events, ticks = story.length
-    return (
-        f"{_problem(failure.error)} after {_count(events, 'event')} and {_count(ticks, 'tick')}. "
-        f"To reproduce it:\n\n{writer.test(stage.scenario.name, lines)}"
-    )
-
-
-def _problem(error: Exception | None) -> str:
-    return "The invariant fails" if error is None else f"{error!r} is raised"
-
-
-def _count(number: int, thing: str) -> str:
-    return f"{number} {thing}{'s' * (number != 1)}"
-
-
-class _Writer:
-    """Refers to things as the caller can, and imports those that it cannot."""
-
-    def __init__(self, caller: FrameType | None, subject: str, *taken: str) -> None:
+    def __init__(self, frame: FrameType | None, invariant: Invariant, *variables: str) -> None:
+        """`variables` are the test's own. The invariant is given the first."""
+        caller = frame and frame.f_back
         names = {**caller.f_globals, **caller.f_locals} if caller else {}
-        self.names = {n: v for n, v in names.items() if n.isidentifier()}
-        for name in subject, *taken:
-            self.names.pop(name, None)
-        self._subject = subject
+        self.names = {n: v for n, v in names.items() if n.isidentifier() and n not in variables}
+        self._invariant, self._subject = invariant, variables[0]
         self._imports: set[str] = set()
 
-    def test(self, name: str, lines: list[str]) -> str:
+    def machine_test(
+        self, failure: Failure, chart: Chart[Any], data: object, params: Values, tick_rate: float
+    ) -> str:
+        name, steps, machine = self.name_of(chart) or "chart", failure.story.steps, failure.subject
+        cls: type = type(data)
+        if cls is chart.data_class and cls.__name__ not in self.names:
+            self.names[f"{name}.data_class"] = cls
+        arguments = [name] if data is None else [name, self.source(data)]
+        arguments.append(f"seed={failure.story.seed}")
+        arguments += [f"params={self.source(params)}"] if params else []
+        lines = [f"machine = StateMachine({', '.join(arguments)})", "machine.start()"]
+        for step in steps:
+            if isinstance(step, Wait):
+                lines.append(f"for _ in range({step.ticks}):  # {step.ticks / tick_rate:.4g} s")
+                lines.append(f"    machine.update(1 / {str(tick_rate).removesuffix('.0')})")
+            else:
+                lines.append(f"machine.send({self.source(step.event)})")
+        states = ", ".join(map(label, machine.active))
+        when = f"{_count(len(steps), 'step')}, in {states} with data {machine.data!r}"
+        return self._report(failure, when, chart.name, lines)
+
+    def world_test(
+        self,
+        failure: Failure,
+        scenario: object,
+        name: str,
+        params: Values | None,
+        for_hooks: tuple[str, ...],
+        options: Values,
+    ) -> str:
+        """`for_hooks` are those of `params` that the scenario's `setup` does not take."""
+        if isinstance(scenario, str | os.PathLike):
+            arguments = [repr(os.fspath(scenario))]
+        else:
+            arguments = [self.name_of(scenario) or self.imported(scenario) or "scenario"]
+        if for_hooks:
+            own = [f"{key}=params[{key!r}]" for key in params or () if key not in for_hooks]
+            arguments = [f"lambda world, **params: {arguments[0]}({', '.join(['world', *own])})"]
+        arguments += [self.source(dict(params))] if params else []
+        options = {"seed": failure.story.seed, **options}
+        arguments += [f"{key}={self.source(value)}" for key, value in options.items()]
+        lines = [f"simulation = {self.source(Simulation)}({', '.join(arguments)})"]
+        for step in failure.story.steps:
+            if isinstance(step, Wait):
+                lines.append(f"simulation.step({step.ticks})")
+            else:
+                lines.append(f"simulation.send({self.source(step.who)}, {self.source(step.event)})")
+        events, ticks = failure.story.length
+        when = f"{_count(events, 'event')} and {_count(ticks, 'tick')}"
+        return self._report(failure, when, name, [*lines, "world = simulation.world"])
+
+    def _report(self, failure: Failure, when: str, name: str, lines: list[str]) -> str:
+        problem = "The invariant fails" if failure.error is None else f"{failure.error!r} is raised"
         head = f"def test_{re.sub(r'[^0-9a-zA-Z]+', '_', name)}_invariant():"
-        return "\n    ".join([head, *sorted(self._imports), *lines])
+        assertion = self._assertion()  # which may need an import
+        test = "\n    ".join([head, *sorted(self._imports), *lines, assertion])
+        return f"{problem} after {when}. To reproduce it:\n\n{test}"
 
     def name_of(self, value: object) -> str | None:
         """By a variable, or as an attribute of a module."""
@@ -149,8 +144,8 @@ class _Writer:
             return repr(value)
         return self.name_of(value) or self.imported(value) or repr(value)
 
-    def assertion(self, invariant: Invariant[Any]) -> str:
-        function = invariant.function
+    def _assertion(self) -> str:
+        function = self._invariant.function
         if (node := _find_lambda(function)) is None:
             name = self.name_of(function) or self.imported(function) or "invariant"
             check = f"{name}({self._subject})"
@@ -159,7 +154,11 @@ class _Writer:
                 if isinstance(part, ast.Name) and part.id == node.args.args[0].arg:
                     part.id = self._subject
             check = ast.unparse(node.body)
-        return f"assert {check}" if invariant.gives_verdict else f"assert {check} is not False"
+        return f"assert {check}" + ("" if self._invariant.gives_verdict else " is not False")
+
+
+def _count(number: int, thing: str) -> str:
+    return f"{number} {thing}{'s' * (number != 1)}"
 
 
 def _find_lambda(function: Callable[..., object]) -> ast.Lambda | None:

@@ -20,8 +20,8 @@ from ..world.trio.lifetime import open_world
 from ..world.world import World, driver_of
 from .coverage import ChartCoverage
 from .recorder import Recorder, settle_on_reading, started_in
-from .strictness import failing_on_typos
 from .watchdog import watching
+from .worlds import failing_on_typos
 
 try:
     from pytest_trio import trio_fixture

@@ -1,22 +1,37 @@
-"""Plays a story, which is a seed and some events with waits between them, checking all the way."""
+"""Plays a story on a world or a lone machine, asks the invariant at each step, and shortens it.
+
+A *story* is a seed, and some events with waits between them.
+"""
 
 from __future__ import annotations
 
-import contextlib
-import difflib
+import abc
+import copy
+import inspect
 import itertools
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
-from ..kernel.options import check_params
-from ..simulation.scenarios import Scenario, ScenarioLike, Values, load_scenario, parameters_of
-from ..simulation.simulation import Simulation
+from ..engine.state_machine import StateMachine, solo_of
+from ..errors import refuse_coroutine
+from ..kernel.steps import wake_time
+from ..kernel.time import GameTime
 from ..world.world import World, driver_of
-from .trials import Invariant, Wait
+
+if TYPE_CHECKING:
+    from ..engine.engine import Engine
+    from ..kernel.machine import Machine
+    from ..simulation.simulation import Simulation
 
 _SHORTENING_BUDGET = 300_000  # in the units of `Stage.spent`
+
+
+@attrs.frozen
+class Wait:
+    ticks: int
 
 
 class Send(NamedTuple):
@@ -40,7 +55,7 @@ class Story:
 
     @property
     def length(self) -> tuple[int, int]:
-        """Its events, and its ticks."""
+        """The number of events, and of ticks."""
         waits = [step.ticks for step in self.steps if isinstance(step, Wait)]
         return len(self.steps) - len(waits), sum(waits)
 
@@ -48,111 +63,179 @@ class Story:
 class Failure(Exception):
     """The story ends where the invariant failed, or where `error` was raised."""
 
-    def __init__(self, story: Story, error: Exception | None) -> None:
-        self.story, self.error = story, error
+    def __init__(self, play: Play, error: Exception | None) -> None:
+        self.story, self.subject, self.error = play.story, play.subject, error
+
+
+class Invariant:
+    """The user's check, which either returns a verdict, or only asserts and returns None."""
+
+    def __init__(self, function: Callable[[Any], object]) -> None:
+        if inspect.iscoroutinefunction(function):
+            raise TypeError("invariant is async, and nothing would await it. Use a plain function.")
+        self.function = function
+        # If so, None counts as false. A lambda cannot assert, and a function shows it by returning.
+        self.gives_verdict = getattr(function, "__name__", "") == "<lambda>"
+
+    def holds(self, subject: object) -> bool:
+        if (verdict := self.function(subject)) is None:
+            return not self.gives_verdict
+        refuse_coroutine(verdict, "`invariant`", "Use a plain function.")
+        self.gives_verdict = True
+        return bool(verdict)
 
 
 @attrs.define
 class Stage:
     """What all the stories of one search share."""
 
-    scenario: Scenario
-    params: Values | None
-    options: Mapping[str, Any]
-    invariant: Invariant[World]
-    for_hooks: tuple[str, ...] = ()  # those of `params` that the user's `setup` does not take
-    spent: int = 0  # roughly, in the turns of one actor
+    open: Callable[[Stage, int], Play]  # given a seed
+    invariant: Invariant
+    spent: int = 0  # the work done, roughly in turns of one actor
 
-    def open(self, seed: int, **more: Any) -> Simulation:
-        options = {"seed": seed, "every": 0, **self.options, **more}
-        try:
-            return Simulation(self.scenario, self.params, **options)
-        except Exception as error:
-            error.add_note(f"Raised while the world was set up with seed {seed}.")
-            raise
-
-    def begin(self, seed: int, **more: Any) -> Play:
-        play = Play(self, self.open(seed, **more), Story(seed))
+    def begin(self, seed: int) -> Play:
+        play = self.open(self, seed)
         self.spent += 20 * play.size
         return play
 
 
-class Play:
-    """A simulation and its story so far. Its methods raise `Failure`."""
+class Play(abc.ABC):
+    """A running world or machine, and its story so far. The methods raise `Failure`."""
 
-    def __init__(self, stage: Stage, simulation: Simulation, story: Story) -> None:
-        self._stage, self.simulation, self.story = stage, simulation, story
-        self.engine = driver_of(simulation.world).engine
+    stage: Stage
+    story: Story
+    subject: Any  # what the invariant is given
+    time: GameTime
+    engine: Engine | None = None
+    machines: Mapping[Any, Machine]  # the running ones, by id
+    names: World | Container[str]  # of the actors that can be sent events
 
     @property
     def size(self) -> int:
-        return len(self.engine.actors) + 6  # The world itself costs as much as several.
+        return len(self.machines) + 6 if self.engine else 1  # A world costs as much as six actors.
 
-    def fork(self) -> Play:
-        self._stage.spent += 4 * self.size
-        return Play(self._stage, self.simulation.fork(), self.story)
+    @abc.abstractmethod
+    def fork(self) -> Play: ...
 
-    def tell(self, steps: tuple[Step, ...]) -> None:
+    @abc.abstractmethod
+    def next_needed_tick(self) -> int | None:
+        """The first tick in which anything could happen."""
+
+    @abc.abstractmethod
+    def _perform(self, step: Step) -> None: ...
+
+    def tell(self, steps: Sequence[Step]) -> None:
         """Leaves out events for actors that have stopped."""
         for step in steps:
             if isinstance(step, Wait):
-                goal = self.engine.time.tick + step.ticks
-                while self.engine.time.tick < goal:
+                goal = self.time.tick + step.ticks
+                while self.time.tick < goal:
                     self.tick(goal)
-            elif step.who in self.simulation.world:
-                self._take(step, lambda: self.simulation.send(*step))  # noqa: B023
+            elif step.who in self.names:
+                self._take(step)
 
     def tick(self, limit: int) -> None:
-        """Up to the first tick in which anything could happen, but not past `limit`."""
-        ticks = min(limit, self.engine.next_needed_tick() or limit) - self.engine.time.tick
-        self._take(Wait(ticks), lambda: self.simulation.step(ticks))
+        """Runs through the next needed tick, but not past `limit`."""
+        self._take(Wait(min(limit, self.next_needed_tick() or limit) - self.time.tick))
 
-    def check(self) -> None:
-        self._take(Wait(0), lambda: None)
+    def start(self) -> None:
+        self._take(Wait(0))
 
-    def _take(self, step: Step, act: Callable[[], None]) -> None:
+    def _take(self, step: Step) -> None:
         self.story = self.story.then(step)
-        self._stage.spent += self.size
+        self.stage.spent += self.size
         try:
-            act()
-            holds = self._stage.invariant.holds(self.simulation.world)
+            self._perform(step)
+            holds = self.stage.invariant.holds(self.subject)
         except Exception as error:
-            raise Failure(self.story, error) from None
+            raise Failure(self, error) from None
         if not holds:
-            raise Failure(self.story, None)
+            raise Failure(self, None)
 
 
-def failure_of(play: Play, steps: tuple[Step, ...]) -> Failure | None:
+class WorldPlay(Play):
+    def __init__(self, stage: Stage, story: Story, simulation: Simulation) -> None:
+        self.stage, self.story, self._simulation = stage, story, simulation
+        self.subject = self.names = simulation.world
+        self.engine: Engine = driver_of(simulation.world).engine
+        self.time, self.machines = self.engine.time, self.engine.actors
+
+    def fork(self) -> Play:
+        self.stage.spent += 4 * self.size
+        return WorldPlay(self.stage, self.story, self._simulation.fork())
+
+    def next_needed_tick(self) -> int | None:
+        return self.engine.next_needed_tick()
+
+    def _perform(self, step: Step) -> None:
+        if isinstance(step, Send):
+            self._simulation.send(*step)
+        elif step.ticks:
+            self._simulation.step(step.ticks)
+
+
+class MachinePlay(Play):
+    """A `StateMachine`, which is sent events under the name of its chart."""
+
+    def __init__(self, stage: Stage, machine: StateMachine[Any], tick_rate: float) -> None:
+        self.stage, self.story, self.subject = stage, Story(machine.seed), machine
+        self._solo, self._dt = solo_of(machine), 1 / tick_rate
+        self.time = GameTime(1 / self._dt, 0)  # rounded as the machine's own clock is
+        self.machines = self.names = {}
+
+    def fork(self) -> Play:
+        """Plays the story again, because a state may hold what cannot be copied."""
+        twin = self.stage.begin(self.story.seed)
+        if self.subject.active:
+            twin.start()
+            twin.tell(self.story.steps)
+        return twin
+
+    def next_needed_tick(self) -> int | None:
+        if (wake := wake_time(self._solo)) == math.inf:
+            return None
+        return max(self.time.tick + 1, self.time.first_tick_at(max(wake, 0)))
+
+    def _perform(self, step: Step) -> None:
+        solo = self._solo
+        if isinstance(step, Send):
+            solo.send(copy.deepcopy(step.event))
+        elif step.ticks:
+            # The machine would do nothing before the last of these ticks, so they are only counted.
+            idle = self.time.tick + step.ticks - 1
+            solo.set_timing(idle, [solo.now, 0.0, self._dt, idle])
+            self.time.skip_to(idle + 1)
+            solo.update(self._dt)
+        else:
+            self.subject.start()
+        self.machines = self.names = {solo.plan.name: solo} if solo.alive else {}
+
+
+def failure_of(play: Play, steps: Sequence[Step]) -> Failure | None:
     try:
-        play.check()
+        play.start()
         play.tell(steps)
     except Failure as failure:
         return failure
     return None
 
 
-def retell(stage: Stage, story: Story, **options: Any) -> Failure | None:
-    """From the start and with no fork, as the pasted test will."""
-    play = stage.begin(story.seed, **options)
-    failure = failure_of(play, story.steps)
-    with contextlib.suppress(Exception):  # An exit hook may mind what has gone wrong.
-        play.simulation.close()
-    return failure
+def shorten(stage: Stage, failure: Failure, merged: Sequence[Send] = ()) -> Failure:
+    """A failure of the same kind, with the fewest events and ticks that limited work can find.
 
-
-def shorten(stage: Stage, failure: Failure) -> Failure:
-    """A like failure with as few events and as short waits as a limited amount of work finds."""
+    Each of `merged` is also tried in place of two steps.
+    """
     start, limit = stage.begin(failure.story.seed), stage.spent + _SHORTENING_BUDGET
-    # After a success it goes on from the same place, since what failed before mostly fails again.
+    # A success does not reset `place`, because the cuts that did not work mostly still do not.
     place = misses = 0
-    candidates = list(_shorter(failure.story.steps))
+    candidates = list(_shorter(failure.story.steps, merged))
     while misses < len(candidates) and stage.spent <= limit:
         # After a cut, the failure may come later than it did.
         patience = Wait(failure.story.length[1] + 1)
         other = failure_of(start.fork(), (*candidates[place % len(candidates)], patience))
         is_alike = other is not None and type(other.error) is type(failure.error)
         if other is not None and is_alike and _rank(other.story) < _rank(failure.story):
-            failure, misses, candidates = other, 0, list(_shorter(other.story.steps))
+            failure, misses, candidates = other, 0, list(_shorter(other.story.steps, merged))
         else:
             place, misses = (place + 1) % len(candidates), misses + 1
     return failure
@@ -163,15 +246,16 @@ def _rank(story: Story) -> tuple[object, ...]:
     return *story.length, len(story.steps), waits
 
 
-def _shorter(steps: tuple[Step, ...]) -> Iterator[tuple[Step, ...]]:
+def _shorter(steps: tuple[Step, ...], merged: Sequence[Send]) -> Iterator[tuple[Step, ...]]:
     size = len(steps)
     yield tuple(Wait(1) if isinstance(step, Wait) else step for step in steps)
     for length in sorted({size, size // 2, 3, 2, 1} - {0}, reverse=True):
         for start in range(size - length + 1):
             yield steps[:start] + steps[start + length :]
     for place, step in enumerate(steps[:-1]):
+        before, event, after = steps[:place], steps[place + 1], steps[place + 2 :]
+        yield from ((*before, one, *after) for one in merged)
         if isinstance(step, Wait):
-            before, event, after = steps[:place], steps[place + 1], steps[place + 2 :]
             cuts = [step.ticks >> n for n in range(step.ticks.bit_length())]
             for cut in cuts:
                 yield *before, Wait(step.ticks - cut), event, *after
@@ -179,26 +263,3 @@ def _shorter(steps: tuple[Step, ...]) -> Iterator[tuple[Step, ...]]:
     sends = [place for place, step in enumerate(steps) if isinstance(step, Send)]
     for pair in itertools.combinations(sends, 2):  # last, as there are so many
         yield tuple(step for place, step in enumerate(steps) if place not in pair)
-
-
-def with_hook_params(
-    given: ScenarioLike, params: Values | None
-) -> tuple[Scenario, Values | None, tuple[str, ...]]:
-    """The scenario, its parameters, and the names among them that are only for `me.params`.
-
-    A bare `setup` function need not declare those, as one written for `open_world` would not.
-    """
-    scenario = load_scenario(given)
-    if not params or not callable(given) or (own := parameters_of(scenario)).takes_any:
-        return scenario, params, ()
-    # A name that is nearly one of its own is left for `complete` to refuse.
-    others = {n: params[n] for n in params if not difflib.get_close_matches(n, own, cutoff=0.8)}
-    if not others:
-        return scenario, params, ()
-    check_params(others)
-
-    def setup(world: World, **values: object) -> object:
-        return scenario.setup(world, **{name: values[name] for name in own})
-
-    declared = own.complete({name: params[name] for name in params if name not in others})
-    return Scenario(setup), declared | others, tuple(others)

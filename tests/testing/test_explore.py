@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import Body, Note, chart_of, fail
 
 from fsm_actors import ANY, RESUME, Damage, State, StateMachine
-from fsm_actors.testing import explore
+from fsm_actors.testing import explore, stories
 
 Button = enum.Enum("Button", list("ABCDEFGH"))
 
@@ -205,3 +205,65 @@ def test_params_reach_hooks_also_in_the_pasted_test():
     exec(str(failure.value).split("\n\n")[1], names := {"chart": chart, **globals()})
     with pytest.raises(AssertionError):
         names["test_test_invariant"]()
+
+
+@pytest.mark.parametrize("to", [None, "hurt"])
+def test_a_hundred_small_hits_add_up(to):
+    chart = chart_of("a hurt", None)
+    chart.add_transition("a", on=Damage, do=take_hit, to=to)
+    chart.add_transition("hurt", on="rest", to="a")
+    options = {"data": Body(hp=100 if to is None else 50), "invariant": lambda m: m.data.hp > 0}
+    message = found(chart, [Damage(1), "rest"], **options)
+    assert message.count("machine.send(") == (100 if to is None else 99)
+
+
+def test_a_window_that_no_timer_marks():
+    chart = chart_of("a b", None)
+    chart.add_transition("a", on="go", when=lambda me, _: 7.21 < me.time_in_state < 7.5, to="b")
+    assert "range(433)" in found(chart, ["go"], invariant=lambda m: m.state == "a")
+
+
+def test_a_state_may_hold_what_cannot_be_copied():
+    class Patrol(State):
+        def enter(self, me):
+            self.route = (x for x in (1, 2, 3))
+
+        def update(self, me, dt):
+            me.data.x = next(self.route, me.data.x)
+
+    chart = chart_of("a b", None, a={"behavior": Patrol})
+    chart.add_transition("a", on="go", when=lambda me, _: me.data.x == 3, to="b")
+    assert "range(3)" in found(chart, ["go"], invariant=lambda m: m.state == "a")
+
+
+def test_a_hook_that_raises_at_the_start_is_a_failure_of_no_steps():
+    class Broken(State):
+        def enter(self, me):
+            fail(me)
+
+    assert "is raised after 0 steps" in found(chart_of("a", Broken), invariant=lambda m: True)
+
+
+def test_none_is_false_from_a_lambda_and_from_a_function_that_has_given_a_verdict():
+    def is_idle(machine):
+        return {"idle": True}.get(machine.state)
+
+    chart = chart_of("idle chase", None)
+    chart.add_transition("idle", on="go", to="chase")
+    assert found(chart, "go", invariant=is_idle).endswith(
+        "send('go')\n    assert invariant(machine)"
+    )
+    assert "after 0 steps" in found(chart, "go", invariant=lambda m: {}.get(m.state))
+
+
+def test_shortening_merges_two_events_into_one():
+    chart = chart_of("a", None)
+    chart.add_transition("a", on=Damage, do=take_hit)
+    stage = stories.Stage(
+        lambda stage, seed: stories.MachinePlay(stage, StateMachine(chart, seed=seed), 60),
+        stories.Invariant(lambda machine: machine.data.hp > 0),
+    )
+    small, large = (stories.Send("test", Damage(amount)) for amount in (1, 5))
+    failure = stories.failure_of(stage.begin(0), [small] * 5)
+    assert stories.shorten(stage, failure).story.steps == (small,) * 5
+    assert stories.shorten(stage, failure, [large]).story.steps == (large,)

@@ -11,7 +11,7 @@ from fsm_actors import Down
 from fsm_actors.simulation import Scenario, Simulation
 from fsm_actors.testing import explore_world
 from fsm_actors.testing.moments import ClockReaders, Moment
-from fsm_actors.world.world import driver_of
+from fsm_actors.testing.stories import WorldPlay
 
 
 def two_heroes(world, level="cellar"):
@@ -97,12 +97,12 @@ def test_the_real_trade_passes():
 
 def test_an_actor_is_described_anew_whenever_it_has_changed():
     game = Simulation(dungeon, {"heroes": 3}, seed=1, every=0)
-    engine, earlier, reused = driver_of(game.world).engine, None, 0
+    play, earlier, reused = WorldPlay(None, None, game), None, 0
     for turn in range(80):
         game.step(turn % 4)
         if turn % 9 == 0:
             game.send("hero1", Hit(7, by="ogre"))
-        earlier = Moment(engine, ClockReaders(), earlier)
-        assert earlier.key() == Moment(engine, ClockReaders(), None).key()
+        earlier = Moment(play, ClockReaders(), earlier)
+        assert earlier.key() == Moment(play, ClockReaders(), None).key()
         reused += len(earlier.actors) - earlier.described
     assert reused > 200

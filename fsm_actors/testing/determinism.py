@@ -1,4 +1,4 @@
-"""Runs a scenario twice, side by side, with all that must not matter made different."""
+"""Runs a scenario twice, side by side, with different actor orders and wall clocks."""
 
 from __future__ import annotations
 
@@ -147,7 +147,7 @@ def _comparable(record: Record | None) -> object:
 
 
 def _difference(one: object, other: object, path: str) -> str | None:
-    """Where two encoded values part."""
+    """Where two encoded values first differ."""
     if repr(one) == repr(other):
         return None
     inner: list[tuple[object, object, str]] = []

@@ -38,7 +38,7 @@ _GRID_SECONDS = 0.2  # between the moments of a state whose code keeps time by i
 _FINE_SECONDS = 10  # of such a state's age, after which its moments thin out
 _BLIND_SECONDS = 60  # for which such a state is waited on
 
-About = tuple[Hashable, ...]  # an actor's name or else its chart's, and then what of it
+About = tuple[Hashable, ...]  # an actor's name or else its chart's, then the part of the actor
 Fact = tuple[About, Hashable]
 
 
@@ -49,7 +49,7 @@ class Time(NamedTuple):
 
 
 class ClockReaders:
-    """The code that has been seen to read the time. No deadline says when it will act otherwise."""
+    """The code that has been seen to read the time. No deadline marks when it acts differently."""
 
     def __init__(self) -> None:
         self.of_now: set[str] = set()  # charts
@@ -120,16 +120,16 @@ class _Described:
 
 
 class Moment:
-    """`earlier` is a moment on the way to this one, for the actors that have slept since."""
+    """`earlier` is a previous moment, whose descriptions of sleeping actors are reused."""
 
     def __init__(self, play: Play, readers: ClockReaders, earlier: Moment | None) -> None:
         self._time, self._readers, self.now = play.time, readers, play.time.now
         self.actors: dict[Hashable, _Described] = {}
-        self.described = 0  # how many of them anew
-        self.facts: list[Fact] = []  # small things that are so; a new one makes it worth a look
-        self.deadlines: dict[Hashable, int] = {}  # the ticks of those that are still far off
+        self.described = 0  # how many actors were not reused
+        self.facts: list[Fact] = []  # A new fact makes the moment worth a search.
+        self.deadlines: dict[Hashable, int] = {}  # the ticks of deadlines that are still far off
         self.next: int | None = None  # the next moment's tick, as far as it can be foreseen
-        self.contests: list[Hashable] = []  # that the seed will decide in the next tick
+        self.contests: list[Hashable] = []  # ties that the seed will decide in the next tick
 
         parts: list[object] = [play.engine and self._take_world(play.engine)]
         for who, actor in sorted(play.machines.items()):
@@ -148,7 +148,7 @@ class Moment:
         self._rest = _hash(parts)
 
     def key(self, without: Container[Hashable] = ()) -> int:
-        """Equal for moments with one future, but for chance and for the numbers left out."""
+        """Equal for moments with one future, apart from chance and the numbers in `without`."""
         numbers = (actor.numbers.items() for actor in self.actors.values())
         return _hash([self._rest, [n for some in numbers for at, n in some if at not in without]])
 
@@ -230,7 +230,7 @@ def is_in_flux(engine: Engine | None) -> bool:
 
 
 def outline(play: Play) -> tuple[int, ...]:
-    """Quick to take, and differs once an actor has changed its state."""
+    """A cheap summary that differs once an actor has changed its state."""
     return tuple([actor.config.mask for actor in play.machines.values()])
 
 
@@ -244,7 +244,7 @@ def _fields_of(data: object) -> list[tuple[Any, Any]]:
 
 
 def frozen(value: Any) -> Hashable:
-    """Equal for equal values. It is several times quicker than a digest."""
+    """A hashable form that is equal for equal values. It is several times quicker than a digest."""
     cls: Any = type(value)
     return value if cls in ATOMS else _freezer(cls)(value)
 
@@ -268,5 +268,5 @@ def _freezer(cls: Any) -> Callable[[Any], Hashable]:
 def _hashed(value: object) -> Hashable:
     try:
         return hash_part("", {"": value})
-    except TypeError:  # It is not plain, so nothing says that two are alike.
+    except TypeError:  # Values that are not plain cannot be compared, so each counts as new.
         return os.urandom(8)

@@ -138,7 +138,7 @@ def _run_on_trio(request: pytest.FixtureRequest) -> None:
 
 
 def _refuse_other_runners(request: pytest.FixtureRequest) -> None:
-    """Their loop would open the world, and pytest-trio's would then run the test."""
+    """Another plugin's loop would open the world, and pytest-trio's would then run the test."""
     if "anyio_backend" in request.fixturenames:
         plugin, mark = "AnyIO's plugin", "anyio"
     elif _pytest_asyncio_takes(request):
@@ -219,7 +219,7 @@ def pytest_runtest_makereport(
 
 
 def _last_records(recorder: Recorder, error: BaseException) -> list[str]:
-    """Those of actors that crashed or that the test held; failing that, of the latest to act."""
+    """Of the actors that crashed or that the test held refs to, or else of the last to act."""
     records = recorder.records
     started = {record.actor for record in records} & started_in(recorder)
     if not started:

@@ -36,7 +36,7 @@ class Recorder:
             self._spawns[record.actor] = record
 
     def of(self, who: ActorRef[Any] | ActorId | str) -> Recorder:
-        """A live view of the records of one actor, or of all that have had a name."""
+        """A live view of the records of one actor, or of every actor that has had that name."""
         who = who.id if isinstance(who, BaseRef) else who
         check_address(who)
         view = Recorder()
@@ -52,7 +52,7 @@ class Recorder:
     def records(self) -> list[Record]:
         """Every record, oldest first."""
         for driver in self._drivers:
-            # Or right after a `send`, any assertion that something did not happen would pass.
+            # Settle, or right after a `send` any assertion of absence would pass.
             engine = driver.engine
             is_free = not (engine.in_turn or engine.journal.flushing or engine.closing)
             if is_free and engine.inbox.done < engine.inbox.accepted and not engine.errors:

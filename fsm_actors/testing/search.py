@@ -1,13 +1,13 @@
 """Searches the futures of a world or a lone machine for one that fails.
 
 Each event is tried at a *moment* (`moments.py`), in a fork, which then runs on for a while and so
-finds further moments. One that has been seen is skipped. There are far too many of the others, so
+finds further moments. A moment seen before is skipped. There are far too many new moments, so
 they wait in queues by how new they are:
 
-- `FACT`: something is so for the first time, such as a state, a value, a piece of mail in flight,
+- `FACT`: something is true for the first time, such as a state, a value, a piece of mail in flight,
   or a timer with two ticks left;
-- `PAIR`: two such things are so together for the first time;
-- `REST`: only the whole is new;
+- `PAIR`: two such facts are true together for the first time;
+- `REST`: only the combination of all facts is new;
 - `SIDE`: not moments, but stories to tell again with another seed, and long waits.
 
 The queues share the effort, and within each the shortest story goes first. `_Novelty` chooses the
@@ -29,7 +29,7 @@ from .stories import Play, Send, Stage, Step, Story, Wait
 FACT, PAIR, REST, SIDE = range(4)
 _SHARES = {FACT: 6, PAIR: 2, REST: 1, SIDE: 1}
 _PATIENCE = {FACT: 24, PAIR: 8, REST: 4}  # further moments for which a fork then runs on
-_COASTING = 30  # ticks after those, with only the invariant looking on
+_COASTING = 30  # ticks run after those moments, in which only the invariant is checked
 _LONGEST_RUN = 200  # moments, before the rest goes back into a queue
 _MOMENTS_PER_EVENT = 40  # A story is as long for one more event as for that many more moments.
 _TICKS_PER_JOB = 200  # of a long wait, or of one in which nothing can be foreseen
@@ -71,7 +71,10 @@ class _Search:
         self._serial = itertools.count()
 
     def run(self, seed: int, budget: float) -> bool:
-        """Raises `Failure`. Returns False if it must start again, having found a clock's reader."""
+        """Raises `Failure`. Returns False if more code turned out to read the clock.
+
+        Such code has moments that were skipped, so the search must start again.
+        """
         readers = len(self._readers)
         self._retell(Story(seed))
         self._try_other_seeds("setup", Story(seed), self._reach.seeds_per_contest)
@@ -81,7 +84,7 @@ class _Search:
             heapq.heappop(self._queues[turn])[-1]()
             least = self._spent[turn]
             self._spent[turn] += (self._stage.spent - before) / _SHARES[turn]
-            # A queue that was empty has saved nothing up.
+            # A queue earns no credit while it is empty.
             self._spent = [max(spent, least) for spent in self._spent]
         return len(self._readers) == readers
 
@@ -197,7 +200,7 @@ def _coast(play: Play) -> None:
 
 
 def _advance(play: Play, moment: Moment) -> bool:
-    """To the next moment. False if nothing more will happen."""
+    """Runs to the next moment. False if nothing more will happen."""
     if moment.next is None and play.next_needed_tick() is None:
         return False
     goal, shape = moment.next or play.time.tick + _TICKS_PER_JOB, outline(play)
@@ -219,7 +222,7 @@ class _Novelty:
     def __init__(self, values_by_events: int) -> None:
         self._values_by_events = values_by_events
         self._values = Counter[Hashable]()
-        self._bits: dict[Fact, int] = {}  # 0 for one that is not paired
+        self._bits: dict[Fact, int] = {}  # 0 for a fact that is not paired
         self._seen_with: dict[int, int] = {}
         self._urgent = 0  # the bits of the facts that have no delay
         self.tallies: set[Hashable] = set()  # numbers that have only ever counted up

@@ -77,7 +77,7 @@ class _RiggedStream(Stream):
     def __init__(self, state: int) -> None:
         super().__init__(state)
         self.forced: list[Node | Marker] = []
-        self.hurried: Row | None = None  # and yet to fire
+        self.hurried: Row | None = None  # the row whose wait was forced to 0, until it fires
 
     def copy(self) -> Stream:
         twin = _RiggedStream(self.state)
@@ -93,13 +93,13 @@ class _RiggedStream(Stream):
 
     def wait(self, row: Row, rate: float) -> float:
         fair = super().wait(row, rate)
-        if row is self.hurried:  # It draws again as it fires, for a visit that is about to end.
+        if row is self.hurried:  # A row draws again as it fires, which must not count.
             self.hurried = None
             return fair
         return 0.0 if self.hurries(row) else fair
 
     def hurries(self, row: Row) -> bool:
-        """Whether the next forced draw is that row's wait, which uses it up."""
+        """Whether the next forced draw is this row's wait. If so, the draw is used up."""
         if row.rate and any(c.weight is None and self._takes(c) for c in row.choices):
             self.hurried = row
             return True

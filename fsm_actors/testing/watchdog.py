@@ -17,7 +17,7 @@ from ..world.world import World, driver_of
 
 @contextlib.contextmanager
 def watching(world: World, idle_seconds: float, idle_ticks: float) -> Iterator[list[str]]:
-    """Gives a list, which holds the lines of a message if it has cancelled the world's block."""
+    """Yields a list. On a deadlock, it gets the message and the world's block is cancelled."""
     driver = driver_of(world)
     assert isinstance(driver, TrioDriver)
     watchdog = _Watchdog(driver, idle_seconds, idle_ticks)

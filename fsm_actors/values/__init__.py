@@ -1,1 +1,1 @@
-"""Plain values to bytes."""
+"""Users' values to and from JSON, and their copies and digests."""

@@ -17,7 +17,7 @@ def is_scalar_class(cls: type) -> bool:
 
 
 def owner_of(array: Any) -> Any:
-    """The last array in the chain of those that it is a view of."""
+    """The array that owns the memory, which is `array` itself unless that is a view."""
     while isinstance(array.base, sys.modules["numpy"].ndarray):
         array = array.base
     return array
@@ -31,7 +31,7 @@ def is_constant_array(array: Any) -> bool:
     memory = owner.base.obj if isinstance(owner.base, memoryview) else owner.base
     try:
         return memory is None or memoryview(memory).readonly
-    except TypeError:  # Some other library owns it, and does not say.
+    except TypeError:  # Another library owns the memory, and may write to it.
         return False
 
 
@@ -40,7 +40,7 @@ def overlap(one: Any, other: Any) -> bool:
 
 
 def describe_dtype(dtype: Any) -> object:
-    """What `numpy.dtype` makes it from."""
+    """The argument from which `numpy.dtype` rebuilds this dtype."""
     numpy = sys.modules["numpy"]
     if not _is_portable(dtype) or (dtype.names and numpy.dtype(dtype.descr) != dtype):
         raise NotPlain(f"has the dtype {dtype}, which is not plain")

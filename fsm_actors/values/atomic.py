@@ -52,7 +52,7 @@ def _draft_of(target: Path) -> Iterator[IO[str]]:
 
 
 def _claim(file: IO[Any]) -> bool:
-    """False if another writer has it. A claim ends with its process, however that ends."""
+    """Locks the file until it is closed or the process dies. False if another writer has it."""
     if sys.platform != "win32":  # where an open file cannot be removed anyway
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -62,7 +62,7 @@ def _claim(file: IO[Any]) -> bool:
 
 
 def _remove_abandoned_drafts(target: Path) -> None:
-    """Those left by a process that was killed while it wrote this file."""
+    """Removes the drafts left by processes that were killed while they wrote `target`."""
     is_draft = re.compile(rf"\.{re.escape(target.name)}\.[0-9a-f]{{8}}\.tmp").fullmatch
     with contextlib.suppress(OSError):
         for name in filter(is_draft, os.listdir(target.parent)):

@@ -109,12 +109,12 @@ def _home(module: str) -> str:
 
 
 def _is_current(cls: type) -> bool:
-    """False for one that a reload of its module has left behind."""
+    """False for a class that a reload of its module has replaced."""
     return getattr(sys.modules.get(cls.__module__), cls.__qualname__, None) is cls
 
 
 def _supersedes(cls: type, other: type) -> bool:
-    """Whether `other` was only a step on the way to its namesake `cls`."""
+    """Whether `other` was only made in order to build `cls`, which has the same name."""
     if cls is other or cls.__module__ != other.__module__:
         return False
     if other in cls.__bases__:  # class Point(namedtuple("Point", ...))
@@ -146,7 +146,7 @@ def _neighbours(thing: Any, subclasses: bool) -> list[object]:
         return [type(thing)]
     if isinstance(thing, _CONTAINERS):
         items = thing.values() if isinstance(thing, dict) else thing
-        sample = list(itertools.islice(items, _MOST_ITEMS))  # Looking at them may change it.
+        sample = list(itertools.islice(items, _MOST_ITEMS))  # Inspecting items may change `thing`.
         return [
             item for item in sample if callable(item) or isinstance(item, (Chart, *_CONTAINERS))
         ]
@@ -175,7 +175,7 @@ def _around_class(cls: type, subclasses: bool) -> list[object]:
     if subclasses and cls is not State and cls.__module__ != "enum":
         found += type.__subclasses__(cls)
     found += [v for v in vars(cls).values() if isinstance(v, type) or inspect.isfunction(v)]
-    # An annotation that cannot be resolved is only a hint lost.
+    # An annotation that cannot be resolved only leaves its classes unfound.
     with contextlib.suppress(Exception):
         found += type_hints(cls).values()
     with contextlib.suppress(Exception):
@@ -191,7 +191,7 @@ def _around_function(function: Any) -> list[object]:
     for cell in function.__closure__ or ():
         with contextlib.suppress(ValueError):  # an empty cell
             found.append(cell.cell_contents)
-    # What it reaches as `module.Name`, and the helpers that it calls.
+    # What the function reaches as `module.Name`, and the helpers that it calls.
     for name in function.__code__.co_names:
         value = function.__globals__.get(name)
         if inspect.ismodule(value):

@@ -40,14 +40,14 @@ def detached(value: object) -> object:
 
 
 def unshared(value: object) -> object:
-    """A value that outside code puts into an actor's data, with no mutable part left in common."""
+    """A copy for outside code to put into an actor's data, which shares no mutable part."""
     return detached(value) if is_plain(value) else _separated([value])[0]
 
 
 def separate(data: Any) -> Any:
-    """Gives a new actor's data its own copy of each mutable value in it. It stays the same object.
+    """Replaces each mutable value in a new actor's data by a copy, in place.
 
-    Only data that is itself immutable cannot be changed like that, and is copied instead.
+    Data that is itself immutable cannot be changed in place, so a copy is returned.
     """
     cls: type = type(data)
     if isinstance(data, _TUPLES) or is_frozen(data):
@@ -58,7 +58,7 @@ def separate(data: Any) -> Any:
             if type(item := slot.__get__(data)) not in ATOMS and slot.__name__ != "__dict__":
                 places.append((slot, None, item))
         except AttributeError:
-            pass  # It is not set.
+            pass  # The slot is empty.
     for holder in (data, vars(data)) if cls.__dictoffset__ else (data,):
         if isinstance(holder, _CONTAINERS):
             items = holder.items() if isinstance(holder, dict) else enumerate(holder)
@@ -80,7 +80,7 @@ def _separated(values: list[Any], keep: Sequence[object] = ()) -> list[Any]:
     except Exception as error:
         error.add_note("Each actor gets its own copy of this value. Give it a __deepcopy__.")
         raise
-    # A copy would part a list from its iterator, say, or from the helper that was built around it.
+    # A value that a shared handle refers to, such as the list behind an iterator, stays shared too.
     if not copier.handles:
         return twins
     held = [part for handle in copier.handles for part in _parts_of(handle)]
@@ -108,7 +108,7 @@ class Copier:
             twin = self.twins[key] = _method_for(cls)(self, value, key)
         return twin
 
-    # The methods. One that can meet a cycle notes its twin under `key` before it fills it.
+    # A method for each kind of value. For cycles, a twin goes under `key` before it is filled.
 
     def share(self, value: Any, key: int) -> Any:
         return value
@@ -117,12 +117,12 @@ class Copier:
         return copy.deepcopy(value, self.twins)
 
     def copy_tuple(self, value: Any, key: int) -> Any:
-        """Or a frozenset."""
+        """Also copies frozensets."""
         items = list(map(self.copy, value))
         if all(map(operator.is_, items, value)):
             return value
         base: Any = tuple if isinstance(value, tuple) else frozenset
-        # A cycle through it may have made its twin already.
+        # A cycle through the tuple may have made its twin already.
         return self.twins.get(key) or base.__new__(type(value), items)
 
     def copy_collection(self, value: Any, key: int) -> Any:
@@ -153,7 +153,7 @@ class Copier:
             layout.fill(twin, self.copy(contents))
         else:
             twin = base.__new__(cls, self.copy(contents))
-            if self.twins.setdefault(key, twin) is not twin:  # A cycle through it made one.
+            if self.twins.setdefault(key, twin) is not twin:  # A cycle has made a twin already.
                 return self.twins[key]
         if (own := getattr(value, "__dict__", None)) is value:
             object.__setattr__(twin, "__dict__", twin)
@@ -168,7 +168,7 @@ class Copier:
         return twin
 
     def copy_array(self, value: Any, key: int) -> Any:
-        """`copy.deepcopy` would make it writeable, and part a view from what it shows."""
+        """`copy.deepcopy` would make an array writeable, and detach a view from its base."""
         if is_constant_array(value):
             return value
         owner = owner_of(value)
@@ -183,7 +183,7 @@ class Copier:
 
 
 class _Separator(Copier):
-    """Shares what is compared by identity, such as a sprite or a socket: a copy would not be it.
+    """Shares *handles*: objects that are compared by identity, such as a sprite or a socket.
 
     A mutable plain value is copied however it is compared, as a save or a fork copies it too.
     """
@@ -238,7 +238,7 @@ def _method_for(cls: Any) -> Callable[[Copier, Any, int], Any]:
 
 
 def _object_copier(cls: Any) -> Callable[[Copier, Any, int], Any]:
-    """Written out for the class, as attrs does with `__init__`. A loop takes thrice as long."""
+    """Generates code for the class, as attrs does `__init__`. A loop takes three times as long."""
     members = [member for base in cls.__mro__ for member in vars(base).values()]
     slots = _slots_of(cls)
     hooked = cls.__setattr__ is not object.__setattr__ or hasattr(cls, "__getattr__")

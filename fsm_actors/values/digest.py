@@ -1,8 +1,8 @@
 """Hashes over plain values.
 
-What is hashed is the tree that a file would hold, less all that may differ between two runs of one
-world. A class has no module, as a script's has another name when it is imported. And an immutable
-value counts by its content alone: mail that comes by way of a worker or a recording is a copy.
+A digest hashes the tree that a save would hold, without what may differ between two runs of one
+world. Class names omit the module, because a script's module has another name when it is imported.
+An immutable value counts by content alone, because mail from a worker or a recording is a copy.
 """
 
 import json
@@ -53,7 +53,7 @@ class Hasher(Encoder):
         if not is_immutable(value):
             self._mark(tree)
         elif id(value) not in self._walked_twice:
-            # As an equal copy would be, which marks the mutable objects inside it.
+            # Encode it again, as an equal copy would be. That marks the mutable objects inside.
             self._walked_twice.add(id(value))
             return None
         length, height = self._extents.of(tree)
@@ -92,12 +92,12 @@ class Hasher(Encoder):
 
     def _slots(self, value: object, layout: Layout) -> dict[str, Any]:
         slots = layout.read_slots(value)
-        if layout.caches and is_frozen(value):  # It may be mail, whose cache any reader fills.
+        if layout.caches and is_frozen(value):  # Any reader may fill a shared value's cache.
             return {name: item for name, item in slots.items() if name not in layout.caches}
         return slots
 
     def _note_unset(self, tree: dict[str, Any], names: list[str]) -> None:
-        """Their absence says enough."""
+        """A digest need not list unset fields, since the tree lacks them."""
 
 
 class _FirstHasher(Hasher):
@@ -120,7 +120,7 @@ class _FirstHasher(Hasher):
             tree["$more"] = self._fill({name: own[name] for name in more}, depth)
 
     def _add_undeclared(self, tree: dict[str, Any], attributes: dict[str, Any], depth: int) -> None:
-        """Those of a Counter or an OrderedDict."""
+        """Version 1 ignored the attributes of a Counter or an OrderedDict."""
 
 
 _HASHERS: dict[int, type[Hasher]] = {1: _FirstHasher, DIGEST_VERSION: Hasher}

@@ -1,4 +1,4 @@
-"""Says what a file is, once a reader has refused it, since it is often another program's."""
+"""Identifies a file that a reader has refused, which often belongs to another program."""
 
 import re
 

@@ -102,7 +102,7 @@ def _bind_references(document: Document) -> None:
 
 
 def read_lines(path: FilePath) -> list[str]:
-    """Those of a recording, in any encoding that `json.loads` takes. A kill may cut the last."""
+    """A recording's lines, in any encoding that `json.loads` takes. The last may be cut off."""
     content = Path(path).read_bytes()
     with reading(os.fspath(path)):
         _refuse_other_kinds(content)
@@ -135,7 +135,7 @@ def _verify(document: Document, content: bytes, expected: str) -> None:
         yield from (line.removesuffix(b",") for line in lines)
 
     def written_anew() -> Iterator[bytes]:
-        """It takes longer, but passes a file that was only laid out differently."""
+        """Slower, but accepts a file that was only reformatted."""
         head = {name: value for name, value in document.items() if name != "actors"}
         return (to_json(part).encode() for part in (head, *document["actors"]))
 

@@ -51,7 +51,7 @@ def frozen(value: Any, done: dict[int, object] | None = None) -> Any:
         return frozenset(value) if cls is set else value
     done = {} if done is None else done
     if id(value) not in done:
-        done[id(value)] = value  # One that contains itself stays mutable, and is refused as such.
+        done[id(value)] = value  # A value that contains itself stays mutable, and is refused.
         if isinstance(value, dict):
             done[id(value)] = FrozenDict({key: frozen(item, done) for key, item in value.items()})
         else:

@@ -41,10 +41,10 @@ _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # in a class's __flags__
 @attrs.frozen
 class Layout:
     base: type  # `object`, a key of `_CONTENTS`, or a built-in exception
-    fields: tuple[str, ...]  # those that it declares
+    fields: tuple[str, ...]  # the declared fields
     is_named_tuple: bool
     computed: frozenset[str]  # fields behind a property, which keeps its value somewhere else
-    slots: dict[str, Any]  # the descriptors of those that are not fields
+    slots: dict[str, Any]  # the descriptors of the slots that are not fields
     caches: frozenset[str]  # the slots in which attrs keeps cached properties
     caches_hash: bool
 
@@ -54,11 +54,11 @@ class Layout:
 
     @property
     def is_filled_later(self) -> bool:
-        """Else its contents go to `base.__new__`."""
+        """Whether `fill` sets the contents. If not, they are passed to `base.__new__`."""
         return self.is_error or self.base.__hash__ is None
 
     def contents(self, value: Any) -> object:
-        """What it holds as an instance of `base`, other than `object`."""
+        """What `value` holds as an instance of its built-in base."""
         return tuple(value.args) if self.is_error else _CONTENTS[self.base](value)
 
     def fill(self, blank: Any, contents: Any) -> None:
@@ -76,7 +76,7 @@ class Layout:
             base.__init__(blank, contents)
 
     def read_slots(self, value: object) -> dict[str, object]:
-        """Those that are set, and are not fields. It computes no cached property."""
+        """The slots that are set and are not fields. No cached property is computed."""
         found = {}
         for name, slot in self.slots.items():
             with contextlib.suppress(AttributeError):
@@ -124,7 +124,7 @@ def layout_of(cls: Any) -> Layout | None:
 
 
 def _built_in_base(cls: Any) -> type:
-    """The nearest of its classes that is written in C and holds something."""
+    """The nearest base class that is written in C and holds data."""
     while cls is not object:
         in_c = cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) != _HEAP_TYPE
         in_c = in_c or inspect.isbuiltin(vars(cls).get("__new__"))
@@ -146,12 +146,12 @@ def _is_computed(cls: type, name: str) -> bool:
 
 
 def is_hashed_by_value(cls: Any) -> bool:
-    """By Python's convention, only immutable objects such as dates are."""
+    """By Python's convention, only immutable objects, such as dates, hash by value."""
     return cls.__hash__ not in (None, object.__hash__)
 
 
 def is_immutable(value: Any) -> bool:
-    """Whether the object itself is, whatever it may hold."""
+    """Whether the object itself is immutable, whatever it may hold."""
     cls: type = type(value)
     if isinstance(value, tuple | frozenset | BaseException | type):
         return True

@@ -50,7 +50,7 @@ def is_plain(value: object) -> bool:
 
 
 def is_opaque(value: object) -> bool:
-    """Whether no value of its class is plain."""
+    """Whether the value's class is one that can never be encoded."""
     cls: type = type(value)
     if value is None or cls in _WRITERS or cls in (str, int, float, bool, ActorId):
         return False
@@ -121,7 +121,7 @@ class Encoder:
     def _again(self, value: object, tree: Any) -> Any:
         """What stands for an object that was reached before, or None to encode it anew."""
         if type(value) is tuple and not value:
-            return None  # there is only one
+            return None  # Python has only one empty tuple.
         number = self._mark(tree)
         if self._extents.of(tree).length <= _SHORT:
             return tree
@@ -172,7 +172,7 @@ class Encoder:
         return layout.read_slots(value)
 
     def _note_unset(self, tree: dict[str, Any], names: list[str]) -> None:
-        tree["$unset"] = names  # or they would load as new fields, with their defaults
+        tree["$unset"] = names  # Otherwise these fields would load with their defaults.
 
     # Containers. The loops settle the commonest values themselves, which saves a call for each.
 
@@ -287,7 +287,7 @@ class Encoder:
 
     def _passes_trial(self, value: object, depth: int) -> bool:
         """Whether a value that may be left out is plain."""
-        if self._on_trial:  # The outer trial decides for both. Else a cycle would be unrolled.
+        if self._on_trial:  # The outer trial decides. Nested trials would never end on a cycle.
             return True
         try:
             type(self)(on_trial=True).encode(value, depth)
@@ -301,7 +301,7 @@ class Encoder:
         return {"$view": self._fill(view._asdict(), depth)}
 
     def _failure(self, failure: TaskFailed, depth: int) -> dict[str, Any]:
-        """As much of an exception as is plain."""
+        """Encodes the plain parts of a task's exception."""
         error = failure.error
         lineage = getattr(error, "stands_in_for", None) or [c.__name__ for c in type(error).__mro__]
         args = error.args if self._passes_trial(error.args, depth) else (str(error),)

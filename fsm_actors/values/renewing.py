@@ -30,11 +30,11 @@ class Renewal:
         return _Encoder(self).owned(owner, fields)
 
     def revive(self, tree: object, chart: str | None) -> Any:
-        """For an actor of that chart or, with None, for one that keeps the old classes."""
+        """Decodes for an actor of that chart. With None, the values keep their old classes."""
         return _Reviver(self, chart).revive(tree)
 
     def find(self, stored: str, chart: str | None, any_kind: bool = False) -> type:
-        if (old := self.originals.get(stored)) is None:  # A migration has named it.
+        if (old := self.originals.get(stored)) is None:  # A migration added this class.
             return self._known.find(stored, chart, any_kind)
         new = old if chart is None else new_version(self._known, old, chart)
         self.renewed += new is not old

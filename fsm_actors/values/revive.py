@@ -205,7 +205,7 @@ def _set_undeclared(instance: object, layout: Layout, attributes: dict[str, obje
             name in layout.computed or name not in layout.fields
         ):
             vars(instance)[name] = value
-        else:  # The class has changed since, and it may have become a field.
+        else:  # The class has changed since the save, and the attribute may now be a field.
             object.__setattr__(instance, name, value)
 
 

@@ -1,7 +1,7 @@
 """How a tree says that several paths lead to one object.
 
 The object's tree is marked with a number, and is repeated at each place. So that a file grows in
-step with its world, a long one is written once, and the other places hold `{"$ref": number}`.
+step with its world, a long tree is written once, and the other places hold `{"$ref": number}`.
 """
 
 from typing import Any, NamedTuple
@@ -52,7 +52,7 @@ class Reference(int):
 
 
 def bind_references(root: object) -> None:
-    """Lets the references in an actor outlive a migration that moves or drops what they mean."""
+    """Ties each `$ref` to its tree, to survive a migration that moves or drops the tree."""
     marked: dict[int | None, object] = {}
     references = []
     queue: list[Any] = [root]

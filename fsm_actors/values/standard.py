@@ -105,7 +105,7 @@ def form_of(cls: type) -> Form | None:
 def describe_member(member: Any) -> dict[str, object]:
     members, name = type(member).__members__, member._name_
     is_named = members.get(name) is member
-    # Also one with a name of its own, such as ALL, which may come to hold more.
+    # A named combination such as ALL is stored by its parts too, since it may later gain more.
     if isinstance(member, Flag) and (not is_named or member.value.bit_count() > 1):
         names, rest = [], member.value
         for name, part in sorted(members.items(), key=lambda entry: entry[1].value.bit_count()):
@@ -121,7 +121,7 @@ def find_member(cls: Any, parts: dict[str, Any]) -> object:
         raise SaveError(f"{cls.__name__} is no longer an enum.")
     if "name" in parts:
         return _named(cls, parts["name"])
-    if "names" not in parts:  # one that `_missing_` made up, or flags in a file of version 1
+    if "names" not in parts:  # a member that `_missing_` made, or flags in a file of version 1
         return cls(parts["value"])
     if not issubclass(cls, Flag):
         raise SaveError(f"{cls.__name__} is no longer a Flag.")

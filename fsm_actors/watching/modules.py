@@ -1,21 +1,24 @@
-"""Runs edited modules anew, in a way that can be taken back.
+"""Finds what the user's modules import, and runs edited modules anew so that it can be undone.
 
 `importlib.reload` would run an edit among the globals that the living actors' hooks use, and a
-broken one would leave them half changed. So each gets a new module object, and the old one stays as
-it was. Only the modules that an edit reaches are run: the edited one, or the one that loaded an
-edited chart file, and those that import them.
+broken edit would leave the globals half changed. So each module gets a new module object, and the
+old object stays as it was. Only these modules are run: an edited one, one that loaded an edited
+chart file, and those that import either.
 """
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import enum
+import functools
 import importlib
 import importlib.abc
 import importlib.util
 import linecache
 import sys
 import types
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
@@ -26,20 +29,23 @@ import attrs
 from ..chart.chart import Chart
 from ..engine.reloading import Update, Updates, updates_in
 from ..formats.load import files_loaded_by, map_files
-from .imports import file_of, imported_names, imports_of, is_installed, locate
 
 Namespace: TypeAlias = dict[str, Any]
+_Import = tuple[str, str | None, str | None]  # a module, a name in it, and what `as` calls that
 
-# Other values, such as a number, may be the same object by chance.
+_NEVER_RELOADED = ("__main__", __name__.partition(".")[0])
+_STANDARD_LIBRARY = str(Path(contextlib.__file__).parent)
+
+# Values that can be matched by identity. Others, such as a number, may be one object by chance.
 _DEFINITIONS = (types.ModuleType, type, types.FunctionType, enum.Enum, Chart)
 
 
 @attrs.frozen
 class Survey:
-    """Some modules, all that they import and load, and those files as they were at one moment."""
+    """The watched modules, what they import and load, and the contents of all those files."""
 
     files: dict[str, Path]  # of each module
-    needs: dict[str, set[Path]]  # its own file, those of its imports, and its chart files
+    needs: dict[str, set[Path]]  # by module: its own file, its imports' and its chart files
     contents: dict[Path, bytes | None]
     edited_maps: dict[Path, int]  # the files of maps that differ from what was loaded, hashed
 
@@ -65,7 +71,7 @@ def survey(modules: Sequence[str], chart_files: Iterable[Path]) -> Survey:
         name, file = waiting.popitem()
         if file is not None and name not in found.files:
             source = found.contents[file] = _read(file)
-            imported = imports_of(name, file, source or b"", modules)
+            imported = _imports_of(name, file, source or b"", modules)
             found.files[name] = file
             found.needs[name] = {file, *imported.values(), *files_loaded_by(name)}
             waiting |= imported
@@ -90,8 +96,8 @@ class Reimport(importlib.abc.SourceLoader):
     def __init__(self, found: Survey, names: list[str]) -> None:
         self._found, self._names = found, names
         self._old = {name: sys.modules[name] for name in names if name in sys.modules}
-        self._successors: dict[int, object] = {}  # by id, of things that `_old` keeps alive
-        self._updates: dict[int, Update | None] = {}  # likewise, of their maps' layers
+        self._successors: dict[int, object] = {}  # by the old version's id; `_old` keeps it alive
+        self._updates: dict[int, Update | None] = {}  # likewise, for the updates of maps' layers
 
     def run(self) -> None:
         importlib.invalidate_caches()
@@ -130,7 +136,7 @@ class Reimport(importlib.abc.SourceLoader):
                 siblings.pop(last, None)
 
     def rebind(self, namespaces: Iterable[Namespace]) -> list[tuple[Namespace, str, object]]:
-        """Points what they have imported at the new versions. Returns what was replaced."""
+        """Rebinds imported names to their new versions. Returns the old bindings."""
         replaced: list[tuple[Namespace, str, object]] = []
         for namespace in namespaces:
             renewed = dict(self._renewed_imports(namespace))
@@ -144,11 +150,11 @@ class Reimport(importlib.abc.SourceLoader):
         """After `from rules import SPEED` only the text tells where a plain value came from."""
         file = namespace.get("__file__")
         source = _read(Path(file)) if self._old and isinstance(file, str) else None
-        for origin, member, alias in imported_names(source or b"", namespace.get("__package__")):
-            if origin in self._old:
+        for origin, member, alias in _imports(source or b"", namespace.get("__package__")):
+            if member and origin in self._old:
                 old, new = vars(self._old[origin]), vars(sys.modules[origin])
                 public = {name: name for name in old if name[0] != "_"}
-                for key, name in (public if member == "*" else {alias: member}).items():
+                for key, name in (public if member == "*" else {alias or member: member}).items():
                     if name in old and name in new and namespace.get(key, self) is old[name]:
                         yield key, new[name]
 
@@ -177,18 +183,18 @@ class Reimport(importlib.abc.SourceLoader):
 
     def exec_module(self, module: types.ModuleType) -> None:
         linecache.cache.pop(self.get_filename(module.__name__), None)
-        # The module keeps its loader, and so would keep all the versions before it.
+        # A module keeps its loader, and this loader would keep all earlier versions alive.
         usual = SourceFileLoader(module.__name__, str(module.__file__))
         vars(module)["__loader__"] = vars(module)["__spec__"].loader = usual
         for name, child in list(sys.modules.items()):
             parent, _, last = name.rpartition(".")
-            if parent == module.__name__:  # A package holds the modules that were not run anew.
+            if parent == module.__name__:  # The new package needs the submodules that stay.
                 setattr(module, last, child)
         super().exec_module(module)
 
 
 def _updates_in(value: Any) -> Updates:
-    # A program without maps has not imported them, and may lack NumPy.
+    # A program without maps has not imported `fsm_actors.maps`, and may lack NumPy.
     maps = sys.modules.get("fsm_actors.maps")
     if maps and issubclass(type(value), maps.Level):
         value = value.grid
@@ -196,10 +202,10 @@ def _updates_in(value: Any) -> Updates:
 
 
 def _is_new_version(old: object, module: types.ModuleType, key: str) -> bool:
-    """Not if the name now stands for something else, such as another function of a library."""
+    """False if the name now stands for something else, such as another function of a library."""
     new = vars(module).get(key)
     if isinstance(old, types.ModuleType):
-        return False  # They are paired by their own names.
+        return False  # Modules are paired by name, in `Reimport.run`.
     if isinstance(old, Chart):
         return isinstance(new, Chart) and new.name == old.name
     return new is not old and _identity(new) == _identity(old)
@@ -212,9 +218,102 @@ def _identity(thing: object) -> tuple[object, ...]:
 
 
 def users_namespaces() -> list[Namespace]:
-    """Of the main program, and of the modules that are not installed."""
+    """The globals of the main program, and of the modules that are not installed."""
     return [
         vars(module)
         for name, module in list(sys.modules.items())
-        if name == "__main__" or ((file := file_of(module)) and not is_installed(file))
+        if name == "__main__" or ((file := _file_of(module)) and not is_installed(file))
     ]
+
+
+# Finding modules and their imports, from the text that is now on disk.
+
+
+def _file_of(module: object) -> Path | None:
+    """The module's source file. A lazy module is not loaded by asking."""
+    with contextlib.suppress(AttributeError):
+        file = object.__getattribute__(module, "__dict__").get("__file__")
+        if isinstance(file, str) and file.endswith(".py"):
+            return Path(file).absolute()
+    return None
+
+
+def is_installed(file: Path) -> bool:
+    in_packages = "site-packages" in file.parts or "dist-packages" in file.parts
+    return in_packages or str(file).startswith(_STANDARD_LIBRARY)
+
+
+def locate(name: str, watched: Iterable[str]) -> Path | None:
+    """The source file of that module, unless it belongs to a library.
+
+    A module that an edit has only just begun to import is looked for beside the `watched` ones.
+    """
+    top = name.partition(".")[0]
+    if top in _NEVER_RELOADED:
+        return None
+    is_named = any(top == other.partition(".")[0] for other in watched)
+    if name in sys.modules:
+        candidates = [_file_of(sys.modules[name])]
+    else:
+        parent, _, last = name.rpartition(".")
+        if parent in sys.modules:
+            folders = [Path(path) for path in getattr(sys.modules[parent], "__path__", ())]
+        else:
+            folders = [_root_of(other).joinpath(*parent.split(".")) for other in watched]
+        endings = f"{last}/__init__.py", f"{last}.py"
+        candidates = [folder / end for folder in folders for end in endings]
+        candidates = [file for file in candidates if file and file.is_file()]
+    return next(
+        (file for file in candidates if file and (is_named or not is_installed(file))), None
+    )
+
+
+def _root_of(name: str) -> Path:
+    file = _file_of(sys.modules[name])
+    assert file is not None
+    return file.parents[name.count(".") + (file.name == "__init__.py")]
+
+
+def _imports_of(name: str, file: Path, source: bytes, watched: Iterable[str]) -> dict[str, Path]:
+    """The user's modules that `source` imports, with their files."""
+    package = name if file.name == "__init__.py" else name.rpartition(".")[0]
+    found = {}
+    for origin, member, _ in _imports(source, package):
+        # `from game import rules` depends on game.rules, and `from game import SPEED` on game.
+        for candidate in [f"{origin}.{member}", origin] if member else [origin]:
+            if path := locate(candidate, watched):
+                found[candidate] = path
+                break
+    return found
+
+
+def _imports(source: bytes, package: str | None) -> Iterator[_Import]:
+    for origin, member, alias in _statements(source):
+        with contextlib.suppress(ImportError):  # Too many dots. Running the module will report it.
+            yield importlib.util.resolve_name(origin, package), member, alias
+
+
+@functools.lru_cache(maxsize=1024)
+def _statements(source: bytes) -> tuple[_Import, ...]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return tuple(_imports_under(ast.parse(source).body))
+    except (SyntaxError, ValueError, RecursionError):  # Running the module will report it.
+        return ()
+
+
+def _imports_under(nodes: Iterable[ast.AST]) -> Iterator[_Import]:
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, None, None) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            origin = "." * node.level + (node.module or "")
+            yield from ((origin, alias.name, alias.asname) for alias in node.names)
+        elif isinstance(node, ast.If) and _is_never_true(ast.unparse(node.test)):
+            yield from _imports_under(node.orelse)
+        elif not isinstance(node, ast.expr):
+            yield from _imports_under(ast.iter_child_nodes(node))
+
+
+def _is_never_true(test: str) -> bool:
+    return test in ("TYPE_CHECKING", "typing.TYPE_CHECKING", "__name__ == '__main__'")

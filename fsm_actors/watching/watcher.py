@@ -26,8 +26,7 @@ from ..rooms.worlds import BaseWorlds
 from ..values.classes import reachable
 from ..values.likeness import check_alike
 from ..world.world import BaseWorld, driver_of
-from .imports import is_installed, locate
-from .modules import Reimport, Survey, survey, users_namespaces
+from .modules import Reimport, Survey, is_installed, locate, survey, users_namespaces
 
 if TYPE_CHECKING:
     from ..engine.reloading import ReloadReport, Updates
@@ -188,9 +187,9 @@ class Watcher:
         return survey(self._modules, files_loaded_by(__name__))
 
     async def _wait_for_an_edit(self) -> Survey:
-        """Returns the files as they were before it.
+        """Returns the survey from before the edit.
 
-        It polls its own files, so no other file in their folders can disturb it.
+        Only the watched files are polled, so other files in their folders have no effect.
         """
         while True:
             glance = self._glance()
@@ -229,7 +228,7 @@ class Watcher:
             reimport.undo()
             raise
         finally:
-            # The edit may have loaded other chart files. One saved meanwhile still counts as new.
+            # The edit may have loaded new chart files. A file saved meanwhile is still an edit.
             now = self._survey()
             known = {
                 path: self._tried.contents.get(path, text) for path, text in now.contents.items()
@@ -256,7 +255,7 @@ class Watcher:
 
 
 def _explain(error: BaseException) -> str:
-    """With a traceback of the user's own code, unless the message has the places."""
+    """The error with a traceback of the user's own code. A `ChartError` names its own places."""
     if isinstance(error, BaseExceptionGroup):
         return _explain(error.exceptions[0])
     if isinstance(error, ChartError):

@@ -1,4 +1,6 @@
-"""`ScenarioEnv`: each episode is a `Simulation`, and some of its actors are the agents.
+"""A scenario as a PettingZoo environment. It needs the `learning` extra.
+
+Each episode is a `Simulation`, and some of its actors are the agents.
 
 A step sends each agent's action to its actor as an event, runs the ticks, and then asks the user's
 functions what each agent sees and has earned. Actions are ordinary outside input, so a recording
@@ -15,23 +17,19 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 import attrs
-import numpy as np
-from gymnasium import Space
-from numpy.typing import NDArray
-from pettingzoo import ParallelEnv
 
-from ..chart.events import Key
-from ..chart.ids import ActorId
-from ..chart.keys import has_key
-from ..engine.transitions import short_name
-from ..errors import ScenarioError, check_count, suggest
-from ..extras import import_extra
-from ..kernel.actor import Actor
-from ..kernel.options import check_tag
-from ..kernel.randomness import choose_seed
-from ..processes.pickling import pickled
-from ..simulation.runs import DEFAULT_TICKS
-from ..simulation.scenarios import (
+from .chart.events import Key
+from .chart.ids import ActorId
+from .chart.keys import has_key
+from .engine.transitions import short_name
+from .errors import ScenarioError, check_count, suggest
+from .extras import import_extra
+from .kernel.actor import Actor
+from .kernel.options import check_tag
+from .kernel.randomness import choose_seed
+from .processes.pickling import pickled
+from .simulation.runs import DEFAULT_TICKS
+from .simulation.scenarios import (
     ScenarioLike,
     Values,
     load_scenario,
@@ -39,12 +37,21 @@ from ..simulation.scenarios import (
     own_modules,
     stop_condition,
 )
-from ..simulation.scenes import Portrait
-from ..simulation.simulation import Simulation, params_of
-from ..values.files import FilePath
-from ..world.ref import ActorRef, actor_of
-from ..world.sync import SyncDriver
-from ..world.world import World, driver_of
+from .simulation.scenes import Portrait
+from .simulation.simulation import Simulation, params_of
+from .values.files import FilePath
+from .world.ref import ActorRef, actor_of
+from .world.sync import SyncDriver
+from .world.world import World, driver_of
+
+import_extra("pettingzoo", "learning", "A learning environment")
+
+import numpy as np  # noqa: E402
+from gymnasium import Space  # noqa: E402
+from numpy.typing import NDArray  # noqa: E402
+from pettingzoo import ParallelEnv  # noqa: E402
+
+__all__ = ["Role", "ScenarioEnv"]
 
 _FRAME_INCHES = (8.0, 4.8)
 
@@ -144,7 +151,7 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
         self._portrait = Portrait()
         self._event_classes: set[type] = set()
         self._simulation: Simulation | None = None
-        self._cast: dict[str, _Agent] = {}  # all that this episode has had
+        self._cast: dict[str, _Agent] = {}  # every agent of this episode, also the ended ones
         self._live: dict[str, _Agent] = {}
         self._met: set[ActorId] = set()
 
@@ -155,11 +162,12 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
         return twin
 
     def __getstate__(self) -> bytes:
-        """By cloudpickle, whoever asks, since charts hold lambdas."""
+        """Always uses cloudpickle, since charts hold lambdas."""
         for name in (name for name, agent in self._live.items() if agent.actor.stopped):
             raise RuntimeError(f"{name} has stopped since the last step. Step before you pickle.")
         home, *_ = modules = own_modules(self._scenario)
-        is_from_file = home == module_name(f"{self._scenario.name}.py")  # which nobody could import
+        # Another process cannot import a scenario that was loaded by path, so its code goes along.
+        is_from_file = home == module_name(f"{self._scenario.name}.py")
         return pickled(self._without_refs(), modules if is_from_file else (), "The environment")
 
     def __setstate__(self, state: bytes) -> None:
@@ -177,7 +185,7 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
 
     @property
     def simulation(self) -> Simulation:
-        """That of this episode, which stays open until the next `reset` or `close`."""
+        """This episode's `Simulation`, which stays open until the next `reset` or `close`."""
         if self._simulation is None:
             raise RuntimeError("There is no episode yet. Call reset().")
         return self._simulation
@@ -189,17 +197,17 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
         return self._cast[agent].ref
 
     def observation_space(self, agent: str) -> Space[Any]:
-        """That agent's own copy of its role's."""
+        """The agent's own copy of its role's observation space."""
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> Space[Any]:
-        """That agent's own copy of its role's."""
+        """The agent's own copy of its role's action space."""
         return self.action_spaces[agent]
 
     def reset(
         self, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Any], Infos]:
-        """Begin an episode, in a world with that seed. Later ones draw theirs from it.
+        """Begin an episode, in a world with that seed, which also decides later episodes' seeds.
 
         `options` may have `params`, for this episode, and `record`, a file to log it in for
         `fsm-actors replay`. The log ends at the next `reset` or `close`.
@@ -241,7 +249,7 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
         infos: Infos = {}
         born = {} if is_over or is_cut else self._newcomers(world)
         for name, (role, ref, actor) in (live | born if born else live).items():
-            # One that has stopped is nowhere, so it keeps what it saw last.
+            # A stopped actor has no position to observe from, so it keeps its last observation.
             stopped = actor.stopped
             observations[name] = self._observed[name] if stopped else role.observe(world, ref)
             rewards[name] = 0.0 if name in born else role.reward(world, ref)
@@ -276,7 +284,7 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
         return Simulation(self._scenario, {**self._params, **(params or {})}, **options)
 
     def _name_agents(self) -> list[list[str]]:
-        """PettingZoo wants them before the first episode, so a trial world is counted."""
+        """PettingZoo needs the names before the first episode, so this counts a trial world."""
         counts = [role.most or 0 for role in self._roles]
         if not all(counts):
             trial = self._start(0, None, None)
@@ -297,7 +305,7 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
         ]
 
     def _send(self, world: World, actions: Mapping[str, Any]) -> None:
-        """All or none, and in the agents' order, so that the order of `actions` cannot matter."""
+        """Sends all the events or none, in the agents' order and not that of `actions`."""
         driver, inputs, given = driver_of(world), [], 0
         for name, (role, ref, actor) in self._live.items():
             if name in actions:
@@ -314,7 +322,7 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
             driver.accept(item)
 
     def _check_class(self, cls: type) -> None:
-        """A scenario's file is run afresh, so its rows would ignore an import's events."""
+        """A scenario given by path is run afresh, so its classes are not the imported ones."""
         namespace = getattr(self._scenario.setup, "__globals__", {})
         own = namespace.get(cls.__name__)
         if isinstance(own, type) and not issubclass(cls, own):
@@ -336,7 +344,7 @@ class ScenarioEnv(ParallelEnv):  # type: ignore[misc]
         return False
 
     def _newcomers(self, world: World) -> dict[str, _Agent]:
-        """Actors are kept in the order of their coming, so only the last need a look."""
+        """The engine lists actors in order of arrival, so the new ones are at the end."""
         driver = driver_of(world)
         actors, new = driver.engine.actors.values(), []
         for actor in reversed(actors):
@@ -371,7 +379,7 @@ def _close(simulation: Simulation) -> None:
 
 
 def _own_copy(space: Space[Any]) -> Space[Any]:
-    """With a generator of its own, or all agents would sample the same actions."""
+    """The copy gets its own seed, or all agents would sample the same actions."""
     twin = copy.deepcopy(space)
     twin.seed(int(space.np_random.integers(2**31)))
     return twin

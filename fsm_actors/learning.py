@@ -27,7 +27,6 @@ from .extras import import_extra
 from .kernel.actor import Actor
 from .kernel.options import check_tag
 from .kernel.randomness import choose_seed
-from .processes.pickling import pickled
 from .simulation.runs import DEFAULT_TICKS
 from .simulation.scenarios import (
     ScenarioLike,
@@ -50,6 +49,8 @@ import numpy as np  # noqa: E402
 from gymnasium import Space  # noqa: E402
 from numpy.typing import NDArray  # noqa: E402
 from pettingzoo import ParallelEnv  # noqa: E402
+
+from .processes.bundle import pickled  # noqa: E402
 
 __all__ = ["Role", "ScenarioEnv"]
 

@@ -8,13 +8,9 @@ present, so that a world which has only waited longer counts as the same.
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
-import operator
 import os
-from collections import Counter
-from collections.abc import Callable, Container, Hashable, Iterator
-from enum import Enum
+from collections.abc import Container, Hashable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..chart.annotations import field_names, field_values
@@ -243,30 +239,9 @@ def _fields_of(data: object) -> list[tuple[Any, Any]]:
     return list({**field_values(data), **getattr(data, "__dict__", {})}.items())
 
 
-def frozen(value: Any) -> Hashable:
-    """A hashable form that is equal for equal values. It is several times quicker than a digest."""
-    cls: Any = type(value)
-    return value if cls in ATOMS else _freezer(cls)(value)
-
-
-@functools.lru_cache(maxsize=1024)
-def _freezer(cls: Any) -> Callable[[Any], Hashable]:
-    if cls in (list, tuple):
-        return lambda items: tuple([x if type(x) in ATOMS else frozen(x) for x in items])
-    if cls in (dict, Counter):
-        return lambda pairs: tuple([(frozen(k), frozen(v)) for k, v in pairs.items()])
-    if issubclass(cls, Enum):
-        return repr
-    if (names := field_names(cls)) and not cls.__dictoffset__:
-        read = operator.attrgetter(*names)
-        return lambda value: (cls.__name__, frozen(read(value)))
-    if names is not None:
-        return lambda value: (cls.__name__, frozen(_fields_of(value)))
-    return _hashed
-
-
-def _hashed(value: object) -> Hashable:
+def frozen(value: object) -> Hashable:
+    """A hashable form that is equal for equal values."""
     try:
-        return hash_part("", {"": value})
+        return value if type(value) in ATOMS else hash_part("", {"": value})
     except TypeError:  # Values that are not plain cannot be compared, so each counts as new.
         return os.urandom(8)

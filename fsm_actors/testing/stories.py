@@ -199,7 +199,7 @@ class MachinePlay(Play):
     def _perform(self, step: Step) -> None:
         solo = self._solo
         if isinstance(step, Send):
-            solo.send(copy.deepcopy(step.event))
+            self.subject.send(copy.deepcopy(step.event))
         elif step.ticks:
             # The machine would do nothing before the last of these ticks, so they are only counted.
             idle = self.time.tick + step.ticks - 1

@@ -32,10 +32,7 @@ def pocket(me: Context[Person], _: str) -> None:
 
 
 person = Chart("person", Person, public=("x", "y"))
-person.add_state("solvent", Wander)
-person.add_state("broke", Wander)
-person.add_transition("solvent", when=lambda me: not me.data.coins, to="broke", immediate=True)
-person.add_transition("broke", on="coin", to="solvent")
+person.add_state("wandering", Wander)
 person.add_transition(ANY, on="coin", do=pocket)
 
 
@@ -51,7 +48,7 @@ def world_options(size: int, turns: bool) -> dict[str, object]:
 def world_metrics(world: World, people: int) -> dict[str, float]:
     purses = sorted(ref.data.coins for ref in world.actors())
     gaps = sum((2 * rank - people + 1) * coins for rank, coins in enumerate(purses))
-    return {"gini": gaps / (people * sum(purses) or 1)}
+    return {"gini": gaps / (people * sum(purses) or 1), "broke": purses.count(0)}
 
 
 default_ticks = 100

@@ -8,7 +8,7 @@ so there is no `turns` here: with turns it would be another automaton.
 
 import attrs
 
-from fsm_actors import Chart, Context, World
+from fsm_actors import Chart, World
 from fsm_actors.maps import Grid
 
 
@@ -18,15 +18,11 @@ class Cell:
     y: int
 
 
-def company(me: Context[Cell]) -> int:
-    return [other.state for other in me.neighbors()].count("alive")
-
-
 cell = Chart("cell", Cell, public=("x", "y"))
 cell.add_state("dead")
 cell.add_state("alive")
-cell.add_transition("dead", when=lambda me: company(me) == 3, to="alive")
-cell.add_transition("alive", when=lambda me: company(me) not in (2, 3), to="dead")
+cell.add_transition("dead", when=lambda me: me.count("alive", radius=1) == 3, to="alive")
+cell.add_transition("alive", when=lambda me: me.count("alive", radius=1) not in (2, 3), to="dead")
 
 
 def setup(world: World, size: int = 50, density: float = 0.2) -> None:

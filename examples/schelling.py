@@ -2,13 +2,13 @@
 
     fsm-actors run examples/schelling.py --seed 1 --plot schelling.png
 
-A generation is a second, and has two ticks: all look around, and then the unhappy move. With
+A tick is a generation, and has two phases: all look around, and then the unhappy move. With
 `--set turns=false` two may choose the same lot, and one of them stays where it is for now.
 """
 
 import attrs
 
-from fsm_actors import Chart, Context, State, World
+from fsm_actors import Chart, Context, World
 from fsm_actors.maps import Grid
 
 
@@ -20,11 +20,11 @@ class Household:
     alike: float = 0  # the share of its neighbours
 
 
-class LookAround(State[Household]):
-    def update(self, me: Context[Household], dt: float) -> None:
-        if me.now % 1 == 0.5:
-            colours = [other.colour for other in me.neighbors()]
-            me.data.alike = colours.count(me.data.colour) / (len(colours) or 1)
+def look_around(me: Context[Household]) -> None:
+    me.data.alike = me.count(tag=me.data.colour, radius=1) / (me.count(radius=1) or 1)
+    mood = "happy" if me.data.alike >= me.params["wants"] else "unhappy"
+    if mood != me.state:
+        me.change_state(mood)
 
 
 def move_out(me: Context[Household]) -> None:
@@ -35,12 +35,10 @@ def move_out(me: Context[Household]) -> None:
 
 
 household = Chart("household", Household, public=("x", "y", "colour"))
-household.add_state("housed", LookAround)
-household.add_state("happy", parent="housed")
-household.add_state("unhappy", parent="housed")
-household.add_transition("happy", when=lambda me: me.data.alike < me.params["wants"], to="unhappy")
-household.add_transition("unhappy", when=lambda me: me.data.alike >= me.params["wants"], to="happy")
-household.add_transition("unhappy", when=lambda me: me.now % 1 == 0, do=move_out)
+household.add_state("happy")
+household.add_state("unhappy")
+household.add_transition(["happy", "unhappy"], phase="look", do=look_around)
+household.add_transition("unhappy", phase="move", do=move_out)
 
 
 def setup(
@@ -53,7 +51,8 @@ def setup(
 
 
 def world_options(size: int, turns: bool) -> dict[str, object]:
-    return {"space": Grid(size, size, capacity=1), "turns": turns, "tick_rate": 2}
+    town = Grid(size, size, capacity=1)
+    return {"space": town, "phases": ("look", "move"), "turns": turns, "tick_rate": 1}
 
 
 def world_metrics(world: World) -> dict[str, float | None]:
@@ -62,5 +61,4 @@ def world_metrics(world: World) -> dict[str, float | None]:
     return {"alike": sum(shares) / len(shares) if shares and world.tick else None}
 
 
-metrics_every = 2
-default_ticks = 60
+default_ticks = 30

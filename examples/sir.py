@@ -3,8 +3,9 @@
     fsm-actors sweep examples/sir.py --set r0=1,1.5,2,3 --plot sir.png
 
 With r0 = 2, theory says that 79.7% are infected in the end. Nobody has an `update`, so people
-cost nothing until a row falls due or a cough wakes them. Rates keep true time, so the tick rate
-changes only how long a cough takes to arrive, and not how many there are.
+cost nothing until a transition falls due or a cough wakes them. Rates keep true time, so the tick
+rate changes only how long a cough takes to arrive. That lets it run on workers; `seir.py` has
+exact time.
 """
 
 from fsm_actors import Chart, Context, World

@@ -33,9 +33,10 @@ class Forage(State[Ant]):
     def update(self, me: Context[Ant], dt: float) -> None:
         ant, here = me.data, me.cell
 
-        def appeal(cell: tuple[int, int]) -> tuple[float, ...]:
-            worth = [(ant.stock[good] + me.layer(good, cell)) ** ant.needs[good] for good in GOODS]
-            return math.prod(worth), -math.dist(here, cell)
+        def appeal(cell: tuple[int, int]) -> tuple[float, float]:
+            sugar = ant.stock["sugar"] + me.layer("sugar", cell)
+            spice = ant.stock["spice"] + me.layer("spice", cell)
+            return sugar ** ant.needs["sugar"] * spice ** ant.needs["spice"], -math.dist(here, cell)
 
         taken = {(other.x, other.y) for other in me.neighbors(ant.vision)}
         free = [cell for cell in me.cells(ant.vision) if cell not in taken]

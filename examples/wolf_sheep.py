@@ -2,16 +2,17 @@
 
     fsm-actors run examples/wolf_sheep.py --seed 1 --plot wolf_sheep.png
 
-A generation is a second, and has two ticks: sheep graze by day, and wolves hunt by night. With
-`--set turns=false` several animals may go for one meal, and only one of them gets it.
+A tick is a generation, in four phases: sheep graze, and breed or starve; then wolves hunt,
+and do the same. With `--set turns=false` several animals may go for one meal, and only one gets it.
 """
 
 import attrs
 import numpy as np
 
-from fsm_actors import Chart, Context, Down, World
+from fsm_actors import Chart, Context, World
 from fsm_actors.maps import Grid, Layer, Taken
 
+PHASES = ("graze", "lamb", "hunt", "whelp")
 SHEEP_GAIN = 4  # energy from a meal
 FERTILITY = {"sheep": 0.04, "wolf": 0.05}  # the chance of young in a generation
 
@@ -28,29 +29,27 @@ def graze(me: Context[Animal]) -> None:
     safe = [cell for cell in me.cells() if not me.occupants(cell, "wolf")] or [me.cell]
     grown = [cell for cell in safe if me.layer("grass", cell) > me.params["regrowth"]]
     me.move_to(cell := me.random.choice(grown or safe))
-    me.take("grass", None if grown else 0, at=cell)  # Either way, `Taken` follows.
+    if grown:
+        me.take("grass", at=cell)
 
 
 def hunt(me: Context[Animal]) -> None:
     if flocks := [flock for cell in me.cells() if (flock := me.occupants(cell, "sheep"))]:
         me.move_to(prey := me.random.choice(me.random.choice(flocks)))
         me.send(prey.id, "bite")
-        me.watch(prey.id)  # `Down` follows, whichever wolf gets the meat.
     else:
         me.move_to(me.random.choice(me.cells()))
-        me.send(me.id, "no luck")  # It arrives after the move, so young are born in the new cell.
 
 
 def eat_grass(me: Context[Animal], grass: Taken) -> None:
     me.data.energy += SHEEP_GAIN if grass.amount else 0
-    grow_older(me, grass)
 
 
 def eat_meat(me: Context[Animal], _: str) -> None:
     me.data.energy += me.params["wolf_gain"]
 
 
-def grow_older(me: Context[Animal], _: object) -> None:
+def grow_older(me: Context[Animal]) -> None:
     animal = me.data
     animal.energy -= 1
     if animal.energy < 0:
@@ -66,13 +65,14 @@ sheep.add_state("dead", final=True)
 wolf = sheep.copy("wolf")
 CHARTS = {"sheep": sheep, "wolf": wolf}
 
-sheep.add_transition("alive", when=lambda me: me.now % 1 == 0.5, do=graze)
+sheep.add_transition("alive", phase="graze", do=graze)
 sheep.add_transition("alive", on=Taken, do=eat_grass)
+sheep.add_transition("alive", phase="lamb", do=grow_older)
 sheep.add_transition("alive", on="bite", do=lambda me, _: me.reply("meat"), to="dead")
 
-wolf.add_transition("alive", when=lambda me: me.now % 1 == 0, do=hunt)
+wolf.add_transition("alive", phase="hunt", do=hunt)
 wolf.add_transition("alive", on="meat", do=eat_meat)
-wolf.add_transition("alive", on=(Down, "no luck"), do=grow_older)
+wolf.add_transition("alive", phase="whelp", do=grow_older)
 
 
 def setup(
@@ -96,12 +96,11 @@ def world_options(size: int, regrowth: int, turns: bool, seed: int) -> dict[str,
     ages = grown - rng.integers(2, size=(size, size)) * rng.integers(regrowth, size=(size, size))
     grass = Layer(ages, lambda ages, dt: np.minimum(ages + dt, grown))
     grid = Grid(size, size, wrap=True, diagonal=False, layers={"grass": grass})
-    return {"space": grid, "turns": turns, "tick_rate": 2}
+    return {"space": grid, "phases": PHASES, "turns": turns, "tick_rate": 1}
 
 
 def world_metrics(world: World, regrowth: int) -> dict[str, int]:
     return {"grass": int((world.layer("grass") > regrowth).sum())}
 
 
-metrics_every = 2
-default_ticks = 1000
+default_ticks = 500

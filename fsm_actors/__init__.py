@@ -5,7 +5,8 @@ actor in the `World` that `open_world` gives. In a row, the source `ANY` means e
 target `PREVIOUS` the state before this one, and `RESUME` the states that were suspended.
 
 The rest is in `fsm_actors.asyncio`, `fsm_actors.inspector`, `fsm_actors.learning`,
-`fsm_actors.maps`, `fsm_actors.simulation` and `fsm_actors.testing`.
+`fsm_actors.maps`, `fsm_actors.queues`, `fsm_actors.server`, `fsm_actors.simulation` and
+`fsm_actors.testing`.
 """
 
 from .chart.chart import Chart

@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from enum import Enum
 from numbers import Integral, Real
 
@@ -73,6 +73,11 @@ def label(key: object) -> str:
     if isinstance(key, Enum):
         return f"{type(key).__name__}.{key.name}"
     return repr(key)
+
+
+def no_layer(name: object, layers: Collection[str]) -> Exception:
+    hint = suggest(name, layers) if layers else "Give the map layers={...}."
+    return KeyError(f"The map has no layer {name!r}. {hint}")
 
 
 def suggest(wanted: object, known: Iterable[object]) -> str:

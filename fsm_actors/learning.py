@@ -50,7 +50,7 @@ from gymnasium import Space  # noqa: E402
 from numpy.typing import NDArray  # noqa: E402
 from pettingzoo import ParallelEnv  # noqa: E402
 
-from .processes.bundle import pickled  # noqa: E402
+from .processes.pickling import pickled  # noqa: E402
 
 __all__ = ["Role", "ScenarioEnv"]
 

@@ -21,7 +21,16 @@ ROOT = Path(__file__).parent.parent
 PIN = ROOT / "tests" / "surface.txt"
 MODULES = ["fsm_actors"] + [
     f"fsm_actors.{name}"
-    for name in ("asyncio", "inspector", "learning", "maps", "server", "simulation", "testing")
+    for name in (
+        "asyncio",
+        "inspector",
+        "learning",
+        "maps",
+        "queues",
+        "server",
+        "simulation",
+        "testing",
+    )
 ]
 
 # Only the library makes these, so their constructors are no promise.
@@ -59,11 +68,14 @@ def name_of(node):
     return node.name if isinstance(node, (*FUNCTIONS, ast.ClassDef)) else None
 
 
+INSTANCES = {"COMPILED": "fsm_actors.compiled", "resource": "fsm_actors.queues"}
+
+
 def homes_of(module_name):
     """The file that defines each exported name."""
     module = importlib.import_module(module_name)
     homes = {
-        name: "fsm_actors.compiled" if name == "COMPILED" else getattr(module, name).__module__
+        name: INSTANCES.get(name) or getattr(module, name).__module__
         for name in sorted(module.__all__)
     }
     return {name: ROOT / f"{home.replace('.', '/')}.py" for name, home in homes.items()}

@@ -101,10 +101,11 @@ def test_every_compiled_file_is_plain_python():
 def test_each_field_of_a_machine_is_a_part_of_snapshots_or_needs_none():
     by_structure = {"plan", "data", "stream", "animation", "visits", "backlog", "tasks"}
     derived = {"actor", "me", "random", "config", "updating", "poll_at", "alive", "now", "serial"}
+    derived |= {"topics"}  # by the first review of its rates
     of_one_step = {
         *("answers", "asker", "changed", "event", "home", "hook", "in_transition", "loose"),
         *("moment", "pending", "raised", "reason", "request", "requested", "scope", "sender"),
-        *("task_owner", "visit", "witness"),
+        *("reads", "task_owner", "visit", "witness"),
     }
     parts = {part.field for part in snapshots.MACHINE}
     assert set(Machine.__slots__) == parts | by_structure | derived | of_one_step

@@ -188,6 +188,7 @@ class Chart(Generic[Data]):
         reenter: bool | None = None,
         rate: Seconds[Data] | None = None,
         every: After[Data] = None,
+        phase: str | None = None,
         suspend: bool = False,
         id: str | None = None,
     ) -> None: ...
@@ -241,6 +242,7 @@ class Chart(Generic[Data]):
         reenter: bool | None = None,
         rate: Seconds[Data] | None = None,
         every: After[Data] = None,
+        phase: str | None = None,
         suspend: bool = False,
         id: str | None = None,
     ) -> None:
@@ -253,8 +255,9 @@ class Chart(Generic[Data]):
         before and after is exited and entered again.
 
         A row with `every` falls due with that period, and one with `rate` at random, that many
-        times a second; both keep true time, whatever the tick rate. `suspend` sets the states
-        aside instead of exiting them, for a row `to=RESUME`. `id` names the row in saves.
+        times a second; both keep true time, whatever the tick rate. A row with `phase` is tried
+        only in that one of the world's `phases`. `suspend` sets the states aside instead of exiting
+        them, for a row `to=RESUME`. `id` names the row in saves.
         """
         with _declaring(self.name, f"row from {label(source)}") as place:
             self._check_not_frozen()
@@ -272,6 +275,7 @@ class Chart(Generic[Data]):
                 reenter=reenter,
                 rate=rate,
                 every=every,
+                phase=phase,
                 suspend=suspend,
                 id=id,
             )

@@ -43,6 +43,7 @@ def compile_plan(definition: Definition, chart: object) -> Plan:
         compiled.by_key,
         has_history=any(node.history for node in compiled.nodes),
         has_includes=any(node.includes for node in compiled.nodes),
+        phases=tuple({row.phase: None for row in definition.rows if row.phase is not None}),
         max_postponed=definition.max_postponed,
     )
 
@@ -222,6 +223,7 @@ class _Compiler:
                 timer=None if row.after is None else len(source.timers),
                 rate=row.rate,
                 every=row.every,
+                phase=row.phase,
                 clock=len(source.clocks) if is_clocked else None,
                 cooldown=row.cooldown,
                 immediate=row.immediate,

@@ -72,6 +72,7 @@ class Configuration(ConfigurationFields):
         self._postponing: list[Node] | None = None
 
         immediate, clocked, staying, polled, late = [], [], [], [], []
+        phased: dict[str, tuple[Candidate, ...]] = {}
         has_rivals = False
         for node, served in self._served.items():
             has_timer = False
@@ -81,6 +82,8 @@ class Configuration(ConfigurationFields):
                 candidate = row, self.owner_of(row) if row.wildcard else node.index, served
                 if row.immediate:
                     immediate.append(candidate)
+                elif row.phase is not None:
+                    phased[row.phase] = (*phased.get(row.phase, ()), candidate)
                 elif row.clock is not None:
                     clocked.append(candidate)
                 elif not row.plain_timer:
@@ -95,6 +98,8 @@ class Configuration(ConfigurationFields):
         self.immediate: tuple[Candidate, ...] = tuple(immediate)
         self.staying_timers: tuple[Candidate, ...] = tuple(staying)
         self.polled: tuple[Candidate, ...] = tuple(polled)
+        self.leaving_timers = tuple([each for each in polled if each[0].plain_timer])
+        self.phased = phased
         self.clocked: tuple[Candidate, ...] = tuple(clocked)
         self.timed = tuple([row for row, _, _ in polled + staying])
         self.eventless = self.immediate + self.staying_timers + self.polled  # in the order tried

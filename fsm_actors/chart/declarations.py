@@ -243,6 +243,7 @@ class RowDeclaration:
     reenter: bool | None = None
     rate: Weight | None = attrs.field(default=None, converter=_as_rate)
     every: Delay | None = attrs.field(default=None, converter=_as_period)
+    phase: str | None = None
     suspend: bool = False
     id: str | None = None
     scope: Key | None = None  # the state that its own chart was included as; what its ANY means
@@ -262,10 +263,14 @@ class RowDeclaration:
             raise ChartError("the row has no effect. Add `to`, `do` or `animation`.")
         if self.suspend and (not self.to or any(outcome.target is RESUME for outcome in self.to)):
             raise ChartError("suspend needs a state to go to. Name one in `to`.")
-        if self.id is not None and (not isinstance(self.id, str) or not self.id):
-            raise ChartError(f"id is {self.id!r}. Use a string that is not empty.")
+        for what, name in ("id", self.id), ("phase", self.phase):
+            if name is not None and (not isinstance(name, str) or not name):
+                raise ChartError(f"{what} is {name!r}. Use a string that is not empty.")
+        if self.phase is not None and (self.on or self.immediate):
+            other = "on" if self.on else "immediate"
+            raise ChartError(f"a row with `{other}` fires in any phase. Remove that, or `phase`.")
         given: dict[str, object] = {"rate": self.rate, "every": self.every, "after": self.after}
-        given |= {"on": self.on or None, "immediate": self.immediate or None}
+        given |= {"on": self.on or None, "immediate": self.immediate or None, "phase": self.phase}
         first, *others = [name for name, value in given.items() if value is not None] or [""]
         if first in ("rate", "every") and others:
             raise ChartError(f"`{first}` alone says when the row fires. Remove `{others[0]}`.")

@@ -63,7 +63,7 @@ def _outline(row: Row) -> str:
 def _details(row: Row) -> str:
     parts = [row.when, row.do, row.after, row.rate, row.every, row.cooldown, row.animation]
     parts += [part for choice in row.choices for part in (choice.weight, choice.animation)]
-    return gist([*parts, row.immediate, row.reenter, row.suspend, row.id], "globals")
+    return gist([*parts, row.phase, row.immediate, row.reenter, row.suspend, row.id], "globals")
 
 
 def _state(node: Node) -> object:

@@ -16,13 +16,15 @@ cdef class RowFields:
     cdef public NodeFields source, scope
     cdef public tuple on, choices
     cdef public object number, when, do, animation, after, timer, clock, cooldown, reenter
+    cdef public object rate, every
     cdef public bint gated, plain_timer, suspend, wildcard
     cdef public dict domains
 
 cdef class PlanFields:
     cdef public object name
     cdef public list nodes
-    cdef public dict configurations, taken
+    cdef public tuple phases
+    cdef public dict configurations, first_masks, taken
     cdef public bint has_history, has_includes
 
 cdef class ConfigurationFields:
@@ -30,8 +32,8 @@ cdef class ConfigurationFields:
     cdef public Py_ssize_t first_leaf
     cdef public bint eager, has_rival_timers
     cdef public tuple nodes, active, immediate, staying_timers, polled, clocked, timed, eventless
-    cdef public tuple gated_immediate, varying, late_timers
-    cdef public dict dispatches
+    cdef public tuple gated_immediate, varying, late_timers, leaving_timers
+    cdef public dict dispatches, phased
 
 cdef class DispatchFields:
     cdef public tuple reactions, rows

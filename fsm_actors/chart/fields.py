@@ -19,20 +19,24 @@ class ChoiceFields:
 
 class RowFields:
     __slots__ = (
-        "after", "animation", "choices", "clock", "cooldown", "do", "domains", "gated", "number",
-        "on", "plain_timer", "reenter", "scope", "source", "suspend", "timer", "when", "wildcard",
+        "after", "animation", "choices", "clock", "cooldown", "do", "domains", "every", "gated",
+        "number", "on", "plain_timer", "rate", "reenter", "scope", "source", "suspend", "timer",
+        "when", "wildcard",
     )
 
 
 class PlanFields:
-    __slots__ = ("configurations", "has_history", "has_includes", "name", "nodes", "taken")
+    __slots__ = (
+        "configurations", "first_masks", "has_history", "has_includes", "name", "nodes", "phases",
+        "taken",
+    )
 
 
 class ConfigurationFields:
     __slots__ = (
         "active", "clocked", "dispatches", "eager", "eventless", "first_leaf", "gated_immediate",
-        "has_rival_timers", "immediate", "late_timers", "mask", "nodes", "polled", "state",
-        "staying_timers", "timed", "varying",
+        "has_rival_timers", "immediate", "late_timers", "leaving_timers", "mask", "nodes", "phased",
+        "polled", "state", "staying_timers", "timed", "varying",
     )
 
 

@@ -4,12 +4,14 @@ from hashlib import blake2b
 from typing import TypeAlias, final
 
 _CHILD_BIT = 1 << 95
+_HASHER = blake2b(digest_size=16)
 
 
 def derive(purpose: bytes, seed: int, first: int, second: int = 0) -> int:
     """128 well-mixed bits that depend on the arguments alone."""
-    text = b"%b %x %x %x" % (purpose, seed, first, second)
-    return int.from_bytes(blake2b(text, digest_size=16).digest())
+    hasher = _HASHER.copy()  # which is quicker than making one
+    hasher.update(b"%b %x %x %x" % (purpose, seed, first, second))
+    return int.from_bytes(hasher.digest())
 
 
 @final

@@ -115,6 +115,7 @@ class Row(RowFields):
     rate: Weight | None
     every: Delay | None
     clock: int | None  # and among its `clocks`
+    phase: str | None
     cooldown: float | None
     immediate: bool
     reenter: bool | None
@@ -143,10 +144,12 @@ class Plan(PlanFields):
     by_key: KeyMap[Node]
     has_history: bool
     has_includes: bool
+    phases: tuple[str, ...]  # that its rows name, in the order of the rows
     max_postponed: float
     _quick: dict[Key, Node] = attrs.field(init=False)  # right unless two keys are merely equal
     configurations: dict[int, Configuration] = attrs.field(factory=dict, init=False)
     taken: dict[object, bool] = attrs.field(factory=dict, init=False)  # by kind of event
+    first_masks: dict[tuple[Node, ...], int] = attrs.field(factory=dict, init=False)  # by states
     _room: int = attrs.field(default=0, init=False)  # that is left for them
 
     def __attrs_post_init__(self) -> None:

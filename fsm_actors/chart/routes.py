@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
 
-from .configuration import Configuration
+from .configuration import Configuration, remember
 from .fields import RouteFields
 
 if TYPE_CHECKING:
     from .events import Key
-    from .plan import Node, Row
+    from .plan import Node, Plan, Row
 
 History: TypeAlias = "dict[Node, tuple[Node, ...]]"
 
@@ -123,6 +123,13 @@ def find_route(
         again=tuple(set(inside).intersection(enters)),
         is_fixed=is_fixed,
     )
+
+
+def first_mask(plan: Plan, states: tuple[Node, ...]) -> int:
+    """The states that a machine enters as it starts in `states` or, with none, in the initial."""
+    root = plan.nodes[0]
+    route = find_route(plan.configuration(1), root, root, resolve(states or root.initial, {}), {})
+    return remember(plan.first_masks, states, 1 | route.enter_mask)
 
 
 def _leaf_under(node: Node, leaves: tuple[Node, ...]) -> Node:

@@ -15,6 +15,7 @@ import trio
 from ..chart.ids import ActorId, is_child
 from ..engine.census import Census, count_matching
 from ..errors import ScenarioError
+from ..kernel.links import outside_links
 from ..kernel.spawning import stand_in
 from ..world.trio.driver import TrioDriver
 from . import messages
@@ -111,6 +112,8 @@ class ClusterDriver(TrioDriver):
             for report in coordinator.step(limit, self._children_known):
                 for reading in report.last_readings:
                     self._mirror(reading, only_if_known=True)
+                for ending, count in report.endings.items():
+                    self.engine.endings.add(ending, count, 0)
                 for plan in report.plans:
                     self.engine.plans.setdefault(plan.name, plan)
                 if self._transitions is not None:
@@ -171,8 +174,12 @@ def _check_can_be_shared(engine: Engine) -> None:
     state = engine.map
     for has_it, what in (
         (engine.options.turns, "turns=True, under which only one actor acts at a time"),
+        (engine.options.exact, "exact=True, under which only one actor acts at a time"),
+        (engine.options.phases, "phases"),
+        (outside_links(engine), "links"),
         (state and state.base.capacity, "a map with a capacity, which all moves compete for"),
         (state and state.updates, "a layer with an update"),
+        (state and state.base.spreads, "a layer that diffuses or decays"),
     ):
         if has_it:
             raise ScenarioError(f"A world on workers cannot have {what}. Run it in one process.")

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ..chart.ids import ActorId, Address
     from ..chart.plan import Plan
     from ..engine.description import Described
+    from ..kernel.counts import Ending
     from ..kernel.options import Options
     from ..kernel.views import Shown
     from ..kernel.watches import Departure, Message, Request
@@ -125,6 +126,7 @@ class Report:
     interest: Interest
     next_needed_tick: int | None
     transitions: Counter[str]
+    endings: Counter[Ending]
     plans: list[Plan]
     log: list[tuple[int, str]]
 

@@ -138,6 +138,8 @@ class Shard:
             leaving.setdefault(home, []).append(described)
         newborn = (actor for actor in engine.views.pending if actor.latest and not actor.shown)
         homes = dict.fromkeys(newborn, self._number) | self._moves
+        endings = engine.endings.totals.copy()
+        engine.endings.totals.clear()
         return messages.Report(
             parcels={n: self._codec.pack((views[n], actors)) for n, actors in leaving.items()},
             mail=self._sort_mail(),
@@ -150,6 +152,7 @@ class Shard:
             interest=self._views.interest,
             next_needed_tick=engine.next_needed_tick(),
             transitions=+self._transitions.reset(),
+            endings=endings,
             plans=list(engine.plans.values()),
             log=self._log.take(),
         )

@@ -49,6 +49,8 @@ def trigger_text(row: Row) -> str:
             words.append(f"{word} {value_text(delay)}{'' if callable(delay) else 's'}")
     if row.rate is not None:
         words.append(f"rate {value_text(row.rate)}{'' if callable(row.rate) else '/s'}")
+    if row.phase is not None:
+        words.append(f"in {row.phase}")
     if row.when is not None and (condition := value_text(row.when)):
         words.append(f"[{condition}]")
     if row.cooldown is not None:

@@ -28,8 +28,8 @@ class Group(NamedTuple):
 Census: TypeAlias = list[Group]
 
 
-def take_census(world: WorldState, tag: Key | None = None) -> Census:
-    alike = [(actor.config, actor.tags) for actor in world.tagged(tag)]
+def take_census(world: WorldState) -> Census:
+    alike = [(actor.config, actor.tags) for actor in world.actors.values()]
     groups: Iterable[tuple[tuple[Configuration, tuple[Key, ...]], int]] = Counter(alike).items()
     if not all(isinstance(tag, str) for (_, tags), _ in groups for tag in tags):
         # Such tags may be equal and yet not the same.

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from ..chart.names import names_of
+from ..kernel.links import lower_links
 from ..kernel.options import OnError, Restart, needs_spawn_data
 from ..kernel.snapshots import capture
 from ..values.digest import DIGEST_VERSION, combine, hash_part
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
     from ..kernel.actor import Actor
     from .engine import Engine
 
-# These matter to a restore, and not to this world's future.
-_NOT_IN_DIGESTS = frozenset({"own_on_error", "seat"})
+# These matter to a restore, or only tell of the past.
+_NOT_IN_DIGESTS = frozenset({"own_on_error", "seat", "ended"})
 
 
 class Described(NamedTuple):
@@ -94,6 +95,10 @@ def describe_actor(actor: Actor) -> dict[str, Any]:
             fields["seat"] = actor.world.seats[actor]
     if actor.world.map is not None:
         fields |= describe_resident(actor.world.map, actor)
+    if actor.ties is not None and (lower := lower_links(actor)):
+        fields["links"] = [[other.id, *kinds] for other, kinds in lower]
+    if (requests := actor.world.links.requests.get(actor)) is not None:
+        fields["link_changes"] = [list(request) for request in requests]
     if actor.tags:
         fields["tags"] = list(actor.tags)
     return fields
@@ -104,6 +109,9 @@ def describe_settings(engine: Engine) -> dict[str, Any]:
     optional = {
         "params": options.params,
         "turns": options.turns,
+        "exact": options.exact,
+        "phases": list(options.phases),
+        "ended": engine.endings.describe(),
         "map": engine.map and describe_map(engine.map),
     }
     return {

@@ -52,7 +52,7 @@ class Engine(WorldState):
     def __init__(
         self, options: Options, tick: int = 0, spawned: int = 0, views: Views | None = None
     ) -> None:
-        time = GameTime(options.tick_rate, tick)
+        time = GameTime(options.tick_rate, tick, options.exact)
         super().__init__(options, time, views or Views(options.wrap), spawned)
         self.phase = Phase.OPEN
         self.after_tick: list[Callable[[], None]] = []  # but not after a skipped one
@@ -78,11 +78,18 @@ class Engine(WorldState):
         self._begin()
         self.time.begin_tick()
         self.publish()  # what input has changed since the last tick
-        yield self.tick_jobs()
-        self.publish()
+        for number, phase in enumerate(self.options.phases or (None,)):
+            if number:
+                self.time.begin_phase(number)
+                if self.newborn:
+                    yield from self._start_children()
+                    self.publish()
+                self.journal.next_step()
+            yield self.tick_jobs(phase)
+            self.publish()
         if self.map is not None:
             self._updates_layers = True
-            self.map.update_layers(self.fail)
+            self.map.update_layers(self.params, self.fail)
             self._updates_layers = False
         self.time.end_tick()
         if self.newborn:
@@ -99,7 +106,16 @@ class Engine(WorldState):
             for callback in tuple(self.before_round):
                 callback()
         self._begin()
-        yield self.input_jobs(self.inbox.take())
+        items = self.inbox.take()
+        # Actors that start together before the first tick see each other as they start. No other
+        # input sees them, as it could just as well have come in a later round.
+        if starts := self.first_starts(items):
+            jobs = self.input_jobs(starts)
+            items = self.introduce(starts, items)
+            yield jobs
+            self.end_introductions(starts)
+        if items or not starts:
+            yield self.input_jobs(items)
         if self.newborn:
             yield from self._start_children()
         self.forget_departed()
@@ -141,6 +157,8 @@ class Engine(WorldState):
         """The first tick in which anything could happen, or that anyone waits for."""
         following = self.time.tick + 1
         if self.views.pending or self.departed or self.mail.outbox or self.mail.new_watches:
+            return following
+        if self.links.requests or self.views.readers.need_tick():
             return following
         if self.map is not None and self.map.needs_tick():
             return following

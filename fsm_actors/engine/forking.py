@@ -72,6 +72,7 @@ def fork_in_steps(
     world.plans.update(origin.plans)
     world.successors.update(origin.successors)
     world.counts.update(origin.counts)
+    world.endings.restore(origin.endings.describe())
     world.mail.post(origin.mail.waiting())
     world.mail.new_watches.extend(origin.mail.new_watches)
     for watcher, target in origin.mail.watches.links():
@@ -98,6 +99,7 @@ def fork_in_steps(
             )
             raise
         world.add(twin)
+        world.views.readers.review_soon(twin)
         if actor in origin.seats:
             world.seats[twin] = copier.copy(origin.seats[actor])
         if actor.shown is not None:
@@ -107,6 +109,7 @@ def fork_in_steps(
         yield None
     world.scheduler.add_copies(twins)
     world.views.show(shown)
+    world.links.copy_from(origin.links, twins | departed)
     if world.map is not None and origin.map is not None:
         world.map.copy_from(origin.map, twins | departed)
     if not keep_tasks:

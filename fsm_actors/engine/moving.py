@@ -41,8 +41,8 @@ def pack(actor: Actor, origin: Engine, goal: Engine, marks: tuple[int, int]) -> 
         return goal.spawned + 1 if who == actor.id else _at_home(_marked(who, marks[0]), marks[1])
 
     fields = describe_actor(actor) | {"shown": False, "arriving": _mail_for(actor, origin)}
-    for of_the_map in ("cell", "move", "map_changes"):
-        fields.pop(of_the_map, None)
+    for left_behind in ("cell", "move", "map_changes", "links", "link_changes"):
+        fields.pop(left_behind, None)
     if actor.extras.on_error:
         fields["own_on_error"] = True
     saved: Saved = _with_ids(str(actor), fields, translate)

@@ -20,15 +20,15 @@ from ..kernel import context
 from ..kernel.actor import Actor
 from ..kernel.inbox import Input
 from ..kernel.machine import Machine
+from ..kernel.mistakes import check_phases
 from ..kernel.options import check_tags
 from ..kernel.outside import Command
 from ..kernel.snapshots import reinstate, take_over
 from ..kernel.views import Shown, public_fields
 from ..values.errors import SaveError, reading
 from ..values.immutable import ATOMS
-from ..values.renewing import Renewal
-from ..values.sharing import bind_references
-from ..values.successors import Successor
+from ..values.plain import bind_references
+from ..values.renewing import Renewal, Successor
 from .description import describe_actor
 from .forking import diverge
 from .machine_files import match_in, tables_of
@@ -46,7 +46,7 @@ Document = dict[str, Any]
 
 _MOST_NAMED = 3  # actors, for each problem
 
-Update: TypeAlias = Callable[[Any, float], Any]
+Update: TypeAlias = Callable[..., Any]
 Updates: TypeAlias = Mapping[str, Update]  # by layer
 
 
@@ -126,6 +126,11 @@ class Reload:
         self._fields: dict[ActorId, Document] = {}
         self._refits: list[_Refit] = []
         self._mail: list[Message] = []
+        for plan in plans.values():
+            try:
+                check_phases(plan, engine.options.phases)
+            except ChartError as error:
+                self._problems[f"{error} A reload leaves the phases as they are."] = []
         self.document = self._describe()
         self._is_migrated = migrate is not None
         if migrate is not None and not self._problems:
@@ -167,12 +172,15 @@ class Reload:
                 engine.plans[name] = plan
             engine.successors[name] = Successor(plan, self._classes)
         engine.forget_indexes()
+        for actor in engine.actors.values():  # The counts that rates follow are no longer kept up.
+            engine.views.readers.review_soon(actor)
         if engine.map is not None:
             successors = engine.successors.values()
             engine.map.renew_tags(lambda tag: {tag, *(new.renew(tag) for new in successors)})
         for refit in self._refits:
             actor = refit.actor
             refit.apply()
+            engine.views.readers.review_soon(actor)
             if refit.shown is not None:
                 engine.views.show({actor: refit.shown})
             actor.end_turn()

@@ -12,6 +12,7 @@ from ..chart.names import Match, exact_match, names_of
 from ..errors import ChartError
 from ..kernel.actor import Actor
 from ..kernel.inbox import Input
+from ..kernel.links import check_kind
 from ..kernel.options import OnError, Restart, check_on_error, needs_spawn_data
 from ..kernel.outside import Command
 from ..kernel.spawning import create, stand_in
@@ -41,7 +42,7 @@ def restore_actor(
     worlds_policy: OnError | None = None,
     match: Match | None = None,
 ) -> Actor:
-    """All of its description but its watchers. `worlds_policy` is that of the world it left.
+    """All of its description but its watchers and links. `worlds_policy` is its old world's.
 
     With a `match`, its chart may have changed. States that are new are left to the next round.
     """
@@ -55,6 +56,8 @@ def restore_actor(
         restore_resident(world.map, actor, saved)
     world.mail.post((actor.id, piece["to"], piece["event"]) for piece in saved.get("mail", ()))
     world.mail.new_watches.extend((actor.id, who) for who in saved.get("new_watches", ()))
+    for to, kind, is_linked in saved.get("link_changes", ()):
+        world.links.ask(actor, (to, check_kind(kind), bool(is_linked)))
     if saved["shown"]:
         present = actor.latest
         shown = present if saved["shown"] is True else read_shown(plan, saved["shown"], present)
@@ -109,6 +112,7 @@ def _restore_running(
         actor.expect_tasks(map(names_of(plan).node, tasks))
     world.scheduler.add(actor)
     actor.end_turn()
+    world.views.readers.review_soon(actor)
     return actor
 
 

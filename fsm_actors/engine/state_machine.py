@@ -85,7 +85,10 @@ class StateMachine(Generic[Data]):
         self._solo.run(steps.start, nodes)
 
     def update(self, dt: float) -> None:
-        """Run one tick of `dt` seconds. Does nothing once the machine has ended."""
+        """Run one tick of `dt` seconds, with its phases in the order in which rows name them.
+
+        Does nothing once the machine has ended.
+        """
         dt = check_number(dt, "dt")
         self._check_started("update")
         if self._solo.busy:
@@ -150,11 +153,6 @@ class Solo(Machine):
         self.tick = tick
         self.now, self._run_start, self._dt, self._run_length = timing
 
-    def skip(self, ticks: int) -> None:
-        """Count ticks like the last one as done, where they would do nothing."""
-        self._run_length += ticks
-        self.tick += ticks
-
     # Steps.
 
     def update(self, dt: float) -> None:
@@ -204,6 +202,8 @@ class Solo(Machine):
     def _tick(self, dt: float) -> None:
         if not self.alive:
             return
+        if self.config.varying:
+            steps.review(self)
         if dt != self._dt:
             self._run_start, self._dt, self._run_length = self.now, dt, 0
         self._run_length += 1
@@ -211,6 +211,9 @@ class Solo(Machine):
         # Dividing by the rate gives the very floats that a world's clock does.
         now = self._run_start + (self._run_length / (1 / dt) if dt else 0)
         steps.tick(self, now, dt)
+        for phase in self.plan.phases:
+            if self.alive and (rows := self.config.phased.get(phase)):
+                steps.take_phase(self, rows)
 
     # What the steps ask of it.
 

@@ -14,8 +14,9 @@ from ..chart.chart import Chart, notebook_renderers
 
 if TYPE_CHECKING:
     from ..maps.grid import Grid
+    from ..maps.layers import Layer, PerCell
     from ..maps.level import Level
-    from ..maps.space import Capacity, Layer, PerCell
+    from ..maps.space import Capacity
 
     _Data = TypeVar("_Data")
 

@@ -43,7 +43,7 @@ _PER_FORK, _PER_ACTOR, _PER_ENTRY, _PER_INPUT = 20_000, 2000, 300, 200
 
 _MOST_RELOADS = 100
 _DEFINITIONS = (ModuleType, type, FunctionType, Enum, Chart)
-_REPEATABLE = (Command.START, Command.STOP, Command.EVENT)
+_REPEATABLE = (Command.START, Command.STOP, Command.EVENT, Command.LINK)
 
 
 Namespace: TypeAlias = dict[str, Any]

@@ -11,6 +11,7 @@ from ..diagrams.captions import key_text
 from ..kernel.mail import Mail
 from ..kernel.postponing import postponed_letters
 from ..kernel.suspensions import suspensions_under
+from ..kernel.time import GameTime
 from .diagram import row_id, row_text
 from .values import brief, describe_data, short_id
 
@@ -85,13 +86,15 @@ def _mail(actor: Actor) -> Iterator[Line]:
     mail = Mail(engine.options.seed)  # a copy, which can be sorted as the next tick will sort it
     mail.post(engine.mail.waiting())
     addresses = dict.fromkeys((actor.id, actor.name or actor.id), actor)
-    for _, sender, event in mail.collect(engine.time.tick + 1, addresses):
+    time = GameTime(engine.time.rate, engine.time.tick, engine.time.is_exact)
+    time.begin_tick()
+    for _, sender, event in mail.collect(time, addresses):
         if event is not None:
             yield _line(brief(event)) | {"sender": None if sender == actor.id else sender}
 
 
 def _timers(kind: str, visit: Visit, now: float) -> Iterator[Line]:
-    dues = [*visit.deadlines, *(clock.due for clock in visit.clocks)]
+    dues = [*visit.deadlines, *(due for due, _, _ in visit.clocks)]
     for row, due in zip([*visit.node.timers, *visit.node.clocks], dues, strict=False):
         if now < due < math.inf:
             yield _line(row_text(row), due - now, row) | {"kind": kind}

@@ -1,14 +1,16 @@
 cimport cython
 
 from ..chart.fields cimport NodeFields, RouteFields
-from . cimport context, steps
+from . cimport context, readers, steps
 from .cells cimport Cell
+from .links cimport Ties
 from .machine cimport Machine, flag
 from .randomness cimport Stream, uint128
 from .scheduler cimport Batch
 from .views cimport PublicFields
 from .world cimport WorldState
 
+cdef double inf
 cdef object _new_tuple, Unhandled, DeadLetter
 
 @cython.final
@@ -33,6 +35,8 @@ cdef class Actor(Machine):
     cdef readonly Extras extras
     cdef uint128 number
     cdef long long alarm
+    cdef double due
+    cdef readonly Ties ties
     cdef tuple birth
 
     cdef Extras own_extras(self)
@@ -43,10 +47,14 @@ cdef class Actor(Machine):
     cdef _announce(self, parent)
     cdef _enter(self, double now)
     cdef receive(self, event, sender, ask, double now)
+    cdef _review(self, double now)
     cdef tick(self, dt, double now)
+    cdef take_phase(self, phase, double now)
+    cdef take_moment(self, double now)
     cpdef stop(self, reason, double now)
     cpdef end_turn(self)
     cdef update_view(self)
+    cdef tuple first_look(self)
     cpdef view(self)
     @cython.locals(values=tuple, head=tuple)
     cdef view_of(self, tuple shown)
@@ -55,5 +63,7 @@ cdef class Actor(Machine):
     cpdef moved(self, RouteFields route, cause)
     cdef _record(self, kind, tuple fields)
     cpdef check_data(self)
+    cdef follow(self, list topics)
+    cdef bint has_old_rules(self)
     cdef _bounce(self, event, ask)
     cdef _retire(self, bint quietly=*)

@@ -1,20 +1,22 @@
 """An actor: a machine with an address, and its life in a world.
 
-A *turn* is one call of `start`, `receive`, `tick` or `stop`. In it the actor changes only itself.
-It ends by leaving what it now shows with the views, and telling the scheduler when it next needs a
-tick. An error in a turn never leaves it: the actor's `on_error` policy decides what follows.
+A *turn* is one call of a method such as `start`, `receive`, `tick` or `stop`. In a turn the actor
+changes only itself. It ends by leaving what it now shows with the views, and telling the scheduler
+when it next needs a turn. No error leaves a turn: the actor's `on_error` decides what follows.
 """
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from math import inf
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from ..chart.routes import first_mask
 from ..errors import ActorStopped, Runaway, label
 from ..values.assigning import assign
 from ..values.copier import Copier, detached
-from . import context, mistakes, postponing, steps, views
+from . import context, mistakes, postponing, readers, steps, views
 from .machine import Machine
 from .options import OnError, Restart, needs_spawn_data
 from .outside import Task, TaskRequest, log_failure
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from ..chart.routes import Route
     from ..chart.view import View
     from .cells import Cell
+    from .links import Ties
     from .outside import Ask, Waiter
     from .scheduler import Batch, Lane
     from .views import Shown
@@ -63,9 +66,9 @@ _PLAIN_BIRTH = (None, ())
 
 class Actor(Machine):
     __slots__ = (
-        "alarm", "awake", "batch", "birth", "cached_view", "cell", "extras", "goal", "id",
+        "alarm", "awake", "batch", "birth", "cached_view", "cell", "due", "extras", "goal", "id",
         "in_line", "lane", "latest", "number", "shown", "shows", "slot", "stop_requested",
-        "stopped", "tags", "touched", "world",
+        "stopped", "tags", "ties", "touched", "world",
     )  # fmt: skip
 
     def __init__(
@@ -92,10 +95,12 @@ class Actor(Machine):
         self.cached_view: View | None = None
         self.cell: Cell | None = None  # which it holds from its start, before it is on view
         self.goal: Cell | None = None  # to which it has asked to move
+        self.ties: Ties | None = None
 
         # Its place with the scheduler.
         self.batch: Batch | None = None  # None until it starts, and once it has stopped
         self.alarm = 0  # the tick at which it wakes, if any
+        self.due = inf  # in exact time, the deadline of its next moment
         self.lane: Lane | None = None
         self.awake = False
         self.in_line = False  # for a turn in this tick, with turns=True
@@ -191,6 +196,8 @@ class Actor(Machine):
 
     def receive(self, event: object, sender: ActorId | None, ask: Ask | None, now: float) -> None:
         """No `event` says that its data was changed for it, so an immediate row may hold."""
+        if event is readers.REVIEW:
+            return self._review(now)
         if self.stopped:
             return self._bounce(event, ask)
         self.touch()
@@ -207,6 +214,17 @@ class Actor(Machine):
                 self.end_turn()
         except Exception as error:
             self.crash(error, blamed)
+
+    def _review(self, now: float) -> None:
+        if not self.stopped:
+            self.touch()
+            self.now = now
+            try:
+                steps.review(self)
+                if self.changed:
+                    self.end_turn()
+            except Exception as error:
+                self.crash(error)
 
     def receive_result(self, task: Task, result: object, now: float) -> None:
         self.touch()
@@ -255,6 +273,30 @@ class Actor(Machine):
         except Exception as error:
             self.crash(error)
 
+    def take_phase(self, phase: str, now: float) -> None:
+        if self.alive and (rows := self.config.phased.get(phase)) is not None:
+            self.touch()
+            self.now = now
+            try:
+                steps.take_phase(self, rows)
+                if self.changed or self.shows.names:
+                    self.end_turn()
+            except Exception as error:
+                self.crash(error)
+
+    def take_moment(self, now: float) -> None:
+        self.touch()
+        self.now, self.changed = now, False
+        try:
+            steps.take_moment(self)
+            if self.changed:
+                self.end_turn()
+            else:  # Nothing fired, as for a timer whose weights are all 0.
+                self.update_view()
+                self.world.scheduler.plan_rest(self, True)
+        except Exception as error:
+            self.crash(error)
+
     def stop(self, reason: StopReason, now: float) -> None:
         if not self.stopped:
             self.now = now
@@ -273,7 +315,7 @@ class Actor(Machine):
             return self._retire()
         self.update_view()
         if self.changed:
-            self.world.scheduler.plan_rest(self)
+            self.world.scheduler.plan_rest(self, False)
 
     def update_view(self) -> None:
         """Say what to show from the next commit on."""
@@ -282,6 +324,11 @@ class Actor(Machine):
             self.world.views.stage(self, new)
         elif self.slot >= 0:
             self.world.views.withdraw(self)
+
+    def first_look(self) -> Shown:
+        """What it shows as it is spawned: the states that it will enter, and its data."""
+        mask = self.plan.first_masks.get(self.birth[1]) or first_mask(self.plan, self.birth[1])
+        return self.shows.look(self.data, mask, None, None)
 
     def view(self) -> View:
         """Of what is published."""
@@ -334,6 +381,14 @@ class Actor(Machine):
 
     def check_data(self) -> None:
         self.shows.read(self.data)
+
+    def follow(self, topics: list[Any] | None) -> None:
+        if topics is not None and self.world.views.is_partial:
+            topics = [readers.TICK]  # A shard is not told what changes in the others.
+        self.world.views.readers.follow(self, topics)
+
+    def has_old_rules(self) -> bool:
+        return self.world.has_old_rules
 
     def whereabouts(self) -> str:
         return f"{self}, at tick {self.world.time.started}"
@@ -476,6 +531,8 @@ class Actor(Machine):
             self.report(Stopped, self.reason)
         if self.witness is not None:
             self.witness.stop()
+        if self.reason == "finished" and self.config.nodes[1].final:
+            self.world.endings.note(self)
         self.world.remove(self)
         self.world.departed.append(self)
 

@@ -1,6 +1,6 @@
 cimport cython
 
-from . cimport scheduler
+from . cimport counts, readers, scheduler, views
 from .actor cimport Actor
 from .mail cimport Mail
 from .randomness cimport Shuffle
@@ -31,7 +31,7 @@ cdef class MapState:
     cdef dict _flat, _cells, _booked, _ways_out
     cdef bint _is_grid
     cdef Py_ssize_t _size, _room
-    cdef object _assignable, _on_change, _capacity, _seed
+    cdef object _assignable, _on_change, _capacity, _seed, _updater
     cdef list _with_exits
     cdef GameTime _time
     cdef Views _views
@@ -48,6 +48,10 @@ cdef class MapState:
     @cython.locals(cell=Cell)
     cdef list open_around(self, Actor caller, radius)
     cdef list neighbors(self, Actor caller, radius, tag)
+    @cython.locals(cell=Cell, actor=Actor, count=Py_ssize_t)
+    cdef Py_ssize_t count_neighbors(self, Actor caller, radius, state, tag)
+    @cython.locals(cell=Cell, centre=Cell)
+    cdef tuple _look_around(self, Actor caller, radius)
     cdef list occupants(self, Actor caller, place, tag)
     cdef _cover(self, Cell centre, radius)
     cdef locate(self, target)

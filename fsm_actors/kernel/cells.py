@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from ..chart.events import Blocked, Taken
 from ..chart.ids import ActorId
 from ..chart.keys import has_key
-from . import mistakes, scheduler
+from ..errors import no_layer
+from . import counts, mistakes, readers, scheduler, views
 from .options import check_tag
 from .randomness import Shuffle
 
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
 
     from ..chart.events import Key
     from ..chart.view import View
-    from ..maps.space import Space, Values
+    from ..maps.layers import Updater, Values
+    from ..maps.space import Space
     from .actor import Actor
     from .mail import Mail
     from .time import GameTime
@@ -72,17 +74,41 @@ class Cell:
 
 class MapState:
     __slots__ = (
-        "_assignable", "_booked", "_capacity", "_cells", "_flat", "_is_grid", "_mail", "_on_change",
-        "_room", "_seed", "_size", "_time", "_views", "_ways_out", "_with_exits", "base", "changes",
-        "doors", "layers", "movers", "place_of", "revision", "space", "updates",
+        "_assignable",
+        "_booked",
+        "_capacity",
+        "_cells",
+        "_flat",
+        "_is_grid",
+        "_mail",
+        "_on_change",
+        "_room",
+        "_seed",
+        "_size",
+        "_time",
+        "_updater",
+        "_views",
+        "_ways_out",
+        "_with_exits",
+        "base",
+        "changes",
+        "doors",
+        "layers",
+        "movers",
+        "place_of",
+        "revision",
+        "space",
+        "updates",
     )  # fmt: skip
 
-    def __init__(self, base: Space, seed: int, time: GameTime, views: Views, mail: Mail) -> None:
+    def __init__(self, base: Space, seed: int, time: GameTime, shown: Views, mail: Mail) -> None:
         self.base = self.space = base  # as it was given, and with the doors
         self.doors: dict[Any, bool] = {}  # where those two differ
         self.layers: dict[str, Values] = {}
         self._flat: dict[str, Any] = {}  # the same memory, which is quicker to index this way
         self.updates = {}
+        self._updater: Updater | None = None
+        self._seed, self._time, self._views, self._mail = seed, time, shown, mail
         self.revision = 0  # It grows whenever a layer may have changed.
         for name, layer in base.layers.items():
             self._set_layer(name, layer.values.copy())  # type: ignore[union-attr]
@@ -100,7 +126,6 @@ class MapState:
         self._booked: dict[Any, list[Actor]] = {}
         self._ways_out: dict[Any, Space] = {}
         self._capacity = base.capacity
-        self._seed, self._time, self._views, self._mail = seed, time, views, mail
 
     # Cells.
 
@@ -184,16 +209,33 @@ class MapState:
         return keys
 
     def neighbors(self, caller: Actor, radius: int, tag: Key | None) -> list[View]:
+        return _views_in(self._look_around(caller, radius), caller, tag)
+
+    def count_neighbors(
+        self, caller: Actor, radius: int, state: Key | None, tag: Key | None
+    ) -> int:
+        count = 0
+        for cell in self._look_around(caller, radius):
+            for actor in cell.residents:
+                if actor is not caller and counts.is_among(tag, actor.tags):
+                    count += views.is_in(actor, actor.shown, state)
+        return count
+
+    def _look_around(self, caller: Actor, radius: int) -> tuple[Cell, ...]:
         centre = self.cell_of(caller)
         cells = self._around(centre, radius)
         if self._views.is_partial:
             self._cover(centre, radius)
-        return _views_in(cells, caller, tag)
+        if caller.reads is not None:
+            caller.reads += [cell.key for cell in cells]
+        return cells
 
     def occupants(self, caller: Actor, place: Any, tag: Key | None) -> list[View]:
         cell = self.find(place)
         if self._views.is_partial:
             self._cover(cell, 0)
+        if caller.reads is not None:
+            caller.reads.append(cell.key)
         return _views_in((cell,), caller, tag)
 
     def _cover(self, centre: Cell, radius: int) -> None:
@@ -334,6 +376,8 @@ class MapState:
                 at += 1
             del old.residents[at]
             old.views = None
+            self._views.readers.touch(old.key)
+        self._views.readers.touch(readers.MOVES)
         actor.cell = cell
         if cell is not None:
             cell.residents.insert(cell.position_of(actor), actor)
@@ -350,7 +394,7 @@ class MapState:
         self.take_off(actor)
 
     def needs_tick(self) -> bool:
-        return bool(self.movers or self.changes or self.updates)
+        return bool(self.movers or self.changes or self.updates or self.base.spreads)
 
     def settle(self) -> None:
         if self.changes:
@@ -436,7 +480,7 @@ class MapState:
             self._mail.tell(actor, None)
 
     def _shuffle(self) -> Shuffle:
-        return Shuffle(b"map", self._seed, self._time.started)
+        return Shuffle(b"map", self._seed, self._time.beat())
 
     # Doors and layers.
 
@@ -446,11 +490,12 @@ class MapState:
 
     def _flat_layer(self, name: str) -> Any:
         if not isinstance(name, str) or (flat := self._flat.get(name)) is None:
-            raise mistakes.no_layer(name, self.layers)
+            raise no_layer(name, self.layers)
         return flat
 
     def _set_layer(self, name: str, values: Values) -> None:
         self.layers[name], self._flat[name] = values, values.reshape(-1).data
+        self._views.readers.touch(readers.MAP)
         self.revision += 1
 
     def _on_map(self, caller: Actor, at: Any) -> Cell:
@@ -460,7 +505,10 @@ class MapState:
         return cell
 
     def read_layer(self, caller: Actor, name: str, at: Any) -> float:
-        return self._flat_layer(name)[self._on_map(caller, at).index]  # type: ignore[no-any-return]
+        values, cell = self._flat_layer(name), self._on_map(caller, at)
+        if caller.reads is not None:
+            caller.reads += (readers.MAP, cell.key)
+        return values[cell.index]  # type: ignore[no-any-return]
 
     def ask_to_change(self, caller: Actor, kind: Any, at: Any, name: Any, value: Any) -> None:
         if kind != "block":
@@ -484,6 +532,7 @@ class MapState:
                     doors = doors or {}
                     doors[cell.key] = value
                     continue
+                self._views.readers.touch(cell.key)
                 values = self._flat[name]
                 there = values[cell.index]
                 if kind == "add":
@@ -500,6 +549,7 @@ class MapState:
         doors = {c: shut for c, shut in (self.doors | changed).items() if shut != is_blocked(c)}
         if doors != self.doors:
             self.doors, self._ways_out = doors, {}
+            self._views.readers.touch(readers.MAP)
             self.space = self.base.with_blocked(doors) if doors else self.base
             for key in changed:
                 self._cell(key).blocked = self.space.is_blocked(key)
@@ -507,16 +557,21 @@ class MapState:
                 cell.exits = None
             self._with_exits = []
 
-    def update_layers(self, on_error: Callable[[Exception], None]) -> None:
-        for name, update in self.updates.items():
-            try:
-                result = update(self.layers[name], 1 / self._time.rate)
-                self._set_layer(name, self.base.as_layer(result, "What `update` returned"))
-            except Exception as error:
-                error.add_note(
-                    f"Raised by the update of layer {name!r}, at tick {self._time.started}."
-                )
-                on_error(error)
+    def update_layers(
+        self, params: Mapping[str, Any], on_error: Callable[[Exception], None]
+    ) -> None:
+        if self.updates or self.base.spreads:
+            dt = 1 / self._time.rate
+            self._updater = self._updater or self.base.updater()
+            for name, step in self._updater.steps(
+                self.space, self.layers, self.updates, params, dt
+            ):
+                try:
+                    self._set_layer(name, step())
+                except Exception as error:
+                    tick = self._time.started
+                    error.add_note(f"Raised by the update of layer {name!r}, at tick {tick}.")
+                    on_error(error)
 
     def copy_from(self, origin: MapState, twins: Mapping[Actor, Actor]) -> None:
         # None of these is changed in place.

@@ -18,7 +18,8 @@ from ..chart.events import Key, check_event
 from ..chart.ids import ActorId
 from ..chart.view import View
 from ..errors import ChartError, check_number
-from . import mistakes, spawning, timers, typos, views
+from . import counts, links, mistakes, readers, spawning, timers, typos, views
+from .options import check_tag
 from .randomness import StreamRandom
 from .records import DeadLetter, Emitted
 from .witnesses import time_readers
@@ -104,6 +105,7 @@ class Context(Handle, Generic[Data_co]):
         if time_readers:
             for reader in time_readers:
                 reader(machine.plan, None)
+        _note_read(machine, readers.TICK)
         return machine.now
 
     @property
@@ -112,8 +114,9 @@ class Context(Handle, Generic[Data_co]):
         machine = machine_behind(self)
         for reader in time_readers:
             reader(machine.plan, machine.visit.node)
+        _note_read(machine, readers.TICK)
         # Rounded, so that `>= 0.1` holds after six ticks at 60 Hz whenever they began.
-        return round(machine.now - machine.visit.entered_at, 9)
+        return max(0.0, round(machine.now - machine.visit.entered_at, 9))
 
     @property
     def finished(self) -> bool:
@@ -208,7 +211,9 @@ class Context(Handle, Generic[Data_co]):
         return _actor(self, "sender").sender
 
     def send(self, to: ActorId | str, event: object, *, room: str | None = None) -> None:
-        """Mail an immutable event to an id or a name. It is handled in the next tick.
+        """Mail an immutable event to an id or a name.
+
+        It is handled in the next tick or phase or, with `turns` or `exact`, after this turn.
 
         With `room`, it goes to that name in another world of `open_worlds`, and arrives exactly
         once, soon after this turn is committed. In a world that is no room, it is a `DeadLetter`.
@@ -254,6 +259,7 @@ class Context(Handle, Generic[Data_co]):
         actor = _actor(self, "view")
         if type(who) is not ActorId:
             mistakes.check_address(who)
+        _note_read(actor, who)
         if (view := actor.world.views.view_of(who)) is None:
             actor.world.note_missing_name(who, "me.view")
         return view
@@ -268,6 +274,63 @@ class Context(Handle, Generic[Data_co]):
         """The first of `nearby`, or `None`."""
         found = views.views_near(_actor(self, "nearest"), radius, tag, None, True)
         return found[0] if found else None
+
+    def count(
+        self,
+        state: Key | None = None,
+        tag: Key | None = None,
+        radius: int | None = None,
+        *,
+        linked: str | bool = False,
+    ) -> int:
+        """How many actors are in `state` and have `tag`, as their views show.
+
+        It counts the whole world, with this actor and those that ended in a final `state`, in
+        constant time. With `radius`, it counts only those that `neighbors(radius)` would give.
+        With `linked`, only those that have a link of that kind with this actor or, if True, any.
+        """
+        actor = _actor(self, "count")
+        world = actor.world
+        if state is not None and state not in world.counted_states:
+            world.typos.check_state(world, state)
+            world.counted_states.add(state)
+        if tag is not None and type(tag) is not str:
+            check_tag(tag)
+        if linked is not False:
+            if radius is not None:
+                raise TypeError("me.count was given both radius and linked. Pass one of them.")
+            kind = None if linked is True else links.check_kind(linked)
+            count = links.count_of(actor, kind, state, tag)
+        elif radius is not None:
+            count = _map(actor, "count(radius=...)").count_neighbors(actor, radius, state, tag)
+        elif world.views.is_partial:
+            raise mistakes.not_on_workers(actor, "count with no radius")
+        else:
+            _note_read(actor, counts.topic_of(state, tag))
+            count = world.views.count(state, tag)
+            if state is not None:
+                _note_read(actor, counts.text_of(state))
+                count += world.endings.count(state, tag, False)
+        if not count and tag is not None:
+            world.note_missing_tag(tag, "me.count")
+        return count
+
+    def link(self, to: ActorId | str, kind: str | None = None) -> None:
+        """Join this actor and another, both ways, from the next commit until either stops.
+
+        Two actors may have one link of each `kind`. If the other is not running, nothing happens.
+        """
+        _ask_to_link(_actor(self, "link"), to, kind, True)
+
+    def unlink(self, to: ActorId | str, kind: str | None = None) -> None:
+        """At the next commit, cut the link of that `kind` to that actor, or with none, all."""
+        _ask_to_link(_actor(self, "unlink"), to, kind, False)
+
+    def linked(self, kind: str | None = None) -> list[View]:
+        """The actors that have a link of that `kind`, or any, with this one, in order of id."""
+        actor = _actor(self, "linked")
+        _note_read(actor, readers.LINKED)
+        return links.views_of(actor, links.check_kind(kind))
 
     def offset(self, other: View) -> tuple[float, float]:
         """The step in x and y from this actor to `other`; on a torus, the shortest."""
@@ -314,6 +377,7 @@ class Context(Handle, Generic[Data_co]):
     def cells(self, radius: int = 1) -> list[Any]:
         """The cells within `radius` steps that are not blocked, without its own."""
         actor = _actor(self, "cells")
+        _note_read(actor, readers.MAP)
         return _map(actor, "cells").open_around(actor, radius)
 
     def neighbors(self, radius: int = 1, tag: Key | None = None) -> list[View]:
@@ -338,6 +402,8 @@ class Context(Handle, Generic[Data_co]):
         """
         actor = _actor(self, "path")
         state = _map(actor, "path")
+        _note_read(actor, readers.MAP)
+        _note_read(actor, readers.MOVES)
         start, goal = state.cell_of(actor).key, state.head_for(actor, to)
         return None if goal is None else state.space_leaving(start).path(start, goal)
 
@@ -355,6 +421,8 @@ class Context(Handle, Generic[Data_co]):
         """Whether no wall or closed door hides that cell, view or actor."""
         actor = _actor(self, "can_see")
         state = _map(actor, "can_see")
+        _note_read(actor, readers.MAP)
+        _note_read(actor, readers.MOVES)
         start, end = state.cell_of(actor).key, state.locate(target)
         if end is None:
             actor.world.note_missing_name(target, "me.can_see")
@@ -418,6 +486,21 @@ def _actor(me: Handle, name: str) -> Actor:
     if machine.hook is None or machine.actor is None:
         raise mistakes.out_of_reach(machine, name)
     return machine.actor
+
+
+def _note_read(machine: Machine, topic: object) -> None:
+    if machine.reads is not None:
+        machine.reads.append(topic)
+
+
+def _ask_to_link(actor: Actor, to: ActorId | str, kind: object, is_linked: bool) -> None:
+    if type(to) is not ActorId:
+        mistakes.check_address(to)
+    if to == actor.id or to == actor.extras.name:
+        raise ValueError(f"The {actor} cannot be linked to itself. Name another actor.")
+    if is_linked and actor.world.views.is_partial:
+        raise mistakes.not_on_workers(actor, "link")
+    actor.world.links.ask(actor, (to, links.check_kind(kind), is_linked))
 
 
 def _is_known_to_be_taken(machine: Machine, event: object) -> bool:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 Saved = dict[str, Any]
 
-_NEVER = Clock(math.inf, 0.0, 0.0)
+_NEVER = (math.inf, 0.0, 0.0)
 
 
 class Fitting:
@@ -148,10 +148,10 @@ def _clock(machine: Machine, visit: Visit, row: Row, saved: Saved, match: Match)
     old = match.old.get(row.number)
     if old is None or old.name not in saved:
         return next_clock(machine, row, ask_setting(machine, visit, row))
-    clock = Clock(*map(float, saved[old.name]))
+    due, rest, old_setting = map(float, saved[old.name])
     if old.timing == match.names.table[row.number].timing:
-        return clock
+        return due, rest, old_setting
     setting = ask_setting(machine, visit, row)
-    if row.every is None or not old.timing.startswith("every") or clock.due == math.inf:
+    if row.every is None or not old.timing.startswith("every") or due == math.inf:
         return next_clock(machine, row, setting)
-    return Clock(max(clock.due - clock.setting + setting, machine.now), 0.0, setting)
+    return max(due - old_setting + setting, machine.now), 0.0, setting

@@ -2,7 +2,7 @@ cimport cython
 
 from .actor cimport Actor
 
-cdef object _EVENT, _START
+cdef object _EVENT, _START, _LINK
 
 @cython.final
 cdef class Input:

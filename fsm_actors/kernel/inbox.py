@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .outside import Ask, Task
 
 # Looking a member up on its enum is slow in Python 3.11.
-_EVENT, _START = Command.EVENT, Command.START
+_EVENT, _START, _LINK = Command.EVENT, Command.START, Command.LINK
 
 
 class Input:
@@ -49,6 +49,9 @@ class Input:
                 actor.receive(self.event, None, self.ask, now)
             else:
                 actor.receive_result(self.task, self.event, now)
+        elif command is _LINK:
+            if not actor.stopped:
+                actor.world.links.ask(actor, self.event)
         elif command is Command.STOP:
             actor.stop("stopped", now)
         elif command is Command.ARRIVE:

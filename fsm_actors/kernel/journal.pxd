@@ -7,5 +7,7 @@ cdef class Journal:
     cdef readonly dict subscribers
     cdef readonly bint listening, flushing
     cdef tuple origin
+    cdef Py_ssize_t _steps
 
+    cpdef next_step(self)
     cdef add(self, record)

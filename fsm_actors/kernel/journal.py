@@ -8,8 +8,8 @@ from typing import Protocol
 
 from .records import Record, check_observer
 
-# The *origin* of a turn is what set it off: the number of an outside input, or in a tick 0, and the
-# generation of spawns that followed from that.
+# The *origin* of a turn is what set it off: the number of an outside input or of a step of the
+# tick, and the generation of spawns that followed from that.
 IN_A_TICK = (0, 0)
 
 
@@ -21,7 +21,9 @@ class Subscriber(Protocol):
 
 
 class Journal:
-    __slots__ = ("_entries", "_observer", "flushing", "listening", "origin", "subscribers")
+    __slots__ = (
+        "_entries", "_observer", "_steps", "flushing", "listening", "origin", "subscribers"
+    )  # fmt: skip
 
     def __init__(self, observer: Callable[[Record], object] | None) -> None:
         self._observer = observer
@@ -29,7 +31,7 @@ class Journal:
         self.subscribers: dict[Subscriber, None] = {}
         self.listening = observer is not None
         self.flushing = False
-        self.origin = IN_A_TICK
+        self.origin, self._steps = IN_A_TICK, 0
 
     def observe(self, observer: Callable[[Record], object] | None) -> None:
         self._observer = check_observer(observer)
@@ -43,7 +45,12 @@ class Journal:
     def begin(self) -> None:
         # Fixed for a whole tick, so that a new subscriber never sees only some actors' share.
         self.listening = self._observer is not None or bool(self.subscribers)
-        self.origin = IN_A_TICK
+        self.origin, self._steps = IN_A_TICK, 0
+
+    def next_step(self) -> None:
+        """Records that are made from now on follow all those of the tick so far."""
+        self._steps += 1
+        self.origin = self._steps, 0
 
     def add(self, record: Record) -> None:
         self._entries.append((self.origin, record.actor or 0, record))

@@ -41,7 +41,7 @@ cdef class Machine:
     cdef public PlanFields plan
     cdef public Stream stream
     cdef public long long serial
-    cdef public list loose, answers, raised
+    cdef public list loose, answers, raised, reads, topics
     cdef public tuple updating, moment
     cdef public dict history, cooldowns, tasks
     cdef public NodeFields task_owner, request
@@ -51,6 +51,8 @@ cdef class Machine:
     cpdef report(self, kind, field)
     cpdef moved(self, RouteFields route, cause)
     cpdef check_data(self)
+    cdef follow(self, list topics)
+    cdef bint has_old_rules(self)
     cdef ConfigurationFields configuration(self, mask)
     cdef Visit visit_of(self, NodeFields node)
     cpdef bint is_active(self, NodeFields node)

@@ -99,9 +99,9 @@ class Machine:
     __slots__ = (
         "actor", "alive", "animation", "answers", "asker", "backlog", "changed", "config",
         "cooldowns", "data", "event", "history", "home", "hook", "in_transition", "loose", "me",
-        "moment", "now", "pending", "plan", "poll_at", "raised", "random", "reason", "request",
-        "requested", "scheduled", "scope", "sender", "serial", "stream", "task_owner", "tasks",
-        "updating", "visit", "visits", "witness",
+        "moment", "now", "pending", "plan", "poll_at", "raised", "random", "reads", "reason",
+        "request", "requested", "scheduled", "scope", "sender", "serial", "stream", "task_owner",
+        "tasks", "topics", "updating", "visit", "visits", "witness",
     )  # fmt: skip
 
     def __init__(self, plan: Plan, actor: Actor | None, stream: Stream | None) -> None:
@@ -131,6 +131,7 @@ class Machine:
         self.backlog: Backlog | None = None
         self.tasks: dict[Task, Node] | None = None
         self.witness: Witness | None = None
+        self.topics: list[Any] | None = None  # that its rates have read; see `readers.py`
 
         # The step in progress.
         self.hook: str | None = None  # None between steps
@@ -140,6 +141,7 @@ class Machine:
         self.moment: tuple[float, float] | None = None  # at which that row fell due, as in a Clock
         self.loose: list[Suspension] | None = None  # that no visit holds just now
         self.answers: list[object] | None = None  # of conditions that a lane asked, the first last
+        self.reads: list[Any] | None = None  # the topics so far, while rates are being asked
         self.task_owner: Node | None = None  # in a `do`
         self.raised: list[Letter] | None = None
         self.event: object = None
@@ -182,6 +184,13 @@ class Machine:
 
     def check_data(self) -> None:
         """Raise now what the data would cause later, while it is clear which event is to blame."""
+
+    def follow(self, topics: list[Any] | None) -> None:
+        """Have its rates asked again when one of these changes."""
+        self.topics = topics
+
+    def has_old_rules(self) -> bool:
+        return False
 
     def whereabouts(self) -> str:
         """Who and when, for the note on an error."""

@@ -1,6 +1,8 @@
 cimport cython
 
 from .actor cimport Actor
+from .time cimport GameTime
+from .watches cimport Watches
 
 cdef frozenset ATOMS
 cdef dict _frozen_events
@@ -14,7 +16,7 @@ cdef class Mail:
     cdef readonly list outbox, lost, new_watches, abroad
     cdef object limits
     cdef double mark
-    cdef readonly object watches
+    cdef readonly Watches watches
     cdef object _seed, _checked
     cdef set _mentioned
     cdef tuple _read
@@ -27,6 +29,6 @@ cdef class Mail:
     cdef _forget_mentions(self)
     cdef update_watches(self, list departures, dict running)
     @cython.locals(at=Py_ssize_t, letter=tuple, outbox=list, letters=list)
-    cpdef list collect(self, tick, dict running)
+    cpdef list collect(self, GameTime time, dict running)
     @cython.locals(letter=tuple)
-    cdef list _in_order(self, list letters, tick)
+    cdef list _in_order(self, list letters, GameTime time)

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
     from ..chart.ids import Address
     from .actor import Actor
+    from .time import GameTime
     from .watches import Departure, Message, Request
 
     Delivery: TypeAlias = tuple[Actor, ActorId | None, object]  # receiver, sender and event
@@ -146,8 +147,8 @@ class Mail:
         self.new_watches.clear()
         self._forget_mentions()
 
-    def collect(self, tick: int, running: dict[Address, Actor]) -> list[Delivery]:
-        """Empty the outbox. Gives the mail for `tick`, and adds the mail for nobody to `lost`."""
+    def collect(self, time: GameTime, running: dict[Address, Actor]) -> list[Delivery]:
+        """Empty the outbox. Gives the mail in order, and adds the mail for nobody to `lost`."""
         outbox, letters, sender = self.outbox, [], None
         for at in range(0, len(outbox), 3):
             sender = outbox[at]
@@ -159,10 +160,10 @@ class Mail:
         # With turns, all of it is mostly from the one actor whose turn it was.
         for letter in letters:
             if letter[1] is not sender:
-                return self._in_order(letters, tick)
+                return self._in_order(letters, time)
         return letters
 
-    def _in_order(self, letters: list[Delivery], tick: int) -> list[Delivery]:
+    def _in_order(self, letters: list[Delivery], time: GameTime) -> list[Delivery]:
         # A rank costs a hash, so it is drawn only where there is a contest.
         if len({letter[0] for letter in letters}) == len(letters):
             return letters
@@ -176,6 +177,7 @@ class Mail:
             return letters
         rivals = [letter for letter in letters if letter[0] in contested]
         senders = {letter[1] for letter in rivals}
-        ranks = {each: derive(b"mail", self._seed, tick, each or 0) for each in senders}
+        beat = time.beat()
+        ranks = {each: derive(b"mail", self._seed, beat, each or 0) for each in senders}
         rivals.sort(key=lambda letter: ranks[letter[1]])
         return [letter for letter in letters if letter[0] not in contested] + rivals

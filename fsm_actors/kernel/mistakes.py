@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Container
+from collections.abc import Container
 from enum import Enum
 from numbers import Real
 from typing import TYPE_CHECKING
@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 from ..chart.ids import ActorId
 from ..chart.state import State
 from ..chart.view import View
-from ..errors import ChartError, NeedsWorld, label, suggest
+from ..errors import ChartError, NeedsWorld, ScenarioError, label, suggest
 
 if TYPE_CHECKING:
     from ..chart.events import Key
-    from ..chart.plan import Row
+    from ..chart.plan import Plan, Row
     from .actor import Actor
     from .machine import Machine
 
@@ -95,6 +95,25 @@ def no_map(name: str) -> Exception:
     )
 
 
+def not_on_workers(actor: Actor, name: str) -> Exception:
+    """It also ends the world, since `on_error` could turn the error into another result."""
+    error = ScenarioError(
+        f"The {actor} uses me.{name}, which needs the whole world. Run it in one process."
+    )
+    actor.world.fail(error, actor.id)
+    return error
+
+
+def check_phases(plan: Plan, phases: tuple[str, ...]) -> None:
+    for phase in plan.phases:
+        if phase not in phases:
+            fix = suggest(phase, phases) if phases else f"Open it with phases={plan.phases}."
+            raise ChartError(
+                f"Chart {plan.name!r} has a row with phase={phase!r}, and the world has no such "
+                f"phase. {fix}"
+            )
+
+
 def change_of_state(machine: Machine, key: Key) -> Exception:
     return ChartError(
         f"me.change_state({label(key)}) cannot be called from `{machine.hook}`. "
@@ -143,11 +162,6 @@ def check_address(who: object) -> None:
 
 
 # Maps and spawns.
-
-
-def no_layer(name: object, layers: Collection[str]) -> Exception:
-    hint = suggest(name, layers) if layers else "Give the map layers={...}."
-    return KeyError(f"The map has no layer {name!r}. {hint}")
 
 
 def blockage(space: Container[object], cell: object, is_door: bool) -> str:
@@ -199,10 +213,18 @@ def endless_firings(machine: Machine, limit: int, row: Row) -> Exception:
     )
 
 
+def endless_moments(culprit: Actor, limit: int) -> Exception:
+    return ChartError(
+        f"Exact time has nearly stood still for over {limit:,} turns, lately those of {culprit}. "
+        "Break a cycle of timers that are 0, or slow a rate. If it is meant, tick more often."
+    )
+
+
 def endless_mail(culprit: Actor, event: object, limit: int) -> Exception:
     return ChartError(
         f"The mail that followed from one turn did not settle: {culprit} was still being sent "
-        f"{event!r} after over {limit:,} pieces. With turns=True, mail is handled at once. "
+        f"{event!r} after over {limit:,} pieces. With turns=True or exact=True, mail is "
+        "handled at once. "
         "End the chain with a condition, or answer later with me.schedule."
     )
 

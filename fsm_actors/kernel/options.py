@@ -56,6 +56,8 @@ class Options:
     wrap: tuple[float, ...] | None
     space: Space | None
     turns: bool
+    exact: bool
+    phases: tuple[str, ...]
     on_error: OnError
     observer: Callable[[Record], object] | None
     params: dict[str, Any]
@@ -72,6 +74,8 @@ def make_options(
     wrap: Sequence[float] | None = None,
     space: Space | None = None,
     turns: bool = False,
+    exact: bool = False,
+    phases: Sequence[str] | None = None,
     on_error: OnError = "raise",
     observer: Callable[[Record], object] | None = None,
     params: Mapping[str, Any] | None = None,
@@ -86,6 +90,8 @@ def make_options(
         wrap=check_wrap(wrap) if space is None else _wrap_of(space, check_wrap(wrap)),
         space=space,
         turns=bool(turns),
+        exact=bool(exact),
+        phases=check_phases(phases),
         on_error=check_on_error(on_error),
         observer=check_observer(observer),
         params=check_params(params),
@@ -104,6 +110,14 @@ def check_params(params: Mapping[str, Any] | None) -> dict[str, Any]:
         if found := find_mutable(value):
             raise TypeError(f"Parameters must be immutable, but {name}{found}")
     return constants
+
+
+def check_phases(phases: Sequence[str] | None) -> tuple[str, ...]:
+    names = () if phases is None else phases
+    is_list = isinstance(names, list | tuple) and all(isinstance(n, str) and n for n in names)
+    if not is_list or len(set(names)) < len(names):
+        raise ValueError(f"phases is {phases!r}. Use distinct names, in order: ('look', 'move').")
+    return tuple(map(str.__str__, names))
 
 
 def check_on_error(on_error: OnError) -> OnError:

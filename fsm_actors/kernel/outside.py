@@ -26,6 +26,7 @@ class Command(enum.Enum):
     START = enum.auto()
     STOP = enum.auto()
     EVENT = enum.auto()
+    LINK = enum.auto()  # with a request, as in `links.py`, given as the event
     # These follow a change of chart or of world. A replay comes to them by itself.
     ARRIVE = enum.auto()  # with the senders and events that were on their way to it
     LEAVE = enum.auto()

@@ -3,6 +3,7 @@ cimport cython
 cdef extern from *:
     ctypedef unsigned long long uint128 "__uint128_t"
 
+cdef object log
 cdef uint128 _MASK, _MULTIPLIER, _ODD
 
 cdef class Stream:
@@ -16,6 +17,7 @@ cdef class Stream:
     cdef bits(self, count)
     @cython.locals(largest=double, total=double, bound=double, weight=double)
     cpdef pick(self, list odds)
+    cpdef double wait(self, row, double rate)
 
 cdef Stream _typed(Stream stream)
 

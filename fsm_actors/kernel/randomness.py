@@ -6,11 +6,11 @@ generator (multiply modulo 2**128) of which only the top 64 bits are used.
 
 from __future__ import annotations
 
-import math
 import operator
 import random
 import secrets
 from collections.abc import MutableSequence, Sequence
+from math import log
 from typing import TYPE_CHECKING, Any
 
 from ..chart.ids import derive
@@ -97,7 +97,7 @@ class Stream:
 
     def wait(self, row: Row, rate: float) -> float:
         """The time until a row with that rate, which is above 0, falls due."""
-        return -math.log(1 - self.random()) / rate
+        return -log(1 - self.random()) / rate
 
 
 class StreamRandom(random.Random):

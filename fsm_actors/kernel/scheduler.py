@@ -6,6 +6,10 @@ After each turn that changed something, an actor is one of:
 - in a lane: until its alarm it gets only its `update` and conditions;
 - awake: it gets every whole tick.
 
+Apart from that, an actor that has rows with a `phase` is polled in each phase, and in exact time
+each actor has its next *moment*: the deadline of a timer, a clock or a scheduled event. An alarm
+rings for the tick that holds the moment, and only that tick's moments are put in order.
+
 Between two deadlines, most ticks of a busy actor call one `update`, ask a few conditions, and find
 none true. A lane holds just those calls. It decides nothing: as soon as a condition holds or a hook
 asks for anything, `steps.finish_tick` takes over, and is given the answers that were already had.
@@ -17,6 +21,7 @@ on Trio each has a task. No result depends on the batches, or on the order in wh
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from heapq import heapify, heappop, heappush
 from math import inf
 from typing import TYPE_CHECKING, Any
 
@@ -48,28 +53,31 @@ _LAST_TICK = 2.0**62  # that an alarm can be set for: 2 billion years at 60 tick
 
 
 class Tick:
-    """The job of running one tick, with the mail that the batch's actors get first."""
+    """The job of running a tick or one of its phases, with the mail that the batch gets first."""
 
-    __slots__ = ("before", "dt", "mail", "now")
+    __slots__ = ("before", "dt", "is_first", "mail", "now", "phase")
 
-    def __init__(self, before: float, now: float, dt: float, mail: list[Delivery]) -> None:
-        self.before, self.now, self.dt, self.mail = before, now, dt, mail
+    def __init__(self, time: GameTime, phase: str | None) -> None:
+        self.before, self.now, self.dt = time.now, time.ends_at, 1 / time.rate
+        self.phase, self.is_first = phase, not time.phase
+        self.mail: list[Delivery] = []
 
 
 class Batch:
-    __slots__ = ("awake", "lanes", "lanes_added", "size")
+    __slots__ = ("awake", "lanes", "lanes_added", "phased", "size")
 
     def __init__(self, size: int) -> None:
         self.size = size
         self.awake: dict[Actor, None] = {}
         self.lanes: dict[Actor, Lane] = {}
         self.lanes_added = 0
+        self.phased: dict[Actor, None] = {}
 
 
 class Scheduler:
     __slots__ = (
-        "_alarms", "_batch_size", "_busy", "_order", "_time", "_with_room", "batch_count",
-        "profile",
+        "_alarms", "_batch_size", "_busy", "_moments", "_order", "_time", "_with_room",
+        "batch_count", "profile",
     )  # fmt: skip
 
     def __init__(
@@ -85,6 +93,7 @@ class Scheduler:
         self._with_room: dict[Batch, None] = {}
         self._busy: dict[Batch, None] = {}  # those with an actor that is not asleep
         self._alarms = Calendar()
+        self._moments: list[tuple[float, ActorId, Actor]] = []  # a heap, with some that have lapsed
         self.batch_count = 0
         self.profile: Profile | None = None
 
@@ -93,13 +102,13 @@ class Scheduler:
         self.profile = profile
 
     def count_awake(self) -> int:
-        return sum([len(batch.awake) + len(batch.lanes) for batch in self._busy])
+        return sum([len({*batch.awake, *batch.lanes, *batch.phased}) for batch in self._busy])
 
     def in_lanes(self) -> list[Actor]:
         return [actor for batch in self._busy for actor in batch.lanes]
 
     def first_needed(self, next_tick: int) -> int | None:
-        return next_tick if self._busy else self._alarms.first()
+        return next_tick if self._busy or self.first_moment() < inf else self._alarms.first()
 
     # Who is in which batch.
 
@@ -126,8 +135,10 @@ class Scheduler:
             if actor.awake or actor.lane is not None:
                 # A lane holds the original's objects, so it plans its own after one whole tick.
                 self._wake_once(twin)
-            elif actor.alarm:
-                self._set_alarm(twin, actor.alarm)
+            else:
+                self._put(twin, False, None)
+            self._set_alarm(twin, actor.alarm)
+            self._set_moment(twin, actor.due)
         self.batch_count += len(batches)
         self._with_room |= {b: None for b in batches.values() if b.size < self._batch_size}
 
@@ -136,6 +147,7 @@ class Scheduler:
         if (batch := actor.batch) is None:
             return
         self._set_alarm(actor, 0)
+        self._set_moment(actor, inf)
         self._put(actor, False, None)
         actor.batch = None
         batch.size -= 1
@@ -147,10 +159,18 @@ class Scheduler:
 
     # Who needs what.
 
-    def plan_rest(self, actor: Actor) -> None:
-        """After a turn that changed its states or its deadlines."""
+    def plan_rest(self, actor: Actor, is_stuck: bool) -> None:
+        """After a turn that changed its states or its deadlines.
+
+        In exact time, a timer that `is_stuck` at its moment is from then on polled in the ticks.
+        """
         actor.changed, actor.home = False, None
         lane, until = None, steps.wake_time(actor)
+        if self._time.is_exact:
+            since = actor.now if is_stuck else actor.now * timers.EARLINESS
+            self._set_moment(actor, steps.next_moment(actor, since))
+            if until >= actor.due:
+                until = inf
         if until <= actor.now:
             until = _lane_holds_until(actor)
             if until > actor.now:
@@ -165,6 +185,9 @@ class Scheduler:
             alarm = tick
         else:  # Mail is being handled, and the rest of this very tick is due.
             self._wake_once(actor)
+        if self._time.ends_at < actor.due and actor.due * self._time.rate <= _LAST_TICK:
+            tick = self._time.first_tick_at(actor.due)
+            alarm = min(alarm, tick) if alarm else tick
         self._set_alarm(actor, alarm)
 
     def _wake_once(self, actor: Actor) -> None:
@@ -179,11 +202,28 @@ class Scheduler:
                 self._alarms.add(tick, actor)
             actor.alarm = tick
 
+    def _set_moment(self, actor: Actor, due: float) -> None:
+        if actor.due != due:
+            actor.due = due
+            self._line_up(actor)
+
+    def _line_up(self, actor: Actor) -> None:
+        """If its moment lies in the present tick, or is overdue."""
+        if actor.due <= self._time.ends_at:
+            if len(self._moments) > 2 * actor.batch.size + 64:  # type: ignore[union-attr]
+                self._moments = list({entry: None for entry in self._moments if _is_live(entry)})
+                heapify(self._moments)
+            heappush(self._moments, (actor.due, actor.id, actor))
+
     def _put(self, actor: Actor, awake: bool, lane: Lane | None) -> None:
         """Have it get every whole tick, or that lane, or with neither, nothing."""
         batch = actor.batch
         assert batch is not None
-        was_busy = bool(batch.awake or batch.lanes)
+        was_busy = bool(batch.awake or batch.lanes or batch.phased)
+        if actor.config.phased and actor.alive:
+            batch.phased[actor] = None
+        elif batch.phased:
+            batch.phased.pop(actor, None)
         if awake and not actor.awake:
             batch.awake[actor] = None
         elif actor.awake and not awake:
@@ -194,7 +234,7 @@ class Scheduler:
         elif actor.lane is not None:
             del batch.lanes[actor]
         actor.awake, actor.lane = awake, lane
-        if batch.awake or batch.lanes:
+        if batch.awake or batch.lanes or batch.phased:
             if not was_busy:
                 self._busy[batch] = None
         elif was_busy:
@@ -202,14 +242,15 @@ class Scheduler:
 
     # A tick.
 
-    def tick_jobs(self, mail: list[Delivery]) -> dict[Batch, Tick]:
-        """For the tick that has begun: a job for each batch that has something to do."""
+    def tick_jobs(self, mail: list[Delivery], phase: str | None) -> dict[Batch, Tick]:
+        """For the tick or phase that has begun: a job for each batch that has something to do."""
         time = self._time
         for actor in self._alarms.pop_until(time.started):
             actor.alarm = 0
             self._wake_once(actor)
-        plain = Tick(time.now, time.started / time.rate, 1 / time.rate, [])
-        jobs = dict.fromkeys(self._busy, plain)
+            self._line_up(actor)
+        plain = Tick(time, phase)
+        jobs = dict.fromkeys(self._with_room if time.is_exact else self._busy, plain)
         batch, job = None, plain
         for letter in mail:
             actor = letter[0]
@@ -217,35 +258,69 @@ class Scheduler:
                 batch = actor.batch
                 assert batch is not None
                 if (job := jobs.get(batch, plain)) is plain:
-                    jobs[batch] = job = Tick(plain.before, plain.now, plain.dt, [])
+                    jobs[batch] = job = Tick(time, phase)
             job.mail.append(letter)
         return jobs
 
     def run_tick(self, batch: Batch, tick: Tick) -> None:
         if tick.mail:
             self.deliver(tick.mail, tick.before)
+        self.run_all(batch, tick)
+
+    def run_all(self, batch: Batch, tick: Tick) -> None:
+        """The turns of a batch, with no commit between them. Its mail has been delivered."""
         if self.profile is not None or self._order is not None:
-            for actor in self._in_given_order([*batch.lanes, *batch.awake]):
+            for actor in self._in_given_order(actors_for(batch, tick)):
                 self.run_turn(actor, tick)
             return
-        # Fixed now, since a turn can move an actor from one group to the other.
-        awake = tuple(batch.awake) if batch.awake else ()
-        if batch.lanes:
-            if batch.lanes_added > 16 and batch.lanes_added > len(batch.lanes) // 2:
-                # Walking through memory in order is much quicker than hopping about in it.
-                batch.lanes = {each: batch.lanes[each] for each in sorted(batch.lanes, key=id)}
-                batch.lanes_added = 0
-            _run_lanes(list(batch.lanes.values()), tick.now, tick.dt)
-        for actor in awake:
-            actor.tick(tick.dt, tick.now)
+        if tick.is_first:
+            # Fixed now, since a turn can move an actor from one group to the other.
+            awake = tuple(batch.awake) if batch.awake else ()
+            if batch.lanes:
+                if batch.lanes_added > 16 and batch.lanes_added > len(batch.lanes) // 2:
+                    # Walking through memory in order is much quicker than hopping about in it.
+                    batch.lanes = {each: batch.lanes[each] for each in sorted(batch.lanes, key=id)}
+                    batch.lanes_added = 0
+                _run_lanes(list(batch.lanes.values()), tick.now, tick.dt)
+            for actor in awake:
+                actor.tick(tick.dt, tick.now)
+        if batch.phased and tick.phase is not None:
+            for actor in tuple(batch.phased):
+                actor.take_phase(tick.phase, tick.now)
 
     def run_turn(self, actor: Actor, tick: Tick) -> None:
         """One actor's share of a tick, which is nothing if it is asleep or has stopped."""
         began = None if self.profile is None else self.profile.begin(actor)
-        if actor.lane is not None:
-            _run_lanes((actor.lane,), tick.now, tick.dt)
-        elif actor.awake:
-            actor.tick(tick.dt, tick.now)
+        if tick.is_first:
+            if actor.lane is not None:
+                _run_lanes((actor.lane,), tick.now, tick.dt)
+            elif actor.awake:
+                actor.tick(tick.dt, tick.now)
+        if tick.phase is not None:
+            actor.take_phase(tick.phase, tick.now)
+        if began is not None:
+            began.end()
+
+    def first_moment(self) -> float:
+        while self._moments:
+            if _is_live(entry := self._moments[0]):
+                return entry[0]
+            heappop(self._moments)
+        return inf
+
+    def pop_moment(self, due: float) -> list[Actor]:
+        """All the actors whose deadline is the first one, `due`."""
+        actors: list[Actor] = []
+        while self.first_moment() == due:
+            actor = heappop(self._moments)[2]
+            if not actors or actor is not actors[-1]:
+                actors.append(actor)
+        return actors
+
+    def run_moment(self, actor: Actor) -> None:
+        began = None if self.profile is None else self.profile.begin(actor)
+        self._set_moment(actor, inf)
+        actor.take_moment(self._time.now)
         if began is not None:
             began.end()
 
@@ -265,6 +340,27 @@ class Scheduler:
         if (order := self._order) is None:
             return items
         return sorted(items, key=lambda item: order((item[0] if type(item) is tuple else item).id))
+
+
+def _is_live(entry: tuple[float, ActorId, Actor]) -> bool:
+    due, _, actor = entry
+    return actor.due == due
+
+
+def has_turn(actor: Actor, tick: Tick) -> bool:
+    if tick.is_first and (actor.awake or actor.lane is not None):
+        return True
+    return tick.phase is not None and actor.alive and tick.phase in actor.config.phased
+
+
+def actors_for(batch: Batch, tick: Tick) -> list[Actor]:
+    """Those that have a turn in that tick or phase, in no order."""
+    actors = [*batch.awake, *batch.lanes] if tick.is_first else []
+    for actor in batch.phased:
+        is_listed = tick.is_first and (actor.awake or actor.lane is not None)
+        if not is_listed and tick.phase in actor.config.phased:
+            actors.append(actor)
+    return actors
 
 
 def in_order(actors: list[Actor], shuffle: Shuffle) -> list[Actor]:
@@ -338,7 +434,7 @@ def _run_lanes(lanes: Sequence[Lane], now: float, dt: float) -> None:
                     actor.update_view()
                 continue
             actor.requested = False
-            steps.finish_tick(actor, actor.serial)
+            steps.finish_tick(actor, actor.serial, False)
             actor.end_turn()
         except Exception as error:
             actor.crash(error)

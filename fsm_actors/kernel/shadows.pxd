@@ -7,7 +7,7 @@ from .randomness cimport Stream, uint128
 from .world cimport WorldState
 
 cdef int _SLOTS, _MAPPING, _ITEMS
-cdef frozenset ATOMS, _MAPPINGS, _ON_THE_MAP
+cdef frozenset ATOMS, _MAPPINGS, _WAITING
 cdef object _UNSET
 
 @cython.final
@@ -34,7 +34,7 @@ cdef class Holder:
 cdef class Shadow:
     cdef list _holders, _visits
     cdef uint128 _random
-    cdef long long _serial
+    cdef long long _serial, _links
     cdef flag _has_references, _is_opaque, _is_shown
     cdef readonly flag is_settled
     cdef object _agenda, _animation, _children, _names, _seat

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..values.immutable import ATOMS, FrozenDict, find_mutable
 from ..values.layout import NOT_STATE, is_frozen, layout_of
-from ..values.sharing import mark_of
+from ..values.plain import mark_of
 from ..values.standard import form_of
 
 if TYPE_CHECKING:
@@ -33,7 +33,8 @@ LONGEST_PATH = 20
 _SLOTS, _MAPPING, _ITEMS = 0, 1, 2
 _MAPPINGS = frozenset({dict, defaultdict, OrderedDict, Counter})
 _UNSET = object()
-_ON_THE_MAP = frozenset({"cell", "move", "map_changes"})  # the keys for what waits for a commit
+# The keys of a description for what waits for a commit.
+_WAITING = frozenset({"cell", "move", "map_changes", "link_changes"})
 
 
 class Patches:
@@ -82,7 +83,7 @@ class Holder:
 class Shadow:
     __slots__ = (
         "_agenda", "_animation", "_children", "_cooldowns", "_has_references", "_holders",
-        "_is_opaque", "_is_shown", "_names", "_random", "_seat", "_serial", "_tasks",
+        "_is_opaque", "_is_shown", "_links", "_names", "_random", "_seat", "_serial", "_tasks",
         "_visits", "is_settled",
     )  # fmt: skip
 
@@ -100,7 +101,7 @@ class Shadow:
         """
         self._names, self._has_references = names, has_references
         self._is_shown = fields["shown"] is True
-        is_placed = _ON_THE_MAP.isdisjoint(fields)
+        is_placed = _WAITING.isdisjoint(fields)
         self.is_settled = self._is_shown and is_placed
         self._is_opaque = (
             names is None or not is_placed or "postponed" in fields or "suspended" in fields
@@ -111,6 +112,7 @@ class Shadow:
         self._tasks = tuple(actor.tasks) if actor.tasks else ()
         self._agenda = None if actor.scheduled is None else actor.scheduled.revision()
         self._seat = fields.get("seat")
+        self._links = 0 if actor.ties is None else actor.ties.revision
         self._holders: list[Holder] = []
         self._visits: list[tuple[Visit, tuple[float, ...], tuple[Any, ...], bool]] = []
         if names is None:
@@ -262,6 +264,8 @@ class Shadow:
             return False
         if actor.world.seats.get(actor) is not self._seat:
             return False
+        if (0 if actor.ties is None else actor.ties.revision) != self._links:
+            return False
         if (tuple(actor.tasks) if actor.tasks else ()) != self._tasks:
             return False
         if (None if actor.scheduled is None else actor.scheduled.revision()) != self._agenda:
@@ -303,7 +307,7 @@ class Shadow:
             if visit.deadlines[at] != deadlines[at]:
                 patches.add(actor, paths[at], patches.tree_of(visit.deadlines[at]))
         for at in range(len(clocks)):
-            old, new = tuple(clocks[at]), tuple(visit.clocks[at])
+            old, new = clocks[at], visit.clocks[at]
             for part in range(3):
                 if new[part] != old[part]:
                     path = paths[len(deadlines) + 3 * at + part]
@@ -328,8 +332,10 @@ def find_changes(
 
 
 def _is_settled(actor: Actor) -> bool:
-    """Whether nothing that it has done to its view or to the map still waits for a commit."""
+    """Whether nothing that it has done to its view, its links or the map waits for a commit."""
     if actor.slot >= 0 or actor.shown is None or actor.goal is not None:
+        return False
+    if actor in actor.world.links.requests:
         return False
     if (places := actor.world.map) is None:
         return True

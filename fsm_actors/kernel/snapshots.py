@@ -331,7 +331,7 @@ def take_over(machine: Machine, new: Machine, task_owners: list[Node]) -> list[A
     """Have `machine` run on as `new`, made from its snapshot. Returns the asks that it has lost."""
     before, after = ([letter for letter, _ in postponed_letters(each)] for each in (machine, new))
     # States and tasks may have kept `me` or `me.random`, so those stay.
-    for field in set(Machine.__slots__) - {"me", "stream", "random", "tasks", "witness"}:
+    for field in set(Machine.__slots__) - {"me", "stream", "random", "tasks", "topics", "witness"}:
         setattr(machine, field, getattr(new, field))
     context.bind(machine.me, machine, new.data)
     machine.generator().jump_to(new.generator().state)

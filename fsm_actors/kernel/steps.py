@@ -88,10 +88,30 @@ def tick(machine: Machine, now: float, dt: float) -> None:
                 mistakes.check_result(machine, result)
             if machine.pending and (machine.request or machine.reason):
                 settle(machine)
-    finish_tick(machine, began)
+    finish_tick(machine, began, False)
 
 
-def finish_tick(machine: Machine, began: int) -> None:
+def take_moment(machine: Machine) -> None:
+    """In exact time, between two ticks: fire what has fallen due, and poll nothing."""
+    machine.requested = False
+    finish_tick(machine, machine.serial, True)
+
+
+def take_phase(machine: Machine, rows: tuple[Candidate, ...]) -> None:
+    if (moves := search.select(machine, rows, None)) or machine.pending:
+        _take_and_settle(machine, moves)
+    _end_step(machine)
+
+
+def review(machine: Machine) -> None:
+    """Ask its rates again, as what they read may have changed."""
+    timers.review_rates(machine, True)
+    if machine.pending:
+        settle(machine)
+    _end_step(machine)
+
+
+def finish_tick(machine: Machine, began: int, only_timers: bool) -> None:
     """All that follows the `update` hooks. `began` is the machine's serial from before them."""
     if machine.pending and not machine.answers:
         settle(machine)
@@ -101,19 +121,36 @@ def finish_tick(machine: Machine, began: int) -> None:
         if moves or (machine.pending and not machine.answers):
             _take_and_settle(machine, moves)
     if machine.now >= machine.poll_at:
-        _poll(machine, began)
+        _poll(machine, began, only_timers)
     if machine.scheduled and machine.scheduled.first_due() <= machine.now:
         _deliver_scheduled(machine, machine.scheduled)
+    _end_step(machine)
+
+
+def _end_step(machine: Machine) -> None:
     machine.hook = machine.answers = None
     if machine.home is not None:
         machine.visit = machine.home
 
 
 def wake_time(machine: Machine) -> float:
-    """Until this time, ticks would do nothing."""
-    if machine.updating:
+    """Until this time, ticks would do nothing. An actor's phases and reviews are planned apart."""
+    if machine.updating or (machine.actor is None and (machine.config.phased or machine.topics)):
         return -inf
-    wake = machine.poll_at
+    return _first_of(machine, machine.poll_at)
+
+
+def next_moment(machine: Machine, since: float) -> float:
+    """The first deadline that needs no tick. Timers that were due before `since` are left out."""
+    due = timers.first_due(machine) if machine.config.clocked else inf
+    for row in machine.config.timed:
+        if row.plain_timer and since <= (opens := machine.opens_at(row)) < due:
+            due = opens
+    return _first_of(machine, due)
+
+
+def _first_of(machine: Machine, wake: float) -> float:
+    """Of `wake`, the scheduled events, and the times at which immediate rows open."""
     if machine.scheduled:
         wake = min(wake, machine.scheduled.first_due())
     for row in machine.config.gated_immediate:
@@ -154,7 +191,7 @@ def abort(machine: Machine, error: BaseException) -> None:
 
 def forget_step(machine: Machine) -> None:
     machine.hook = machine.event = machine.sender = machine.asker = machine.request = None
-    machine.answers = None
+    machine.answers = machine.reads = None
 
 
 def settle(machine: Machine, events: bool = True) -> None:
@@ -190,8 +227,8 @@ def settle(machine: Machine, events: bool = True) -> None:
                 steps = 0  # a backlog is not a cycle
         elif machine.reason is None:
             machine.pending = False
-            if machine.config.varying:
-                timers.review_rates(machine)
+            if machine.config.varying or machine.topics is not None:
+                timers.review_rates(machine, False)
             if not machine.pending:
                 break
         steps += 1
@@ -325,16 +362,17 @@ def _deliver_scheduled(machine: Machine, agenda: Agenda) -> None:
 # Rows with no event.
 
 
-def _poll(machine: Machine, began: int) -> None:
+def _poll(machine: Machine, began: int, only_timers: bool) -> None:
     clocked = len(machine.config.clocked) > 0
     if clocked:
         _fire_clocks(machine)
         if not machine.alive:
             return
     late = _ring_timers(machine, began, clocked) if machine.config.staying_timers else ()
-    if not machine.alive or not (machine.config.polled or late):
+    config = machine.config
+    candidates: Sequence[Candidate] = config.leaving_timers if only_timers else config.polled
+    if not machine.alive or not (candidates or late):
         return
-    candidates: Sequence[Candidate] = machine.config.polled
     if machine.serial != began:
         candidates = _still_to_poll(machine, candidates, began)
     if machine.config.has_rival_timers:
@@ -349,12 +387,11 @@ def _poll(machine: Machine, began: int) -> None:
 def _fire_clocks(machine: Machine) -> None:
     """In the order in which they fell due, also those of the states that they enter."""
     for _ in range(MAX_FIRINGS):
-        if not machine.alive or not (clocked := machine.config.clocked):
+        if not machine.alive or not machine.config.clocked:
             return
-        dues = [timers.clock_of(machine, each[0]).due for each in clocked]
-        candidate = clocked[dues.index(min(dues))]
+        candidate = timers.first_clocked(machine)
         due, error, _setting = timers.clock_of(machine, row := candidate[0])
-        if due * timers.EARLY > machine.now:
+        if due * timers.EARLINESS > machine.now:
             return
         machine.moment = due, error
         try:

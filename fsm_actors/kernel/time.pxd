@@ -2,11 +2,14 @@ cimport cython
 
 @cython.final
 cdef class GameTime:
-    cdef readonly double rate, now
-    cdef readonly object tick, started
+    cdef readonly double rate, now, ends_at
+    cdef readonly object tick, started, phase
+    cdef readonly bint is_exact
 
+    cdef reach(self, double now)
     cpdef end_tick(self)
     cpdef skip_to(self, tick)
+    cpdef beat(self)
     cpdef first_tick_at(self, double seconds)
 
 @cython.final

@@ -9,14 +9,22 @@ from typing import Any
 
 
 class GameTime:
-    __slots__ = ("now", "rate", "started", "tick")
+    __slots__ = ("ends_at", "is_exact", "now", "phase", "rate", "started", "tick")
 
-    def __init__(self, rate: float, tick: int) -> None:
-        self.rate = rate
+    def __init__(self, rate: float, tick: int, is_exact: bool) -> None:
+        self.rate, self.is_exact = rate, is_exact
         self.skip_to(tick)
 
     def begin_tick(self) -> None:
         self.started = self.tick + 1
+        self.ends_at = self.started / self.rate
+
+    def reach(self, now: float) -> None:
+        """Move on within the tick that has begun."""
+        self.now = now
+
+    def begin_phase(self, number: int) -> None:
+        self.phase, self.now = number, self.ends_at
 
     def end_tick(self) -> None:
         self.skip_to(self.started)
@@ -24,7 +32,13 @@ class GameTime:
     def skip_to(self, tick: int) -> None:
         self.tick: int = tick  # ticks done
         self.started = tick  # one more than that during a tick
-        self.now = tick / self.rate
+        self.now = self.ends_at = tick / self.rate  # the second, of the tick that has started
+        self.phase = 0
+
+    def beat(self) -> int:
+        """What orders are drawn from, besides the seed. In exact time it owes nothing to ticks."""
+        beat = int(self.now * 2.0**64) if self.is_exact else self.started
+        return beat + (self.phase << 256) if self.phase else beat
 
     def first_tick_at(self, seconds: float) -> int:
         tick = ceil(seconds * self.rate)

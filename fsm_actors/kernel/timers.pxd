@@ -1,9 +1,11 @@
 cimport cython
 
 from ..chart.fields cimport NodeFields, RowFields
+from . cimport readers
 from .machine cimport Machine, Visit
+from .randomness cimport Stream, uint128
 
-cdef double inf
+cdef double inf, EARLINESS
 
 cpdef double deadline(Machine machine, double delay)
 @cython.locals(row=RowFields)
@@ -20,13 +22,22 @@ cdef cancel(Machine machine, key)
 
 cpdef double ask_setting(Machine machine, Visit visit, RowFields row)
 @cython.locals(wait=double, start=double, error=double, due=double)
-cpdef next_clock(Machine machine, RowFields row, double setting)
-cpdef clock_of(Machine machine, RowFields row)
+cpdef tuple next_clock(Machine machine, RowFields row, double setting)
+cpdef tuple clock_of(Machine machine, RowFields row)
 cdef double first_due(Machine machine)
+@cython.locals(first=tuple, candidate=tuple)
+cdef tuple first_clocked(Machine machine)
+cpdef double due_of(Machine machine, RowFields row)
 cdef wind(Machine machine, RowFields row)
-cpdef set_clock(Machine machine, RowFields row, clock)
-@cython.locals(row=RowFields)
-cdef review_rates(Machine machine)
+@cython.locals(visit=Visit, clocks=list)
+cpdef set_clock(Machine machine, RowFields row, tuple clock)
+@cython.locals(
+    row=RowFields, reads=list, stream=Stream, state=uint128, known=Py_ssize_t, data_may_differ=bint,
+    rate=double,
+)
+cpdef review_rates(Machine machine, bint is_idle)
+@cython.locals(due=double, left=double, old_rate=double, now=double)
+cdef _change_rate(Machine machine, RowFields row, double rate)
 cpdef redraw_rates(Machine machine, double now)
 cdef _redraw(Machine machine, Visit visit, double start)
 cdef double _wait_for_rate(Machine machine, RowFields row, double rate)

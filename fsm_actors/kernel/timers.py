@@ -3,37 +3,41 @@
 A *timer* is an `after`: a deadline that counts from the tick in which its state was entered. A
 *clock* is a `rate` or an `every`. It keeps true time, as each wait counts from `machine.moment`,
 the exact time at which the row before it fell due, which may lie between two ticks.
+
+A rate's clock is one draw, spent against the rate as it goes: when the rate doubles, the wait that
+is left halves. While the rate is 0, the clock keeps what is left of its draw.
 """
 
 from __future__ import annotations
 
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, TypeAlias
 
 from ..errors import ChartError, check_number
+from . import readers
 from .agenda import Agenda, Scheduled
 
 if TYPE_CHECKING:
     from collections.abc import Hashable
 
+    from ..chart.configuration import Candidate
     from ..chart.declarations import Delay
     from ..chart.plan import Row
     from .machine import Machine, Visit
 
 # Deadlines are a hair early, so that float error never makes a timer miss its tick.
-EARLY = 1 - 1e-12
+EARLY = EARLINESS = 1 - 1e-12  # Compiled, the second is a C number, which only the kernel sees.
 
-
-class Clock(NamedTuple):
-    """When a row with `rate` or `every` next falls due."""
-
-    due: float
-    error: float  # what `due` lacks by rounding, so that a million periods add up to no drift
-    setting: float  # the rate or the period that it was worked out from
+# When a row with `rate` or `every` next falls due. It is a bare tuple, which is quick, of:
+# - the time;
+# - what that lacks by rounding, so that a million periods add up to no drift, or else, at a rate of
+#   0, what is left of its draw, if it has had one;
+# - the rate or the period that it was worked out from.
+Clock: TypeAlias = tuple[float, float, float]
 
 
 def deadline(machine: Machine, delay: float) -> float:
-    return (machine.now + delay) * EARLY
+    return (machine.now + delay) * EARLINESS
 
 
 def start_timers(machine: Machine, visit: Visit) -> None:
@@ -84,6 +88,8 @@ def draw(machine: Machine, visit: Visit, row: Row, value: Delay | None, what: st
     machine.visit = machine.visits[machine.config.owner_of(row)] if is_active else visit
     machine.hook, machine.scope = what, row.scope
     result = value(machine.me)
+    if type(result) is float and 0 < result < inf:
+        return result
     return check_number(
         result, what, positive=what == "every", infinite=what != "rate", error=ChartError
     )
@@ -112,7 +118,14 @@ def cancel(machine: Machine, key: Hashable) -> None:
 def ask_setting(machine: Machine, visit: Visit, row: Row) -> float:
     if row.every is not None:
         return draw(machine, visit, row, row.every, "every")
-    return draw(machine, visit, row, row.rate, "rate")
+    if machine.moment is None or machine.moment[0] >= machine.now or machine.has_old_rules():
+        return draw(machine, visit, row, row.rate, "rate")
+    # Within a tick, a rate that reads the time must not get that of the tick's end.
+    now, machine.now = machine.now, machine.moment[0]
+    try:
+        return draw(machine, visit, row, row.rate, "rate")
+    finally:
+        machine.now = now
 
 
 def next_clock(machine: Machine, row: Row, setting: float) -> Clock:
@@ -120,7 +133,7 @@ def next_clock(machine: Machine, row: Row, setting: float) -> Clock:
     start, error = machine.moment or (machine.now, 0.0)
     wait += error
     due = start + wait
-    return Clock(due, start - due + wait if due < inf else 0.0, setting)
+    return due, start - due + wait if due < inf else 0.0, setting
 
 
 def clock_of(machine: Machine, row: Row) -> Clock:
@@ -128,7 +141,20 @@ def clock_of(machine: Machine, row: Row) -> Clock:
 
 
 def first_due(machine: Machine) -> float:
-    return min([clock_of(machine, row).due for row, _, _ in machine.config.clocked]) * EARLY
+    return due_of(machine, first_clocked(machine)[0]) * EARLINESS
+
+
+def first_clocked(machine: Machine) -> Candidate:
+    """The active row with `rate` or `every` that falls due first."""
+    first = machine.config.clocked[0]
+    for candidate in machine.config.clocked:
+        if candidate is not first and due_of(machine, candidate[0]) < due_of(machine, first[0]):
+            first = candidate
+    return first
+
+
+def due_of(machine: Machine, row: Row) -> float:
+    return clock_of(machine, row)[0]
 
 
 def wind(machine: Machine, row: Row) -> None:
@@ -139,20 +165,59 @@ def wind(machine: Machine, row: Row) -> None:
 
 def set_clock(machine: Machine, row: Row, clock: Clock) -> None:
     visit = machine.visit_of(row.source)
-    clocks = list(visit.clocks)
-    clocks[row.clock or 0] = clock
-    visit.clocks = tuple(clocks)
+    if len(visit.clocks) == 1:
+        visit.clocks = (clock,)
+    else:
+        clocks = list(visit.clocks)
+        clocks[row.clock or 0] = clock
+        visit.clocks = tuple(clocks)
     plan_polling(machine)
 
 
-def review_rates(machine: Machine) -> None:
-    """Ask the rates that are functions. Such a wait has no memory, so it can be drawn anew."""
+def review_rates(machine: Machine, is_idle: bool) -> None:
+    """Ask the rates that are functions, and follow what they read.
+
+    An `is_idle` review comes with no event or transition, and may be needless. It must then change
+    nothing, so it ignores a rate that reads nothing of the world, unless an `update` may have
+    changed the data.
+    """
+    if machine.topics is None:
+        machine.follow(None)  # which forgets any counts that a failed review has left
+    reads: list[object] = []
+    machine.reads = reads
+    data_may_differ = len(machine.updating) > 0 or machine.actor is None
     for row in machine.config.varying:
-        clock = clock_of(machine, row)
+        stream, known = machine.generator(), len(reads)
+        state = stream.state
         rate = ask_setting(machine, machine.visit_of(row.source), row)
-        # One that fell due earlier in this tick is still to fire.
-        if rate != clock.setting and (not rate or clock.due > _true_time(machine)):
-            set_clock(machine, row, next_clock(machine, row, rate))
+        if len(reads) > known:
+            if stream.state != state:  # No review of this rate is harmless, so none is needless.
+                reads.append(readers.TICK)
+        elif is_idle and (stream.state != state or not data_may_differ):
+            stream.state = state
+            continue
+        if rate != clock_of(machine, row)[2]:
+            _change_rate(machine, row, rate)
+    if machine.updating and machine.config.varying:
+        reads.append(readers.TICK)
+    machine.reads = None
+    if reads != machine.topics and (reads or machine.topics is not None):
+        machine.follow(reads or None)
+
+
+def _change_rate(machine: Machine, row: Row, rate: float) -> None:
+    due, left, old_rate = clock_of(machine, row)
+    now = _true_time(machine)
+    if rate and due <= now:
+        return  # It fell due earlier in this tick, and is still to fire.
+    if old_rate:
+        left = (due - now) * old_rate
+    if not 0 < left < inf or machine.has_old_rules():
+        set_clock(machine, row, next_clock(machine, row, rate))
+    elif rate:
+        set_clock(machine, row, (now + left / rate, 0.0, rate))
+    else:
+        set_clock(machine, row, (inf, left, 0.0))
 
 
 def redraw_rates(machine: Machine, now: float) -> None:
@@ -165,7 +230,7 @@ def redraw_rates(machine: Machine, now: float) -> None:
 
 def _redraw(machine: Machine, visit: Visit, start: float) -> None:
     clocks = [
-        Clock(start + _wait_for_rate(machine, row, clock.setting), 0.0, clock.setting)
+        (start + _wait_for_rate(machine, row, clock[2]), 0.0, clock[2])
         if row.every is None
         else clock
         for row, clock in zip(visit.node.clocks, visit.clocks, strict=True)
@@ -188,4 +253,4 @@ def shift_times(machine: Machine, visit: Visit, sign: int) -> None:
     by, true_by = sign * machine.now, sign * _true_time(machine)
     visit.entered_at += by
     visit.deadlines = tuple([(due / EARLY + by) * EARLY for due in visit.deadlines])
-    visit.clocks = tuple([clock._replace(due=clock.due + true_by) for clock in visit.clocks])
+    visit.clocks = tuple([(due + true_by, rest, setting) for due, rest, setting in visit.clocks])

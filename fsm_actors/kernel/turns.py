@@ -1,9 +1,14 @@
-"""A tick with `turns=True`: actors act one at a time, and each turn has a commit of its own.
+"""A tick in which actors act one at a time, and each turn has a commit of its own.
 
-Every actor has a rank, drawn from the seed and the tick, and acts when its rank comes up. That is
-so even if it was asleep as the tick began, and mail has woken it since. Those born in the tick wait
-for the next. Nothing can run beside a turn, so all the actors are in one batch, and all the turns
-in one job.
+With `turns=True`, every actor has a rank, drawn from the seed and the tick, and acts when its rank
+comes up. That is so even if it was asleep as the tick began, and mail has woken it since. Those
+born in the tick wait for the next.
+
+With `exact=True`, the moments that lie within the tick come first, each as such a turn. Actors that
+share a moment go in an order drawn from the seed and the moment. Then comes the tick itself, in
+turns or all at once.
+
+Nothing can run beside a turn, so all the actors are in one batch, and all the turns in one job.
 """
 
 from __future__ import annotations
@@ -12,7 +17,7 @@ import bisect
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from . import mistakes, scheduler
+from . import mistakes, scheduler, timers
 from .randomness import Shuffle
 
 if TYPE_CHECKING:
@@ -21,103 +26,140 @@ if TYPE_CHECKING:
     from .scheduler import Batch, Tick
     from .world import WorldState
 
-# How much mail may follow from one turn.
-MAX_MAIL = 100_000
-MAX_MAIL_PER_ACTOR = 20
+# How much mail may follow from one turn, and how many turns may be taken while exact time stands
+# still: this many, and so many more for each actor.
+MAX_CHAIN = 100_000
+_PER_ACTOR = 20
+_STANDSTILL = 0.001  # of a tick. In a room it is a whole tick, as the other rooms are kept waiting.
+_GRACE = 1000  # further turns, after which a chart is blamed for a standstill
 
 
 class Turns:
     __slots__ = (
-        "_batch", "_born", "_line", "_most_mail", "_present", "_shuffle", "_steps", "_world"
+        "_batch", "_born", "_chains", "_line", "_most", "_present", "_shuffle", "_tick", "_world"
     )  # fmt: skip
 
-    def __init__(self, world: WorldState, batch: Batch) -> None:
-        self._world, self._batch = world, batch
-        self._shuffle = Shuffle(b"turns", world.options.seed, world.time.started)
+    def __init__(self, world: WorldState, batch: Batch, tick: Tick) -> None:
+        self._world, self._batch, self._tick = world, batch, tick
+        self._shuffle: Shuffle | None = None
         self._line: list[Actor] = []  # in order of rank
         self._born: set[Actor] = set()  # since the line was formed
-        self._present: Actor | None = None  # whose turn it is
-        self._steps = 0  # records are put in order by these
-        self._most_mail = MAX_MAIL
+        self._present: Actor | None = None  # whose turn in the line it is
+        self._chains: Counter[object] | None = None  # of spawns, with their sizes
+        self._most = MAX_CHAIN
 
-    def run(self, tick: Tick) -> None:
+    def run(self) -> None:
         world = self._world
-        views, mail, places = world.views, world.mail, world.map
-        self._deliver(tick.mail)
+        self._deliver(self._tick.mail)
         self._commit()
-        world.time.end_tick()  # so mail is handled at the time at which the turns are taken
-        self._line = scheduler.in_order([*self._batch.awake, *self._batch.lanes], self._shuffle)
-        self._born.clear()
+        self._take_moments()
+        world.time.reach(self._tick.now)
+        if world.options.turns:
+            self._take_turns()
+        else:
+            world.journal.next_step()
+            world.scheduler.run_all(self._batch, self._tick)
+            self._commit()
+        self._take_moments()  # of the timers of 0 that the tick has started
+
+    def _take_turns(self) -> None:
+        world = self._world
+        self._shuffle = Shuffle(b"turns", world.options.seed, world.time.beat())
+        actors = scheduler.actors_for(self._batch, self._tick)
+        self._line = scheduler.in_order(actors, self._shuffle)
         for actor in self._line:
             actor.in_line = True
         for actor in self._line:  # which may grow meanwhile
             self._present, actor.in_line = actor, False
             if world.journal.listening:
-                self._next_step()
-            world.scheduler.run_turn(actor, tick)
-            if (
-                views.pending
-                or mail.outbox
-                or (places is not None and (places.movers or places.changes))
-                or world.newborn
-                or mail.new_watches
-            ):
+                world.journal.next_step()
+            world.scheduler.run_turn(actor, self._tick)
+            self._commit()
+        self._present = None
+
+    def _take_moments(self) -> None:
+        world, time = self._world, self._world.time
+        span = (_STANDSTILL if world.limits is None else 1.0) / time.rate
+        until, left = -1.0, 0
+        excess: dict[str, int] = {}  # turns beyond those that are allowed, by chart
+        while (due := world.scheduler.first_moment()) <= self._tick.now:
+            time.reach(max(due / timers.EARLINESS, time.now))
+            if time.now > until:
+                until, left = time.now + span, self._most + _PER_ACTOR * len(world.actors)
+                excess.clear()
+            if len(actors := world.scheduler.pop_moment(due)) > 1:
+                shuffle = Shuffle(b"moment", world.options.seed, time.beat())
+                actors = scheduler.in_order(actors, shuffle)
+            for actor in actors:
+                if actor.due != due:
+                    continue  # Mail has changed its plans.
+                if world.journal.listening:
+                    world.journal.next_step()
+                left -= 1
+                if left < 0:
+                    excess[actor.plan.name] = excess.get(actor.plan.name, 0) + 1
+                if left < 0 and excess[actor.plan.name] > _GRACE:
+                    actor.crash(mistakes.endless_moments(actor, MAX_CHAIN), None, for_good=True)
+                else:
+                    world.scheduler.run_moment(actor)
                 self._commit()
 
     def _rank(self, actor: Actor) -> int:
+        assert self._shuffle is not None
         return self._shuffle.rank(actor.number)
 
     def _commit(self) -> None:
-        world = self._world
-        allowed = self._most_mail + MAX_MAIL_PER_ACTOR * len(world.actors)
+        """And deliver the mail, with a commit after each wave of it, until there is no more."""
+        world, mail, readers = self._world, self._world.mail, self._world.views.readers
+        allowed = self._most + _PER_ACTOR * len(world.actors)
         while True:
-            if world.map is not None:
-                world.map.settle()
-            world.views.publish()
+            world.commit()
             if world.newborn:
                 self._start_children()
-            has_news = bool(world.mail.outbox or world.mail.new_watches or world.departed.actors)
-            if not has_news or not (letters := world.collect_mail()):
+            has_news = bool(mail.outbox or mail.new_watches or world.departed.actors)
+            if has_news and (letters := world.collect_mail()):
+                allowed -= len(letters)
+            elif world.time.is_exact and (readers.touched or readers.stale):
+                letters = readers.take_reviews()
+                allowed -= 1
+            else:
                 return
-            allowed -= len(letters)
-            if allowed >= 0:
+            if allowed >= 0 or not letters:
                 self._deliver(letters)
             else:
                 self._break_chain(letters)
-                allowed = self._most_mail  # for the news of that
+                allowed = self._most  # for the news of that
 
     def _start_children(self) -> None:
         world = self._world
-        chain_sizes: Counter[object] = Counter()
+        if self._chains is None:
+            self._chains = Counter()
         while world.newborn:
-            for child in world.newborn:
+            for child in world.newborn if self._present is not None else ():
                 self._born.add(child.actor)
-            for job in world.child_jobs(chain_sizes).values():
+            for job in world.child_jobs(self._chains).values():
                 world.deliver(job)
-        self._next_step()
-        world.publish()
+        self._chains.clear()
+        world.journal.next_step()
+        world.commit()
 
     def _deliver(self, letters: list[Delivery]) -> None:
         if self._world.journal.listening:
-            self._next_step()
+            self._world.journal.next_step()
         self._world.scheduler.deliver(letters, self._world.time.now)
+        if self._present is None:
+            return
         for actor, _, _ in letters:
-            is_woken = not actor.in_line and (actor.awake or actor.lane is not None)
-            if is_woken and self._is_still_to_come(actor) and actor not in self._born:
+            if actor.in_line or not scheduler.has_turn(actor, self._tick):
+                continue
+            if self._rank(actor) > self._rank(self._present) and actor not in self._born:
                 actor.in_line = True
                 bisect.insort(self._line, actor, key=self._rank)
-
-    def _is_still_to_come(self, actor: Actor) -> bool:
-        return self._present is not None and self._rank(actor) > self._rank(self._present)
 
     def _break_chain(self, letters: list[Delivery]) -> None:
         letters.sort(key=lambda letter: letter[0].id)
         culprit, _, event = letters[0]
-        self._next_step()
+        self._world.journal.next_step()
         for actor, _, lost in letters:
             self._world.dead_letter(lost, actor.id)
-        culprit.crash(mistakes.endless_mail(culprit, event, MAX_MAIL), event, for_good=True)
-
-    def _next_step(self) -> None:
-        self._steps += 1
-        self._world.journal.origin = self._steps, 0
+        culprit.crash(mistakes.endless_mail(culprit, event, MAX_CHAIN), event, for_good=True)

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from ..chart.configuration import kind_of, remember
 from ..chart.events import Signal, matches
 from ..chart.keys import has_key
+from ..chart.plan import misspelt_state
 from ..errors import ChartError, Misspelt, label, suggest
 
 if TYPE_CHECKING:
@@ -72,6 +73,23 @@ class Typos:
             remember(self._innocent, key, None)
         else:
             self._tell(world, key, Misspelt(no_row_takes(plan, event)))
+
+    def check_state(self, world: WorldState, state: object) -> None:
+        """For `me.count`, once for each state."""
+        if not isinstance(state, str | Enum):
+            raise TypeError(f"me.count was given the state {state!r}. Pass a key, tag= or radius=.")
+        if slip := misspelt_state(state, world.plans):
+            self._tell(world, state, Misspelt(slip))
+
+    def check_kind(self, world: WorldState, kind: str) -> None:
+        """For a kind that no link has had."""
+        if (key := ("kind", kind)) in self._innocent or key in self._told:
+            return
+        if alike := resembled(kind, filter(None, world.links.used)):
+            problem = f"No link has had the kind {kind!r}. {suggest(kind, alike)}"
+            self._tell(world, key, Misspelt(problem))
+        elif world.links.used:
+            remember(self._innocent, key, None)
 
     def check(self, world: WorldState, kind: str, key: Key, asker: str) -> bool:
         """For a tag or a name that nobody has. False if the check had to be put off."""

@@ -1,7 +1,11 @@
 cimport cython
 
+from ..chart.fields cimport ConfigurationFields
+from . cimport counts, links, readers
 from .actor cimport Actor
+from .counts cimport Tally
 from .nearby cimport Plane
+from .readers cimport Readers
 
 cdef frozenset ATOMS
 cdef double _PLAINLY_WITHIN
@@ -32,6 +36,8 @@ cdef class Views:
     cdef readonly dict members
     cdef readonly list pending, trackers
     cdef Plane space, newcomers
+    cdef readonly Readers readers
+    cdef Tally _tally
 
     cpdef stage(self, Actor actor, tuple latest)
     @cython.locals(last=Actor)
@@ -41,12 +47,18 @@ cdef class Views:
     cpdef show(self, dict updates)
     @cython.locals(actor=Actor)
     cdef _show_latest(self, list actors, bint were_pending)
+    cdef _note_change(self, Actor actor, tuple old, tuple new)
     cdef _unlist(self, Actor actor, address)
     @cython.locals(actor=Actor)
     cpdef view_of(self, who)
+    cdef Py_ssize_t count(self, state, tag)
+    @cython.locals(actor=Actor, count=Py_ssize_t)
+    cpdef outside_count(self, state, tag)
     cpdef list near(self, tuple centre, radius, tag, bint two_will_do=*)
     cpdef outside_view(self, Actor actor)
 
+@cython.locals(config=ConfigurationFields)
+cdef bint is_in(Actor actor, tuple shown, state)
 cpdef tuple position_in(Actor actor, tuple shown)
 @cython.locals(actor=Actor, hits=list)
 cdef list views_near(Actor caller, radius, tag, at, bint only_first)

@@ -16,8 +16,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from ..chart.view import reader_of, view_class
 from ..errors import suggest
 from ..values.immutable import ATOMS, find_mutable
-from . import mistakes
+from . import counts, links, mistakes, readers
+from .counts import Tally
 from .nearby import Plane
+from .readers import Readers
 
 if TYPE_CHECKING:
     from ..chart.events import Key
@@ -151,13 +153,17 @@ def _shared(mask: int, animation: str | None) -> Shown:
 
 
 class Views:
-    __slots__ = ("is_partial", "members", "newcomers", "pending", "space", "trackers")
+    __slots__ = (
+        "_tally", "is_partial", "members", "newcomers", "pending", "readers", "space", "trackers"
+    )  # fmt: skip
 
     def __init__(self, wrap: Sequence[float] | None, is_partial: bool = False) -> None:
         self.is_partial = is_partial  # as a shard's are, until `cover` has been called
         self.members: dict[Address, Actor] = {}  # by id and by name
         self.pending: list[Actor] = []  # whose `latest` is still to be published
         self.trackers: list[dict[Actor, None]] = []
+        self.readers = Readers()
+        self._tally: Tally | None = None
         self.space = Plane(wrap, self.members.values, False)
         # Those that are not yet on view, whom only outside code can find.
         self.newcomers = Plane(wrap, self.pending.copy, True)
@@ -205,6 +211,8 @@ class Views:
                 self.members[actor.id] = actor
                 if actor.extras.name is not None:
                     self.members[actor.extras.name] = actor
+            if self._tally is not None or self.readers.by_topic:
+                self._note_change(actor, actor.shown, actor.latest)
             actor.shown, actor.cached_view = actor.latest, None
             if actor.cell is not None:
                 actor.cell.views = None
@@ -215,12 +223,22 @@ class Views:
         if self.space.indexes:
             self.space.note_changes(actors, len(self.members))
 
+    def _note_change(self, actor: Actor, old: Shown | None, new: Shown | None) -> None:
+        before, after = None if old is None else old[0], None if new is None else new[0]
+        if self._tally is not None and before != after:
+            self._tally.move(actor, before, after, 1)
+        if self.readers.by_topic:
+            self.readers.note_view(actor, old, new)
+            if actor.ties is not None:
+                links.tell_linked(actor, old, new, self.readers)
+
     def _unlist(self, actor: Actor, address: Address | None) -> None:
         if address is not None and self.members.get(address) is actor:
             del self.members[address]
 
     def forget_indexes(self) -> None:
-        """For when tags have changed."""
+        """For when tags or charts have changed."""
+        self._tally = None
         self.space.indexes.clear()
         self.newcomers.indexes.clear()
 
@@ -239,6 +257,12 @@ class Views:
             return None
         return actor.view() if actor.cached_view is None else actor.cached_view
 
+    def count(self, state: Key | None, tag: Key | None) -> int:
+        if self._tally is None:
+            self._tally = Tally(self.readers)
+            self._tally.fill(self.members)
+        return self._tally.count(state, tag)
+
     def near(
         self, centre: Point, radius: float, tag: Key | None, two_will_do: bool = False
     ) -> list[Hit]:
@@ -249,6 +273,13 @@ class Views:
         """Make sure of all who are within `radius` or, with no centre, of everyone."""
 
     # For outside code, which also sees who has started or stopped since the last tick.
+
+    def outside_count(self, state: Key | None, tag: Key | None) -> int:
+        count = self.count(state, tag)
+        for actor in self.pending:
+            if counts.is_among(tag, actor.tags):
+                count += is_in(actor, actor.latest, state) - is_in(actor, actor.shown, state)
+        return count
 
     def outside_view(self, actor: Actor) -> View | None:
         if actor.latest is None:
@@ -261,6 +292,16 @@ class Views:
             hits += self.newcomers.near(centre, radius, tag, False)
         found = [self.outside_view(hit[2]) for hit in sorted(hits)]
         return [view for view in found if view is not None]
+
+
+def is_in(actor: Actor, shown: Shown | None, state: Key | None) -> bool:
+    """Whether `shown` has that state active. None means any state."""
+    if shown is None or state is None:
+        return shown is not None
+    config = actor.config
+    if config is None or shown[0] is not config.mask:  # A shard's ghost has no states of its own.
+        config = actor.configuration(shown[0])
+    return counts.is_among(state, config.active)
 
 
 def position_in(actor: Actor, shown: Shown | None) -> Point | None:
@@ -287,6 +328,8 @@ def views_near(
     for _, _, actor in hits:
         if actor is not caller:
             found.append(actor.view() if actor.cached_view is None else actor.cached_view)
+    if caller.reads is not None:
+        caller.reads += [readers.MOVES, *[view.id for view in found]]
     if not hits and tag is not None:
         caller.world.note_missing_tag(tag, "a hook")
     return found

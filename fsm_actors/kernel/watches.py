@@ -21,6 +21,8 @@ class Addressee(Protocol):
 
 
 class Watches:
+    __slots__ = ("_changed", "_watched", "watchers")
+
     def __init__(self) -> None:
         self.watchers: dict[ActorId, set[ActorId]] = {}
         self._watched: dict[ActorId, set[ActorId]] = {}
@@ -32,10 +34,10 @@ class Watches:
         return changed
 
     def link(self, watcher: ActorId, target: ActorId) -> None:
-        self.watchers.setdefault(target, set()).add(watcher)
+        _link(self.watchers, target, watcher)
+        _link(self._watched, watcher, target)
         if self._changed is not None:
             self._changed.add(target)
-        self._watched.setdefault(watcher, set()).add(target)
 
     def targets_of(self, watcher: ActorId) -> list[ActorId]:
         return sorted(self._watched.get(watcher, ()))
@@ -51,16 +53,19 @@ class Watches:
         find_running: Callable[[Address], Addressee | None],
     ) -> list[Message]:
         """As a tick begins. The mail goes after all that the stopped actors sent themselves."""
-        return [*self._begin(requests, departures, find_running), *self._announce(departures)]
+        mail: list[Message] = []
+        if requests:
+            self._begin(requests, departures, find_running, mail)
+        self._announce(departures, mail)
+        return mail
 
     def _begin(
         self,
         requests: Iterable[Request],
         departures: Sequence[Departure],
         find_running: Callable[[Address], Addressee | None],
-    ) -> Iterator[Message]:
-        if not requests:
-            return
+        mail: list[Message],
+    ) -> None:
         just_stopped: dict[Address | None, ActorId] = {}
         # By id, so that of several that held a name in turn, the latest is found.
         for actor, name, _ in sorted(departures):
@@ -71,9 +76,9 @@ class Watches:
             if target := found.id if (found := find_running(who)) else just_stopped.get(who):
                 self.link(watcher, target)
             else:
-                yield None, watcher, Down(who, "missing")
+                mail.append((None, watcher, Down(who, "missing")))
 
-    def _announce(self, departures: Sequence[Departure]) -> Iterator[Message]:
+    def _announce(self, departures: Sequence[Departure], mail: list[Message]) -> None:
         for actor, _, _ in departures:
             for target in self._watched.pop(actor, ()):
                 _unlink(self.watchers, target, actor)
@@ -82,10 +87,17 @@ class Watches:
         for actor, _, reason in departures:
             for watcher in self.watchers.pop(actor, ()):
                 _unlink(self._watched, watcher, actor)
-                yield actor, watcher, Down(actor, reason)
+                mail.append((actor, watcher, Down(actor, reason)))
+
+
+def _link(links: dict[ActorId, set[ActorId]], owner: ActorId, other: ActorId) -> None:
+    if (others := links.get(owner)) is None:
+        links[owner] = others = set()
+    others.add(other)
 
 
 def _unlink(links: dict[ActorId, set[ActorId]], owner: ActorId, other: ActorId) -> None:
-    links[owner].remove(other)
-    if not links[owner]:
+    others = links[owner]
+    others.remove(other)
+    if not others:
         del links[owner]

@@ -1,16 +1,18 @@
 cimport cython
 
-from . cimport spawning, turns
+from . cimport counts, readers, spawning, turns
 from .actor cimport Actor
 from .cells cimport MapState
+from .counts cimport Endings
 from .inbox cimport Inbox, Input
 from .journal cimport Journal
+from .links cimport Links
 from .mail cimport Mail
 from .scheduler cimport Batch, Scheduler, Tick
 from .time cimport Calendar, GameTime
 from .views cimport Views
 
-cdef object _START, NAME, TAG
+cdef object _START, _LINK, NAME, TAG
 
 @cython.final
 cdef class Departures:
@@ -31,6 +33,8 @@ cdef class WorldState:
     cdef readonly Mail mail
     cdef readonly Views views
     cdef readonly MapState map
+    cdef readonly Links links
+    cdef readonly Endings endings
     cdef readonly Journal journal
     cdef readonly Calendar wakeups
     cdef readonly Departures departed
@@ -38,20 +42,28 @@ cdef class WorldState:
     cdef readonly object limits
     cdef readonly Py_ssize_t children
     cdef double child_mark
-    cdef bint _is_broken_off
+    cdef bint _is_broken_off, has_old_rules
     cdef public bint busy, in_turn
     cdef public object witness_for
-    cdef set _ambiguous, _had_tags, _had_names
+    cdef set counted_states, _ambiguous, _had_tags, _had_names
     cdef dict _by_tag, _checked, _held_data
 
     cpdef perform(self, Batch batch, job)
-    cpdef dict tick_jobs(self)
+    @cython.locals(letters=list)
+    cpdef dict tick_jobs(self, phase)
     @cython.locals(item=Input)
     cdef deliver(self, list items)
     @cython.locals(item=Input, i=Input, job=list)
     cpdef dict input_jobs(self, list items)
+    @cython.locals(item=Input)
+    cpdef list first_starts(self, list items)
+    @cython.locals(item=Input, i=Input)
+    cpdef list introduce(self, list starts, list items)
+    @cython.locals(item=Input, actor=Actor, latest=dict)
+    cpdef end_introductions(self, list starts)
     cpdef dict child_jobs(self, chain_sizes)
     cpdef publish(self)
+    cdef commit(self)
     cdef list collect_mail(self)
     @cython.locals(actor=Actor)
     cpdef list departures(self)

@@ -7,18 +7,19 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from math import inf
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..chart.ids import ActorId
-from ..chart.keys import has_key
 from ..values.likeness import warn_unless_alike
-from . import spawning, turns
+from . import counts, readers, spawning, turns
 from .cells import MapState
+from .counts import Endings
 from .inbox import Inbox, Input
 from .journal import Journal
 from .limits import BrokenOff
+from .links import Links
 from .mail import Mail
 from .options import check_params, check_tag, read_only
 from .outside import Command
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from ..chart.events import Key
     from ..chart.ids import Address
     from ..chart.plan import Plan
-    from ..values.successors import Successor
+    from ..values.renewing import Successor
     from .actor import Actor
     from .mail import Delivery
     from .options import OnError, Options
@@ -45,7 +46,7 @@ if TYPE_CHECKING:
     from .witnesses import Witness
 
 _MOST_UNSEEN = 256
-_START = Command.START
+_START, _LINK = Command.START, Command.LINK
 
 
 class Departures:
@@ -80,17 +81,14 @@ class Departures:
         self.actors.clear()
         self.unseen.clear()
 
-    def keep_all(self) -> None:
-        """As the release did that made version 1 recordings, whose digests count them."""
-        self.most_unseen = inf
-
 
 class WorldState:
     __slots__ = (
         "_ambiguous", "_by_tag", "_checked", "_had_names", "_had_tags", "_held_data",
-        "_is_broken_off", "actors", "busy", "child_mark", "children", "counts", "departed",
-        "errors", "in_turn", "inbox", "journal", "just_stopped", "limits", "mail", "map", "names",
-        "newborn", "options", "params", "plans", "scheduler", "seats", "spawned", "successors",
+        "_is_broken_off", "actors", "busy", "child_mark", "children",
+        "counted_states", "counts", "departed", "endings", "errors", "has_old_rules", "in_turn",
+        "inbox", "journal", "just_stopped", "limits", "links", "mail", "map", "names", "newborn",
+        "options", "params", "plans", "scheduler", "seats", "spawned", "successors",
         "task_requests", "time", "touched", "typos", "views", "wakeups", "witness_for", "wrap",
     )  # fmt: skip
 
@@ -105,7 +103,7 @@ class WorldState:
         self.plans: dict[str, Plan] = {}  # of every chart that has had an actor
         self._ambiguous: set[str] = set()  # the names among them that two charts have had
         self.successors: dict[str, Successor] = {}  # of the charts that were reloaded
-        batch_size = None if options.turns else options.actors_per_task
+        batch_size = None if options.turns or options.exact else options.actors_per_task
         self.scheduler = Scheduler(time, batch_size, options.order)
         self.inbox = Inbox(options.mailbox)
         self.busy = False  # in a tick or a round
@@ -114,7 +112,9 @@ class WorldState:
         self.counts: Counter[Literal["dead_letters", "unhandled", "crashes", "restarts"]] = (
             Counter()
         )
-        self._by_tag: dict[Key, dict[Actor, None]] | None = None  # made when first needed
+        self._by_tag: dict[object, dict[Actor, None]] | None = None  # made when first needed
+        self.counted_states: set[object] = set()  # whose spelling has been checked
+        self.endings = Endings()
         self._held_data: dict[int, None] = {}  # by id(), of each actor; smaller than a set
         self.use_typos(Typos())
         self.touched: list[Actor] | None = None  # in a store: who has had a turn since its commit
@@ -123,11 +123,12 @@ class WorldState:
         self.limits: Any = None
         self.children = 0  # running actors that hooks have spawned
         self.child_mark = inf  # the number of those from which `limits` is asked
-        self._is_broken_off = False
+        self._is_broken_off = self.has_old_rules = False
 
         # What a turn does to anything but its own actor waits in one of these.
         self.mail = Mail(options.seed)
         self.views = views
+        self.links = Links(views.readers)
         self.map: MapState | None = None
         if options.space is not None:
             self.map = MapState(options.space, options.seed, time, views, self.mail)
@@ -148,8 +149,8 @@ class WorldState:
         try:
             if not isinstance(job, Tick):
                 self.deliver(job)
-            elif self.options.turns:
-                turns.Turns(self, batch).run(job)
+            elif self.time.is_exact or self.options.turns:
+                turns.Turns(self, batch, job).run()
             else:
                 self.scheduler.run_tick(batch, job)
         except BrokenOff:
@@ -158,8 +159,12 @@ class WorldState:
         finally:
             self.in_turn = False
 
-    def tick_jobs(self) -> dict[Batch, Tick]:
-        return self.scheduler.tick_jobs(self.collect_mail())
+    def tick_jobs(self, phase: str | None) -> dict[Batch, Tick]:
+        letters = self.collect_mail()
+        if not self.time.phase and not self.has_old_rules:  # Time passes only in the first phase.
+            self.views.readers.touch(readers.TICK)
+            letters += self.views.readers.take_reviews()
+        return self.scheduler.tick_jobs(letters, phase)
 
     def deliver(self, items: list[Input]) -> None:
         for item in items:
@@ -186,6 +191,28 @@ class WorldState:
                 job.append(item)
         return jobs
 
+    def first_starts(self, items: list[Input]) -> list[Input]:
+        """The spawns among a round's input, if it comes before the first tick."""
+        if self.time.started or self.has_old_rules:
+            return []
+        return [item for item in items if item.command is _START]
+
+    def introduce(self, starts: list[Input], items: list[Input]) -> list[Input]:
+        """Put those actors on view as they were spawned, with their links. Returns the rest."""
+        self.deliver([item for item in items if item.command is _LINK])
+        self.links.settle(self)
+        self.views.show({i.actor: i.actor.first_look() for i in starts if not i.actor.stopped})
+        return [item for item in items if item.command is not _LINK and item.command is not _START]
+
+    def end_introductions(self, starts: list[Input]) -> None:
+        """From now until the first tick they are newcomers, whom only outside code sees."""
+        latest = {item.actor: item.actor.latest for item in starts if item.actor.shown is not None}
+        self.views.show(dict.fromkeys(latest))
+        for actor, shown in latest.items():
+            self.views.stage(actor, shown)
+            if actor.stopped:
+                self.departed.append(actor)
+
     def child_jobs(self, chain_sizes: Counter[object]) -> dict[Batch, list[Input]]:
         return self.input_jobs(spawning.next_generation(self, chain_sizes))
 
@@ -196,9 +223,17 @@ class WorldState:
     # The parts of a commit, which lets what the turns have done take effect.
 
     def publish(self) -> None:
+        self.commit()
+
+    def commit(self) -> None:
+        """What `publish` does, as a plain C call for the kernel's own use."""
         if self.map is not None:
             self.map.settle()
         self.views.publish()
+        if self.links.requests or self.links.ended:
+            self.links.settle(self)
+        if self.endings.unseen:
+            self.endings.publish(self.views.readers)
 
     def collect_mail(self) -> list[Delivery]:
         # Just now, those on view are exactly those that are running.
@@ -206,7 +241,7 @@ class WorldState:
         if mail.new_watches or self.departed.actors:
             mail.update_watches(self.departures(), running)
             self.departed.clear()
-        letters = mail.collect(self.time.started, running)
+        letters = mail.collect(self.time, running)
         if mail.lost:
             self.report_lost(mail.lost)
             mail.lost.clear()
@@ -217,7 +252,7 @@ class WorldState:
             self.dead_letter(event, to)
 
     def dead_letter(self, event: object, to: Address) -> None:
-        if event is None:
+        if event is None or event is readers.REVIEW:
             return
         self.counts["dead_letters"] += 1
         self.note_missing_name(to, "me.send")
@@ -240,6 +275,7 @@ class WorldState:
             ):
                 del departed.actors[actor]
                 self.views.withdraw(actor)
+                self.links.forget(actor)
                 if self.map is not None:
                     self.map.forget(actor)
 
@@ -302,22 +338,26 @@ class WorldState:
         self._held_data.pop(id(actor.data), None)
         if self.seats:
             self.seats.pop(actor, None)
+        if actor.ties is not None:
+            self.links.ended[actor] = None
+        if actor.topics is not None:
+            self.views.readers.follow(actor, None)
         self.scheduler.remove(actor)
         self.views.stage(actor, None)
         if self.journal.listening:
             self.just_stopped[actor.id] = actor
         if self._by_tag:
             for tag in actor.tags:
-                if (tagged := self._by_tag.get(tag)) is not None:
+                if (tagged := self._by_tag.get(counts.identity(tag))) is not None:
                     tagged.pop(actor, None)
                     if not tagged:
-                        del self._by_tag[tag]
+                        del self._by_tag[counts.identity(tag)]
 
     def find(self, who: Address) -> Actor | None:
         return self.names.get(who) if isinstance(who, str) else self.actors.get(who)
 
-    def tagged(self, tag: Key | None) -> Iterable[Actor]:
-        """In no order. With no tag, all."""
+    def tagged(self, tag: Key | None) -> Collection[Actor]:
+        """In no order, and only until an actor is added or removed. With no tag, all."""
         if tag is None:
             return self.actors.values()
         check_tag(tag)
@@ -325,7 +365,15 @@ class WorldState:
             self._by_tag = {}
             for actor in self.actors.values():
                 _file_by_tags(actor, self._by_tag)
-        return [actor for actor in self._by_tag.get(tag, ()) if has_key(actor.tags, tag)]
+        return self._by_tag.get(counts.identity(tag), ())
+
+    def count(self, state: Key | None, tag: Key | None) -> int:
+        """Of the running actors, as outside code sees them."""
+        if state is None:
+            return len(self.tagged(tag))
+        if tag is not None:
+            check_tag(tag)
+        return self.views.outside_count(state, tag)
 
     def forget_indexes(self) -> None:
         """For when tags have changed."""
@@ -366,6 +414,16 @@ class WorldState:
 
     # The whole world.
 
+    def keep_rules_of(self, version: int) -> None:
+        """Run as the release did that wrote a log of that format version, so that it replays.
+
+        Before version 3, only an actor's own events and transitions had its rates asked again, a
+        changed rate drew a new wait, and actors saw nobody before the first tick.
+        """
+        self.has_old_rules = version < 3
+        if version == 1:  # Its digests count all the actors that have stopped unseen.
+            self.departed.most_unseen = inf
+
     def limit(self, limits: object, mail_mark: float, child_mark: float) -> None:
         self.limits = self.mail.limits = limits
         self.mail.mark, self.child_mark = 3 * mail_mark, child_mark
@@ -399,6 +457,6 @@ def _keep(had: set[Key], key: Key) -> None:
         had.add(key)
 
 
-def _file_by_tags(actor: Actor, by_tag: dict[Key, dict[Actor, None]]) -> None:
+def _file_by_tags(actor: Actor, by_tag: dict[object, dict[Actor, None]]) -> None:
     for tag in actor.tags:
-        by_tag.setdefault(tag, {})[actor] = None
+        by_tag.setdefault(counts.identity(tag), {})[actor] = None

@@ -7,9 +7,10 @@ import_extra("numpy", "maps", "A map")
 from ..chart.events import Blocked, Taken  # noqa: E402
 from ..formats.load import load_map  # noqa: E402
 from .grid import Grid  # noqa: E402
+from .layers import Layer, Surroundings  # noqa: E402
 from .level import Level, MapObject  # noqa: E402
 from .network import Network  # noqa: E402
-from .space import Layer, Space  # noqa: E402
+from .space import Space  # noqa: E402
 
 __all__ = [
     "Blocked",
@@ -19,6 +20,7 @@ __all__ = [
     "MapObject",
     "Network",
     "Space",
+    "Surroundings",
     "Taken",
     "load_map",
 ]

@@ -14,10 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import check_count
+from .layers import Layer, PerCell, Values
 from .paths import Cell, GridPaths
-from .space import Capacity, Layer, PerCell, Space, Values
+from .space import Capacity, Space
 
 MAX_CELLS = 2048 * 2048
+
+_EIGHT = [(dx, dy) for dx in (-1, 0, 1) for dy in (-1, 0, 1) if dx or dy]
+_FOUR = [(dx, dy) for dx, dy in _EIGHT if not (dx and dy)]
 
 
 class Grid(Space):
@@ -178,6 +182,9 @@ class Grid(Space):
         return self._changed(_walls=walls.tobytes())
 
     def _around(self, cell: Cell, radius: int) -> list[Cell]:
+        x, y = cell
+        if radius == 1 and 0 < x < self._width - 1 and 0 < y < self._height - 1:  # as most are
+            return [(x + dx, y + dy) for dx, dy in (_EIGHT if self._diagonal else _FOUR)]
         rows = self._span(cell[1], radius, self._height)
         most = 2 * radius if self._diagonal else radius
         columns = self._span(cell[0], radius, self._width)
@@ -206,6 +213,26 @@ class Grid(Space):
         yield self._walls
         if self._costs is not None:
             yield self._costs.astype("<f8").tobytes()
+
+    # Diffusion.
+
+    def inflow(self, values: Values) -> Values:
+        gains = np.zeros(self._shape)
+        for (dx, dy), is_open in self._ways.items():
+            flow = (np.roll(values, (-dx, -dy), (0, 1)) - values) * is_open
+            gains += flow - np.roll(flow, (dx, dy), (0, 1))
+        return gains / (2 * len(self._ways))
+
+    @functools.cached_property
+    def _ways(self) -> dict[Cell, NDArray[np.bool_]]:
+        """For half of the directions, the cells from which a step can be taken that way."""
+        floor = np.pad(~self.walls, 1, "wrap" if self._wrap else "constant")
+
+        def beside(dx: int, dy: int) -> NDArray[np.bool_]:
+            return floor[1 + dx : 1 + dx + self._width, 1 + dy : 1 + dy + self._height]
+
+        steps = [(1, 0), (0, 1), (1, 1), (1, -1)][: 4 if self._diagonal else 2]
+        return {(x, y): beside(0, 0) & beside(x, 0) & beside(0, y) & beside(x, y) for x, y in steps}
 
     # Sight.
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from ..chart.view import View
 from ..errors import check_number, suggest
+from .layers import Layer, PerCell, Values
 from .paths import Edges, Graph, Paths, weight_scale, whole_weights
-from .space import Capacity, Layer, PerCell, Space, Values
+from .space import Capacity, Space
 
 _LONGEST_SUGGESTING = 1000  # nodes
 
@@ -122,6 +123,8 @@ class Network(Space):
 
     def _around(self, cell: Any, radius: int) -> list[Any]:
         centre = self._numbers[cell]
+        if radius == 1:
+            return [self._nodes[number] for number in self._links[centre]]
         seen = edge = {centre}
         while edge and (radius := radius - 1) >= 0:
             edge = {other for number in edge for other in self._links[number]} - seen
@@ -131,6 +134,21 @@ class Network(Space):
     def _layout(self) -> Iterator[bytes]:
         closed = sorted(self._numbers[node] for node in self._closed)
         yield ascii(([_sort_key(node) for node in self._nodes], self._links, closed)).encode()
+
+    # Diffusion.
+
+    def inflow(self, values: Values) -> Values:
+        sources, targets, shares = self._ways
+        flow, size = values[sources] * shares, len(self._nodes)
+        return np.subtract(np.bincount(targets, flow, size), np.bincount(sources, flow, size))
+
+    @functools.cached_property
+    def _ways(self) -> tuple[Any, Any, Values]:
+        """The ends of each open edge, and the share of its source's value that takes it."""
+        closed = {self._numbers[node] for node in self._closed}
+        ends = [(a, b) for a, b, _ in self._each_link() if a not in closed and b not in closed]
+        sources, targets = np.array(ends, np.intp).reshape(-1, 2).T
+        return sources, targets, 1 / np.array([len(own) for own in self._links], float)[sources]
 
     # Paths.
 

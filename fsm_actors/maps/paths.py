@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 from ..extras import import_extra
 
 if TYPE_CHECKING:
-    from .space import Values
+    from .layers import Values
 
 _CROWD = 8
 _MOST_FIELDS = 16

@@ -20,9 +20,10 @@ from numpy.typing import NDArray
 
 from ..extras import import_extra
 from .grid import Grid
+from .layers import Values
 from .layout import lay_out
 from .network import Network
-from .space import Space, Values
+from .space import Space
 
 Numbers: TypeAlias = NDArray[np.intp]
 

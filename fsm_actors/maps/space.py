@@ -11,40 +11,24 @@ import functools
 import hashlib
 import itertools
 import types
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import attrs
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from ..errors import check_count
+from .layers import Layer, PerCell, Update, Updater, Values
 
 if TYPE_CHECKING:
     from ..chart.events import Key
 
-Values: TypeAlias = NDArray[np.float64]
 Capacity: TypeAlias = int | Mapping[Any, int] | None
-PerCell: TypeAlias = ArrayLike | Mapping[Any, float]
 
 _MOST_REMEMBERED = 1_000_000  # cells, in all the neighborhoods that are kept
 _MOST_STEPS = 200_000
-_WORKED_OUT = ("_paths", "_steps", "fingerprint")  # from the walls, when first needed
-
-
-@attrs.frozen(eq=False)
-class Layer:
-    """A number in each cell, such as its sugar.
-
-    `values` is an array indexed `[x, y]`, one number for all cells, or a dict by cell, where those
-    left out are 0. `update(values, dt)` runs once a tick, after the actors, and returns new values.
-    """
-
-    values: PerCell
-    update: Callable[[Values, float], ArrayLike] | None = attrs.field(
-        default=None, validator=attrs.validators.optional(attrs.validators.is_callable())
-    )
+_WORKED_OUT = ("_paths", "_steps", "_ways", "fingerprint")  # from the walls, when first needed
 
 
 class Space(abc.ABC):
@@ -70,7 +54,7 @@ class Space(abc.ABC):
             layer = given if isinstance(given, Layer) else Layer(given)
             values = self._per_cell(layer.values, f"Layer {name!r}", missing=0)
             values.flags.writeable = False
-            self._layers[name] = Layer(values, layer.update)
+            self._layers[name] = attrs.evolve(layer, values=values)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self._fields_only(), "_neighborhoods": {}}
@@ -145,6 +129,22 @@ class Space(abc.ABC):
         """@private A new array of floats, with one for each cell."""
         return as_values(values, self._shape, what)
 
+    @property
+    def spreads(self) -> bool:
+        """@private Whether any layer diffuses or decays."""
+        return any(layer.diffuse or layer.decay for layer in self._layers.values())
+
+    def updater(self) -> Updater:
+        """@private For the kernel, which imports no NumPy."""
+        return Updater()
+
+    @abc.abstractmethod
+    def inflow(self, values: Values) -> Values:
+        """@private What each cell would gain if all gave their values to their neighbors.
+
+        A share that would go through a wall or off the map stays where it is.
+        """
+
     # Paths and sight.
 
     def path(self, start: Any, goal: Any) -> tuple[Any, ...] | None:
@@ -191,11 +191,11 @@ class Space(abc.ABC):
         """By cell and goal, along paths that took a search: for actors with a goal each."""
         return {}
 
-    def with_updates(self, updates: Mapping[str, Callable[[Values, float], ArrayLike]]) -> Self:
+    def with_updates(self, updates: Mapping[str, Update]) -> Self:
         """@private The same map, with these in place of its layers' updates."""
         if all(layer.update is updates.get(name) for name, layer in self._layers.items()):
             return self
-        layers = {name: Layer(old.values, updates.get(name)) for name, old in self._layers.items()}
+        layers = {n: attrs.evolve(old, update=updates.get(n)) for n, old in self._layers.items()}
         return self._changed(_layers=layers)
 
     def _fields_only(self) -> dict[str, Any]:

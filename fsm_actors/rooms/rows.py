@@ -164,6 +164,7 @@ class _Room:
     def as_save(self, tick: int) -> Document:
         latest, actors = self._latest, self._actors
         world = latest["world"] | {"tick": tick, "spawned": latest["spawned"]}
+        world |= {"ended": latest["ended"]} if "ended" in latest else {}
         if (saved_map := world.get("map")) is not None:
             saved_map["doors"] = latest.get("doors", saved_map["doors"])
             layers = saved_map["layers"]

@@ -68,6 +68,7 @@ async def read(
             raise SaveError(f"{error} Its log is from before the migration. {_REMEDIES}") from None
         save, migrate = migrated(save, migrate), None
         engine = await restore(save)
+    engine.keep_rules_of(2)
     replay = _Replay(engine, place, entries, catalog, is_lenient, save["actors"])
     await Slicer().collect(replay.run(replay.play))
     plans = {actor.plan for actor in engine.actors.values()}

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 
 _NOT_THE_ENGINES = ("paused", "charts", "classes", "migrate", "metadata")
-_IN_THE_SAVE = dict.fromkeys(("seed", "tick_rate", "wrap", "turns"))
+_IN_THE_SAVE = dict.fromkeys(("seed", "tick_rate", "wrap", "turns", "exact", "phases"))
 
 
 class StoredHome(Home):
@@ -156,6 +156,6 @@ def _take_on_settings(saved: Document, options: Options) -> None:
     """Those that are given replace the stored ones. Timers keep their seconds."""
     if (rate := options.get("tick_rate")) is not None and rate != saved["tick_rate"]:
         saved["tick"] = math.ceil(round(saved["tick"] / saved["tick_rate"] * rate, 6))
-    for name in ("tick_rate", "wrap", "turns"):
-        if options.get(name) is not None:
-            saved[name] = list(options[name]) if name == "wrap" else options[name]
+    for name in ("tick_rate", "wrap", "turns", "exact", "phases"):
+        if (value := options.get(name)) is not None:
+            saved[name] = list(value) if isinstance(value, tuple) else value

@@ -2,7 +2,7 @@
 
 A row holds the actors that must be written whole, and *changes*: an object with `spawned` and, if
 they differ, `patches`, `generators`, `gone`, `mail`, `new_watches`, `watchers`, `doors`, `layers`,
-`metadata`, `charts` and `world`.
+`ended`, `metadata`, `charts` and `world`.
 
 So that the log stays bounded, each row also writes a few actors whole that did not need it. Once a
 *lap* has gone round them all, the rows from before it are not needed. No room ever stands still for
@@ -189,6 +189,9 @@ class Tracker:
             encoder, self._has_new_settings = Encoder(), False
             changes["world"] = encoder.owned("the world", describe_settings(engine))
             self._vet(encoder, None)
+        if engine.endings.revision != last.get("ended", 0):
+            last["ended"] = engine.endings.revision
+            changes["ended"] = self._encode(engine.endings.describe())
         if is_whole or self._is_metadata_exposed:
             self._is_metadata_exposed, text = False, self._metadata_as_text()
             if text != last.get("metadata"):

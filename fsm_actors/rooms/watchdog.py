@@ -40,7 +40,7 @@ _MOST_OVERRUNS = 5  # in a room within a few seconds, or it ends
 _FEW_SECONDS = 5
 
 _ROOT = __name__.partition(".")[0]
-_CALLERS = tuple(f"{_ROOT}.{name}." for name in ("kernel", "engine", "world"))
+_CALLERS = tuple(f"{_ROOT}.{name}" for name in ("kernel.", "engine.", "world.", "maps.layers"))
 _NO_HOOKS = (*_CALLERS, *(f"{_ROOT}.{name}." for name in ("chart", "maps", "rooms", "values")))
 
 

@@ -23,6 +23,7 @@ import trio
 
 from ..chart.chart import Chart
 from ..engine.engine import Engine
+from ..engine.reloading import updates_in
 from ..errors import ScenarioError
 from ..kernel.outside import Command
 from ..values.files import to_json
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from ..maps import Space
 
 _SIMULATION = "the Simulation"
+_LAYER_RULES = ("update", "diffuse", "decay")
 
 
 async def open_options(
@@ -156,9 +158,9 @@ class _Trial(NamedTuple):
     spawns: int
     inputs: str  # an imprint of all that `setup` gave the world
 
-    def layers(self, part: str) -> str:
+    def layers(self, *parts: str) -> str:
         layers = getattr(self.options.get("space"), "layers", {})
-        return imprint({name: getattr(layer, part) for name, layer in layers.items()})
+        return imprint({name: [getattr(layer, p) for p in parts] for name, layer in layers.items()})
 
 
 @attrs.frozen
@@ -261,7 +263,9 @@ class Setups:
         reloaded = self.reloaded or ()
         for name in changed.intersection(reloaded):
             return f"setup builds it into the chart {name!r}, which a reload has replaced."
-        space = new.options["space"] if old.layers("update") != new.layers("update") else None
+        space = (
+            new.options["space"] if old.layers(*_LAYER_RULES) != new.layers(*_LAYER_RULES) else None
+        )
         if not changed:
             others = [{**trial.options, "space": None} for trial in (old, new)]
             return (
@@ -290,13 +294,14 @@ class Setups:
 
 def _rules_use(names: Collection[str], old: _Trial, new: _Trial) -> bool:
     """Whether a hook names one of these parameters, or a chart or a layer's update has changed."""
-    (imprinter := Imprinter()).take(new.found.charts)
+    updates = updates_in(new.options.get("space"))
+    (imprinter := Imprinter()).take([new.found.charts, updates])
     # Classes count by name, since a default of the data is only another way to begin.
     before, after = (imprint(trial.found.charts, by_name=(type,)) for trial in (old, new))
     return (
         not imprinter.parameters.isdisjoint(names)
         or before != after
-        or old.layers("update") != new.layers("update")
+        or old.layers(*_LAYER_RULES) != new.layers(*_LAYER_RULES)
     )
 
 

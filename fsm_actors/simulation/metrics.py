@@ -15,6 +15,8 @@ from ..chart.events import Key
 from ..chart.plan import Plan
 from ..engine.transitions import Transitions, short_name
 from ..errors import ScenarioError
+from ..kernel.counts import text_of
+from ..queues import Resource
 from ..values.copier import Copier
 from ..values.files import FilePath
 from ..world.ref import ActorRef, actor_of
@@ -57,7 +59,8 @@ class Meter:
         # An observer makes the world write records, so transitions are counted only for rows.
         self.observer = self.transitions if every else None
         self._leaves: dict[str, dict[str, str]] = {}  # by chart and column
-        self.values: dict[str, None] = {}  # the columns of world_metrics
+        self._ends: set[str] = set()  # the columns of top-level final states
+        self.values: dict[str, None] = {}  # the columns of world_metrics, and of the resources
         self._totals: list[str] = []  # the columns of the map's layers
         self.counts: set[str] = set()  # all the columns that count something
 
@@ -111,7 +114,9 @@ class Meter:
         head = {"tick": world.tick, "time": world.now, "actors": world.count()}
         totals = _layer_totals(world)
         self._totals = list(totals)
-        own = self._own_values(self._of_world, world, "world_metrics", head | totals | counts)
+        queues = _resource_metrics(world)
+        built_in = head | totals | queues | counts
+        own = self._own_values(self._of_world, world, "world_metrics", built_in) | queues
         self.values |= dict.fromkeys(own)
         return head | own | totals | counts
 
@@ -136,18 +141,22 @@ class Meter:
         return _examples_first(one_type_each([blanks | row for row in rows]))
 
     def count_states(self, world: World) -> dict[str, int]:
-        """For every state in which an actor can be, of every chart seen so far."""
+        """For each state of every chart seen so far: those in it, or that ended there."""
         driver = driver_of(world)
         groups = driver.census()
         plans = {*driver.engine.plans.values(), *(group.plan for group in groups)}
         for plan in sorted(plans - self._plans.keys(), key=lambda plan: plan.name):
             self._plans[plan] = None
         counts = {}
+        ended = driver.engine.endings.totals
         for plan in self._plans:
             leaves = self._leaves.setdefault(plan.name, {})
             for node in plan.nodes[1:]:
-                if not node.history and not (node.final and len(node.ancestors) == 1):
-                    counts[column := f"{plan.name}.{short_name(node.key)}"] = 0
+                if not node.history:
+                    column = f"{plan.name}.{short_name(node.key)}"
+                    counts[column] = ended[plan.name, text_of(node.key), None]
+                    if node.final and len(node.ancestors) == 1:
+                        self._ends.add(column)
                     if not node.children:
                         leaves[column] = short_name(node.key)
         for plan, config, _, size in groups:
@@ -162,13 +171,22 @@ class Meter:
         twin.transitions.counts.update(self.transitions.counts)
         twin._plans, twin._leaves = self._plans.copy(), copy.deepcopy(self._leaves)
         twin.values, twin.counts = self.values.copy(), self.counts.copy()
-        twin._totals = self._totals
+        twin._totals, twin._ends = self._totals, self._ends.copy()
         return twin
 
     def panels(self) -> dict[str, dict[str, str]]:
         """What to plot: under each heading, the label of each column."""
         own = {name: {name: ""} for name in [*self.values, *self._totals]}
-        return own | {f"{chart}, by state": leaves for chart, leaves in self._leaves.items()}
+        by_state: dict[str, dict[str, str]] = {}
+        for chart, leaves in self._leaves.items():
+            running = [column for column in leaves if column not in self._ends]
+            most = max((sum(row.get(c, 0) for c in running) for row in self.rows), default=0)
+            for column, label in leaves.items():
+                # Over many generations, the count of the ended would flatten the other curves.
+                is_apart = column in self._ends and any(r.get(column, 0) > most for r in self.rows)
+                title = f"{chart}, {'ended' if is_apart else 'by state'}"
+                by_state.setdefault(title, {})[column] = label
+        return own | by_state
 
     def _own_values(
         self, measure: Callable[..., Values | None] | None, subject: object, what: str, taken: Row
@@ -247,6 +265,19 @@ def _layer_totals(world: World) -> Row:
 
     with np.errstate(invalid="ignore", over="ignore"):  # A layer may hold infinities.
         return {f"total({name})": float(values.sum()) for name, values in state.layers.items()}
+
+
+def _resource_metrics(world: World) -> Row:
+    """Of those that have a name."""
+    engine = driver_of(world).engine
+    charts = {name for name, plan in engine.plans.items() if plan.data_class is Resource}
+    names = [name for name, a in engine.names.items() if a.plan.name in charts] if charts else ()
+    return {
+        f"{name}.{column}": value
+        for name in sorted(names)
+        if name in world
+        for column, value in world[name].data.metrics(world.now).items()
+    }
 
 
 def _actor_head(world: World, ref: ActorRef[Any]) -> Row:

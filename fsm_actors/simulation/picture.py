@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure, SubFigure
     from numpy.typing import NDArray
 
+    from ..maps.layers import Values
     from ..maps.sketch import Doors, Numbers, Sketch
-    from ..maps.space import Values
     from .scenes import Group, Scene
 
 _FLOOR, _WALL, _DOOR, _LINE = "#faf9f5", "#565d6b", "#a85a1e", "#9aa1ad"

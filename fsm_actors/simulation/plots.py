@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from ..extras import import_extra
-from ..values.atomic import replacing
-from ..values.files import FilePath
+from ..values.files import FilePath, replacing
 from .tables import Row
 
 if TYPE_CHECKING:

@@ -217,8 +217,7 @@ async def open_replay(
     later = [functools.partial(load, each) for each in reloads]
     options = {"actors_per_task": DEFAULT_ACTORS_PER_TASK, "observer": observer, "space": space}
     driver = resume(functools.partial(TrioDriver, runs_tasks=False), path, header, catalog, options)
-    if header["version"] == 1:
-        driver.engine.departed.keep_all()
+    driver.engine.keep_rules_of(header["version"])
     async with running(driver) as world:
         try:
             await world.settle()

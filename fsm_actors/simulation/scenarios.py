@@ -35,6 +35,8 @@ WORLD_OPTIONS = (
     "seed",
     "space",
     "turns",
+    "exact",
+    "phases",
 )
 
 _CHART_FILES = (".csv", ".tsv", ".xlsx", ".yaml", ".yml", ".json", ".toml", ".scxml", ".xml")

@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 
     from ..chart.plan import Node
     from ..kernel.actor import Actor
+    from ..maps.layers import Values
     from ..maps.sketch import Doors, Numbers, Sketch
-    from ..maps.space import Values
 
 _MOST_BARS = 16
 _BARS_WIDTH = 3.6

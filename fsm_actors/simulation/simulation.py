@@ -94,7 +94,7 @@ class Simulation:
             raise TypeError(f"A Simulation has no option {name!r}. {hint}")
         overrides = {n: world_options[n] for n in WORLD_OPTIONS if world_options.get(n) is not None}
         # A parameter that is named like an option, as `turns` often is, gets that option's value.
-        named = names & overrides.keys() & {"turns", "tick_rate"}
+        named = names & overrides.keys() & {"turns", "exact", "tick_rate"}
         given = {name: overrides[name] for name in named} | dict(params or {})
         every = check_count(loaded.metrics_every if every is None else every, "every", least=0)
         # With no tasks, small batches only cost time.

@@ -38,7 +38,8 @@ if TYPE_CHECKING:
     from ..maps import Space
 
 DEFAULT_ACTORS_PER_TASK = 1000
-FIXED_OPTIONS = ("tick_rate", "wrap", "turns", "seed")  # once a world has begun
+# These cannot change once a world has begun.
+FIXED_OPTIONS = ("tick_rate", "wrap", "turns", "exact", "phases", "seed")
 
 
 class Start(NamedTuple):

@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from ..chart.ids import ActorId
-from ..values.atomic import replacing
-from ..values.files import FilePath
+from ..values.files import FilePath, replacing
 from ..values.readable import readable
 
 Row: TypeAlias = dict[str, Any]

@@ -58,8 +58,8 @@ def force_draw(who: StateMachine[Any] | ActorRef[Any], *keys: Key | Marker) -> N
     machine.stream.forced += [drawable[_key_of(key)] for key in keys]
     # The active rows have drawn their waits already.
     for row, _, _ in machine.config.clocked if machine.alive else ():
-        if (clock := clock_of(machine, row)).setting and machine.stream.hurries(row):
-            set_clock(machine, row, clock._replace(due=machine.now, error=0.0))
+        if (rate := clock_of(machine, row)[2]) and machine.stream.hurries(row):
+            set_clock(machine, row, (machine.now, 0.0, rate))
             if isinstance(who, ActorRef):
                 actor_of(who).end_turn()
             break

@@ -180,7 +180,7 @@ class MachinePlay(Play):
     def __init__(self, stage: Stage, machine: StateMachine[Any], tick_rate: float) -> None:
         self.stage, self.story, self.subject = stage, Story(machine.seed), machine
         self._solo, self._dt = solo_of(machine), 1 / tick_rate
-        self.time = GameTime(1 / self._dt, 0)  # rounded as the machine's own clock is
+        self.time = GameTime(1 / self._dt, 0, False)  # rounded as the machine's own clock is
         self.machines = self.names = {}
 
     def fork(self) -> Play:

@@ -13,8 +13,7 @@ from typing import Any
 from .arrays import array_bytes
 from .files import to_json
 from .layout import NOT_STATE, Layout, is_frozen, is_immutable
-from .plain import Encoder
-from .sharing import mark_of
+from .plain import Encoder, mark_of
 
 # Raised whenever the same world would hash differently. `_HASHERS` keeps the earlier ways, so that
 # old recordings can still be checked.

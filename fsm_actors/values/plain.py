@@ -17,7 +17,7 @@ import re
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..chart.events import TaskFailed
 from ..chart.ids import ActorId
@@ -26,7 +26,6 @@ from ..errors import label
 from . import arrays
 from .errors import NotPlain
 from .layout import NOT_STATE, Layout, layout_of
-from .sharing import Extents, mark_of, put_mark
 from .standard import Form, describe_member, form_of
 
 MAPPINGS = {cls.__name__: cls for cls in (dict, defaultdict, OrderedDict, Counter)}
@@ -389,3 +388,69 @@ def _warn_of_lost_cache(name: str) -> None:
         "After a restore it is computed anew.",
         name,
     )
+
+
+# How a tree says that several paths lead to one object.
+#
+# The object's tree is marked with a number, and is repeated at each place. So that a file grows in
+# step with its world, a long tree is written once, and the other places hold `{"$ref": number}`.
+
+
+class Extent(NamedTuple):
+    length: int  # its JSON has at least this many characters
+    height: int
+
+
+class Extents:
+    """Measures trees as if all their repeats were written out, but visits each part once."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[object, Extent]] = {}  # the tree is kept, to keep its id
+
+    def of(self, tree: Any) -> Extent:
+        if known := self._known.get(id(tree)):
+            return known[1]
+        length, height = 2 + 2 * len(tree), 0
+        for part in tree if type(tree) is list else (*tree, *tree.values()):
+            if type(part) is str:
+                length += len(part)
+            elif type(part) is list or type(part) is dict:
+                inner = self.of(part)
+                length, height = length + inner.length, max(height, inner.height)
+        self._known[id(tree)] = tree, (extent := Extent(length, height + 1))
+        return extent
+
+
+def mark_of(tree: Any) -> int | None:
+    if type(tree) is dict:
+        return tree.get("$same")
+    return tree[0].get("$shared") if tree and type(tree[0]) is dict else None
+
+
+def put_mark(tree: Any, number: int) -> None:
+    if type(tree) is dict:
+        tree["$same"] = number
+    else:
+        tree.insert(0, {"$shared": number})
+
+
+class Reference(int):
+    """The number in a `$ref`, which also knows the tree that it stands for."""
+
+    tree: object = None
+
+
+def bind_references(root: object) -> None:
+    """Ties each `$ref` to its tree, to survive a migration that moves or drops the tree."""
+    marked: dict[int | None, object] = {}
+    references = []
+    queue: list[Any] = [root]
+    while queue:
+        if type(tree := queue.pop()) is dict and "$ref" in tree:
+            references.append(tree)
+        elif type(tree) is dict or type(tree) is list:
+            marked.setdefault(mark_of(tree), tree)
+            queue += reversed(tree.values() if isinstance(tree, dict) else tree)
+    for tree in references:
+        tree["$ref"] = reference = Reference(tree["$ref"])
+        reference.tree = marked.get(reference)

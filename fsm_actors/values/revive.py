@@ -16,8 +16,7 @@ from ..errors import suggest
 from .arrays import make_array, make_scalar
 from .errors import MIGRATE, SaveError
 from .layout import HASH_CACHE, Layout, is_immutable, layout_of
-from .plain import FACTORIES, MAPPINGS
-from .sharing import mark_of
+from .plain import FACTORIES, MAPPINGS, mark_of
 from .standard import FORMS, find_member
 
 # The tags whose value needs nothing but what they hold.

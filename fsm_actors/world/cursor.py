@@ -38,6 +38,8 @@ def describe_input(item: Input, task_by_place: bool) -> Document:
         if actor.spawn_state:
             fields["state"] = tuple(node.key for node in actor.spawn_state)
         return fields
+    if item.command is Command.LINK:
+        return fields | {"link": list(item.event)}
     if type(item.event) is Assignment:
         return fields | {"set": item.event.fields}
     if item.command is Command.STOP:
@@ -131,6 +133,8 @@ def input_from(engine: Engine, fields: Document) -> Input | None:
         return None
     if "stop" in fields:
         return Input(actor, Command.STOP)
+    if "link" in fields:
+        return Input(actor, Command.LINK, tuple(fields["link"]))
     if "set" in fields:
         return Input(actor, Command.EVENT, Assignment(fields["set"]), Ask(None))
     if "ask" in fields:

@@ -16,13 +16,14 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from ..chart.chart import Chart, freeze
 from ..chart.ids import derive
-from ..engine.census import Census, count_matching, take_census
+from ..engine.census import Census, take_census
 from ..engine.collector import collector_paused
 from ..engine.description import Described, describe_world, digest
 from ..engine.engine import Engine, Phase, Work
 from ..engine.reloading import Reload, ReloadReport, Updates, check_updates
 from ..errors import ChartError, ReloadError
 from ..kernel.inbox import Input
+from ..kernel.links import check_kind
 from ..kernel.mail import check_mail
 from ..kernel.options import check_params
 from ..kernel.outside import Assignment, Command
@@ -42,7 +43,8 @@ if TYPE_CHECKING:
     from ..values.files import FilePath, Migrate
 
 _MANY_ACTORS = 500
-_OPEN = Phase.OPEN  # Looking a member up on its enum is slow in Python 3.11.
+# Looking a member up on its enum is slow in Python 3.11.
+_OPEN, _LINK = Phase.OPEN, Command.LINK
 
 logger = logging.getLogger("fsm_actors")
 
@@ -162,6 +164,13 @@ class Driver(abc.ABC):
         self.check_recordable(Input(actor, event=assignment))
         return assignment
 
+    def link(self, one: Actor, other: Actor, kind: str | None, is_linked: bool) -> None:
+        if one is other:
+            raise ValueError(f"The {one} cannot be linked to itself. Name another actor.")
+        if other.id < one.id:  # One actor's requests keep their order.
+            one, other = other, one
+        self.accept(Input(one, _LINK, (other.id, check_kind(kind), is_linked)))
+
     def stop(self, actor: Actor) -> None:
         if self.takes_calls(actor):
             actor.request_stop()
@@ -269,9 +278,7 @@ class Driver(abc.ABC):
         return take_census(self.engine)
 
     def count(self, state: Key | None, tag: Key | None) -> int:
-        if state is None and tag is None:
-            return len(self.engine.actors)
-        return count_matching(take_census(self.engine, tag), state, tag)
+        return self.engine.count(state, tag)
 
     def actors_elsewhere(self) -> Iterable[Described] | None:
         return None

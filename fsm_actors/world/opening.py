@@ -19,7 +19,15 @@ from .saving import KIND, Catalog, restore_world
 
 AnyDriver = TypeVar("AnyDriver", bound=Driver)
 
-_FROM_A_SAVE = ("tick_rate", "seed", "wrap", "turns", "on_error")  # if they are None
+_FROM_A_SAVE = (
+    "tick_rate",
+    "seed",
+    "wrap",
+    "turns",
+    "exact",
+    "phases",
+    "on_error",
+)  # if they are None
 
 
 class Branch(NamedTuple):

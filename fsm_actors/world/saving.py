@@ -14,19 +14,26 @@ from ..engine.machine_files import match_in, tables_of
 from ..engine.map_description import check_residents, check_same_map, restore_map
 from ..engine.restoring import read_on_error, restore_actor, restore_rank
 from ..errors import check_number, suggest
-from ..kernel.options import OnError, check_params, check_space, check_wrap, make_options
+from ..kernel.options import (
+    OnError,
+    check_params,
+    check_phases,
+    check_space,
+    check_wrap,
+    make_options,
+)
 from ..values.classes import KnownClasses
 from ..values.errors import SaveError, reading
 from ..values.files import Document, save_text
 from ..values.likeness import check_all_alike
-from ..values.plain import encode_owned
+from ..values.plain import bind_references, encode_owned
 from ..values.revive import Reviver
-from ..values.sharing import bind_references
 
 if TYPE_CHECKING:
     from ..chart.ids import ActorId
     from ..chart.names import Match
     from ..chart.plan import Plan
+    from ..kernel.actor import Actor
 
 KIND = "world save"
 
@@ -106,7 +113,7 @@ def restore_in_steps(
         check_same_map(saved_map, space)
     if space is not None:
         options, saved["wrap"] = options | {"wrap": None}, None  # The map has its own.
-    for name in ("seed", "tick_rate", "wrap", "turns"):
+    for name in ("seed", "tick_rate", "wrap", "turns", "exact"):
         if options.get(name, saved[name]) != saved[name]:
             raise ValueError(
                 f"{name} is {options[name]!r}, but {place} has {saved[name]!r}. Leave {name} out."
@@ -115,6 +122,10 @@ def restore_in_steps(
     engine = Engine(make_options(**saved | options | {"params": params}), tick, spawned)
     with reading(place):
         doubts = yield from _populate(engine, document, catalog, saved["on_error"])
+        engine.endings.restore(settings.get("ended", ()))
+        for name, _, _ in engine.endings.totals:  # so that metrics still have its columns
+            if name in catalog.charts:
+                engine.plans.setdefault(name, freeze(catalog.charts[name]))
         if engine.map is not None:
             restore_map(engine.map, saved_map)
             if saved_map["fingerprint"] is None:
@@ -141,6 +152,8 @@ def _read_options(saved: Document) -> Document:
         "tick_rate": check_number(saved["tick_rate"], "tick_rate", positive=True),
         "wrap": check_wrap(saved["wrap"]),
         "turns": bool(saved.get("turns")),
+        "exact": bool(saved.get("exact")),
+        "phases": check_phases(saved.get("phases")),
         "on_error": read_on_error(saved["on_error"]),
         "params": dict(saved.get("params", {})),
     }
@@ -152,6 +165,7 @@ def _populate(
     """Returns what could not be fitted to the charts with certainty."""
     matches: dict[Plan, Match] = {}
     watchers: list[tuple[ActorId, ActorId]] = []
+    links: list[tuple[Actor, list[list[Any]]]] = []
     for tree in sorted(document["actors"], key=restore_rank):
         with reading(f"actor {tree['id']['$id']}"):
             chart = catalog.chart(tree["chart"])  # first, as its classes are found through it
@@ -160,10 +174,17 @@ def _populate(
                 matches[plan] = match_in(document, plan)
             actor = restore_actor(engine, plan, saved, on_error, matches[plan])
             watchers += [(watcher, actor.id) for watcher in saved.get("watchers", ())]
+            if "links" in saved:
+                links.append((actor, saved["links"]))
         yield
     # A migration may have removed actors.
-    present = {*engine.actors, *(actor.id for actor in engine.departed)}
+    present = engine.actors | {actor.id: actor for actor in engine.departed}
     for watcher, target in watchers:
         if watcher in present:
             engine.mail.watches.link(watcher, target)
+    for actor, own in links:
+        for other, *kinds in own:
+            if other in present and other != actor.id:
+                engine.links.restore(actor, present[other], kinds)
+        yield
     return [doubt for match in matches.values() for doubt in match.doubts]

@@ -16,7 +16,9 @@ from ..chart.keys import has_key
 from ..chart.plan import misspelt_state
 from ..engine.engine import Phase
 from ..errors import ActorStopped, Misspelt, WorldClosed, check_count, check_number, suggest
+from ..extras import import_extra
 from ..kernel.inbox import Input
+from ..kernel.links import check_kind, outside_links
 from ..kernel.mail import check_mail
 from ..kernel.mistakes import check_address
 from ..kernel.options import OnError, check_on_error
@@ -100,10 +102,15 @@ class BaseWorld(Generic[Ref, Feed]):
         return [self._ref(self._driver, actor) for actor in self._tagged(tag, "world.actors")]
 
     def count(self, state: Key | None = None, tag: Key | None = None) -> int:
-        """How many actors there are, or how many are in `state` and have `tag`."""
+        """How many actors there are, or how many are in `state` and have `tag`.
+
+        For a final state, that is how many have ended there. It takes constant time.
+        """
         engine = self._use("world.count")
         states = engine.versions_of(state)
         count = sum(self._driver.count(s, t) for s in states for t in engine.versions_of(tag))
+        if state is not None:
+            count += engine.endings.count(state, tag, True)
         if not count:
             plans = engine.plans
             if state is not None and plans and (slip := misspelt_state(states[-1], plans)):
@@ -130,6 +137,49 @@ class BaseWorld(Generic[Ref, Feed]):
         if not views:
             self._note_missing(tag, "world.nearby")
         return views
+
+    # Links.
+
+    def link(self, a: Ref | ActorId | str, b: Ref | ActorId | str, kind: str | None = None) -> None:
+        """Join two actors, both ways, until either stops. Hooks see it from the next tick on.
+
+        Two actors may have one link of each `kind`. An id or a name that is not running raises
+        `KeyError`, and a ref `ActorStopped`.
+        """
+        self._change_link("world.link", a, b, kind, True)
+
+    def unlink(
+        self, a: Ref | ActorId | str, b: Ref | ActorId | str, kind: str | None = None
+    ) -> None:
+        """Cut the link of that `kind` between two actors, or with none, all their links."""
+        self._change_link("world.unlink", a, b, kind, False)
+
+    def graph(self, kind: str | None = None) -> Any:
+        """The links of that `kind`, or all, as a new networkx `Graph` of the running actors' ids.
+
+        A node has the attributes `name`, `chart` and `state`, and an edge has its `kinds`.
+        """
+        engine = self._use("world.graph")
+        graph = import_extra("networkx", "maps", "world.graph").Graph()
+        for who, actor in sorted(engine.actors.items()):
+            graph.add_node(who, name=actor.name, chart=actor.plan.name, state=actor.config.state)
+        for (one, other), kinds in sorted(outside_links(engine).items()):
+            if check_kind(kind) is None or kind in kinds:
+                graph.add_edge(one, other, kinds=kinds)
+        return graph
+
+    def _change_link(self, what: str, a: Any, b: Any, kind: str | None, is_linked: bool) -> None:
+        self._driver.check_open(what)
+        self._check_not_sealed()
+        self._driver.link(self._running(a), self._running(b), kind, is_linked)
+
+    def _running(self, who: Ref | ActorId | str) -> Actor:
+        actor = actor_of(who if isinstance(who, BaseRef) else self[who])
+        if actor.world is not self._engine:
+            raise ValueError(f"The {actor} is in another world.")
+        if actor.stopped:
+            raise actor.stopped_error()
+        return actor
 
     # The map.
 
@@ -338,12 +388,7 @@ class BaseWorld(Generic[Ref, Feed]):
         if engine.busy:
             self._driver.settle_now()
         if viewer is not None:
-            actor = actor_of(viewer if isinstance(viewer, BaseRef) else self[viewer])
-            if actor.world is not engine:
-                raise ValueError(f"The viewer, {actor}, is in another world. Use that one's feed.")
-            if actor.stopped:
-                raise actor.stopped_error()
-            perception = Perception(engine, actor, radius, sight, private, visible)
+            perception = Perception(engine, self._running(viewer), radius, sight, private, visible)
         elif radius is not None or sight or private or visible:
             raise TypeError(
                 "radius, sight, private and visible need a viewer. Pass viewer=ref too."

@@ -11,6 +11,7 @@ import sugarscape
 import virus
 import wolf_sheep
 
+from fsm_actors import Chart
 from fsm_actors.simulation import Simulation, run
 
 either_way = pytest.mark.parametrize("turns", [True, False], ids=["turns", "ticks"])
@@ -21,6 +22,10 @@ def places(refs):
 
 
 # Wolves and sheep.
+
+
+SCARECROW = Chart("scarecrow", wolf_sheep.Animal, public=("x", "y"))
+SCARECROW.add_state("standing")
 
 
 @pytest.fixture
@@ -38,18 +43,20 @@ def release(sim, species, x, y, energy=10):
 @either_way
 def test_one_sheep_feeds_one_wolf_also_across_the_edge_and_all_grow_older(meadow, turns):
     sim = meadow(size=5, wolf_gain=100, turns=turns)
-    sim.step()  # The day is over, so the sheep stays where it is put.
     prey, pack = release(sim, "sheep", 0, 0), [release(sim, "wolf", 4, 0) for _ in range(3)]
-    sim.step(1 if turns else 3)
-    assert (prey.alive, sorted(ref.data.energy for ref in pack)) == (False, [9, 9, 109])
+    for x, y in (1, 0), (0, 1), (0, 4):  # These leave the sheep no safe cell to go to.
+        sim.world.spawn(SCARECROW, wolf_sheep.Animal(x, y, "wolf", 0), tags=["wolf"])
+    sim.step(ticks := 1 if turns else 2)
+    energies = sorted(ref.data.energy + ticks for ref in pack)
+    assert (prey.alive, energies) == (False, [10, 10, 110])
 
 
 def test_a_grazed_cell_stays_bare_for_as_long_as_regrowth_says(meadow):
     sim = meadow(size=1, regrowth=3)
-    sim.step(8)
+    sim.step(4)
     sheep, energies = release(sim, "sheep", 0, 0), []
     for _ in range(6):
-        sim.step(2)
+        sim.step()
         energies.append(sheep.data.energy)
     assert energies == [13, 12, 11, 10, 13, 12]
 
@@ -58,7 +65,7 @@ def test_a_wolf_that_finds_nothing_has_its_young_where_it_went(meadow):
     sim = meadow(size=5)
     wolf_sheep.FERTILITY["wolf"] = 1
     release(sim, "wolf", 2, 2, energy=9)
-    sim.step(2)
+    sim.step()
     mother, cub = sim.world.actors()
     assert mother.data == cub.data
     assert (cub.data.energy, places([cub]) == [(2, 2)]) == (4, False)
@@ -125,7 +132,7 @@ def test_with_turns_every_coin_is_in_a_purse_and_the_gini_nears_two_thirds():
         sim.step()
         assert sum(ref.data.coins for ref in sim.world.actors()) == 100
     assert fmean(row["gini"] for row in sim.rows[40:]) == pytest.approx(2 / 3, abs=0.03)
-    assert fmean(row["person.broke"] for row in sim.rows[40:]) == pytest.approx(50, abs=3)
+    assert fmean(row["broke"] for row in sim.rows[40:]) == pytest.approx(50, abs=3)
 
 
 def test_with_ticks_the_coins_in_the_mail_make_the_gini_look_higher():

@@ -118,7 +118,7 @@ def test_a_child_is_on_view_at_once_and_acts_from_the_next_tick():
 
 @pytest.mark.parametrize("copies", [1, 2])
 def test_mail_that_does_not_settle_is_an_error(copies, monkeypatch):
-    monkeypatch.setattr("fsm_actors.kernel.turns.MAX_MAIL", 500)
+    monkeypatch.setattr("fsm_actors.kernel.turns.MAX_CHAIN", 500)
     chart = chart_of(lambda me: me.send(me.id, "echo"))
     chart.add_transition(
         ANY, on="echo", do=lambda me, _: [me.send(me.id, "echo") for _ in range(copies)]

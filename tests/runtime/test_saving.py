@@ -303,7 +303,7 @@ async def test_migrating_a_field_and_a_state(path):
         (lambda text: text[: len(text) // 2], "damaged or cut off at line 2"),
         (lambda text: "", "damaged or cut off"),
         (lambda text: text.replace('"hp":5', '"hp":6'), "do not match its checksum"),
-        (lambda text: text.replace('"version":2', '"version":3'), "format version 3"),
+        (lambda text: text.replace('"version":3', '"version":4'), "format version 4"),
         (lambda text: "[1]", "not an fsm_actors world save"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: text.replace("world save", "machine save"), "It is an fsm_actors machine"),

@@ -14,8 +14,7 @@ from support import chart_of, fail
 from fsm_actors import SaveError, open_world
 from fsm_actors.simulation import Simulation, replay, run
 from fsm_actors.simulation.scenarios import load_scenario
-from fsm_actors.values.atomic import replacing
-from fsm_actors.values.files import read_save
+from fsm_actors.values.files import read_save, replacing
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 MARKET = FIXTURES / "market.py"
@@ -29,7 +28,7 @@ def test_a_killed_writers_draft_is_removed_but_not_a_living_ones(tmp_path):
     other.touch()
     code = """
 import os, sys
-from fsm_actors.values.atomic import replacing
+from fsm_actors.values.files import replacing
 with replacing(sys.argv[1]): os._exit(0)
 """
     subprocess.run([sys.executable, "-c", code, path], check=True)

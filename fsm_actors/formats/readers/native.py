@@ -195,6 +195,7 @@ class _Reader(Reader):
                 "reenter": _flag,
                 "rate": lambda v: self.amount(v, lambda text: quantities.rate(text, has), 0),
                 "every": lambda v: self.time(v, lambda text: quantities.period(text, has)),
+                "phase": Value.name,
                 "suspend": _flag,
                 "id": Value.name,
             },

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...maps.grid import Grid
+from ...maps.layers import PerCell
 from ...maps.level import Level, Properties
-from ...maps.space import PerCell
 from ..problems import hint
 from .files import Files, as_flag, as_number, quote, within
 from .layers import MapLayer, TiledMap

@@ -12,8 +12,7 @@ import trio
 
 from ...errors import WorldClosed
 from ...kernel.inbox import Input
-from ...values.atomic import replacing
-from ...values.files import write_text
+from ...values.files import replacing, write_text
 from ..driver import Driver
 from ..reporting import report_now
 from ..saving import world_text

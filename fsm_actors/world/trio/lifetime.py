@@ -50,6 +50,8 @@ async def open_world(
     params: Mapping[str, Any] | None = None,
     space: Space | None = None,
     turns: bool | None = None,
+    exact: bool | None = None,
+    phases: Sequence[str] | None = None,
 ) -> AsyncIterator[World]:
     """Run a world for the length of an `async with` block.
 
@@ -59,12 +61,15 @@ async def open_world(
     record, between ticks. `params` are constants, which hooks read as `me.params`.
 
     `space` is a map, from `fsm_actors.maps`. With `turns`, the actors of a tick act one at a time,
-    and each sees what those before it did.
+    and each sees what those before it did. With `exact`, timers, rates and scheduled events happen
+    at their own moments between the ticks, and mail takes no time. `phases` names the parts of a
+    tick, in order, for the rows that have a `phase`.
 
-    `restore` carries on from a save, with its seed, tick rate, wrap and turns. It needs the same
-    `space`, the actors' `charts`, and any `classes` that their code does not mention; `migrate` may
-    first change the file's contents. `record` logs all outside input, for a replay. `metadata` is
-    JSON-ready data that goes into saves and recordings.
+    `restore` carries on from a save, with its seed, tick rate, `wrap`, `turns`, `exact` and,
+    unless they are given, `phases`. It needs the same `space`, the actors' `charts`, and any
+    `classes` that their code does not mention; `migrate` may first change the file's contents.
+    `record` logs all outside input, for a replay. `metadata` is JSON-ready data that goes into
+    saves and recordings.
 
     Leaving the block handles the accepted input and runs the exit hooks, also when cancelled.
     Under `on_error="raise"`, the default, failing hooks cancel the block and come out in one
@@ -89,6 +94,8 @@ async def open_world(
         params=params,
         space=space,
         turns=turns,
+        exact=exact,
+        phases=phases,
     )
     async with running(driver) as world:
         yield world

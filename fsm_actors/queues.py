@@ -1,0 +1,187 @@
+"""Queues: `resource` is the chart of an actor that lends out a limited number of units.
+
+An actor mails it `Request`, gets `Granted` once a unit is free, and mails `Release` to give the
+unit back. Spawn one with `world.spawn(resource, Resource(capacity), name=...)`.
+"""
+
+import heapq
+import math
+from numbers import Real
+
+import attrs
+
+from .chart.chart import Chart
+from .chart.events import Down
+from .chart.ids import ActorId
+from .errors import check_count
+from .kernel.context import Context
+
+__all__ = ["Granted", "Release", "Request", "Resource", "resource"]
+
+_MOST_CLASSES = 20  # of priority, beyond which they get no waits of their own
+
+
+@attrs.frozen
+class Request:
+    """Asks for one unit. The lowest `priority` is served first, and equals in order of arrival."""
+
+    priority: float = 0
+
+    def __attrs_post_init__(self) -> None:
+        priority = self.priority
+        if type(priority) is not int and (not isinstance(priority, Real) or math.isnan(priority)):
+            raise TypeError(f"priority is {priority!r}. Use a number.")
+
+
+@attrs.frozen
+class Granted:
+    """The answer to a `Request`, once the unit is its sender's."""
+
+
+@attrs.frozen
+class Release:
+    """Gives a unit back. From an actor that holds none, it withdraws that actor's requests."""
+
+
+_GRANTED = Granted()
+
+
+@attrs.define(on_setattr=attrs.setters.NO_OP)  # A hook on one field would slow them all.
+class Resource:
+    """The data of a `resource`, which has `capacity` units. `ref.set` can change that number.
+
+    Others see `capacity`, `busy` (the units in use) and `waiting` (the requests) in its view.
+    """
+
+    capacity: int = attrs.field(
+        default=1, validator=lambda _, __, value: check_count(value, "capacity", least=0)
+    )
+    busy: int = attrs.field(default=0, init=False)
+    waiting: int = attrs.field(default=0, init=False)
+
+    # A heap of requests: priority, number, sender and time. Those that were withdrawn stay in it.
+    _line: list[tuple[float, int, ActorId, float]] = attrs.field(factory=list, init=False)
+    _asked: int = attrs.field(default=0, init=False)
+    _open: dict[ActorId, list[int]] = attrs.field(factory=dict, init=False)  # numbers, by sender
+    _holders: dict[ActorId, int] = attrs.field(factory=dict, init=False)
+
+    # Sums over time, from the start until `_counted`.
+    _began: float = attrs.field(default=0.0, init=False)
+    _counted: float = attrs.field(default=0.0, init=False)
+    _units: int = attrs.field(default=-1, init=False)  # the capacity since then, once it starts
+    _offered: float = attrs.field(default=0.0, init=False)
+    _used: float = attrs.field(default=0.0, init=False)
+    _queued: float = attrs.field(default=0.0, init=False)
+    # The number served and their total wait: by priority, and under None for all.
+    _waits: dict[float | None, list[float]] = attrs.field(factory=dict, init=False)
+
+    def metrics(self, now: float) -> dict[str, float | None]:
+        """From its start until `now`, which is `world.now`. A mean of nothing is `None`.
+
+        `served` counts the grants, and `wait` is their mean wait. With 2 to 20 priorities there is
+        also `wait(1)` and so on for each. `queue` is the mean number of requests that were waiting,
+        and `utilization` the share of the capacity that was in use, both weighted by time.
+        """
+        rest = max(0.0, now - self._counted)
+        span, offered = now - self._began, self._offered + max(0, self._units) * rest
+        served, waited = self._waits.get(None, (0, 0.0))
+        classes = sorted(priority for priority in self._waits if priority is not None)
+        return {
+            "served": served,
+            "wait": waited / served if served else None,
+            "queue": (self._queued + self.waiting * rest) / span if span > 0 else None,
+            "utilization": (self._used + self.busy * rest) / offered if offered else None,
+        } | {
+            f"wait({priority:g})": self._waits[priority][1] / self._waits[priority][0]
+            for priority in (classes if 1 < len(classes) <= _MOST_CLASSES else ())
+        }
+
+    def _count_up_to(self, now: float) -> None:
+        if self._units < 0:
+            self._began = self._counted = now
+        span, self._counted = now - self._counted, now
+        self._offered += self._units * span
+        self._used += self.busy * span
+        self._queued += self.waiting * span
+        self._units = self.capacity
+
+    def _grant(self, me: "Context[Resource]", who: ActorId, priority: float, wait: float) -> None:
+        self.busy += 1
+        self._holders[who] = self._holders.get(who, 0) + 1
+        me.send(who, _GRANTED)
+        for group in None, priority:
+            if (sums := self._waits.get(group)) is not None:
+                sums[0] += 1
+                sums[1] += wait
+            elif len(self._waits) <= _MOST_CLASSES + 1:
+                self._waits[group] = [1, wait]
+
+    def _withdraw(self, who: ActorId) -> None:
+        self.waiting -= len(self._open.pop(who, ()))
+        if len(self._line) > 2 * self.waiting + 8:
+            self._line = sorted(e for e in self._line if e[1] in self._open.get(e[2], ()))
+
+    # The chart's actions. Each first counts the time since the one before.
+
+    def serve(self, me: "Context[Resource]") -> None:
+        """@private"""
+        if self.capacity != self._units:
+            attrs.validate(self)
+        self._count_up_to(now := me.now)
+        while self.waiting and self.busy < self.capacity:
+            priority, number, who, since = heapq.heappop(self._line)
+            if number in (numbers := self._open.get(who, ())):
+                self._open[who].remove(number)
+                if not numbers:
+                    del self._open[who]
+                self.waiting -= 1
+                self._grant(me, who, priority, now - since)
+
+    def request(self, me: "Context[Resource]", priority: float) -> None:
+        """@private"""
+        if (who := me.sender) is None:
+            raise TypeError("A Request must come from an actor, through me.send.")
+        self._count_up_to(now := me.now)
+        me.watch(who)
+        if self.busy < self.capacity and not self.waiting:
+            return self._grant(me, who, priority, 0.0)
+        self._asked += 1
+        self.waiting += 1
+        heapq.heappush(self._line, (priority, self._asked, who, now))
+        self._open.setdefault(who, []).append(self._asked)
+
+    def release(self, me: "Context[Resource]") -> None:
+        """@private"""
+        self._count_up_to(me.now)
+        if (who := me.sender) in self._holders:
+            self.busy -= 1
+            if left := self._holders.pop(who) - 1:
+                self._holders[who] = left
+            if self.waiting:
+                self.serve(me)
+        elif who is not None:
+            self._withdraw(who)
+
+    def take_back(self, me: "Context[Resource]", who: ActorId) -> None:
+        """@private"""
+        if who in self._holders or who in self._open:
+            self._count_up_to(me.now)
+            self.busy -= self._holders.pop(who, 0)
+            self._withdraw(who)
+            self.serve(me)
+
+
+resource: Chart[Resource] = Chart("resource", Resource, public=("capacity", "busy", "waiting"))
+"""The chart. It serves requests by priority, and takes back the units of a holder that stops."""
+resource.add_state("open")
+resource.add_transition(
+    "open", on=Request, do=lambda me, asked: me.data.request(me, asked.priority)
+)
+resource.add_transition("open", on=Release, do=lambda me, _: me.data.release(me))
+resource.add_transition("open", on=Down, do=lambda me, down: me.data.take_back(me, down.actor))
+resource.add_transition(
+    "open",
+    when=lambda me: me.data.capacity != me.data._units,  # noqa: SLF001
+    do=lambda me: me.data.serve(me),
+    immediate=True,
+)

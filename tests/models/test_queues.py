@@ -1,0 +1,110 @@
+"""A resource serves by priority, takes back what a stopped holder had, and measures itself."""
+
+import math
+
+import attrs
+import pytest
+
+from fsm_actors import ANY, Chart, State
+from fsm_actors.queues import Granted, Release, Request, Resource, resource
+from fsm_actors.simulation import Simulation
+
+
+@attrs.define
+class Visit:
+    at: float
+    priority: int = 0
+    stay: float = 10
+    patience: float = math.inf
+    is_polite: bool = True
+    served: float | None = None
+
+
+class Waiting(State):
+    def enter(self, me):
+        me.send("desk", Request(me.data.priority))
+
+
+def leave(me):
+    if me.data.is_polite:
+        me.send("desk", Release())
+    else:
+        me.stop()
+
+
+customer = Chart("customer", Visit)
+for state in "away", "waiting", "served", "done":
+    customer.add_state(state, Waiting if state == "waiting" else None)
+customer.add_transition("away", after=lambda me: me.data.at, to="waiting")
+customer.add_transition("waiting", after=lambda me: me.data.patience, do=leave, to="done")
+customer.add_transition("waiting", on=Granted, to="served")
+customer.add_transition("served", after=lambda me: me.data.stay, do=leave, to="done")
+customer.add_transition(ANY, on=Granted, do=lambda me, _: setattr(me.data, "served", me.now))
+
+
+def shop(capacity, *visits, exact=True):
+    simulation = Simulation(lambda world: None, seed=1, exact=exact, tick_rate=1)
+    simulation.world.spawn(resource, Resource(capacity), name="desk")
+    return simulation, [simulation.world.spawn(customer, visit) for visit in visits]
+
+
+def served(simulation, refs, ticks=100):
+    simulation.step(ticks)
+    return [ref.data.served for ref in refs]
+
+
+def test_the_lowest_priority_goes_first_and_equals_in_order_of_arrival():
+    visits = Visit(0, 5), Visit(1, 2), Visit(2, 1), Visit(3, 2), Visit(4, 1)
+    assert served(*shop(1, *visits)) == [0, 30, 10, 40, 20]
+
+
+def test_with_ticks_the_mail_takes_its_time():
+    assert served(*shop(1, Visit(1), Visit(2), exact=False)) == [2, 13]
+
+
+@pytest.mark.parametrize("is_polite", [True, False], ids=["releases", "stops"])
+def test_a_holder_gives_back_and_one_who_waits_gives_up(is_polite):
+    first, second = Visit(0, is_polite=is_polite), Visit(1, patience=2, is_polite=is_polite)
+    simulation, refs = shop(1, first, second, Visit(2))
+    assert served(simulation, refs) == [0, None, 10]
+    assert (simulation.world.view("desk").busy, simulation.world.view("desk").waiting) == (0, 0)
+
+
+def test_metrics_are_weighted_by_time():
+    simulation, _ = shop(2, Visit(0), Visit(0.5), Visit(4, 1), Visit(5, patience=1))
+    simulation.step(40)
+    assert {name: value for name, value in simulation.rows[-1].items() if "desk" in name} == {
+        "desk.served": 3,
+        "desk.wait": 6 / 3,
+        "desk.queue": (6 + 1) / 40,
+        "desk.utilization": 30 / 80,
+        "desk.wait(0)": 0,
+        "desk.wait(1)": 6,
+    }
+
+
+def test_a_new_capacity_serves_at_once_and_counts_from_then():
+    simulation, refs = shop(0, Visit(0), Visit(0))
+    simulation.step(5)
+    simulation.set("desk", capacity=4)
+    assert served(simulation, refs, 20) == [5, 5]
+    assert simulation.world["desk"].data.metrics(25)["utilization"] == 20 / 80
+
+
+def test_a_queue_is_saved(tmp_path):
+    simulation, _ = shop(1, Visit(0), Visit(1, 1), Visit(2), Visit(2.5, patience=1))
+    simulation.step(5)
+    simulation.save(path := tmp_path / "shop.json")
+    restored = Simulation(lambda world: None, resume=path, charts=[resource, customer])
+    assert served(restored, restored.world.actors()[1:]) == [0, 20, 10, None]
+
+
+def test_mistakes():
+    with pytest.raises(ValueError, match="capacity is -1"):
+        Resource(-1)
+    with pytest.raises(TypeError, match="priority is 'high'"):
+        Request("high")
+    with pytest.raises(TypeError, match="must come from an actor"):
+        shop(1)[0].send("desk", Request())
+    with pytest.raises((TypeError, ValueError), match=r"capacity is 1\.5"):
+        shop(1)[0].set("desk", capacity=1.5)

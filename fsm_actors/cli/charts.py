@@ -16,6 +16,7 @@ from ..chart.chart import Chart, definition_of
 from ..diagrams.pictures import FORMATS, picture
 from ..errors import ChartError, suggest
 from ..formats.expressions.names import Names, Rehearsal
+from ..formats.expressions.operations import MAP_ACTIONS, MAP_QUERIES
 from ..formats.review import review
 from ..simulation.scenarios import read_source, run_source
 from .player import Player, play_input
@@ -53,9 +54,10 @@ def check(files: tuple[str, ...], strict: bool, encoding: str | None, sheet: str
         for warning in warnings:
             click.echo(f"warning: {warning}")
         unbound = dict(opened.rehearsal.unbound)
-        if on_map := [name for name in unbound if name in opened.rehearsal.of_map]:
-            click.echo(f"note: {file}: it needs a world with a map, for {', '.join(on_map)}.")
-        if unbound := {name: role for name, role in unbound.items() if name not in on_map}:
+        if of_world := [name for name in unbound if name in opened.rehearsal.of_world]:
+            kind = " with a map" if (MAP_ACTIONS | MAP_QUERIES).keys() & of_world else ""
+            click.echo(f"note: {file}: it needs a world{kind}, for {', '.join(of_world)}.")
+        if unbound := {name: role for name, role in unbound.items() if name not in of_world}:
             listed = ", ".join(f"{name} ({role})" for name, role in unbound.items())
             click.echo(f"note: {file}: the program that loads it must provide {listed}.")
         declared = definition_of(opened.chart)

@@ -50,7 +50,7 @@ def trigger_text(row: Row) -> str:
     if row.rate is not None:
         words.append(f"rate {value_text(row.rate)}{'' if callable(row.rate) else '/s'}")
     if row.phase is not None:
-        words.append(f"in {row.phase}")
+        words.append(f"phase {row.phase}")
     if row.when is not None and (condition := value_text(row.when)):
         words.append(f"[{condition}]")
     if row.cooldown is not None:

@@ -231,6 +231,8 @@ def _hides(first: Row, row: Row) -> bool:
         return False
     if first.wildcard != row.wildcard:
         return False  # The included chart's own rows are off once it has ended.
+    if first.phase != row.phase and not first.immediate:
+        return False  # Each phase has its own poll, and the state may be entered between two.
     soonest, latest = _delay(row)[0], _delay(first)[1]
     if first.clock is not None or row.clock is not None:
         # Rows with `rate` or `every` fire independently, unless the state is left before then.

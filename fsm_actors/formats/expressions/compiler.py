@@ -21,7 +21,7 @@ from .. import quantities
 from ..problems import hint, quote
 from . import operations
 from .names import Code, Names, Unset, accepts, is_async
-from .operations import FUNCTIONS, MAP_ACTIONS, MAP_QUERIES, Operators, read, unshared, write
+from .operations import FUNCTIONS, WORLD_ACTIONS, WORLD_QUERIES, Operators, read, unshared, write
 from .syntax import CONSTANTS, parse_expression, parse_statements
 
 Role: TypeAlias = Literal["condition", "action", "value"]
@@ -292,17 +292,17 @@ class Expression:
 
     def call(self, node: ast.Call, name: str, role: Role) -> Code:
         names = self.names
-        effects = operations.actions(names) | MAP_ACTIONS
+        effects = operations.actions(names) | WORLD_ACTIONS
         given = node.args
         may_spawn = name == "spawn" and name not in names.bound and role == "action"
         if may_spawn and (spawn := operations.spawner(node, names)):
             effects[name], given = spawn, []
         arguments = [self.value(argument) for argument in given]
         keywords = {self.public(k.arg or "_", k): self.value(k.value) for k in node.keywords}
-        function = names.bound.get(self.public(name, node)) or (FUNCTIONS | MAP_QUERIES).get(name)
-        if names.rehearsal and name not in names.bound and name in MAP_ACTIONS | MAP_QUERIES:
-            # A rehearsal has no map, and the program may yet bind the name to its own code.
-            names.rehearsal.of_map.add(name)
+        function = names.bound.get(self.public(name, node)) or (FUNCTIONS | WORLD_QUERIES).get(name)
+        if names.rehearsal and name not in names.bound and name in WORLD_ACTIONS | WORLD_QUERIES:
+            # A rehearsal has no world, and the program may yet bind the name to its own code.
+            names.rehearsal.of_world.add(name)
             function = None
         elif function is None and name in effects:
             if role != "action":

@@ -31,7 +31,7 @@ class Rehearsal:
     """Stands in for the caller's bindings, so that a chart can be checked or played alone."""
 
     unbound: dict[str, str] = attrs.Factory(dict)  # what each name is used as
-    of_map: set[str] = attrs.Factory(set)  # the unbound names that a map would provide
+    of_world: set[str] = attrs.Factory(set)  # the unbound names that a world would provide
     values: dict[str, object] = attrs.Factory(dict)  # what the user has set in `play`
     skipped: list[str] = attrs.Factory(list)  # the actions that would have run
 

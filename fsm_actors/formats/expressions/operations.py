@@ -176,7 +176,7 @@ def actions(names: Names) -> dict[str, Callable[..., Any]]:
     }
 
 
-# Maps and spawning. A place is `[x, y]`, a node, a view, or an actor's name.
+# Maps, links and spawning. A place is `[x, y]`, a node, a view, or an actor's name.
 
 
 def _distance(me: Context[Any], to: object) -> float:
@@ -204,6 +204,18 @@ MAP_ACTIONS: dict[str, Callable[..., Any]] = {
     "set_blocked": lambda me, cell, blocked: me.set_blocked(cell, blocked),
     "add": lambda me, name, amount, at=None: me.add(name, amount, at),
     "take": lambda me, name, amount=None, at=None: me.take(name, amount, at),
+}
+WORLD_QUERIES: dict[str, Callable[..., Any]] = {
+    **MAP_QUERIES,
+    "count": lambda me, state=None, tag=None, radius=None, linked=False: me.count(
+        state, tag, radius, linked=linked
+    ),
+    "linked": lambda me, kind=None: me.linked(kind),
+}
+WORLD_ACTIONS: dict[str, Callable[..., Any]] = {
+    **MAP_ACTIONS,
+    "link": lambda me, to, kind=None: me.link(to, kind),
+    "unlink": lambda me, to, kind=None: me.unlink(to, kind),
 }
 
 

@@ -39,7 +39,7 @@ _MEANINGS = {word: column for column, words in _SYNONYMS.items() for word in wor
 _FURTHER = {word: column for column, words in _FURTHER_SYNONYMS.items() for word in words.split()}
 # These headers do not decide a table's shape, since a matrix may have an event called Suspend.
 _ONLY_IN_ROWS = re.compile(
-    r"(rate|every|period|interval|suspend|id|row id)(?:[\s_]*[(\[] ?(.+?) ?[)\]]|[\s_]*(/.+)"
+    r"(rate|every|period|interval|phase|suspend|id|row id)(?:[\s_]*[(\[] ?(.+?) ?[)\]]|[\s_]*(/.+)"
     r"|[\s_]+(?:in )?(.+))?"
 )
 _COLUMN_OF = {"period": "every", "interval": "every", "row id": "id"}
@@ -51,7 +51,7 @@ _CORNERS = (*_SYNONYMS["from"], "states", *_MATRIX_CORNERS)
 _SEARCHED = 100  # rows
 
 NOTHING = ("-", "\u2013", "\u2014")
-COLUMNS = (*(column.title() for column in _SYNONYMS), "Rate", "Every", "Suspend", "Id")
+COLUMNS = (*(column.title() for column in _SYNONYMS), "Rate", "Every", "Phase", "Suspend", "Id")
 SUSPENDING = re.compile(r"\( ?suspend ?\)", re.IGNORECASE)  # after the target in a matrix's cell
 _DIRECTIVE = re.compile(r"(initial|final|data|public|include)\s*:(.*)", re.IGNORECASE | re.DOTALL)
 

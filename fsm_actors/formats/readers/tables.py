@@ -241,6 +241,7 @@ class _Reader:
             "immediate": lambda c: quantities.flag(c.text),
             "reenter": lambda c: quantities.flag(c.text),
             "suspend": lambda c: quantities.flag(c.text),
+            "phase": lambda c: as_name(c.text),
             "id": lambda c: as_name(c.text),
         }
         options = {}
@@ -431,7 +432,8 @@ class Row:
 
     @property
     def triggers(self) -> dict[str, object]:
-        return {key: value for key, value in self.shared.items() if key in ("when", *_WAITS)}
+        columns = ("when", "phase", *_WAITS)
+        return {key: value for key, value in self.shared.items() if key in columns}
 
     @property
     def total(self) -> float:

@@ -1,4 +1,4 @@
-"""Where to draw the nodes of a network that has no positions.
+"""Where to draw the nodes of a network, or linked actors, that have no positions.
 
 The aim is that nodes lie as far apart as there are edges between them. Each is measured only
 against its neighbors and a sample of all nodes, the *pivots*, so the work grows in step with the
@@ -8,6 +8,8 @@ is too slow for thousands.
 """
 
 from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,6 +47,40 @@ def lay_out(count: int, edges: NDArray[np.intp]) -> Points:
     return _spread(points + random.normal(0, 0.01, (count, 2)) @ np.array([1, 1j]))
 
 
+class LinkLayout:
+    """Places linked actors, and keeps them still from one picture to the next.
+
+    A newcomer goes beside the actors that it is linked to. All are laid out anew only once the
+    links, or the actors that have been placed, have doubled in number.
+    """
+
+    def __init__(self) -> None:
+        self._points: dict[Hashable, complex] = {}
+        self._most_actors = self._most_links = -1
+
+    def place(self, ids: Sequence[Hashable], links: NDArray[np.intp]) -> NDArray[np.float64]:
+        """A row of x and y, between about -1 and 1, for each id. `links` has pairs of rows."""
+        known = self._points
+        is_new = np.array([who not in known for who in ids], np.bool_)
+        if len(known) + is_new.sum() > self._most_actors or len(links) > self._most_links:
+            self._most_actors, self._most_links = 2 * len(ids), 2 * len(links)
+            points = lay_out(len(ids), links)
+            points -= points.sum() / max(1, len(ids))
+            points /= np.abs(points).max(initial=0) or 1
+            known.clear()
+        else:
+            points = np.array([known.get(who, 0) for who in ids], np.complex128)
+            ends, others = np.concatenate([links, links[:, ::-1]]).T
+            joins = is_new[ends] & ~is_new[others]
+            counts = np.bincount(ends[joins], minlength=len(ids))
+            np.add.at(points, ends[joins], points[others[joins]] / counts[ends[joins]])
+            # Each newcomer steps aside in its own direction: to the rim, if it has no neighbor.
+            aside = np.exp(2.4j * (len(known) + np.cumsum(is_new)))
+            points += is_new * aside * np.where(counts, 1 / np.sqrt(len(ids) + 8), 1)
+        known.update(zip(ids, points.tolist(), strict=True))
+        return np.column_stack([points.real, points.imag])
+
+
 def _spread(points: Points) -> Points:
     spatial = import_extra("scipy.spatial", "maps", "A picture of a network")
     gap = min(0.7, 1.6 * points.std() / len(points) ** 0.5)
@@ -63,7 +99,8 @@ def _hops(count: int, edges: NDArray[np.intp], pivots: NDArray[np.intp]) -> NDAr
     links = sparse.csr_matrix((np.ones(len(edges)), tuple(edges.T)), (count, count))
     hops = graphs.dijkstra(links, directed=False, indices=pivots, unweighted=True).T.copy()
     joined = np.isfinite(hops)
-    hops[~joined] = 0.6 * hops[joined].max() + 1.5
+    parts = 1 / joined.mean()  # about how many there are, of any size that matters
+    hops[~joined] = 0.6 * hops[joined].max() + 1.5 * parts**0.5
     return np.asarray(hops)
 
 

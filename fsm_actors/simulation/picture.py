@@ -17,8 +17,10 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize, to_hex, to_rgb
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from ..maps.layout import LinkLayout
 from ..maps.sketch import NetworkSketch, block_side, shading_range, shrink
 from .plots import OTHERS, PALETTE, as_text
+from .scenes import MOST_LINES, MOST_LINKS
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from .scenes import Group, Scene
 
 _FLOOR, _WALL, _DOOR, _LINE = "#faf9f5", "#565d6b", "#a85a1e", "#9aa1ad"
+_LINK = "#6b7280"
 _LAYER_COLORS = LinearSegmentedColormap.from_list("layer", [_FLOOR, "#f3dd9c", "#dfa73e"])
 _COST_COLORS = LinearSegmentedColormap.from_list("cost", [_FLOOR, "#9db38a"])
 _MOST_PANELS = 6
@@ -46,8 +49,11 @@ class Picture:
         scenes: Sequence[Scene],
         colors: Mapping[Group, str] | None = None,
         names_actors: bool = True,
+        layout: LinkLayout | None = None,
     ) -> None:
-        self._scenes = scenes
+        """With the `layout` of an earlier picture, actors that have no position stay in place."""
+        self._scenes, self.layout = scenes, layout or LinkLayout()
+        self._located = {scene: scene.located for scene in scenes} | self._lay_out()
         self._grounds = [scene.ground for scene in scenes if scene.ground]
         self._sketch = sketch = self._grounds[0].sketch if self._grounds else None
         self._costs = [] if sketch is None or sketch.costs is None else [shrink(sketch.costs)]
@@ -105,6 +111,8 @@ class Picture:
                 self._draw_network(panel, self._sketch)
             elif self._sketch:
                 self._draw_grid(panel, self._sketch.walls)
+            elif self._scenes[-1].unplaced:
+                panel.set_axis_off()
             self._panels.append(panel)
         for panel, (label, scale) in zip(self._panels, self._scales, strict=False):
             bar = figure.colorbar(scale, cax=panel.inset_axes((1.03, 0, 0.035, 1)))
@@ -125,7 +133,7 @@ class Picture:
         if self._sketch:
             spots = self._sketch.spots(scene.located)
         else:
-            spots = np.column_stack([scene.located, np.zeros(len(scene.located))])
+            spots = np.pad(self._located[scene], ((0, 0), (0, 1)))
         for place, panel in enumerate(self._panels):
             if ground := scene.ground:
                 values = [*self._costs, *ground.layers.values()]
@@ -134,6 +142,7 @@ class Picture:
                     self._show_nodes(panel, ground.sketch, ground.doors, shades)
                 else:
                     self._show_cells(panel, ground.sketch, ground.doors, shades)
+            self._show_links(panel, spots[scene.links[:MOST_LINES], :2])
             self._show_actors(panel, scene, spots)
         self._panels[0].set_title(f"tick {scene.tick}", fontsize="medium")
 
@@ -142,9 +151,27 @@ class Picture:
         if self._sketch:
             return [(0, self._sketch.size[0]), (self._sketch.size[1], 0)]
         wrap = self._scenes[0].wrap
-        points = np.vstack([(0, 0), wrap[:2]] if wrap else [each.located for each in self._scenes])
+        points = np.vstack([(0, 0), wrap[:2]] if wrap else list(self._located.values()))
         margin = np.ptp(points, axis=0).max() / 50 or 1
         return list(zip(points.min(axis=0) - margin, points.max(axis=0) + margin, strict=True))
+
+    def _lay_out(self) -> dict[Scene, Values]:
+        """Places for actors that have none. One layout, of all their links, serves every scene."""
+        numbers: dict[int, int] = {}
+        rows = {
+            scene: np.array([numbers.setdefault(who, len(numbers)) for who in scene.unplaced])
+            for scene in self._scenes
+            if scene.unplaced
+        }
+        if not rows:
+            return {}
+        # A pair is coded as one number, since finding unique rows is slow.
+        codes = np.unique(np.concatenate([rows[s][s.links] @ (len(numbers), 1) for s in rows]))
+        links = np.column_stack(
+            np.divmod(codes[:: 1 + len(codes) // (MOST_LINKS + 1)], len(numbers))
+        )
+        points = self.layout.place(list(numbers), links)
+        return {scene: points[rows[scene]] for scene in rows}
 
     # Colors.
 
@@ -249,6 +276,12 @@ class Picture:
 
     # Actors.
 
+    def _show_links(self, panel: Axes, ends: Any) -> None:
+        if len(ends):
+            faint = min(0.9, 8 / math.sqrt(len(ends)))
+            lines = LineCollection(ends, color=_LINK, lw=0.6, alpha=faint, zorder=3.5 + self._tiled)
+            self._changing.append(panel.add_collection(lines, autolim=False))
+
     def _show_actors(self, panel: Axes, scene: Scene, spots: Values) -> None:
         colors = np.zeros((len(spots), 4))
         order: Numbers = np.empty(0, np.intp)  # Large groups go first, so as to hide nobody.
@@ -264,7 +297,8 @@ class Picture:
             self._changing.append(self._image(panel, pixels, 1, 4))
         elif len(spots):
             # A dot outgrows its cell if it could not be seen otherwise. Crowds get smaller dots.
-            inches = np.clip(0.5 / math.sqrt(len(spots)), 0.008, 0.03 if self._sketch else 0.045)
+            room = (1 if scene.unplaced else 0.5) / math.sqrt(len(spots))  # A layout spreads them.
+            inches = np.clip(room, 0.008, 0.03 if self._sketch else 0.045)
             radii = np.maximum(spots[:, 2], inches / self._inches_per_unit)
             self._discs(panel, spots[:, :2], radii, colors, "none", 4)
 

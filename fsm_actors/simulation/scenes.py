@@ -5,9 +5,12 @@ NumPy is imported late, because a world with no map and no picture runs without 
 
 from __future__ import annotations
 
+import heapq
 import io
 import itertools
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,6 +18,7 @@ import attrs
 
 from ..engine.transitions import short_name
 from ..extras import import_extra
+from ..kernel.links import outside_links
 from ..values.files import FilePath
 from ..world.ref import actor_of
 from ..world.world import World, driver_of
@@ -26,11 +30,16 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from numpy.typing import NDArray
 
+    from ..chart.ids import ActorId
     from ..chart.plan import Node
+    from ..engine.engine import Engine
     from ..kernel.actor import Actor
     from ..maps.layers import Values
+    from ..maps.layout import LinkLayout
     from ..maps.sketch import Doors, Numbers, Sketch
 
+MOST_LINES = 5000  # links that are drawn
+MOST_LINKS = 50_000  # that a layout goes by
 _MOST_BARS = 16
 _BARS_WIDTH = 3.6
 _MOST_FRAMES = 120
@@ -71,11 +80,39 @@ class Scene:
     members: dict[Group, Numbers]  # the rows of each group
     columns: dict[Group, str]  # the column of the metrics that counts each group's state
     ranks: dict[Group, int]  # the position of each group's state in its chart
+    links: NDArray[np.int32]  # pairs of rows, as `link_rows` gives them
+    unplaced: list[ActorId]  # the id of each row, if the links are to decide the places
+
+
+def link_rows(links: Iterable[tuple[ActorId, ActorId]], actors: Sequence[Actor]) -> list[int]:
+    """The two ends of each link, as indexes into `actors`, for at most `MOST_LINKS`.
+
+    They are in order of hash, so the first few are a fair sample, which changes little over time.
+    """
+    rows = {actor.id: row for row, actor in enumerate(actors)}
+    between = [pair for pair in links if pair[0] in rows and pair[1] in rows]
+    return [rows[end] for pair in heapq.nsmallest(MOST_LINKS, between, hash) for end in pair]
+
+
+def has_links(engine: Engine) -> bool:
+    """Whether the world has, has had, or is about to have any."""
+    return bool(engine.links.used or engine.links.requests)
+
+
+def needs_layout(engine: Engine, actors: Iterable[Actor]) -> bool:
+    """Whether only their links can place the actors. Without SciPy, nothing can."""
+    if engine.map is not None or not has_links(engine):
+        return False
+    return not any(actor.shows.has_position for actor in actors) and bool(find_spec("scipy"))
 
 
 def take_scene(world: World) -> Scene | None:
-    """The scene for a plot, or None if the world has no map."""
-    return None if driver_of(world).engine.map is None else _scene_of(world)
+    """The scene for a plot, or None if the world has neither a map nor links to draw."""
+    engine = driver_of(world).engine
+    if engine.map is None and not (has_links(engine) and find_spec("numpy")):
+        return None
+    scene = _scene_of(world)
+    return scene if scene.ground or scene.members else None
 
 
 def _scene_of(world: World) -> Scene:
@@ -85,7 +122,9 @@ def _scene_of(world: World) -> Scene:
 
     engine, ground = driver_of(world).engine, None
     actors = [] if engine.closing else [actor_of(ref) for ref in world.actors()]
-    if (state := engine.map) is None:
+    if unplaced := [actor.id for actor in actors] if needs_layout(engine, actors) else []:
+        located = np.empty((0, 2))
+    elif (state := engine.map) is None:
         actors = [actor for actor in actors if actor.shows.has_position]
         located = np.array([a.shows.locate(a.data)[:2] for a in actors], float).reshape(-1, 2)
         if engine.options.wrap:
@@ -102,11 +141,13 @@ def _scene_of(world: World) -> Scene:
     return Scene(
         engine.time.tick,
         ground,
-        engine.options.wrap,
+        None if unplaced else engine.options.wrap,
         located,
         {group: np.array(rows) for group, rows in members.items()},
         {group: f"{actor.plan.name}.{group.state}" for group, actor in samples.items()},
         {group: actor.config.nodes[-1].index for group, actor in samples.items()},
+        np.array(link_rows(outside_links(engine), actors), np.int32).reshape(-1, 2),
+        unplaced,
     )
 
 
@@ -119,6 +160,7 @@ class Portrait:
 
     def __init__(self) -> None:
         self._colors: dict[Group, str] = {}
+        self._layout: LinkLayout | None = None  # of the latest picture
 
     def count(self, world: World) -> dict[Group, int]:
         """The sizes of the groups that have a color, even if empty, and of the largest others."""
@@ -157,7 +199,8 @@ class Portrait:
             figure = new_figure(f"{title}, tick {world.tick}", size or (6, bars_height))
             self._draw_bars(figure.add_subplot(), counts)
             return figure
-        picture = Picture([scene], self._colors, names_actors=False)
+        picture = Picture([scene], self._colors, names_actors=False, layout=self._layout)
+        self._layout = picture.layout
         width, height = (0.8 * inches for inches in picture.size)
         figure = new_figure(title, size or (width + _BARS_WIDTH, max(height, bars_height)))
         columns = figure.add_gridspec(1, 2, width_ratios=(width, _BARS_WIDTH))
@@ -205,7 +248,10 @@ class Film:
         from .picture import Picture
 
         if not any(scene.ground or scene.members for scene in self._scenes):
-            raise ValueError("No actor has a position to animate. Declare public=('x', 'y').")
+            raise ValueError(
+                "No actor has a position to animate. Declare public=('x', 'y'), or link the actors "
+                "and install the 'maps' extra."
+            )
         picture = Picture(self._scenes)
         picture.draw(figure := new_figure(title, picture.size))
         figure.set_dpi(80)

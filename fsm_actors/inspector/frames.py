@@ -6,12 +6,15 @@ import base64
 import itertools
 import math
 import sys
+import weakref
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..chart.ids import ActorId
 from ..diagrams.captions import key_text
+from ..kernel.links import Kinds, outside_links
+from ..simulation.scenes import MOST_LINES, has_links, link_rows, needs_layout
 from ..values.readable import readable
 from .diagram import chart_part
 from .history import KEPT
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
     from ..chart.events import Key
     from ..chart.plan import Node
     from ..kernel.actor import Actor
+    from ..maps.layout import LinkLayout
     from .history import Diary, History
     from .map_feed import MapFeed
 
@@ -30,6 +34,15 @@ Part = dict[str, Any]
 
 _MOST_LISTED = 40
 _MOST_GROUPS = 8  # of actors with the same tags, that get a color
+
+
+class _Web(NamedTuple):
+    """A world's links, which are kept until they or the actors change."""
+
+    version: object
+    links: dict[tuple[ActorId, ActorId], Kinds]
+    lines: str  # packed pairs of indexes into the roster
+    places: list[tuple[float, float]]  # of all the actors, if they have none of their own
 
 
 class Painter:
@@ -40,38 +53,66 @@ class Painter:
         self._states: dict[tuple[str, str, str], int] = {}
         self._groups: dict[tuple[Key, ...], int] = {}
         self._feed: MapFeed | None = None
+        self._layout: LinkLayout | None = None
+        self._webs: weakref.WeakKeyDictionary[History, _Web] = weakref.WeakKeyDictionary()
 
     def forget_map(self) -> None:
-        self._feed = None
+        self._feed = self._layout = None
 
     def prepare(self, history: History) -> None:
         if history.engine.map is not None and self._feed is None:
             from .map_feed import MapFeed  # which needs NumPy
 
             self._feed = MapFeed(history.engine.map)
+        if self._layout is None and needs_layout(history.engine, actors := history.running()):
+            self._web(history, actors)  # The first layout is slow, and no part of a frame's cost.
 
     def paint(self, history: History, latest: History, asked: Mapping[str, str]) -> Part:
         """`asked` is the page's query: what it has chosen, and the keys of what it has."""
         actors, places = history.running(), history.engine.map
         kinds, legend = self._sort(actors)
+        web = self._web(history, actors)
         if places is None or self._feed is None:
-            frame = _crowd(actors, kinds)
+            frame = _crowd(web.places or map(_position, actors), kinds)
         else:
             frame = self._feed.crowd(places, actors, kinds)
             frame["map"] = self._feed.news(places, asked)
         key = f"{hash(tuple(actor.id for actor in actors)):x}"
-        frame |= legend | {"roster_key": key}
+        frame |= legend | {"roster_key": key, "links": web.lines}
+        totals = history.engine.endings.totals.items()
+        frame["ended"] = sorted((chart, state, n) for (chart, state, tag), n in totals if not tag)
         if asked.get("roster") != key:
             frame["roster"] = [[str(actor.id), actor.name] for actor in actors]
         if "find" in asked:
             frame["found"] = _found(history, asked["find"])
         if (diary := look_up(history, asked.get("actor", ""))) is not None:
             frame["actor"] = _portrait(diary, history, latest) | self._whereabouts(diary, history)
+            frame["actor"] |= _links_of(diary.actor, web, history)
             chart = chart_part(diary.actor.plan).content
             frame["actor"]["chart_key"] = chart["key"]
             if asked.get("chart") != chart["key"]:
                 frame["chart"] = chart
         return frame
+
+    def _web(self, history: History, actors: list[Actor]) -> _Web:
+        if not has_links(engine := history.engine):
+            return _Web(None, {}, "", [])
+        revisions = [(actor.id, actor.ties and actor.ties.revision) for actor in actors]
+        version = revisions, engine.inbox.done, len(engine.links.requests)
+        if (web := self._webs.get(history)) is None or web.version != version:
+            links, places = outside_links(engine), []
+            rows = link_rows(links, actors)
+            if needs_layout(engine, actors):
+                import numpy as np
+
+                from ..maps.layout import LinkLayout
+
+                self._layout = self._layout or LinkLayout()
+                pairs = np.array(rows, np.intp).reshape(-1, 2)
+                places = self._layout.place([actor.id for actor in actors], pairs).tolist()
+            lines = _pack(array("I", rows[: 2 * MOST_LINES]))
+            web = self._webs[history] = _Web(version, links, lines, places)
+        return web
 
     def _sort(self, actors: list[Actor]) -> tuple[list[int], Part]:
         """Each actor's kind, and for each kind its state in every region, and its tags."""
@@ -117,14 +158,29 @@ def _position(actor: Actor) -> tuple[float, float]:
     return math.nan, math.nan
 
 
-def _crowd(actors: list[Actor], kinds: list[int]) -> Part:
+def _crowd(places: Iterable[tuple[float, float]], kinds: list[int]) -> Part:
     """Packed as float32 triples of x, y and kind, since there may be many."""
     packed = array("f")
-    for actor, kind in zip(actors, kinds, strict=True):
-        packed.extend((*_position(actor), kind))
+    for place, kind in zip(places, kinds, strict=True):
+        packed.extend((*place, kind))
+    return {"crowd": _pack(packed)}
+
+
+def _pack(numbers: array[Any]) -> str:
     if sys.byteorder == "big":
-        packed.byteswap()
-    return {"crowd": base64.b64encode(packed).decode()}
+        numbers.byteswap()
+    return base64.b64encode(numbers).decode()
+
+
+def _links_of(actor: Actor, web: _Web, history: History) -> Part:
+    who = actor.id
+    links = [(b if a == who else a, kinds) for (a, b), kinds in web.links.items() if who in (a, b)]
+    listed = [
+        _listed(diary.actor) | {"kind": ", ".join(kind or "link" for kind in kinds)}
+        for other, kinds in sorted(links)[:_MOST_LISTED]
+        if (diary := history.find(other))
+    ]
+    return {"links": sorted(listed, key=lambda link: link["kind"]), "link_count": len(links)}
 
 
 def _portrait(diary: Diary, history: History, latest: History) -> Part:

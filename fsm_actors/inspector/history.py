@@ -19,6 +19,7 @@ from ..chart.events import Blocked, Down, Taken
 from ..diagrams.captions import value_text
 from ..kernel.context import Context
 from ..kernel.records import Cause
+from ..kernel.timers import clock_of
 from .portrait import describe_state
 from .values import brief, fields_of, is_users, traceback_text
 
@@ -81,6 +82,7 @@ class Entry:
     changes: tuple[tuple[str, object, object], ...] = ()  # of the data: name, before and after
     detail: Any = None  # a Request, Refusals, a Crash, who spawned it, or why it stopped
     count: int = 1  # how many times in a row a timer has done this
+    time: float | None = None  # its moment, in exact time
 
 
 class Pages(NamedTuple):
@@ -109,6 +111,7 @@ class Diary:
     _rows: Sequence[Row | None] = ()
     _before: dict[str, Any] = attrs.Factory(dict)
     _way: object = None  # the goal as that step began
+    _rate: float | None = None  # what the rate function of that step's row gave
 
     def pages(self) -> Pages:
         return Pages(self.moves, self.others, self.radius, self.goal)
@@ -139,6 +142,8 @@ class Diary:
     def begin(self, rows: Sequence[Row | None]) -> None:
         self._rows, self._before = rows, _snapshot(self.actor.data)
         self._asked, self._way = self._request, self.goal
+        row = rows[0] if rows else None  # A row with a rate fires alone.
+        self._rate = clock_of(self.actor, row)[2] if row and callable(row.rate) else None
 
     def end(self, routes: Sequence[Route | None], cause: object) -> None:
         rows, before = self._rows, self._before
@@ -148,7 +153,9 @@ class Diary:
             entry = self._entry("row", row, route)
             entry.changes, changes = changes, ()
             if row is not None:
-                entry.seen = _seen_by(row, before)
+                entry.seen = (
+                    _seen_by(row, before) if self._rate is None else (("rate", self._rate),)
+                )
             elif cause is Cause.START:
                 entry.kind, entry.heard, entry.detail = "start", None, self.actor.parent
             else:
@@ -216,7 +223,9 @@ class Diary:
         history.serial += 1
         if heard is not None and heard.event is not self.actor.event:
             heard = self._heard = None
-        return Entry(history.serial, history.engine.time.started, kind, heard, row, route)
+        time = history.engine.time
+        moment = time.now if time.is_exact else None
+        return Entry(history.serial, time.started, kind, heard, row, route, time=moment)
 
     def _add(self, entry: Entry) -> None:
         if entry.route is not None or entry.kind in ("crashed", "stopped"):

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ..chart.plan import Plan
     from ..engine.engine import Engine
 
-SPAN = 120  # seconds of game time
+SPAN = 120  # seconds of game time, or ticks if those are longer
 BUDGET = 64 * 2**20  # bytes
 _SECONDS_APART = 1
 _SHARE_OF_TIME = 0.02  # that forking may take
@@ -230,11 +230,11 @@ class Past:
         self.forks.clear()
         self._last = Round(0, 0, 0)
         self.problem = f"This world cannot be rewound. {problem}"
-        self._due_tick = self._engine.time.tick + SPAN * self._engine.time.rate
+        self._due_tick = self._engine.time.tick + SPAN * max(1, self._engine.time.rate)
 
     def _trim(self) -> None:
         forks, engine = self.forks, self._engine
-        wanted = min(self.keep_from, engine.time.tick - SPAN * engine.time.rate)
+        wanted = min(self.keep_from, engine.time.tick - SPAN * max(1, engine.time.rate))
         while len(forks) > 1 and not self._whole:
             if forks[1].tick > wanted and self._input_size() <= BUDGET / 2:
                 break

@@ -114,6 +114,8 @@ class Playground(Subject):
         self._turn_to(world)
         self._ready.set()
         if self.last_seen is None:
+            # A tick may stand for a day, and the page should not seem to hang.
+            self._speed = max(1, round(1 / self._driver.engine.time.rate))
             self._say(f"Inspector: {self._address}\nThe run starts when you open it.")
             await wait_until(lambda: self._stop.cancel_called or self.last_seen is not None)
         self._go_on()

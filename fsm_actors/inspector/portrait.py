@@ -96,8 +96,12 @@ def _mail(actor: Actor) -> Iterator[Line]:
 def _timers(kind: str, visit: Visit, now: float) -> Iterator[Line]:
     dues = [*visit.deadlines, *(due for due, _, _ in visit.clocks)]
     for row, due in zip([*visit.node.timers, *visit.node.clocks], dues, strict=False):
-        if now < due < math.inf:
-            yield _line(row_text(row), due - now, row) | {"kind": kind}
+        line = _line(row_text(row), due - now, row) | {"kind": kind}
+        if callable(row.rate):  # The time that is left holds only for as long as the rate does.
+            rate = visit.clocks[row.clock or 0][2]
+            yield line | {"left": f"{line['left']} at {rate:.3g}/s" if rate else "its rate is 0"}
+        elif now < due < math.inf:
+            yield line
 
 
 def _some(kind: str, lines: Iterator[Line]) -> Iterator[Line]:

@@ -59,6 +59,7 @@ def describe_entry(entry: Entry, plan: Plan, history: History) -> Words:
     words: Words = {
         "key": entry.serial,
         "tick": entry.tick,
+        "time": "" if entry.time is None else f"at {entry.time:.3f} s",
         "kind": "move" if entry.route else "stay" if entry.kind == "row" else entry.kind,
         "what": headline(entry),
         "count": entry.count,

@@ -17,6 +17,7 @@ import trio
 from ..chart.annotations import field_values
 from ..chart.ids import ActorId, is_child
 from ..compiled import OWN_FILES, PACKAGE
+from ..queues import Resource
 from ..values.readable import readable
 
 _LONGEST_TEXT = 2000
@@ -38,6 +39,8 @@ _LONGEST_TRACEBACK = 20_000
 def fields_of(data: object) -> dict[str, Any]:
     """A copy of those that the page lists. A list has none, and a large mapping is one value."""
     own = field_values(data)
+    if type(data) is Resource:  # Its private fields are the library's bookkeeping.
+        return {name: value for name, value in own.items() if not name.startswith("_")}
     is_listed = len(own) <= _MOST_FIELDS or not isinstance(data, Mapping)
     return {str(name): value for name, value in own.items()} if is_listed else {}
 

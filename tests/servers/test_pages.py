@@ -19,7 +19,7 @@ import pytest
 import tomb
 import trio
 from playwright.sync_api import expect, sync_playwright
-from processes import PATIENCE, eventually, inspected
+from processes import EXAMPLES, PATIENCE, eventually, inspected
 from tomb import line_of
 from walkers import MARKUP
 
@@ -582,3 +582,30 @@ def test_bad_values_and_crashes_leave_the_controls_usable(page):
         ends_as(page, "plants=9")
         page.set_viewport_size({"width": 320, "height": 640})
         assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_links_are_drawn_and_lead_from_one_actor_to_the_next(page):
+    few = ("--set", "people=8", "--set", "infected=1", "--set", "workplace=1")
+    with inspected("run", EXAMPLES / "seir.py", "--seed", 1, *few) as command:
+        page.goto(command.address)
+        choose(page, "person 0")
+        expect(page.locator("#links small")).to_have_text(["home"] * 3)
+        ends = page.evaluate("""() => {
+          const [pen, ends] = [map.canvas.getContext("2d"), []];
+          pen.lineTo = (x, y) => ends.push([x, y]);
+          map.redraw();
+          return ends;
+        }""")
+        # Two households of four, and the chosen actor's three links again.
+        assert (len(ends), len(set(map(tuple, ends)))) == (2 * (12 + 3), 8)
+        name = (relative := page.locator("#links button").first).inner_text()
+        relative.click()
+        expect(page.locator("#title")).to_have_text(name)
+
+
+def test_the_legend_counts_the_actors_that_have_ended(page):
+    with inspected("run", EXAMPLES / "emergency.py", "--seed", 1, "--ticks", 1) as command:
+        page.goto(command.address)
+        ended = run(EXAMPLES / "emergency.py", seed=1, ticks=1).states["patient.discharged"]
+        expect(page.locator("#ended li")).to_have_text([f"patient ended in discharged{ended}"])
+        expect(page.locator("#metrics")).to_contain_text("doctors.wait")

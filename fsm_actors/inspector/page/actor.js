@@ -94,6 +94,7 @@ class ActorPanel {
     this.history.show(actor);
     this.chart.show(frame, this.history.lit?.causes ?? []);
     this.showWaiting(actor.waiting);
+    this.showLinks(actor);
     this.showData(actor.data, can("set"));
     $("send").hidden = !can("send");
     fill($("events"), Object.keys(this.chart.chart.events), (names) => names.map((name) => new Option(name)));
@@ -106,6 +107,13 @@ class ActorPanel {
       return element("li", "", element("small", "", kind), what, element("span", "left"));
     });
     lines.forEach(({ left }, i) => ($("waiting").children[i].lastChild.textContent = left));
+  }
+
+  showLinks({ links, link_count: count }) {
+    $("linked").hidden = !count;
+    $("link-count").textContent = count > links.length ? `${links.length} of ${count}` : count;
+    fillList($("links"), links, (link) =>
+      element("li", "", element("small", "", link.kind), element("span", "", actorLink(link)), element("span", "", link.state)));
   }
 
   showData(fields, canSet) {

@@ -40,13 +40,14 @@ class HistoryList {
   }
 
   item(entry) {
-    const { tick, kind, what, count, heard, changes, causes, traceback } = entry;
+    const { tick, time, kind, what, count, heard, changes, causes, traceback } = entry;
     const name = HistoryList.nameOf(entry);
     const goBack = () => {
       this.picked = name;
       timeline.goBefore(tick);
     };
     const effects = [count > 1 ? ` (${count} times)` : "", ...changes.flatMap((text) => [" ", element("span", "change", text)])];
+    if (time) effects.push(" ", element("small", "", time));
     const event = heard ? [heardLine(heard)] : [];
     // A row that stays, or an end, needs no line for its cause.
     const lines = ["stay", "stopped", "set"].includes(kind)

@@ -108,8 +108,9 @@ function showCrowd() {
   showGroundBar(map.ground, frame.map?.pointed);
   const radii = frame.map && unpack(frame.radii);
   const scene = { crowd, states: byTag ?? colored, radii, cover: frame.cover, wrap: frame.wrap, actor, trail: followTrail() };
-  map.draw({ ...scene, roster, chosen: roster.findIndex(([id]) => id === actor?.id) });
+  map.draw({ ...scene, roster, links: unpack(frame.links, Uint32Array), chosen: roster.findIndex(([id]) => id === actor?.id) });
   showLegend(counts, byTag ? [] : colored);
+  fillList($("ended"), frame.ended, ([chart, state, count]) => element("li", "", `${chart} ended in ${state}`, element("small", "", count)));
   const lines = [(actor?.sight || actor?.radius) && "sight", actor?.path?.length && "path", scene.trail.length > 1 && "trail"];
   fill($("lines"), lines.filter(Boolean), (names) => names.map((name) => element("li", "", element("i", name), name)));
 
@@ -120,7 +121,7 @@ function showCrowd() {
 
 function followTrail() {
   const { tick } = frame.statistics;
-  const ticks = TRAIL_SECONDS * frame.tick_rate;
+  const ticks = TRAIL_SECONDS * Math.max(1, frame.tick_rate);
   if (frame.actor?.spot && !frame.actor.ended) trail.set(tick, frame.actor.spot);
   for (const old of trail.keys()) if (Math.abs(old - tick) > ticks) trail.delete(old);
   return [...trail].filter(([at]) => at <= tick).sort(([a], [b]) => a - b).map(([, spot]) => spot);

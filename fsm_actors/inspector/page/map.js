@@ -1,7 +1,7 @@
 // The actors in space, over the world's map if it has one. Those without a position stand in rows at the bottom.
 
 const MOST_NAMES = 12;
-const MARKS = { sight: "#ffffff1c", path: "#ffe14d", trail: "#aab5c9" };
+const MARKS = { sight: "#ffffff1c", path: "#ffe14d", trail: "#aab5c9", link: "#8d9ab1" };
 
 class ActorMap {
   constructor(canvas, onPick) {
@@ -136,6 +136,7 @@ class ActorMap {
     const radiusOf = (i) => (onGround(i) ? Math.max(radii[i] * view.scale, usual / 2) : usual);
     // Actors that fill a grid are drawn as tiles, unless those would hide a layer.
     const tiled = cover >= 0.5 && ground?.shown === -1;
+    if (!tiled) this.drawLinks(pen, scene);
     // Several kinds may have one color.
     const shown = [...new Set(states)];
     const [members, groups] = [shown.map(() => []), states.map((state) => shown.indexOf(state))];
@@ -150,7 +151,10 @@ class ActorMap {
       }
     });
 
+    if (tiled) this.drawLinks(pen, scene);
     Object.assign(pen, { globalAlpha: 1, strokeStyle: "#fff", lineWidth: 1 });
+    const linked = new Set(chosen >= 0 ? actor.links.map(({ id }) => id) : []);
+    if (linked.size) roster.forEach(([id], i) => linked.has(id) && this.join(pen, chosen, i));
     this.drawNames(pen, roster, chosen, radiusOf, width);
     const pointed = this.pointedCell();
     if (pointed !== null) ground.outline(pen, pointed, view);
@@ -161,6 +165,18 @@ class ActorMap {
     } else if (actor?.spot) {
       drawCross(pen, ...this.onCanvas(actor.spot));
     }
+  }
+
+  // `links` holds pairs of indexes into the crowd. Many lines are drawn fainter than a few.
+  drawLinks(pen, { links }) {
+    Object.assign(pen, { strokeStyle: MARKS.link, lineWidth: 1, globalAlpha: Math.min(0.8, 14 / Math.sqrt(links.length)) });
+    for (let i = 0; i < links.length; i += 2) this.join(pen, links[i], links[i + 1]);
+  }
+
+  join(pen, one, other) {
+    pen.beginPath();
+    for (const i of [one, other]) pen.lineTo(this.points[2 * i], this.points[2 * i + 1]);
+    pen.stroke();
   }
 
   // Above its actor, or else below. One that would cover another is left out, but never the chosen one's.

@@ -7,7 +7,7 @@ const FLAT_OUT = "flat out";
 class Timeline {
   at = null; // null for the present
   playing = null; // the tick at which it began to play
-  speed = 1;
+  speed = null; // of playing the past
   moves = 0; // by the user; an answer from before the latest is out of date
   steps = Promise.resolve();
 
@@ -98,6 +98,7 @@ class Timeline {
 
   show(fresh) {
     const [isPresent, { span, progress }] = [this.at === null, this];
+    this.speed ??= Math.max(1, Math.round(1 / fresh.tick_rate));
     const speed = isPresent ? fresh.speed : this.speed;
     const isStill = isPresent ? fresh.paused : this.playing === null;
     $("play").textContent = !isStill ? "Pause" : isPresent || fresh.replay ? "Resume" : "Play";

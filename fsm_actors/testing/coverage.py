@@ -91,6 +91,8 @@ def _describe(row: Row) -> str:
     words = [f"row {row.number + 1 if row.id is None else repr(row.id)} from {source}"]
     if row.clock is not None:
         words.append("at its rate" if row.every is None else "at its period")
+    if row.phase is not None:
+        words.append(f"in phase {row.phase!r}")
     if row.on:
         words.append("on " + ", ".join(getattr(on, "__name__", label(on)) for on in row.on))
     if row.choices:

@@ -18,6 +18,7 @@ from ..chart.names import names_of
 from ..engine.description import describe_actor
 from ..engine.map_description import describe_map
 from ..kernel.actor import Actor
+from ..kernel.links import lower_links
 from ..kernel.snapshots import capture, retime
 from ..kernel.witnesses import time_readers
 from ..values.digest import hash_part
@@ -83,6 +84,8 @@ class _Described:
             fields, lambda time, due: None if due is None else self.dues.append((frozen(due), time))
         )
         states = fields.pop("states")
+        for part in "links", "link_changes":  # These change while the actor sleeps.
+            fields.pop(part, None)
         self.who = who = fields.get("name") or actor.plan.name
         self.here = tuple(states)
         self.stream: int = fields.pop("random")
@@ -126,6 +129,7 @@ class Moment:
         self.deadlines: dict[Hashable, int] = {}  # the ticks of deadlines that are still far off
         self.next: int | None = None  # the next moment's tick, as far as it can be foreseen
         self.contests: list[Hashable] = []  # ties that the seed will decide in the next tick
+        self.has_inner_ties = False  # whether others may arise within a tick, and so go unseen
 
         parts: list[object] = [play.engine and self._take_world(play.engine)]
         for who, actor in sorted(play.machines.items()):
@@ -149,7 +153,7 @@ class Moment:
         return _hash([self._rest, [n for some in numbers for at, n in some if at not in without]])
 
     def _take_deadline(self, timer: About, here: Hashable, due: float) -> float:
-        """Returns the ticks that are left."""
+        """Returns the ticks that are left or, in exact time, the seconds."""
         if due == math.inf:
             return due
         tick = self._time.first_tick_at(due * (1 - 1e-12))
@@ -160,10 +164,10 @@ class Moment:
             self.deadlines[timer, here] = tick
         if left:
             self._foresee(max(left - LEAD, 1))
-        return left
+        return round(due - self.now, 9) if left and self._time.is_exact else left
 
     def _take_ages(self, actor: Machine, known: _Described) -> list[float]:
-        """For code that reads the clock, or adds up `dt`. Returns the times that it can read."""
+        """For code that reads the clock, or runs each tick. Returns the times that it can read."""
         time, who = self._time, known.who
         reads_now = actor.plan.name in self._readers.of_now
         since: dict[Hashable, float] = {}
@@ -176,43 +180,65 @@ class Moment:
             since |= {name: n for name, n in numbers if type(n) is float and 0 < n <= time.now}
         readable = [time.now if reads_now else round(time.now - at, 9) for at in since.values()]
         since |= {visit.node.index: visit.entered_at for visit in actor.updating}
+        for rows in actor.config.phased.values():
+            since |= {owner: actor.visits[owner].entered_at for _, owner, _ in rows}
 
+        second = max(1, time.rate)  # in ticks
         for name, start in since.items():
             born = round(start * time.rate)
             age, step = time.tick - born, max(1, int(_GRID_SECONDS * time.rate))
-            if age <= _FINE_SECONDS * time.rate:
+            if age <= _FINE_SECONDS * second:
                 self.facts.append(((who, "age", name, age // step), Time(1)))
             else:
                 step = age // 10
             self._foresee(step - age % step)
-            if age < (blind := _BLIND_SECONDS * time.rate):
+            if age < (blind := _BLIND_SECONDS * second):
                 self.deadlines[who, "age", known.here] = born + int(blind)
         return readable
 
     def _take_world(self, engine: Engine) -> object:
-        """Returns what the world holds besides its running actors: mail, watches and the map."""
+        """Returns what the world holds besides its running actors, such as mail and the map."""
         senders: dict[tuple[object, object], set[object]] = {}
         mail = []
         for sender, to, event in sorted(engine.mail.waiting(), key=lambda piece: piece[0] or 0):
             mail.append((sender, to, value := frozen(event)))
             actor = engine.find(to)
-            who = actor and (actor.name or actor.plan.name)
+            who = actor and _name_of(actor)
             self.facts.append(((who, "mail"), value))
             senders.setdefault((to, who), set()).add(sender)
         self.contests = [("mail", who) for (_, who), some in senders.items() if len(some) > 1]
         if engine.map is not None and (len(engine.map.movers) > 1 or len(engine.map.changes) > 1):
             self.contests.append("map")
-        if engine.options.turns:
-            self.contests.append("turns")
-        if is_in_flux(engine) or engine.views.pending:
+        options = engine.options
+        self.has_inner_ties = options.turns or options.exact or len(options.phases) > 1
+        if is_in_flux(engine) or engine.views.pending or engine.links.requests:
             self._foresee(1)
         departed = [frozen(describe_actor(actor)) for actor in engine.departed]
         watches = sorted(engine.mail.watches.links()), engine.mail.new_watches
-        return mail, departed, watches, frozen(engine.map and describe_map(engine.map))
+        ended = engine.endings.describe()  # which `me.count` reads
+        self.facts += [((chart, "ended", state, tag), n) for chart, state, tag, n, _ in ended]
+        places = frozen(engine.map and describe_map(engine.map))
+        return mail, departed, watches, ended, places, self._take_links(engine)
+
+    def _take_links(self, engine: Engine) -> object:
+        """Returns the links, and the changes to them that the next commit will make."""
+        links = []
+        for who, actor in sorted(engine.actors.items()) if engine.links.used else ():
+            for other, kinds in lower_links(actor):
+                links.append((who, other.id, kinds))
+                self.facts.append(((_name_of(actor), "link", _name_of(other)), kinds))
+        changes = sorted((actor.id, asked) for actor, asked in engine.links.requests.items())
+        for actor, asked in engine.links.requests.items():
+            self.facts.append(((_name_of(actor), "link changes"), tuple(asked)))
+        return links, changes
 
     def _foresee(self, ticks: int) -> None:
         tick = self._time.tick + ticks
         self.next = tick if self.next is None else min(self.next, tick)
+
+
+def _name_of(actor: Actor) -> str:
+    return actor.name or actor.plan.name
 
 
 def _hash(parts: object) -> int:
@@ -222,7 +248,10 @@ def _hash(parts: object) -> int:
 
 def is_in_flux(engine: Engine | None) -> bool:
     """Whether something is on its way, which the next tick will deliver."""
-    return bool(engine and (engine.mail.outbox or engine.departed or engine.mail.new_watches))
+    if engine is None:
+        return False
+    mail, rates = engine.mail, engine.views.readers
+    return bool(mail.outbox or engine.departed or mail.new_watches or rates.touched or rates.stale)
 
 
 def outline(play: Play) -> tuple[int, ...]:

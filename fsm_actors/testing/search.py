@@ -167,8 +167,11 @@ class _Search:
     def _note_chance(self, before: Moment, after: Moment, story: Story) -> None:
         last = story.steps[-1]
         cause = repr(last) if isinstance(last, Send) else None
+        changes = set()
         for who in before.actors | after.actors:
             was, now = before.actors.get(who), after.actors.get(who)
+            if was and now and (was.rest, was.numbers) != (now.rest, now.numbers):
+                changes.add((was.who, was.here, now.here))
             if was and now and was.stream != now.stream:
                 self._try_other_seeds((was.who, was.here, cause), story, self._reach.seeds_per_draw)
             elif (only := None if was and now else was or now) is not None:
@@ -176,7 +179,9 @@ class _Search:
                 self._try_other_seeds(
                     (only.who, only.here, only is was), story, self._reach.seeds_per_contest
                 )
-        for contest in before.contests if cause is None else ():
+        # Where ties cannot be foreseen, each new outcome of a tick may have come of one.
+        unseen = [frozenset(changes)] if before.has_inner_ties and changes else []
+        for contest in before.contests + unseen if cause is None else ():
             self._try_other_seeds(contest, story, self._reach.seeds_per_contest)
 
     def _try_other_seeds(self, draw: Hashable, story: Story, count: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, TypeVar
 
 from ..chart.chart import Chart, chart_from, definition_of
@@ -35,7 +36,8 @@ def force_draw(who: StateMachine[Any] | ActorRef[Any], *keys: Key | Marker) -> N
     """Make the next weighted draws that could choose these states choose them, in this order.
 
     `PREVIOUS` and `RESUME` can be chosen too. A row with a `rate` and one target draws its wait,
-    which is forced to be 0. The generator moves on as it would have, so all other chance stays.
+    which is forced to be 0, and so ends as soon as the rate is above 0. The generator moves on as
+    it would have, so all other chance stays.
     """
     machine = solo_of(who) if isinstance(who, StateMachine) else actor_of(who)
     drawable: KeyMap[Node | Marker] = KeyMap(
@@ -58,8 +60,11 @@ def force_draw(who: StateMachine[Any] | ActorRef[Any], *keys: Key | Marker) -> N
     machine.stream.forced += [drawable[_key_of(key)] for key in keys]
     # The active rows have drawn their waits already.
     for row, _, _ in machine.config.clocked if machine.alive else ():
-        if (rate := clock_of(machine, row)[2]) and machine.stream.hurries(row):
-            set_clock(machine, row, (machine.now, 0.0, rate))
+        _, left, rate = clock_of(machine, row)  # At a rate of 0, `left` is the rest of its draw.
+        if (rate or left) and machine.stream.hurries(row):
+            # A sleeping actor's own time is stale.
+            now = actor_of(who).world.time.now if isinstance(who, ActorRef) else machine.now
+            set_clock(machine, row, (now, 0.0, rate) if rate else (math.inf, math.ulp(0), 0.0))
             if isinstance(who, ActorRef):
                 actor_of(who).end_turn()
             break

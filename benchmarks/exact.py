@@ -16,7 +16,7 @@ from typing import Any
 import simpy
 from measure import Contender, Sample, parse_cases, race
 
-from fsm_actors import COMPILED
+from fsm_actors import COMPILED, Chart
 from fsm_actors.simulation import Scenario, Simulation
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
@@ -76,7 +76,7 @@ def our_epidemic(people: int, workplace: int = 10) -> Sample:
 def heapq_epidemic(people: int) -> Sample:
     """Each case draws its whole course as it turns infectious, with one event for each contact."""
     sample, rng, order = Sample(1), random.Random(1), list(range(people))
-    homes, works = [[[] for _ in order] for _ in range(2)]  # type: list[list[int]], list[list[int]]
+    homes, works = ([list[int]() for _ in order] for _ in range(2))
     for links, size in (homes, 4), (works, 10):
         rng.shuffle(order)
         for first in range(0, people, size):
@@ -113,8 +113,6 @@ def heapq_epidemic(people: int) -> Sample:
 
 def rewiring(links: int) -> Sample:
     """A hub that links to so many, reads them once, and cuts them all."""
-    from fsm_actors import Chart
-
     hub = Chart[None]("hub")
     hub.add_state("on")
     hub.add_transition("on", on="count", do=lambda me, _: me.reply(len(me.linked())))

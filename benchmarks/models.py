@@ -14,7 +14,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean, geometric_mean, stdev
 from types import ModuleType
 from typing import Any
 from unittest import mock
@@ -55,12 +55,12 @@ class Clock:
     def ours(
         self, model: ModuleType, generations: int, seed: int, **params: Any
     ) -> Iterator[World]:
-        """The world as it starts, and after each generation, which is a second of game time."""
+        """The world as it starts, and after each generation."""
         scenario = Scenario(model.setup, world_options=model.world_options)
         with Simulation(scenario, params, seed=seed, every=0) as simulation:
             world = simulation.world
             yield world
-            for _ in self.repeat(lambda: simulation.step(round(world.tick_rate)), generations):
+            for _ in self.repeat(simulation.step, generations):
                 yield world
 
 
@@ -284,15 +284,7 @@ MODELS = {
     "virus": (virus, examples.VirusOnNetwork),
     "life": (life, examples.ConwaysGameOfLife),
 }
-# Of Mesa's time, with turns where the model has them.
-TARGETS = {
-    "wolf_sheep": 0.8,
-    "schelling": 1.3,
-    "sugarscape": 1.0,
-    "boltzmann": 1.2,
-    "virus": 0.8,
-    "life": 0.6,
-}
+MOST, MOST_ON_AVERAGE = 1.0, 0.55  # of Mesa's time, with turns where the model has them
 RUNS = {
     "wolf_sheep": (our_wolves, mesa_wolves),
     "schelling": (our_schelling, mesa_schelling),
@@ -321,12 +313,16 @@ def main() -> None:
     times = {name: compare(name, seeds) if name in RUNS else compare_life() for name in chosen}
     print("\n| Model | Lines | Mesa's | Time with turns | With ticks | At most |")
     print("|---|---|---|---|---|---|")
+    usual = []
     for name, ratios in times.items():
         cells = [str(len(rules_in(paths))) for paths in sources(name)]
         cells += ["" if math.isnan(ratio) else f"{ratio:.2f}" for ratio in ratios]
-        ratio = next(ratio for ratio in ratios if not math.isnan(ratio))
-        cells.append(f"{TARGETS[name]}{' (missed)' * (ratio > TARGETS[name])}")
+        usual.append(next(ratio for ratio in ratios if not math.isnan(ratio)))
+        cells.append(f"{MOST}{' (missed)' * (usual[-1] > MOST)}")
         print("|", " | ".join([name, *cells]), "|")
+    mean = geometric_mean(usual)
+    missed = " (missed)" * (mean > MOST_ON_AVERAGE)
+    print(f"| Geometric mean | | | {mean:.2f} | | {MOST_ON_AVERAGE}{missed} |")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ unit back. Spawn one with `world.spawn(resource, Resource(capacity), name=...)`.
 """
 
 import heapq
+import logging
 import math
 from numbers import Real
 
@@ -17,6 +18,8 @@ from .errors import check_count
 from .kernel.context import Context
 
 __all__ = ["Granted", "Release", "Request", "Resource", "resource"]
+
+logger = logging.getLogger("fsm_actors")
 
 _MOST_CLASSES = 20  # of priority, beyond which they get no waits of their own
 
@@ -46,16 +49,14 @@ class Release:
 _GRANTED = Granted()
 
 
-@attrs.define(on_setattr=attrs.setters.NO_OP)  # A hook on one field would slow them all.
+@attrs.define
 class Resource:
     """The data of a `resource`, which has `capacity` units. `ref.set` can change that number.
 
     Others see `capacity`, `busy` (the units in use) and `waiting` (the requests) in its view.
     """
 
-    capacity: int = attrs.field(
-        default=1, validator=lambda _, __, value: check_count(value, "capacity", least=0)
-    )
+    _capacity: int = 1
     busy: int = attrs.field(default=0, init=False)
     waiting: int = attrs.field(default=0, init=False)
 
@@ -75,6 +76,18 @@ class Resource:
     # The number served and their total wait: by priority, and under None for all.
     _waits: dict[float | None, list[float]] = attrs.field(factory=dict, init=False)
 
+    def __attrs_post_init__(self) -> None:
+        self.capacity = self._capacity
+
+    @property
+    def capacity(self) -> int:
+        """The number of units. Anything but a whole number of 0 or more is refused."""
+        return self._capacity
+
+    @capacity.setter
+    def capacity(self, capacity: int) -> None:  # A validator would slow the other fields too.
+        self._capacity = check_count(capacity, "capacity", least=0)
+
     def metrics(self, now: float) -> dict[str, float | None]:
         """From its start until `now`, which is `world.now`. A mean of nothing is `None`.
 
@@ -92,7 +105,7 @@ class Resource:
             "queue": (self._queued + self.waiting * rest) / span if span > 0 else None,
             "utilization": (self._used + self.busy * rest) / offered if offered else None,
         } | {
-            f"wait({priority:g})": self._waits[priority][1] / self._waits[priority][0]
+            f"wait({float(priority):g})": self._waits[priority][1] / self._waits[priority][0]
             for priority in (classes if 1 < len(classes) <= _MOST_CLASSES else ())
         }
 
@@ -103,7 +116,7 @@ class Resource:
         self._offered += self._units * span
         self._used += self.busy * span
         self._queued += self.waiting * span
-        self._units = self.capacity
+        self._units = self._capacity
 
     def _grant(self, me: "Context[Resource]", who: ActorId, priority: float, wait: float) -> None:
         self.busy += 1
@@ -125,10 +138,8 @@ class Resource:
 
     def serve(self, me: "Context[Resource]") -> None:
         """@private"""
-        if self.capacity != self._units:
-            attrs.validate(self)
         self._count_up_to(now := me.now)
-        while self.waiting and self.busy < self.capacity:
+        while self.waiting and self.busy < self._capacity:
             priority, number, who, since = heapq.heappop(self._line)
             if number in (numbers := self._open.get(who, ())):
                 self._open[who].remove(number)
@@ -140,10 +151,10 @@ class Resource:
     def request(self, me: "Context[Resource]", priority: float) -> None:
         """@private"""
         if (who := me.sender) is None:
-            raise TypeError("A Request must come from an actor, through me.send.")
+            return logger.warning("A resource ignores a Request that comes from no actor.")
         self._count_up_to(now := me.now)
         me.watch(who)
-        if self.busy < self.capacity and not self.waiting:
+        if self.busy < self._capacity and not self.waiting:
             return self._grant(me, who, priority, 0.0)
         self._asked += 1
         self.waiting += 1
@@ -181,7 +192,7 @@ resource.add_transition("open", on=Release, do=lambda me, _: me.data.release(me)
 resource.add_transition("open", on=Down, do=lambda me, down: me.data.take_back(me, down.actor))
 resource.add_transition(
     "open",
-    when=lambda me: me.data.capacity != me.data._units,  # noqa: SLF001
+    when=lambda me: me.data._capacity != me.data._units,  # noqa: SLF001
     do=lambda me: me.data.serve(me),
     immediate=True,
 )

@@ -105,7 +105,7 @@ def test_each_field_of_a_machine_is_a_part_of_snapshots_or_needs_none():
     of_one_step = {
         *("answers", "asker", "changed", "event", "home", "hook", "in_transition", "loose"),
         *("moment", "pending", "raised", "reason", "request", "requested", "scope", "sender"),
-        *("reads", "task_owner", "visit", "witness"),
+        *("late_rates", "reads", "task_owner", "visit", "witness"),
     }
     parts = {part.field for part in snapshots.MACHINE}
     assert set(Machine.__slots__) == parts | by_structure | derived | of_one_step

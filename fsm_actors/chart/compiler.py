@@ -263,6 +263,15 @@ def _why_it_never_fires(source: Node, row: RowDeclaration) -> str | None:
         return "is a history state, which is never active. Start the row from its parent."
     if source.final and len(source.ancestors) == 1:
         return "is final, so the machine ends there. Remove the row, or `final`."
+    for earlier in source.eventless if row.phase is not None else ():
+        has_way = all(
+            c.targets and c.weight is None and not earlier.wildcard for c in earlier.choices
+        )
+        if earlier.phase == row.phase and earlier.when is None and not earlier.gated and has_way:
+            return (
+                f"has a {earlier.place} that always fires in that phase, and only one row does. "
+                "Put both actions in one `do`, or give this row a later phase."
+            )
     if row.on and all(any(covers(held, on) for held in source.postpone) for on in row.on):
         return "postpones that event. Remove the row, or take the event out of `postpone`."
     return None

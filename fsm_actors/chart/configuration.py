@@ -98,7 +98,7 @@ class Configuration(ConfigurationFields):
         self.immediate: tuple[Candidate, ...] = tuple(immediate)
         self.staying_timers: tuple[Candidate, ...] = tuple(staying)
         self.polled: tuple[Candidate, ...] = tuple(polled)
-        self.leaving_timers = tuple([each for each in polled if each[0].plain_timer])
+        self.leaving_timers = tuple([c for c in polled if c[0].timer is not None and c[0].choices])
         self.phased = phased
         self.clocked: tuple[Candidate, ...] = tuple(clocked)
         self.timed = tuple([row for row, _, _ in polled + staying])

@@ -192,20 +192,23 @@ class Plan(PlanFields):
 
     def find_in(self, scope: Node | None, key: Key) -> Node:
         """For a hook of an included chart, which knows its own states, and then its hosts'."""
-        inner = scope
-        while scope is not None:
-            if isinstance(key, Hashable) and key in scope.members:
-                return scope.members[key]
-            scope = scope.scope
         try:
-            return self.find(key)
+            return self.find(self.full_key(scope, key))
         except ChartError:
-            if inner is None:
+            if scope is None:
                 raise
         raise ChartError(
-            f"Chart {inner.includes!r}, included in {self.name!r} as {label(inner.key)}, has no "
-            f"state {label(key)}. {suggest(key, inner.members)}"
+            f"Chart {scope.includes!r}, included in {self.name!r} as {label(scope.key)}, has no "
+            f"state {label(key)}. {suggest(key, scope.members)}"
         )
+
+    def full_key(self, scope: Node | None, key: Key) -> Key:
+        """What the whole chart calls a state that a hook in `scope` names. Else the key itself."""
+        while scope is not None:
+            if isinstance(key, Hashable) and key in scope.members:
+                return scope.members[key].key
+            scope = scope.scope
+        return key
 
     def find_together(self, keys: Key | tuple[Key, ...]) -> tuple[Node, ...]:
         """States that are to be entered at once."""

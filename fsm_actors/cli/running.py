@@ -139,4 +139,5 @@ def print_table(header: list[str], rows: Iterable[list[str]], labels: int = 1) -
         table.add_column(Text(name), justify="left" if index < labels else "right", overflow="fold")
     for row in rows:
         table.add_row(*map(Text, row))
-    Console().print(table, "")
+    # A file or a pipe has no width to fit.
+    (screen if (screen := Console()).is_terminal else Console(width=10_000)).print(table, "")

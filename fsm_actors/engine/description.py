@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from ..kernel.actor import Actor
     from .engine import Engine
 
-# These matter to a restore, or only tell of the past.
+# The first two matter only to a restore. The counts of ended actors are left out so that a world
+# has the digest that it had before they were kept.
 _NOT_IN_DIGESTS = frozenset({"own_on_error", "seat", "ended"})
 
 

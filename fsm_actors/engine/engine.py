@@ -106,16 +106,7 @@ class Engine(WorldState):
             for callback in tuple(self.before_round):
                 callback()
         self._begin()
-        items = self.inbox.take()
-        # Actors that start together before the first tick see each other as they start. No other
-        # input sees them, as it could just as well have come in a later round.
-        if starts := self.first_starts(items):
-            jobs = self.input_jobs(starts)
-            items = self.introduce(starts, items)
-            yield jobs
-            self.end_introductions(starts)
-        if items or not starts:
-            yield self.input_jobs(items)
+        yield self.input_jobs(self.inbox.take())
         if self.newborn:
             yield from self._start_children()
         self.forget_departed()
@@ -144,6 +135,8 @@ class Engine(WorldState):
     def _finish(self) -> None:
         for tag in self._limited_tags:
             self.note_missing_tag(self.versions_of(tag)[-1], "the map's capacity")
+        if self.links.asked:
+            self.links.file_requests(self)
         self.inbox.finish()
         self.busy = False
         self.journal.flush(self.fail)
@@ -158,7 +151,8 @@ class Engine(WorldState):
         following = self.time.tick + 1
         if self.views.pending or self.departed or self.mail.outbox or self.mail.new_watches:
             return following
-        if self.links.requests or self.views.readers.need_tick():
+        is_first = not self.time.tick and bool(self.views.members)
+        if is_first or self.links.requests or self.views.readers.need_tick():
             return following
         if self.map is not None and self.map.needs_tick():
             return following

@@ -20,7 +20,7 @@ from ..kernel import context
 from ..kernel.actor import Actor
 from ..kernel.inbox import Input
 from ..kernel.machine import Machine
-from ..kernel.mistakes import check_phases
+from ..kernel.mistakes import check_known_phases
 from ..kernel.options import check_tags
 from ..kernel.outside import Command
 from ..kernel.snapshots import reinstate, take_over
@@ -128,7 +128,7 @@ class Reload:
         self._mail: list[Message] = []
         for plan in plans.values():
             try:
-                check_phases(plan, engine.options.phases)
+                check_known_phases(plan, engine.options.phases)
             except ChartError as error:
                 self._problems[f"{error} A reload leaves the phases as they are."] = []
         self.document = self._describe()

@@ -57,7 +57,7 @@ def restore_actor(
     world.mail.post((actor.id, piece["to"], piece["event"]) for piece in saved.get("mail", ()))
     world.mail.new_watches.extend((actor.id, who) for who in saved.get("new_watches", ()))
     for to, kind, is_linked in saved.get("link_changes", ()):
-        world.links.ask(actor, (to, check_kind(kind), bool(is_linked)))
+        world.links.keep_request(actor, (to, check_kind(kind), bool(is_linked)))
     if saved["shown"]:
         present = actor.latest
         shown = present if saved["shown"] is True else read_shown(plan, saved["shown"], present)

@@ -41,6 +41,7 @@ cdef class Actor(Machine):
 
     cdef Extras own_extras(self)
     cpdef bint is_child(self)
+    cdef bint is_newcomer(self)
     cpdef touch(self)
     cpdef prepare(self, data, tuple state)
     cdef start(self, double now)
@@ -64,6 +65,7 @@ cdef class Actor(Machine):
     cdef _record(self, kind, tuple fields)
     cpdef check_data(self)
     cdef follow(self, list topics)
+    cdef bint is_exact(self)
     cdef bint has_old_rules(self)
     cdef _bounce(self, event, ask)
     cdef _retire(self, bint quietly=*)

@@ -124,6 +124,10 @@ class Actor(Machine):
         """As `ids.is_child` says of its id."""
         return self.number >> 95 != 0
 
+    def is_newcomer(self) -> bool:
+        """Whether it has started since the last tick. Outside code then sees it as it is."""
+        return self.shown is None or not self.world.time.started
+
     def touch(self) -> None:
         """Have a store look at it in the next commit. One in a lane is looked at in any case."""
         if not self.touched:
@@ -387,6 +391,9 @@ class Actor(Machine):
             topics = [readers.TICK]  # A shard is not told what changes in the others.
         self.world.views.readers.follow(self, topics)
 
+    def is_exact(self) -> bool:
+        return self.world.time.is_exact
+
     def has_old_rules(self) -> bool:
         return self.world.has_old_rules
 
@@ -476,10 +483,20 @@ class Actor(Machine):
                 self.world.fail(error, self.id)
             return False
         again = not was_ending and self._spend_restart()
+        if not again and not was_ending and self._is_worth_its_room():
+            error.add_note("It has no restart left. So that its data is not lost, its room ends.")
+            self.world.fail(error, self.id)
+            return False
         if is_news:
             outcome = "restarts" if again else "stops"
             logger.error("The %s crashed and %s.", self, outcome, exc_info=error)
         return again
+
+    def _is_worth_its_room(self) -> bool:
+        """True of a stored room's named actor that is to keep its data, and is no player's."""
+        keeps_data = isinstance(policy := self.on_error, Restart) and policy.keep_data
+        is_stored = self.world.touched is not None
+        return keeps_data and is_stored and self.name is not None and self not in self.world.seats
 
     def _spend_restart(self) -> bool:
         policy = self.on_error

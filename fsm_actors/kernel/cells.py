@@ -377,7 +377,6 @@ class MapState:
             del old.residents[at]
             old.views = None
             self._views.readers.touch(old.key)
-        self._views.readers.touch(readers.MOVES)
         actor.cell = cell
         if cell is not None:
             cell.residents.insert(cell.position_of(actor), actor)

@@ -291,6 +291,8 @@ class Context(Handle, Generic[Data_co]):
         """
         actor = _actor(self, "count")
         world = actor.world
+        if actor.plan.has_includes and isinstance(state, Key):
+            state = actor.plan.full_key(actor.hook_scope(), state)
         if state is not None and state not in world.counted_states:
             world.typos.check_state(world, state)
             world.counted_states.add(state)
@@ -402,8 +404,7 @@ class Context(Handle, Generic[Data_co]):
         """
         actor = _actor(self, "path")
         state = _map(actor, "path")
-        _note_read(actor, readers.MAP)
-        _note_read(actor, readers.MOVES)
+        _note_way(actor, to)
         start, goal = state.cell_of(actor).key, state.head_for(actor, to)
         return None if goal is None else state.space_leaving(start).path(start, goal)
 
@@ -421,8 +422,7 @@ class Context(Handle, Generic[Data_co]):
         """Whether no wall or closed door hides that cell, view or actor."""
         actor = _actor(self, "can_see")
         state = _map(actor, "can_see")
-        _note_read(actor, readers.MAP)
-        _note_read(actor, readers.MOVES)
+        _note_way(actor, target)
         start, end = state.cell_of(actor).key, state.locate(target)
         if end is None:
             actor.world.note_missing_name(target, "me.can_see")
@@ -491,6 +491,12 @@ def _actor(me: Handle, name: str) -> Actor:
 def _note_read(machine: Machine, topic: object) -> None:
     if machine.reads is not None:
         machine.reads.append(topic)
+
+
+def _note_way(machine: Machine, target: object) -> None:
+    _note_read(machine, readers.MAP)
+    if isinstance(target, (ActorId, str)):
+        _note_read(machine, target)
 
 
 def _ask_to_link(actor: Actor, to: ActorId | str, kind: object, is_linked: bool) -> None:

@@ -32,7 +32,7 @@ class Tally:
     def fill(self, members: dict[Address, Actor]) -> None:
         first, size = None, 0  # of a run of actors that are alike, as most neighbours here are
         for address, actor in members.items():
-            if address is actor.extras.name:
+            if isinstance(address, str):
                 continue
             if first is not None and not _look_alike(first, actor):
                 self.move(first, None, first.shown[0], size)  # type: ignore[index]
@@ -136,8 +136,8 @@ class Endings:
                 total += self.totals[ending] - (0 if with_unseen else self.unseen.get(ending, 0))
             elif len(self.totals) >= MOST_ENDINGS and (chart, name, None) in self.totals:
                 raise ValueError(
-                    f"Actors with about {MOST_ENDINGS:,} different tags have ended, so there is no "
-                    f"count of {label(state)} for the tag {label(tag)}. Count it without the tag."
+                    f"Final states are counted for {MOST_ENDINGS:,} pairs of state and tag, and "
+                    f"{label(state)} with {label(tag)} came too late. Count it without the tag."
                 )
         return total
 

@@ -28,7 +28,7 @@ Kinds: TypeAlias = tuple[str | None, ...]
 Request: TypeAlias = "tuple[Address, str | None, bool]"  # to whom, the kind, and whether to link
 
 _MOST_COUNTS = 16  # that are kept for one actor
-_by_id = operator.attrgetter("id")
+_by_id, _by_origin = operator.attrgetter("id"), operator.itemgetter(0, 1)
 
 
 class LinkCount:
@@ -53,34 +53,48 @@ class Ties:
 
 
 class Links:
-    __slots__ = ("_outcomes", "_readers", "ended", "requests", "used")
+    __slots__ = ("_outcomes", "_readers", "asked", "ended", "requests", "used")
 
     def __init__(self, following: Readers) -> None:
         self._readers = following
-        self.requests: dict[Actor, list[Request]] = {}
+        self.asked: list[tuple[tuple[int, int], ActorId, Actor, Request]] = []  # in this step
+        self.requests: dict[Actor, list[Request]] = {}  # filed under the lower id of the two
         self.ended: dict[Actor, None] = {}  # They have stopped, and have links until the commit.
         self.used: dict[str | None, None] = {}  # the kinds, to tell a misspelt one
         self._outcomes: dict[object, Kinds] = {}  # so that all links share a few tuples
 
     def ask(self, actor: Actor, request: Request) -> None:
+        self.asked.append((actor.world.journal.origin, actor.id, actor, request))
+
+    def file_requests(self, world: WorldState) -> None:
+        """In the order of the input that led to them, and then of the ids of those who asked."""
+        asked, self.asked = sorted(self.asked, key=_by_origin), []
+        for _, _, actor, (to, kind, is_linked) in asked:
+            other = world.names.get(to) if isinstance(to, str) else world.actors.get(to)
+            if other is None:
+                world.note_missing_name(to, "me.link")
+            elif other is not actor and not actor.stopped:
+                if other.number < actor.number:
+                    actor, other = other, actor
+                self.keep_request(actor, (other.id, kind, is_linked))
+
+    def keep_request(self, actor: Actor, request: Request) -> None:
         actor.touch()
         if (requests := self.requests.get(actor)) is None:
             self.requests[actor] = requests = []
         requests.append(request)
 
     def settle(self, world: WorldState) -> None:
-        """Where two actors ask for opposite things, the one with the higher id has its way."""
         for actor in self.ended:
-            self._cut_all(actor)
-        self.ended.clear()
-        requests, self.requests = self.requests, {}
-        for actor in sorted(requests, key=_by_id):
-            for to, kind, is_linked in requests[actor]:
-                other = world.names.get(to) if isinstance(to, str) else world.actors.get(to)
-                if other is None:
-                    world.note_missing_name(to, "me.link")
-                elif other is not actor and not actor.stopped:
+            if actor.shown is None:
+                self._cut_all(actor)
+        self.ended = {actor: None for actor in self.ended if actor.ties is not None}
+        self.file_requests(world)
+        for actor, requests in self.requests.items():
+            for to, kind, is_linked in requests:
+                if (other := world.actors.get(to)) is not None and not actor.stopped:  # type: ignore[arg-type]
                     self.change(actor, other, kind, is_linked)
+        self.requests = {}
 
     def change(self, actor: Actor, other: Actor, kind: str | None, is_linked: bool) -> None:
         old = () if actor.ties is None else actor.ties.kinds.get(other, ())
@@ -107,11 +121,16 @@ class Links:
     def _set(self, actor: Actor, other: Actor, kinds: Kinds) -> None:
         if (ties := actor.ties) is None:
             actor.ties = ties = Ties()
+        for kept in ties.counts if ties.counts is not None else ():
+            if counts.is_among(kept.tag, other.tags) and views.is_in(
+                other, other.shown, kept.state
+            ):
+                kept.count += _has(kinds, kept.kind) - _has(ties.kinds.get(other, ()), kept.kind)
         if kinds:
             ties.kinds[other] = kinds
         else:
             del ties.kinds[other]
-        ties.in_order = ties.counts = None
+        ties.in_order = None
         if other.number < actor.number:
             ties.revision += 1
             actor.touch()
@@ -128,6 +147,10 @@ class Links:
         for actor, twin in twins.items():
             for other, kinds in lower_links(actor):
                 self.restore(twin, twins[other], kinds)
+
+
+def _has(kinds: Kinds, kind: str | None) -> bool:
+    return len(kinds) > 0 if kind is None else kind in kinds
 
 
 def kinds_after(kinds: Kinds, kind: str | None, is_linked: bool) -> Kinds:
@@ -155,8 +178,7 @@ def outside_links(world: WorldState) -> dict[tuple[ActorId, ActorId], Kinds]:
     """Between running actors, by the lower and the higher id, with all that has been asked for."""
     running = world.actors
     links = {(b.id, a.id): kinds for a in running.values() for b, kinds in lower_links(a)}
-    asked = world.links.requests
-    requests = [(actor, each) for actor in sorted(asked, key=_by_id) for each in asked[actor]]
+    requests = [(actor, each) for actor, some in world.links.requests.items() for each in some]
     requests += [(i.actor, i.event) for i in world.inbox.pending if i.command is Command.LINK]
     for actor, (to, kind, is_linked) in requests:
         if (other := world.find(to)) is not None and other is not actor:
@@ -174,7 +196,7 @@ def others_of(actor: Actor, kind: str | None) -> list[Actor]:
         return ties.in_order[kind]
     others = []
     for other, kinds in ties.kinds.items() if ties is not None else ():
-        if kind is None or kind in kinds:
+        if _has(kinds, kind):
             others.append(other)
     if ties is None or not others:
         if kind is not None and kind not in actor.world.links.used:
@@ -231,7 +253,6 @@ def tell_linked(actor: Actor, old: Shown | None, new: Shown | None, following: R
             continue
         for kept in other.ties.counts:  # type: ignore[union-attr]
             step = views.is_in(actor, new, kept.state) - views.is_in(actor, old, kept.state)
-            is_of_kind = step != 0 and (kept.kind is None or kept.kind in kinds)
-            if is_of_kind and counts.is_among(kept.tag, actor.tags):
+            if step and _has(kinds, kept.kind) and counts.is_among(kept.tag, actor.tags):
                 kept.count += step
                 following.stale[other] = None

@@ -43,7 +43,7 @@ cdef class Machine:
     cdef public long long serial
     cdef public list loose, answers, raised, reads, topics
     cdef public tuple updating, moment
-    cdef public dict history, cooldowns, tasks
+    cdef public dict history, cooldowns, tasks, late_rates
     cdef public NodeFields task_owner, request
 
     cdef reset(self, me, data)
@@ -52,6 +52,7 @@ cdef class Machine:
     cpdef moved(self, RouteFields route, cause)
     cpdef check_data(self)
     cdef follow(self, list topics)
+    cdef bint is_exact(self)
     cdef bint has_old_rules(self)
     cdef ConfigurationFields configuration(self, mask)
     cdef Visit visit_of(self, NodeFields node)

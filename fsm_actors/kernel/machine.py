@@ -98,10 +98,10 @@ class Letter:
 class Machine:
     __slots__ = (
         "actor", "alive", "animation", "answers", "asker", "backlog", "changed", "config",
-        "cooldowns", "data", "event", "history", "home", "hook", "in_transition", "loose", "me",
-        "moment", "now", "pending", "plan", "poll_at", "raised", "random", "reads", "reason",
-        "request", "requested", "scheduled", "scope", "sender", "serial", "stream", "task_owner",
-        "tasks", "topics", "updating", "visit", "visits", "witness",
+        "cooldowns", "data", "event", "history", "home", "hook", "in_transition", "late_rates",
+        "loose", "me", "moment", "now", "pending", "plan", "poll_at", "raised", "random", "reads",
+        "reason", "request", "requested", "scheduled", "scope", "sender", "serial", "stream",
+        "task_owner", "tasks", "topics", "updating", "visit", "visits", "witness",
     )  # fmt: skip
 
     def __init__(self, plan: Plan, actor: Actor | None, stream: Stream | None) -> None:
@@ -142,6 +142,8 @@ class Machine:
         self.loose: list[Suspension] | None = None  # that no visit holds just now
         self.answers: list[object] | None = None  # of conditions that a lane asked, the first last
         self.reads: list[Any] | None = None  # the topics so far, while rates are being asked
+        # Of rates that changed at a tick's end with a firing still due: the time, new and old rate.
+        self.late_rates: dict[Row, tuple[float, float, float]] | None = None
         self.task_owner: Node | None = None  # in a `do`
         self.raised: list[Letter] | None = None
         self.event: object = None
@@ -188,6 +190,9 @@ class Machine:
     def follow(self, topics: list[Any] | None) -> None:
         """Have its rates asked again when one of these changes."""
         self.topics = topics
+
+    def is_exact(self) -> bool:
+        return False
 
     def has_old_rules(self) -> bool:
         return False

@@ -104,7 +104,7 @@ def not_on_workers(actor: Actor, name: str) -> Exception:
     return error
 
 
-def check_phases(plan: Plan, phases: tuple[str, ...]) -> None:
+def check_known_phases(plan: Plan, phases: tuple[str, ...]) -> None:
     for phase in plan.phases:
         if phase not in phases:
             fix = suggest(phase, phases) if phases else f"Open it with phases={plan.phases}."

@@ -133,7 +133,7 @@ class Buckets:
                 with_tag = actor.tags
             shown, shows, spot = actor.shown, actor.shows, self._spots.get(actor)
             if self._of_newcomers:
-                shown = actor.latest if shown is None else None
+                shown = actor.latest if actor.slot >= 0 and actor.is_newcomer() else None
             if shown is None or not shows.has_position:
                 if spot is not None:
                     self._take_out(self._spots.pop(actor))

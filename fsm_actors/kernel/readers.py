@@ -12,7 +12,7 @@ saved: an actor that is restored or copied simply follows `TICK` until its first
 | A state and a tag | their count changes |
 | A final state, as text | an actor ends there |
 | `LINKED`, `LINK_COUNTS` | never: `links.py` finds who is concerned, and makes them `stale` |
-| `MOVES` | any actor comes, goes or moves |
+| `MOVES` | any actor comes or moves |
 | `MAP` | a door changes, or a whole layer |
 | `TICK` | a tick begins |
 """
@@ -67,9 +67,9 @@ class Readers:
             self.touch(actor.extras.name)
         if actor.cell is not None:
             self.touch(actor.cell.key)
-        if MOVES in self.by_topic and MOVES not in self.touched and actor.shows.has_position:
-            has_moved = old is None or new is None
-            if has_moved or actor.shows.point(old[2]) != actor.shows.point(new[2]):  # type: ignore[index]
+        if MOVES in self.by_topic and new is not None and actor.shows.has_position:
+            has_moved = old is None or actor.shows.point(old[2]) != actor.shows.point(new[2])
+            if has_moved:
                 self.touch(MOVES)
 
     def need_tick(self) -> bool:

@@ -49,7 +49,7 @@ def create(
         plan, data, state = new.plan, new.renew(data), new.renew(state)
         tags = check_tags(new.renew(tags))
     if plan.phases:
-        mistakes.check_phases(plan, world.options.phases)
+        mistakes.check_known_phases(plan, world.options.phases)
     if type(data) is not plan.data_class:
         data = plan.make_data(data)
     if world.holds(data) and find_mutable(data):

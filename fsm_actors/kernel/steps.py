@@ -144,8 +144,11 @@ def next_moment(machine: Machine, since: float) -> float:
     """The first deadline that needs no tick. Timers that were due before `since` are left out."""
     due = timers.first_due(machine) if machine.config.clocked else inf
     for row in machine.config.timed:
-        if row.plain_timer and since <= (opens := machine.opens_at(row)) < due:
-            due = opens
+        if row.plain_timer:
+            if since <= (opens := machine.opens_at(row)) < due:
+                due = opens
+        elif row.timer is not None and row.choices and machine.now < machine.opens_at(row) < due:
+            due = machine.opens_at(row)  # It has a `when`, so it is tried then and later polled.
     return _first_of(machine, due)
 
 
@@ -365,9 +368,14 @@ def _deliver_scheduled(machine: Machine, agenda: Agenda) -> None:
 def _poll(machine: Machine, began: int, only_timers: bool) -> None:
     clocked = len(machine.config.clocked) > 0
     if clocked:
+        if machine.updating and machine.config.varying and not machine.has_old_rules():
+            timers.review_rates(machine, True)  # What `update` has changed holds from now on.
         _fire_clocks(machine)
         if not machine.alive:
             return
+        if machine.late_rates is not None:
+            machine.late_rates = None
+            timers.review_rates(machine, False)
     late = _ring_timers(machine, began, clocked) if machine.config.staying_timers else ()
     config = machine.config
     candidates: Sequence[Candidate] = config.leaving_timers if only_timers else config.polled

@@ -120,12 +120,14 @@ def ask_setting(machine: Machine, visit: Visit, row: Row) -> float:
         return draw(machine, visit, row, row.every, "every")
     if machine.moment is None or machine.moment[0] >= machine.now or machine.has_old_rules():
         return draw(machine, visit, row, row.rate, "rate")
-    # Within a tick, a rate that reads the time must not get that of the tick's end.
+    # Within a tick, a rate must not get the time of the tick's end, or a value that it took then.
     now, machine.now = machine.now, machine.moment[0]
     try:
-        return draw(machine, visit, row, row.rate, "rate")
+        rate = draw(machine, visit, row, row.rate, "rate")
     finally:
         machine.now = now
+    late = None if machine.late_rates is None else machine.late_rates.get(row)
+    return late[2] if late is not None and late[:2] == (now, rate) else rate
 
 
 def next_clock(machine: Machine, row: Row, setting: float) -> Clock:
@@ -208,8 +210,12 @@ def review_rates(machine: Machine, is_idle: bool) -> None:
 def _change_rate(machine: Machine, row: Row, rate: float) -> None:
     due, left, old_rate = clock_of(machine, row)
     now = _true_time(machine)
-    if rate and due <= now:
-        return  # It fell due earlier in this tick, and is still to fire.
+    if due <= now:  # It fell due earlier in this tick, and is still to fire.
+        if machine.moment is None and not machine.has_old_rules() and not machine.is_exact():
+            machine.late_rates = (machine.late_rates or {}) | {row: (now, rate, old_rate)}
+            return
+        if rate:
+            return
     if old_rate:
         left = (due - now) * old_rate
     if not 0 < left < inf or machine.has_old_rules():
@@ -253,4 +259,6 @@ def shift_times(machine: Machine, visit: Visit, sign: int) -> None:
     by, true_by = sign * machine.now, sign * _true_time(machine)
     visit.entered_at += by
     visit.deadlines = tuple([(due / EARLY + by) * EARLY for due in visit.deadlines])
+    if sign > 0 and machine.is_exact():  # A timer that is overdue has its moment now.
+        visit.deadlines = tuple([max(due, deadline(machine, 0)) for due in visit.deadlines])
     visit.clocks = tuple([(due + true_by, rest, setting) for due, rest, setting in visit.clocks])

@@ -85,9 +85,12 @@ class Typos:
         """For a kind that no link has had."""
         if (key := ("kind", kind)) in self._innocent or key in self._told:
             return
-        if alike := resembled(kind, filter(None, world.links.used)):
-            problem = f"No link has had the kind {kind!r}. {suggest(kind, alike)}"
-            self._tell(world, key, Misspelt(problem))
+        alike = resembled(kind, filter(None, world.links.used))
+        hint = suggest(kind, alike) if alike else ""
+        if None in world.links.used and any(kind in plan.by_key for plan in world.plans.values()):
+            hint = f"That is a state. Use me.count({kind!r}, linked=True), or filter me.linked()."
+        if hint:
+            self._tell(world, key, Misspelt(f"No link has had the kind {kind!r}. {hint}"))
         elif world.links.used:
             remember(self._innocent, key, None)
 
@@ -177,7 +180,9 @@ def check_raised(plan: Plan, event: object) -> None:
 
 
 def no_row_takes(plan: Plan, event: object) -> str:
-    hint = suggest(_name_of(event) or type(event).__name__, _event_names(plan))
+    hint = suggest(_name_of(event) or type(event).__name__, names := _event_names(plan))
+    if type(event) is str and event in names:
+        hint = "One takes the class of that name. Send an instance, or in a chart file, bind it."
     return f"No row of chart {plan.name!r} takes {label(event)}. {hint}"
 
 

@@ -57,6 +57,7 @@ cdef class Views:
     cpdef list near(self, tuple centre, radius, tag, bint two_will_do=*)
     cpdef outside_view(self, Actor actor)
 
+cdef bint _is_ahead(Actor actor)
 @cython.locals(config=ConfigurationFields)
 cdef bint is_in(Actor actor, tuple shown, state)
 cpdef tuple position_in(Actor actor, tuple shown)

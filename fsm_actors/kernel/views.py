@@ -165,7 +165,7 @@ class Views:
         self.readers = Readers()
         self._tally: Tally | None = None
         self.space = Plane(wrap, self.members.values, False)
-        # Those that are not yet on view, whom only outside code can find.
+        # Those that have started since the last tick, as outside code finds them.
         self.newcomers = Plane(wrap, self.pending.copy, True)
 
     def stage(self, actor: Actor, latest: Shown | None) -> None:
@@ -174,7 +174,7 @@ class Views:
         if actor.slot < 0:
             actor.slot = len(self.pending)
             self.pending.append(actor)
-        if self.newcomers.indexes and actor.shown is None:
+        if self.newcomers.indexes and actor.is_newcomer():
             self.newcomers.note_changes([actor], len(self.pending))
 
     def withdraw(self, actor: Actor) -> None:
@@ -185,6 +185,8 @@ class Views:
             if last is not actor:
                 self.pending[actor.slot], last.slot = last, actor.slot
             actor.slot = -1
+            if self.newcomers.indexes:
+                self.newcomers.note_changes([actor], len(self.pending))
 
     def publish(self) -> None:
         if self.pending:
@@ -284,14 +286,20 @@ class Views:
     def outside_view(self, actor: Actor) -> View | None:
         if actor.latest is None:
             return None
-        return actor.view_of(actor.latest) if actor.shown is None else actor.view()
+        return actor.view_of(actor.latest) if _is_ahead(actor) else actor.view()
 
     def outside_near(self, centre: Point, radius: float, tag: Key | None) -> list[View]:
         hits = self.near(centre, radius, tag)
         if self.pending:
+            hits = [hit for hit in hits if not _is_ahead(hit[2])]
             hits += self.newcomers.near(centre, radius, tag, False)
         found = [self.outside_view(hit[2]) for hit in sorted(hits)]
         return [view for view in found if view is not None]
+
+
+def _is_ahead(actor: Actor) -> bool:
+    """Whether outside code sees its `latest`, where hooks see something else."""
+    return actor.slot >= 0 and actor.is_newcomer()
 
 
 def is_in(actor: Actor, shown: Shown | None, state: Key | None) -> bool:

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from .outside import TaskRequest
     from .scheduler import Batch
     from .time import GameTime
-    from .views import Views
+    from .views import Shown, Views
     from .watches import Departure, Message
     from .witnesses import Witness
 
@@ -74,7 +74,7 @@ class Departures:
 
     def append(self, actor: Actor) -> None:
         self.actors[actor] = None
-        if actor.shown is None:
+        if actor.is_newcomer():
             heapq.heappush(self.unseen, (actor.id, actor))
 
     def clear(self) -> None:
@@ -176,6 +176,9 @@ class WorldState:
             starting = [(item.origin[0], item.actor) for item in items if item.command is _START]
             if refused := self.map.admit(starting):
                 items = [i for i in items if i.command is not _START or i.actor not in refused]
+        is_from_outside = bool(items) and not items[0].origin[1]
+        if is_from_outside and not self.time.started and not self.has_old_rules:
+            items = self._introduce(items)
         if self.options.order is not None:
             items = sorted(items, key=self._order_of)
         jobs: dict[Batch, list[Input]] = {}
@@ -191,27 +194,23 @@ class WorldState:
                 job.append(item)
         return jobs
 
-    def first_starts(self, items: list[Input]) -> list[Input]:
-        """The spawns among a round's input, if it comes before the first tick."""
-        if self.time.started or self.has_old_rules:
-            return []
-        return [item for item in items if item.command is _START]
+    def _introduce(self, items: list[Input]) -> list[Input]:
+        """Before the first tick, put actors on view as they were spawned, with their links.
 
-    def introduce(self, starts: list[Input], items: list[Input]) -> list[Input]:
-        """Put those actors on view as they were spawned, with their links. Returns the rest."""
+        So those of one round see each other as they start. Returns the input that is left.
+        """
         self.deliver([item for item in items if item.command is _LINK])
-        self.links.settle(self)
-        self.views.show({i.actor: i.actor.first_look() for i in starts if not i.actor.stopped})
-        return [item for item in items if item.command is not _LINK and item.command is not _START]
-
-    def end_introductions(self, starts: list[Input]) -> None:
-        """From now until the first tick they are newcomers, whom only outside code sees."""
-        latest = {item.actor: item.actor.latest for item in starts if item.actor.shown is not None}
-        self.views.show(dict.fromkeys(latest))
-        for actor, shown in latest.items():
-            self.views.stage(actor, shown)
-            if actor.stopped:
-                self.departed.append(actor)
+        looks: dict[Actor, Shown | None] = {}
+        for item in items:
+            if item.command is _START:
+                try:
+                    looks[item.actor] = item.actor.first_look()
+                except Exception:
+                    continue  # Bad data crashes the actor as it starts, under its `on_error`.
+        if looks:
+            self.links.settle(self)
+            self.views.show(looks)
+        return [item for item in items if item.command is not _LINK]
 
     def child_jobs(self, chain_sizes: Counter[object]) -> dict[Batch, list[Input]]:
         return self.input_jobs(spawning.next_generation(self, chain_sizes))
@@ -230,7 +229,7 @@ class WorldState:
         if self.map is not None:
             self.map.settle()
         self.views.publish()
-        if self.links.requests or self.links.ended:
+        if self.links.asked or self.links.requests or self.links.ended:
             self.links.settle(self)
         if self.endings.unseen:
             self.endings.publish(self.views.readers)
@@ -269,11 +268,13 @@ class WorldState:
             _, actor = heapq.heappop(departed.unseen)
             has_changes = self.map is not None and actor in self.map.changes
             if (
-                actor.shown is None
+                actor.is_newcomer()
                 and not has_changes
                 and not self.mail.mentions(actor.id, actor.name)
             ):
                 del departed.actors[actor]
+                if actor.shown is not None:
+                    self.views.show({actor: None})
                 self.views.withdraw(actor)
                 self.links.forget(actor)
                 if self.map is not None:

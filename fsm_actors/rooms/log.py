@@ -169,6 +169,12 @@ class Log:
 
     # From the store.
 
+    def note_idle_time(self) -> None:
+        """Idle ticks are no steps, yet a kill must not wind timers back by all of them."""
+        if not self._engine.closing and self._engine.next_needed_tick() is not None:
+            self._driver.current_tick()
+            self.note_step()
+
     def committed(self, row: int) -> None:
         self._committed = row
         if self._is_wanted:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import logging
 import math
 import time
@@ -34,6 +35,7 @@ Result = TypeVar("Result")
 PATIENCE_SECONDS = 10.0  # with a store that does not answer
 _STALL_SECONDS = 1.0
 _BEAT_SECONDS = 0.25
+_QUIET_BEATS = 16  # between two commits of a room in which only time passes
 _CALLS_SECONDS = 0.01  # between two commits, so that a crowd of opening rooms delays none
 
 logger = logging.getLogger("fsm_actors")
@@ -296,9 +298,11 @@ class Store:
     async def _beat(self) -> None:
         """Beats are counted, and not seconds, since it may be the loop that has hung."""
         pulse = Pulse()
-        while True:
+        for beat in itertools.count(1):
             await pulse.wait()
             self._has_work.set()
+            for log in filter(None, self._logs.values()) if beat % _QUIET_BEATS == 0 else ():
+                log.note_idle_time()
             self._silence += _BEAT_SECONDS
             if self._silence > _STALL_SECONDS and self._queue:
                 self._stall(f"The store {self.title} does not answer.")

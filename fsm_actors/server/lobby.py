@@ -14,6 +14,7 @@ import trio
 from ..errors import Refused, WorldBusy, WorldClosed
 from ..rooms.homes import Home, Host
 from ..rooms.worlds import Worlds, keepers_of
+from ..values.errors import SaveError
 from ..world.ref import BaseRef, actor_of
 from .protocol import Goodbye, Hello
 from .rules import Player, Rules
@@ -114,6 +115,8 @@ class Lobby(Host):
             raise Goodbye("The server has no space for another room.", retry=True) from None
         except WorldClosed:
             raise Goodbye("The room has closed.", retry=True) from None
+        except SaveError:  # A deploy may yet be mended, or rolled back.
+            raise Goodbye("The room cannot be opened. The server's log says why.", True) from None
         except OSError:
             raise Goodbye("The server cannot reach its store.", retry=True) from None
 

@@ -182,7 +182,7 @@ class Table:
         try:
             text = f'"value":{to_json(readable(ask.result()))}'
         except NoReply:
-            text = '"error":"The event got no reply."'
+            text = '"error":"The event was handled, and got no reply."'
         except Exception:  # The error is for the server's log, and not for a player.
             text = '"error":"The actor crashed or stopped."'
         seat["answers"][str(number)] = text

@@ -167,8 +167,6 @@ class Driver(abc.ABC):
     def link(self, one: Actor, other: Actor, kind: str | None, is_linked: bool) -> None:
         if one is other:
             raise ValueError(f"The {one} cannot be linked to itself. Name another actor.")
-        if other.id < one.id:  # One actor's requests keep their order.
-            one, other = other, one
         self.accept(Input(one, _LINK, (other.id, check_kind(kind), is_linked)))
 
     def stop(self, actor: Actor) -> None:

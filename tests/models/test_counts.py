@@ -119,7 +119,7 @@ def test_unique_tags_of_the_ended_are_kept_only_up_to_a_limit():
         world.spawn(chart, tags=[f"owner {number}"])
     simulation.step()
     assert (world.count("z"), world.count("z", "owner 3")) == (1500, 1)
-    with pytest.raises(ValueError, match="1,000 different tags"):
+    with pytest.raises(ValueError, match="1,000 pairs of state and tag"):
         world.count("z", "owner 1400")
 
 
@@ -150,7 +150,7 @@ def test_a_fire_that_setup_lights_spreads(options):
 
 
 @pytest.mark.parametrize("same_round", [True, False])
-def test_other_input_before_the_first_tick_sees_nobody_in_whatever_round(same_round):
+def test_other_input_before_the_first_tick_sees_them_too_in_whatever_round(same_round):
     chart = chart_of("a", None)
     chart.add_transition("a", on="look", do=lambda me, _: me.data.log.append(me.count()))
     simulation, world = empty()
@@ -159,7 +159,7 @@ def test_other_input_before_the_first_tick_sees_nobody_in_whatever_round(same_ro
         simulation.step(0)
     ref.send_nowait("look")
     simulation.step(0)
-    assert ref.data.log == [0]
+    assert ref.data.log == [1]
 
 
 def test_those_who_start_together_see_each_other_as_spawned_whatever_their_order():
@@ -174,3 +174,47 @@ def test_those_who_start_together_see_each_other_as_spawned_whatever_their_order
     simulation.step(0)
     assert [ref.data.log for ref in refs] == [[[("a", 5)]]] * 2
     assert [(view.state, view.hp) for view in world.nearby(5, at=(0, 0))] == [("b", 0)] * 2
+
+
+def test_before_the_first_tick_a_rate_can_divide_by_the_count_and_outside_code_sees_the_latest():
+    chart = chart_of("well ill", None, ("x", "y"))
+    chart.add_transition("well", rate=lambda me: me.count("ill") / me.count(), to="ill")
+    simulation, world = empty()
+    ref = world.spawn(chart)
+    for x in 7, 0, 9:
+        simulation.set(ref, x=x)
+        found = [[view.x for view in world.nearby(1, at=(at, 0))] for at in (0, 7, 9)]
+        assert (world.view(ref.id).x, found) == (x, [[x] * (at == x) for at in (0, 7, 9)])
+
+
+def test_bad_data_at_a_first_start_is_that_actors_crash(caplog):
+    chart = chart_of("a", None, ("x", "y"))
+    simulation, world = empty(on_error="stop")
+    world.spawn(chart)
+    world.spawn(chart).data.x = []
+    simulation.step()
+    assert (world.count(), "crashed and stops" in caplog.text) == (1, True)
+
+
+def test_an_included_chart_counts_its_own_states():
+    host = Chart("host")
+    host.include(askable("well"), "health")
+    simulation, world = empty()
+    refs = [world.spawn(host) for _ in range(3)]
+    simulation.step()
+    assert seen(simulation, refs[0], lambda me: me.count("well")) == 3
+
+
+def test_an_actor_that_takes_over_a_name_is_counted_once():
+    chart = chart_of("a", None, ("hp",))
+    simulation, world = empty()
+    other, old = world.spawn(chart), world.spawn(chart, name="".join("ann"))
+    simulation.step()
+    simulation.set(other, hp=1)
+    old.stop()
+    simulation.step(0)
+    world.spawn(chart, name="".join("ann"))
+    simulation.step(0)
+    simulation.set(other, hp=Body().hp)  # Its withdrawal puts the new ann before the old.
+    simulation.step()
+    assert world.count("a") == 2

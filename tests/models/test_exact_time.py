@@ -3,7 +3,7 @@
 import pytest
 from support import Body, chart_of, hooks
 
-from fsm_actors import ANY, Changed, Chart, ChartError, open_world, open_worlds
+from fsm_actors import ANY, RESUME, Changed, Chart, ChartError, open_world, open_worlds
 from fsm_actors.simulation import Simulation
 
 
@@ -157,3 +157,22 @@ async def test_a_save_keeps_its_kind_of_time(tmp_path):
     with pytest.raises(ValueError, match=r"exact is False, but .* has True"):
         async with open_world(restore=path, charts=[chart], exact=False):
             pass
+
+
+@pytest.mark.parametrize("rate", [0.25, 1, 4])
+def test_a_timer_with_a_condition_is_tried_at_its_moment_and_then_polled(rate):
+    chart = chart_of("a b c", None)
+    chart.add_transition("a", after=0.3, when=lambda me: True, to="b", do=stamp("at once"))
+    chart.add_transition("b", after=0.3, when=lambda me: me.now > 3.9, to="c", do=stamp("polled"))
+    (simulation := exact(chart, tick_rate=rate)).step(int(4 * rate))
+    assert simulation.world["a"].data.log == [("at once", 0.3), ("polled", 4)]
+
+
+@pytest.mark.parametrize("rate", [0.25, 1, 10])
+def test_a_timer_that_is_overdue_as_it_is_resumed_fires_then(rate):
+    chart = chart_of("a stunned", None)
+    chart.add_transition("a", after=0.25, cooldown=0.5, do=stamp("beat"), to="a")
+    chart.add_transition(ANY, after=0.625, to="stunned", suspend=True)
+    chart.add_transition("stunned", after=1, to=RESUME)
+    (simulation := exact(chart, tick_rate=rate)).step(int(4 * rate))
+    assert simulation.world["a"].data.log[:2] == [("beat", 0.25), ("beat", 1.625)]

@@ -134,3 +134,22 @@ def test_mistakes():
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_between_two_ticks_the_latest_request_wins_whoever_made_it():
+    simulation, world, (ann, bob, cyd) = town()
+    seen(simulation, bob, lambda me: me.link("ann"))
+    world.unlink(ann, bob)
+    world.link(cyd, bob)
+    seen(simulation, bob, lambda me: me.unlink("cyd"))
+    before = edges(world)
+    simulation.step()
+    assert before == edges(world) == {}
+
+
+def test_a_state_in_place_of_a_kind_is_pointed_out():
+    simulation, world, (ann, bob, _) = town()
+    world.link(ann, bob)
+    simulation.step()
+    with pytest.warns(Misspelt, match="That is a state"):
+        linked(simulation, ann, "a")

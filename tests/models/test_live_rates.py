@@ -146,3 +146,21 @@ def test_a_rate_that_fails_in_a_review_is_that_actors_crash():
     with pytest.raises(ZeroDivisionError) as caught:
         simulation.step()
     assert "in `rate` of state 'a'" in caught.value.__notes__[0]
+
+
+@pytest.mark.parametrize("options", [{}, {"turns": True}, {"exact": True}], ids=str)
+@pytest.mark.parametrize("by_mail", [True, False], ids=["mail", "update"])
+def test_a_rate_that_is_switched_at_each_ticks_end_loses_no_firing(options, by_mail):
+    def flip(me, *_):
+        me.data.hp = 5 - me.data.hp
+
+    chart = chart_of("a", None if by_mail else hooks(update=flip))
+    chart.add_transition("a", rate=lambda me: me.data.hp, do=lambda me: me.data.log.append(0))
+    chart.add_transition("a", on="flip", do=flip)
+    switch = chart_of("a", hooks(update=lambda me: me.send("lamp", "flip"))).copy("switch")
+    simulation = Simulation(lambda world: None, seed=1, tick_rate=1, every=0, **options)
+    lamp = simulation.world.spawn(chart, name="lamp")
+    if by_mail:
+        simulation.world.spawn(switch)
+    simulation.step(4000)
+    assert len(lamp.data.log) == pytest.approx(10_000, abs=300)

@@ -119,3 +119,14 @@ async def test_bad_phases(phases):
     with pytest.raises(ValueError, match="Use distinct names, in order"):
         async with open_world(phases=phases):
             pass
+
+
+def test_a_row_that_another_of_its_phase_always_beats_is_a_mistake():
+    chart = chart_of("a b", None)
+    chart.add_transition("a", phase="look", when=lambda me: me.data.hp, to="b")
+    chart.add_transition("a", phase="look", do=log("eat"))
+    chart.add_transition("a", phase="move", do=log("age"))
+    chart.check()
+    chart.add_transition("a", phase="look", do=log("age"))
+    with pytest.raises(ChartError, match="always fires in that phase"):
+        chart.check()

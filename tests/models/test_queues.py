@@ -1,11 +1,12 @@
 """A resource serves by priority, takes back what a stopped holder had, and measures itself."""
 
 import math
+from fractions import Fraction
 
 import attrs
 import pytest
 
-from fsm_actors import ANY, Chart, State
+from fsm_actors import ANY, Chart, Restart, State
 from fsm_actors.queues import Granted, Release, Request, Resource, resource
 from fsm_actors.simulation import Simulation
 
@@ -99,12 +100,28 @@ def test_a_queue_is_saved(tmp_path):
     assert served(restored, restored.world.actors()[1:]) == [0, 20, 10, None]
 
 
-def test_mistakes():
+def test_mistakes_do_the_resource_no_harm(caplog):
     with pytest.raises(ValueError, match="capacity is -1"):
         Resource(-1)
     with pytest.raises(TypeError, match="priority is 'high'"):
         Request("high")
-    with pytest.raises(TypeError, match="must come from an actor"):
-        shop(1)[0].send("desk", Request())
-    with pytest.raises((TypeError, ValueError), match=r"capacity is 1\.5"):
-        shop(1)[0].set("desk", capacity=1.5)
+    simulation, refs = shop(1, Visit(0, Fraction(1, 2)), Visit(1))
+    simulation.send("desk", Request())
+    assert "comes from no actor" in caplog.text
+    with pytest.raises(ValueError, match=r"capacity is 1\.5"):
+        simulation.set("desk", capacity=1.5)
+    assert served(simulation, refs) == [0, 10]
+    assert simulation.rows[-1]["desk.wait(0.5)"] == 0
+
+
+def test_a_release_from_an_exit_hook_covers_a_restart(caplog):
+    class Using(Waiting):
+        def exit(self, me):
+            me.send("desk", Release())
+
+    chart = Chart("flaky")
+    chart.add_state("using", Using)
+    chart.add_transition("using", after=5, do=lambda me: 1 / (me.now > 5))
+    simulation, refs = shop(1, Visit(1))
+    simulation.world.spawn(chart, on_error=Restart())
+    assert (served(simulation, refs), "restarts" in caplog.text) == ([5], True)

@@ -19,6 +19,7 @@ from fsm_actors import (
     Chart,
     NoReply,
     ReloadError,
+    Restart,
     SaveError,
     WorldBusy,
     WorldClosed,
@@ -721,3 +722,27 @@ async def test_a_flush_in_the_middle_of_a_step_covers_the_idle_ticks_before_it(s
         await driver.log.flush()  # as a feed does
     async with kept_in(store) as worlds, worlds.use("a") as world:
         assert world.tick == 50
+
+
+async def test_a_kill_does_not_wind_back_the_timers_of_a_quiet_room(tmp_path, monkeypatch):
+    monkeypatch.setattr("fsm_actors.rooms.store._QUIET_BEATS", 1)
+    bomb = Chart("bomb")
+    bomb.add_state("lit")
+    bomb.add_transition("lit", after=3600, to="lit")
+    options = {"charts": [bomb], "paused": False, "setup": lambda world, _: world.spawn(bomb)}
+    async with kept_in(tmp_path / "rooms.db", **options) as worlds, worlds.use("a"):
+        with trio.fail_after(30):
+            while (await worlds.stored())[0].tick < 10:
+                await trio.sleep(0.1)
+        assert (await worlds.stored())[0].actors == 1
+
+
+async def test_a_named_actor_that_keeps_its_data_is_not_lost_to_its_crashes(tmp_path):
+    async with kept_in(tmp_path / "rooms.db", on_error=Restart(1, keep_data=True)) as worlds:
+        await pay(worlds, 50)
+        with contextlib.suppress(WorldClosed, ExceptionGroup):
+            async with worlds.use("a") as world:
+                for _ in range(2):
+                    await world["ann"].send("crash")
+                    await world.flush()
+        assert await pay(worlds, 1) == 51

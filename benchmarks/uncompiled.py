@@ -1,11 +1,4 @@
-"""Runs the same work on this tree and on the release, and prints the ratios beside their targets.
-
-    python benchmarks/against_release.py [CASE ...]
-
-The release comes from `git archive`. Each sample is a process of its own, and the release takes
-turns with this tree, compiled and not. So a workload may use only what the release had, and its
-examples are the release's.
-"""
+"""Runs the same work with the kernel compiled and not, each sample in a process of its own."""
 
 import argparse
 import contextlib
@@ -15,7 +8,6 @@ import json
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -33,8 +25,8 @@ from fsm_actors import Chart, World, open_world
 from fsm_actors.demo import arena
 from fsm_actors.simulation import Scenario, Simulation
 
-RELEASE = "52d8915"
-ROOT = Path(__file__).resolve().parent.parent
+sys.path.append(str(Path(__file__).parent.parent / "examples"))
+
 ROUNDS = 5
 OPTIONS: dict[str, Any] = {"paused": True, "actors_per_task": 1000}
 
@@ -71,11 +63,11 @@ def town() -> Crowd:
 
     charts, size = [schelling.household], 70
     options = schelling.world_options(size, turns=True) | {"params": {"size": size, "wants": 0.4}}
-    return Crowd(charts, partial(schelling.setup, size=size), 6, options)
+    return Crowd(charts, partial(schelling.setup, size=size), 3, options)
 
 
 def _as_work(digest: str) -> float:
-    """The trees agree on it only if they ended with the same world."""
+    """Both sides agree on it only if they ended with the same world."""
     return 1 + int(digest[:12], 16)
 
 
@@ -134,8 +126,8 @@ async def restore(crowd: Callable[[], Crowd]) -> Sample:
 CASES: dict[str, Callable[[], Sample | Awaitable[Sample]]] = {
     "demo": fight,
     "boltzmann": partial(model, "boltzmann", 200),
-    "schelling": partial(model, "schelling", 42),
-    "wolf_sheep": partial(model, "wolf_sheep", 100),
+    "schelling": partial(model, "schelling", 21),
+    "wolf_sheep": partial(model, "wolf_sheep", 50),
     "sugarscape": partial(model, "sugarscape", 60),
     "virus": partial(model, "virus", 100),
     "life": partial(model, "life", 30),
@@ -147,53 +139,30 @@ CASES: dict[str, Callable[[], Sample | Awaitable[Sample]]] = {
 for job in (digest, save, restore):
     for name, crowd in ("patrol", patrol), ("demo", battle), ("schelling", town):
         CASES[f"{job.__name__}-{name}"] = partial(job, crowd)
-# The most that a case may take of the release's time, compiled. Otherwise the limit is 1.
-LIMITS = {"demo": 0.35}
 
 
-def extract_release(folder: Path) -> None:
-    archive = folder / "release.tar"
-    subprocess.run(["git", "archive", "--output", archive, RELEASE], cwd=ROOT, check=True)
-    with tarfile.open(archive) as files:
-        files.extractall(folder, filter="data")
-
-
-def sample_in(tree: Path, release: Path, pure: bool, case: str) -> Sample:
-    search = os.pathsep.join([str(tree), str(release / "examples")])
-    environment = os.environ | {"PYTHONPATH": search, "FSM_ACTORS_PURE": str(int(pure))}
+def sample_of(case: str, pure: bool) -> Sample:
+    environment = os.environ | {"FSM_ACTORS_PURE": str(int(pure))}
     output = subprocess.check_output([sys.executable, __file__, "--sample", case], env=environment)
-    package, *figures = json.loads(output)
-    if not Path(package).is_relative_to(tree):
-        raise SystemExit(f"A sample of {tree} imported {package}.")
-    return Sample(*figures)
+    return Sample(*json.loads(output))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=ROUNDS, help="the best of so many counts")
     parser.add_argument("--sample", choices=CASES, help=argparse.SUPPRESS)
     arguments = parse_cases(parser, CASES)
     if arguments.sample:
         work = CASES[arguments.sample]
         sample = trio.run(work) if inspect.iscoroutinefunction(work) else work()
-        return print(json.dumps([fsm_actors.__file__, *attrs.astuple(sample)]))
+        return print(json.dumps(attrs.astuple(sample)))
     if not fsm_actors.COMPILED:
         raise SystemExit("Compile the kernel first: pip install -e .")
-    print(f"| Case | {RELEASE} | Compiled, over that | Uncompiled |\n|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
-        extract_release(release := Path(folder))
-        for case in arguments.cases:
-            trees = {"release": (release, True), "compiled": (ROOT, False), "pure": (ROOT, True)}
-            samplers = {
-                name: partial(sample_in, at, release, pure, case)
-                for name, (at, pure) in trees.items()
-            }
-            before, *times = race(samplers, arguments.rounds, 0).values()
-            cells = [
-                f"{time / before:.2f}{f' (over {limit})' * (time / before > limit)}"
-                for time, limit in zip(times, (LIMITS.get(case, 1), 1), strict=True)
-            ]
-            print(f"| {case} | {before * 1e6:.3g} µs | {' | '.join(cells)} |", flush=True)
+    print("| Case | Compiled | Uncompiled, over that |\n|---|---|---|")
+    for case in arguments.cases:
+        samplers = {str(pure): partial(sample_of, case, pure) for pure in (False, True)}
+        compiled, pure = race(samplers, arguments.rounds, 0).values()
+        print(f"| {case} | {compiled * 1e6:.3g} µs | {pure / compiled:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

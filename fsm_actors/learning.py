@@ -21,7 +21,7 @@ import attrs
 from .chart.events import Key
 from .chart.ids import ActorId
 from .chart.keys import has_key
-from .engine.transitions import short_name
+from .engine.census import short_name
 from .errors import ScenarioError, check_count, suggest
 from .extras import import_extra
 from .kernel.actor import Actor

@@ -1,6 +1,7 @@
-"""Reads signatures, fields and annotations, which may name what only a type checker imports.
+"""Reads and checks the signatures, fields and annotations of users' functions and classes.
 
-From Python 3.14, `inspect` evaluates annotations as it reads them, and would raise `NameError`.
+An annotation may name what only a type checker imports. From Python 3.14, `inspect` evaluates
+annotations as it reads them, and would raise `NameError`.
 """
 
 import contextlib
@@ -15,6 +16,8 @@ from enum import Enum
 from typing import Any
 
 import attrs
+
+from ..errors import ChartError
 
 if sys.version_info >= (3, 14):
     from annotationlib import Format
@@ -89,3 +92,27 @@ def opened(value: object) -> object:
     """An ordinary object's attributes, as its own text would say only its class and address."""
     has_text = callable(value) or isinstance(value, Enum | Collection)
     return value if has_text or not hasattr(value, "__dict__") else field_values(value)
+
+
+def check_function(function: object, what: str, parameters: tuple[str, ...]) -> None:
+    """Refuse anything but a plain function that can be called with `parameters`."""
+    wanted = f"({', '.join(parameters)})"
+    if not callable(function):
+        raise ChartError(f"{what} is {function!r}. Pass a function that takes {wanted}.")
+    for candidate in (function, type(function).__call__):
+        if inspect.iscoroutinefunction(candidate) or inspect.isasyncgenfunction(candidate):
+            raise ChartError(
+                f"{what} is async, but hooks are synchronous. "
+                "Make it a plain function, and start async work with me.start_task."
+            )
+        if inspect.isgeneratorfunction(candidate):
+            raise ChartError(f"{what} is a generator, so its body would never run. Remove `yield`.")
+    try:
+        signature = signature_of(function, follow_wrapped=False)
+    except ValueError:  # Some built-ins do not publish one.
+        return
+    try:
+        signature.bind(*parameters)
+    except TypeError:
+        takes = ", ".join(signature.parameters)
+        raise ChartError(f"{what} takes ({takes}). Make it take {wanted}.") from None

@@ -269,8 +269,8 @@ def _why_it_never_fires(source: Node, row: RowDeclaration) -> str | None:
         )
         if earlier.phase == row.phase and earlier.when is None and not earlier.gated and has_way:
             return (
-                f"has a {earlier.place} that always fires in that phase, and only one row does. "
-                "Put both actions in one `do`, or give this row a later phase."
+                f"has an earlier row that always fires in that phase ({earlier.place}), and only "
+                "one row fires. Put both actions in one row, or give this row a later phase."
             )
     if row.on and all(any(covers(held, on) for held in source.postpone) for on in row.on):
         return "postpones that event. Remove the row, or take the event out of `postpone`."

@@ -12,7 +12,7 @@ from typing import Any, Final, Literal, TypeAlias
 import attrs
 
 from ..errors import ChartError, check_number, label
-from .callables import check_function
+from .annotations import check_function
 from .events import Key, Pattern, is_event_class
 from .keys import KeyMap, distinct
 from .view import VIEW_FIELDS

@@ -9,8 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic
 
 from ..errors import ChartError
-from .annotations import signature_of
-from .callables import check_function
+from .annotations import check_function, signature_of
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar

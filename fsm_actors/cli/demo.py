@@ -19,7 +19,7 @@ from ..kernel.records import Changed, Record
 from ..simulation.runs import Run, RunResult
 from ..simulation.scenarios import load_scenario
 from ..world.world import World
-from .inspecting import carry_out
+from .companions import carry_out
 from .problems import explained, report
 from .running import (
     print_facts,

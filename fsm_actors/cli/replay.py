@@ -9,7 +9,7 @@ import trio
 
 from ..simulation.replays import ReplayResult, open_replay
 from ..simulation.signals import run_interruptible
-from .inspecting import inspect_option, inspect_replay
+from .companions import inspect_option, inspect_replay
 from .problems import explained
 from .running import EXISTING_FILE, json_option, print_facts, progress_bar, scenario_argument
 

@@ -8,7 +8,7 @@ import click
 from ..simulation.runs import Run, RunResult
 from ..simulation.scenarios import load_scenario, parameters_of
 from ..simulation.tables import Row, finite, frozen_value
-from .inspecting import carry_out
+from .companions import add_watcher, carry_out
 from .problems import explained, report
 from .running import (
     print_facts,
@@ -22,7 +22,6 @@ from .running import (
     split_settings,
     wants_rows,
 )
-from .watching import add_watcher
 
 
 @click.command()

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from ..demo import arena
 from ..simulation.runs import RunResult
-from .inspecting import inspect_option
+from .companions import inspect_option
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -23,9 +23,9 @@ from .coordinator import Coordinator
 
 if TYPE_CHECKING:
     from ..chart.events import Key
+    from ..engine.census import Transitions
     from ..engine.description import Described
     from ..engine.engine import Engine
-    from ..engine.transitions import Transitions
     from ..values.files import FilePath
     from .connection import Cluster
 

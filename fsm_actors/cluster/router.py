@@ -5,17 +5,16 @@ from __future__ import annotations
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import attrs
 
-from ..chart.ids import ActorId
+from ..chart.ids import ActorId, Address
 from ..engine.description import Described
 from ..kernel.time import last_idle_tick
 from ..kernel.views import Point, public_fields
 from ..kernel.watches import Watches
 from . import messages
-from .directory import Directory
 from .failures import arrived
 from .messages import Closed, Need, Report
 from .regions import divide, home_of
@@ -159,3 +158,28 @@ def _position(actor: Described) -> Point | None:
     _, plan, fields = actor
     public = public_fields(plan.public)
     return None if "reason" in fields else public.point(public.read(fields["data"]))
+
+
+Entry = TypeVar("Entry")
+
+
+class Directory(Generic[Entry]):
+    """Finds something by an actor's address, which is its id or its name."""
+
+    def __init__(self) -> None:
+        self.by_id: dict[ActorId, Entry] = {}
+        self.by_name: dict[str, Entry] = {}
+
+    def find(self, who: Address) -> Entry | None:
+        return self.by_name.get(who) if isinstance(who, str) else self.by_id.get(who)
+
+    def add(self, actor: ActorId, name: str | None, entry: Entry) -> None:
+        self.by_id[actor] = entry
+        if name is not None:
+            self.by_name[name] = entry
+
+    def remove(self, actor: ActorId, name: str | None) -> None:
+        """Its name stays if another has taken it over."""
+        entry = self.by_id.pop(actor, None)
+        if name is not None and entry is not None and self.by_name.get(name) is entry:
+            del self.by_name[name]

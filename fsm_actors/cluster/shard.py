@@ -12,13 +12,12 @@ from typing import TYPE_CHECKING
 import attrs
 
 from ..chart.ids import is_child
-from ..engine.census import take_census
+from ..engine.census import Transitions, take_census
 from ..engine.collector import collector_paused
 from ..engine.description import Described, describe_actor, describe_actors
 from ..engine.engine import Engine
 from ..engine.map_description import restore_map
 from ..engine.restoring import restore_actor, restore_rank
-from ..engine.transitions import Transitions
 from ..errors import ScenarioError
 from ..world.sync import SyncDriver
 from . import messages

@@ -1,17 +1,20 @@
-"""Counts of actors by their active states and tags."""
+"""The counts behind metrics: of actors by their active states and tags, and of transitions."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+from ..chart.events import Key
 from ..chart.keys import has_key
+from ..kernel.actor import Actor
 from ..kernel.options import check_tag
+from ..kernel.records import Changed, Record, Spawned, Stopped
 
 if TYPE_CHECKING:
     from ..chart.configuration import Configuration
-    from ..chart.events import Key
     from ..chart.plan import Plan
     from ..kernel.world import WorldState
 
@@ -46,3 +49,34 @@ def count_matching(census: Census, state: Key | None, tag: Key | None) -> int:
         for _, config, tags, size in census
         if (state is None or has_key(config.active, state)) and (tag is None or has_key(tags, tag))
     )
+
+
+def short_name(key: Key | None) -> str:
+    return key.name if isinstance(key, Enum) else str(key)
+
+
+class Transitions:
+    """An observer that counts a world's transitions from its records."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.chart_of: dict[object, str] = {}
+
+    def meet(self, actors: Iterable[Actor]) -> None:
+        """Restored actors were never seen to spawn."""
+        self.chart_of |= {actor.id: actor.plan.name for actor in actors}
+
+    def reset(self) -> Counter[str]:
+        """Count from 0 again, and give the counts so far."""
+        counts, self.counts = self.counts, Counter(dict.fromkeys(self.counts, 0))
+        return counts
+
+    def __call__(self, record: Record) -> None:
+        if isinstance(record, Changed):
+            if record.source is not None:
+                step = f"{short_name(record.source)}>{short_name(record.target)}"
+                self.counts[f"{self.chart_of[record.actor]}.{step}"] += 1
+        elif isinstance(record, Spawned):
+            self.chart_of[record.actor] = record.chart
+        elif isinstance(record, Stopped):
+            self.chart_of.pop(record.actor, None)

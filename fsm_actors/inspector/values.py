@@ -38,9 +38,9 @@ _LONGEST_TRACEBACK = 20_000
 
 def fields_of(data: object) -> dict[str, Any]:
     """A copy of those that the page lists. A list has none, and a large mapping is one value."""
-    own = field_values(data)
     if type(data) is Resource:  # Its private fields are the library's bookkeeping.
-        return {name: value for name, value in own.items() if not name.startswith("_")}
+        return {name: getattr(data, name) for name in ("capacity", "busy", "waiting")}
+    own = field_values(data)
     is_listed = len(own) <= _MOST_FIELDS or not isinstance(data, Mapping)
     return {str(name): value for name, value in own.items()} if is_listed else {}
 

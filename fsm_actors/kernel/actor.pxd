@@ -41,7 +41,7 @@ cdef class Actor(Machine):
 
     cdef Extras own_extras(self)
     cpdef bint is_child(self)
-    cdef bint is_newcomer(self)
+    cpdef bint is_newcomer(self)
     cpdef touch(self)
     cpdef prepare(self, data, tuple state)
     cdef start(self, double now)

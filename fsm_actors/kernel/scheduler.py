@@ -36,9 +36,9 @@ if TYPE_CHECKING:
     from .actor import Actor
     from .context import Context
     from .mail import Delivery
-    from .profile import Profile
     from .randomness import Shuffle
     from .time import GameTime
+    from .witnesses import Profile
 
     # The actor, its `me` and its update. Then its one condition, or else the rows that have some.
     Lane: TypeAlias = tuple[

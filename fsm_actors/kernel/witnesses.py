@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, Protocol
 
 if TYPE_CHECKING:
     from ..chart.configuration import Dispatch
+    from ..chart.events import Key
     from ..chart.plan import Node, Plan, Row
     from ..chart.routes import Route
+    from .machine import Machine
 
 # Each is told of every state that any machine enters, and of every row that fires.
 tracers: list[Callable[[Plan, Node | Row], None]] = []
@@ -48,3 +51,20 @@ class Witness(Protocol):
         """Before any exit hook has run."""
 
     def stop(self) -> None: ...
+
+
+class Profile:
+    """Time and turns, by chart and by the state in which each turn began."""
+
+    def __init__(self, timer: Callable[[], float]) -> None:
+        self._timer = timer
+        self.seconds: dict[tuple[str, Key | None], float] = defaultdict(float)
+        self.turns: Counter[tuple[str, Key | None]] = Counter()
+
+    def begin(self, machine: Machine) -> Profile:
+        self._where, self._began = (machine.plan.name, machine.config.state), self._timer()
+        return self
+
+    def end(self) -> None:
+        self.seconds[self._where] += self._timer() - self._began
+        self.turns[self._where] += 1

@@ -16,8 +16,7 @@ from ..world.trio.driver import TrioDriver
 from ..world.trio.lifetime import running
 from ..world.world import World
 from .database import has_room
-from .folders import file_of
-from .homes import Home, Host
+from .homes import Home, Host, file_of
 from .metrics import Collector
 from .post import Post
 from .settings import Settings

@@ -14,7 +14,7 @@ from ..errors import ReloadError, WorldBusy
 from ..kernel.options import check_params
 from ..values.plain import encode_owned
 from ..world.driver import freeze_all
-from .folders import count_others
+from .homes import count_others
 from .log import commit_together
 
 if TYPE_CHECKING:

@@ -20,8 +20,7 @@ from ..world.saving import KIND, restore_in_steps
 from ..world.trio.driver import TrioDriver
 from ..world.trio.slices import Slicer, in_thread
 from . import schema1
-from .folders import file_of
-from .homes import Home, Letter
+from .homes import Home, Letter, file_of
 from .log import Log
 from .rows import fold, header_in
 from .store import PATIENCE_SECONDS, Store

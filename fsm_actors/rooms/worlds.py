@@ -21,7 +21,7 @@ from ..world.ref import BaseRef, actor_of, inheriting
 from ..world.saving import Catalog
 from ..world.world import BaseWorld, World
 from .catalogue import RoomInfo
-from .folders import file_of
+from .homes import file_of
 from .keeper import Keepers
 from .moves import move
 from .reloads import reload_rooms

@@ -317,7 +317,7 @@ class Session:
             self._is_greeted = True
         if not self._is_greeted:
             return found
-        if actor.stopped and actor.shown is None and self._last_row is None:
+        if actor.stopped and actor.is_newcomer() and self._last_row is None:
             report_now(self._table.driver.engine)
             self._last_row = self._table.row_seen()
         try:

@@ -13,7 +13,7 @@ from typing import Any
 from ..chart.annotations import opened
 from ..chart.events import Key
 from ..chart.plan import Plan
-from ..engine.transitions import Transitions, short_name
+from ..engine.census import Transitions, short_name
 from ..errors import ScenarioError
 from ..kernel.counts import text_of
 from ..queues import Resource

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import attrs
 import trio
 
-from ..engine.transitions import short_name
+from ..engine.census import short_name
 from ..errors import check_count
-from ..kernel.profile import Profile
 from ..kernel.records import Record
+from ..kernel.witnesses import Profile
 from ..values.files import FilePath
 from ..world.trio.driver import TrioDriver
 from ..world.trio.lifetime import running

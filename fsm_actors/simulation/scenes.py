@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
-from ..engine.transitions import short_name
+from ..engine.census import short_name
 from ..extras import import_extra
 from ..kernel.links import outside_links
 from ..values.files import FilePath

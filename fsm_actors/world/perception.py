@@ -84,7 +84,7 @@ class Perception:
 
     def look(self) -> Picture:
         viewer = self.viewer
-        if viewer.shown is None:
+        if viewer.is_newcomer():
             return NOTHING
         seen, visible = self._in_range(), self._visible
         if self._sight and (on_map := self._engine.map) is not None and viewer.cell is not None:

@@ -161,7 +161,9 @@ class _Differ(_Source[None]):
         self._due = self._reported = driver.current_tick()
         self._touched = engine.views.track()
         self._heard: _Heard = {}
-        self._views: dict[Actor, View] = {a: a.view() for a in engine.views.members.values()}
+        members = engine.views.members.values()
+        self._views: dict[Actor, View] = {a: a.view() for a in members if not a.is_newcomer()}
+        self._touched.update({actor: None for actor in members if actor.is_newcomer()})
         self._wholes: dict[Actor, Fields] = {}  # of those views, for readers who join
         self._first: Report | None = None
 
@@ -194,6 +196,8 @@ class _Differ(_Source[None]):
             self._engine.wake_at(self._due, self._alarm)
 
     def _report(self) -> None:
+        if not self._engine.time.started:  # Until then, views hold actors as they were spawned.
+            return
         item = Report(tick := self._engine.time.tick)
         self._reported, self._due = tick, tick + self.every
         heard, self._heard = self._heard, {}
@@ -282,7 +286,7 @@ class _Viewers(_Source[_Viewer]):
                 return self._fail(error, actor)
             if item := self._look(viewer, picture, self._engine.time.tick):
                 feed.offer(item)
-            if actor.stopped and actor.shown is None:
+            if actor.stopped and actor.is_newcomer():
                 feed.end()
                 self._drop(feed)
         self._differences.clear()

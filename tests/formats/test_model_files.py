@@ -46,13 +46,17 @@ def test_phases_run_in_the_order_of_the_world_and_are_played_and_drawn(file):
         ("look,", "move,", False),
         (",", "move,", False),
         ("move,", ",", False),
-        ("move,", "move,", True),
         (",yes", "move,", True),
     ],
 )
-def test_only_the_same_phase_or_an_immediate_row_shadows_a_phase(first, second, is_shadowed):
+def test_an_immediate_row_shadows_a_phase_and_a_row_of_another_phase_does_not(first, second, is_shadowed):
     chart = load("c.csv", f"From,To,Phase,Immediate\na,b,{first}\na,c,{second}")
     assert any("is shadowed" in warning for warning in review(chart)) == is_shadowed
+
+
+def test_a_row_that_follows_an_unguarded_row_of_its_phase_is_refused():
+    found = errors("c.csv", "From,To,Phase\na,b,move\na,c,move")
+    assert "earlier row that always fires in that phase (c.csv:2" in found
 
 
 def test_each_phase_of_a_table_has_its_own_weighted_choice():

@@ -105,6 +105,7 @@ def test_neighborhoods_are_moore_or_von_neumann_and_hold_no_cell_twice():
 
 def test_neighbors_leave_out_the_own_cell_and_occupants_the_caller():
     sim = board(Grid(5, 5, wrap=True))
+    sim.step()
     one, beside, left, far = (
         sim.put(0, 0),
         sim.put(0.5, 0),

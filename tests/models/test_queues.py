@@ -123,5 +123,5 @@ def test_a_release_from_an_exit_hook_covers_a_restart(caplog):
     chart.add_state("using", Using)
     chart.add_transition("using", after=5, do=lambda me: 1 / (me.now > 5))
     simulation, refs = shop(1, Visit(1))
-    simulation.world.spawn(chart, on_error=Restart())
+    simulation.world.spawn(chart, Visit(0), on_error=Restart())
     assert (served(simulation, refs), "restarts" in caplog.text) == ([5], True)

@@ -67,6 +67,7 @@ async def test_between_ticks_views_stay_as_the_last_one_ended():
 async def test_outside_code_sees_starts_and_stops_at_once_and_hooks_at_the_next_tick():
     async with open_world(paused=True) as world:
         looker = world.spawn(scripted())
+        await world.step()
         ref = world.spawn(scripted(public=PLACED), name="n")
         for visible in (True, False):
             await world.settle()

@@ -145,7 +145,10 @@ async def test_a_trade_keeps_both_items_whoever_takes_the_stairs_in_whatever_tic
                 await cellar.step()
             assert dungeon.items(cellar, lair) == {"sword": 1, "gem": 1}, tick
             outcomes.add(tuple(ref.data.bag))
-    assert len(outcomes) == 2
+    if (who, level) == ("ann", "cellar"):
+        assert outcomes == {("gem",)}, "a seller who comes back is paid"
+    else:
+        assert len(outcomes) == 2
 
 
 @pytest.mark.parametrize("level", LEVELS)

@@ -9,8 +9,7 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from ...chart.annotations import signature_of
-from ...chart.callables import check_function
+from ...chart.annotations import check_function, signature_of
 from ...chart.events import Attack, Damage, Death, Pattern, Signal, is_event_class
 from ...errors import ChartError
 from ...kernel.context import Context

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ...kernel.profile import Profile
 from ...kernel.time import GameTime
+from ...kernel.witnesses import Profile
 
 if TYPE_CHECKING:
     from ...engine.engine import Engine

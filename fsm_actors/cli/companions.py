@@ -1,8 +1,9 @@
-"""`--watch`: reloads a run's charts as their files are saved."""
+"""What runs beside a command's world: the inspector for `--inspect`, a watcher for `--watch`."""
 
 import contextlib
+import functools
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import attrs
@@ -11,11 +12,58 @@ import trio
 
 from ..engine.reloading import ReloadReport, Updates, updates_in
 from ..errors import ReloadError
-from ..simulation.runs import Run
+from ..simulation.replays import Replay, ReplayResult
+from ..simulation.runs import Outcome, Run
 from ..simulation.scenarios import load_scenario, module_name
+from ..simulation.signals import run_interruptible
 from ..simulation.starting import plan_start, rehearse
 from ..watching.watcher import Charts, Watcher, refused_edits
 from ..world.world import World
+
+_ROWS_FOR_A_PLOT = 2000
+
+inspect_option = click.option(
+    "--inspect", is_flag=True, help="Watch and steer it in a browser, in real time."
+)
+
+
+def carry_out(
+    job: Run,
+    inspect: bool,
+    path: str = "",
+    settings: dict[str, str] | None = None,
+    remake: Callable[..., Run] | None = None,
+) -> Outcome:
+    """With `remake`, the inspector can restart the scenario at `path` with other `settings`."""
+    job.most_rows = _ROWS_FOR_A_PLOT
+    if not inspect:
+        return run_interruptible(job.attempt)
+    from ..inspector.playground import Playground
+
+    say = functools.partial(click.echo, err=True)
+    return run_interruptible(Playground(job, say, path, settings or {}, remake).play)
+
+
+async def inspect_replay(
+    reopen: Callable[[], contextlib.AbstractAsyncContextManager[Replay]],
+    start_at: int,
+    interrupt: trio.CancelScope,
+) -> ReplayResult:
+    from ..inspector.playback import Playback
+    from ..inspector.serving import serve_subject
+
+    playback = Playback(reopen, start_at)
+    async with trio.open_nursery() as nursery:
+        await nursery.start(playback.run, name="fsm_actors playback")
+        async with serve_subject(playback) as address:
+            click.echo(f"Inspector: {address}\nCtrl-C ends it.", err=True)
+            with interrupt:
+                await trio.sleep_forever()
+        outcome = await playback.finish()
+        nursery.cancel_scope.cancel()
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 def add_watcher(job: Run, path: str) -> None:

@@ -76,7 +76,7 @@ class Mail:
 
     def send(self, sender: ActorId, to: Address, event: object) -> None:
         """For a hook, whose arguments may be anything."""
-        if type(to) is not ActorId:
+        if type(to) is not ActorId and type(to) is not str:
             mistakes.check_address(to)
         if event is not self._checked:
             check_mail(event)

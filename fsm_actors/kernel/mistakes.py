@@ -156,7 +156,7 @@ def check_amount(amount: float) -> float:
 
 
 def check_address(who: object) -> None:
-    if not isinstance(who, ActorId | str):
+    if not isinstance(who, (ActorId, str)):
         fix = "Pass its .id" if hasattr(who, "id") else "Pass an ActorId or a name"
         raise TypeError(f"{who!r} does not name an actor. {fix}.")
 

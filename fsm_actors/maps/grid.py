@@ -19,9 +19,7 @@ from .paths import Cell, GridPaths
 from .space import Capacity, Space
 
 MAX_CELLS = 2048 * 2048
-
-_EIGHT = [(dx, dy) for dx in (-1, 0, 1) for dy in (-1, 0, 1) if dx or dy]
-_FOUR = [(dx, dy) for dx, dy in _EIGHT if not (dx and dy)]
+_SMALL_RADIUS = 16  # Up to this, the shape of a neighbourhood is worked out only once.
 
 
 class Grid(Space):
@@ -183,8 +181,8 @@ class Grid(Space):
 
     def _around(self, cell: Cell, radius: int) -> list[Cell]:
         x, y = cell
-        if radius == 1 and 0 < x < self._width - 1 and 0 < y < self._height - 1:  # as most are
-            return [(x + dx, y + dy) for dx, dy in (_EIGHT if self._diagonal else _FOUR)]
+        if radius <= min(x, y, self._width - 1 - x, self._height - 1 - y, _SMALL_RADIUS):
+            return [(x + dx, y + dy) for dx, dy in _offsets(radius, self._diagonal)]
         rows = self._span(cell[1], radius, self._height)
         most = 2 * radius if self._diagonal else radius
         columns = self._span(cell[0], radius, self._width)
@@ -329,3 +327,9 @@ def _follow(
             return False
         last_x, last_y = next_x, next_y
     return True
+
+
+@functools.cache
+def _offsets(radius: int, diagonal: bool) -> list[Cell]:
+    span, most = range(-radius, radius + 1), 2 * radius if diagonal else radius
+    return [(dx, dy) for dx in span for dy in span if 0 < abs(dx) + abs(dy) <= most]

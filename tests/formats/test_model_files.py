@@ -49,7 +49,9 @@ def test_phases_run_in_the_order_of_the_world_and_are_played_and_drawn(file):
         (",yes", "move,", True),
     ],
 )
-def test_an_immediate_row_shadows_a_phase_and_a_row_of_another_phase_does_not(first, second, is_shadowed):
+def test_an_immediate_row_shadows_a_phase_and_a_row_of_another_phase_does_not(
+    first, second, is_shadowed
+):
     chart = load("c.csv", f"From,To,Phase,Immediate\na,b,{first}\na,c,{second}")
     assert any("is shadowed" in warning for warning in review(chart)) == is_shadowed
 

@@ -26,6 +26,16 @@ def pytest_addoption(parser):
     )
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Tests with a browser or with Dask are slow too. A path or `-m slow` asks for slow tests."""
+    for item in items:
+        if {"browser", "loopback_only", "briefly_loopback_only"} & set(item.fixturenames):
+            item.add_marker("slow")
+    if config.args_source is not config.ArgsSource.ARGS and "slow" not in config.option.markexpr:
+        config.option.markexpr = f"({config.option.markexpr or 'not slow'}) and not slow"
+
+
 def pytest_configure():
     """Under `nohup` or in the background these are ignored, and children would inherit that."""
     for name in ("SIGINT", "SIGHUP", "SIGQUIT"):

@@ -163,6 +163,7 @@ def test_nothing_depends_on_the_systems_encoding(bare):
         ("check c.xlsx", "xlsx"),
     ],
 )
+@pytest.mark.slow
 def test_a_command_names_the_extra_that_it_lacks(bare, line, extra):
     done = call(sys.executable, *COMMAND, *line.split(), env=bare)
     assert done.returncode == 1

@@ -33,6 +33,7 @@ def checkout(tmp_path):
 
 
 @when_compiled
+@pytest.mark.slow
 def test_compiled_and_not_it_gives_the_same_outcomes(request, world_seed):
     count = 12 * request.config.getoption("torture")
     seeds = map(str, range(world_seed * count, (world_seed + 1) * count))

@@ -44,6 +44,7 @@ def block(language):
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+@pytest.mark.slow
 def test_the_first_game(browser, tmp_path):  # noqa: F811
     def walk(key, until):
         ann.keyboard.down(key)
@@ -231,6 +232,7 @@ def deaf_client(server, room="lobby", source="127.0.0.1"):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It needs prlimit, and all of 127.0.0.0/8.")
+@pytest.mark.slow
 async def test_bad_clients_harm_nobody_under_a_cap_on_memory(tmp_path):
     def pour(first, more):
         with deaf_client(server) as link, contextlib.suppress(OSError):
@@ -315,6 +317,7 @@ counter.add_transition(ANY, every=0.01, do=lambda me: setattr(me.data, "team", s
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+@pytest.mark.slow
 def test_all_three_clients_keep_count_through_kills_and_cuts(store):
     servers = "2" if store.startswith("postgresql") else "1"
     chaos = Path(__file__).with_name("chaos.py")

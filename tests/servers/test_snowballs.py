@@ -186,6 +186,7 @@ async def test_a_flag_never_reaches_the_other_team(tmp_path):
     assert {(it["hp"], *it["tags"]) for it in forts} == {(1, "fort")}
 
 
+@pytest.mark.slow
 async def test_a_result_counts_once_although_the_server_is_killed(tmp_path):
     game = short_game(tmp_path)
     async with contextlib.AsyncExitStack() as stack:
@@ -217,6 +218,7 @@ async def test_clients_cannot_write_to_the_leaderboard(tmp_path):
                 await ann.ask(Report(ann.name, ("Ann",)))
 
 
+@pytest.mark.slow
 async def test_a_match_ends_although_all_leave(tmp_path):
     game = short_game(tmp_path, fighting_seconds=2, fort_hp=99)
     with serving(*game) as server:

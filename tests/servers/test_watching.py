@@ -197,6 +197,7 @@ async def test_saving_by_rename_or_in_parts_is_one_edit():
         ("balance.py", None, "balance.py"),
     ],
 )
+@pytest.mark.slow
 async def test_a_broken_edit_changes_nothing_and_the_next_good_one_works(name, text, said):
     async with watched_orc() as (orc, outcome):
         modules = [sys.modules[name] for name in ("balance", "moves", "bestiary")]

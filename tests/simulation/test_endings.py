@@ -53,6 +53,7 @@ def last_tick(path):
 
 @pytest.mark.parametrize("through", ["the command", "Python"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.slow
 def test_a_signal_at_any_moment_leaves_whole_files(herd, number, through, world_seed):
     rng = random.Random(f"{world_seed} {number} {through}")
     code = f"import fsm_actors.simulation as s; s.run('herd.py', seed=1, ticks=10**9, **{OUTPUTS})"

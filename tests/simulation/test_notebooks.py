@@ -60,6 +60,7 @@ def value_of(outputs):
     return outputs[-1]["data"]["text/plain"]
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_and_shows_its_pictures(cell):
     notebook = nbformat.read(EXAMPLES / "epidemic.ipynb", 4)
     nbformat.validate(notebook)

@@ -95,6 +95,7 @@ def resumed(seeds):
 
 
 @pytest.mark.parametrize("number", ENDINGS)
+@pytest.mark.slow
 def test_a_signal_ends_the_command_with_the_finished_rows(number):
     process = start_and_hold()
     os.killpg(process.pid, number)
@@ -105,6 +106,7 @@ def test_a_signal_ends_the_command_with_the_finished_rows(number):
 
 
 @pytest.mark.parametrize("number", ENDINGS)
+@pytest.mark.slow
 def test_the_function_writes_its_rows_before_the_signal_has_its_usual_effect(number):
     process = start_and_hold(program=FUNCTION)
     process.send_signal(number)
@@ -114,6 +116,7 @@ def test_the_function_writes_its_rows_before_the_signal_has_its_usual_effect(num
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_signals_at_any_moment_even_as_the_workers_start(seed):
     process = start("--seeds 2000 --workers 2")
     wait_for(process, "out.csv.progress")

@@ -208,6 +208,7 @@ def test_params_reach_hooks_also_in_the_pasted_test():
 
 
 @pytest.mark.parametrize("to", [None, "hurt"])
+@pytest.mark.slow
 def test_a_hundred_small_hits_add_up(to):
     chart = chart_of("a hurt", None)
     chart.add_transition("a", on=Damage, do=take_hit, to=to)

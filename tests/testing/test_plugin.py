@@ -135,6 +135,7 @@ def test_both_worlds_need_an_async_test_and_no_settings(pytester):
 
 
 @pytest.mark.parametrize("plugin", ["asyncio", "anyio"])
+@pytest.mark.slow
 def test_another_plugins_auto_mode_gets_advice_that_works(pytester, plugin):
     pytester.makepyfile(f"""
         import pytest

@@ -128,6 +128,7 @@ def in_a_world(chart, seed):
     return simulation, ref
 
 
+@pytest.mark.slow
 def test_every_enter_has_one_exit_and_an_actor_agrees_with_a_machine(seeds):
     tally = Counter()
     for seed in seeds(80):
@@ -175,6 +176,7 @@ def test_a_hook_that_fails_anywhere_leaves_no_visit_without_its_exit(seeds):
     assert failed > 25
 
 
+@pytest.mark.slow
 def test_an_included_chart_behaves_as_it_does_alone(seeds):
     compared = 0
     for seed in seeds(80):
@@ -199,6 +201,7 @@ def test_an_included_chart_behaves_as_it_does_alone(seeds):
     assert compared > 1000
 
 
+@pytest.mark.slow
 def test_saves_forks_copies_and_reloads_to_an_equal_chart_change_nothing(seeds, tmp_path, caplog):
     caplog.set_level(logging.WARNING, "fsm_actors")
     suspended = 0
@@ -231,6 +234,7 @@ def test_saves_forks_copies_and_reloads_to_an_equal_chart_change_nothing(seeds, 
     assert not caplog.messages
 
 
+@pytest.mark.slow
 def test_a_reload_to_any_chart_is_refused_with_no_change_or_leaves_a_legal_machine(seeds):
     class Lenient(Interrupting):
         def has_room(self, me):

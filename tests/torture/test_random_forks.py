@@ -84,6 +84,7 @@ async def test_a_fork_and_its_origin_each_have_that_future(seeds):
                 assert [*rest, simulation.digest()] == [*expected[at + 1 :], expected[-1]]
 
 
+@pytest.mark.slow
 def test_random_charts_go_on_in_a_fork_as_in_its_origin(seeds):
     def play(simulation, script):
         for move in script:

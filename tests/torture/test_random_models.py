@@ -39,6 +39,7 @@ def restored(model, simulation, path):
     return Simulation(model.scenario(), resume=path, **options)
 
 
+@pytest.mark.slow
 def test_in_exact_time_the_tick_rate_changes_nothing_also_across_a_save_and_a_fork(seeds, tmp_path):
     entries = 0
     for seed in seeds(40):
@@ -55,6 +56,7 @@ def test_in_exact_time_the_tick_rate_changes_nothing_also_across_a_save_and_a_fo
 
 
 @pytest.mark.parametrize("ticking", [False, True])
+@pytest.mark.slow
 def test_no_rate_misses_a_change(seeds, tmp_path, ticking):
     """A fork, a restore or a reload has all rates asked again, which then must change nothing."""
     for seed in seeds(25):

@@ -169,6 +169,7 @@ def tally(monkeypatch, caplog):
         raise error
 
 
+@pytest.mark.slow
 async def test_a_stored_room_equals_a_save(seeds, tally, tmp_path, monkeypatch, autojump_clock):
     for seed in seeds(6):
         with naming(seed) as rng:

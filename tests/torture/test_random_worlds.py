@@ -173,6 +173,7 @@ def test_storms_lose_nothing_and_leave_no_waiter_or_task(seeds):
 
 
 @pytest.mark.parametrize("cancel", ["world", "clients"])
+@pytest.mark.slow
 def test_cancellation_at_every_checkpoint(seeds, cancel):
     for seed in seeds(2):
         step, reached = 0, True

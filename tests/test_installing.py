@@ -26,6 +26,8 @@ from packaging.utils import canonicalize_name
 
 from fsm_actors import compiled
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 COMMAND = ("-m", "fsm_actors")
@@ -163,7 +165,6 @@ def test_nothing_depends_on_the_systems_encoding(bare):
         ("check c.xlsx", "xlsx"),
     ],
 )
-@pytest.mark.slow
 def test_a_command_names_the_extra_that_it_lacks(bare, line, extra):
     done = call(sys.executable, *COMMAND, *line.split(), env=bare)
     assert done.returncode == 1

@@ -12,6 +12,8 @@ from fsm_actors import COMPILED, compiled
 from fsm_actors.kernel import snapshots
 from fsm_actors.kernel.machine import Machine, Visit
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 ASK = "import fsm_actors as f, fsm_actors.kernel.steps as s; print(f.COMPILED, s.__file__[-3:])"
 SUM = "def lost(start, wait):\n    due = start + wait\n    return start - due + wait\n"
@@ -33,7 +35,6 @@ def checkout(tmp_path):
 
 
 @when_compiled
-@pytest.mark.slow
 def test_compiled_and_not_it_gives_the_same_outcomes(request, world_seed):
     count = 12 * request.config.getoption("torture")
     seeds = map(str, range(world_seed * count, (world_seed + 1) * count))

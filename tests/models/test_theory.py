@@ -13,6 +13,8 @@ from support import chart_of
 
 from fsm_actors.simulation import Simulation, run
 
+pytestmark = pytest.mark.slow
+
 
 def agrees(samples, theory):
     return fmean(samples) == pytest.approx(theory, abs=3 * stdev(samples) / len(samples) ** 0.5)
@@ -74,7 +76,6 @@ def erlang_c(servers, load):
     return waiting / (waiting + sum(load**n / math.factorial(n) for n in range(servers)))
 
 
-@pytest.mark.slow
 def test_the_department_has_the_waits_of_erlang_and_cobham():
     rows = [run(emergency, seed=seed, ticks=100).rows[-1] for seed in range(10)]
     residual = erlang_c(5, 4) / 5

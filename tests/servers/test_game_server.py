@@ -14,6 +14,8 @@ from processes import EXAMPLES, game_server, serving
 
 from fsm_actors.server import Refused, connect
 
+pytestmark = pytest.mark.slow
+
 SERVER = EXAMPLES / "game_server" / "server.py"
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -162,7 +164,6 @@ async def test_a_kill_takes_back_nothing_and_halts_a_hero_who_was_walking(tmp_pa
 
 
 @pytest.mark.parametrize("ending", ["closed", "killed"])
-@pytest.mark.slow
 async def test_a_schema_1_store_opens_and_each_key_claims_its_hero(tmp_path, ending):
     dump = gzip.decompress((FIXTURES / f"dungeon-{ending}-v1.sql.gz").read_bytes())
     with contextlib.closing(sqlite3.connect(tmp_path / "old.db")) as connection:

@@ -16,6 +16,8 @@ from processes import eventually, python
 
 from fsm_actors import WorldBusy, open_worlds
 
+pytestmark = pytest.mark.slow
+
 
 def witness_of(*outputs):
     witness = bank.Witness()
@@ -31,7 +33,6 @@ def next_life(store):
         return server.output.partition("paid")[0]
 
 
-@pytest.mark.slow
 def test_kills_at_random_moments_take_nothing_back(store):
     command = [sys.executable, bank.__file__, store, "--kills", "12"]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -17,6 +17,8 @@ from processes import PATIENCE, eventually, inspected
 from fsm_actors import open_world
 from fsm_actors.simulation import run
 
+pytestmark = pytest.mark.slow
+
 GARDEN = Path(__file__).with_name("garden.py")
 
 

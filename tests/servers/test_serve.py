@@ -27,6 +27,8 @@ from websockets.frames import Frame, Opcode
 import fsm_actors.server
 from fsm_actors.server import connect
 
+pytestmark = pytest.mark.slow
+
 MANUAL = (Path(__file__).parents[2] / "docs" / "game-server.md").read_text("utf-8")
 CLIENT = Path(fsm_actors.server.__file__).with_name("client.js")
 RED, BLUE = "ff0000", "0000ff"
@@ -44,7 +46,6 @@ def block(language):
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
-@pytest.mark.slow
 def test_the_first_game(browser, tmp_path):  # noqa: F811
     def walk(key, until):
         ann.keyboard.down(key)
@@ -232,7 +233,6 @@ def deaf_client(server, room="lobby", source="127.0.0.1"):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It needs prlimit, and all of 127.0.0.0/8.")
-@pytest.mark.slow
 async def test_bad_clients_harm_nobody_under_a_cap_on_memory(tmp_path):
     def pour(first, more):
         with deaf_client(server) as link, contextlib.suppress(OSError):
@@ -317,7 +317,6 @@ counter.add_transition(ANY, every=0.01, do=lambda me: setattr(me.data, "team", s
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
-@pytest.mark.slow
 def test_all_three_clients_keep_count_through_kills_and_cuts(store):
     servers = "2" if store.startswith("postgresql") else "1"
     chaos = Path(__file__).with_name("chaos.py")

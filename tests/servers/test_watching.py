@@ -22,6 +22,8 @@ from fsm_actors.cli import main
 from fsm_actors.maps import Grid, Layer, load_map
 from fsm_actors.simulation import Simulation, run
 
+pytestmark = pytest.mark.slow
+
 FILES = {
     "balance.py": "DAMAGE = 1\n",
     "steady.py": "RUNS = []\n",
@@ -197,7 +199,6 @@ async def test_saving_by_rename_or_in_parts_is_one_edit():
         ("balance.py", None, "balance.py"),
     ],
 )
-@pytest.mark.slow
 async def test_a_broken_edit_changes_nothing_and_the_next_good_one_works(name, text, said):
     async with watched_orc() as (orc, outcome):
         modules = [sys.modules[name] for name in ("balance", "moves", "bestiary")]

@@ -19,6 +19,8 @@ from fsm_actors.simulation.runs import Run
 from fsm_actors.simulation.scenarios import load_scenario
 from fsm_actors.simulation.tables import write_table
 
+pytestmark = pytest.mark.slow
+
 resource = pytest.importorskip("resource")
 
 OUTPUTS = {"metrics": "m.csv", "save": "s.json", "record": "r.jsonl"}
@@ -53,7 +55,6 @@ def last_tick(path):
 
 @pytest.mark.parametrize("through", ["the command", "Python"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-@pytest.mark.slow
 def test_a_signal_at_any_moment_leaves_whole_files(herd, number, through, world_seed):
     rng = random.Random(f"{world_seed} {number} {through}")
     code = f"import fsm_actors.simulation as s; s.run('herd.py', seed=1, ticks=10**9, **{OUTPUTS})"

@@ -17,6 +17,8 @@ from support import Body, chart_of
 from fsm_actors.simulation import Scenario, Simulation, run
 from fsm_actors.simulation.scenes import Group, Portrait
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parent.parent.parent / "examples"
 
 
@@ -60,7 +62,6 @@ def value_of(outputs):
     return outputs[-1]["data"]["text/plain"]
 
 
-@pytest.mark.slow
 def test_the_notebook_runs_and_shows_its_pictures(cell):
     notebook = nbformat.read(EXAMPLES / "epidemic.ipynb", 4)
     nbformat.validate(notebook)

@@ -18,6 +18,8 @@ from fsm_actors import Chart, State
 from fsm_actors.simulation import Scenario, ScenarioError, run, sweep
 from fsm_actors.simulation.scenarios import load_scenario
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def modules(tmp_path, monkeypatch):

@@ -17,6 +17,8 @@ import pytest
 
 from fsm_actors.simulation import sweep
 
+pytestmark = pytest.mark.slow
+
 resource = pytest.importorskip("resource")
 
 # Runs from seed 3 on wait for as long as the file `hold` is there.
@@ -95,7 +97,6 @@ def resumed(seeds):
 
 
 @pytest.mark.parametrize("number", ENDINGS)
-@pytest.mark.slow
 def test_a_signal_ends_the_command_with_the_finished_rows(number):
     process = start_and_hold()
     os.killpg(process.pid, number)
@@ -106,7 +107,6 @@ def test_a_signal_ends_the_command_with_the_finished_rows(number):
 
 
 @pytest.mark.parametrize("number", ENDINGS)
-@pytest.mark.slow
 def test_the_function_writes_its_rows_before_the_signal_has_its_usual_effect(number):
     process = start_and_hold(program=FUNCTION)
     process.send_signal(number)
@@ -116,7 +116,6 @@ def test_the_function_writes_its_rows_before_the_signal_has_its_usual_effect(num
 
 
 @pytest.mark.parametrize("seed", range(6))
-@pytest.mark.slow
 def test_signals_at_any_moment_even_as_the_workers_start(seed):
     process = start("--seeds 2000 --workers 2")
     wait_for(process, "out.csv.progress")

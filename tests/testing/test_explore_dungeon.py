@@ -13,6 +13,8 @@ from fsm_actors.testing import explore_world
 from fsm_actors.testing.moments import ClockReaders, Moment
 from fsm_actors.testing.stories import WorldPlay
 
+pytestmark = pytest.mark.slow
+
 
 def two_heroes(world, level="cellar"):
     for name, item in ("ann", "sword"), ("bob", "gem"):

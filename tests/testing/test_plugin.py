@@ -58,6 +58,7 @@ async def test_real_sleep(paused_world):
 """
 
 
+@pytest.mark.slow
 def test_what_failing_and_stuck_tests_print(pytester):
     pytester.makepyfile(USERS_TESTS)
     result = pytester.runpytest_subprocess("--world-seed=42", "--chart-coverage", timeout=60)
@@ -157,6 +158,7 @@ def test_another_plugins_auto_mode_gets_advice_that_works(pytester, plugin):
     assert pytester.runpytest_subprocess("-o", f"{plugin}_mode=strict", timeout=60).ret == 0
 
 
+@pytest.mark.slow
 def test_chart_coverage_adds_up_over_xdists_workers(pytester):
     pytester.makepyfile("""
         import os

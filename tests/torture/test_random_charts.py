@@ -3,9 +3,12 @@
 from collections import Counter
 
 import attrs
+import pytest
 from random_charts import RandomChart, naming, random_input
 
 from fsm_actors import Changed, Spawned, StateMachine, open_world
+
+pytestmark = pytest.mark.slow
 
 
 def run_alone(model, seed, script):

@@ -43,7 +43,7 @@ _new_tuple = tuple.__new__
 
 
 class Extras:
-    """What few actors need. The others share `_NO_EXTRAS`, which nothing assigns."""
+    """Fields that few actors need. All other actors share `_NO_EXTRAS`, which is never assigned."""
 
     __slots__ = (
         "founder", "name", "on_error", "restart_times", "spawn_count", "spawn_data", "task_count",
@@ -52,12 +52,13 @@ class Extras:
 
     def __init__(self) -> None:
         self.name: str | None = None
-        self.on_error: OnError | None = None  # if it is not the world's
-        self.spawn_data: object = None  # under Restart
+        self.on_error: OnError | None = None  # None if the world's policy applies
+        self.spawn_data: object = None  # the data to start again with, under Restart
         self.restart_times: tuple[float, ...] = ()
-        self.founder: ActorId | None = None  # of its chain of spawns, if that is not its parent
+        self.founder: ActorId | None = None  # the first in its chain of spawns, if not its parent
         self.spawn_count = self.task_count = 0
-        self.waiting: dict[Waiter, Node | None] | None = None  # for a state, or for the end
+        # Each waiter's state, or None for the end.
+        self.waiting: dict[Waiter, Node | None] | None = None
 
 
 _NO_EXTRAS = Extras()
@@ -80,32 +81,36 @@ class Actor(Machine):
         tags: tuple[Key, ...],
         on_error: OnError | None,
     ) -> None:
-        """It has no data yet; see `prepare`. With no `on_error`, it has the world's."""
+        """The actor gets its data later, from `prepare`.
+
+        With no `on_error`, the world's applies.
+        """
         Machine.__init__(self, plan, self, None)
         self.world = world
         self.id = actor_id
         self.number = actor_id % 2**128  # the id, for C to compare and shuffle
         self.tags = tags
 
-        # What others see of it.
+        # What other actors see of this one.
         self.shows = views.public_fields(plan.public)
         self.shown: Shown | None = None  # as last published
-        self.latest: Shown | None = None  # as it will be next
-        self.slot = -1  # among the pending views, if it is there
+        self.latest: Shown | None = None  # as it will be published at the next commit
+        self.slot = -1  # its index in `Views.pending`, or -1
         self.cached_view: View | None = None
-        self.cell: Cell | None = None  # which it holds from its start, before it is on view
-        self.goal: Cell | None = None  # to which it has asked to move
+        self.cell: Cell | None = None  # held from the actor's start, before it is on view
+        self.goal: Cell | None = None  # the cell that the actor has asked to move to
         self.ties: Ties | None = None
 
-        # Its place with the scheduler.
+        # The scheduler's bookkeeping.
         self.batch: Batch | None = None  # None until it starts, and once it has stopped
         self.alarm = 0  # the tick at which it wakes, if any
         self.due = inf  # in exact time, the deadline of its next moment
         self.lane: Lane | None = None
         self.awake = False
-        self.in_line = False  # for a turn in this tick, with turns=True
+        self.in_line = False  # whether it still awaits its turn in this tick, with turns=True
 
-        # Its parent, and where it starts if not in the initial state. Kept while it may start.
+        # The parent, and the states to start in. They are kept while the actor may yet start or
+        # restart.
         self.birth: tuple[ActorId | None, tuple[Node, ...]] = _PLAIN_BIRTH
         self.stop_requested = self.stopped = False
         self.touched = world.touched is None  # Without a store, it stays True.
@@ -115,21 +120,27 @@ class Actor(Machine):
             extras.on_error, extras.name = on_error, name
 
     def own_extras(self) -> Extras:
-        """For assigning."""
+        """Extras that no other actor shares, so that their fields may be assigned."""
         if self.extras is _NO_EXTRAS:
             self.extras = Extras()
         return self.extras
 
     def is_child(self) -> bool:
-        """As `ids.is_child` says of its id."""
+        """Whether a hook spawned the actor. This repeats `ids.is_child` on the C number."""
         return self.number >> 95 != 0
 
     def is_newcomer(self) -> bool:
-        """Whether it has started since the last tick. Outside code then sees it as it is."""
+        """Whether the actor has started since the last tick.
+
+        Outside code then sees its latest view, which is not yet published.
+        """
         return self.shown is None or not self.world.time.started
 
     def touch(self) -> None:
-        """Have a store look at it in the next commit. One in a lane is looked at in any case."""
+        """Have the store check this actor at its next commit.
+
+        The store always checks actors that have a lane.
+        """
         if not self.touched:
             self.touched = True
             self.world.touched.append(self)  # type: ignore[union-attr]
@@ -158,7 +169,7 @@ class Actor(Machine):
         return self.extras.on_error or self.world.options.on_error
 
     def prepare(self, data: object, state: tuple[Node, ...]) -> None:
-        """Give it what it is to start with."""
+        """Give the actor the data and the states to start with."""
         if needs_spawn_data(self.on_error):
             try:
                 self.own_extras().spawn_data = Copier().copy(data)
@@ -199,7 +210,11 @@ class Actor(Machine):
         return None
 
     def receive(self, event: object, sender: ActorId | None, ask: Ask | None, now: float) -> None:
-        """No `event` says that its data was changed for it, so an immediate row may hold."""
+        """Handle one event.
+
+        An `event` of None means that the data was changed from outside the actor, so its immediate
+        rows are tried.
+        """
         if event is readers.REVIEW:
             return self._review(now)
         if self.stopped:
@@ -243,7 +258,10 @@ class Actor(Machine):
             self.receive(result, None, None, now)
 
     def assign(self, fields: Mapping[str, object], ask: Ask | None, now: float) -> None:
-        """A bad value is the mistake of whoever gave it, and does the actor no harm."""
+        """Carry out `ref.set`.
+
+        A bad value fails the caller's `ask`, and does not crash the actor.
+        """
         assert ask is not None
         try:
             if new := self.world.successors.get(self.plan.name):
@@ -322,7 +340,7 @@ class Actor(Machine):
             self.world.scheduler.plan_rest(self, False)
 
     def update_view(self) -> None:
-        """Say what to show from the next commit on."""
+        """Stage what the actor is to show from the next commit on."""
         new = self.shows.look(self.data, self.config.mask, self.animation, self.shown)
         if new is not self.shown:
             self.world.views.stage(self, new)
@@ -330,12 +348,12 @@ class Actor(Machine):
             self.world.views.withdraw(self)
 
     def first_look(self) -> Shown:
-        """What it shows as it is spawned: the states that it will enter, and its data."""
+        """What the actor shows as it is spawned: the states that it will enter, and its data."""
         mask = self.plan.first_masks.get(self.birth[1]) or first_mask(self.plan, self.birth[1])
         return self.shows.look(self.data, mask, None, None)
 
     def view(self) -> View:
-        """Of what is published."""
+        """The actor's view as last published."""
         if self.cached_view is None:
             assert self.shown is not None
             self.cached_view = self.view_of(self.shown)
@@ -350,11 +368,11 @@ class Actor(Machine):
         return _new_tuple(self.shows.view_class, head + values)  # type: ignore[no-any-return]
 
     def last_view(self) -> tuple[View, views.Point | None]:
-        """With its position, as it was when it stopped, which is never published."""
+        """The view and the position with which the actor stopped. Those are never published."""
         shown = self.config.mask, self.animation, self.shows.read(self.data)
         return self.view_of(shown), views.position_in(self, shown)
 
-    # What the steps ask of it.
+    # What `steps.py` asks of a machine.
 
     def generator(self) -> Stream:
         if self.stream is None:
@@ -405,7 +423,10 @@ class Actor(Machine):
     def start_task(
         self, fn: Callable[..., Awaitable[object]], args: tuple[object, ...], owner: Node | None
     ) -> None:
-        """With no `owner`, the state that it would belong to has just been left."""
+        """Ask the driver for a task.
+
+        With no `owner`, the task's state was just left, so the task is cancelled at once.
+        """
         self.touch()
         if self.tasks and self.world.limits is not None:
             self.world.limits.check_backlog(len(self.tasks), "tasks")
@@ -432,7 +453,7 @@ class Actor(Machine):
         self.stop_requested = True
 
     def has_reached(self, goal: Node | None) -> bool:
-        """`goal` is a state, or None for its end."""
+        """Whether the state `goal` is active or, with None, whether the actor has stopped."""
         return self.stopped if goal is None else self.config.has(goal)
 
     def add_waiter(self, waiter: Waiter, goal: Node | None) -> None:
@@ -453,7 +474,10 @@ class Actor(Machine):
     # Failure and the end.
 
     def crash(self, error: Exception, event: object = None, for_good: bool = False) -> None:
-        """Apply `on_error` to a turn that failed. `event` is to blame if no other is in hand."""
+        """Apply `on_error` to a turn that failed.
+
+        The error's note names `event` if the machine has no current event.
+        """
         failure: Exception | None = error
         while failure is not None:
             if not self._handle_failure(failure, event, for_good):
@@ -463,7 +487,7 @@ class Actor(Machine):
             failure, event = self._enter(self.now), None
 
     def _handle_failure(self, error: Exception, event: object, for_good: bool) -> bool:
-        """Stop the machine and tell those concerned. True if it is to start again."""
+        """Stop the machine and report the error. Returns whether the actor is to restart."""
         was_ending = for_good or self.reason is not None
         is_news = True
         if isinstance(error, Runaway):
@@ -493,7 +517,10 @@ class Actor(Machine):
         return again
 
     def _is_worth_its_room(self) -> bool:
-        """True of a stored room's named actor that is to keep its data, and is no player's."""
+        """Whether losing this actor should end its room.
+
+        That holds for a stored room's named actor that keeps its data and is no player's.
+        """
         keeps_data = isinstance(policy := self.on_error, Restart) and policy.keep_data
         is_stored = self.world.touched is not None
         return keeps_data and is_stored and self.name is not None and self not in self.world.seats
@@ -510,7 +537,7 @@ class Actor(Machine):
         return True
 
     def blame(self, error: Exception) -> None:
-        """For a mistake of its own that came to light as the map moved it, between its turns."""
+        """Report an error that the actor's data caused as the map moved it, between its turns."""
         error.add_note(f"Raised as the map moved {self.whereabouts()}.")
         if self.on_error == "raise":
             self.world.fail(error, self.id)
@@ -518,7 +545,7 @@ class Actor(Machine):
             logger.error("The %s could not move.", self, exc_info=error)
 
     def drop(self, reason: StopReason = "closed") -> None:
-        """End without a hook, because it carries on elsewhere."""
+        """End the actor without running a hook, because it carries on in another world or later."""
         self.never_start(reason)
         self.cancel_tasks(None)
         for letter in postponing.take_all(self):
@@ -553,10 +580,10 @@ class Actor(Machine):
         self.world.remove(self)
         self.world.departed.append(self)
 
-    # Standing for an actor of another world, or of another chart.
+    # For mirrors of actors that run elsewhere, and for reloads.
 
     def replace_data(self, data: object) -> None:
-        """Which also makes it ready to start."""
+        """Give the actor other data, and make it ready to start."""
         self.world.note_new_data(self.data, data)
         context.reset(self, data)
 
@@ -566,7 +593,7 @@ class Actor(Machine):
         self.config = self.configuration(mask)
 
     def become(self, tags: tuple[Key, ...], spawn_data: Any, spawn_state: tuple[Node, ...]) -> None:
-        """After its machine has been given another chart. Its view is then out of date."""
+        """Finish a change of chart. The caller must then renew the actor's view."""
         self.tags, self.shows = tags, views.public_fields(self.plan.public)
         if isinstance(self.on_error, Restart):
             self.own_extras().spawn_data, self.birth = spawn_data, (self.parent, spawn_state)

@@ -16,13 +16,14 @@ class Scheduled:
 
 
 class Agenda:
-    """In order of time, and then of scheduling. It is false when nothing waits."""
+    """Scheduled events, in order of time and then of scheduling. It is false when none waits."""
 
     __slots__ = ("_by_key", "_heap", "_serial", "_waiting")
 
     def __init__(self, entries: Iterable[Scheduled] = ()) -> None:
         self._waiting: set[Scheduled] = set()
-        self._heap: list[tuple[float, int, Scheduled]] = []  # with some that no longer wait
+        # Cancelled events stay in the heap for a while.
+        self._heap: list[tuple[float, int, Scheduled]] = []
         self._by_key: dict[Hashable, list[Scheduled]] = {}
         self._serial = 0
         for entry in entries:
@@ -35,7 +36,7 @@ class Agenda:
         return (entry for _, _, entry in sorted(self._heap) if entry in self._waiting)
 
     def revision(self) -> tuple[int, int]:
-        """It differs after any change."""
+        """A value that differs after any change to the agenda."""
         return self._serial, len(self._waiting)
 
     def add(self, entry: Scheduled) -> None:
@@ -57,11 +58,14 @@ class Agenda:
         return self._heap[0][0]
 
     def take_due(self, now: float) -> Iterator[object]:
-        """Their events, less those cancelled meanwhile. What is added meanwhile stays."""
+        """Yield the events that are due.
+
+        One that is cancelled meanwhile is skipped, and one that is added meanwhile waits.
+        """
         due = []
         while self._heap and self._heap[0][0] <= now:
             due.append(heapq.heappop(self._heap))
-        for item in due:  # They go back, so that a failure loses none.
+        for item in due:  # The items go back in the heap, so that a failing hook loses none.
             heapq.heappush(self._heap, item)
         for _, _, entry in due:
             if entry in self._waiting:

@@ -33,12 +33,12 @@ if TYPE_CHECKING:
     from .time import GameTime
     from .views import Views
 
-    # Its kind, its cell and its layer. Last the amount, None for all there is, or whether to block.
+    # A change's kind, cell and layer, and then the amount (None for all) or whether to block.
     Change: TypeAlias = tuple[Literal["add", "take", "block"], "Cell", str | None, Any]
 
 logger = logging.getLogger("fsm_actors")
 
-# Cells are made as they are needed. Once they fill their room, those with no resident are dropped.
+# Cells are made on demand. When their size reaches `_room`, those with no resident are dropped.
 # The unit is one entry in a table of neighbours.
 _CELL_SIZE = 8
 _LEAST_ROOM = 2**19
@@ -60,7 +60,7 @@ class Cell:
         self.rings: dict[int, tuple[Cell, ...]] | None = None  # its neighbours, by other radii
 
     def position_of(self, actor: Actor) -> int:
-        """Where among the residents the first with its id is, or would be."""
+        """The index of the first resident with the actor's id, or at which the actor would go."""
         low, high = 0, len(self.residents)
         while low < high:
             middle = (low + high) >> 1
@@ -102,26 +102,26 @@ class MapState:
     )  # fmt: skip
 
     def __init__(self, base: Space, seed: int, time: GameTime, shown: Views, mail: Mail) -> None:
-        self.base = self.space = base  # as it was given, and with the doors
-        self.doors: dict[Any, bool] = {}  # where those two differ
+        self.base = self.space = base  # the map as it was given, and with the doors applied
+        self.doors: dict[Any, bool] = {}  # the cells where `space` differs from `base`
         self.layers: dict[str, Values] = {}
-        self._flat: dict[str, Any] = {}  # the same memory, which is quicker to index this way
+        self._flat: dict[str, Any] = {}  # flat views of the layers, which are quicker to index
         self.updates = {}
         self._updater: Updater | None = None
         self._seed, self._time, self._views, self._mail = seed, time, shown, mail
-        self.revision = 0  # It grows whenever a layer may have changed.
+        self.revision = 0  # grows whenever a layer may have changed
         for name, layer in base.layers.items():
             self._set_layer(name, layer.values.copy())  # type: ignore[union-attr]
             if layer.update is not None:
                 self.updates[name] = layer.update
-        self.movers: list[Actor] = []  # each has a `goal`
+        self.movers: list[Actor] = []  # the actors that have a `goal`
         self.changes: dict[Actor, list[Change]] = {}
         self.place_of: Callable[[object], Any] = operator.attrgetter(*base.fields)
         self._is_grid = base.fields == ("x", "y")
         self._cells: dict[Any, Cell] = {}
         self._with_exits: list[Cell] = []
         self._size, self._room = 0, _LEAST_ROOM
-        self._assignable: type | None = None  # the latest class of data found to be so
+        self._assignable: type | None = None  # the latest class of data found to be assignable
         self._on_change: Callable[[Actor], None] | None = None
         self._booked: dict[Any, list[Actor]] = {}
         self._ways_out: dict[Any, Space] = {}
@@ -154,7 +154,7 @@ class MapState:
         return actor.shows.has_position if self._is_grid else actor.shows.has_node
 
     def cell_of(self, actor: Actor) -> Cell:
-        """By its data, which it may have assigned since it was given its `cell`."""
+        """The cell that the actor's data names. A hook may have changed it from `actor.cell`."""
         held, data = actor.cell, actor.data
         if held is None and not self.has_place(actor):
             raise mistakes.no_place(actor, self.base.fields)
@@ -184,7 +184,10 @@ class MapState:
         return ring
 
     def drop_unused_cells(self) -> None:
-        """If they have filled their room. Not during a turn, which may hold one."""
+        """Free memory, if the cells have filled their room.
+
+        Do not call this during a turn, which may hold a cell.
+        """
         if self._size < self._room:
             return
         wanted = [actor.goal for actor in self.movers if actor.goal is not None]
@@ -243,13 +246,17 @@ class MapState:
         self._views.cover(point, 1.5 * (radius + 1))
 
     def locate(self, target: Any) -> Any:
-        """The key of a cell, a view or an actor. None if that is not running, as for `me.view`."""
+        """The key of the cell of a place, a view or an actor.
+
+        None for an actor that is not running.
+        """
         space = self.space
         may_be_node = type(target) is str and not self._is_grid
         if isinstance(target, (ActorId, str)) and not (may_be_node and target in space):
             view = self._views.view_of(target)
             if view is None and may_be_node:
-                space.index_of(target)  # more likely a misspelt node
+                # Raise for an unknown string, which is more likely a misspelt node than a name.
+                space.index_of(target)
             target = view
         return None if target is None else space.cell_at(target)
 
@@ -261,7 +268,10 @@ class MapState:
         return goal
 
     def space_leaving(self, key: Any) -> Space:
-        """For paths from there. Whoever a door has closed on can still walk out."""
+        """The map for paths that start in that cell.
+
+        An actor that a door has closed on can still walk out.
+        """
         if not self.doors.get(key):
             return self.space
         if key not in self._ways_out:
@@ -271,7 +281,7 @@ class MapState:
     # Who may stand where.
 
     def _obstacle(self, actor: Actor, cell: Cell, others: list[Actor]) -> str | None:
-        """Why it cannot enter a cell that holds `others`."""
+        """Why the actor cannot enter a cell that holds `others`, or None if it can."""
         if cell.blocked:
             return mistakes.blockage(self.space, cell.key, cell.key in self.doors)
         return self.crowding(actor, others) if others else None
@@ -317,13 +327,19 @@ class MapState:
             raise ValueError(f"The {actor} cannot be put at {cell.key!r}, which {obstacle}.")
 
     def book(self, actor: Actor) -> None:
-        """Check a spawn from outside, and let later ones know. It holds no cell until it starts."""
+        """Check a spawn from outside, and reserve its place against later spawns.
+
+        The actor holds no cell until it starts.
+        """
         cell = self.check_spawn(actor, None, True)
         if self._capacity is not None and cell is not None:
             self._booked.setdefault(cell.key, []).append(actor)
 
     def admit(self, starting: list[tuple[int, Actor]]) -> set[Actor]:
-        """Give cells to those about to start, in the order of their input. Stops the rest."""
+        """Give cells to actors that are about to start, in order of input.
+
+        Stops and returns the actors that get none.
+        """
         if self._capacity is not None and len(starting) > 1:
             inputs = {actor: number for number, actor in starting}
             ranked = scheduler.in_order(list(inputs), self._shuffle())
@@ -369,7 +385,7 @@ class MapState:
         actor.goal = goal
 
     def place(self, actor: Actor, cell: Cell | None) -> None:
-        """With None, take it off the map."""
+        """Put the actor in the cell or, with None, take it off the map."""
         if (old := actor.cell) is not None:
             at = old.position_of(actor)
             while old.residents[at] is not actor:  # On a shard, a ghost may have the same id.
@@ -387,7 +403,7 @@ class MapState:
         actor.goal = None
 
     def forget(self, actor: Actor) -> None:
-        """Take one off that stopped before anyone saw it, with no commit to come."""
+        """Take off the map an actor that stopped before anyone saw it, with no commit to come."""
         if actor.goal is not None:
             self.movers.remove(actor)
         self.take_off(actor)
@@ -398,7 +414,8 @@ class MapState:
     def settle(self) -> None:
         if self.changes:
             self._change_cells()
-        strolls: dict[Actor, Cell | None] | None = None  # of those that assigned their own place
+        # The new cells of actors that assigned their own position.
+        strolls: dict[Actor, Cell | None] | None = None
         for actor in self._views.pending:
             if actor.latest is None:
                 self.take_off(actor)
@@ -417,14 +434,15 @@ class MapState:
         self.drop_unused_cells()
 
     def _stays(self, actor: Actor) -> bool:
-        """True if its coordinates are the very ones that it shows."""
+        """Whether the actor's next coordinates are the very objects that it already shows."""
         if not self._is_grid or actor.shown is None or actor.latest is None:
             return False
         old, new, shows = actor.shown[2], actor.latest[2], actor.shows
         return old[shows.x_at] is new[shows.x_at] and old[shows.y_at] is new[shows.y_at]
 
     def _move(self, strolls: dict[Actor, Cell | None] | None) -> None:
-        # Whoever finds a cell full waits, in case it is left. So a queue moves up as one.
+        # An actor that finds a cell full waits, in case a resident leaves. So a queue moves up as
+        # one.
         waiting: dict[Cell | None, list[Actor]] | None = None
         line = self.movers  # with the next one last
         if self._capacity is not None and len(line) > 1:
@@ -435,7 +453,7 @@ class MapState:
             if strolls is not None and actor in strolls:
                 cell = strolls[actor]
             elif cell is None:
-                continue  # It has stopped.
+                continue  # The actor has stopped.
             if cell is not held:
                 if cell is None or cell.blocked or self.crowding(actor, cell.residents):
                     waiting = waiting or {}
@@ -456,17 +474,17 @@ class MapState:
                         self._mail.tell(actor, Blocked(cell.key))
 
     def _put_back(self, actor: Actor) -> None:
-        """Undo an assignment that took it out of its cell."""
+        """Undo a hook's assignment that took the actor out of its cell."""
         try:
             if self.cell_of(actor) is actor.cell:
                 return
         except (TypeError, ValueError):
-            pass  # It is on no node at all.
+            pass  # The data names no cell at all.
         assert actor.cell is not None
         self._put(actor, actor.cell.key if actor.shown is None else self.place_of(actor.view()))
 
     def _put(self, actor: Actor, place: Any) -> None:
-        """Assign the fields that hold its place, between its turns."""
+        """Assign the fields that hold the actor's place, between its turns."""
         try:
             if self._is_grid:
                 actor.data.x, actor.data.y = place
@@ -515,7 +533,7 @@ class MapState:
         self.changes.setdefault(caller, []).append((kind, self._on_map(caller, at), name, value))
 
     def fix(self, on_change: Callable[[Actor], None]) -> None:
-        """From now on, whoever asks to change a door or a layer is reported instead."""
+        """Make the map read-only. An actor that asks to change it is reported instead."""
         self._on_change = on_change
 
     def _change_cells(self) -> None:
@@ -573,7 +591,7 @@ class MapState:
                     on_error(error)
 
     def copy_from(self, origin: MapState, twins: Mapping[Actor, Actor]) -> None:
-        # None of these is changed in place.
+        # These are never changed in place, so the copy can share them.
         self.space, self.doors, self._capacity = origin.space, origin.doors, origin._capacity
         for name, values in origin.layers.items():
             self._set_layer(name, values.copy())

@@ -48,9 +48,14 @@ class Handle:
 
 
 class Context(Handle, Generic[Data_co]):
-    """A machine as its own hooks see it. It acts only while one of them is running.
+    """A machine as its own hooks see it, which they get as `me`.
 
-    "This state" is the one that owns the running hook or row; for `ANY` it is the active leaf.
+    "This state" is the state that owns the running hook or transition. For `ANY` it is the active
+    leaf.
+
+    A call made while none of the machine's hooks is running raises `RuntimeError`. In a
+    `StateMachine`, a call that needs a world raises `NeedsWorld`. In a world with no map, a call
+    that needs a map raises `ChartError`.
     """
 
     if TYPE_CHECKING:
@@ -140,12 +145,19 @@ class Context(Handle, Generic[Data_co]):
         return MappingProxyType(solo.params)
 
     def in_state(self, key: Key) -> bool:
-        """Whether that state is active, at any depth and in any region."""
+        """Whether the state `key` is active, at any depth and in any region.
+
+        Raises `ChartError` for a key that the chart lacks.
+        """
         machine = machine_behind(self)
         return machine.is_active(machine.plan.find_real(key, machine.hook_scope()))
 
     def change_state(self, key: Key) -> None:
-        """Go to `key` once the running hook or transition is complete. The last call wins."""
+        """Go to the state `key` once the running hook or transition is complete.
+
+        The last call wins. Raises `ChartError` for an unknown key, or if called from `exit`,
+        `suspend`, a condition, a weight, a rate or a period.
+        """
         machine = _running(self, "change_state")
         target = machine.plan.find_in(machine.hook_scope(), key)
         if machine.hook in ("exit", "when", "weight", "suspend", "rate", "every"):
@@ -169,7 +181,11 @@ class Context(Handle, Generic[Data_co]):
         machine.raise_event(event, None)
 
     def schedule(self, event: object, delay: float, key: Hashable = None) -> None:
-        """Send the machine `event` in `delay` seconds, in place of any waiting under `key`."""
+        """Send this machine `event` in `delay` seconds, in place of any waiting under `key`.
+
+        Raises `ChartError` if nothing in the chart takes the event, and `ValueError` for a negative
+        delay.
+        """
         machine, delay = _running(self, "schedule"), check_number(delay, "delay")
         if not _is_known_to_be_taken(machine, event):
             check_event(event)
@@ -211,12 +227,15 @@ class Context(Handle, Generic[Data_co]):
         return _actor(self, "sender").sender
 
     def send(self, to: ActorId | str, event: object, *, room: str | None = None) -> None:
-        """Mail an immutable event to an id or a name.
+        """Mail an immutable event to the actor with that id or name.
 
-        It is handled in the next tick or phase or, with `turns` or `exact`, after this turn.
+        The event is handled in the next tick or phase or, with `turns` or `exact`, after this turn.
+        Mail for an actor that is not running becomes a `DeadLetter`. A mutable event raises
+        `TypeError`.
 
-        With `room`, it goes to that name in another world of `open_worlds`, and arrives exactly
-        once, soon after this turn is committed. In a world that is no room, it is a `DeadLetter`.
+        With `room`, the event goes to that name in another world of `open_worlds`, and arrives
+        exactly once, soon after this turn is committed. In a world that is not a room, such mail
+        becomes a `DeadLetter`.
         """
         actor = _actor(self, "send")
         if room is None:
@@ -225,7 +244,11 @@ class Context(Handle, Generic[Data_co]):
             actor.world.mail.send_abroad(actor, room, to, event)
 
     def reply(self, value: object) -> None:
-        """Answer the `ask` being handled, or mail its sender. With neither, a `DeadLetter`."""
+        """Answer the `ask` that is being handled, or mail `value` to the sender of the event.
+
+        With neither, `value` becomes a `DeadLetter`. A second reply to one `ask` raises
+        `RuntimeError`.
+        """
         actor = _actor(self, "reply")
         if actor.asker is not None:
             actor.asker.reply(value)
@@ -242,11 +265,14 @@ class Context(Handle, Generic[Data_co]):
         tags: Iterable[Key] = (),
         state: Key | tuple[Key, ...] | None = None,
     ) -> ActorId:
-        """Make an actor, which starts after this tick, in `state` if given, and lives on alone."""
+        """Make an actor that runs `chart` with `data` and `tags`, and return its id.
+
+        The actor starts at the next commit, in `state` if that is given. It outlives its parent.
+        """
         return spawning.spawn_child(_actor(self, "spawn"), freeze(chart), data, tags, state)
 
     def watch(self, who: ActorId | str) -> None:
-        """Get one `Down` event when that actor has stopped."""
+        """Get one `Down` event when the actor with that id or name has stopped."""
         actor = _actor(self, "watch")
         if type(who) is not ActorId:
             mistakes.check_address(who)
@@ -255,7 +281,10 @@ class Context(Handle, Generic[Data_co]):
         actor.world.mail.new_watches.append((actor.id, who))
 
     def view(self, who: ActorId | str) -> View | None:
-        """That actor as this tick began, or `None` if it was not running."""
+        """The view of the actor with that id or name, or `None` if it is not on view.
+
+        A view shows the actor as it was at the last commit.
+        """
         actor = _actor(self, "view")
         if type(who) is not ActorId:
             mistakes.check_address(who)
@@ -267,11 +296,14 @@ class Context(Handle, Generic[Data_co]):
     def nearby(
         self, radius: float, tag: Key | None = None, at: Sequence[float] | None = None
     ) -> list[View]:
-        """The other actors within `radius` of this one, or of `at`, by distance and then id."""
+        """The views of the other actors within `radius` of this actor, or of the position `at`.
+
+        With `tag`, only of those that have the tag. They are sorted by distance, and then by id.
+        """
         return views.views_near(_actor(self, "nearby"), radius, tag, at, False)
 
     def nearest(self, radius: float, tag: Key | None = None) -> View | None:
-        """The first of `nearby`, or `None`."""
+        """The first view that `nearby` would give, or `None`."""
         found = views.views_near(_actor(self, "nearest"), radius, tag, None, True)
         return found[0] if found else None
 
@@ -329,7 +361,7 @@ class Context(Handle, Generic[Data_co]):
         _ask_to_link(_actor(self, "unlink"), to, kind, False)
 
     def linked(self, kind: str | None = None) -> list[View]:
-        """The actors that have a link of that `kind`, or any, with this one, in order of id."""
+        """The views of the actors linked to this one by that `kind`, or any, in order of id."""
         actor = _actor(self, "linked")
         _note_read(actor, readers.LINKED)
         return links.views_of(actor, links.check_kind(kind))
@@ -372,28 +404,37 @@ class Context(Handle, Generic[Data_co]):
 
     @property
     def cell(self) -> Any:
-        """The cell that its public `x` and `y` lie in, or its public `node`."""
+        """The cell of this actor's public `x` and `y` or, on a network, its public `node`."""
         actor = _actor(self, "cell")
         return _map(actor, "cell").cell_of(actor).key
 
     def cells(self, radius: int = 1) -> list[Any]:
-        """The cells within `radius` steps that are not blocked, without its own."""
+        """The cells within `radius` steps that are not blocked, without this actor's own cell."""
         actor = _actor(self, "cells")
         _note_read(actor, readers.MAP)
         return _map(actor, "cells").open_around(actor, radius)
 
     def neighbors(self, radius: int = 1, tag: Key | None = None) -> list[View]:
-        """The actors in the cells within `radius` steps, but not in its own."""
+        """The views of the actors in the cells within `radius` steps, but not in this actor's cell.
+
+        With `tag`, only of those that have the tag.
+        """
         actor = _actor(self, "neighbors")
         return _map(actor, "neighbors").neighbors(actor, radius, tag)
 
     def occupants(self, cell: Any, tag: Key | None = None) -> list[View]:
-        """The other actors in that cell, in order of id."""
+        """The views of the other actors in `cell`, in order of id.
+
+        With `tag`, only of those that have the tag.
+        """
         actor = _actor(self, "occupants")
         return _map(actor, "occupants").occupants(actor, cell, tag)
 
     def move_to(self, cell: Any) -> None:
-        """Go to any cell, or get `Blocked` if it is blocked or full. The last call wins."""
+        """Move to any cell at the next commit. The last call wins.
+
+        If the cell is blocked or full, the actor stays and gets a `Blocked` event.
+        """
         actor = _actor(self, "move_to")
         _map(actor, "move_to").ask_to_move(actor, cell)
 
@@ -429,22 +470,29 @@ class Context(Handle, Generic[Data_co]):
         return end is not None and state.space.can_see(start, end)
 
     def set_blocked(self, cell: Any, blocked: bool) -> None:
-        """Close or open a cell, as a door does. Those who are in it can still leave."""
+        """Close or open a cell at the next commit, as a door does.
+
+        Actors in the cell can still leave.
+        """
         actor = _actor(self, "set_blocked")
         _map(actor, "set_blocked").ask_to_change(actor, "block", cell, None, bool(blocked))
 
     def layer(self, name: str, at: Any = None) -> float:
-        """That layer's value in its own cell, or in `at`."""
+        """The value of the layer `name` in this actor's cell, or in the cell `at`."""
         actor = _actor(self, "layer")
         return _map(actor, "layer").read_layer(actor, name, at)
 
     def add(self, name: str, amount: float, at: Any = None) -> None:
-        """Add to that layer in its own cell, or in `at`."""
+        """At the next commit, add `amount` to the layer `name`, in this actor's cell or `at`."""
         actor = _actor(self, "add")
         _map(actor, "add").ask_to_change(actor, "add", at, name, mistakes.check_amount(amount))
 
     def take(self, name: str, amount: float | None = None, at: Any = None) -> None:
-        """Take up to `amount` from that layer, or all there is. `Taken` says how much it got."""
+        """At the next commit, take up to `amount` from the layer `name`, or all that there is.
+
+        It is taken in this actor's cell, or in the cell `at`. A `Taken` event says how much the
+        actor got.
+        """
         actor = _actor(self, "take")
         most = None if amount is None else check_number(amount, "amount", infinite=True)
         _map(actor, "take").ask_to_change(actor, "take", at, name, most)

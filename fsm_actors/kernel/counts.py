@@ -21,7 +21,7 @@ MOST_ENDINGS = 1000  # Beyond this, no new tag is noted, so that unique tags can
 
 
 class Tally:
-    """Counts the actors that are on view. It is kept up only once somebody has asked."""
+    """Counts the actors that are on view. A world makes its tally at the first count."""
 
     __slots__ = ("_counts", "_readers")
 
@@ -30,7 +30,7 @@ class Tally:
         self._readers = readers
 
     def fill(self, members: dict[Address, Actor]) -> None:
-        first, size = None, 0  # of a run of actors that are alike, as most neighbours here are
+        first, size = None, 0  # a run of actors that are alike, which is counted in one go
         for address, actor in members.items():
             if isinstance(address, str):
                 continue
@@ -42,7 +42,10 @@ class Tally:
             self.move(first, None, first.shown[0], size)  # type: ignore[index]
 
     def move(self, actor: Actor, old: int | None, new: int | None, size: int) -> None:
-        """So many like `actor`, from one mask of states to another. None means not on view."""
+        """Move `size` actors like `actor` from one mask of states to another.
+
+        A mask of None means not on view.
+        """
         if old is None or new is None:
             self._add(actor, None, size if old is None else -size)
         if old is not None:
@@ -78,19 +81,19 @@ def topic_of(state: Key | None, tag: Key | None) -> tuple[object, object]:
 
 
 def identity(key: Key | None) -> object:
-    """For use as a dict's key. To Python, members of two `IntEnum`s with one value are equal."""
+    """A form of `key` for dicts, where members of two `IntEnum`s with one value would be equal."""
     return key if key is None or isinstance(key, str) else (type(key), key)
 
 
 def is_among(key: Key | None, keys: tuple[Key, ...]) -> bool:
-    """As `has_key`, but quicker. None is among any keys."""
+    """A quicker `has_key`, which is also true for a `key` of None."""
     if key is None:
         return True
     for each in keys:
         if each is key:
             return True
         if type(each) is str and type(key) is str:
-            text, other = each, key  # which Cython then compares as strings
+            text, other = each, key  # typed, so that Cython compares them as strings
             if text == other:
                 return True
         elif isinstance(key, str) and each == key:
@@ -105,7 +108,7 @@ class Endings:
 
     def __init__(self) -> None:
         self.totals: Counter[Ending] = Counter()
-        self.unseen: dict[Ending, int] = {}  # the share of those that came since the last commit
+        self.unseen: dict[Ending, int] = {}  # the endings since the last commit
         self.revision = 0
         self._charts: dict[str, None] = {}
 
@@ -152,7 +155,7 @@ class Endings:
 
 
 def _in_order(ending: Ending) -> tuple[object, ...]:
-    # Those with a tag come first, so that all of them are within the limit again as they are read.
+    # Entries with a tag come first, so that reading them back does not pass `MOST_ENDINGS` early.
     return ending[2] is None, *ending
 
 

@@ -33,12 +33,15 @@ class Fitting:
         self._suspensions: list[Suspension] = []
 
     def known(self, saved: list[str]) -> tuple[Node, ...]:
-        """States to go back to, unless the chart no longer allows that."""
+        """The saved states to go back to, unless the chart no longer allows that."""
         nodes = tuple([self.names.nodes[name] for name in saved if name in self.names.nodes])
         return () if len(nodes) > 1 and why_not_together(nodes) else nodes
 
     def activate(self, visits: list[Visit]) -> tuple[Node, ...]:
-        """Returns the states that the chart has gained among them, which get stand-in visits."""
+        """Make the saved visits active.
+
+        Returns the active states that the chart has gained, which get stand-in visits.
+        """
         machine = self.machine
         for visit in visits:
             machine.visits[visit.node.index] = visit
@@ -123,7 +126,10 @@ def fit_clocks(visit: Visit, saved: Saved, fit: Fitting) -> tuple[Clock, ...]:
 
 
 def _deadline(machine: Machine, visit: Visit, row: Row, saved: Saved, match: Match) -> float:
-    """One that is new or has changed counts from the entry into its state."""
+    """A timer's deadline.
+
+    A timer that is new or has changed counts from the entry into its state.
+    """
     old = match.old.get(row.number)
     if old is not None and old.name in saved:
         due = float(saved[old.name])
@@ -144,7 +150,10 @@ def _could_give(row: Row, entered_at: float, due: float) -> bool:
 
 
 def _clock(machine: Machine, visit: Visit, row: Row, saved: Saved, match: Match) -> Clock:
-    """A changed period counts from when the row last fell due, and anything else from now."""
+    """A row's clock.
+
+    A changed period counts from when the row last fell due, and any other change from now.
+    """
     old = match.old.get(row.number)
     if old is None or old.name not in saved:
         return next_clock(machine, row, ask_setting(machine, visit, row))

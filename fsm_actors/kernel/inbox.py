@@ -31,9 +31,10 @@ class Input:
         self.command = command
         self.event = event
         self.ask = ask
-        self.task = task  # the one whose result this is
-        self.origin = (0, 0)  # as for the journal
-        self.encoded: dict[str, Any] | None = None  # for a log, if it was checked as it came
+        self.task = task  # the task whose result the event is
+        self.origin = (0, 0)  # see `journal.py`
+        # For a log, if the input was encoded as it was accepted.
+        self.encoded: dict[str, Any] | None = None
 
     def keep_encoding(self, tree: dict[str, Any]) -> None:
         self.encoded = tree
@@ -72,7 +73,7 @@ class Inbox:
 
     def __init__(self, capacity: int) -> None:
         self._capacity = self._room = capacity
-        self._events: dict[Actor, int] = {}  # how many each has, until their round is over
+        self._events: dict[Actor, int] = {}  # events for each actor, until their round ends
         self._in_hand: list[Input] = []
         self.pending: list[Input] = []
         self.accepted = 0
@@ -86,7 +87,7 @@ class Inbox:
         return self._events.get(actor, 0) < self._room
 
     def push_back(self, is_on: bool) -> None:
-        """While it is on, every mailbox counts as full."""
+        """While push-back is on, every mailbox counts as full."""
         self._room = 0 if is_on else self._capacity
 
     def count_spawns(self) -> int:
@@ -116,7 +117,7 @@ class Inbox:
         return self._in_hand
 
     def finish(self) -> None:
-        """Free the places of the input taken."""
+        """End the round, and free the mailbox places that its input took."""
         handled, self._in_hand = self._in_hand, []
         self.done += len(handled)
         for item in handled:

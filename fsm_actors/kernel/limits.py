@@ -22,17 +22,21 @@ if TYPE_CHECKING:
 
 
 class BrokenOff(BaseException):
-    """Ends a job at once, and its world with it. A hook's `except Exception` does not stop it."""
+    """Ends a job at once, and the world too. A hook's `except Exception` does not catch it."""
 
 
 class Limits:
-    """The kernel asks only once a count has reached its mark, which is 0 while a ban lasts."""
+    """A room's limits on mail and spawns.
+
+    The kernel calls a check only once a count has reached its *mark*. While a kind of mail or a
+    chart is banned, the mark is 0, so that every send or spawn is checked.
+    """
 
     def __init__(self, world: WorldState, max_mail: float, max_children: float) -> None:
         self._world, self._max_mail, self._max_children = world, max_mail, max_children
-        self._flood: tuple[object, object] | None = None  # a chart's name, and a kind of event
-        self._crowd: str | None = None  # a chart's name
-        self._tick = -1  # of those bans
+        self._flood: tuple[object, object] | None = None  # the banned mail: chart and kind of event
+        self._crowd: str | None = None  # the chart that is banned from spawning
+        self._tick = -1  # the tick of those bans
         self._has_told = self._is_breeding = False
         world.limit(self, max_mail, max_children)
 
@@ -65,7 +69,7 @@ class Limits:
             )
 
     def check_backlog(self, count: int, what: str) -> None:
-        """Of one actor."""
+        """Raise if one actor has too many of `what`, such as tasks."""
         if count >= self._max_children:
             raise Runaway(
                 f"The actor has {count:,} {what}. If they are meant, raise max_children of "
@@ -83,7 +87,7 @@ class Limits:
             raise self._too_many(parent)
 
     def cull(self, children: list[Input]) -> list[Input]:
-        """Of the children that are about to start. Their parents' crashes take their place."""
+        """Stop the banned children before they start, and add a crash for each of their parents."""
         self._lift_old_bans()
         kept, parents = [], dict["Actor", None]()
         for child in children:
@@ -102,7 +106,7 @@ class Limits:
             f"chart {self._crowd!r}. Those that spawn, and what spawns more of them, crash. If "
             "they are meant, raise max_children of open_worlds."
         )
-        error.is_final = parent.plan.name == self._crowd  # A restart would keep up their number.
+        error.is_final = parent.plan.name == self._crowd  # A restart would let it spawn again.
         self._is_breeding |= error.is_final or parent.is_child()
         return error
 
@@ -117,7 +121,8 @@ class Limits:
 
     def _lift_old_bans(self) -> None:
         if self._tick != (tick := self._world.time.started):
-            # With turns, a brood has started before its ban, so that lasts until a tick is quiet.
+            # With turns, children start before the ban applies, so the ban lasts until a quiet
+            # tick.
             if not self._is_breeding or tick != self._tick + 1:
                 self._crowd = None
             self._tick, self._flood = tick, None

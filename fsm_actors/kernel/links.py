@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Kinds: TypeAlias = tuple[str | None, ...]
 Request: TypeAlias = "tuple[Address, str | None, bool]"  # to whom, the kind, and whether to link
 
-_MOST_COUNTS = 16  # that are kept for one actor
+_MOST_COUNTS = 16  # the most `LinkCount`s that one actor keeps
 _by_id, _by_origin = operator.attrgetter("id"), operator.itemgetter(0, 1)
 
 
@@ -49,7 +49,7 @@ class Ties:
         self.kinds: dict[Actor, Kinds] = {}
         self.in_order: dict[str | None, list[Actor]] | None = None  # by kind, once it is asked for
         self.counts: list[LinkCount] | None = None  # while the actor follows any topic
-        self.revision = 0  # It grows when a link to a lower id changes. A description holds those.
+        self.revision = 0  # grows when a link to a lower id changes, as a save lists those
 
 
 class Links:
@@ -59,15 +59,16 @@ class Links:
         self._readers = following
         self.asked: list[tuple[tuple[int, int], ActorId, Actor, Request]] = []  # in this step
         self.requests: dict[Actor, list[Request]] = {}  # filed under the lower id of the two
-        self.ended: dict[Actor, None] = {}  # They have stopped, and have links until the commit.
-        self.used: dict[str | None, None] = {}  # the kinds, to tell a misspelt one
+        # Stopped actors, which keep their links until the commit.
+        self.ended: dict[Actor, None] = {}
+        self.used: dict[str | None, None] = {}  # the kinds so far, to detect a misspelt one
         self._outcomes: dict[object, Kinds] = {}  # so that all links share a few tuples
 
     def ask(self, actor: Actor, request: Request) -> None:
         self.asked.append((actor.world.journal.origin, actor.id, actor, request))
 
     def file_requests(self, world: WorldState) -> None:
-        """In the order of the input that led to them, and then of the ids of those who asked."""
+        """Move `asked` into `requests`, in order of input and then of the asker's id."""
         asked, self.asked = sorted(self.asked, key=_by_origin), []
         for _, _, actor, (to, kind, is_linked) in asked:
             other = world.names.get(to) if isinstance(to, str) else world.actors.get(to)
@@ -107,7 +108,7 @@ class Links:
             self._set(other, actor, new)
 
     def forget(self, actor: Actor) -> None:
-        """For an actor that stopped before anyone saw it, with no commit to come."""
+        """Cut the links of an actor that stopped before anyone saw it, with no commit to come."""
         self._cut_all(actor)
         self.ended.pop(actor, None)
         self.requests.pop(actor, None)
@@ -175,7 +176,7 @@ def lower_links(actor: Actor) -> list[tuple[Actor, Kinds]]:
 
 
 def outside_links(world: WorldState) -> dict[tuple[ActorId, ActorId], Kinds]:
-    """Between running actors, by the lower and the higher id, with all that has been asked for."""
+    """The links between running actors, by lower and higher id, with pending requests applied."""
     running = world.actors
     links = {(b.id, a.id): kinds for a in running.values() for b, kinds in lower_links(a)}
     requests = [(actor, each) for actor, some in world.links.requests.items() for each in some]
@@ -190,7 +191,7 @@ def outside_links(world: WorldState) -> dict[tuple[ActorId, ActorId], Kinds]:
 
 
 def others_of(actor: Actor, kind: str | None) -> list[Actor]:
-    """In order of id. The caller must not change the list."""
+    """The actors that are linked to this one, in order of id. Do not change the list."""
     ties = actor.ties
     if ties is not None and ties.in_order is not None and kind in ties.in_order:
         return ties.in_order[kind]
@@ -240,7 +241,7 @@ def count_of(actor: Actor, kind: str | None, state: Key | None, tag: Key | None)
 
 
 def tell_linked(actor: Actor, old: Shown | None, new: Shown | None, following: Readers) -> None:
-    """The actor's view changes, which the rates of those that it is linked to may have read."""
+    """As the actor's view changes, update the linked actors' counts and mark them stale."""
     any_reads_views = readers.LINKED in following.by_topic
     if not any_reads_views and old is not None and new is not None and old[0] is new[0]:
         return

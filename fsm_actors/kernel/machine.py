@@ -59,11 +59,13 @@ class Visit:
         self.previous = previous
         self.way_back = way_back  # where PREVIOUS leads
         self.behavior: State[Any] | None = None
-        self.update: Callable[[Context[Any], float], None] | None = None  # while it is active
+        # Set only while the visit is active.
+        self.update: Callable[[Context[Any], float], None] | None = None
         self.deadlines: tuple[float, ...] = ()  # one for each of the node's timers
-        self.clocks: tuple[Clock, ...] = ()  # and for each of its clocks
+        self.clocks: tuple[Clock, ...] = ()  # one for each of the node's clocks
         self.suspension: Suspension | None = None  # the states that this one has interrupted
-        # While it is set aside, the events that came for it alone: `Finished`, or a task's result.
+        # While the visit is suspended, the events that came for it alone: `Finished`, or a task's
+        # result.
         self.held: tuple[object, ...] | None = None
         self.finished = self.ended = False
 
@@ -89,7 +91,7 @@ class Letter:
         self.asker = asker
         self.only_for = only_for
         self.reacted = reacted
-        self.serial = 0  # until it is postponed
+        self.serial = 0  # 0 until the letter is postponed
 
     def __getstate__(self) -> object:
         return object.__getstate__(self)
@@ -105,7 +107,7 @@ class Machine:
     )  # fmt: skip
 
     def __init__(self, plan: Plan, actor: Actor | None, stream: Stream | None) -> None:
-        """It has no data yet; see `context.reset`."""
+        """The machine gets its data later, from `context.reset`."""
         self.plan = plan
         self.actor = actor  # through which `me` reaches a world
         self.me: Context[Any] = _UNSET
@@ -113,7 +115,7 @@ class Machine:
         self.config: Configuration = _UNSET
         self.stream = stream  # an actor seeds its own only when it first draws
         self.random: StreamRandom | None = None
-        self.now = 0.0  # of its latest step, so it lags while an actor sleeps
+        self.now = 0.0  # the time of its latest step, which lags while an actor sleeps
         self.alive = False
         self.reason: StopReason | None = None  # set as soon as the machine is to stop
         self.animation: str | None = None
@@ -131,16 +133,17 @@ class Machine:
         self.backlog: Backlog | None = None
         self.tasks: dict[Task, Node] | None = None
         self.witness: Witness | None = None
-        self.topics: list[Any] | None = None  # that its rates have read; see `readers.py`
+        self.topics: list[Any] | None = None  # what its rates have read; see `readers.py`
 
         # The step in progress.
         self.hook: str | None = None  # None between steps
-        self.visit: Visit = _UNSET  # the one that `me` stands for
-        self.home: Visit | None = None  # the one that `me` must stand for when a lane runs
+        self.visit: Visit = _UNSET  # the visit that `me` stands for
+        self.home: Visit | None = None  # the visit that `me` must stand for when a lane runs
         self.scope: Node | None = None  # of the row that is running
-        self.moment: tuple[float, float] | None = None  # at which that row fell due, as in a Clock
-        self.loose: list[Suspension] | None = None  # that no visit holds just now
-        self.answers: list[object] | None = None  # of conditions that a lane asked, the first last
+        self.moment: tuple[float, float] | None = None  # when that row fell due, as in a Clock
+        self.loose: list[Suspension] | None = None  # suspensions that no visit holds just now
+        # The results of the conditions that a lane has asked, in reverse order.
+        self.answers: list[object] | None = None
         self.reads: list[Any] | None = None  # the topics so far, while rates are being asked
         # Of rates that changed at a tick's end with a firing still due: the time, new and old rate.
         self.late_rates: dict[Row, tuple[float, float, float]] | None = None
@@ -150,10 +153,10 @@ class Machine:
         self.sender: ActorId | None = None
         self.asker: Ask | None = None
         self.request: Node | None = None
-        self.requested = False  # a change_state has been carried out in this tick
+        self.requested = False  # whether a change_state has been carried out in this tick
         self.in_transition = False
-        self.pending = False  # a hook has asked for something that may need seeing to
-        self.changed = False  # an actor should look at its state and its wake time again
+        self.pending = False  # whether a hook has asked for something that the step must handle
+        self.changed = False  # whether the actor must plan its next wake-up again
 
     def __getstate__(self) -> object:
         return object.__getstate__(self)
@@ -188,7 +191,7 @@ class Machine:
         """Raise now what the data would cause later, while it is clear which event is to blame."""
 
     def follow(self, topics: list[Any] | None) -> None:
-        """Have its rates asked again when one of these changes."""
+        """Have the machine's rates asked again when one of these topics changes."""
         self.topics = topics
 
     def is_exact(self) -> bool:
@@ -198,7 +201,7 @@ class Machine:
         return False
 
     def whereabouts(self) -> str:
-        """Who and when, for the note on an error."""
+        """Which machine this is, and the time, for the note on an error."""
         return f"a machine of chart {self.plan.name!r}"
 
     # Questions.
@@ -215,7 +218,7 @@ class Machine:
         return self.visits[node.index] is not None
 
     def opens_at(self, row: Row) -> float:
-        """When the row's `after` and `cooldown` will both have passed."""
+        """The time at which the row's `after` and `cooldown` will both have passed."""
         opens = -inf
         if row.timer is not None:
             visit = self.visits[row.source.index]
@@ -261,7 +264,7 @@ class Machine:
             self.finish(self.visits[parent.index])
 
     def unfinish(self, final: Node) -> None:
-        """For when that final state is left or set aside."""
+        """Undo the finishing of a final state's ancestors, as that state is left or suspended."""
         for ancestor in final.ancestors:
             if ancestor is not final.parent and not ancestor.parallel:
                 break
@@ -272,7 +275,7 @@ class Machine:
         self.pending = True
 
     def cancel_tasks(self, owner: Node | None) -> None:
-        """Those of that state, or with None, all."""
+        """Cancel the tasks of the state `owner` or, with None, all the machine's tasks."""
         if self.tasks is not None:
             for task, node in list(self.tasks.items()):
                 if owner is None or node is owner:

@@ -60,22 +60,23 @@ class Mail:
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
-        # Sender, addressee and event, over and over: tuples would keep the garbage collector busy.
+        # Sender, addressee and event, repeated in one flat list. Tuples would keep the garbage
+        # collector busy.
         self.outbox: list[Any] = []
         self.limits: Any = None
         self.mark = inf  # the length of the outbox from which `limits` is asked
-        # For other rooms, if the world is one: sender, room, name and event.
+        # Mail for other rooms, if the world is a room: sender, room, name and event.
         self.abroad: list[tuple[ActorId, str, str, object]] | None = None
         self.lost: list[Message] = []
         self._checked: object = ""  # the latest event found to be immutable
         self.new_watches: list[Request] = []
         self.watches = Watches()
-        # Who is named in those two lists, as far as they have been read.
+        # The actors that the outbox and the new watches name, as far as `_read` says.
         self._mentioned: set[object] = set()
         self._read = (0, 0)
 
     def send(self, sender: ActorId, to: Address, event: object) -> None:
-        """For a hook, whose arguments may be anything."""
+        """Check a hook's arguments, which may be anything, and put the mail in the outbox."""
         if type(to) is not ActorId and type(to) is not str:
             mistakes.check_address(to)
         if event is not self._checked:
@@ -96,16 +97,23 @@ class Mail:
         if self.abroad is None:
             return actor.report(DeadLetter, event)
         self.limits.check_mail_abroad(actor.id, self.abroad)
-        encode_owned(f"the mail for room {room!r}", {"event": event})  # so that it fails here
+        # So that bad mail fails the hook.
+        encode_owned(f"the mail for room {room!r}", {"event": event})
         self.abroad.append((actor.id, str.__str__(room), str.__str__(name), event))
 
     def take_abroad(self) -> list[tuple[ActorId, str, str, object]]:
-        """From the first call on, the world is a room, whose mail for others is kept."""
+        """Take the mail for other rooms.
+
+        The first call makes the world a room, which keeps such mail.
+        """
         sent, self.abroad = self.abroad or [], []
         return sorted(sent, key=operator.itemgetter(0))
 
     def tell(self, actor: Actor, event: object) -> None:
-        """What the world has to say. It is from the actor, as saves keep mail with its sender."""
+        """Mail the actor an event from the world.
+
+        The actor counts as the sender, since a save keeps mail with its sender.
+        """
         self.outbox += (actor.id, actor.id, event)
 
     def post(self, messages: Iterable[Message]) -> None:
@@ -117,7 +125,7 @@ class Mail:
         return zip(items, items, items, strict=True)
 
     def mentions(self, actor: ActorId, name: str | None) -> bool:
-        """Whether it has sent mail that still waits, or has a part in a new watch."""
+        """Whether the actor has sent mail that still waits, or has a part in a new watch."""
         letters, watches = self._read
         self._mentioned.update(self.outbox[letters::3], *self.new_watches[watches:])
         self._read = len(self.outbox), len(self.new_watches)
@@ -157,14 +165,14 @@ class Mail:
             else:
                 letters.append((actor, sender, outbox[at + 2]))
         self._empty_outbox()
-        # With turns, all of it is mostly from the one actor whose turn it was.
+        # With turns, the mail is usually all from the one actor whose turn it was.
         for letter in letters:
             if letter[1] is not sender:
                 return self._in_order(letters, time)
         return letters
 
     def _in_order(self, letters: list[Delivery], time: GameTime) -> list[Delivery]:
-        # A rank costs a hash, so it is drawn only where there is a contest.
+        # A rank costs a hash, so senders are ranked only where several write to one actor.
         if len({letter[0] for letter in letters}) == len(letters):
             return letters
         first_senders: dict[Actor, ActorId | None] = {}

@@ -96,7 +96,10 @@ def no_map(name: str) -> Exception:
 
 
 def not_on_workers(actor: Actor, name: str) -> Exception:
-    """It also ends the world, since `on_error` could turn the error into another result."""
+    """The error for a call that a shard cannot answer.
+
+    This also ends the world, since `on_error` could turn the error into another result.
+    """
     error = ScenarioError(
         f"The {actor} uses me.{name}, which needs the whole world. Run it in one process."
     )
@@ -122,7 +125,7 @@ def change_of_state(machine: Machine, key: Key) -> Exception:
 
 
 def check_result(machine: Machine, result: object) -> None:
-    """Of a state's hook. In other libraries, returning a key changes the state."""
+    """Refuse a state's key that a hook returns. In other libraries, that would change the state."""
     if not isinstance(result, KEYS) or machine.request is not None:
         return
     try:

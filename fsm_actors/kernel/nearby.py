@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .nearest import Hit
     from .views import Point
 
-_FARTHEST = 4e150  # than any two positions
+_FARTHEST = 4e150  # more than the distance between any two positions
 _PADDING = 1 + 1e-9
 # Round to the first and the last bucket of a range, with a margin for error.
 _LOW, _HIGH = 0.5 - 1e-6, 0.5 + 1e-6
@@ -30,9 +30,10 @@ _TREE_COST = 20  # to build, in passes over all the actors
 
 
 class Plane:
-    """It has an index for each tag and rough size of radius that hooks ask for.
+    """Finds the actors near a point.
 
-    An index is brought up to date only when it is next used.
+    It has an index for each tag and rough radius that hooks ask for. An index is brought up to date
+    only when it is next used.
     """
 
     __slots__ = ("_everyone", "_of_newcomers", "_widths", "_wrap", "indexes")
@@ -51,7 +52,7 @@ class Plane:
         for key, index in list(self.indexes.items()):
             index.stale += changed
             if len(index.stale) > _MOST_STALE * population:
-                del self.indexes[key]  # a new one would be less work
+                del self.indexes[key]  # Building a new index would be less work.
 
     def near(self, centre: Point, radius: float, tag: Key | None, two_will_do: bool) -> list[Hit]:
         """As for `Buckets.near`."""
@@ -87,10 +88,10 @@ class Spot:
 
 
 class Buckets:
-    """Of the actors with one tag, or of all. Most moves stay within a bucket.
+    """An index of the actors with one tag, or of all actors. Most moves stay within a bucket.
 
-    Buckets are centred on multiples of their width, so that queries from whole coordinates do not
-    graze a further one. On a torus, positions are kept within its bounds.
+    Buckets are centred on multiples of their width, so that a query from whole coordinates does not
+    graze a further bucket. On a torus, positions are kept within its bounds.
     """
 
     __slots__ = (
@@ -113,10 +114,10 @@ class Buckets:
             self._farthest = max(wrap[:2])
         self._columns: dict[float, dict[float, list[Spot]]] = {}
         self._spots: dict[Actor, Spot] = {}
-        self._of_newcomers = of_newcomers  # and so of what they will show
-        self.stale: list[Actor] = []  # those that have changed since it was last used
+        self._of_newcomers = of_newcomers  # whether it indexes the actors' `latest` positions
+        self.stale: list[Actor] = []  # the actors that have changed since the index was last used
         self._tree: Tree | None = None
-        self._passed_over = 0  # in searches for the nearest, since the last move
+        self._passed_over = 0  # actors that searches for the nearest have read since the last move
 
     def _update(self) -> None:
         self._tree, self._passed_over = None, 0
@@ -169,7 +170,10 @@ class Buckets:
                 del self._columns[spot.column]
 
     def near(self, centre: Point, radius: float, two_will_do: bool) -> list[Hit]:
-        """In no order. If `two_will_do`, all but the two nearest may be left out."""
+        """The actors within `radius`, in no order.
+
+        If `two_will_do`, all but the two nearest may be left out.
+        """
         if self.stale:
             self._update()
         x, y, z = centre
@@ -210,7 +214,7 @@ class Buckets:
         return found
 
     def _tree_for(self, buckets: list[list[Spot]]) -> Tree | None:
-        """Built once the searches without it have cost as much as that does."""
+        """A k-d tree for the index, once searches without one have cost as much as building it."""
         candidates = 0
         for bucket in buckets:
             candidates += len(bucket)

@@ -32,7 +32,7 @@ class _Box(NamedTuple):
 
 class Tree:
     def __init__(self, places: Mapping[Actor, Point], wrap: Sequence[float]) -> None:
-        """`wrap` is infinite along an axis that does not."""
+        """`wrap` has the size of each axis, which is infinite for an axis that does not wrap."""
         self._wrap = wrap
         self._at: dict[Point, list[Actor]] = {}
         for actor in sorted(places, key=lambda actor: actor.id):
@@ -41,7 +41,7 @@ class Tree:
         self._root = _box_round(list(self._at))
 
     def two_nearest(self, centre: Point, radius: float) -> list[Hit]:
-        """Two, since one may be whoever asks."""
+        """The two nearest within `radius`. Two are needed, since one may be the actor that asks."""
         (x, y, z), (width, height, depth) = centre, self._wrap
         hits: list[Hit] = []
         boxes = [(0.0, self._root)]

@@ -24,10 +24,11 @@ if TYPE_CHECKING:
 
 @attrs.frozen
 class Restart:
-    """Start a crashed actor again, with its id, its waiting mail and the data it was spawned with.
+    """An `on_error` policy: start a crashed actor again, with its id and its waiting mail.
 
-    One that needs more than `max_restarts` restarts in `within` seconds of game time is stopped.
-    With `keep_data` it starts with its data as the crash left it, so a player keeps their progress.
+    The actor gets the data that it was spawned with or, with `keep_data`, its data as the crash
+    left it, so that a player keeps their progress. An actor that needs more than `max_restarts`
+    restarts in `within` seconds of game time is stopped.
     """
 
     max_restarts: int = 3
@@ -61,7 +62,8 @@ class Options:
     on_error: OnError
     observer: Callable[[Record], object] | None
     params: dict[str, Any]
-    order: Callable[[ActorId], int] | None  # of turns, to show that it does not matter
+    # A sort key for turns, with which tests show that their order does not matter.
+    order: Callable[[ActorId], int] | None
 
 
 def make_options(
@@ -100,7 +102,7 @@ def make_options(
 
 
 def check_params(params: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Frozen, and in order of name, so that the order given changes no digest."""
+    """A frozen copy of `params`, sorted by name, so that the order given changes no digest."""
     if params is None:
         return {}
     if not isinstance(params, Mapping) or not all(isinstance(name, str) for name in params):

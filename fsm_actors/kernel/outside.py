@@ -26,18 +26,18 @@ class Command(enum.Enum):
     START = enum.auto()
     STOP = enum.auto()
     EVENT = enum.auto()
-    LINK = enum.auto()  # with a request, as in `links.py`, given as the event
-    # These follow a change of chart or of world. A replay comes to them by itself.
-    ARRIVE = enum.auto()  # with the senders and events that were on their way to it
+    LINK = enum.auto()  # its event is a `Request` of `links.py`
+    # These follow a reload or a move. A replay does not need them recorded, as it makes them again.
+    ARRIVE = enum.auto()  # its event lists the mail that was on its way to the actor
     LEAVE = enum.auto()
-    ENTER = enum.auto()  # the states that are given as the event
+    ENTER = enum.auto()  # its event lists the states to enter
     LOOK_AGAIN = enum.auto()
-    CRASH = enum.auto()  # with the error that is given as the event
+    CRASH = enum.auto()  # its event is the error
 
 
 @attrs.frozen
 class Assignment:
-    """What `ref.set` sends. It waits its turn like an event, but no row sees it."""
+    """What `ref.set` sends. It waits in the inbox like an event, but no row sees it."""
 
     fields: dict[str, object]
 
@@ -71,7 +71,7 @@ class Ask(Waiter):
         super().__init__(on_resolved)
         self.event = event
         self.replied = False
-        self.answered = False  # by its own event, as opposed to the actor's stopping
+        self.answered = False  # whether its own event resolved it, and not the actor's stopping
 
     def reply(self, value: object) -> None:
         if self.replied:
@@ -96,13 +96,13 @@ class Ask(Waiter):
         self.resolve(error)
 
     def unheard(self) -> Ask:
-        """One for a copy of the machine, whose answer goes nowhere."""
+        """An `Ask` for a copy of the machine. Its answer goes nowhere."""
         return Ask(self.event)
 
 
 class Task:
     def __init__(self, number: int) -> None:
-        self.number = number  # among its actor's; how a recording names it
+        self.number = number  # among the actor's tasks; a recording names a task by this
         self.cancelled = False
         self._on_cancel: Callable[[], None] | None = None
 
@@ -125,6 +125,6 @@ class TaskRequest(NamedTuple):
 
 
 def log_failure(actor: object, result: object, why: str) -> None:
-    """If `result` is a failure, which no row will now see."""
+    """Log `result` if it is a task's failure, since no row will now see it."""
     if isinstance(result, TaskFailed):
         logger.error("A task of %s failed, and %s.", actor, why, exc_info=result.error)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @attrs.define(eq=False, weakref_slot=False)
 class Run:
-    """Postponed events of one kind that came in a row, so a long queue can be moved as a whole."""
+    """Consecutive postponed events of one kind, so that a long queue can be moved as a whole."""
 
     letters: deque[Letter]
     holder: Visit | None = None
@@ -28,13 +28,16 @@ class Backlog:
     postponed: list[Run] = attrs.Factory(list)
     released: deque[Run] = attrs.Factory(deque)  # to be offered again, oldest first
     size: int = 0  # the letters in `postponed`
-    newest: Letter | None = None  # of all that have ever waited here
+    newest: Letter | None = None  # the latest letter that was ever postponed here
 
     def runs(self) -> list[Run]:
         return sorted([*self.postponed, *self.released], key=lambda run: run.letters[0].serial)
 
     def hold_the_rest(self, rest: Run, limit: float) -> None:
-        """`rest` is first among the released, and its first letter was just postponed again."""
+        """Postpone the remainder of a run in one go.
+
+        `rest` is the first released run, and the letter before it was just postponed again.
+        """
         if self.size + len(rest.letters) <= limit:
             first = self.postponed.pop()
             self.size += len(rest.letters)
@@ -94,7 +97,10 @@ def take_all(machine: Machine) -> list[Letter]:
 
 
 def postponed_letters(machine: Machine) -> Iterator[tuple[Letter, Visit]]:
-    """Between two steps: each that still matters, oldest first, with the visit that holds it."""
+    """The waiting letters that still matter, oldest first, each with the visit that holds it.
+
+    Call this only between two steps.
+    """
     runs = machine.backlog.postponed if machine.backlog else []
     for run in sorted(runs, key=lambda run: run.letters[0].serial):
         assert run.holder is not None
@@ -110,7 +116,7 @@ def _backlog_of(machine: Machine) -> Backlog:
 
 
 def _stamp(machine: Machine, letter: Letter) -> Letter | None:
-    """Make it the newest, and return the letter that was."""
+    """Make `letter` the newest, and return the letter that was the newest."""
     backlog = _backlog_of(machine)
     machine.serial = letter.serial = machine.serial + 1
     before, backlog.newest = backlog.newest, letter

@@ -18,7 +18,7 @@ def announce(me: Context[Any], event: object) -> None:
 
 
 def raise_any(me: Context[Any], event: object) -> None:
-    """Like `me.raise_event`, but it may be ever so like an event that the chart takes."""
+    """Like `me.raise_event`, but with no check of the event's spelling."""
     machine_behind(me).raise_event(event, None)
 
 

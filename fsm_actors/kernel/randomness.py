@@ -35,7 +35,10 @@ def choose_seed(seed: int | None) -> int:
 
 
 def first_state(seed: int, actor: int, tick: int = 0) -> int:
-    """`tick` is for a fork's new seed, so that even the old seed repeats no earlier draw."""
+    """The first state of an actor's generator.
+
+    `tick` is given for a fork's new seed, so that even the old seed repeats no earlier draw.
+    """
     return derive(b"random", seed, actor, tick) | 1
 
 
@@ -52,7 +55,8 @@ class Stream:
 
     def jump_to(self, state: int) -> None:
         state = operator.index(state) % 2**128
-        if state and not state % 2**64:  # Its cycle could be too short for a draw ever to end.
+        # From such a state, the cycle could be too short for a draw ever to end.
+        if state and not state % 2**64:
             raise ValueError(f"{state} is not a state that the generator can be in.")
         self.state = state
 
@@ -64,7 +68,10 @@ class Stream:
         return (state >> 75) * 2.0**-53
 
     def below(self, count: int) -> int:
-        """As `random.Random._randbelow` would draw it. `count` is above 0 and below 2**63."""
+        """A number below `count`, drawn as `random.Random._randbelow` would.
+
+        `count` is above 0 and below 2**63.
+        """
         unused, rest = 128, count
         while rest:
             unused, rest = unused - 1, rest >> 1
@@ -157,7 +164,7 @@ def _typed(stream: Stream) -> Stream:
 
 
 class Shuffle:
-    """An order of ids for one tick, with no ties. A place owes nothing to who else is in it."""
+    """An order of ids for one tick, with no ties. An id's rank does not depend on the other ids."""
 
     __slots__ = ("_salt",)
 

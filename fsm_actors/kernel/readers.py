@@ -38,7 +38,7 @@ class Readers:
         self.stale: dict[Actor, None] = {}
 
     def follow(self, actor: Actor, topics: list[Any] | None) -> None:
-        """In place of the topics that the actor followed."""
+        """Have the actor follow `topics`, in place of those that it followed."""
         for topic in actor.topics or ():
             if (readers := self.by_topic.get(topic)) is not None:
                 readers.pop(actor, None)
@@ -53,7 +53,7 @@ class Readers:
             readers[actor] = None
 
     def review_soon(self, actor: Actor) -> None:
-        """For an actor whose topics are not known, as after a restore."""
+        """Review in the next tick an actor whose topics are not known, as after a restore."""
         if actor.config.varying:
             self.follow(actor, [TICK])
 
@@ -76,7 +76,7 @@ class Readers:
         return bool(self.touched or self.stale) or TICK in self.by_topic
 
     def take_reviews(self) -> list[Delivery]:
-        """One for each actor that is stale, or follows a topic which was touched."""
+        """A `REVIEW` for each actor that is stale, or follows a topic that was touched."""
         for topic in self.touched:
             if (readers := self.by_topic.get(topic)) is not None:
                 self.stale.update(readers)

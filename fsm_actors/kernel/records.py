@@ -22,9 +22,9 @@ class Cause(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class Record:
-    """Something that happened to `actor` in `tick`, or after it and before the next.
+    """Something that happened to `actor` in `tick`, or between that tick and the next.
 
-    A machine alone has no actor, and counts its calls of `update` as ticks.
+    A `StateMachine` has no actor, and counts its calls of `update` as ticks.
     """
 
     tick: int = 0
@@ -70,14 +70,14 @@ class Emitted(Record):
 
 @attrs.frozen
 class Unhandled(Record):
-    """No row or reaction took `event`."""
+    """No transition or reaction took `event`."""
 
     event: Any
 
 
 @attrs.frozen
 class DeadLetter(Record):
-    """`event` could not be handled, because `to`, its addressee, had stopped or never was."""
+    """`event` was not delivered, because its addressee, `to`, had stopped or never existed."""
 
     event: Any
     to: ActorId | str | None = None

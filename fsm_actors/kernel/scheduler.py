@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from .time import GameTime
     from .witnesses import Profile
 
-    # The actor, its `me` and its update. Then its one condition, or else the rows that have some.
+    # The actor, its `me` and its update. Then its only condition or, if it has several, their rows.
     Lane: TypeAlias = tuple[
         Actor,
         Context[Any],
@@ -49,7 +49,8 @@ if TYPE_CHECKING:
         tuple[Candidate, ...] | None,
     ]
 
-_LAST_TICK = 2.0**62  # that an alarm can be set for: 2 billion years at 60 ticks a second
+# The latest that an alarm can be set for: 2 billion years at 60 ticks a second.
+_LAST_TICK = 2.0**62
 
 
 class Tick:
@@ -83,7 +84,7 @@ class Scheduler:
     def __init__(
         self, time: GameTime, batch_size: int | None, order: Callable[[ActorId], int] | None
     ) -> None:
-        """With no `batch_size` there is one batch, for good.
+        """With no `batch_size`, all actors are always in one batch.
 
         With `order`, a sort key, the actors of a batch take their turns in that order.
         """
@@ -91,14 +92,15 @@ class Scheduler:
         self._batch_size = batch_size or inf
         self._order = order
         self._with_room: dict[Batch, None] = {}
-        self._busy: dict[Batch, None] = {}  # those with an actor that is not asleep
+        self._busy: dict[Batch, None] = {}  # the batches with an actor that is not asleep
         self._alarms = Calendar()
-        self._moments: list[tuple[float, ActorId, Actor]] = []  # a heap, with some that have lapsed
+        # A heap; lapsed entries stay for a while.
+        self._moments: list[tuple[float, ActorId, Actor]] = []
         self.batch_count = 0
         self.profile: Profile | None = None
 
     def measure(self, profile: Profile | None) -> None:
-        """Time every turn from now on, or with None, no longer."""
+        """Time every turn from now on or, with None, stop timing."""
         self.profile = profile
 
     def count_awake(self) -> int:
@@ -133,7 +135,8 @@ class Scheduler:
                 batch = batches[actor.batch] = Batch(actor.batch.size)
             twin.batch = batch
             if actor.awake or actor.lane is not None:
-                # A lane holds the original's objects, so it plans its own after one whole tick.
+                # A lane holds the original's objects, so the twin plans its own lane after a whole
+                # tick.
                 self._wake_once(twin)
             else:
                 self._put(twin, False, None)
@@ -143,7 +146,7 @@ class Scheduler:
         self._with_room |= {b: None for b in batches.values() if b.size < self._batch_size}
 
     def remove(self, actor: Actor) -> None:
-        """A batch that is left empty is never used again."""
+        """Take a stopped actor out of its batch. A batch that is left empty is never used again."""
         if (batch := actor.batch) is None:
             return
         self._set_alarm(actor, 0)
@@ -157,12 +160,13 @@ class Scheduler:
             self._with_room.pop(batch, None)
             self.batch_count -= 1
 
-    # Who needs what.
+    # What each actor needs from the coming ticks.
 
     def plan_rest(self, actor: Actor, is_stuck: bool) -> None:
-        """After a turn that changed its states or its deadlines.
+        """Plan the actor's lane, alarm and moment, after its states or deadlines have changed.
 
-        In exact time, a timer that `is_stuck` at its moment is from then on polled in the ticks.
+        In exact time, a timer that did not fire at its moment `is_stuck`, and is from then on
+        polled in the ticks.
         """
         actor.changed, actor.home = False, None
         lane, until = None, steps.wake_time(actor)
@@ -208,7 +212,7 @@ class Scheduler:
             self._line_up(actor)
 
     def _line_up(self, actor: Actor) -> None:
-        """If its moment lies in the present tick, or is overdue."""
+        """Put the actor's moment in the heap, if it lies in the present tick or is overdue."""
         if actor.due <= self._time.ends_at:
             if len(self._moments) > 2 * actor.batch.size + 64:  # type: ignore[union-attr]
                 self._moments = list({entry: None for entry in self._moments if _is_live(entry)})
@@ -216,7 +220,10 @@ class Scheduler:
             heappush(self._moments, (actor.due, actor.id, actor))
 
     def _put(self, actor: Actor, awake: bool, lane: Lane | None) -> None:
-        """Have it get every whole tick, or that lane, or with neither, nothing."""
+        """Give the actor every whole tick if it is `awake`, or else `lane`.
+
+        With neither, it sleeps.
+        """
         batch = actor.batch
         assert batch is not None
         was_busy = bool(batch.awake or batch.lanes or batch.phased)
@@ -268,13 +275,13 @@ class Scheduler:
         self.run_all(batch, tick)
 
     def run_all(self, batch: Batch, tick: Tick) -> None:
-        """The turns of a batch, with no commit between them. Its mail has been delivered."""
+        """Run the turns of a batch whose mail has been delivered, with no commit between them."""
         if self.profile is not None or self._order is not None:
             for actor in self._in_given_order(actors_for(batch, tick)):
                 self.run_turn(actor, tick)
             return
         if tick.is_first:
-            # Fixed now, since a turn can move an actor from one group to the other.
+            # Listed now, since a turn can move an actor between `awake` and `lanes`.
             awake = tuple(batch.awake) if batch.awake else ()
             if batch.lanes:
                 if batch.lanes_added > 16 and batch.lanes_added > len(batch.lanes) // 2:
@@ -336,7 +343,7 @@ class Scheduler:
                 began.end()
 
     def _in_given_order(self, items: list[Any]) -> list[Any]:
-        """Actors, or mail for them."""
+        """Sort actors, or mail by its receiver, in the order that the world was given."""
         if (order := self._order) is None:
             return items
         return sorted(items, key=lambda item: order((item[0] if type(item) is tuple else item).id))
@@ -354,7 +361,7 @@ def has_turn(actor: Actor, tick: Tick) -> bool:
 
 
 def actors_for(batch: Batch, tick: Tick) -> list[Actor]:
-    """Those that have a turn in that tick or phase, in no order."""
+    """The actors that have a turn in that tick or phase, in no order."""
     actors = [*batch.awake, *batch.lanes] if tick.is_first else []
     for actor in batch.phased:
         is_listed = tick.is_first and (actor.awake or actor.lane is not None)
@@ -364,7 +371,10 @@ def actors_for(batch: Batch, tick: Tick) -> list[Actor]:
 
 
 def in_order(actors: list[Actor], shuffle: Shuffle) -> list[Actor]:
-    """By rank. Ranks are spread evenly, so each actor can be put about where it belongs."""
+    """Sort actors by rank.
+
+    Ranks are spread evenly, so each actor can be put about where it belongs.
+    """
     size = 2 * len(actors)
     slots: list[Actor | None] = [None] * (size + len(actors))
     for actor in actors:
@@ -379,7 +389,10 @@ def in_order(actors: list[Actor], shuffle: Shuffle) -> list[Actor]:
 
 
 def _lane_holds_until(actor: Actor) -> float:
-    """Minus infinity if the next tick needs the long way."""
+    """The time until which a lane can stand in for whole ticks.
+
+    Minus infinity if the next tick must be whole.
+    """
     if len(actor.updating) > 1:
         return -inf
     until = actor.scheduled.first_due() if actor.scheduled else inf
@@ -441,7 +454,10 @@ def _run_lanes(lanes: Sequence[Lane], now: float, dt: float) -> None:
 
 
 def _ask(actor: Actor, rows: tuple[Candidate, ...]) -> bool:
-    """True, with the answers so far, once a condition holds or has asked for something."""
+    """Ask the rows' conditions.
+
+    Returns True, with `actor.answers` set, as soon as one holds or has asked for something.
+    """
     actor.hook = "when"
     for earlier, (row, owner, _) in enumerate(rows):
         actor.visit, actor.scope = actor.visits[owner], row.scope

@@ -55,9 +55,9 @@ class Move:
         self.visit = visit
         self.animation = animation
         self.targets = targets
-        self.domain = domain  # None if it stays
+        self.domain = domain  # None if the row stays in its state
         self.resumed: Suspension | None = None
-        self.leaves = 0  # that it serves
+        self.leaves = 0  # a mask of the active leaves that the move serves
         self.route: Route | None = None  # set when it fires
         self.ways_back: dict[Node, tuple[Node, ...]] | None = None
 
@@ -65,7 +65,7 @@ class Move:
 def select(machine: Machine, candidates: Sequence[Candidate], event: object) -> list[Move] | None:
     moves: list[Move] | None = None
     served = 0
-    content = None  # a chart whose ANY row has found it where it should be
+    content = None  # the source of an ANY row whose target is already active
     machine.hook = "when"
     for row, owner, leaves in candidates:
         if (served and not leaves & ~served) or (content is row.source and row.wildcard):
@@ -118,9 +118,9 @@ def earliest_timers_first(machine: Machine, candidates: Sequence[Candidate]) -> 
 
 
 def _is_content(machine: Machine, row: Row) -> bool:
-    """Whether an ANY row with no event has nothing to do, as one of its targets is active.
+    """Whether an ANY row with no event has nothing to do, because one of its targets is active.
 
-    Its draw would otherwise be repeated until it left the state that it had chosen before.
+    Otherwise the row would draw again and again, until it left the state that it had chosen.
     """
     if not row.reenter:
         for choice in row.choices:

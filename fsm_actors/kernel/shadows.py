@@ -38,7 +38,7 @@ _WAITING = frozenset({"cell", "move", "map_changes", "link_changes"})
 
 
 class Patches:
-    """Those of all a world's actors."""
+    """The changes to all of a world's actors since the last commit to the store."""
 
     __slots__ = ("_time_paths", "columns", "encode", "generators")
 
@@ -55,7 +55,7 @@ class Patches:
         column.append(tree)
 
     def time_paths(self, names: Any, node: Node) -> list[Path]:
-        """To a visit's deadlines, and then to the three parts of each of its clocks."""
+        """The paths to a visit's deadlines, and then to the three parts of each of its clocks."""
         if (paths := self._time_paths.get(node)) is None:
             place = ("states", names.of[node]) if node.index else ()
             self._time_paths[node] = paths = [(*place, "timers", n) for n in names.timers[node]]
@@ -68,7 +68,10 @@ class Patches:
 
 
 class Holder:
-    """A mutable object, and what it held. It has no `path` if no patch can reach into it."""
+    """A mutable object, and what it held when last seen.
+
+    It has no `path` if no patch can reach into it.
+    """
 
     __slots__ = ("cls", "instance", "keys", "kind", "owner", "path", "values")
 
@@ -130,7 +133,7 @@ class Shadow:
                 attributes = tree["states"][path[1]]["attributes"]
                 self._follow_attributes(visit.behavior, attributes, path, seen)
 
-    # Making one.
+    # Making a shadow.
 
     def _follow(self, value: Any, tree: Any, path: Path | None, seen: set[int]) -> None:
         cls: Any = type(value)
@@ -259,7 +262,7 @@ class Shadow:
         return True
 
     def _compare_machine(self, actor: Actor, patches: Patches) -> bool:
-        """What only a whole turn can change, and not a lane."""
+        """Compare the parts that only a whole turn can change, and a lane cannot."""
         if actor.serial != self._serial or not _is_settled(actor):
             return False
         if actor.world.seats.get(actor) is not self._seat:
@@ -332,7 +335,7 @@ def find_changes(
 
 
 def _is_settled(actor: Actor) -> bool:
-    """Whether nothing that it has done to its view, its links or the map waits for a commit."""
+    """Whether the actor has no change to its view, its links or the map that waits for a commit."""
     if actor.slot >= 0 or actor.shown is None or actor.goal is not None:
         return False
     if actor in actor.world.links.requests:
@@ -347,7 +350,7 @@ def _is_settled(actor: Actor) -> bool:
 
 
 def _is_scalar(value: Any) -> bool:
-    """Whether it is its own tree, and too short for a `$ref` to stand for it."""
+    """Whether the value is encoded as itself, and is too short for a `$ref` to stand for it."""
     cls = type(value)
     if cls is float:
         number = value
@@ -386,7 +389,7 @@ def _is_constant(value: Any, seen: set[int] | None) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _is_of_one_piece(cls: Any) -> bool:
-    """Such as an enum, a date or an array."""
+    """Whether the class has no parts to look into, as for an enum, a date or an array."""
     return issubclass(cls, Enum) or form_of(cls) is not None or layout_of(cls) is None
 
 
@@ -398,7 +401,7 @@ def _has_only_attributes(cls: Any) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _frozen_fields(cls: Any) -> tuple[str, ...]:
-    """Its fields, if a frozen instance can come to hold no more, and a copy is as good as it."""
+    """The class's fields, if an instance can gain no others and a copy is as good as it."""
     members = [member for owner in cls.__mro__ for member in vars(owner).values()]
     has_caches = functools.cached_property in set(map(type, members))
     layout = layout_of(cls)

@@ -34,7 +34,11 @@ Retime = Callable[[float, object], float | None]
 
 @attrs.frozen
 class Part:
-    """The functions are given the visit or the machine. Without one, a value is taken as it is."""
+    """One thing that a visit or a machine keeps.
+
+    Each function is given that visit or machine. Where a function is None, the value is taken as it
+    is.
+    """
 
     key: str  # in a snapshot
     field: str
@@ -42,11 +46,11 @@ class Part:
     load: Callable[[Any, Any, Fitting], object]  # from what was saved
     copy: Callable[[Any, Copier], object] | None = None
     retime: Callable[[Any, Retime], object] | None = None  # of what was saved
-    optional: bool = False  # It is left out where it is empty, as it mostly is.
+    optional: bool = False  # whether a snapshot leaves the part out when it is empty
 
 
 def _attributes(visit: Visit, names: Names) -> dict[str, object]:
-    """Whether they live in a dict or in slots."""
+    """A state's own attributes, whether they live in a dict or in slots."""
     own: Any = None if visit.behavior is None else object.__getstate__(visit.behavior)
     if isinstance(own, tuple):
         own = (own[0] or {}) | own[1]
@@ -174,7 +178,7 @@ MACHINE = (
 
 
 def capture(machine: Machine) -> Saved:
-    """The machine between two steps."""
+    """A snapshot of the machine, which must be between two steps."""
     names, root = names_of(machine.plan), machine.visits[0]
     states, holds = {}, bool(machine.backlog or machine.tasks)
     for node in machine.config.nodes[1:]:
@@ -212,7 +216,7 @@ def _save_visits(visits: list[Visit], names: Names) -> Saved:
 def _save_held(machine: Machine, names: Names) -> dict[str, list[object]]:
     active = [machine.visits[node.index] for node in machine.config.nodes]
     suspensions = list(suspensions_under(active))
-    # Which suspension each visit that is set aside is in.
+    # The suspension that each suspended visit is in.
     places = {visit: place for place, each in enumerate(suspensions) for visit in each.visits}
     holders = {visit.suspension: visit for visit in (*active, *places)}
 
@@ -236,7 +240,10 @@ def _save_held(machine: Machine, names: Names) -> dict[str, list[object]]:
 
 
 def reinstate(machine: Machine, saved: Saved, now: float, match: Match) -> tuple[Node, ...]:
-    """All but its data and tasks. No hook runs. Returns the states that are still to be entered."""
+    """Restore a snapshot, all but its data and tasks.
+
+    No hook runs. Returns the states that are still to be entered.
+    """
     fit = Fitting(machine, match, now)
     entries: dict[Visit, Saved] = {}
 
@@ -310,7 +317,7 @@ def _copy(parts: Iterable[Part], twin: object, original: object, copier: Copier)
     for part in parts:
         value = getattr(original, part.field)
         if part.copy is None:
-            if value:  # A new one has an empty value already.
+            if value:  # A new machine has an empty value already.
                 setattr(twin, part.field, value)
         elif value is not None:
             setattr(twin, part.field, part.copy(original, copier))
@@ -344,7 +351,7 @@ def take_over(machine: Machine, new: Machine, task_owners: list[Node]) -> list[A
 
 
 def retime(saved: Saved, change: Retime, change_aside: Retime | None = None) -> None:
-    """Replace a snapshot's times. Those of a visit that is set aside count from its resuming."""
+    """Replace a snapshot's times. A suspended visit's times count from when it will be resumed."""
 
     def replace(parts: Iterable[Part], owner: Saved, how: Retime) -> None:
         for part in parts:

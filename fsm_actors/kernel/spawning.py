@@ -40,9 +40,9 @@ def create(
     state: Any = None,
     is_new: bool = False,
 ) -> Actor:
-    """An actor that is checked and ready to start, but not yet in its world.
+    """Make an actor that is checked and ready to start, but not yet in its world.
 
-    Unless it `is_new`, its data is already its own, and its states may refer to parts of that.
+    Unless the actor `is_new`, it already owns `data`, and its states may refer to parts of that.
     """
     tags = () if type(tags) is tuple and not tags else check_tags(tags)
     if world.successors and (new := world.successors.get(plan.name)) is not None:
@@ -63,7 +63,10 @@ def create(
 
 
 def _may_share(data: object) -> bool:
-    """Whether anything in it is mutable. Asking the collector reads the fields of any class."""
+    """Whether anything in `data` is mutable.
+
+    The garbage collector can list the fields of any class.
+    """
     if data is not None:
         parts = get_referents(data)
         for part in parts:
@@ -86,7 +89,7 @@ def stand_in(
     tags: Iterable[Key],
     reason: StopReason | None = None,
 ) -> Actor:
-    """An actor that never runs: it runs elsewhere or, with `reason`, it has stopped."""
+    """An actor that never runs here: it runs elsewhere or, with `reason`, it has stopped."""
     actor = Actor(world, actor_id, plan, name, check_tags(tags), "stop")
     actor.prepare(None, ())
     if reason is not None:
@@ -119,7 +122,10 @@ def spawn_child(
 
 
 def next_generation(world: WorldState, sizes: Counter[object]) -> list[Input]:
-    """The children that may start now. A whole generation is judged at once, not in task order."""
+    """The children that may start now.
+
+    A whole generation is judged at once, so that the order of tasks cannot matter.
+    """
     children, world.newborn = world.newborn, []
     generation = children[0].origin[1]
     if not world.child_mark:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from .postponing import Backlog
 
 _MOST_STEPS = 1000
-_TRAIL = 60  # of the last steps, which an error shows
+_TRAIL = 60  # how many of the last steps an error shows
 MAX_FIRINGS = 100_000  # of rows with `rate` or `every`, in one tick
 
 # Looking a member up on its enum is slow in Python 3.11.
@@ -36,7 +36,7 @@ _START, _CHANGE_STATE = Cause.START, Cause.CHANGE_STATE
 
 
 def start(machine: Machine, states: tuple[Node, ...]) -> None:
-    """In those states, or with none, in the initial one."""
+    """Start the machine in `states` or, with none, in its initial state."""
     root = machine.plan.nodes[0]
     machine.alive = True
     machine.serial += 1
@@ -48,7 +48,10 @@ def start(machine: Machine, states: tuple[Node, ...]) -> None:
 
 
 def enter_new_states(machine: Machine, nodes: tuple[Node, ...]) -> None:
-    """Those that a changed chart has gained among the active ones. They have stand-in visits."""
+    """Enter the active states that a changed chart has gained.
+
+    Until now they had stand-in visits.
+    """
     leaves = [node for node in nodes if not node.children] or [nodes[-1]]
     machine.moved(Route((), nodes, 0, 0, (), None, leaves[0]), _START)
     machine.in_transition = True
@@ -104,7 +107,7 @@ def take_phase(machine: Machine, rows: tuple[Candidate, ...]) -> None:
 
 
 def review(machine: Machine) -> None:
-    """Ask its rates again, as what they read may have changed."""
+    """Ask the machine's rates again, since what they read may have changed."""
     timers.review_rates(machine, True)
     if machine.pending:
         settle(machine)
@@ -112,12 +115,15 @@ def review(machine: Machine) -> None:
 
 
 def finish_tick(machine: Machine, began: int, only_timers: bool) -> None:
-    """All that follows the `update` hooks. `began` is the machine's serial from before them."""
+    """Do all of a tick that follows the `update` hooks.
+
+    `began` is the machine's serial from before those hooks.
+    """
     if machine.pending and not machine.answers:
         settle(machine)
     elif machine.config.immediate and machine.alive:
         moves = search.select(machine, machine.config.immediate, None)
-        # Answers that are left are those of polled rows, and what is pending came from those.
+        # Any answers that are left belong to polled rows, and so does whatever is pending.
         if moves or (machine.pending and not machine.answers):
             _take_and_settle(machine, moves)
     if machine.now >= machine.poll_at:
@@ -134,7 +140,10 @@ def _end_step(machine: Machine) -> None:
 
 
 def wake_time(machine: Machine) -> float:
-    """Until this time, ticks would do nothing. An actor's phases and reviews are planned apart."""
+    """The time until which ticks would do nothing.
+
+    An actor's phases and reviews are planned separately.
+    """
     if machine.updating or (machine.actor is None and (machine.config.phased or machine.topics)):
         return -inf
     return _first_of(machine, machine.poll_at)
@@ -148,12 +157,12 @@ def next_moment(machine: Machine, since: float) -> float:
             if since <= (opens := machine.opens_at(row)) < due:
                 due = opens
         elif row.timer is not None and row.choices and machine.now < machine.opens_at(row) < due:
-            due = machine.opens_at(row)  # It has a `when`, so it is tried then and later polled.
+            due = machine.opens_at(row)  # The row has a `when`: it is tried then, and later polled.
     return _first_of(machine, due)
 
 
 def _first_of(machine: Machine, wake: float) -> float:
-    """Of `wake`, the scheduled events, and the times at which immediate rows open."""
+    """The earliest of `wake`, the scheduled events, and the times at which immediate rows open."""
     if machine.scheduled:
         wake = min(wake, machine.scheduled.first_due())
     for row in machine.config.gated_immediate:
@@ -163,7 +172,7 @@ def _first_of(machine: Machine, wake: float) -> float:
 
 
 def stop(machine: Machine, reason: StopReason) -> None:
-    """Run the exit hooks that are owed. After one has failed, it can be called again."""
+    """Run the exit hooks that are owed. If a hook fails, call this again to run the rest."""
     machine.reason = machine.reason or reason
     machine.alive = False
     machine.changed = True
@@ -238,7 +247,8 @@ def settle(machine: Machine, events: bool = True) -> None:
         if steps > _MOST_STEPS - _TRAIL:
             trail = [*(trail or ()), mistakes.describe_step(machine)][-_TRAIL:]
             if steps > _MOST_STEPS:
-                machine.in_transition = True  # It could only go round again, so it must stop.
+                # The cycle would only repeat, so the machine must stop.
+                machine.in_transition = True
                 raise mistakes.endless_steps(machine, _MOST_STEPS, trail)
     if events:
         if machine.asker is not None:
@@ -407,12 +417,17 @@ def _fire_clocks(machine: Machine) -> None:
             _take_and_settle(machine, search.select(machine, (candidate,), None))
         finally:
             machine.moment = None
-    machine.hook, machine.in_transition = None, True  # It could only go on like this.
+    # The firings would only go on, so the machine must stop.
+    machine.hook, machine.in_transition = None, True
     raise mistakes.endless_firings(machine, MAX_FIRINGS, row)
 
 
 def _still_to_poll(machine: Machine, rows: Sequence[Candidate], began: int) -> list[Candidate]:
-    """A state entered in this tick waits for the next; after a change_state, so do its parents."""
+    """The rows that this tick may still poll.
+
+    A state that was entered in this tick waits for the next, and after a change_state so do its
+    parents.
+    """
     waiting: set[Node] = set()
     for node in machine.config.nodes:
         if machine.visit_of(node).serial > began:
@@ -423,10 +438,13 @@ def _still_to_poll(machine: Machine, rows: Sequence[Candidate], began: int) -> l
 
 
 def _ring_timers(machine: Machine, began: int, clocked: bool) -> list[tuple[Candidate, Visit]]:
-    """Fire the expired timers that stay. Return those that expired after one that leaves."""
+    """Fire the expired timers that stay in their state.
+
+    Returns the timers that expired after one that leaves.
+    """
     early, late = [], []
     config = machine.config
-    if len(config.timed) == 1 and not clocked:  # It is what made the tick poll.
+    if len(config.timed) == 1 and not clocked:  # That one timer is why the tick polls.
         row = config.timed[0]
         visit = machine.visit_of(row.source)
         if visit.serial <= began:

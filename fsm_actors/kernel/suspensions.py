@@ -74,7 +74,7 @@ def set_aside(machine: Machine, route: Route, domain: Node, target: Node) -> Non
 
 
 def suspensions_under(visits: Iterable[Visit]) -> Iterator[Suspension]:
-    """Each before those inside it."""
+    """The suspensions that those visits hold, each before the suspensions inside it."""
     for visit in visits:
         if visit is not None and visit.suspension is not None:
             yield visit.suspension
@@ -91,7 +91,11 @@ def _depth(visits: list[Visit]) -> int:
 
 
 def suspension_for(machine: Machine, row: Row) -> Suspension | None:
-    """That of the source or its nearest ancestor, or else, and first for ANY, one inside."""
+    """The suspension that a RESUME row resumes.
+
+    That is the one held by its source or the nearest ancestor, or else one inside the source. An
+    ANY row looks inside first.
+    """
     source = row.source
     around = [source, *source.ancestors]
     inside = [*reversed(machine.config.inside(source))]

@@ -31,12 +31,15 @@ class GameTime:
 
     def skip_to(self, tick: int) -> None:
         self.tick: int = tick  # ticks done
-        self.started = tick  # one more than that during a tick
-        self.now = self.ends_at = tick / self.rate  # the second, of the tick that has started
+        self.started = tick  # `tick` plus one during a tick, and otherwise `tick`
+        self.now = self.ends_at = tick / self.rate  # `ends_at` is when the started tick ends
         self.phase = 0
 
     def beat(self) -> int:
-        """What orders are drawn from, besides the seed. In exact time it owes nothing to ticks."""
+        """The number that orders are drawn from, besides the seed.
+
+        In exact time it does not depend on the ticks.
+        """
         beat = int(self.now * 2.0**64) if self.is_exact else self.started
         return beat + (self.phase << 256) if self.phase else beat
 

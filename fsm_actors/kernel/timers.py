@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from .machine import Machine, Visit
 
 # Deadlines are a hair early, so that float error never makes a timer miss its tick.
-EARLY = EARLINESS = 1 - 1e-12  # Compiled, the second is a C number, which only the kernel sees.
+# When compiled, `EARLINESS` is a C number, which only the kernel sees.
+EARLY = EARLINESS = 1 - 1e-12
 
 # When a row with `rate` or `every` next falls due. It is a bare tuple, which is quick, of:
 # - the time;
@@ -184,7 +185,7 @@ def review_rates(machine: Machine, is_idle: bool) -> None:
     changed the data.
     """
     if machine.topics is None:
-        machine.follow(None)  # which forgets any counts that a failed review has left
+        machine.follow(None)  # This forgets any counts that a failed review has left.
     reads: list[object] = []
     machine.reads = reads
     data_may_differ = len(machine.updating) > 0 or machine.actor is None
@@ -193,7 +194,9 @@ def review_rates(machine: Machine, is_idle: bool) -> None:
         state = stream.state
         rate = ask_setting(machine, machine.visit_of(row.source), row)
         if len(reads) > known:
-            if stream.state != state:  # No review of this rate is harmless, so none is needless.
+            # The rate draws, so each review changes the result. It is therefore reviewed in every
+            # tick.
+            if stream.state != state:
                 reads.append(readers.TICK)
         elif is_idle and (stream.state != state or not data_may_differ):
             stream.state = state
@@ -210,7 +213,7 @@ def review_rates(machine: Machine, is_idle: bool) -> None:
 def _change_rate(machine: Machine, row: Row, rate: float) -> None:
     due, left, old_rate = clock_of(machine, row)
     now = _true_time(machine)
-    if due <= now:  # It fell due earlier in this tick, and is still to fire.
+    if due <= now:  # The row fell due earlier in this tick, and is still to fire.
         if machine.moment is None and not machine.has_old_rules() and not machine.is_exact():
             machine.late_rates = (machine.late_rates or {}) | {row: (now, rate, old_rate)}
             return
@@ -227,7 +230,10 @@ def _change_rate(machine: Machine, row: Row, rate: float) -> None:
 
 
 def redraw_rates(machine: Machine, now: float) -> None:
-    """For a new generator. A wait for a `rate` has no memory, so drawing it anew biases nothing."""
+    """Draw the rates' waits anew, for a new generator.
+
+    Such a wait has no memory, so this biases nothing.
+    """
     machine.now = now
     for node in machine.config.nodes:
         _redraw(machine, machine.visit_of(node), now)
@@ -255,7 +261,10 @@ def _true_time(machine: Machine) -> float:
 
 
 def shift_times(machine: Machine, visit: Visit, sign: int) -> None:
-    """With -1, make its times count from the present; with 1, make them absolute again."""
+    """With a `sign` of -1, make the visit's times count from now.
+
+    With 1, make them absolute again.
+    """
     by, true_by = sign * machine.now, sign * _true_time(machine)
     visit.entered_at += by
     visit.deadlines = tuple([(due / EARLY + by) * EARLY for due in visit.deadlines])

@@ -153,7 +153,7 @@ def leave(machine: Machine, visit: Visit) -> None:
 
 
 def give_up(machine: Machine, suspension: Suspension) -> None:
-    """End the visits that are set aside in it."""
+    """End the visits that the suspension holds, with no resuming."""
     while suspension.visits:
         visit = suspension.visits.pop()
         timers.shift_times(machine, visit, 1)
@@ -179,12 +179,12 @@ def _arrive(machine: Machine, moves: list[Move], mask: int, cause: object) -> No
                 visit = Visit(node, machine.serial, machine.now, route.source, way_back)
                 enter(machine, visit, move)
             if move.resumed is not None:
-                give_up(machine, move.resumed)  # It is empty by now.
+                give_up(machine, move.resumed)  # The suspension is empty by now.
     take_stock(machine)
 
 
 def take_stock(machine: Machine) -> None:
-    """Once all the states have been entered."""
+    """Once all states are entered, start their late timers, and list the updates to run."""
     config, visits = machine.config, machine.visits
     for node in config.late_timers:
         visit = visits[node.index]
@@ -230,7 +230,7 @@ def enter(machine: Machine, visit: Visit, move: Move | None) -> None:
 
 
 def _resume(machine: Machine, node: Node, move: Move, suspension: Suspension) -> bool:
-    """False for a state that the chart has gained since."""
+    """Resume a suspended state. Returns False for a state that the chart has gained since."""
     for visit in suspension.visits:
         if visit.node is node:
             break

@@ -44,7 +44,7 @@ class Turns:
         self._shuffle: Shuffle | None = None
         self._line: list[Actor] = []  # in order of rank
         self._born: set[Actor] = set()  # since the line was formed
-        self._present: Actor | None = None  # whose turn in the line it is
+        self._present: Actor | None = None  # the actor whose turn in the line it is
         self._chains: Counter[object] | None = None  # of spawns, with their sizes
         self._most = MAX_CHAIN
 
@@ -109,7 +109,7 @@ class Turns:
         return self._shuffle.rank(actor.number)
 
     def _commit(self) -> None:
-        """And deliver the mail, with a commit after each wave of it, until there is no more."""
+        """Commit, and then deliver the mail, with a commit after each wave, until none is left."""
         world, mail, readers = self._world, self._world.mail, self._world.views.readers
         allowed = self._most + _PER_ACTOR * len(world.actors)
         while True:
@@ -128,7 +128,7 @@ class Turns:
                 self._deliver(letters)
             else:
                 self._break_chain(letters)
-                allowed = self._most  # for the news of that
+                allowed = self._most  # for the mail that the crash leads to
 
     def _start_children(self) -> None:
         world = self._world

@@ -34,7 +34,10 @@ TAG, NAME, _CHART = "tag", "name", "chart"
 
 
 class _Allowance:
-    """Work to spend. Once it is gone, each refusal earns a little, which bounds a check's cost."""
+    """A budget of work for checks.
+
+    Once it is spent, each refusal earns a little back, which bounds the checks' cost.
+    """
 
     def __init__(self, start: int) -> None:
         self._left = start
@@ -51,15 +54,16 @@ class Typos:
     """What a world knows of its tags and names."""
 
     def __init__(self) -> None:
-        self.had: dict[str, set[Key]] = {TAG: set(), NAME: set()}  # by some actor, for certain
+        # Those that some actor has surely had.
+        self.had: dict[str, set[Key]] = {TAG: set(), NAME: set()}
         self._told: set[object] = set()
         self._reading, self._comparing = _Allowance(500_000), _Allowance(500_000)
-        self._newest: object = None  # actor, when `_words` were read
+        self._newest: object = None  # the newest actor when `_words` were read
         self._words: dict[tuple[str, Key], None] = {}  # the running actors' tags, names and charts
-        self._innocent: dict[object, None] = {}  # as far as those words tell
+        self._innocent: dict[object, None] = {}  # keys that resemble none of those words
 
     def copy(self) -> Typos:
-        """For a fork, which need not tell again what its origin has."""
+        """A copy for a fork, which need not repeat its origin's warnings."""
         twin = Typos()
         twin.had = {kind: set(keys) for kind, keys in self.had.items()}
         twin._told, twin._newest = set(self._told), self._newest
@@ -75,14 +79,17 @@ class Typos:
             self._tell(world, key, Misspelt(no_row_takes(plan, event)))
 
     def check_state(self, world: WorldState, state: object) -> None:
-        """For `me.count`, once for each state."""
+        """Check the spelling of a state that `me.count` is given.
+
+        It is called once for each state.
+        """
         if not isinstance(state, str | Enum):
             raise TypeError(f"me.count was given the state {state!r}. Pass a key, tag= or radius=.")
         if slip := misspelt_state(state, world.plans):
             self._tell(world, state, Misspelt(slip))
 
     def check_kind(self, world: WorldState, kind: str) -> None:
-        """For a kind that no link has had."""
+        """Check the spelling of a kind that no link has had."""
         if (key := ("kind", kind)) in self._innocent or key in self._told:
             return
         alike = resembled(kind, filter(None, world.links.used))
@@ -95,7 +102,10 @@ class Typos:
             remember(self._innocent, key, None)
 
     def check(self, world: WorldState, kind: str, key: Key, asker: str) -> bool:
-        """For a tag or a name that nobody has. False if the check had to be put off."""
+        """Check the spelling of a tag or a name that no actor has.
+
+        Returns False if the check had to be put off.
+        """
         # A shard knows only its own actors.
         if (word := (kind, key)) in self._told or world.views.is_partial:
             return True
@@ -153,14 +163,15 @@ class Typos:
         except Misspelt as error:
             if not world.busy:
                 raise
-            world.fail(error)  # Raised here, it could break off a commit, or be confined.
+            # Raising it here could break off a commit, or `on_error` could hide it.
+            world.fail(error)
 
 
 # Events.
 
 
 def takes(plan: Plan, event: object) -> bool:
-    """Whether any state of the chart has a use for it."""
+    """Whether any state of the chart has a use for the event."""
     if (known := plan.taken.get(kind := kind_of(event))) is None:
         patterns = (on for n in plan.nodes for on in (n.postpone, *(row.on for row in n.rows)))
         known = remember(plan.taken, kind, any(matches(on, event) for on in patterns))
@@ -201,7 +212,10 @@ def _event_names(plan: Plan) -> list[Key]:
 
 
 def resembled(key: Key, known: Iterable[Key]) -> list[Key]:
-    """Those of `known` that `key` may be a slip for, and not a sibling of, as "team2" is."""
+    """The keys in `known` that `key` may be a misspelling of.
+
+    A sibling, as "team2" is of "team1", does not count.
+    """
     parts = _parts(key)
     return [other for other in known if _is_slip(parts, _parts(other))]
 

@@ -65,11 +65,11 @@ class PublicFields:
         self.has_position = "x" in names and "y" in names
         self.has_node = "node" in names
         self._get = reader_of(names)
-        # Their places among the values, or -1.
+        # The indexes of x, y and z among the values, or -1.
         self.x_at, self.y_at, self.z_at = [names.index(a) if a in names else -1 for a in "xyz"]
 
     def look(self, data: object, mask: int, animation: str | None, shown: Shown | None) -> Shown:
-        """What that data shows, or `shown` itself if nothing differs.
+        """What an actor with that data shows, or `shown` itself if nothing differs.
 
         Values are compared by identity, which is quick, and tells 1 from 1.0.
         """
@@ -148,7 +148,7 @@ public_fields = functools.cache(PublicFields)
 
 @functools.lru_cache(maxsize=4096, typed=True)  # typed, as an enum member may equal a string
 def _shared(mask: int, animation: str | None) -> Shown:
-    """One for a whole crowd with no public fields, which saves memory."""
+    """One `Shown` for a whole crowd with no public fields, which saves memory."""
     return mask, animation, ()
 
 
@@ -158,18 +158,18 @@ class Views:
     )  # fmt: skip
 
     def __init__(self, wrap: Sequence[float] | None, is_partial: bool = False) -> None:
-        self.is_partial = is_partial  # as a shard's are, until `cover` has been called
+        self.is_partial = is_partial  # true on a shard, where a query must call `cover` first
         self.members: dict[Address, Actor] = {}  # by id and by name
-        self.pending: list[Actor] = []  # whose `latest` is still to be published
+        self.pending: list[Actor] = []  # the actors whose `latest` is still to be published
         self.trackers: list[dict[Actor, None]] = []
         self.readers = Readers()
         self._tally: Tally | None = None
         self.space = Plane(wrap, self.members.values, False)
-        # Those that have started since the last tick, as outside code finds them.
+        # The actors that have started since the last tick, as outside code finds them.
         self.newcomers = Plane(wrap, self.pending.copy, True)
 
     def stage(self, actor: Actor, latest: Shown | None) -> None:
-        """Say what it is to show from the next commit on. None is for one that has stopped."""
+        """Set what the actor is to show from the next commit on. None means that it has stopped."""
         actor.latest = latest
         if actor.slot < 0:
             actor.slot = len(self.pending)
@@ -178,7 +178,7 @@ class Views:
             self.newcomers.note_changes([actor], len(self.pending))
 
     def withdraw(self, actor: Actor) -> None:
-        """It is to go on showing what it does."""
+        """Cancel a staged change, so that the actor goes on showing what it does."""
         actor.latest = actor.shown
         if actor.slot >= 0:
             last = self.pending.pop()
@@ -196,7 +196,7 @@ class Views:
                 self.newcomers.indexes.clear()
 
     def show(self, updates: dict[Actor, Shown | None]) -> None:
-        """Publish these at once. What is pending stays so."""
+        """Publish these views at once. Pending views stay pending."""
         later = [(actor, actor.latest) for actor in updates if actor.slot >= 0]
         for actor, shown in updates.items():
             actor.latest = shown
@@ -239,7 +239,7 @@ class Views:
             del self.members[address]
 
     def forget_indexes(self) -> None:
-        """For when tags or charts have changed."""
+        """Drop the tally and the spatial indexes, after tags or charts have changed."""
         self._tally = None
         self.space.indexes.clear()
         self.newcomers.indexes.clear()
@@ -268,11 +268,14 @@ class Views:
     def near(
         self, centre: Point, radius: float, tag: Key | None, two_will_do: bool = False
     ) -> list[Hit]:
-        """In no order. If `two_will_do`, all but the two nearest may be left out."""
+        """The actors within `radius`, in no order.
+
+        If `two_will_do`, all but the two nearest may be left out.
+        """
         return self.space.near(centre, radius, tag, two_will_do)
 
     def cover(self, centre: Point | None, radius: float) -> None:
-        """Make sure of all who are within `radius` or, with no centre, of everyone."""
+        """On a shard, fetch the views within `radius` or, with no centre, all views."""
 
     # For outside code, which also sees who has started or stopped since the last tick.
 
@@ -298,7 +301,7 @@ class Views:
 
 
 def _is_ahead(actor: Actor) -> bool:
-    """Whether outside code sees its `latest`, where hooks see something else."""
+    """Whether outside code sees the actor's `latest` view, while hooks still see `shown`."""
     return actor.slot >= 0 and actor.is_newcomer()
 
 

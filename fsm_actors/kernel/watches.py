@@ -29,7 +29,7 @@ class Watches:
         self._changed: set[ActorId] | None = None
 
     def take_changed(self) -> set[ActorId]:
-        """Those who have gained or lost a watcher since the last call. For a store."""
+        """The actors that have gained or lost a watcher since the last call, for a store."""
         changed, self._changed = self._changed or set(), set()
         return changed
 
@@ -52,7 +52,10 @@ class Watches:
         departures: Sequence[Departure],
         find_running: Callable[[Address], Addressee | None],
     ) -> list[Message]:
-        """As a tick begins. The mail goes after all that the stopped actors sent themselves."""
+        """Apply new watches and departures as a tick begins.
+
+        The `Down` mail goes after all that the stopped actors sent themselves.
+        """
         mail: list[Message] = []
         if requests:
             self._begin(requests, departures, find_running, mail)
@@ -67,7 +70,7 @@ class Watches:
         mail: list[Message],
     ) -> None:
         just_stopped: dict[Address | None, ActorId] = {}
-        # By id, so that of several that held a name in turn, the latest is found.
+        # In order of id, so that of several actors that held a name in turn, the latest is found.
         for actor, name, _ in sorted(departures):
             just_stopped[actor] = just_stopped[name] = actor
         for watcher, who in dict.fromkeys(requests):

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from ..chart.routes import Route
     from .machine import Machine
 
-# Each is told of every state that any machine enters, and of every row that fires.
+# Each of these is told of every state that any machine enters, and of every row that fires.
 tracers: list[Callable[[Plan, Node | Row], None]] = []
-# Each is told when a hook reads `me.time_in_state` of a state or, with None, `me.now`.
+# Each of these is told when a hook reads `me.time_in_state` of a state or, with None, `me.now`.
 time_readers: list[Callable[[Plan, Node | None], None]] = []
 
 
@@ -29,7 +29,10 @@ class Witness(Protocol):
         """The machine's `event` is about to be offered to its rows."""
 
     def begin(self, rows: Sequence[Row | None]) -> None:
-        """These fire, as one step. None stands for the start, or for a `change_state`."""
+        """These rows are about to fire, as one step.
+
+        None stands for the start, or for a `change_state`.
+        """
 
     def end(self, routes: Sequence[Route | None], cause: object) -> None:
         """That step is complete. A row that stays has no route."""
@@ -48,7 +51,7 @@ class Witness(Protocol):
     def head_for(self, cell: object) -> None: ...
 
     def fail(self, error: Exception) -> None:
-        """Before any exit hook has run."""
+        """A hook has failed, and no exit hook has run yet."""
 
     def stop(self) -> None: ...
 

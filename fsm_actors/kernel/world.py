@@ -52,8 +52,9 @@ _START, _LINK = Command.START, Command.LINK
 class Departures:
     """The actors that have stopped since the last tick began.
 
-    Each is kept until the next, for its view, its mail and its watchers. A paused world may never
-    have a next tick, so of those that nobody has seen or deals with, only the latest are kept.
+    Each is kept until the next tick, for its view, its mail and its watchers. A paused world may
+    never have a next tick. So among the actors that nobody has seen, and that have no mail or watch
+    pending, only the latest are kept.
     """
 
     __slots__ = ("actors", "most_unseen", "unseen")
@@ -97,32 +98,34 @@ class WorldState:
         self.params = read_only(options.params)
         self.wrap = options.wrap
         self.time = time
-        self.spawned = spawned  # from outside
+        self.spawned = spawned  # how many actors outside code has spawned
         self.actors: dict[ActorId, Actor] = {}  # from their spawn until they stop
         self.names: dict[str, Actor] = {}
         self.plans: dict[str, Plan] = {}  # of every chart that has had an actor
-        self._ambiguous: set[str] = set()  # the names among them that two charts have had
+        self._ambiguous: set[str] = set()  # the names that two different charts have had
         self.successors: dict[str, Successor] = {}  # of the charts that were reloaded
         batch_size = None if options.turns or options.exact else options.actors_per_task
         self.scheduler = Scheduler(time, batch_size, options.order)
         self.inbox = Inbox(options.mailbox)
         self.busy = False  # in a tick or a round
-        self.in_turn = False  # so a hook may be running
-        self.witness_for: Callable[[Actor], Witness] | None = None  # each actor that starts
+        self.in_turn = False  # whether a hook may be running
+        # Is called for each actor that starts.
+        self.witness_for: Callable[[Actor], Witness] | None = None
         self.counts: Counter[Literal["dead_letters", "unhandled", "crashes", "restarts"]] = (
             Counter()
         )
         self._by_tag: dict[object, dict[Actor, None]] | None = None  # made when first needed
-        self.counted_states: set[object] = set()  # whose spelling has been checked
+        self.counted_states: set[object] = set()  # the states whose spelling has been checked
         self.endings = Endings()
-        self._held_data: dict[int, None] = {}  # by id(), of each actor; smaller than a set
+        self._held_data: dict[int, None] = {}  # the id() of each actor's data; smaller than a set
         self.use_typos(Typos())
-        self.touched: list[Actor] | None = None  # in a store: who has had a turn since its commit
+        # In a stored room, the actors that have had a turn since the last commit to the store.
+        self.touched: list[Actor] | None = None
         # What a server keeps about each actor's player, as plain values. No hook sees it.
         self.seats: dict[Actor, dict[str, Any]] = {}
         self.limits: Any = None
         self.children = 0  # running actors that hooks have spawned
-        self.child_mark = inf  # the number of those from which `limits` is asked
+        self.child_mark = inf  # the number of children from which `limits` is asked
         self._is_broken_off = self.has_old_rules = False
 
         # What a turn does to anything but its own actor waits in one of these.
@@ -138,7 +141,8 @@ class WorldState:
         self.departed = Departures()
         self.just_stopped: dict[ActorId, Actor] = {}  # until subscribers have had their records
         self.task_requests: list[TaskRequest] = []
-        self.errors: list[tuple[int, Exception]] = []  # that end the world, each with its actor
+        # Each ends the world, and comes with its actor's id.
+        self.errors: list[tuple[int, Exception]] = []
 
     # Jobs.
 
@@ -235,7 +239,7 @@ class WorldState:
             self.endings.publish(self.views.readers)
 
     def collect_mail(self) -> list[Delivery]:
-        # Just now, those on view are exactly those that are running.
+        # At this point, the actors on view are exactly those that are running.
         mail, running = self.mail, self.views.members
         if mail.new_watches or self.departed.actors:
             mail.update_watches(self.departures(), running)
@@ -280,7 +284,7 @@ class WorldState:
                 if self.map is not None:
                     self.map.forget(actor)
 
-    # Who is in it.
+    # The world's actors.
 
     def spawn(
         self,
@@ -293,7 +297,10 @@ class WorldState:
         check: Callable[[Input], None] | None,
         book: bool,
     ) -> Input:
-        """The input that will start a new actor. If it is refused, nothing has changed."""
+        """Make an actor, and return the input that will start it.
+
+        If the spawn is refused, nothing has changed.
+        """
         who = ActorId(self.spawned + 1)
         actor = spawning.create(self, who, plan, data, name, tags, on_error, state, True)
         item = Input(actor, _START)
@@ -306,7 +313,7 @@ class WorldState:
         return item
 
     def take_id(self) -> ActorId:
-        """For an actor that comes from another world."""
+        """A new id, for an actor that comes from another world."""
         self.spawned += 1
         return ActorId(self.spawned)
 
@@ -326,10 +333,10 @@ class WorldState:
             self._ambiguous.add(name)
 
     def remove(self, actor: Actor) -> None:
-        """Its watchers are not told unless it is among the `departed` too."""
+        """Remove an actor. Its watchers are told only if it is added to `departed` too."""
         if self.actors.pop(actor.id, None) is not None:
             self.children -= actor.is_child()
-        # Its name stays if another has taken it over.
+        # The name stays if another actor has taken it over.
         if actor.name is not None and self.names.get(actor.name) is actor:
             del self.names[actor.name]
         for tag in actor.tags:
@@ -358,7 +365,10 @@ class WorldState:
         return self.names.get(who) if isinstance(who, str) else self.actors.get(who)
 
     def tagged(self, tag: Key | None) -> Collection[Actor]:
-        """In no order, and only until an actor is added or removed. With no tag, all."""
+        """The actors with that tag, or with None, all.
+
+        They are in no order, and valid only until an actor is added or removed.
+        """
         if tag is None:
             return self.actors.values()
         check_tag(tag)
@@ -369,7 +379,7 @@ class WorldState:
         return self._by_tag.get(counts.identity(tag), ())
 
     def count(self, state: Key | None, tag: Key | None) -> int:
-        """Of the running actors, as outside code sees them."""
+        """Count the running actors, as outside code sees them."""
         if state is None:
             return len(self.tagged(tag))
         if tag is not None:
@@ -377,7 +387,7 @@ class WorldState:
         return self.views.outside_count(state, tag)
 
     def forget_indexes(self) -> None:
-        """For when tags have changed."""
+        """Drop the indexes by tag, after tags have changed."""
         self._by_tag = None
         self.views.forget_indexes()
 
@@ -389,7 +399,10 @@ class WorldState:
         self._held_data[id(new)] = None
 
     def share_holdings(self, held: dict[int, None]) -> None:
-        """Worlds that are given one dict refuse the data of each other's actors too."""
+        """Share the record of held data.
+
+        Worlds that are given one dict refuse the data of each other's actors too.
+        """
         held.update(self._held_data)
         self._held_data = held
 
@@ -422,7 +435,7 @@ class WorldState:
         changed rate drew a new wait, and actors saw nobody before the first tick.
         """
         self.has_old_rules = version < 3
-        if version == 1:  # Its digests count all the actors that have stopped unseen.
+        if version == 1:  # Version 1 digests count all the actors that have stopped unseen.
             self.departed.most_unseen = inf
 
     def limit(self, limits: object, mail_mark: float, child_mark: float) -> None:
@@ -436,7 +449,7 @@ class WorldState:
             actor.touched = False
 
     def renew_params(self, params: Mapping[str, Any]) -> None:
-        """Replaces those that it names."""
+        """Replace the parameters that `params` names, and keep the rest."""
         merged = check_params(self.options.params | dict(params))
         self.options.params.clear()
         self.options.params.update(merged)
@@ -447,7 +460,7 @@ class WorldState:
         self.errors.append((actor, error))
 
     def failures(self) -> list[Exception]:
-        """In an order that no schedule can change."""
+        """The errors that end the world, in an order that no schedule can change."""
         return [error for _, error in sorted(self.errors, key=lambda entry: entry[0])]
 
 

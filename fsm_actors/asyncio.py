@@ -179,6 +179,8 @@ async def open_worlds(
     **options: Any,
 ) -> AsyncIterator[Worlds]:
     """`fsm_actors.open_worlds` for asyncio, with the same options. `setup` is async."""
+    arguments = dict(locals())  # Nothing else is assigned yet.
+    arguments |= arguments.pop("options")
 
     async def fill(world: TrioWorld, name: str) -> None:
         assert setup is not None
@@ -187,21 +189,7 @@ async def open_worlds(
             raise TypeError("On asyncio, setup must be `async def`, and await each world.spawn.")
         await result
 
-    open_them = functools.partial(
-        rooms.open_worlds,
-        None if setup is None else lambda world, name: call_asyncio(fill, world, name),
-        saves=saves,
-        linger=linger,
-        limit=limit,
-        store=store,
-        address=address,
-        world_options=world_options,
-        keep_open=keep_open,
-        max_hook_seconds=max_hook_seconds,
-        max_mail=max_mail,
-        max_children=max_children,
-        accept_divergence=accept_divergence,
-        **options,
-    )
-    async with holding(open_them) as worlds:
+    if setup is not None:
+        arguments["setup"] = functools.partial(call_asyncio, fill)
+    async with holding(lambda: rooms.open_worlds(**arguments)) as worlds:
         yield Worlds(rooms.keepers_of(worlds))

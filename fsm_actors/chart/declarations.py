@@ -128,13 +128,6 @@ def _as_choices(to: Any) -> tuple[Outcome, ...]:
     def target(keys: Any) -> Target:
         return keys if keys is PREVIOUS or keys is RESUME else as_keys(keys, "to")
 
-    def weight(keys: Any, value: Any) -> Weight:
-        what = f"the weight of {label(keys)}"
-        if not callable(value):
-            return check_number(value, what, error=ChartError)
-        check_function(value, what, ("me",))
-        return value  # type: ignore[no-any-return]
-
     if to is None:
         return ()
     if isinstance(to, list) and to and all(isinstance(each, Outcome) for each in to):
@@ -143,17 +136,25 @@ def _as_choices(to: Any) -> tuple[Outcome, ...]:
         return (Outcome(target(to)),)
     if not to:
         raise ChartError("to is empty, so the row can never fire. Give it a target and a weight.")
-    return tuple(Outcome(target(keys), weight(keys, value)) for keys, value in to.items())
+    return tuple(
+        Outcome(target(keys), _as_amount(weight, f"the weight of {label(keys)}"))
+        for keys, weight in to.items()
+    )
+
+
+def _as_amount(amount: Any, what: str, positive: bool = False) -> Weight:
+    """A checked number, or a checked function of `me`."""
+    if not callable(amount):
+        return check_number(amount, what, positive=positive, error=ChartError)
+    check_function(amount, what, ("me",))
+    return amount  # type: ignore[no-any-return]
 
 
 def _as_delay(delay: Any, what: str = "after", positive: bool = False) -> Delay | None:
     if delay is None:
         return None
-    if callable(delay):
-        check_function(delay, what, ("me",))
-        return delay  # type: ignore[no-any-return]
     if not isinstance(delay, list | tuple):
-        return check_number(delay, what, positive=positive, error=ChartError)
+        return _as_amount(delay, what, positive)
     bounds = [
         check_number(bound, f"a bound of {what}", positive=positive, error=ChartError)
         for bound in delay
@@ -168,10 +169,7 @@ def _as_period(every: Any) -> Delay | None:
 
 
 def _as_rate(rate: Any) -> Weight | None:
-    if not callable(rate):
-        return None if rate is None else check_number(rate, "rate", error=ChartError)
-    check_function(rate, "rate", ("me",))
-    return rate  # type: ignore[no-any-return]
+    return None if rate is None else _as_amount(rate, "rate")
 
 
 def as_max_postponed(limit: Any) -> float:

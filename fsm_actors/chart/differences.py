@@ -28,9 +28,10 @@ def differences(old: Plan, new: Plan) -> Iterator[str]:
         yield f"{_caption(row)} {'is new' if twin is None else 'has changed'}"
     for row in gone:
         yield f"{_caption(row)} is gone"
-    for name, read in (("public", _public), ("the data's fields", _fields), ("initial", _initial)):
-        if read(old) != read(new):
-            yield f"{name}: {', '.join(read(new)) or 'none'}"
+    old_settings = _settings(old)
+    for name, values in _settings(new).items():
+        if values != old_settings[name]:
+            yield f"{name}: {', '.join(values) or 'none'}"
 
 
 def _rows(plan: Plan) -> dict[Row, object]:
@@ -79,13 +80,9 @@ def _events(patterns: Iterable[object]) -> str:
     return ", ".join(p.__name__ if isinstance(p, type) else label(p) for p in patterns)
 
 
-def _public(plan: Plan) -> list[str]:
-    return list(plan.public)
-
-
-def _fields(plan: Plan) -> list[str]:
-    return list(getattr(plan.data_class, "__match_args__", ()))
-
-
-def _initial(plan: Plan) -> list[str]:
-    return [_keys(plan.nodes[0].initial)]
+def _settings(plan: Plan) -> dict[str, tuple[str, ...]]:
+    return {
+        "public": plan.public,
+        "the data's fields": tuple(getattr(plan.data_class, "__match_args__", ())),
+        "initial": (_keys(plan.nodes[0].initial),),
+    }

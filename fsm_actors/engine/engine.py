@@ -117,9 +117,9 @@ class Engine(WorldState):
             for callback in tuple(self.after_round):
                 callback()
 
-    def handle_input_now(self) -> None:
-        """A round with no driver, for a world that has none yet."""
-        for jobs in self.handle_input():
+    def perform_all(self, work: Work) -> None:
+        """Run a tick or a round to its end, for a world that has no driver."""
+        for jobs in work:
             for batch, job in jobs.items():
                 self.perform(batch, job)
 

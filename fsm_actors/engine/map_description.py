@@ -9,13 +9,12 @@ import contextlib
 from typing import TYPE_CHECKING, Any
 
 from ..values.errors import SaveError
+from ..values.files import Document
 
 if TYPE_CHECKING:
     from ..kernel.actor import Actor
     from ..kernel.cells import MapState
     from ..maps.space import Space
-
-Saved = dict[str, Any]
 
 STORED_AS = "<f8"
 
@@ -24,7 +23,7 @@ def describe_doors(state: MapState) -> list[list[Any]]:
     return [[cell, state.doors[cell]] for cell in sorted(state.doors, key=state.base.index_of)]
 
 
-def describe_map(state: MapState) -> Saved:
+def describe_map(state: MapState) -> Document:
     return {
         "kind": repr(state.base),
         "fingerprint": state.base.fingerprint,
@@ -35,7 +34,7 @@ def describe_map(state: MapState) -> Saved:
     }
 
 
-def check_same_map(saved: Saved | None, space: Space | None) -> None:
+def check_same_map(saved: Document | None, space: Space | None) -> None:
     """A migration accepts any map by setting the fingerprint to None."""
     if saved is None:
         if space is not None:
@@ -54,7 +53,7 @@ def check_same_map(saved: Saved | None, space: Space | None) -> None:
         )
 
 
-def restore_map(state: MapState, saved: Saved) -> None:
+def restore_map(state: MapState, saved: Document) -> None:
     """A layer that is new since the save keeps its first values."""
     import numpy as np
 
@@ -68,7 +67,7 @@ def restore_map(state: MapState, saved: Saved) -> None:
         state.layers[name].flat[:] = values
 
 
-def describe_resident(state: MapState, actor: Actor) -> Saved:
+def describe_resident(state: MapState, actor: Actor) -> Document:
     """Most have nothing to say, as their data tells their cell."""
     cell = actor.cell
     if cell is not None and not actor.stopped:
@@ -83,7 +82,7 @@ def describe_resident(state: MapState, actor: Actor) -> Saved:
     return {name: part for name, part in parts.items() if part is not None}
 
 
-def restore_resident(state: MapState, actor: Actor, saved: Saved) -> None:
+def restore_resident(state: MapState, actor: Actor, saved: Document) -> None:
     if state.has_place(actor) and ("cell" in saved or not actor.stopped):
         cell = state.find(saved["cell"]) if "cell" in saved else state.cell_of(actor)
         state.base.index_of(cell.key)

@@ -18,11 +18,11 @@ from ..kernel.snapshots import shift
 from ..kernel.spawning import create
 from ..values.assigning import assign
 from ..values.classes import KnownClasses
-from ..values.files import to_json
+from ..values.files import Document, to_json
 from ..values.likeness import check_alike
 from ..values.renewing import Renewal
 from .description import describe_actor
-from .restoring import Saved, read_on_error, restore_actor
+from .restoring import read_on_error, restore_actor
 
 if TYPE_CHECKING:
     from ..chart.plan import Plan
@@ -34,7 +34,7 @@ _ID_BITS = 96
 _NO_CLASSES = KnownClasses(())
 
 
-def pack(actor: Actor, origin: Engine, goal: Engine, marks: tuple[int, int]) -> Saved:
+def pack(actor: Actor, origin: Engine, goal: Engine, marks: tuple[int, int]) -> Document:
     """A copy of its description, in the ids and times of `goal`. `marks` are the two worlds'."""
 
     def translate(who: int) -> int:
@@ -45,7 +45,7 @@ def pack(actor: Actor, origin: Engine, goal: Engine, marks: tuple[int, int]) -> 
         fields.pop(left_behind, None)
     if actor.extras.on_error:
         fields["own_on_error"] = True
-    saved: Saved = _with_ids(str(actor), fields, translate)
+    saved: Document = _with_ids(str(actor), fields, translate)
     shift(saved, by := goal.time.now - origin.time.now)
     if "restart_times" in saved:
         saved["restart_times"] = [time + by for time in saved["restart_times"]]
@@ -69,10 +69,10 @@ def _at_home(who: int, mark: int) -> int:
     return who ^ mark << _ID_BITS if who >> _ID_BITS == mark else who
 
 
-def _with_ids(owner: str, fields: Saved, translate: Callable[[int], int]) -> Any:
+def _with_ids(owner: str, fields: Document, translate: Callable[[int], int]) -> Any:
     """A copy."""
 
-    def replace(tree: Saved) -> Saved:
+    def replace(tree: Document) -> Document:
         return {"$id": str(ActorId(translate(int(tree["$id"], 0))))} if "$id" in tree else tree
 
     renewal = Renewal(_NO_CLASSES)
@@ -91,7 +91,7 @@ def _mail_for(actor: Actor, origin: Engine) -> list[tuple[ActorId | None, object
     return letters + [(None, Down(who, "missing")) for who in lost if who != actor.id]
 
 
-def check_arrival(goal: Engine, plan: Plan, saved: Saved, fields: Mapping[str, object]) -> None:
+def check_arrival(goal: Engine, plan: Plan, saved: Document, fields: Mapping[str, object]) -> None:
     """Assigns `fields` in the description, and raises if that actor could not then be spawned."""
     check_alike(goal.plans.get(plan.name, plan), plan)
     if saved["name"] is not None and (holder := goal.find(saved["name"])):
@@ -104,7 +104,7 @@ def check_arrival(goal: Engine, plan: Plan, saved: Saved, fields: Mapping[str, o
         goal.map.check_spawn(trial)
 
 
-def arrive(goal: Engine, plan: Plan, saved: Saved) -> Actor:
+def arrive(goal: Engine, plan: Plan, saved: Document) -> Actor:
     # Without `own_on_error`, it takes on the policy of its new world.
     usual = None if saved.get("own_on_error") else read_on_error(saved["on_error"])
     actor = restore_actor(goal, plan, saved | {"id": goal.take_id()}, usual)

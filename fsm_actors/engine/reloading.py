@@ -26,6 +26,7 @@ from ..kernel.outside import Command
 from ..kernel.snapshots import reinstate, take_over
 from ..kernel.views import Shown, public_fields
 from ..values.errors import SaveError, reading
+from ..values.files import Document, Migrate
 from ..values.immutable import ATOMS
 from ..values.plain import bind_references
 from ..values.renewing import Renewal, Successor
@@ -41,8 +42,6 @@ if TYPE_CHECKING:
     from ..maps import Space
     from ..values.classes import KnownClasses
     from .engine import Engine
-
-Document = dict[str, Any]
 
 _MOST_NAMED = 3  # actors, for each problem
 
@@ -116,7 +115,7 @@ class Reload:
         engine: Engine,
         plans: Mapping[str, Plan],
         classes: KnownClasses,
-        migrate: Callable[[Document], Document | None] | None,
+        migrate: Migrate | None,
         params: Mapping[str, Any],
     ) -> None:
         self._engine, self._plans, self._classes = engine, plans, classes

@@ -19,6 +19,7 @@ from ..kernel.spawning import create, stand_in
 from ..kernel.views import Shown, public_fields
 from ..values.copier import Copier
 from ..values.errors import SaveError
+from ..values.files import Document
 from .machine_files import reinstate_saved
 from .map_description import restore_resident
 
@@ -27,10 +28,8 @@ if TYPE_CHECKING:
     from ..chart.plan import Node, Plan
     from ..kernel.world import WorldState
 
-Saved = dict[str, Any]
 
-
-def restore_rank(saved: Saved) -> bool:
+def restore_rank(saved: Document) -> bool:
     """A sort key. The stopped come first, because one may have left its name to another."""
     return "reason" not in saved
 
@@ -38,7 +37,7 @@ def restore_rank(saved: Saved) -> bool:
 def restore_actor(
     world: WorldState,
     plan: Plan,
-    saved: Saved,
+    saved: Document,
     worlds_policy: OnError | None = None,
     match: Match | None = None,
 ) -> Actor:
@@ -85,7 +84,7 @@ def read_on_error(saved: Any) -> OnError:
 
 
 def _restore_running(
-    world: WorldState, plan: Plan, saved: Saved, worlds_policy: OnError, match: Match
+    world: WorldState, plan: Plan, saved: Document, worlds_policy: OnError, match: Match
 ) -> Actor:
     if saved["id"] in world.actors or saved["name"] in world.names:
         raise SaveError("another actor has the same id or name.")
@@ -116,11 +115,11 @@ def _restore_running(
     return actor
 
 
-def read_spawn_state(plan: Plan, saved: Saved) -> tuple[Node, ...]:
+def read_spawn_state(plan: Plan, saved: Document) -> tuple[Node, ...]:
     return tuple(map(names_of(plan).node, saved.get("spawn_state", ())))
 
 
-def read_shown(plan: Plan, saved: Saved, present: Shown | None) -> Shown:
+def read_shown(plan: Plan, saved: Document, present: Shown | None) -> Shown:
     """What the chart has changed since, a new public field or a lost state, shows as it now is."""
     public, names = public_fields(plan.public), names_of(plan)
     values = dict(zip(plan.public, present[2] if present else itertools.repeat(0), strict=False))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ..errors import check_count
 from .layers import Layer, PerCell, Values
-from .paths import Cell, GridPaths
+from .paths import Cell, GridPaths, open_steps
 from .space import Capacity, Space
 
 MAX_CELLS = 2048 * 2048
@@ -224,13 +224,8 @@ class Grid(Space):
     @functools.cached_property
     def _ways(self) -> dict[Cell, NDArray[np.bool_]]:
         """For half of the directions, the cells from which a step can be taken that way."""
-        floor = np.pad(~self.walls, 1, "wrap" if self._wrap else "constant")
-
-        def beside(dx: int, dy: int) -> NDArray[np.bool_]:
-            return floor[1 + dx : 1 + dx + self._width, 1 + dy : 1 + dy + self._height]
-
         steps = [(1, 0), (0, 1), (1, 1), (1, -1)][: 4 if self._diagonal else 2]
-        return {(x, y): beside(0, 0) & beside(x, 0) & beside(0, y) & beside(x, y) for x, y in steps}
+        return dict(zip(steps, open_steps(self.walls, steps, self._wrap), strict=True))
 
     # Sight.
 

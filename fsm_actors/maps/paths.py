@@ -15,7 +15,7 @@ from __future__ import annotations
 import functools
 import math
 import random
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import attrs
@@ -204,6 +204,7 @@ class Paths:
 
 
 Cell: TypeAlias = tuple[int, int]
+Flags: TypeAlias = NDArray[np.bool_]
 
 # Of equally cheap steps, a path takes the first.
 _DIAGONAL = ((1, 1), (-1, 1), (-1, -1), (1, -1))
@@ -303,19 +304,10 @@ class GridPaths:
         """Each cell has an edge for each direction, so a door changes only their weights."""
         steps = (_DIAGONAL if self._diagonal else ()) + _STRAIGHT
         walls = np.frombuffer(self._walls, np.bool_).reshape(self._shape)[xs, ys]
-        width, height = walls.shape
         if walls.shape not in self._edges:  # Fields keep these, so windows of one size share them.
-            self._edges[walls.shape] = _edges(width, height, steps)
+            self._edges[walls.shape] = _edges(*walls.shape, steps)
         starts, ends = self._edges[walls.shape]
-        is_open = np.pad(~walls, 1, "wrap" if self._wrap else "constant")
-
-        def open_at(dx: int, dy: int) -> NDArray[np.bool_]:
-            return is_open[1 + dx : 1 + dx + width, 1 + dy : 1 + dy + height]
-
-        # A diagonal step needs both cells beside it open too.
-        passable = np.stack(
-            [open_at(0, 0) & open_at(x, y) & open_at(x, 0) & open_at(0, y) for x, y in steps], -1
-        ).reshape(-1, len(steps))
+        passable = np.stack(open_steps(walls, steps, self._wrap), -1).reshape(-1, len(steps))
         lengths = np.array([_ROOT_2 if x and y else 1 for x, y in steps])
 
         def edges(costs: Any) -> Edges:
@@ -326,6 +318,18 @@ class GridPaths:
             return Graph(level := edges(1.0), level, two_way=True)
         costs = self._costs[xs, ys].ravel()
         return Graph(edges(costs[ends].reshape(passable.shape)), edges(costs[:, None]), True)
+
+
+def open_steps(walls: Flags, steps: Iterable[Cell], wrap: bool) -> list[Flags]:
+    """For each direction in `steps`, the cells from which a step can be taken that way."""
+    width, height = walls.shape
+    is_open = np.pad(~walls, 1, "wrap" if wrap else "constant")
+
+    def open_at(dx: int, dy: int) -> Flags:
+        return is_open[1 + dx : 1 + dx + width, 1 + dy : 1 + dy + height]
+
+    # A diagonal step needs both cells beside it open too.
+    return [open_at(0, 0) & open_at(x, y) & open_at(x, 0) & open_at(0, y) for x, y in steps]
 
 
 @functools.lru_cache(maxsize=4)

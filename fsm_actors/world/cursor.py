@@ -115,9 +115,7 @@ class Cursor:
                 yield False
 
     def perform(self, work: Work) -> None:
-        for jobs in work:
-            for batch, job in jobs.items():
-                self.engine.perform(batch, job)
+        self.engine.perform_all(work)
         self.engine.task_requests.clear()
 
 

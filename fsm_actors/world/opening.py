@@ -19,15 +19,8 @@ from .saving import KIND, Catalog, restore_world
 
 AnyDriver = TypeVar("AnyDriver", bound=Driver)
 
-_FROM_A_SAVE = (
-    "tick_rate",
-    "seed",
-    "wrap",
-    "turns",
-    "exact",
-    "phases",
-    "on_error",
-)  # if they are None
+# For these options, None means the saved value or, in a new world, the default.
+_FROM_A_SAVE = ("tick_rate", "seed", "wrap", "turns", "exact", "phases", "on_error")
 
 
 class Branch(NamedTuple):
@@ -88,7 +81,7 @@ def resume(
     if branch is not None:
         diverge(engine, branch.new_seed, branch.new_params)
         if engine.inbox.pending:
-            engine.handle_input_now()
+            engine.perform_all(engine.handle_input())
     driver = make_driver(engine)
     with reading(os.fspath(path)):
         driver.metadata.update(document["metadata"])

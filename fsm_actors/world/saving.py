@@ -133,7 +133,7 @@ def restore_in_steps(
     for doubt in doubts:
         logger.warning("%s: %s", place, doubt)
     if engine.inbox.pending:
-        engine.handle_input_now()
+        engine.perform_all(engine.handle_input())
     yield engine
 
 

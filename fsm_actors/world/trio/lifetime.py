@@ -75,28 +75,8 @@ async def open_world(
     Under `on_error="raise"`, the default, failing hooks cancel the block and come out in one
     `ExceptionGroup`. The block's own error comes out as it is.
     """
-    driver = prepare(
-        functools.partial(TrioDriver, paused=paused),
-        tick_rate=tick_rate,
-        seed=seed,
-        max_lag=max_lag,
-        actors_per_task=actors_per_task,
-        mailbox=mailbox,
-        wrap=wrap,
-        on_error=on_error,
-        observer=observer,
-        restore=restore,
-        charts=charts,
-        classes=classes,
-        migrate=migrate,
-        record=record,
-        metadata=metadata,
-        params=params,
-        space=space,
-        turns=turns,
-        exact=exact,
-        phases=phases,
-    )
+    options = dict(locals())  # the arguments, since nothing else is assigned yet
+    driver = prepare(functools.partial(TrioDriver, paused=options.pop("paused")), **options)
     async with running(driver) as world:
         yield world
 

@@ -15,10 +15,8 @@ from ...engine.engine import Engine, Phase
 from ...kernel.outside import Ask, Waiter
 
 if TYPE_CHECKING:
-    from ...engine.engine import Engine
     from ...kernel.actor import Actor
     from ...kernel.inbox import Input
-    from ...kernel.outside import Waiter
 
 
 class Parking:

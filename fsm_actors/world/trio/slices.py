@@ -19,12 +19,10 @@ if TYPE_CHECKING:
     from .driver import TrioDriver
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _SHORTEST_SECONDS = 0.001
 _LONGEST_SECONDS = 0.008
-
-Result = TypeVar("Result")
-
 _MOCK_POLL_SECONDS = 0.0002
 
 

@@ -159,12 +159,12 @@ class BaseWorld(Generic[Ref, Feed]):
 
         A node has the attributes `name`, `chart` and `state`, and an edge has its `kinds`.
         """
-        engine = self._use("world.graph")
+        engine, kind = self._use("world.graph"), check_kind(kind)
         graph = import_extra("networkx", "maps", "world.graph").Graph()
         for who, actor in sorted(engine.actors.items()):
             graph.add_node(who, name=actor.name, chart=actor.plan.name, state=actor.config.state)
         for (one, other), kinds in sorted(outside_links(engine).items()):
-            if check_kind(kind) is None or kind in kinds:
+            if kind is None or kind in kinds:
                 graph.add_edge(one, other, kinds=kinds)
         return graph
 
@@ -312,8 +312,8 @@ class BaseWorld(Generic[Ref, Feed]):
 
     def statistics(self) -> Statistics:
         """The world's counters. Works on a closed world too."""
-        engine, tick = self._engine, self.tick
         self._driver.check_caller("world.statistics")
+        engine, tick = self._engine, self.tick
         lag, dropped_ticks = self._driver.lateness()
         return Statistics(
             tick=tick,

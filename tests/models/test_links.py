@@ -153,3 +153,8 @@ def test_a_state_in_place_of_a_kind_is_pointed_out():
     simulation.step()
     with pytest.warns(Misspelt, match="That is a state"):
         linked(simulation, ann, "a")
+
+
+def test_a_graph_refuses_a_bad_kind_even_with_no_links():
+    with pytest.raises(TypeError, match="A link's kind is 5"):
+        Simulation(lambda world: None).world.graph(5)

@@ -306,6 +306,8 @@ async def test_refs_and_the_world_are_not_for_hooks():
         for misuse in (lambda: other.send_nowait("x"), lambda: other.data, world.actors):
             with pytest.raises(RuntimeError, match=r"inside a hook.*me\.send"):
                 await world.spawn(scripted()).ask(Call(lambda me, misuse=misuse: misuse()))
+        with pytest.raises(RuntimeError, match=r"world\.statistics was used inside a hook"):
+            await world.spawn(scripted()).ask(Call(lambda me: world.statistics()))
         with pytest.raises(TypeError, match=r"Pass its \.id"):
             await world.spawn(scripted()).ask(Call(lambda me: me.send(other, "x")))
 

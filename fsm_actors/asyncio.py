@@ -67,7 +67,7 @@ class Channel(Generic[Item]):
             raise StopAsyncIteration from None
 
     async def aclose(self) -> None:
-        """Stop receiving."""
+        """Stop receiving, which ends any `async for` over the channel."""
         await call_trio(self._outlet.aclose)
 
 
@@ -87,13 +87,16 @@ class World(BaseWorld[ActorRef[Any], Channel[Changes]]):
         on_error: OnError | None = None,
         state: Key | tuple[Key, ...] | None = None,
     ) -> ActorRef[Data]:
-        """Make an actor, which starts promptly."""
+        """Make an actor and return its ref. Arguments and errors are those of Trio's `spawn`."""
         world = TrioWorld(self._driver)
         ref = world.spawn(chart, data, name=name, tags=tags, on_error=on_error, state=state)
         return ActorRef(self._driver, actor_of(ref))
 
     async def digest(self) -> str:
-        """Settle, then hash all that decides the world's future."""
+        """Settle, then hash all that decides the world's future.
+
+        Raises `TypeError` if an actor holds a value that is not plain.
+        """
         world = TrioWorld(self._driver)
 
         async def settled_digest() -> str:
@@ -109,7 +112,11 @@ class World(BaseWorld[ActorRef[Any], Channel[Changes]]):
     def subscribe(self, *kinds: type[Kind], buffer: int = ...) -> Channel[Kind | Lagged]: ...
 
     def subscribe(self, *kinds: type[Record], buffer: int = 1024) -> Channel[Any]:
-        """The records of those kinds, or of all."""
+        """A channel of the records of those `kinds`, or of all. Use it in `async with`.
+
+        A reader that falls over `buffer` behind gets `Lagged` in place of the oldest records.
+        Raises `TypeError` for a kind that is not a `Record` class.
+        """
         return Channel(self._subscribe(kinds, buffer))
 
     def _as_feed(self, outlet: Outlet[Changes]) -> Channel[Changes]:
@@ -142,6 +149,8 @@ def _handle(world: TrioWorld) -> World:
 def _options_of(
     model: Callable[Options, object],
 ) -> Callable[[Callable[..., Item]], Callable[Options, Item]]:
+    """Give a function that takes `**options` the signature of `model`."""
+
     def decorate(fn: Any) -> Any:
         fn.__signature__ = inspect.signature(model)
         return fn
@@ -178,14 +187,17 @@ async def open_worlds(
     accept_divergence: bool = False,
     **options: Any,
 ) -> AsyncIterator[Worlds]:
-    """`fsm_actors.open_worlds` for asyncio, with the same options. `setup` is async."""
+    """`fsm_actors.open_worlds` for asyncio, with the same options.
+
+    `setup` must be async, or opening a new world raises `TypeError`.
+    """
     arguments = dict(locals())  # Nothing else is assigned yet.
     arguments |= arguments.pop("options")
 
     async def fill(world: TrioWorld, name: str) -> None:
         assert setup is not None
         if not inspect.isawaitable(result := setup(_handle(world), name)):
-            # It could spawn nothing, and a store would keep the empty world for good.
+            # A sync `setup` cannot spawn, and a store would keep the empty world for good.
             raise TypeError("On asyncio, setup must be `async def`, and await each world.spawn.")
         await result
 

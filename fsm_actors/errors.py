@@ -13,7 +13,7 @@ class ChartError(ValueError):
 
 
 class ReloadError(ChartError):
-    """New charts do not fit the running actors, so none was swapped. It lists all the reasons."""
+    """New charts do not fit the running actors, so nothing was reloaded. Lists every reason."""
 
 
 class ActorStopped(Exception):
@@ -29,7 +29,7 @@ class WorldClosed(RuntimeError):
 
 
 class WorldBusy(RuntimeError):
-    """Another process has that world open. `owner` is the `address` that it gave, if any."""
+    """Another process has that world open. `owner` is that process's `address`, if it gave one."""
 
     def __init__(self, message: str, owner: str | None = None) -> None:
         super().__init__(message)
@@ -40,7 +40,7 @@ class Runaway(RuntimeError):
     """A hook in a room ran for too long, or its mail or its spawns passed the room's limit."""
 
     is_repeat = False
-    """@private Others have crashed for the same reason in this tick, and one was logged."""
+    """@private Another actor's crash for this reason has already been logged in this tick."""
     is_final = False
     """@private The actor is not to restart."""
 
@@ -58,11 +58,11 @@ class NeedsWorld(RuntimeError):
 
 
 class Misspelt(UserWarning):
-    """A question about a tag, name, state or event that looks like a slip for another."""
+    """A tag, name, state or event was used that looks like a misspelling of another."""
 
     def __init__(self, message: str, has_turned_up: Callable[[], bool] = lambda: False) -> None:
         super().__init__(message)
-        self.has_turned_up = has_turned_up  # since, which shows that it was no slip
+        self.has_turned_up = has_turned_up  # whether the name has since come into use after all
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Misspelt, self.args
@@ -123,7 +123,7 @@ def check_count(value: object, what: str, *, least: int) -> int:
 
 
 def refuse_coroutine(result: object, what: str, fix: str) -> None:
-    """For what a plain function has returned. Unawaited, a coroutine would count as true."""
+    """Raise if a user's function returned a coroutine, which unawaited would count as true."""
     if inspect.iscoroutine(result):
         result.close()
         raise ChartError(f"{what} returned a coroutine, which nothing awaits. {fix}")

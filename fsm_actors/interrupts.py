@@ -21,12 +21,15 @@ Later = Callable[[Callable[[], object]], object]
 
 
 class DeferredInterrupts:
-    """A context manager, which is itself the handler of the signal."""
+    """A context manager that installs itself as the handler of SIGINT."""
 
     def __init__(
         self, later: Later, when: Callable[[FrameType | None], bool] | None = None
     ) -> None:
-        """`later(f)` must have `f` called at a safe point. `when` gets the interrupted frame."""
+        """`later(f)` must arrange for `f` to be called at a safe point.
+
+        `when` gets the interrupted frame, and says whether to defer. By default it always does.
+        """
         self._later, self._when = later, when
         self._waiting_since: float | None = None
         self._active = False
@@ -41,7 +44,9 @@ class DeferredInterrupts:
 
     def __exit__(self, *_: object) -> None:
         if self._active:
-            self._active = False  # Whoever has put a handler over this one may yet put this back.
+            # Code that installed a handler over this one may restore this one later, so become
+            # inert.
+            self._active = False
             if (other := signal.signal(signal.SIGINT, self._usual)) not in (self, None):
                 signal.signal(signal.SIGINT, other)
 
@@ -50,7 +55,7 @@ class DeferredInterrupts:
         is_safe = not self._active or (self._when is not None and not self._when(frame))
         if is_safe or now - (self._waiting_since or now) > PATIENCE:
             self._usual(number, frame)
-        elif self._waiting_since is None:  # Several that wait together count as one.
+        elif self._waiting_since is None:  # Several waiting interrupts count as one.
             self._waiting_since = now
             self._later(self._pass_on)
 

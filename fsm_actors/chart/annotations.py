@@ -34,7 +34,7 @@ def signature_of(function: Callable[..., object], follow_wrapped: bool = True) -
 
 
 def annotations_of(owner: Callable[..., object]) -> dict[str, Any]:
-    """A function's or a class's own, unresolved."""
+    """The unresolved annotations of a function or a class, without inherited ones."""
     return inspect.get_annotations(owner, **_ANNOTATION_OPTIONS)
 
 
@@ -42,14 +42,14 @@ def resolve(annotation: object, namespace: dict[str, Any], local: Any = None) ->
     """The type that `annotation` stands for. Raises `NameError` if that cannot be known."""
     holder = types.SimpleNamespace(__annotations__={"it": annotation})
     hint = typing.get_type_hints(holder, namespace, local)["it"]
-    # What a `type` statement stands for. Its type arguments are dropped.
+    # Unwrap aliases made by a `type` statement, dropping their type arguments.
     while type(alias := typing.get_origin(hint) or hint).__name__ == "TypeAliasType":
         hint = alias.__value__
     return hint
 
 
 def type_hints(cls: type) -> dict[str, Any]:
-    """As `typing.get_type_hints`, but one that cannot be resolved is only left out."""
+    """Like `typing.get_type_hints`, but skips an annotation that cannot be resolved."""
     hints: dict[str, Any] = {}
     for base in reversed(cls.__mro__):
         module = getattr(sys.modules.get(base.__module__), "__dict__", {})
@@ -78,9 +78,10 @@ def declared_fields(cls: type) -> tuple[str, ...] | None:
 
 
 def field_values(value: object) -> Mapping[Any, Any]:
-    """Its declared fields, or else a mapping's items, or else its attributes. Do not change them.
+    """A value's declared fields, or else its items if a mapping, or else its attributes.
 
-    A declared field that was never set is None.
+    A declared field that was never set is None. The result may be the value's own dict, so do not
+    change it.
     """
     cls: type = type(value)
     if (names := declared_fields(cls)) is not None:
@@ -89,7 +90,7 @@ def field_values(value: object) -> Mapping[Any, Any]:
 
 
 def opened(value: object) -> object:
-    """An ordinary object's attributes, as its own text would say only its class and address."""
+    """`value` for display: its attributes, if its own text would be just a class and an address."""
     has_text = callable(value) or isinstance(value, Enum | Collection)
     return value if has_text or not hasattr(value, "__dict__") else field_values(value)
 
@@ -109,7 +110,7 @@ def check_function(function: object, what: str, parameters: tuple[str, ...]) -> 
             raise ChartError(f"{what} is a generator, so its body would never run. Remove `yield`.")
     try:
         signature = signature_of(function, follow_wrapped=False)
-    except ValueError:  # Some built-ins do not publish one.
+    except ValueError:  # Some built-ins have no signature.
         return
     try:
         signature.bind(*parameters)

@@ -50,16 +50,17 @@ else:
 
     Data = TypeVar("Data")
 
-# Each gives pictures of a chart by MIME type. Drawing is above this package, so it signs up here.
+# Functions that draw a chart, by MIME type. Drawing is in a higher layer, which registers here.
 notebook_renderers: list[Callable[[Chart[Any]], dict[str, str]]] = []
 
 
 class Chart(Generic[Data]):
     """States and transitions, checked and frozen on first use and shared by all their machines.
 
-    `data_class` makes the data of a machine that is given none. `initial` defaults to the first
-    state added. `public` names the fields of the data that other actors see in views.
-    `max_postponed` is how many events a machine may hold back at once.
+    `name` identifies the chart in errors and saves. `data_class` makes the data of a machine that
+    is given none. `initial` defaults to the first state added. `public` names the fields of the
+    data that other actors see in views. `max_postponed` is how many events a machine may hold back
+    at once. A bad argument raises `ChartError`.
     """
 
     def __init__(
@@ -93,7 +94,7 @@ class Chart(Generic[Data]):
 
     @property
     def data_class(self) -> Callable[..., Data] | None:
-        """What makes a machine's data. For a chart from a file: `chart.data_class(hp=3)`."""
+        """The factory of a machine's data. With a chart from a file: `chart.data_class(hp=3)`."""
         return self._definition.data_class
 
     def __repr__(self) -> str:
@@ -117,11 +118,15 @@ class Chart(Generic[Data]):
         history: Literal["shallow", "deep"] | None = None,
         postpone: Pattern | Sequence[Pattern] | None = None,
     ) -> None:
-        """Add a state. `behavior` is a `State` subclass, or any factory of no arguments.
+        """Add the state `key`, inside `parent` if given.
 
-        `initial` is the default child, else the first added; for a history state it is where to
-        go before there is anything to remember. The children of a `parallel` state are its
-        regions. Events that match `postpone` wait until the state is left.
+        `behavior` is a `State` subclass, or any factory of no arguments. `animation`, a name or a
+        function of `me`, is played on entry. Entering a `final` state finishes its parent, or at
+        the top level ends the machine. `initial` is the default child, else the first added. The
+        children of a `parallel` state are its regions. A `history` state leads to where its parent
+        last was, or else to `initial`. Events that match `postpone` wait until the state is left.
+
+        Raises `ChartError` for a bad argument, a duplicate key or a frozen chart.
         """
         states = self._definition.states
         with _declaring(self.name, f"state {label(key)}") as place:
@@ -155,11 +160,15 @@ class Chart(Generic[Data]):
         parent: Key | None = None,
         exits: Mapping[Any, To[Data]] | None = None,
     ) -> None:
-        """Add a state `at` that holds all of `other`, with keys such as `"fight.chase"`.
+        """Add a state `at`, inside `parent`, that holds all of `other`, and freeze `other`.
 
-        It behaves there as it does alone: its `ANY` means `at`, and its hooks name its states
-        without the prefix. `exits` leads from its final states to this chart's. Its hooks get this
-        chart's data, and its public fields become public here. `other` is frozen.
+        The included states get keys such as `"fight.chase"`. They behave as they do alone: their
+        `ANY` means `at`, and their hooks use the keys without the prefix. Those hooks get this
+        chart's data, and the public fields of `other` become public here. `exits` maps the final
+        states of `other` to targets in this chart.
+
+        Raises `ChartError` for a duplicate key, a bad exit or a frozen chart. Warns if this chart's
+        data lacks a field that the data of `other` has.
         """
         with _declaring(self.name, f"state {label(at)}") as place:
             self._check_not_frozen()
@@ -246,18 +255,25 @@ class Chart(Generic[Data]):
         suspend: bool = False,
         id: str | None = None,
     ) -> None:
-        """Add a row: in `source`, once `on`, `when` and `after` all hold, run `do` and go `to`.
+        """Add a transition: in `source`, once `on`, `when` and `after` hold, run `do` and go `to`.
 
-        `when` and `do` take `(me)`, or `(me, event)` if `on` is given. `to` may be
-        `{key: weight}`; without it the machine stays. A row without `on` is tried every tick,
-        or, if `immediate`, whenever the machine has done something. `cooldown` keeps the row off
-        for that many seconds after it fired. `reenter` says whether a state that is active both
-        before and after is exited and entered again.
+        `source` is a key, a list of keys or `ANY`. `on` is an event class, an enum member, a name
+        or a tuple of those. `when` and `do` take `(me)`, or `(me, event)` if `on` is given. `after`
+        is seconds in the state, a `(low, high)` range or a function of `me`. `to` may be `{key:
+        weight}`; without it the machine stays. `animation` replaces the target's.
 
-        A row with `every` falls due with that period, and one with `rate` at random, that many
-        times a second; both keep true time, whatever the tick rate. A row with `phase` is tried
-        only in that one of the world's `phases`. `suspend` sets the states aside instead of exiting
-        them, for a row `to=RESUME`. `id` names the row in saves.
+        A transition without `on` is tried every tick or, if `immediate`, whenever the machine has
+        acted. One with `phase` is tried only in that phase of a tick. One with `every` falls due
+        with that period, and one with `rate` at random, that many times a second, whatever the tick
+        rate.
+
+        `cooldown` disables the transition for that many seconds after it fires. `reenter` says
+        whether a state that is active both before and after is exited and entered again. `suspend`
+        suspends states instead of exiting them, until a transition `to=RESUME`. `id` identifies the
+        transition in saves and reloads.
+
+        Raises `ChartError` for a bad argument or a frozen chart. Unknown states are reported by
+        `check`, or on first use.
         """
         with _declaring(self.name, f"row from {label(source)}") as place:
             self._check_not_frozen()
@@ -286,7 +302,7 @@ class Chart(Generic[Data]):
         compile_plan(self._definition, self)
 
     def copy(self, name: str) -> Chart[Data]:
-        """A chart with the same states and rows, to which more can be added."""
+        """An unfrozen chart called `name`, with the same states and transitions."""
         return chart_from(self._definition, name=name)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -314,7 +330,7 @@ def freeze(chart: Chart[Any]) -> Plan:
 
 
 def preview(chart: Chart[Any]) -> Plan:
-    """Its compiled form as it stands, which leaves it open to additions."""
+    """The chart's compiled form as it stands, without freezing the chart."""
     return compile_plan(definition_of(chart), chart)
 
 
@@ -323,7 +339,7 @@ def definition_of(chart: Chart[Any]) -> Definition:
 
 
 def chart_from(definition: Definition, **changes: Any) -> Chart[Any]:
-    """A new chart that declares the same, but for `changes`."""
+    """A new chart from a copy of `definition`, with the fields in `changes` replaced."""
     own: dict[str, Any] = {
         "states": KeyMap(definition.states.items()),
         "rows": list(definition.rows),
@@ -336,6 +352,7 @@ def chart_from(definition: Definition, **changes: Any) -> Chart[Any]:
 
 @contextlib.contextmanager
 def _declaring(chart: str, what: str) -> Iterator[str]:
+    """Yields where in the user's code `what` is declared, and adds that to any `ChartError`."""
     place = f"{what} ({_callers_line()})"
     try:
         yield place

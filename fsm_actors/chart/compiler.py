@@ -1,4 +1,4 @@
-"""Turns a chart's declarations into a `Plan`, and finds the mistakes that span several."""
+"""Turns a chart's declarations into a `Plan`, and finds mistakes that span declarations."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def find_problems(definition: Definition) -> list[Problem]:
 
 
 def compile_plan(definition: Definition, chart: object) -> Plan:
-    """Raises a `ChartError` with a line for each problem."""
+    """The plan for `definition`. Raises a `ChartError` with a line for each problem."""
     compiled, name = _Compiler(definition), definition.name
     if compiled.problems:
         lines = (f"Chart {name!r}, {each.place}: {each.text}" for each in compiled.problems)
@@ -156,7 +156,8 @@ class _Compiler:
             node.initial = scope.initial
         else:
             node.initial = tuple(scope.children if scope.parallel else scope.children[:1])
-            # The order of states may be a tool's, and one that starts finished does nothing.
+            # An editor may have chosen the order of the states, and a chart that starts in a final
+            # state does nothing, so this is probably an accident.
             if not (node.history or node.parallel) and node.children[1:] and node.initial[0].final:
                 first = node.initial[0].key
                 self.problem(
@@ -181,7 +182,7 @@ class _Compiler:
         return tuple(self.by_key[key] for key in keys if key in self.by_key)
 
     def find_together(self, keys: tuple[Key, ...], what: str, place: str) -> tuple[Node, ...]:
-        """States that are to be entered at once."""
+        """Like `find`, and also checks that the states can be entered at once."""
         nodes = self.find(keys, what, place)
         if problem := why_not_together(nodes):
             self.problem(place, problem)
@@ -247,7 +248,7 @@ class _Compiler:
 
 
 def _localizing(function: Callable[..., object], scope: Node) -> Callable[..., object]:
-    """Has `Finished` name a state as the included chart that `function` is of knows it."""
+    """Wraps an included chart's hook, so that `Finished` names the state without the prefix."""
 
     @functools.wraps(function)
     def localized(me: object, event: object) -> object:

@@ -1,8 +1,9 @@
-"""A set of active states, with the rows to try in it laid out in advance.
+"""A set of active states, with the transitions to try in it sorted in advance.
 
-Rows are listed children first, then their parent, and `ANY` last, each state's in the order
-added. Each comes with the leaves it would serve, so that a search can tell when an inner row has
-already spoken for all of them. Those are an int, with a bit for each place in `nodes`.
+Transitions are listed children first, then their parent, and `ANY` last, each state's in the order
+added. Each comes with the active leaves under its source, so that a search can skip it once inner
+transitions have been chosen for all those leaves. The leaves are an int, with a bit for each place
+in `nodes`.
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ _number = operator.attrgetter("number")
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
-# The row, the index of the state that `me` then stands for, and the leaves under the source.
+# A transition, the index of the state that `me` refers to in it, and the leaves under its source.
 Candidate: TypeAlias = "tuple[Row, int, int]"
 
 
@@ -46,11 +47,11 @@ def remember(cache: dict[_Key, _Value], key: _Key, value: _Value) -> _Value:
 
 @attrs.frozen
 class Dispatch(DispatchFields):
-    """What one kind of event meets in one configuration."""
+    """The transitions that one kind of event may trigger in one configuration."""
 
     reactions: tuple[Candidate, ...]
     rows: tuple[Candidate, ...]
-    holder: Node | None  # the state that postpones it, if no row takes it
+    holder: Node | None  # the state that postpones the event, if no transition takes it
 
 
 class Configuration(ConfigurationFields):
@@ -60,7 +61,8 @@ class Configuration(ConfigurationFields):
         self.mask = mask
         nodes: list[Node] = []
         leaves: list[Node] = []
-        self._served: dict[Node, int] = {}  # for those with rows, children first
+        # Leaves under each state with transitions, children first.
+        self._served: dict[Node, int] = {}
         if mask > 1:
             _collect(plan.nodes[0], mask, nodes, leaves, self._served)
         self.nodes = tuple(nodes or plan.nodes[:1])
@@ -105,7 +107,7 @@ class Configuration(ConfigurationFields):
         self.eventless = self.immediate + self.staying_timers + self.polled  # in the order tried
         self.gated_immediate = tuple([row for row, _, _ in immediate if row.gated])
         self.varying = tuple([row for row, _, _ in clocked if callable(row.rate)])
-        self.eager = bool(immediate or self.varying)  # It looks again after each event.
+        self.eager = bool(immediate or self.varying)  # must be evaluated again after each event
         # A chart's own timers start once its first states have been entered.
         self.late_timers = tuple(late)
         self.has_rival_timers = has_rivals
@@ -115,7 +117,7 @@ class Configuration(ConfigurationFields):
         return type(plan).configuration, (plan, self.mask)
 
     def owner_of(self, row: Row) -> int:
-        """The index of the state that `me` stands for in that row: for `ANY`, the first leaf."""
+        """The index of the state that `me` refers to in `row`: for `ANY`, the first leaf."""
         if not row.wildcard:
             return row.source.index
         if row.scope is None:
@@ -123,7 +125,7 @@ class Configuration(ConfigurationFields):
         return self.leaves[bisect.bisect(self.leaves, row.source.index, key=_index)].index
 
     def inside(self, node: Node) -> tuple[Node, ...]:
-        """Its active descendants, in document order."""
+        """The active descendants of `node`, in document order."""
         start = bisect.bisect_right(self.nodes, node.index, key=_index)
         return self.nodes[start : bisect.bisect_left(self.nodes, node.end, start, key=_index)]
 
@@ -134,7 +136,7 @@ class Configuration(ConfigurationFields):
         return bisect.bisect(self.nodes, node.index, key=_index) - 1
 
     def _is_off(self, wildcard: Row) -> bool:
-        """An included chart's are, once it has reached a final state."""
+        """An included chart's `ANY` transitions are disabled once it reaches a final state."""
         return wildcard.scope is not None and self.nodes[self._place(wildcard.source) + 1].final
 
     def dispatch(self, event: object) -> Dispatch:
@@ -184,14 +186,15 @@ class Configuration(ConfigurationFields):
     def _candidate(self, row: Row) -> Candidate:
         source, served = row.source, self._served[row.source]
         if isinstance(row.on[0], Descriptor):
-            # It speaks for the state's ancestors, so any one inner row speaks for the whole state.
+            # In XState, any inner transition overrides this one. So claim the source and its
+            # ancestors, and not the leaves: every inner transition claims those too.
             served = sum(1 << self._place(node) for node in (source, *source.ancestors))
         return row, self.owner_of(row), served
 
 
 @functools.lru_cache(maxsize=1024)
 def waits_for_namesake(plan: Plan, cls: type) -> bool:
-    """Running a notebook's cell again makes a new class, which no row of an older chart knows."""
+    """Whether the chart awaits another class of the same name, as after a notebook cell reran."""
     name = cls.__module__, cls.__qualname__
     wanted = (on for node in plan.nodes for row in node.rows for on in row.on)
     alike = [
@@ -212,7 +215,7 @@ def _warn_of_namesake(plan: Plan, cls: type) -> None:
 
 
 def kind_of(event: object) -> Hashable:
-    """All that rows can tell about an event. Some are matched by value as well as by class."""
+    """The key for caching an event's dispatch: its class and any value that `on` can match."""
     cls: type = type(event)
     if isinstance(event, Finished):
         return cls, type(event.state), event.state
@@ -226,7 +229,7 @@ def kind_of(event: object) -> Hashable:
 def _collect(
     node: Node, mask: int, nodes: list[Node], leaves: list[Node], served: dict[Node, int]
 ) -> int:
-    """Add `node`, and all that is active inside it. Returns the leaves among those."""
+    """Add `node` and its active descendants. Returns the bits of the leaves among them."""
     nodes.append(node)
     if not node.children:
         leaves.append(node)
@@ -244,4 +247,5 @@ def _collect(
 
 
 def _sees(row: Row, finished: list[Node]) -> bool:
+    """Whether the transition gets the `Finished` event of one of those states."""
     return any(map(row.source.contains, finished)) if row.wildcard else row.source in finished

@@ -1,4 +1,4 @@
-"""States and rows as their author gave them, each checked as far as it can be on its own."""
+"""States and transitions as their author gave them, each checked as far as it can be alone."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .events import Key, Pattern, is_event_class
 from .keys import KeyMap, distinct
 from .view import VIEW_FIELDS
 
-# Each function is one of `me`.
+# Each of these callables takes `me`.
 Animation: TypeAlias = str | Callable[[Any], str | None]
 Weight: TypeAlias = float | Callable[[Any], float]
 Delay: TypeAlias = float | tuple[float, float] | Callable[[Any], float]
@@ -37,13 +37,13 @@ class Marker:
 
 
 ANY: Final = Marker("ANY")
-"""As a row's source: the root of the chart, which is always active."""
+"""As a transition's source: the root of the chart, which is always active."""
 
 PREVIOUS: Final = Marker("PREVIOUS")
-"""As a row's target: the last different state."""
+"""As a transition's target: the last different state."""
 
 RESUME: Final = Marker("RESUME")
-"""As a row's target: the states that a row with `suspend=True` set aside, where they were."""
+"""As a transition's target: carry on in the states that `suspend=True` suspended."""
 
 MAX_POSTPONED = 1000
 
@@ -52,7 +52,7 @@ Target: TypeAlias = tuple[Key, ...] | Marker
 
 @attrs.frozen
 class Outcome:
-    """One place that a row can lead to. A chart file may give each its own animation."""
+    """One target of a transition. A chart file may give each target its own animation."""
 
     target: Target
     weight: Weight | None = None
@@ -204,7 +204,7 @@ class StateDeclaration:
     history: Literal["shallow", "deep"] | None = None
     postpone: tuple[Pattern, ...] = attrs.field(default=None, converter=_as_postponed)
     includes: str | None = None  # the name of the chart that is nested as this state
-    # For each state that it came into by an `include`, the innermost first: its own key in there.
+    # For each enclosing `include`, innermost first: its `at`, and this state's key in that chart.
     aliases: tuple[tuple[Key, Key], ...] = ()
 
     def __attrs_post_init__(self) -> None:
@@ -244,7 +244,7 @@ class RowDeclaration:
     phase: str | None = None
     suspend: bool = False
     id: str | None = None
-    scope: Key | None = None  # the state that its own chart was included as; what its ANY means
+    scope: Key | None = None  # if included, the `at` of its chart, which its ANY then means
     is_exit: bool = False  # made by the `exits` of an `include`
 
     def __attrs_post_init__(self) -> None:

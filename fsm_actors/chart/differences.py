@@ -1,4 +1,4 @@
-"""What a new version of a chart has changed, in words. Code is compared by its gist."""
+"""Describes how two versions of a chart differ, for a reload's report. `gist` compares code."""
 
 from __future__ import annotations
 

@@ -38,7 +38,7 @@ class Death:
 
 @attrs.frozen
 class Finished:
-    """`state` has finished. Only its own rows and `ANY`'s see this event."""
+    """`state` has finished. Only its own transitions and `ANY`'s see this event."""
 
     state: Key
 
@@ -112,8 +112,8 @@ class Signal:
 class Descriptor(str):
     """A name in `on` that follows XState's rules instead of SCXML's.
 
-    It matches only a whole name, unless it ends in `*`, and its row is passed over when a row of
-    any state inside the source takes the event.
+    It matches only a whole name, unless it ends in `*`. Its transition is skipped when any state
+    inside the source handles the event.
     """
 
     caption: str | None = None  # what a diagram says instead
@@ -148,7 +148,10 @@ def matches(patterns: tuple[Pattern, ...], event: object) -> bool:
 
 
 def topic_of(pattern: Pattern) -> str:
-    """Rows are filed under this. It is among the `topics_of` every event that it matches."""
+    """The key under which transitions on `pattern` are indexed.
+
+    It is among the `topics_of` every event that the pattern matches.
+    """
     if isinstance(pattern, type):
         is_ordinary = type(pattern).__instancecheck__ is type.__instancecheck__
         return _topics(pattern.__name__)[-1] if is_ordinary else "*"

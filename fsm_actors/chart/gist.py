@@ -1,4 +1,4 @@
-"""Tells one function from another across processes, edits elsewhere, and versions of Python."""
+"""Hashes functions so that the hash survives a new process, edits elsewhere and a new Python."""
 
 import contextlib
 import dis
@@ -9,8 +9,9 @@ from hashlib import blake2b
 from types import CodeType
 from typing import Any, Literal
 
-# "name": a function that has a name goes by it, however it is edited. "body": by its code.
-# "globals": also by the numbers and texts that it reads from its module.
+# How much of a function is hashed. "name": its name and the constants that it holds, so that it
+# may be edited; a lambda counts by its code. "body": its code too. "globals": also its bytecode and
+# the numbers and strings that it reads from its module.
 Detail = Literal["name", "body", "globals"]
 
 _NAMING = ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR")
@@ -44,7 +45,7 @@ def _outline(thing: Any, detail: Detail) -> object:
 
 
 def _words(code: CodeType) -> Iterator[object]:
-    """Its names and constants, which unlike its bytecode are the same in each version of Python."""
+    """The names and constants in `code`, which unlike bytecode are the same in every Python."""
     for step in dis.get_instructions(code):
         if isinstance(step.argval, CodeType):
             yield from _words(step.argval)

@@ -9,7 +9,7 @@ _HASHER = blake2b(digest_size=16)
 
 def derive(purpose: bytes, seed: int, first: int, second: int = 0) -> int:
     """128 well-mixed bits that depend on the arguments alone."""
-    hasher = _HASHER.copy()  # which is quicker than making one
+    hasher = _HASHER.copy()  # quicker than making a new hasher
     hasher.update(b"%b %x %x %x" % (purpose, seed, first, second))
     return int.from_bytes(hasher.digest())
 

@@ -26,9 +26,9 @@ def include(
     parent: Key | None,
     exits: Mapping[Any, Any],
 ) -> Definition:
-    """`host` with `other` as its state `at`. It takes over the host's states and rows.
+    """`host` with `other` as its state `at`.
 
-    After an error, nothing has changed.
+    The host's states and transitions are extended in place, but only if there is no error.
     """
 
     def inside(keys: Any) -> Any:
@@ -89,7 +89,7 @@ def include(
 
 
 def missing_fields(host: Definition, other: Definition) -> list[str]:
-    """Those that `other` declares in its data, and so may use, and that the host's data lacks."""
+    """The fields of `other`'s data, which its hooks may use, that the host's data lacks."""
     classes = host.data_class, other.data_class  # or functions that make data
     own, needed = ((isinstance(cls, type) and field_names(cls)) or () for cls in classes)
     return [n for n in needed if own and n not in own and not hasattr(host.data_class, n)]

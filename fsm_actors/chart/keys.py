@@ -1,4 +1,4 @@
-"""Compares state keys and tags. To Python, members of two `IntEnum`s with one value are equal."""
+"""Compares state keys and tags, keeping apart the members of two `IntEnum`s with one value."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ Value = TypeVar("Value")
 
 
 def same_key(one: object, other: object) -> bool:
-    """A member still equals its bare value, and so members that are strings equal each other."""
+    """Like `==`, but members of different enums differ, unless they are strings."""
     if isinstance(one, Enum) and isinstance(other, Enum) and not isinstance(one, str):
         return one is other
     return one == other
@@ -30,7 +30,7 @@ def distinct(keys: Iterable[Key]) -> tuple[Key, ...]:
 
 
 class KeyMap(MutableMapping[Key, Value]):
-    """A dict by `same_key`."""
+    """A dict that compares its keys by `same_key`."""
 
     def __init__(self, items: Iterable[tuple[Key, Value]] = ()) -> None:
         self._items: dict[object, tuple[Key, Value]] = {}

@@ -1,8 +1,9 @@
-"""What states and rows are called in snapshots, and which rows of a changed chart are the same.
+"""Names states and transitions for snapshots, and matches transitions across chart versions.
 
-Only rows that keep something between steps need a name: those with a timer, a clock or a cooldown.
-It is the row's `id`, or else says where it leads from and to, with a number if several do the same.
-That number shifts when a row is added, so a file also has a *table* with a hash of each row's code.
+Only a transition with a timer, a clock or a cooldown keeps state, and so needs a name. The name is
+its `id`, or else its sources, events and targets, with a number if several share those. That number
+shifts when a transition is added, so a file also has a *table* with a hash of each transition's
+code.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ def key_name(key: Key) -> str:
 
 
 class Entry(NamedTuple):
-    """A row in a table."""
+    """One transition in a file's table."""
 
     name: str
     outline: str  # its sources, events and targets
@@ -43,6 +44,8 @@ class Entry(NamedTuple):
 
 
 class Names:
+    """The names of one plan's states and transitions. Get it from `names_of`, which caches."""
+
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.of = {node: key_name(node.key) for node in plan.nodes}
@@ -73,7 +76,7 @@ class Names:
         return self.nodes[name]
 
     def leaves(self, names: Iterable[str]) -> tuple[Node, ...]:
-        """The innermost of states that were active together, if they still can be."""
+        """The innermost of those saved states. `ChartError` if they can no longer coexist."""
         nodes = [self.node(name) for name in names]
         leaves = innermost(nodes)
         if why_not_together(leaves) or any(node.history for node in nodes):
@@ -84,7 +87,7 @@ class Names:
         return leaves
 
     def configuration(self, names: Iterable[str]) -> Configuration:
-        """With the parents, regions and first children that the chart has gained since."""
+        """Those saved states, plus the parents, regions and first children added since."""
         if known := self._completed.get(key := tuple(names)):
             return known
         plan, root = self.plan, self.plan.nodes[0]
@@ -108,14 +111,14 @@ names_of = functools.lru_cache(maxsize=256)(Names)
 
 
 class Match:
-    """Pairs the rows of a chart with those of the chart that a snapshot was taken under."""
+    """Pairs a chart's transitions with those of the chart that a snapshot was taken under."""
 
     def __init__(self, names: Names, old: Iterable[Entry] | None) -> None:
-        """`old` is None for a file from before there were tables."""
+        """`old` is None for a file of version 1, which has no table."""
         self.names = names
         self.has_table = old is not None
-        self.old: dict[int, Entry] = {}  # by the number of the row that it now is
-        self.doubts: dict[str, None] = {}  # of those that turned out to matter
+        self.old: dict[int, Entry] = {}  # by the number of the new transition that each matches
+        self.doubts: dict[str, None] = {}  # warnings about uncertain matches that have fired
         self._unsure: set[str] = set()
         self._left_new = dict(names.table)
         if old is None:
@@ -128,12 +131,12 @@ class Match:
         self._pair(lambda entry: (entry.outline, entry.code, entry.timing), in_order=True)
         self._pair(lambda entry: (entry.outline, entry.code))
         self._pair(lambda entry: entry.code)
-        # One that was edited, among as many as there were.
+        # A transition whose code was edited, where its outline has as many transitions as before.
         self._pair(lambda entry: not groups[entry.outline] and entry.outline)
         self._unsure = set(self._left_old)
         self._pair(lambda entry: entry.outline, in_order=True, unsure=True)
         if not self._left_new:
-            self._unsure -= set(self._left_old)  # They were simply removed.
+            self._unsure -= set(self._left_old)  # The unmatched ones were simply removed.
 
     def _pair_by_place(self) -> None:
         counts = Counter(self.names.outlines.values())
@@ -145,7 +148,10 @@ class Match:
     def _pair(
         self, key: Callable[[Entry], object], in_order: bool = False, unsure: bool = False
     ) -> None:
-        """Those with the same key: if there is one on each side or, `in_order`, as many."""
+        """Pair entries whose key is unique on both sides or, with `in_order`, equally frequent.
+
+        With `unsure`, pair as many as possible, whatever the counts.
+        """
         olds, news = defaultdict(list), defaultdict(list)
         for entry in self._left_old.values():
             olds[key(entry)].append(entry)
@@ -161,7 +167,7 @@ class Match:
                         del self._left_new[number]
 
     def note_fired(self, names: Iterable[str]) -> None:
-        """These rows have fired and are off, so a wrong match would let one fire again."""
+        """Warn if any of these cooling transitions is mismatched, and so might fire again."""
         for name in names:
             is_known = self.has_table or any(entry.name == name for entry in self.old.values())
             if name in self._unsure or not is_known:

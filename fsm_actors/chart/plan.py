@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from .events import Key, Pattern
     from .routes import Route
 
-# Regions multiply configurations, so a plan keeps only so many. There is room for some thousands
-# of small ones, and for one more for each state. The unit is what one active state takes up.
+# Regions multiply configurations, so a plan's cache of them is bounded. It has room for thousands
+# of small ones, and one more for each state. The unit is the memory that one active state takes.
 _ROOM = 2**19
 _ROOM_PER_STATE = 256
 _EMPTY_CONFIGURATION = 120
@@ -55,22 +55,22 @@ class Node(NodeFields):
     children: list[Node] = attrs.Factory(list)
     histories: list[Node] = attrs.Factory(list)
     rows: list[Row] = attrs.Factory(list)
-    timers: list[Row] = attrs.Factory(list)  # its rows with `after`
-    clocks: list[Row] = attrs.Factory(list)  # and those with `rate` or `every`
-    eventless: list[Row] = attrs.Factory(list)  # those with no `on`
-    listeners: dict[str, list[Row]] = attrs.Factory(dict)  # and the others, by `topic_of` that
+    timers: list[Row] = attrs.Factory(list)  # its transitions with `after`
+    clocks: list[Row] = attrs.Factory(list)  # its transitions with `rate` or `every`
+    eventless: list[Row] = attrs.Factory(list)  # its transitions with no `on`
+    listeners: dict[str, list[Row]] = attrs.Factory(dict)  # its transitions with `on`, by topic
     includes: str | None = None  # the name of the chart that is nested as this state
-    members: KeyMap[Node] = attrs.Factory(KeyMap)  # of that chart, by their keys in it
-    aliases: dict[Node, Key] = attrs.Factory(dict)  # its key in each included chart that it is of
+    members: KeyMap[Node] = attrs.Factory(KeyMap)  # that chart's states, by unprefixed key
+    aliases: dict[Node, Key] = attrs.Factory(dict)  # its key in each enclosing included chart
     scope: Node | None = None  # the state that its own chart was included as
     ancestors: tuple[Node, ...] = attrs.field(init=False)  # inner first
     end: int = 0  # the index that follows those of its descendants
     plan: Plan = attrs.field(init=False)
-    routes: dict[Hashable, Route] = attrs.Factory(dict)  # of transitions from it
+    routes: dict[Hashable, Route] = attrs.Factory(dict)  # cached, for transitions from it
 
-    # In a mask.
-    code: int = 0  # what says that it is its parent's active child
-    inner_bits: int = 0  # all that say what is active inside it
+    # Its bits in a mask.
+    code: int = 0  # the bits that mark it as its parent's active child
+    inner_bits: int = 0  # all the bits that its descendants use
     shift: int = 0  # the number of its active child is `mask >> shift & digits`
     digits: int = 0
 
@@ -81,11 +81,11 @@ class Node(NodeFields):
         return Plan.node, (self.plan, self.index)
 
     def contains(self, other: Node) -> bool:
-        """Whether that is one of its descendants."""
+        """Whether `other` is a descendant of this state."""
         return self.index < other.index < self.end
 
     def covers(self, other: Node) -> bool:
-        """Whether that is itself, or one of its descendants."""
+        """Whether `other` is this state or a descendant."""
         return self.index <= other.index < self.end
 
     @property
@@ -96,7 +96,7 @@ class Node(NodeFields):
 
 @attrs.define(eq=False, repr=False)
 class Choice(ChoiceFields):
-    """One place that a row can lead to."""
+    """One target of a transition."""
 
     targets: tuple[Node, ...] | None  # None is PREVIOUS, unless it `resumes`
     weight: Weight | None  # None unless there is a draw
@@ -106,20 +106,20 @@ class Choice(ChoiceFields):
 
 @attrs.define(eq=False, repr=False)
 class Row(RowFields):
-    """One `add_transition`, for one of its sources."""
+    """A transition from one source. An `add_transition` with several sources makes several."""
 
     number: int  # the same for all its sources, which therefore share a cooldown
     source: Node
     on: tuple[Pattern, ...]
     when: Callable[..., object] | None
     do: Callable[..., object] | None
-    animation: Animation | None  # for a row with no choices
+    animation: Animation | None  # for a transition with no target
     choices: tuple[Choice, ...]
     after: Delay | None
     timer: int | None  # its place among the source's `timers`
     rate: Weight | None
     every: Delay | None
-    clock: int | None  # and among its `clocks`
+    clock: int | None  # its place among the source's `clocks`
     phase: str | None
     cooldown: float | None
     immediate: bool
@@ -127,10 +127,10 @@ class Row(RowFields):
     suspend: bool
     id: str | None
     scope: Node | None  # the state that its own chart was included as
-    wildcard: bool  # It was written with ANY, so `source` holds its chart.
+    wildcard: bool  # written with ANY, so `source` is the root or an included chart's state
     is_exit: bool
     place: str
-    gated: bool = attrs.field(init=False)  # whether time can keep it off
+    gated: bool = attrs.field(init=False)  # whether a timer or a cooldown can disable it
     plain_timer: bool = attrs.field(init=False)
     domains: dict[tuple[Node, ...], Node] = attrs.field(factory=dict, init=False)  # by targets
 
@@ -149,13 +149,14 @@ class Plan(PlanFields):
     by_key: KeyMap[Node]
     has_history: bool
     has_includes: bool
-    phases: tuple[str, ...]  # that its rows name, in the order of the rows
+    phases: tuple[str, ...]  # in the order in which transitions first name them
     max_postponed: float
-    _quick: dict[Key, Node] = attrs.field(init=False)  # right unless two keys are merely equal
+    # `by_key` as a plain dict: quicker, but it confuses equal members of different enums.
+    _quick: dict[Key, Node] = attrs.field(init=False)
     configurations: dict[int, Configuration] = attrs.field(factory=dict, init=False)
     taken: dict[object, bool] = attrs.field(factory=dict, init=False)  # by kind of event
     first_masks: dict[tuple[Node, ...], int] = attrs.field(factory=dict, init=False)  # by states
-    _room: int = attrs.field(default=0, init=False)  # that is left for them
+    _room: int = attrs.field(default=0, init=False)  # left in `configurations`
 
     def __attrs_post_init__(self) -> None:
         allot_bits(self.nodes[0])
@@ -196,7 +197,7 @@ class Plan(PlanFields):
             ) from None
 
     def find_in(self, scope: Node | None, key: Key) -> Node:
-        """For a hook of an included chart, which knows its own states, and then its hosts'."""
+        """Like `find`, for an included chart's hook: its own states first, then its hosts'."""
         try:
             return self.find(self.full_key(scope, key))
         except ChartError:
@@ -208,7 +209,7 @@ class Plan(PlanFields):
         )
 
     def full_key(self, scope: Node | None, key: Key) -> Key:
-        """What the whole chart calls a state that a hook in `scope` names. Else the key itself."""
+        """The prefixed key of a state that a hook in `scope` names, or else `key` itself."""
         while scope is not None:
             if isinstance(key, Hashable) and key in scope.members:
                 return scope.members[key].key
@@ -216,14 +217,14 @@ class Plan(PlanFields):
         return key
 
     def find_together(self, keys: Key | tuple[Key, ...]) -> tuple[Node, ...]:
-        """States that are to be entered at once."""
+        """Like `find`, for states that are to be entered at once."""
         nodes = tuple(map(self.find, as_keys(keys, "state")))
         if problem := why_not_together(nodes):
             raise ChartError(f"In chart {self.name!r}, {problem}")
         return nodes
 
     def find_real(self, key: Key, scope: Node | None = None) -> Node:
-        """Like `find`, for callers that ask whether the state is active."""
+        """Like `find`, but refuses a history state, which is never active."""
         node = self.find(key) if scope is None else self.find_in(scope, key)
         if node.history:
             raise ChartError(
@@ -277,7 +278,7 @@ def _extent(node: Node) -> Node:
 
 
 def innermost(nodes: Sequence[Node]) -> tuple[Node, ...]:
-    """Those that contain none of the others."""
+    """The states that contain none of the others."""
     outer = {ancestor for node in nodes for ancestor in node.ancestors}
     return tuple(node for node in nodes if node not in outer)
 
@@ -286,9 +287,9 @@ plans_in_use: weakref.WeakSet[Plan] = weakref.WeakSet()
 
 
 def misspelt_state(key: Key, charts: Iterable[str]) -> str | None:
-    """For a question about a state that is quietly answered with no. `charts` are those at hand.
+    """A warning's text if no chart has the state `key`. Hints come from the `charts` named.
 
-    A state of any other chart is let pass, as its actors may be still to come.
+    A state of any chart in the process is accepted, since that chart's actors may be spawned later.
     """
     plans = list(plans_in_use)
     if plans and not any(key in plan.by_key for plan in plans):
@@ -309,7 +310,7 @@ def _is_checkable(cls: object) -> bool:
 
 
 def allot_bits(node: Node, first: int = 1) -> int:
-    """To all that is inside `node`, from the bit `first` on. Returns the first that is left."""
+    """Give mask bits, from `first` on, to the descendants of `node`. Returns the next free bit."""
     free = first
     if node.parallel:
         for region in node.children:

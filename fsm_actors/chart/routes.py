@@ -18,18 +18,20 @@ History: TypeAlias = "dict[Node, tuple[Node, ...]]"
 
 @attrs.define(eq=False)
 class Route(RouteFields):
+    """The states that one transition exits and enters, from one configuration."""
+
     exits: tuple[Node, ...]  # inner first
     enters: tuple[Node, ...]  # outer first
     exit_mask: int
     enter_mask: int
     left: tuple[Node, ...]  # the leaves among the exits
-    source: Key | None  # the leaf that it is said to lead from
-    target: Node  # and to
+    source: Key | None  # the leaf that records give as the source
+    target: Node  # the leaf that records give as the target
     again: tuple[Node, ...] = ()  # both exited and entered
     is_fixed: bool = True  # False if it depends on what a history state remembers
 
     def describe(self, cause: object) -> tuple[object, ...]:
-        """The fields of its `Changed` record."""
+        """The fields of the transition's `Changed` record."""
         exited = tuple(node.key for node in self.exits)
         entered = tuple(node.key for node in self.enters)
         return self.source, self.target.key, cause, exited, entered
@@ -58,7 +60,7 @@ def record_history(config: Configuration, domain: Node, history: History) -> Non
 
 
 def row_domain(row: Row, targets: tuple[Node, ...]) -> Node:
-    """The innermost state that a row leaves active. All that is active inside it is exited."""
+    """The innermost state that a transition leaves active. All inside it is exited."""
     source, reenter = row.source, row.reenter
     if row.wildcard or (not reenter and all(map(source.contains, targets))):
         return source
@@ -126,7 +128,7 @@ def find_route(
 
 
 def first_mask(plan: Plan, states: tuple[Node, ...]) -> int:
-    """The states that a machine enters as it starts in `states` or, with none, in the initial."""
+    """The mask of a machine that starts in `states` or, with none, in the initial state."""
     root = plan.nodes[0]
     route = find_route(plan.configuration(1), root, root, resolve(states or root.initial, {}), {})
     return remember(plan.first_masks, states, 1 | route.enter_mask)

@@ -36,16 +36,16 @@ class State(Generic[Data_contra]):
         """Called when the visit begins."""
 
     def update(self, me: Context[Data_contra], dt: float) -> None:
-        """Called every tick. A state that does not override it lets its actor sleep."""
+        """Called every tick, of `dt` seconds. Without an override, the actor can sleep."""
 
     def exit(self, me: Context[Data_contra]) -> None:
         """Called when the visit ends, for whatever reason, if `enter` returned."""
 
     def suspend(self, me: Context[Data_contra]) -> None:
-        """Called when a row with `suspend=True` sets the visit aside, in place of `exit`."""
+        """Called in place of `exit` when a transition with `suspend=True` leaves the state."""
 
     def resume(self, me: Context[Data_contra]) -> None:
-        """Called when a row `to=RESUME` takes the visit up again, in place of `enter`."""
+        """Called in place of `enter` when a transition `to=RESUME` returns to the state."""
 
 
 def check_behavior(behavior: Callable[[], State[Any]]) -> None:

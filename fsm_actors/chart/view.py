@@ -52,9 +52,9 @@ def view_class(public: tuple[str, ...]) -> type[Any]:
 
 
 def reader_of(public: tuple[str, ...]) -> Callable[[object], tuple[Any, ...]]:
-    """Gives those fields of an actor's data. Written out, it is quicker than an `attrgetter`."""
-    view_class(public)  # which refuses all names but identifiers
-    # Source would normalize a "µ".
+    """A function that reads those fields from an actor's data, quicker than `attrgetter`."""
+    view_class(public)  # refuses any name that is not an identifier, so `eval` is safe
+    # Python normalizes non-ASCII names such as "µ" in source, so those go through getattr.
     reads = [
         f"data.{name}, " if name.isascii() else f"getattr(data, {name!r}), " for name in public
     ]

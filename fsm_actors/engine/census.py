@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Group(NamedTuple):
-    """Actors that are alike."""
+    """The actors that share a chart, active states and tags."""
 
     plan: Plan
     config: Configuration
@@ -35,7 +35,7 @@ def take_census(world: WorldState) -> Census:
     alike = [(actor.config, actor.tags) for actor in world.actors.values()]
     groups: Iterable[tuple[tuple[Configuration, tuple[Key, ...]], int]] = Counter(alike).items()
     if not all(isinstance(tag, str) for (_, tags), _ in groups for tag in tags):
-        # Such tags may be equal and yet not the same.
+        # Members of different enums may be equal, so group by the tags' types too.
         sizes = Counter((each, tuple([type(tag) for tag in each[1]])) for each in alike)
         groups = [(each, size) for (each, _), size in sizes.items()]
     return [Group(config.nodes[0].plan, config, tags, size) for (config, tags), size in groups]
@@ -63,7 +63,7 @@ class Transitions:
         self.chart_of: dict[object, str] = {}
 
     def meet(self, actors: Iterable[Actor]) -> None:
-        """Restored actors were never seen to spawn."""
+        """Learn the charts of restored actors, which make no `Spawned` record."""
         self.chart_of |= {actor.id: actor.plan.name for actor in actors}
 
     def reset(self) -> Counter[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """Left on, it would walk a large world again and again while one is built or described."""
+    """Turn the collector off, or it would scan a large world repeatedly as objects are made."""
     if not gc.isenabled():
         yield
         return

@@ -24,13 +24,13 @@ if TYPE_CHECKING:
     from ..kernel.actor import Actor
     from .engine import Engine
 
-# The first two matter only to a restore. The counts of ended actors are left out so that a world
-# has the digest that it had before they were kept.
+# `own_on_error` and `seat` matter only to a restore. `ended` is left out so that digests stay
+# equal to those of releases that did not count ended actors.
 _NOT_IN_DIGESTS = frozenset({"own_on_error", "seat", "ended"})
 
 
 class Described(NamedTuple):
-    """One actor, whole."""
+    """The complete description of one actor."""
 
     owner: str  # what errors call it
     plan: Plan
@@ -52,7 +52,7 @@ def fingerprint(owner: str, fields: dict[str, Any], version: int = DIGEST_VERSIO
 
 
 def describe_world(engine: Engine, actors: Iterable[Described] | None = None) -> Iterator[Part]:
-    """The world itself and then each actor. `actors` is for those that run elsewhere."""
+    """The world's settings and then each actor. Pass `actors` if they run on workers."""
     yield "the world", describe_settings(engine)
     if actors is None:
         actors = _describe_each(engine, engine.mail.watches.watchers)
@@ -66,7 +66,7 @@ def describe_actors(engine: Engine, watchers: Mapping[ActorId, set[ActorId]]) ->
 
 
 def _describe_each(engine: Engine, watchers: Mapping[ActorId, set[ActorId]]) -> Iterator[Described]:
-    """In order of id, each with its dealings with the others."""
+    """Each actor in order of id, with the mail that it sent and the watches that concern it."""
     sent, watches = defaultdict(list), defaultdict(list)
     for sender, to, event in engine.mail.waiting():
         sent[sender].append({"to": to, "event": event})
@@ -135,7 +135,7 @@ def describe_on_error(policy: OnError) -> object:
 def _describe_policy(actor: Actor) -> dict[str, object]:
     part = {"spawn_count": actor.extras.spawn_count, "on_error": describe_on_error(actor.on_error)}
     if actor.extras.on_error == actor.world.options.on_error:
-        part["own_on_error"] = True  # One that differs from the world's is plainly its own.
+        part["own_on_error"] = True  # A policy that differs from the world's needs no such mark.
     if needs_spawn_data(actor.on_error):
         part["spawn_data"] = actor.extras.spawn_data
     if isinstance(actor.on_error, Restart):
@@ -146,7 +146,7 @@ def _describe_policy(actor: Actor) -> dict[str, object]:
 
 
 def _describe_shown(actor: Actor) -> object:
-    """What others see of it until the next tick: nothing, its present self, or an earlier one."""
+    """The actor's published view: False for none, True if it is current, or else its contents."""
     if actor.shown is None:
         return False
     mask, animation, values = actor.shown
@@ -164,10 +164,10 @@ def _describe_shown(actor: Actor) -> object:
 
 
 def _are_alike(one: tuple[object, ...], other: tuple[object, ...]) -> bool:
-    """Neither `==` nor `repr` will do: one takes 1 for 1.0, and the other shortens an array."""
+    """Compare by hash, since `==` takes 1 for 1.0, and `repr` shortens an array."""
     if all(map(operator.is_, one, other)):
         return True
     try:
         return hash_part("", {"": one}) == hash_part("", {"": other})
-    except TypeError:  # They are not plain, and whoever encodes them will say where.
+    except TypeError:  # Not plain. Encoding the description will report which field.
         return False

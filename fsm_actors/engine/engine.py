@@ -42,22 +42,24 @@ Work: TypeAlias = Iterator[Mapping[Batch, Job]]
 
 class Phase(enum.Enum):
     OPEN = enum.auto()
-    SEALED = enum.auto()  # against new calls, while it is saved in order to close
-    CLOSING = enum.auto()  # once the accepted input is handled, with exit hooks
-    ABANDONED = enum.auto()  # closing without them, because it carries on elsewhere
+    SEALED = enum.auto()  # refuses new calls, while it is saved in order to close
+    CLOSING = enum.auto()  # handles the accepted input, then runs the exit hooks
+    ABANDONED = enum.auto()  # closes without exit hooks, because the world carries on elsewhere
     CLOSED = enum.auto()
 
 
 class Engine(WorldState):
+    """A world's state, with the steps that move it on."""
+
     def __init__(
         self, options: Options, tick: int = 0, spawned: int = 0, views: Views | None = None
     ) -> None:
         time = GameTime(options.tick_rate, tick, options.exact)
         super().__init__(options, time, views or Views(options.wrap), spawned)
         self.phase = Phase.OPEN
-        self.after_tick: list[Callable[[], None]] = []  # but not after a skipped one
+        self.after_tick: list[Callable[[], None]] = []  # not called for skipped ticks
         self.before_reload: list[Callable[[], None]] = []
-        self.before_round: list[Callable[[], None]] = []  # with its input still in `inbox.pending`
+        self.before_round: list[Callable[[], None]] = []  # The input is still in `inbox.pending`.
         self.after_round: list[Callable[[], None]] = []
         self._updates_layers = False
         capacity = None if options.space is None else options.space.capacity
@@ -65,13 +67,13 @@ class Engine(WorldState):
 
     @property
     def runs_users_code(self) -> bool:
-        """Just now: a hook, a layer's `update` or an observer."""
+        """Whether a hook, a layer's `update` or an observer is running now."""
         return self.in_turn or self._updates_layers or self.journal.flushing
 
     # Moving on.
 
     def starting_map(self) -> Space | None:
-        """What a fork or a branch is given: the map of the options, with any reloaded updates."""
+        """The map for a fork or a branch: the original one, with any reloaded layer updates."""
         return None if self.map is None else self.map.base.with_updates(self.map.updates)
 
     def tick(self) -> Work:
@@ -101,7 +103,7 @@ class Engine(WorldState):
             callback()
 
     def handle_input(self) -> Work:
-        """A round. It takes no game time, and others see none of it before the next tick."""
+        """Run a round of input. It takes no game time, and views change at the next tick."""
         if self.before_round:
             for callback in tuple(self.before_round):
                 callback()
@@ -160,7 +162,7 @@ class Engine(WorldState):
         return alarm if wakeup is None else wakeup if alarm is None else min(alarm, wakeup)
 
     def skip_idle_ticks(self, limit: int) -> None:
-        """Count the ticks up to `limit` as done, as far as they would do nothing."""
+        """Count the ticks up to `limit` as done, stopping before the first that has work."""
         if limit <= self.time.tick or self.busy or self.inbox.pending or self.closing:
             return
         if (needed := self.next_needed_tick()) != self.time.tick + 1:
@@ -178,14 +180,14 @@ class Engine(WorldState):
         return not (actor.stopped or actor.stop_requested or self.closing)
 
     def versions_of(self, key: Any) -> tuple[Any, ...]:
-        """A tag or a state as outside code gave it, and then as the reloaded charts know it."""
+        """A tag or a state as outside code gave it, followed by its reloaded versions."""
         if not self.successors or not isinstance(key, enum.Enum):
             return (key,)
         return distinct([key, *(new.renew(key) for new in self.successors.values())])
 
     def fail_tasks(self, why: str, actors: Iterable[Actor] | None = None) -> None:
-        """For a world, or some actors, whose tasks stayed behind in another."""
-        to_start = {request.task for request in self.task_requests}  # by states that are new
+        """Send `TaskFailed` for each task that a save, a fork or a move has left behind."""
+        to_start = {request.task for request in self.task_requests}  # just requested, so not lost
         for actor in self.actors.values() if actors is None else actors:
             for task in actor.tasks or ():
                 if task in to_start:
@@ -197,13 +199,13 @@ class Engine(WorldState):
 
     @property
     def closing(self) -> bool:
-        """Or closed."""
+        """Whether the world is closing or has closed."""
         return self.phase is not _OPEN and self.phase is not _SEALED
 
     def closed_error(
         self, problem: str = "The world closed while this task was waiting for it.", fix: str = ""
     ) -> WorldClosed:
-        """With the error that ended the world, if one did, for those who would not see that."""
+        """A `WorldClosed` that names the error which ended the world, if one did."""
         cause = next(iter(self.failures()), None)
         error = WorldClosed(f"{problem} {f'It was ended by {cause!r}.' if cause else fix}".strip())
         error.__cause__ = cause
@@ -231,7 +233,7 @@ class Engine(WorldState):
                 self.mail.clear()
                 for actor in list(self.actors.values()):
                     actor.drop()
-            for _, to, _ in self.mail.waiting():  # while the names that were meant are still there
+            for _, to, _ in self.mail.waiting():  # Check names while their actors still run.
                 self.note_missing_name(to, "me.send")
             # Exit hooks may spawn, and those actors never start.
             while self.actors:

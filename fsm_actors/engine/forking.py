@@ -36,7 +36,7 @@ def fork(
     observer: Callable[[Record], object] | None,
     params_changed: bool = False,
 ) -> Engine:
-    """With `seed`, every actor gets a new generator. `params` are all that the fork has."""
+    """A copy of `origin`, with `params` as all its parameters. `seed` gives new generators."""
     assert not origin.inbox.pending
     *_, world = fork_in_steps(origin, seed, params, observer)
     assert world is not None
@@ -54,8 +54,9 @@ def fork_in_steps(
 ) -> Iterator[Engine | None]:
     """Yields None after each actor, and last the fork. Input that still waits is left out.
 
-    Between the steps the origin may accept input, but must not move on. With `keep_tasks`, the
-    fork's actors still wait for their tasks, whose results the caller must give them.
+    Between the steps the origin may accept input, but must not tick or run a round. With
+    `keep_tasks`, the fork's actors still wait for their tasks, and the caller must supply the
+    results.
     """
     assert not origin.busy
     running = [actor for actor in origin.actors.values() if actor.alive]
@@ -123,14 +124,14 @@ def _copy_actor(actor: Actor, world: Engine, copier: Copier) -> Actor:
     copy_into(twin, actor, copier)
     if actor.tasks:
         twin.expect_tasks(actor.tasks.values())
-    if (past := actor.extras) is not twin.extras:  # Most actors share a blank one.
+    if (past := actor.extras) is not twin.extras:  # Most actors share one blank `extras`.
         data = copier.copy(past.spawn_data)
         twin.set_past(past.on_error, data, actor.spawn_state, past.restart_times, past.spawn_count)
     return twin
 
 
 def diverge(world: Engine, new_seed: bool = False, new_params: bool = False) -> None:
-    """Have the actors of a copied or restored world act on its seed and parameters from now on."""
+    """Make the actors of a copied or restored world use its new seed or parameters."""
     for actor in world.actors.values() if new_seed or new_params else ():
         if new_seed:
             # In place, since data and states may keep `me.random`.

@@ -1,4 +1,4 @@
-"""Saving a `StateMachine` that runs alone, and changing what a save holds."""
+"""Saves and loads a lone `StateMachine`. World saves share the helpers for chart tables."""
 
 import logging
 import os
@@ -26,7 +26,11 @@ logger = logging.getLogger("fsm_actors")
 
 
 def save_machine(machine: StateMachine[Any], path: FilePath) -> None:
-    """Write all that decides a running machine's future to `path`, atomically."""
+    """Write all that decides a running machine's future to `path`, atomically.
+
+    Raises `RuntimeError` if the machine is not running or the caller is one of its hooks, and
+    `TypeError` if it holds a value that is not plain.
+    """
     solo = solo_of(machine)
     if not machine.alive or solo.busy:
         raise RuntimeError(f"{machine!r} can be saved only while it runs, and not from its hooks.")
@@ -46,7 +50,12 @@ def load_machine(
     classes: Iterable[type] = (),
     migrate: Migrate | None = None,
 ) -> StateMachine[Data]:
-    """The machine that `save_machine` wrote, running, with no `enter` hook run again."""
+    """The running machine that `save_machine` wrote to `path`, fitted to `chart`.
+
+    Only states that are new since the save run `enter`. `observer` is as for `StateMachine`.
+    `classes` adds classes that the chart's code does not mention, and `migrate` may first change
+    the file's JSON. Raises `SaveError` if the file is damaged or does not fit the chart.
+    """
     document = read_save(path, "machine save", migrate)
     reviver = Reviver(known := KnownClasses([chart], classes), chart.name)
     with reading(os.fspath(path)):
@@ -68,7 +77,7 @@ def load_machine(
 
 
 def tables_of(plans: Iterable[Plan]) -> Document:
-    """What a file says of its charts, so that their rows can be found again when they change."""
+    """A file's table of transitions for each chart, by which a changed chart is matched."""
     tables = {plan.name: [list(row) for row in names_of(plan).table.values()] for plan in plans}
     return dict(sorted(tables.items()))
 

@@ -1,6 +1,6 @@
-"""A world's map as plain values, and the way back.
+"""Describes a world's doors, layers and residents as plain values, and restores them.
 
-The map itself is not described, only its fingerprint: like a chart, it is given to a restore.
+The map itself is described only by its fingerprint: like a chart, it is passed to a restore.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ def describe_map(state: MapState) -> Document:
 
 
 def check_same_map(saved: Document | None, space: Space | None) -> None:
-    """A migration accepts any map by setting the fingerprint to None."""
+    """Raise unless `space` is the saved map. A fingerprint of None accepts any map."""
     if saved is None:
         if space is not None:
             raise SaveError("it is of a world with no map. Leave space out.")
@@ -54,7 +54,7 @@ def check_same_map(saved: Document | None, space: Space | None) -> None:
 
 
 def restore_map(state: MapState, saved: Document) -> None:
-    """A layer that is new since the save keeps its first values."""
+    """Restore doors and layers. A layer that is new since the save keeps its first values."""
     import numpy as np
 
     state.set_doors({state.base.cell_at(cell): bool(shut) for cell, shut in saved.get("doors", ())})
@@ -68,7 +68,7 @@ def restore_map(state: MapState, saved: Document) -> None:
 
 
 def describe_resident(state: MapState, actor: Actor) -> Document:
-    """Most have nothing to say, as their data tells their cell."""
+    """An actor's cell and pending requests. Usually empty, since its data gives its cell."""
     cell = actor.cell
     if cell is not None and not actor.stopped:
         with contextlib.suppress(TypeError, ValueError):
@@ -94,7 +94,7 @@ def restore_resident(state: MapState, actor: Actor, saved: Document) -> None:
 
 
 def check_residents(state: MapState) -> None:
-    """For a save that was made on another map. One may stand in a door that has closed."""
+    """Raise if a changed map puts an actor in a wall or a full cell. A closed door is fine."""
     for cell in state.occupied():
         running = [actor for actor in cell.residents if not actor.stopped]
         for number, actor in enumerate(running):

@@ -29,13 +29,16 @@ if TYPE_CHECKING:
     from ..kernel.actor import Actor
     from .engine import Engine
 
-# Above these bits, an id from another world has that world's mark. No actor has such an id.
+# An id from another world carries that world's *mark* above these bits, so it matches no local id.
 _ID_BITS = 96
 _NO_CLASSES = KnownClasses(())
 
 
 def pack(actor: Actor, origin: Engine, goal: Engine, marks: tuple[int, int]) -> Document:
-    """A copy of its description, in the ids and times of `goal`. `marks` are the two worlds'."""
+    """A copy of the actor's description, with the ids and times that it has in `goal`.
+
+    `marks` are those of `origin` and `goal`.
+    """
 
     def translate(who: int) -> int:
         return goal.spawned + 1 if who == actor.id else _at_home(_marked(who, marks[0]), marks[1])
@@ -53,11 +56,12 @@ def pack(actor: Actor, origin: Engine, goal: Engine, marks: tuple[int, int]) -> 
 
 
 def for_abroad(event: object, mark: int) -> object:
-    """Mail that leaves the world with that mark. Its ids must reach no stranger."""
+    """An event that leaves the world with that mark, its ids marked to match no stranger."""
     return _with_ids("mail", {"event": event}, lambda who: _marked(who, mark))["event"]
 
 
 def from_abroad(event: object, mark: int) -> object:
+    """An event that enters the world with that mark, with that world's own ids unmarked."""
     return _with_ids("mail", {"event": event}, lambda who: _at_home(who, mark))["event"]
 
 
@@ -70,7 +74,7 @@ def _at_home(who: int, mark: int) -> int:
 
 
 def _with_ids(owner: str, fields: Document, translate: Callable[[int], int]) -> Any:
-    """A copy."""
+    """A deep copy of `fields`, with each actor id translated."""
 
     def replace(tree: Document) -> Document:
         return {"$id": str(ActorId(translate(int(tree["$id"], 0))))} if "$id" in tree else tree
@@ -84,7 +88,7 @@ def _mail_for(actor: Actor, origin: Engine) -> list[tuple[ActorId | None, object
     mail, find = origin.mail, origin.find
     letters = [(sender, event) for sender, to, event in mail.waiting() if find(to) is actor]
     letters.sort(key=lambda letter: letter[0] or 0)
-    # It could never hear of their end, so it hears now that they are out of reach.
+    # Watches do not cross worlds, so each actor that it watches is reported as missing now.
     new = [who for watcher, who in mail.new_watches if watcher == actor.id]
     watched = [target.id if (target := find(who)) else who for who in new]
     lost = dict.fromkeys([*mail.watches.targets_of(actor.id), *watched])
@@ -92,11 +96,11 @@ def _mail_for(actor: Actor, origin: Engine) -> list[tuple[ActorId | None, object
 
 
 def check_arrival(goal: Engine, plan: Plan, saved: Document, fields: Mapping[str, object]) -> None:
-    """Assigns `fields` in the description, and raises if that actor could not then be spawned."""
+    """Assign `fields` in the description, and raise if `goal` could not spawn that actor."""
     check_alike(goal.plans.get(plan.name, plan), plan)
     if saved["name"] is not None and (holder := goal.find(saved["name"])):
         raise ValueError(f"In that world the name is taken by {holder}.")
-    # Or a restart would put it at its first place, which is on another map.
+    # `spawn_data` too, or a restart would return the actor to a place on the old map.
     for part in saved.keys() & {"data", "spawn_data"}:
         assign(saved[part], fields, lambda: None)
     trial = create(goal, saved["id"], plan, saved["data"], None, saved.get("tags", ()), "stop")
@@ -105,7 +109,7 @@ def check_arrival(goal: Engine, plan: Plan, saved: Document, fields: Mapping[str
 
 
 def arrive(goal: Engine, plan: Plan, saved: Document) -> Actor:
-    # Without `own_on_error`, it takes on the policy of its new world.
+    # Without `own_on_error`, the actor takes on the policy of its new world.
     usual = None if saved.get("own_on_error") else read_on_error(saved["on_error"])
     actor = restore_actor(goal, plan, saved | {"id": goal.take_id()}, usual)
     goal.inbox.accept(Input(actor, Command.ARRIVE, saved["arriving"]))

@@ -1,7 +1,8 @@
 """Gives running actors new charts, for all of them or for none.
 
-Each is described as for a save, and a new machine is made from that as for a restore. Only when all
-have one do the actors take them over, so that refs, tasks and those who wait are not disturbed.
+Each actor is described as for a save, and a new machine is made from that as for a restore. Only
+when every machine has been made do the actors take them over. The `Actor` objects stay, so refs,
+tasks and waiting callers are not disturbed.
 """
 
 from __future__ import annotations
@@ -51,10 +52,10 @@ Updates: TypeAlias = Mapping[str, Update]  # by layer
 
 @attrs.frozen(kw_only=True)
 class ReloadReport:
-    """What a reload did or, with `dry_run`, would do. As text it is a line for each thing.
+    """What a reload did or, with `dry_run`, would do. `str` gives a line for each item.
 
-    `actors` counts those that were given each chart. `changes` names the states and rows that
-    differ, and `warnings` the rows that could not be told apart.
+    `actors` is the number of actors for each chart. `changes` names the states and transitions that
+    differ, and `warnings` the transitions that could not be told apart.
     """
 
     actors: Mapping[str, int]
@@ -85,6 +86,8 @@ def check_updates(engine: Engine, updates: Updates) -> None:
 
 @attrs.frozen
 class _Refit:
+    """An actor, and the new machine that it is about to take over."""
+
     actor: Actor
     machine: Machine
     saved: Document
@@ -93,7 +96,7 @@ class _Refit:
     spawn_state: tuple[Node, ...]
 
     def apply(self) -> None:
-        """The actor's view and its rest are then out of date."""
+        """Swap the machine in. The caller must then update the actor's view and its schedule."""
         actor, saved, names = self.actor, self.saved, names_of(self.machine.plan)
         actor.world.note_new_data(actor.data, self.machine.data)
         owners = [names.node(name) for name in saved.get("tasks", ())]
@@ -108,7 +111,10 @@ class _Refit:
 
 
 class Reload:
-    """Making one changes nothing, and raises `ReloadError` with all that stands in the way."""
+    """A prepared reload, which changes nothing until `apply`.
+
+    The constructor raises a `ReloadError` that lists every problem.
+    """
 
     def __init__(
         self,
@@ -120,7 +126,7 @@ class Reload:
     ) -> None:
         self._engine, self._plans, self._classes = engine, plans, classes
         self._renewal = Renewal(classes)
-        self._problems: dict[str, list[str]] = {}  # each with those who have it
+        self._problems: dict[str, list[str]] = {}  # each with the actors that have it
         self._matches: dict[Plan, Match] = {}
         self._fields: dict[ActorId, Document] = {}
         self._refits: list[_Refit] = []
@@ -161,17 +167,17 @@ class Reload:
         )
 
     def apply(self) -> None:
-        """The inbox then has a round's worth of input, for entering the states that are new."""
+        """Swap the charts. The caller must then run a round, which enters the new states."""
         engine = self._engine
         kept = [piece for piece in engine.mail.take() if piece[0] not in self._fields]
         engine.mail.post(kept + self._mail)
         engine.renew_params(self._params)
         for name, plan in self._plans.items():
-            if name in engine.plans:  # Else it has had no actor, and metrics need not list it.
+            if name in engine.plans:  # A chart that never had an actor stays out of the metrics.
                 engine.plans[name] = plan
             engine.successors[name] = Successor(plan, self._classes)
         engine.forget_indexes()
-        for actor in engine.actors.values():  # The counts that rates follow are no longer kept up.
+        for actor in engine.actors.values():  # Rates may read counts that were just dropped.
             engine.views.readers.review_soon(actor)
         if engine.map is not None:
             successors = engine.successors.values()
@@ -189,10 +195,10 @@ class Reload:
                 engine.inbox.accept(Input(actor, Command.LOOK_AGAIN))
         diverge(engine, new_params=bool(self._new_params))
 
-    # The old.
+    # Describing the actors under the old charts.
 
     def _describe(self) -> Document:
-        """The part of a save that is concerned: those actors, and those with mail for them."""
+        """A partial save: the reloaded actors, and the actors that have sent them mail."""
         engine, encode = self._engine, self._renewal.encode
         sent: dict[ActorId | None, list[Document]] = {}
         for sender, to, event in engine.mail.waiting():
@@ -223,7 +229,7 @@ class Reload:
         actor = self._engine.find(address)
         return actor.plan.name if actor is not None and self._is_reloaded(actor) else None
 
-    # The new.
+    # Rebuilding them under the new charts.
 
     def _renew_params(self, params: Document) -> Document:
         renewal = self._renewal
@@ -262,7 +268,7 @@ class Reload:
         before = renewal.renewed
         saved = renewal.revive({k: part for k, part in tree.items() if k != "mail"}, plan.name)
         if renewal.renewed == before and not self._is_migrated:
-            saved = self._fields[actor.id]  # the very objects, which others may hold too
+            saved = self._fields[actor.id]  # Keep the same objects, as outside code may hold them.
         if (match := self._matches.get(actor.plan)) is None:
             tables = self.document if self._is_migrated else {"charts": tables_of([actor.plan])}
             match = self._matches[actor.plan] = match_in(tables, plan)
@@ -310,7 +316,7 @@ def _differ(old: object, new: object) -> bool:
 
 def _cause(error: BaseException, is_migrated: bool) -> str:
     cause = error.__cause__
-    # `reading` takes any error for damage, which only a migration can have done.
+    # `reading` reports any error as damage, which is misleading unless a migration has run.
     if isinstance(error, SaveError) and cause is not None:
         error = cause if isinstance(cause, ChartError) or not is_migrated else error
     if isinstance(error, ChartError):

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def restore_rank(saved: Document) -> bool:
-    """A sort key. The stopped come first, because one may have left its name to another."""
+    """Sorts stopped actors first, because a running actor may have taken over their names."""
     return "reason" not in saved
 
 
@@ -41,9 +41,10 @@ def restore_actor(
     worlds_policy: OnError | None = None,
     match: Match | None = None,
 ) -> Actor:
-    """All of its description but its watchers and links. `worlds_policy` is its old world's.
+    """Restore an actor, except for its watchers and links, which need the other actors.
 
-    With a `match`, its chart may have changed. States that are new are left to the next round.
+    `worlds_policy` is the `on_error` of the world that it was saved in. With a `match`, its chart
+    may have changed, and the next round enters any new states.
     """
     if "reason" in saved:
         tags = saved.get("tags", ())
@@ -72,7 +73,7 @@ def add_departed(
     tags: Iterable[Key],
     reason: StopReason,
 ) -> Actor:
-    """One that has stopped is kept until the next tick, for its mail, watchers and view."""
+    """Add a stopped actor, which stays until the next tick for its mail, watchers and view."""
     actor = stand_in(world, actor_id, plan, name, tags, reason)
     world.views.stage(actor, None)
     world.departed.append(actor)
@@ -93,7 +94,7 @@ def _restore_running(
     is_own = policy != worlds_policy or saved.get("own_on_error")
     restarts = needs_spawn_data(policy)
     if not restarts and not is_own and needs_spawn_data(world.options.on_error):
-        # Nobody kept the data that it was spawned with, so it restarts from that in the save.
+        # Its spawn-time data was not saved, so it restarts from its data in the save.
         saved, restarts = saved | {"spawn_data": Copier().copy(saved["data"])}, True
     actor.set_past(
         policy if is_own else None,
@@ -120,7 +121,7 @@ def read_spawn_state(plan: Plan, saved: Document) -> tuple[Node, ...]:
 
 
 def read_shown(plan: Plan, saved: Document, present: Shown | None) -> Shown:
-    """What the chart has changed since, a new public field or a lost state, shows as it now is."""
+    """A saved view. If a public field is new or a state is gone, `present` fills the gap."""
     public, names = public_fields(plan.public), names_of(plan)
     values = dict(zip(plan.public, present[2] if present else itertools.repeat(0), strict=False))
     try:

@@ -25,10 +25,13 @@ if TYPE_CHECKING:
 class StateMachine(Generic[Data]):
     """One object's running chart and data: synchronous, and with no need of Trio or a world.
 
+    `data` defaults to a new instance of the chart's data class, and `seed` to a fresh one.
+    `observer` is called with each record at once. Hooks read `params` as `me.params`. Raises
+    `ChartError` if the chart has a mistake, and `TypeError` for data of the wrong class.
+
     An error from a hook comes out of the call that ran it. If it broke off a transition, the
-    machine stops; otherwise it can carry on. `observer` is called with each record at once.
-    Hooks read `params` as `me.params`. A copy, or a pickle, is an independent machine with the same
-    future.
+    machine stops; otherwise it can carry on. A copy, or a pickle, is an independent machine with
+    the same future.
     """
 
     def __init__(
@@ -44,7 +47,7 @@ class StateMachine(Generic[Data]):
         self._solo.params.update(check_params(params))
 
     def __copy__(self) -> Self:
-        # Its observer belongs to the caller, so only a deep copy copies that.
+        # The observer belongs to the caller, so a shallow copy shares it.
         observer = self._solo.observer
         return copy.deepcopy(self, {id(observer): observer})
 
@@ -53,7 +56,7 @@ class StateMachine(Generic[Data]):
 
     @property
     def state(self) -> Key | None:
-        """The active leaf, or the one it ended in: the first under parallel regions."""
+        """The active leaf (the first, with regions), or the last one. `None` before `start`."""
         return self._solo.config.state
 
     @property
@@ -69,25 +72,29 @@ class StateMachine(Generic[Data]):
 
     @property
     def alive(self) -> bool:
-        """Whether it has started and not yet ended."""
+        """Whether the machine has started and not yet ended."""
         return self._solo.alive
 
     @property
     def seed(self) -> int:
-        """The seed it was given, or the one it chose."""
+        """The seed that the machine was given, or the one that it chose."""
         return self._solo.seed
 
     def start(self, state: Key | tuple[Key, ...] | None = None) -> None:
-        """Enter the initial state, or `state`."""
+        """Enter the initial state, or `state`, which may be a tuple of states in regions.
+
+        Raises `ChartError` for an unknown state, and `RuntimeError` on a second call.
+        """
         nodes = () if state is None else self._solo.plan.find_together(state)
         if self._solo.alive or self._solo.reason:
             raise RuntimeError(f"{self!r} can be started only once. Make a new StateMachine.")
         self._solo.run(steps.start, nodes)
 
     def update(self, dt: float) -> None:
-        """Run one tick of `dt` seconds, with its phases in the order in which rows name them.
+        """Run one tick of `dt` seconds. Does nothing once the machine has ended.
 
-        Does nothing once the machine has ended.
+        Phases run in the order in which transitions first name them. Raises `ValueError` unless
+        `dt` is finite and 0 or more, and `RuntimeError` before `start` or from a hook.
         """
         dt = check_number(dt, "dt")
         self._check_started("update")
@@ -96,13 +103,20 @@ class StateMachine(Generic[Data]):
         self._solo.update(dt)
 
     def send(self, event: object) -> None:
-        """Handle `event` now or, from a hook, after the step. Once ended, it is a dead letter."""
+        """Handle `event` now or, from a hook, after the current step.
+
+        Once the machine has ended, the event is a dead letter. Raises `TypeError` if it is not an
+        event, and `RuntimeError` before `start`.
+        """
         check_event(event)
         self._check_started("send")
         self._solo.send(event)
 
     def change_state(self, key: Key) -> None:
-        """Go to `key`, running exit and enter hooks. Does nothing once the machine has ended."""
+        """Go to `key`, running exit and enter hooks. Does nothing once the machine has ended.
+
+        Raises `ChartError` for an unknown state, and `RuntimeError` before `start`.
+        """
         target = self._solo.plan.find(key)
         self._check_started("change_state")
         self._solo.run(steps.change_state, target)
@@ -126,7 +140,7 @@ class Solo(Machine):
     def __init__(
         self, plan: Plan, data: object, seed: int, observer: Callable[[Record], object] | None
     ) -> None:
-        # It draws what the first actor of a world with its seed would.
+        # The same generator as that of the first actor in a world with this seed.
         super().__init__(plan, None, Stream(first_state(seed, 1)))
         context.reset(self, plan.make_data(data))
         self.seed = seed
@@ -208,14 +222,14 @@ class Solo(Machine):
             self._run_start, self._dt, self._run_length = self.now, dt, 0
         self._run_length += 1
         self.tick += 1
-        # Dividing by the rate gives the very floats that a world's clock does.
+        # Dividing by the rate gives exactly the floats that a world's clock does.
         now = self._run_start + (self._run_length / (1 / dt) if dt else 0)
         steps.tick(self, now, dt)
         for phase in self.plan.phases:
             if self.alive and (rows := self.config.phased.get(phase)):
                 steps.take_phase(self, rows)
 
-    # What the steps ask of it.
+    # What `kernel/steps.py` calls.
 
     def report(self, kind: type[Record], field: object) -> None:
         self._record(kind, (field,))

@@ -19,7 +19,7 @@ from .paths import Cell, GridPaths, open_steps
 from .space import Capacity, Space
 
 MAX_CELLS = 2048 * 2048
-_SMALL_RADIUS = 16  # Up to this, the shape of a neighbourhood is worked out only once.
+_SMALL_RADIUS = 16  # Up to this radius, the offsets of a neighborhood are cached.
 
 
 class Grid(Space):
@@ -29,6 +29,9 @@ class Grid(Space):
     array of bools indexed `[x, y]`. `costs` is what it costs to step into each cell: an array, or a
     dict where those left out cost 1. `capacity` is how many actors a cell holds, or a dict of that
     by tag. `layers` are by name, each a `Layer` or just its values.
+
+    Raises `ValueError` for over 4,194,304 cells, an array of the wrong shape, a cell outside the
+    grid, or a cost of 0 or less.
     """
 
     fields = ("x", "y")
@@ -61,7 +64,7 @@ class Grid(Space):
                 raise ValueError(f"The cost of {x, y} is {terrain[x, y]}. Use a number above 0.")
             terrain.flags.writeable = False
             self._costs = terrain if (terrain != 1).any() else None
-        self._walls = walls.tobytes()  # of cell (x, y) at x * height + y
+        self._walls = walls.tobytes()  # Cell (x, y) is the byte at x * height + y.
 
     @classmethod
     def from_text(
@@ -75,11 +78,14 @@ class Grid(Space):
         capacity: Capacity = None,
         layers: Mapping[str, Layer | PerCell] | None = None,
     ) -> Self:
-        """A character for each cell, with y = 0 on the first line. Those in `walls` are blocked.
+        """A grid with a character for each cell, and y = 0 on the first line.
 
-        `costs` may be by character. A text that opens with a line break, as one in triple quotes
-        does, loses that line and its indentation. Short lines are filled with spaces. Spaces at the
-        ends of lines make the map wider only if its floor is drawn with spaces.
+        The characters in `walls` are blocked, and `costs` may be by character. The other options
+        are those of `Grid`. A text that opens with a line break, as one in triple quotes does,
+        loses that line and its indentation. Short lines are filled with spaces. Trailing spaces
+        make the map wider only if its floor is drawn with spaces.
+
+        Raises `ValueError` for an empty text, an empty row or a tab.
         """
         by_character: dict[str, float] = {}
         if isinstance(costs, Mapping) and all(isinstance(key, str) for key in costs):
@@ -230,7 +236,8 @@ class Grid(Space):
     # Sight.
 
     def can_see(self, a: Any, b: Any) -> bool:
-        (x, y), end = sorted([self.cell_at(a), self.cell_at(b)])  # for a tie round a torus
+        # Sorted, so that both directions choose the same way round a torus.
+        (x, y), end = sorted([self.cell_at(a), self.cell_at(b)])
         if (x, y) not in self or end not in self:
             return False
         walls, width, height = self._walls, self._width, self._height
@@ -262,7 +269,7 @@ def check_size(width: int, height: int) -> None:
 
 
 def _rows_of(text: str, walls: str, with_costs: str) -> list[str]:
-    """Without the white space that cannot be seen in an editor and is not meant as cells."""
+    """The rows of a text map, without invisible white space that is not meant as cells."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     first, _, rest = text.partition("\n")
     if not first or (first.isspace() and len(first) != len(rest.partition("\n")[0])):
@@ -310,7 +317,7 @@ def _is_clear(is_wall: Callable[[int, int], object], x: int, y: int, dx: int, dy
 def _follow(
     is_wall: Callable[[int, int], object], x: int, y: int, dx: int, dy: int, steps: int, down: int
 ) -> bool:
-    """In whole numbers, with halves rounded up, or `down`."""
+    """Whether one line is clear. Whole numbers keep it exact; halves round up, unless `down`."""
     last_x, last_y, twice, half = x, y, 2 * steps, steps - down
     for step in range(2, twice + 1, 2):
         next_x, next_y = x + (step * dx + half) // twice, y + (step * dy + half) // twice

@@ -23,8 +23,9 @@ Update: TypeAlias = (
     "Callable[[Values, float], ArrayLike] | Callable[[Values, float, Surroundings], ArrayLike]"
 )
 
-MOST_DIFFUSION = 500  # in a tick, which then takes 1,000 steps
-_LARGEST_SHARE = 0.5  # that leaves a cell in one step. With more, values would swing to and fro.
+MOST_DIFFUSION = 500  # `diffuse * dt`, at which a tick takes 1,000 steps
+# The most that may leave a cell in one step. With more, values would oscillate.
+_LARGEST_SHARE = 0.5
 
 
 @attrs.frozen(eq=False)
@@ -67,7 +68,7 @@ class Surroundings:
         return self._params
 
     def layer(self, name: str) -> Values:
-        """A layer as the actors left it in this tick, before any `update`. It is read-only."""
+        """A read-only layer, as the actors left it in this tick. `KeyError` if there is none."""
         if name not in self._layers:
             raise no_layer(name, self._layers)
         return self._layers[name]
@@ -77,7 +78,8 @@ class Updater:
     """Moves one world's layers on by a tick."""
 
     def __init__(self) -> None:
-        self._known: dict[str, tuple[Update | None, bool]] = {}  # whether each takes Surroundings
+        # By layer: its update, and whether that takes `Surroundings`.
+        self._known: dict[str, tuple[Update | None, bool]] = {}
 
     def steps(
         self,
@@ -100,7 +102,7 @@ class Updater:
 
 
 def _needs_three(update: Update) -> bool:
-    """A third parameter with a default is the function's own, as in `lambda v, dt, top=top`."""
+    """Whether `update` requires a third argument. One with a default, as in `top=top`, is not."""
     try:
         signature_of(update).bind(None, None)
     except TypeError:

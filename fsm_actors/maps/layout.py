@@ -18,7 +18,7 @@ from ..extras import import_extra
 
 Points = NDArray[np.complex128]  # x + iy, which keeps the arithmetic short
 
-_PAIRS = 100_000  # of a node and a pivot
+_PAIRS = 100_000  # the budget of pairs of a node and a pivot
 _FEWEST_PIVOTS = 20
 _MOST_ROUNDS = 100
 _WORK = 6_000_000  # pairs, over all rounds
@@ -26,7 +26,10 @@ _SPREADING_WORK = 150_000  # nodes, over all rounds
 
 
 def lay_out(count: int, edges: NDArray[np.intp]) -> Points:
-    """For nodes numbered from 0, with a row of two numbers for each edge. Always the same."""
+    """Positions for `count` nodes, with a pair of node numbers in `edges` for each edge.
+
+    The same input always gives the same layout.
+    """
     if count < 3:
         return np.arange(count, dtype=np.complex128)
     random = np.random.RandomState(0)
@@ -37,13 +40,13 @@ def lay_out(count: int, edges: NDArray[np.intp]) -> Points:
 
     # A pivot pulls for all the nodes that it stands for, but only for itself on those near it.
     weights = np.minimum(count / len(pivots), hops**2) / np.maximum(hops, 1) ** 2
-    weights[hops == 1] = 0  # The edges see to those.
+    weights[hops == 1] = 0  # Neighbors are pulled by their edges instead.
     ends, others = np.concatenate([edges, edges[:, ::-1]]).T
     totals = weights.sum(axis=1) + np.bincount(ends, minlength=count) + 1e-9
     for _ in range(min(_MOST_ROUNDS, 1 + _WORK // (hops.size + len(ends)))):
         pulls = (weights * _correction(points[:, None] - points[pivots], hops)).sum(axis=1)
         np.add.at(pulls, ends, _correction(points[ends] - points[others], 1))
-        points += 0.9 * pulls / totals  # A whole step would swing to and fro.
+        points += 0.9 * pulls / totals  # A whole step would oscillate.
     return _spread(points + random.normal(0, 0.01, (count, 2)) @ np.array([1, 1j]))
 
 
@@ -59,7 +62,7 @@ class LinkLayout:
         self._most_actors = self._most_links = -1
 
     def place(self, ids: Sequence[Hashable], links: NDArray[np.intp]) -> NDArray[np.float64]:
-        """A row of x and y, between about -1 and 1, for each id. `links` has pairs of rows."""
+        """An x and y, between about -1 and 1, for each id. `links` has pairs of indexes."""
         known = self._points
         is_new = np.array([who not in known for who in ids], np.bool_)
         if len(known) + is_new.sum() > self._most_actors or len(links) > self._most_links:
@@ -93,13 +96,13 @@ def _spread(points: Points) -> Points:
 
 
 def _hops(count: int, edges: NDArray[np.intp], pivots: NDArray[np.intp]) -> NDArray[np.float64]:
-    """From each node to each pivot. Parts that nothing joins are kept just clear of each other."""
+    """The edges from each node to each pivot. Unconnected parts get a small finite distance."""
     sparse = import_extra("scipy.sparse", "maps", "A picture of a network")
     graphs = import_extra("scipy.sparse.csgraph", "maps", "A picture of a network")
     links = sparse.csr_matrix((np.ones(len(edges)), tuple(edges.T)), (count, count))
     hops = graphs.dijkstra(links, directed=False, indices=pivots, unweighted=True).T.copy()
     joined = np.isfinite(hops)
-    parts = 1 / joined.mean()  # about how many there are, of any size that matters
+    parts = 1 / joined.mean()  # roughly the number of sizeable components
     hops[~joined] = 0.6 * hops[joined].max() + 1.5 * parts**0.5
     return np.asarray(hops)
 

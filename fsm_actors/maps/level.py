@@ -20,7 +20,7 @@ Shape: TypeAlias = Literal[
 
 @attrs.frozen(eq=False, repr=False)
 class Properties(Mapping[str, Any]):
-    """A mapping that cannot change, unlike a dict, and can be saved, unlike a proxy of one."""
+    """An immutable mapping that, unlike a `MappingProxyType`, can be saved."""
 
     pairs: tuple[tuple[str, Any], ...] = ()  # sorted by name
 
@@ -93,7 +93,10 @@ class Level:
     origin: tuple[int, int]
 
     def find(self, name_or_id: str | int) -> MapObject:
-        """The one object with that name, or with the id that an object property holds."""
+        """The one object with that name, or with the id that an object property holds.
+
+        Raises `KeyError` if there is no such object, or several.
+        """
         found = [obj for obj in self.objects if name_or_id in (obj.name, obj.id)]
         if len(found) > 1 and not isinstance(name_or_id, str):
             users = " and ".join(f"{obj.name or obj.type!r} at {obj.cell}" for obj in found[:2])

@@ -24,9 +24,12 @@ class Network(Space):
     """A networkx graph, or a list of edges, each `(a, b)` or `(a, b, cost)`. A cell is a node.
 
     Nodes are numbers, strings, enum members, or tuples of those. In a graph an edge costs its
-    `weight`, and a directed graph's lead one way. `capacity` and `layers` are as for a `Grid`, with
-    a layer's values in the order of `nodes`. `positions` is where to draw each node; by default, a
-    graph's `pos` attributes.
+    `weight`, and leads one way if the graph is directed. `capacity` and `layers` are as for a
+    `Grid`, with a layer's values in the order of `nodes`. `positions` is where to draw each node;
+    by default, a graph's `pos` attributes.
+
+    Raises `TypeError` for a node or an edge of another form, and `ValueError` for an empty graph, a
+    cost of 0 or less, or a missing position.
     """
 
     fields = ("node",)
@@ -65,12 +68,12 @@ class Network(Space):
 
     @property
     def nodes(self) -> tuple[Any, ...]:
-        """All of them, sorted."""
+        """All the nodes, sorted."""
         return self._nodes
 
     @property
     def edges(self) -> list[tuple[Any, Any]]:
-        """All of them, sorted. One that leads both ways is listed once, unless it is `directed`."""
+        """All the edges, sorted. In a network that is not `directed`, each is listed once."""
         nodes = self._nodes
         return [(nodes[a], nodes[b]) for a, b, _ in self._each_link() if self._directed or a < b]
 
@@ -144,7 +147,7 @@ class Network(Space):
 
     @functools.cached_property
     def _ways(self) -> tuple[Any, Any, Values]:
-        """The ends of each open edge, and the share of its source's value that takes it."""
+        """The ends of each open edge, and the share of its source's value that flows along it."""
         closed = {self._numbers[node] for node in self._closed}
         ends = [(a, b) for a, b, _ in self._each_link() if a not in closed and b not in closed]
         sources, targets = np.array(ends, np.intp).reshape(-1, 2).T
@@ -235,7 +238,7 @@ def _plain(node: Any) -> Any:
 
 
 def _sort_key(node: object) -> tuple[Any, ...]:
-    """The same in every process, also for nodes of several types."""
+    """An order for nodes that is the same in every process, even with mixed types."""
     if isinstance(node, Enum):
         return 0, type(node).__name__, node.name
     if isinstance(node, int | float) and not math.isnan(node):

@@ -29,15 +29,18 @@ if TYPE_CHECKING:
 
 _CROWD = 8
 _MOST_FIELDS = 16
-_MOST_FIELD_NODES = 4_000_000  # in all of them
+_MOST_FIELD_NODES = 4_000_000  # summed over the whole fields
 _FEWEST_PACKED, _MOST_PACKED = 8, 2048
 _MOST_PACKED_BYTES = 128 * 2**20
 _MOST_WINDOWS = 16
-_DRAWS = random.Random(0)  # They decide only what is remembered.
+_DRAWS = random.Random(0)  # chooses what to evict, and never affects a path
 
 
 class Edges(NamedTuple):
-    """Those of node n are from `starts[n]` up to `starts[n + 1]`. A closed one weighs infinity."""
+    """A graph in CSR form: node n has the edges from `starts[n]` up to `starts[n + 1]`.
+
+    A closed edge weighs infinity.
+    """
 
     starts: NDArray[np.int32]
     ends: NDArray[np.int32]
@@ -46,7 +49,7 @@ class Edges(NamedTuple):
 
 @attrs.define
 class _Field:
-    """It holds memoryviews, which give plain numbers quickly."""
+    """The result of one search. It holds memoryviews, which index faster than arrays."""
 
     starts: Any
     ends: Any
@@ -54,10 +57,10 @@ class _Field:
     values: Any  # each node's cost; or, packed, which of its edges to take, from 1, or else 0
     limit: float
     uses: int = 0
-    farthest: float = 0.0  # of those who used it
+    farthest: float = 0.0  # the highest cost from which a route was asked for
 
     def route(self, node: int, goal: int, whole: bool) -> list[int] | None:
-        """To the goal or, unless `whole`, by one step. None from beyond its limit."""
+        """The nodes from `node` to the goal or, unless `whole`, one step. None if out of reach."""
         starts, ends, weights, values = self.starts, self.ends, self.weights, self.values
         if weights is None:
             if not values[node] and node != goal:
@@ -94,7 +97,7 @@ class _Field:
 
 
 def weight_scale(total: float) -> float:
-    """The power of two that makes weights whole most finely, if no path costs more than `total`."""
+    """The largest power of two by which paths costing up to `total` still add exactly."""
     return math.ldexp(1, min(50 - math.frexp(total)[1], 1000))
 
 
@@ -104,7 +107,7 @@ def whole_weights(costs: Values, scale: float) -> Values:
 
 class Graph:
     def __init__(self, forward: Edges, backward: Edges, two_way: bool) -> None:
-        """`two_way` says that whatever leads somewhere also leads back."""
+        """`two_way` says that every edge has a reverse edge, though perhaps of another weight."""
         sparse = import_extra("scipy.sparse", "maps", "A path")
         self._dijkstra = import_extra("scipy.sparse.csgraph", "maps", "A path").dijkstra
         size = len(forward.starts) - 1
@@ -133,7 +136,7 @@ class Paths:
     def __init__(self) -> None:
         self._fields: dict[Hashable, _Field] = {}  # the oldest first
         self._packed: dict[Hashable, _Field] = {}
-        self._room = 0  # for packed fields: one for each that was forgotten and then missed
+        self._room = 0  # how many fields to pack: grows as evicted goals are asked for again
         self._forgotten: set[Hashable] = set()
 
     def route(
@@ -146,16 +149,16 @@ class Paths:
         guess: float = math.inf,
         most: float = math.inf,
     ) -> list[int] | None:
-        """One that costs at `most` that much. `guess` is a likely cost, and only saves time.
+        """A cheapest route that costs at most `most`. `guess`, a likely cost, only saves time.
 
-        Unless `whole`, it ends after one step if that needs no search.
+        Unless `whole`, the route ends after one step if that needs no search.
         """
         key = part, goal
         field = self._fields.get(key) or self._packed.get(key)
         while field is None or (route := field.route(start, goal, whole)) is None:
             if (field and field.limit >= most) or (graph := graph_of(part)).are_apart(start, goal):
                 return None
-            # Near, then further, then everywhere.
+            # Search near the goal first, then further, then everywhere.
             if field is None:
                 # Where a crowd shared the last goals, it is likely to be after this one too.
                 recent = list(self._fields.values())[-4:]
@@ -189,7 +192,7 @@ class Paths:
             if len(packed) > self._room:
                 dropped = next(iter(packed))
             elif sum(each.values.nbytes for each in packed.values()) > _MOST_PACKED_BYTES:
-                # Goals that are asked for in turn would each be dropped just before their turn.
+                # Evict at random: goals asked for in a cycle would defeat oldest-first.
                 dropped = _DRAWS.choice(list(packed))
             else:
                 break
@@ -246,6 +249,7 @@ class GridPaths:
         return None if route is None else tuple([divmod(node, height) for node in route])
 
     def _beeline(self, node: int, dx: int, dy: int, whole: bool) -> list[int] | None:
+        """The direct path, if no wall is in its way and no cost or wrap could beat it."""
         if self._wrap or self._costs is not None:
             return None
         x_step, y_step = self._shape[1] if dx > 0 else -self._shape[1], 1 if dy > 0 else -1
@@ -275,7 +279,7 @@ class GridPaths:
         xs, ys = self._window_of(tile)
         left, top, height = xs.start, ys.start, ys.stop - ys.start
         first, last = ((x - left) * height + y - top for x, y in (start, goal))
-        # No way that costs so little can have left the window.
+        # A path within this cost cannot have left the window.
         route = self._paths.route(
             self._graph, tile, first, last, whole, guess, _MARGIN * self._lightest
         )

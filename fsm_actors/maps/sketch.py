@@ -55,7 +55,7 @@ class Sketch(abc.ABC):
 
     @abc.abstractmethod
     def middles(self, cells: Numbers) -> Values:
-        """A row of x and y for each."""
+        """The x and y of the middle of each cell."""
 
     @abc.abstractmethod
     def cell(self, number: int) -> Any: ...
@@ -65,11 +65,11 @@ class Sketch(abc.ABC):
 
     @abc.abstractmethod
     def locate(self, places: Sequence[Any]) -> Values:
-        """A row for each actor's place, for `spots`. It is NaN where there is none on this map."""
+        """The actors' places as an array for `spots`, with NaN for any that is off the map."""
 
     @abc.abstractmethod
     def spots(self, located: Values) -> Values:
-        """A row of x, y and radius for each actor."""
+        """The x, y and radius at which to draw each actor."""
 
     def cover(self, located: Values) -> float:
         """The share of the open cells that the actors fill, if they can be drawn as tiles."""
@@ -85,7 +85,7 @@ class Sketch(abc.ABC):
         return Doors(cells[closed], cells[~closed])
 
     def _share(self, cells: Numbers) -> Values:
-        """Spots in those cells: the middle for one actor, a ring for a few, and else a spiral."""
+        """Spots for actors in those cells: the middle if alone, a ring for a few, else a spiral."""
         order = np.argsort(cells, kind="stable")
         _, firsts, counts = np.unique(cells[order], return_index=True, return_counts=True)
         count, seat = np.empty((2, len(cells)))
@@ -189,7 +189,7 @@ class NetworkSketch(Sketch):
 
     @property
     def labels(self) -> list[str]:
-        """Of the nodes, if they are few enough to be read."""
+        """The nodes' names, if they are few enough to be read."""
         count = len(self._nodes)
         names = map(self.name, range(count if count <= _MOST_LABELS else 0))
         return [n if len(n) <= _LONGEST_LABEL else n[: _LONGEST_LABEL - 1] + "…" for n in names]
@@ -252,5 +252,5 @@ def _mean_of_rows(values: NDArray[Any], side: int) -> Values:
 
 
 def shading_range(low: float, high: float) -> tuple[float, float]:
-    """The ends of a color scale for values between those, which is never empty."""
+    """The ends of a color scale for values from `low` to `high`, widened if those are equal."""
     return (low, high) if low < high else (min(low, 0), max(high, 0) if low else 1)

@@ -28,7 +28,7 @@ Capacity: TypeAlias = int | Mapping[Any, int] | None
 
 _MOST_REMEMBERED = 1_000_000  # cells, in all the neighborhoods that are kept
 _MOST_STEPS = 200_000
-_WORKED_OUT = ("_paths", "_steps", "_ways", "fingerprint")  # from the walls, when first needed
+_WORKED_OUT = ("_paths", "_steps", "_ways", "fingerprint")  # caches that depend on the walls
 
 
 class Space(abc.ABC):
@@ -75,7 +75,7 @@ class Space(abc.ABC):
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """@private A hash of all but its layers, by which a save knows its map."""
+        """@private A hash of the map without its layers, by which a save recognizes it."""
         capacity: object = self._capacity
         if isinstance(capacity, dict):
             capacity = sorted((_tag_name(tag), most) for tag, most in capacity.items())
@@ -91,26 +91,35 @@ class Space(abc.ABC):
 
     @abc.abstractmethod
     def cell_at(self, place: Any) -> Any:
-        """The cell that a position lies in, or that a view stands in. It may be off a grid."""
+        """The cell of a position or a view. On a grid, it may be off the map.
+
+        Raises `TypeError` for something that has no place, and `ValueError` for an unknown node.
+        """
 
     @abc.abstractmethod
     def index_of(self, cell: Any) -> Any:
-        """Where a cell's value is in a layer's array."""
+        """The index of `cell` in a layer's array. Raises `ValueError` if it is off the map."""
 
     @abc.abstractmethod
     def is_blocked(self, cell: Any) -> bool:
-        """Whether it is a wall, a closed door, or off the map."""
+        """Whether `cell` is a wall, a closed door, or off the map."""
 
     @abc.abstractmethod
     def open_cells(self) -> list[Any]:
-        """All that are not blocked, in order."""
+        """All the cells that are not blocked, in the order of a layer's array."""
 
     @abc.abstractmethod
     def with_blocked(self, changes: Mapping[Any, bool]) -> Self:
-        """A copy in which those cells are blocked, or open."""
+        """A copy of the map in which each cell of `changes` is blocked (`True`) or open.
+
+        Raises `ValueError` for a cell that is off the map.
+        """
 
     def around(self, cell: Any, radius: int = 1) -> tuple[Any, ...]:
-        """The other cells within `radius` steps, walls included, in a fixed order."""
+        """The other cells within `radius` steps of `cell`, walls included, in a fixed order.
+
+        Raises `ValueError` unless `radius` is a whole number of 0 or more.
+        """
         try:
             return self._neighborhoods[cell, radius]
         except (KeyError, TypeError):
@@ -135,7 +144,7 @@ class Space(abc.ABC):
         return any(layer.diffuse or layer.decay for layer in self._layers.values())
 
     def updater(self) -> Updater:
-        """@private For the kernel, which imports no NumPy."""
+        """@private A new `Updater`. The kernel gets it here, so that it need not import NumPy."""
         return Updater()
 
     @abc.abstractmethod
@@ -148,7 +157,10 @@ class Space(abc.ABC):
     # Paths and sight.
 
     def path(self, start: Any, goal: Any) -> tuple[Any, ...] | None:
-        """A cheapest way, with both ends, or `None`. An end that is blocked gives `None`."""
+        """A cheapest path of cells from `start` to `goal`, with both ends.
+
+        Returns `None` if there is no path, or an end is blocked. Raises as `cell_at` does.
+        """
         start, goal = self.cell_at(start), self.cell_at(goal)
         if self.is_blocked(start) or self.is_blocked(goal):
             return None
@@ -172,23 +184,24 @@ class Space(abc.ABC):
 
     @abc.abstractmethod
     def can_see(self, a: Any, b: Any) -> bool:
-        """Whether each is in sight of the other."""
+        """Whether `a` and `b`, each a cell or a view, are in sight of each other."""
 
     # What each kind supplies.
 
     @abc.abstractmethod
-    def _layout(self) -> Iterable[bytes]: ...
+    def _layout(self) -> Iterable[bytes]:
+        """The bytes that identify the map's shape, walls and costs, for `fingerprint`."""
 
     @abc.abstractmethod
     def _around(self, cell: Any, radius: int) -> Iterable[Any]: ...
 
     @abc.abstractmethod
     def _route(self, start: Any, goal: Any, whole: bool) -> tuple[Any, ...] | None:
-        """Unless `whole`, it may end after one step."""
+        """A cheapest path between open cells. Unless `whole`, it may end after one step."""
 
     @functools.cached_property
     def _steps(self) -> dict[tuple[Hashable, Hashable], Hashable]:
-        """By cell and goal, along paths that took a search: for actors with a goal each."""
+        """The next cell by (cell, goal), cached from searches for actors with a goal each."""
         return {}
 
     def with_updates(self, updates: Mapping[str, Update]) -> Self:

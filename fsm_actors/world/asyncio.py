@@ -27,7 +27,7 @@ _ENDED_BY_A_HOOK = "The world has failed. Its error comes out of its `async with
 
 
 class _Guest:
-    """A thread can have one run of Trio, so its calls share one. It ends with the last of them."""
+    """The guest run of Trio. A thread can have only one, so calls share it until the last ends."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.calls = 0
@@ -45,7 +45,7 @@ class _Guest:
         )
 
     def _defer_interrupts(self) -> None:
-        """Raised in the middle of the loop's own work, a Ctrl-C could lose Trio's next step."""
+        """Defer Ctrl-C, which inside the loop's own code could lose Trio's next step."""
         if not self.ended.done():
             self._guard.close()
             loop = self._loop
@@ -59,7 +59,7 @@ class _Guest:
         try:
             pass_on()
         except BaseException:
-            # This stops the loop. `asyncio.run` must find its own handler, in order to remove it.
+            # The error stops the loop. Restore `asyncio.run`'s handler, so that it can remove it.
             self._guard.close()
             self._loop.call_soon(self._defer_interrupts)
             raise
@@ -78,6 +78,7 @@ _thread = _Thread()
 
 
 async def call_trio(fn: Callable[[*Args], Awaitable[Result]], *args: *Args) -> Result:
+    """Run `await fn(*args)` in a Trio task, from asyncio, starting the guest run if needed."""
     loop = asyncio.get_running_loop()
     if _thread.guest is not None and _thread.guest.ended.get_loop() is not loop:
         raise RuntimeError(
@@ -94,7 +95,7 @@ async def call_trio(fn: Callable[[*Args], Awaitable[Result]], *args: *Args) -> R
         try:
             with scope:
                 done.set_result((await fn(*args), None))
-        except BaseException as error:  # Out of a system task, it would end every world.
+        except BaseException as error:  # An error that left a system task would end every world.
             done.set_result((None, error))
         if not done.done():
             done.set_result((None, None))
@@ -116,7 +117,7 @@ async def call_trio(fn: Callable[[*Args], Awaitable[Result]], *args: *Args) -> R
 
 
 def through_trio(method: Callable[..., Awaitable[Result]]) -> Callable[..., Awaitable[Result]]:
-    """An async method that was written for Trio, for asyncio to await."""
+    """Wrap an async method that was written for Trio, so that asyncio can await it."""
 
     @functools.wraps(method)
     async def call(*args: Any, **kwargs: Any) -> Result:
@@ -133,7 +134,7 @@ async def _wait_out(
     while not future.done():
         try:
             with _shield() if cancelled else contextlib.nullcontext():
-                # Its own future takes the cancellation. `asyncio.wait` costs several times more.
+                # A separate future absorbs the cancellation. `asyncio.wait` is much slower.
                 woken = future.get_loop().create_future()
                 future.add_done_callback(functools.partial(_wake, woken))
                 await woken
@@ -149,7 +150,7 @@ def _wake(woken: asyncio.Future[None], _: object) -> None:
 
 
 def _shield() -> contextlib.AbstractContextManager[object]:
-    """A cancelled scope of AnyIO's cancels its task again in every turn of the loop."""
+    """Shield against AnyIO, whose cancelled scope cancels its task again in every loop turn."""
     anyio = sys.modules.get("anyio")
     return contextlib.nullcontext() if anyio is None else anyio.CancelScope(shield=True)
 
@@ -157,7 +158,8 @@ def _shield() -> contextlib.AbstractContextManager[object]:
 async def call_asyncio(fn: Callable[[*Args], Awaitable[Result]], *args: *Args) -> Result:
     """Run `await fn(*args)` on asyncio, from an actor: `me.start_task(call_asyncio, fn, a, b)`.
 
-    It is cancelled with the actor's task, and its result or exception becomes that task's.
+    The call is cancelled with the actor's task, and its result or exception becomes that task's.
+    Raises `RuntimeError` outside an asyncio world, or if other code cancels the asyncio task.
     """
     if _thread.guest is None:
         raise RuntimeError("call_asyncio needs a world from fsm_actors.asyncio.open_world.")
@@ -183,12 +185,12 @@ async def call_asyncio(fn: Callable[[*Args], Awaitable[Result]], *args: *Args) -
     return task.result()
 
 
-# Blocks.
+# Trio's `async with` blocks, from asyncio.
 
 
 @contextlib.asynccontextmanager
 async def entering(block: AbstractAsyncContextManager[Result]) -> AsyncIterator[Result]:
-    """Enters and leaves a block of Trio's that has no nursery or cancel scope around its body."""
+    """Enter and leave a Trio block in two calls. It must hold no nursery or cancel scope open."""
     stack = contextlib.AsyncExitStack()
     try:
         yield await call_trio(stack.enter_async_context, block)
@@ -200,7 +202,10 @@ async def entering(block: AbstractAsyncContextManager[Result]) -> AsyncIterator[
 async def holding(
     open_it: Callable[[], AbstractAsyncContextManager[Result]],
 ) -> AsyncIterator[Result]:
-    """A task of Trio's holds its block open for as long as this one, and each can end both."""
+    """Keep a Trio block open, in a Trio task, for the length of this asyncio block.
+
+    An error or a cancellation on either side ends both.
+    """
     block = _Block()
     holder = asyncio.create_task(call_trio(block.hold, open_it), name="fsm_actors world")
     own: BaseException | None = None
@@ -221,6 +226,8 @@ async def holding(
 
 
 class _Block:
+    """What the asyncio side and the Trio side of `holding` share."""
+
     def __init__(self) -> None:
         self.opened: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self._task = asyncio.current_task()
@@ -236,7 +243,7 @@ class _Block:
         self._left.set()
 
     def pass_on_cancellation(self) -> None:
-        """The world's error is about to leave the block, and must not use up a cancellation."""
+        """Cancel the task again, or the world's error would swallow an outside cancellation."""
         task = self._task
         if task is asyncio.current_task() and task and task.cancelling() > self._cancelling:
             task.uncancel()
@@ -253,4 +260,4 @@ class _Block:
                     with trio.CancelScope(shield=True):
                         await self._left.wait()
                 if self._error is not None:
-                    raise self._error  # for the world to weigh against its own errors
+                    raise self._error  # so that the world can combine it with its own errors

@@ -1,10 +1,11 @@
 """What changes in the views from tick to tick, for sending to clients.
 
-A feed is offered a `Report` every so often, by `reporting.py`, and merges those that its reader is
-too slow for. In a stored world it holds each back until a kill could no longer undo what it tells.
+`reporting.py` offers each feed a `Report` every so often. The feed merges the reports that its
+reader is too slow for. In a stored world it holds each report back until the store has committed
+what the report tells.
 
-A *passer* is an actor that came, played an animation and went between two of a reader's items. It
-is added, played and removed in one.
+A *passer* is an actor that came, played an animation and went between two of a reader's items. One
+item then adds, plays and removes it.
 """
 
 from __future__ import annotations
@@ -26,27 +27,32 @@ if TYPE_CHECKING:
 
 Fields: TypeAlias = dict[str, Any]
 
-MOST_PASSERS = 10_000  # that wait for a slow reader, besides those of the latest report
+MOST_PASSERS = 10_000  # kept for a slow reader, besides those of the latest report
 
 
 @attrs.frozen(slots=False)
 class Changes:
     """How the views at the end of `tick` differ from those last received, by actor id as text.
 
-    Readers share it, so do not change it.
+    `added` has whole views, `changed` the fields that differ, and `removed` the ids that are gone.
+    `played` has each actor's latest animation. `emitted` has the values of `me.emit`, each with its
+    `actor`, `type` and `value`. `missed` counts the short-lived actors and emitted values that were
+    left out because the reader was far behind.
+
+    Readers share this object, so do not change it.
     """
 
     tick: int
-    added: dict[str, Fields]  # whole views
-    changed: dict[str, Fields]  # only the fields that differ
+    added: dict[str, Fields]
+    changed: dict[str, Fields]
     removed: list[str]
-    played: dict[str, str]  # each actor's latest animation, also a repeated or a dying one
-    missed: int = 0  # passing actors and emitted values, left out as the reader was far behind
-    emitted: list[Fields] = attrs.Factory(list)  # each with its `actor`, `type` and `value`
+    played: dict[str, str]  # also a repeated animation, or a stopped actor's last
+    missed: int = 0
+    emitted: list[Fields] = attrs.Factory(list)
 
     @functools.cached_property
     def json(self) -> str:
-        """One JSON object, encoded once for all. It has `missed` and `emitted` only if any."""
+        """The changes as JSON text, encoded once. It omits an empty `missed` and `emitted`."""
         return to_json({k: v for k, v in vars(self).items() if v or k not in ("missed", "emitted")})
 
 
@@ -60,17 +66,17 @@ class Report:
         self.played: dict[str, str] = {}
         self.removed: dict[str, None] = {}
         self.emitted: list[Fields] = []
-        self._replaced: set[str] = set()  # those in `added` whom the reader already knows
+        self._replaced: set[str] = set()  # ids in `added` that the reader already knows
         self._passers: OrderedDict[str, None] = OrderedDict()
         self._missed = 0
-        self._latest: Report | None = None  # that was merged into this one
+        self._latest: Report | None = None  # the last report merged in, to avoid merging it twice
         self._changes: Changes | None = None
 
     def __bool__(self) -> bool:
         return bool(self.added or self.changed or self.played or self.removed or self.emitted)
 
     def add(self, who: str, fields: Fields) -> None:
-        if who in self.removed:  # It is back in sight, and the reader never knew that it had left.
+        if who in self.removed:  # Back in sight before the reader learnt that it had left.
             del self.removed[who]
             self._passers.pop(who, None)
             (self.added if who in self.added else self.changed)[who] = fields
@@ -78,7 +84,7 @@ class Report:
             self.added[who] = fields
 
     def replace(self, who: str, fields: Fields) -> None:
-        """For a view that has lost a field, which `changed` cannot say."""
+        """Send a whole view again, because `changed` cannot say that a field is gone."""
         if who not in self.added:
             self._replaced.add(who)
             self.changed.pop(who, None)
@@ -100,7 +106,7 @@ class Report:
             self.removed[who] = None
 
     def merge(self, new: Report) -> None:
-        """Takes time in step with `new`, so a stalled reader costs no more than a prompt one."""
+        """Add a later report. The cost depends only on `new`, so a stalled reader adds none."""
         if new is self._latest:
             return
         self.tick, self._latest, self._changes = new.tick, new, None
@@ -131,11 +137,14 @@ class Report:
 
 
 class Feed(Outlet[Changes]):
+    """One reader's channel of `Changes`."""
+
     def __init__(self, driver: Driver, first: Report, on_close: Callable[[Feed], None]) -> None:
         super().__init__()
         self._driver, self._on_close = driver, on_close
         self._unread: Report | None = first
-        # With the row that it waits for. Were later ones merged into it, it might wait for ever.
+        # The next item, and the log row whose commit it waits for. Later reports are not merged
+        # into it, or it might wait for ever.
         self._held: tuple[Changes, int] | None = None
 
     @property
@@ -147,7 +156,7 @@ class Feed(Outlet[Changes]):
             self._unread = item
         else:
             self._unread.merge(item)
-        if self._readers and self._can_tell():  # They need not wake just to ask for a commit.
+        if self._readers and self._can_tell():  # Asks for the commit without waking them.
             self.wake_readers()
 
     def receive_nowait(self) -> Changes:
@@ -160,7 +169,7 @@ class Feed(Outlet[Changes]):
         return changes
 
     def _can_tell(self) -> bool:
-        """If only a commit is lacking, it asks for one."""
+        """Whether an item is ready to read. If it only awaits a commit, this requests one."""
         log = self._driver.log
         try:
             if self._held is None and self._unread is not None:

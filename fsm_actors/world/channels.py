@@ -1,4 +1,7 @@
-"""What all channels out of a world share, and that of its records. Both loops can read them."""
+"""The base of all channels out of a world, and the channel of records.
+
+Both Trio and asyncio can read them.
+"""
 
 from __future__ import annotations
 
@@ -19,8 +22,11 @@ Item = TypeVar("Item", covariant=True)
 
 
 class Outlet(trio.abc.ReceiveChannel[Item]):
+    """A receive channel that the world fills without ever blocking."""
+
     def __init__(self) -> None:
-        self._readers: dict[Callable[[], object], None] = {}  # how to wake each that waits
+        # A wake-up call for each waiting reader.
+        self._readers: dict[Callable[[], object], None] = {}
         self._ended = self._closed = False
 
     @abc.abstractmethod
@@ -53,7 +59,7 @@ class Outlet(trio.abc.ReceiveChannel[Item]):
             wake()
 
     def end(self) -> None:
-        """What it holds can still be read."""
+        """Accept no more items. Those already held can still be read."""
         self._ended = True
         self.wake_readers()
 

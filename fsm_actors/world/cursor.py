@@ -24,7 +24,11 @@ if TYPE_CHECKING:
 
 
 def describe_input(item: Input, task_by_place: bool) -> Document:
-    """A task's number starts anew with a restore or a fork, but its place in the actor's stays."""
+    """One input as plain fields, for a log.
+
+    Task numbers restart after a restore or a fork, so `task_by_place` identifies a task by its
+    position among the actor's tasks instead.
+    """
     actor = item.actor
     fields: Document = {"actor": actor.id}
     if item.command is Command.START:
@@ -53,12 +57,13 @@ def describe_input(item: Input, task_by_place: bool) -> Document:
 
 
 def is_void(item: Input) -> bool:
-    """Nothing comes of the result of a task whose state has ended."""
+    """Whether the input is the result of a task whose state has ended, and so is dropped."""
     return item.task is not None and item.task not in (item.actor.tasks or ())
 
 
 def encode_input(item: Input) -> Document:
-    if item.encoded is not None and "ask" in item.encoded:  # Events never change.
+    # Events are immutable, so reuse the encoding.
+    if item.encoded is not None and "ask" in item.encoded:
         return item.encoded | {"ask": item.ask is not None}
     fields = describe_input(item, task_by_place=False)
     tree: Document = encode_owned(f"the recorded input for {item.actor}", fields)
@@ -74,7 +79,7 @@ def decode_input(engine: Engine, catalog: Catalog, tree: Document) -> Document:
 
 
 class Cursor:
-    """A world at some point of a log. A `log` that still grows gives None for its present end."""
+    """A world at some point of a log. A `log` that still grows yields None at its present end."""
 
     def __init__(self, engine: Engine, log: Iterator[Document | None]) -> None:
         self.engine = engine
@@ -86,7 +91,7 @@ class Cursor:
         return self.engine.time.tick
 
     def course(self, until: float = math.inf) -> Iterator[int | Document]:
-        """Each tick for the caller to run the world to, and each entry for it to play there."""
+        """Yields, in order, each tick to run the world up to and each entry to play there."""
         while True:
             entry = self._coming = self._coming or next(self._log, None)
             due = math.inf if entry is None else entry["tick"]
@@ -99,7 +104,7 @@ class Cursor:
                 yield entry
 
     def run(self, play: Callable[[Document], bool], until: float = math.inf) -> Iterator[bool]:
-        """With no driver. `play` gives the world an entry, and says whether a round is to follow.
+        """Follow the log with no driver. `play` applies an entry, and says if a round must follow.
 
         Yields False after each entry, and True each time the world is about to leave a tick.
         """
@@ -125,7 +130,7 @@ def input_from(engine: Engine, fields: Document) -> Input | None:
         policy = read_on_error(fields["on_error"])
         own = None if policy == engine.options.on_error else policy
         spawn = freeze(fields["spawn"]), fields["data"], fields["name"], fields["tags"]
-        # It books no cell: it was accepted once, when the map may have been in mid-tick.
+        # Book no cell: the spawn was accepted once, perhaps on a map that was then in mid-tick.
         return engine.spawn(*spawn, own, fields.get("state"), None, False)
     if (actor := engine.actors.get(fields["actor"])) is None:
         return None

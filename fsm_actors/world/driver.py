@@ -50,38 +50,38 @@ logger = logging.getLogger("fsm_actors")
 
 
 class Log(Protocol):
-    """Keeps a world's changes in a store."""
+    """Keeps a world's changes in a store, as numbered rows. `rooms/log.py` implements it."""
 
     @property
     def length(self) -> int: ...
 
     def row_seen(self) -> int:
-        """The row that covers all that a caller can have seen."""
+        """The number of the row that covers all that outside code can have seen so far."""
 
     def has_committed(self, row: int) -> bool:
-        """`WorldClosed` if it never will."""
+        """Whether that row is committed. Raises `WorldClosed` if it never will be."""
 
     def request(self, row: int, on_change: Callable[[], object]) -> None:
-        """Have it committed soon. `on_change` is called once, when it is worth asking again."""
+        """Have that row committed soon. `on_change` is called once, when it is worth checking."""
 
     def note_input(self) -> None:
-        """Just before a round."""
+        """Called just before a round."""
 
     def note_step(self) -> None:
-        """Just after a tick or a round."""
+        """Called just after a tick or a round."""
 
     def note_reload(self, charts: dict[str, Chart[Any]]) -> None:
-        """Just before it."""
+        """Called just before a reload."""
 
     def expose(self, actor: Actor | None) -> None:
-        """Outside code is given that actor's data or, with None, the metadata."""
+        """Note that outside code may now change that actor's data or, with None, the metadata."""
 
     def end(self) -> None: ...
 
     async def flush(self, thorough: bool = False) -> None:
         """Wait until all that has happened is committed. `WorldClosed` if it never will be.
 
-        A `thorough` one also looks for changes in all that was ever exposed.
+        With `thorough`, also look for changes in everything that was ever exposed.
         """
 
 
@@ -90,10 +90,10 @@ class Driver(abc.ABC):
         self.engine = engine
         self.metadata: dict[str, Any] = {}
         self.random = random.Random(derive(b"outside", engine.options.seed, engine.time.tick))
-        self.charts: dict[str, Chart[Any]] = {}  # those that outside code has named
+        self.charts: dict[str, Chart[Any]] = {}  # the charts that outside code has passed in
         self.recording: Recording | None = None
         self.log: Log | None = None
-        self._exposed: dict[Actor | None, None] | None = None  # while a log is yet to come
+        self._exposed: dict[Actor | None, None] | None = None  # noted until the log is attached
         self.tick_time = 0.0
         self.tick_timers: list[Callable[[float], None]] = []  # each is given every `tick_time`
         self._names_charts = False
@@ -121,7 +121,8 @@ class Driver(abc.ABC):
             raise RuntimeError(f"{what} was used inside an observer. Call it after the tick.")
 
     @abc.abstractmethod
-    def why_closed(self) -> str: ...
+    def why_closed(self) -> str:
+        """The advice that ends a `WorldClosed` message."""
 
     # Input.
 
@@ -176,22 +177,22 @@ class Driver(abc.ABC):
 
     @abc.abstractmethod
     async def send(self, item: Input) -> None:
-        """Accept it once there is room."""
+        """Accept the input once the actor's mailbox has room."""
 
     @abc.abstractmethod
     async def ask(self, actor: Actor, event: object) -> object: ...
 
     @abc.abstractmethod
     async def wait_for(self, actor: Actor, goal: Node | None) -> None:
-        """Until it is in that state, or with None, has stopped."""
+        """Wait until the actor is in the state `goal` or, with None, has stopped."""
 
     @abc.abstractmethod
     async def check_cancelled(self) -> None:
-        """How each async call begins."""
+        """Raise if the caller is cancelled. Each async call begins with this."""
 
     @abc.abstractmethod
     async def let_others_run(self) -> None:
-        """How a send ends that did not have to wait."""
+        """Yield to other tasks, at the end of a call that did not have to wait."""
 
     # Moving on.
 
@@ -236,13 +237,13 @@ class Driver(abc.ABC):
     @abc.abstractmethod
     async def wait_until(self, tick: int) -> None: ...
 
-    # The clock. These are right for a driver that has none.
+    # The clock. These defaults suit a driver that has no clock.
 
     def current_tick(self) -> int:
         return self.engine.time.tick
 
     def ticks_done(self) -> int:
-        """As outside code is told, which may count one that is sure to run next."""
+        """The tick count for outside code, which includes a tick that a pause cannot stop."""
         return self.current_tick()
 
     @property
@@ -254,7 +255,7 @@ class Driver(abc.ABC):
         return 1.0
 
     def lateness(self) -> tuple[float, int]:
-        """Seconds by which the next tick is overdue, and the ticks that were let go."""
+        """Seconds by which the next tick is overdue, and the ticks dropped under `max_lag`."""
         return 0.0, 0
 
     @abc.abstractmethod
@@ -279,6 +280,7 @@ class Driver(abc.ABC):
         return self.engine.count(state, tag)
 
     def actors_elsewhere(self) -> Iterable[Described] | None:
+        """The descriptions of the actors, if they run on workers and not in this engine."""
         return None
 
     def digest(self) -> str:
@@ -321,7 +323,7 @@ class Driver(abc.ABC):
 
     @abc.abstractmethod
     def finish_now(self, work: Work) -> None:
-        """Perform all its jobs here, in a settled world."""
+        """Perform all the jobs of `work` in the caller's task. The world must be settled."""
 
     # Files.
 
@@ -344,7 +346,10 @@ class Driver(abc.ABC):
         self.tick_timers.append(lambda _: log.note_step())
 
     def expose(self, actor: Actor | None) -> None:
-        """Outside code may change what it is about to get: that actor's data, or the metadata."""
+        """Note that outside code is about to get that actor's data or, with None, the metadata.
+
+        It may change them, so a store must look for changes there.
+        """
         if self.log is not None and not self.engine.closing:
             self.log.expose(actor)
         elif self._exposed is not None:
@@ -377,7 +382,7 @@ class Driver(abc.ABC):
 
     @contextlib.asynccontextmanager
     async def sealed(self) -> AsyncIterator[None]:
-        """Paused, settled and shut against calls. Unless the block closes it, it then goes on."""
+        """Keep the world paused, settled and refusing calls, until the block ends."""
         was_running = not self.paused
         self.pause()
         self.engine.seal(True)
@@ -399,7 +404,7 @@ class Driver(abc.ABC):
         """Close without exit hooks."""
 
     def end_recording(self) -> None:
-        """Before the exit hooks run."""
+        """Close the recording and the log. Call it before the exit hooks run."""
         if self.recording is not None:
             self.recording.close()
         if self.log is not None:

@@ -24,7 +24,7 @@ _FROM_A_SAVE = ("tick_rate", "seed", "wrap", "turns", "exact", "phases", "on_err
 
 
 class Branch(NamedTuple):
-    """A save that has been read, and whether its actors are to act on changes that were made."""
+    """A save that has been read, and whether the branch changes its seed or parameters."""
 
     document: Document
     new_seed: bool
@@ -76,7 +76,7 @@ def resume(
     options: Document,
     branch: Branch | None = None,
 ) -> AnyDriver:
-    """`document` is a save, or the first line of a recording."""
+    """A driver for the world in `document`: a save, or the first line of a recording."""
     engine = restore_world(os.fspath(path), document, catalog, options)
     if branch is not None:
         diverge(engine, branch.new_seed, branch.new_params)

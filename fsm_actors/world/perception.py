@@ -1,6 +1,7 @@
-"""What one actor perceives, as a picture. A feed with a viewer reports how its pictures differ.
+"""What one actor perceives, as a `Picture`. A feed with a viewer reports how pictures differ.
 
-Whoever is in neither of two pictures has no part in their difference, so nothing can leak.
+An actor that is in neither of two pictures cannot affect their difference, so nothing about hidden
+actors can leak.
 """
 
 from __future__ import annotations
@@ -22,17 +23,17 @@ if TYPE_CHECKING:
     from ..kernel.actor import Actor
     from ..maps.space import Space
 
-# A door that opens or closes makes a new space.
+# Keyed by `Space`, so a door that opens or closes, making a new one, also resets the cache.
 _SIGHTS: weakref.WeakKeyDictionary[Space, dict[Any, _Sight]]
 _SIGHTS = weakref.WeakKeyDictionary()
 _PLACELESS: weakref.WeakKeyDictionary[Engine, tuple[object, list[Any]]]
 _PLACELESS = weakref.WeakKeyDictionary()
 _MOST_EYES, _MOST_CELLS = 512, 256
-_FEW = 16  # actors, which are quicker to ask about than it is to search for all in range
+_FEW = 16  # Up to this many actors, testing each is quicker than a search of the range.
 
 
 class Picture(NamedTuple):
-    views: dict[Actor, View]  # the viewer's too, unless there are none
+    views: dict[Actor, View]  # including the viewer's own, unless empty
     private: dict[str, Any]  # copies, so that a change in place shows
 
 
@@ -45,7 +46,7 @@ class Sighting(NamedTuple):
 
 
 def sighting_of(actor: Actor) -> Sighting | None:
-    """As it is on view or, if it has stopped, as it ended. None if it has nothing to show."""
+    """The actor's published view or, if it has stopped, its last. None if it has neither."""
     if actor.shown is not None:
         return Sighting(actor.view(), position_in(actor, actor.shown))
     if not actor.stopped:
@@ -53,10 +54,12 @@ def sighting_of(actor: Actor) -> Sighting | None:
     try:
         return Sighting(*actor.last_view())
     except Exception:
-        return None  # A public field that cannot be read is what it crashed on.
+        return None  # The actor crashed on a public field that cannot be read.
 
 
 class Perception:
+    """The rules by which one viewer sees other actors: radius, sight and `visible`."""
+
     def __init__(
         self,
         engine: Engine,
@@ -98,13 +101,13 @@ class Perception:
         return Picture(views, {name: readable(_field(data, name)) for name in self._private})
 
     def likely_among(self, actors: Collection[Actor], ended: list[Actor]) -> Iterable[Actor]:
-        """Those worth asking `perceives` about. `ended` are those of them that are not on view."""
+        """Narrow `actors` to those that `perceives` might accept. `ended` are the stopped ones."""
         if len(actors) <= _FEW or self.viewer.shown is None or self._visible:
             return actors
         return [*(actor for actor in (self.viewer, *self._in_range()) if actor in actors), *ended]
 
     def perceives(self, eye: Sighting, other: Sighting) -> bool:
-        """`look` for one actor. It or the viewer, which is at `eye`, may have just stopped."""
+        """Whether the viewer, at `eye`, sees `other`. Unlike `look`, it works on stopped actors."""
         if self._visible is None:
             return self._is_in_range(eye, other)
         has_place = all(field in other.view._fields for field in self._place)
@@ -112,7 +115,7 @@ class Perception:
         return is_near and bool(self._visible(eye.view, other.view))
 
     def _placeless(self) -> list[Actor]:
-        """Kept until the next commit, or each viewer would go through all the actors."""
+        """The actors with no position. Cached for a tick, or each viewer would scan them all."""
         views, now = self._engine.views, self._engine.time.started
         if self._sees_all:
             return []
@@ -138,13 +141,13 @@ class Perception:
                 return False
             return not self._sight or _sight_from(on_map.space, start)[cell]
         except (TypeError, ValueError):
-            return False  # It is not on the map, which may be what it crashed on.
+            return False  # One of them is off the map, and may have crashed for that reason.
 
     def _in_range(self) -> Iterable[Actor]:
         viewer, views, on_map = self.viewer, self._engine.views, self._engine.map
         if self._sees_all:
             return views.members.values()
-        if not self._has_place(viewer):  # A reload took it away.
+        if not self._has_place(viewer):  # A reload has removed its position.
             return ()
         if self._on_network and on_map is not None:
             nodes = self._nodes_around(on_map.space.cell_at(viewer.view()))
@@ -211,7 +214,7 @@ class _Sight(dict[Any, bool]):
 
 
 def _sight_from(space: Space, eye: Any) -> _Sight:
-    """Viewers ask about the same lines again and again, in all the worlds that share a map."""
+    """The cached sight from one cell, shared by the viewers of all worlds on that map."""
     if (sights := _SIGHTS.get(space)) is None or len(sights) > _MOST_EYES:
         sights = _SIGHTS[space] = {}
     if eye not in sights:
@@ -220,5 +223,5 @@ def _sight_from(space: Space, eye: Any) -> _Sight:
 
 
 def _field(data: object, name: str) -> object:
-    """None for one that has since been removed."""
+    """A field of the data, or None if the field has since been removed."""
     return data.get(name) if isinstance(data, Mapping) else getattr(data, name, None)

@@ -26,7 +26,7 @@ logger = logging.getLogger("fsm_actors")
 
 
 def take_fingerprints(engine: Engine, version: int = DIGEST_VERSION) -> Document:
-    """The digest, and a short one for each actor, by which a replay can say who went astray."""
+    """The world's digest, and a short one for each actor, so a replay can name who diverged."""
     parts = [
         (fields.get("id"), fingerprint(owner, fields, version))
         for owner, fields in describe_world(engine)
@@ -38,7 +38,7 @@ def take_fingerprints(engine: Engine, version: int = DIGEST_VERSION) -> Document
 
 
 def _keep_earlier_log(path: FilePath) -> None:
-    """A recording holds input that nobody can give again, so starting anew must not wipe it."""
+    """Move an existing recording aside, since its input can never be given again."""
     old = Path(os.path.realpath(path))
     if old.is_file() and old.stat().st_size:
         names = (old.with_stem(f"{old.stem}.{number}") for number in itertools.count(1))
@@ -53,7 +53,7 @@ class Recording:
         self._failure: OSError | None = None
         head, actors = encode_world(engine, metadata, {a.plan for a in engine.actors.values()})
         header = header_of(KIND) | {"digests": DIGEST_VERSION}
-        # It begins with the world as it stands, so that a restored one replays without its save.
+        # The first line is the world as it stands, so that a replay needs no separate save.
         first_line = to_json(header | head | {"actors": list(actors)})
         _keep_earlier_log(path)
         self._file = open(path, "w", encoding="utf-8", newline="")  # noqa: SIM115
@@ -67,7 +67,7 @@ class Recording:
         self._write(to_json({"tick": self._engine.time.tick, "input": inputs}))
 
     def note_reload(self, charts: list[str], parts: Document, migrated: Document | None) -> None:
-        """What a migration gave is kept, so that a replay needs only the charts."""
+        """Log a reload with the result of its migration, so that a replay needs only the charts."""
         entry = {"tick": self._engine.time.tick, "reload": charts}
         entry |= {name: part for name, part in parts.items() if part}
         self._write(to_json(entry if migrated is None else entry | {"migrated": migrated}))
@@ -81,7 +81,7 @@ class Recording:
             self._digest_at = max(self._digest_at, engine.time.tick + interval)
 
     def close(self) -> None:
-        """Call it before the exit hooks run."""
+        """Write the last line. Call it before the exit hooks run."""
         self._write_checkpoint({"end": True})
         with contextlib.suppress(OSError):
             self._file.close()

@@ -62,32 +62,32 @@ class BaseRef(Generic[Data_co]):
 
     @property
     def id(self) -> ActorId:
-        """The id by which other actors know it."""
+        """The id by which other actors know this one."""
         return self._actor.id
 
     @property
     def name(self) -> str | None:
-        """The name it was spawned with."""
+        """The name that the actor was spawned with, or `None`."""
         return self._actor.name
 
     @property
     def state(self) -> Key | None:
-        """Its active leaf, or the one it stopped in; `None` until it has started."""
+        """The active leaf, or the one that the actor stopped in; `None` until it has started."""
         return self._use("ref.state").config.state
 
     @property
     def active(self) -> tuple[Key, ...]:
-        """All its active states, each parent before its children."""
+        """All the actor's active states, each parent before its children."""
         return self._use("ref.active").config.active
 
     @property
     def alive(self) -> bool:
-        """True from `spawn` until it has stopped."""
+        """True from `spawn` until the actor has stopped."""
         return not self._use("ref.alive").stopped
 
     @property
     def data(self) -> Data_co:
-        """Its own data, to read. To change it, send an event or use `set`."""
+        """The actor's own data, to read. To change it, send an event or use `set`."""
         data: Data_co = self._use("ref.data").data
         self._driver.expose(self._actor)
         return data
@@ -100,35 +100,42 @@ class BaseRef(Generic[Data_co]):
         self._driver.accept(item)
 
     async def send(self, event: object) -> None:
-        """Put an immutable event in the mailbox, waiting for room but not for its handling."""
+        """Put `event` in the mailbox, waiting for room but not for its handling.
+
+        Raises `TypeError` unless it is an immutable event, and `ActorStopped` if the actor has
+        stopped or been asked to.
+        """
         await self._check_cancelled("ref.send")
         await self._driver.send(self._input(event, "ref.send"))
 
     async def ask(self, event: object) -> Any:
-        """Send `event` and return what `me.reply` is given.
+        """Send `event`, as `send` does, and return what a hook gives to `me.reply`.
 
-        Raises `NoReply` if nothing is, and the hook's own error if handling it fails.
+        Raises `NoReply` if no hook replies, `ActorStopped` if the actor stops first, and the hook's
+        own error if handling the event fails.
         """
         await self._check_cancelled("ref.ask")
         self._input(event, "ref.ask")
         return await self._driver.ask(self._actor, event)
 
     async def set(self, /, **fields: Any) -> None:
-        """Assign fields of its data, in turn with its other input, and wait until that is done.
+        """Assign `fields` of the data, in order with other input, and wait until that is done.
 
-        Immediate rows are then tried. A bad name or value raises here, and changes nothing.
+        Immediate transitions are then tried. A bad name or value raises here, and changes nothing.
+        Raises `ActorStopped` if the actor has stopped.
         """
         await self._check_cancelled("ref.set")
         await self._driver.ask(self._actor, self._driver.checked_assignment(self._actor, fields))
 
     def stop(self) -> None:
-        """Stop it once it has handled the events already accepted. May be repeated."""
+        """Stop the actor once it has handled the events already accepted. May be repeated."""
         self._driver.stop(self._use("ref.stop"))
 
     async def wait_for(self, key: Key) -> None:
-        """Return once that state is active or has been visited, however briefly.
+        """Return once the state `key` is active, or at its next visit, however brief.
 
-        Raises `ActorStopped` if the actor stops in any other state.
+        Raises `ChartError` for an unknown state, and `ActorStopped` if the actor stops in any other
+        state.
         """
         await self._check_cancelled("ref.wait_for")
         plan = self._actor.plan
@@ -137,7 +144,7 @@ class BaseRef(Generic[Data_co]):
         await self._wait(plan.find_real(key))
 
     async def wait_stopped(self) -> None:
-        """Return once it has stopped, for whatever reason."""
+        """Return once the actor has stopped, for whatever reason."""
         await self._check_cancelled("ref.wait_stopped")
         await self._wait(None)
 

@@ -49,7 +49,7 @@ def follow_changes(
 
 
 def report_now(engine: Engine) -> None:
-    """For a world that pauses or closes, where the tick of a feed's next report may never come."""
+    """Report at once. In a world that pauses or closes, the next due tick may never come."""
     for source in _sources_of(engine):
         source.report_now()
 
@@ -59,17 +59,18 @@ def _sources_of(engine: Engine) -> list[_Source[Any]]:
 
 
 class _Source(abc.ABC, Generic[Reader]):
-    """Serves all the feeds of one kind and pace. It lasts while there are any."""
+    """Serves all feeds with the same `every` and `emitted`. It ends with the last of them."""
 
     def __init__(self, driver: Driver, every: int, emitted: tuple[type, ...]) -> None:
         self.every, self.emitted = every, emitted
-        # By name, which a class keeps through a reload.
+        # Classes are matched by name, which survives a reload.
         self._wanted = {(cls.__module__, cls.__qualname__) for cls in emitted}
         self._values: list[tuple[Actor, Fields]] = []  # emitted since the last tick
         self._driver = driver
         self._engine = engine = driver.engine
         self._feeds: dict[Feed, Reader] = {}
-        # Since the last tick. None is for an actor that has stopped, and had played before.
+        # Animations since the last tick. None marks an actor that played earlier and has now
+        # stopped.
         self._played: dict[Actor, str | None] = {}
         self._players: set[Actor] = set()  # since the last report
         self._owes_report = False
@@ -116,7 +117,7 @@ class _Source(abc.ABC, Generic[Reader]):
                 self.end()
 
     def _after_round(self) -> None:
-        if self._played or self._values:  # These change no view, so nothing else asks for a tick.
+        if self._played or self._values:  # These change no view, so request a tick for them.
             self._engine.wake_at(self._engine.time.tick + 1, self._alarm)
         if self._owes_report:
             self.report_now()
@@ -124,7 +125,7 @@ class _Source(abc.ABC, Generic[Reader]):
     def _after_tick(self) -> None:
         plays: _Plays = {}
         for actor, animation in list(self._played.items()):
-            if actor.shown is not None or actor.stopped:  # One born in this tick shows in the next.
+            if actor.shown is not None or actor.stopped:  # A newborn waits for its first view.
                 del self._played[actor]
                 if (sighting := sighting_of(actor)) is not None:
                     plays[actor] = animation, sighting
@@ -139,7 +140,7 @@ class _Source(abc.ABC, Generic[Reader]):
 
     @abc.abstractmethod
     def _hear(self, plays: _Plays, values: list[tuple[Actor, Fields]]) -> None:
-        """As each tick ends."""
+        """Note the animations and emitted values of the tick that has just ended."""
 
     @abc.abstractmethod
     def _is_due(self, tick: int) -> bool: ...
@@ -164,7 +165,7 @@ class _Differ(_Source[None]):
         members = engine.views.members.values()
         self._views: dict[Actor, View] = {a: a.view() for a in members if not a.is_newcomer()}
         self._touched.update({actor: None for actor in members if actor.is_newcomer()})
-        self._wholes: dict[Actor, Fields] = {}  # of those views, for readers who join
+        self._wholes: dict[Actor, Fields] = {}  # those views as fields, for readers who join
         self._first: Report | None = None
 
     def add_feed(self) -> Feed:
@@ -196,7 +197,7 @@ class _Differ(_Source[None]):
             self._engine.wake_at(self._due, self._alarm)
 
     def _report(self) -> None:
-        if not self._engine.time.started:  # Until then, views hold actors as they were spawned.
+        if not self._engine.time.started:  # Before the first tick, views are provisional.
             return
         item = Report(tick := self._engine.time.tick)
         self._reported, self._due = tick, tick + self.every
@@ -225,15 +226,16 @@ class _Viewer:
 
 
 class _Viewers(_Source[_Viewer]):
-    """Compares what each viewer perceives with what it did before.
+    """Compares what each viewer perceives with what it perceived at the last report.
 
-    It looks in the ticks that are multiples of `every`. Were it to count from the latest change, a
-    feed's ticks would tell when something had stirred out of sight.
+    It reports in the ticks that are multiples of `every`. If it counted from the latest change, the
+    timing of reports would reveal changes that are out of sight.
     """
 
     def __init__(self, driver: Driver, every: int, emitted: tuple[type, ...]) -> None:
         super().__init__(driver, every, emitted)
-        # By the identities of two views. It keeps both, so that no other view gets their identity.
+        # Differences by the id() of two views. Each entry holds both views, so the ids are not
+        # reused.
         self._differences: dict[tuple[int, int], tuple[Fields, object]] = {}
 
     def add_feed(self, perception: Perception, first: Picture) -> Feed:
@@ -298,7 +300,7 @@ class _Viewers(_Source[_Viewer]):
         before, now = old.views.get, new.views.get
         actors = {actor for actor, view in new.views.items() if before(actor) is not view}
         actors.update(old.views.keys() - new.views.keys(), heard)
-        # In order of id, as that of the spatial index depends on actors that are out of sight.
+        # Sort by id, since the order of the spatial index depends on actors that are out of sight.
         for actor in sorted(actors, key=_ID):
             _tell(item, str(actor.id), before(actor), now(actor), heard.get(actor), self._shared)
         if new.private:
@@ -329,7 +331,7 @@ def _tell(
     heard: tuple[str, View] | None,
     difference: Callable[[View | None, View], Fields],
 ) -> None:
-    """Puts in `item` what has become of one actor. None is the view of one that is not there."""
+    """Add one actor's change to `item`. A view of None means that the actor is absent."""
     last = new
     if heard is not None:
         item.played[who], last = heard[0], new or heard[1]
@@ -345,9 +347,9 @@ def _tell(
 
 
 def _difference(old: Any, new: Any) -> Fields:
-    if type(old) is not type(new):  # It is new, or a reload has changed what is public.
+    if type(old) is not type(new):  # The actor is new, or a reload has changed what is public.
         return {name: readable(value) for name, value in zip(new._fields, new, strict=True)}
-    # As the reader would see them, since `!=` gives no plain answer for an array.
+    # Compare values as the reader would get them, since `!=` on arrays gives no single answer.
     fields = {}
     for name, was, now in zip(new._fields, old, new, strict=True):
         if was is now:
@@ -360,5 +362,5 @@ def _difference(old: Any, new: Any) -> Fields:
 
 
 def _differs(old: object, new: object) -> bool:
-    """As JSON, in which 1, 1.0 and True are three things."""
+    """Whether two values differ as JSON, in which 1, 1.0 and True are distinct."""
     return old != new or repr(old) != repr(new)

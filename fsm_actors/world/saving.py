@@ -46,7 +46,7 @@ def world_text(
     plans: Collection[Plan],
     actors: Iterable[Described] | None = None,
 ) -> Iterator[str]:
-    """A save, an actor at a time. `plans` are those in use, `actors` those that run elsewhere."""
+    """A save's text, an actor at a time. Pass `actors` if they run on workers."""
     check_all_alike(plans)
     return save_text(KIND, *encode_world(engine, metadata, plans, actors))
 
@@ -92,7 +92,10 @@ class Catalog:
 
 @collector_paused()
 def restore_world(place: str, document: Document, catalog: Catalog, options: Document) -> Engine:
-    """`options` are those of `make_options`. Its `params` replace the saved ones that they name."""
+    """The saved world. `options` are those of `make_options`, and `place` is for errors.
+
+    The `params` in `options` replace the saved ones that they name.
+    """
     *_, engine = restore_in_steps(place, document, catalog, options)
     assert engine is not None
     return engine
@@ -112,7 +115,7 @@ def restore_in_steps(
     with reading(place):
         check_same_map(saved_map, space)
     if space is not None:
-        options, saved["wrap"] = options | {"wrap": None}, None  # The map has its own.
+        options, saved["wrap"] = options | {"wrap": None}, None  # The map decides the wrap.
     for name in ("seed", "tick_rate", "wrap", "turns", "exact"):
         if options.get(name, saved[name]) != saved[name]:
             raise ValueError(
@@ -138,7 +141,7 @@ def restore_in_steps(
 
 
 def _without_params(world: Document, replaced: object) -> Document:
-    """A parameter that is being replaced may no longer fit its class."""
+    """Drop the parameters that are being replaced, whose saved values may no longer load."""
     saved = world.get("params", {})
     if not isinstance(replaced, Mapping) or "$dict" in saved:
         return world
@@ -162,7 +165,7 @@ def _read_options(saved: Document) -> Document:
 def _populate(
     engine: Engine, document: Document, catalog: Catalog, on_error: OnError
 ) -> Generator[None, None, list[str]]:
-    """Returns what could not be fitted to the charts with certainty."""
+    """Restore the actors, yielding after each. Returns warnings about uncertain transitions."""
     matches: dict[Plan, Match] = {}
     watchers: list[tuple[ActorId, ActorId]] = []
     links: list[tuple[Actor, list[list[Any]]]] = []

@@ -31,6 +31,7 @@ _MOST_NOTES = 5
 
 
 def complete(awaitable: Awaitable[Result]) -> Result:
+    """Run an awaitable that never suspends, and return its result."""
     steps = awaitable.__await__()
     try:
         next(steps)
@@ -56,7 +57,7 @@ class SyncDriver(Driver):
     def __init__(
         self, engine: Engine, on_task: Callable[[Actor], Exception | None] = _task_refusal
     ) -> None:
-        """It can run no task. `on_task` gives the error that then ends the world, if any."""
+        """No task can run. If a hook starts one, `on_task` may return an error to end the world."""
         super().__init__(engine)
         self._on_task = on_task
         self._guard = Uninterrupted()
@@ -72,7 +73,7 @@ class SyncDriver(Driver):
         self.engine.perform(batch, job)
         if requests := self.engine.task_requests:
             for request in requests:
-                # Not raised in the hook, where on_error="stop" would turn it into another future.
+                # Fail the world, as an error in the hook would be swallowed by on_error="stop".
                 if (error := self._on_task(request.actor)) is not None:
                     self.engine.fail(error, request.actor.id)
             requests.clear()
@@ -125,13 +126,13 @@ class SyncDriver(Driver):
             for jobs in work:
                 for batch, job in jobs.items():
                     self.perform(batch, job)
-        except BaseException:  # not a hook's `Exception`, but one that broke off the tick
+        except BaseException:  # Hooks' errors are collected. This one broke off the tick.
             self._shut_down()
             raise
         if self.engine.errors or self.engine.closing:
             self.close()
 
-    # The same for `World` and `ActorRef`.
+    # The async versions, for `World` and `ActorRef`.
 
     async def send(self, item: Input) -> None:
         if not self.engine.inbox.has_room(item.actor):
@@ -170,13 +171,13 @@ class SyncDriver(Driver):
         self.settle_now()
 
     async def check_cancelled(self) -> None:
-        """Nothing can cancel it."""
+        """With no event loop, nothing can be cancelled."""
 
     async def let_others_run(self) -> None:
-        """There are none."""
+        """With no event loop, there are no other tasks."""
 
     def pause(self) -> None:
-        """It always is."""
+        """A world with no clock is always paused."""
 
     def resume(self) -> None:
         _no_clock()
@@ -191,7 +192,7 @@ class SyncDriver(Driver):
         self.close()
 
     def close(self) -> None:
-        """Raises what has ended the world, if anything. May be repeated."""
+        """Close the world, and raise the error that ended it, if any. May be repeated."""
         if self.engine.phase is Phase.CLOSED:
             return
         with self.uninterrupted():

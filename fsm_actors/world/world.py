@@ -53,19 +53,25 @@ _SEALED = Phase.SEALED  # Looking a member up on its enum is slow in Python 3.11
 
 @attrs.frozen(kw_only=True)
 class Statistics:
-    """A world's counters at one moment."""
+    """A world's counters at one moment.
+
+    `awake` counts the actors that get every tick, and `tasks` the tasks that serve actors.
+    `mailbox_depth` is the outside events in the fullest mailbox. `dropped_ticks` were skipped under
+    `max_lag`. `lag` is the seconds by which the next tick is overdue, and `tick_time` the wall
+    seconds that the latest tick took.
+    """
 
     tick: int
     actors: int
-    awake: int  # actors that get every tick
-    tasks: int  # that serve actors
-    mailbox_depth: int  # outside events in the fullest mailbox
+    awake: int
+    tasks: int
+    mailbox_depth: int
     dead_letters: int
     crashes: int
     restarts: int
-    dropped_ticks: int  # let go under max_lag
-    lag: float  # seconds for which the next tick has been overdue
-    tick_time: float  # wall seconds that the latest tick took
+    dropped_ticks: int
+    lag: float
+    tick_time: float
 
 
 class BaseWorld(Generic[Ref, Feed]):
@@ -102,9 +108,10 @@ class BaseWorld(Generic[Ref, Feed]):
         return [self._ref(self._driver, actor) for actor in self._tagged(tag, "world.actors")]
 
     def count(self, state: Key | None = None, tag: Key | None = None) -> int:
-        """How many actors there are, or how many are in `state` and have `tag`.
+        """How many actors there are, or how many are in `state` and have `tag`, in constant time.
 
-        For a final state, that is how many have ended there. It takes constant time.
+        For a top-level final state, that is how many have ended there. Warns of a state that no
+        chart has.
         """
         engine = self._use("world.count")
         states = engine.versions_of(state)
@@ -119,7 +126,10 @@ class BaseWorld(Generic[Ref, Feed]):
         return count
 
     def view(self, who: ActorId | str) -> View | None:
-        """That actor as the last tick ended, or as it is if it started since. `None` if stopped."""
+        """The view of the actor with that id or name, or `None` if no such actor is running.
+
+        It shows the actor as the last tick ended, or as it is now if it started since.
+        """
         actor = self._find(who, "world.view")
         if actor is None:
             self._engine.note_missing_name(who, "world.view")
@@ -127,7 +137,10 @@ class BaseWorld(Generic[Ref, Feed]):
         return self._engine.views.outside_view(actor)
 
     def nearby(self, radius: float, tag: Key | None = None, *, at: Sequence[float]) -> list[View]:
-        """The views within `radius` of `at`, by distance and then id."""
+        """The views, with `tag` if given, within `radius` of `at`, by distance and then id.
+
+        `at` is `(x, y)` or `(x, y, z)`.
+        """
         engine, centre = self._use("world.nearby"), check_point(at, "at")
         if len(tags := engine.versions_of(tag)) == 1:
             views = engine.views.outside_near(centre, radius, tag)
@@ -141,23 +154,25 @@ class BaseWorld(Generic[Ref, Feed]):
     # Links.
 
     def link(self, a: Ref | ActorId | str, b: Ref | ActorId | str, kind: str | None = None) -> None:
-        """Join two actors, both ways, until either stops. Hooks see it from the next tick on.
+        """Join actors `a` and `b`, both ways, until either stops. Hooks see it from the next tick.
 
-        Two actors may have one link of each `kind`. An id or a name that is not running raises
-        `KeyError`, and a ref `ActorStopped`.
+        Two actors may have one link of each `kind`. An actor that is not running raises `KeyError`
+        if given by id or name, and `ActorStopped` if by ref. Linking an actor to itself, or to
+        another world's, raises `ValueError`.
         """
         self._change_link("world.link", a, b, kind, True)
 
     def unlink(
         self, a: Ref | ActorId | str, b: Ref | ActorId | str, kind: str | None = None
     ) -> None:
-        """Cut the link of that `kind` between two actors, or with none, all their links."""
+        """Cut the link of that `kind` between `a` and `b`, or with none, all. Raises as `link`."""
         self._change_link("world.unlink", a, b, kind, False)
 
     def graph(self, kind: str | None = None) -> Any:
         """The links of that `kind`, or all, as a new networkx `Graph` of the running actors' ids.
 
-        A node has the attributes `name`, `chart` and `state`, and an edge has its `kinds`.
+        A node has the attributes `name`, `chart` and `state`, and an edge has its `kinds`. It needs
+        the `maps` extra.
         """
         engine, kind = self._use("world.graph"), check_kind(kind)
         graph = import_extra("networkx", "maps", "world.graph").Graph()
@@ -190,7 +205,10 @@ class BaseWorld(Generic[Ref, Feed]):
         return self._engine.map and self._engine.map.space
 
     def layer(self, name: str) -> NDArray[np.float64]:
-        """A read-only copy of a layer's present values. Works on a closed world too."""
+        """A read-only copy of a layer's present values. Works on a closed world too.
+
+        Raises `KeyError` if the world has no layer `name`.
+        """
         self._driver.check_caller("world.layer")
         if self._engine.map is None:
             raise KeyError(f"The world has no map, and so no layer {name!r}. Give it a space.")
@@ -201,7 +219,10 @@ class BaseWorld(Generic[Ref, Feed]):
     # Many at once.
 
     async def broadcast(self, event: object, tag: Key | None = None) -> None:
-        """Send `event` to every actor, or to those with `tag`, waiting for room where needed."""
+        """Send `event` to every actor, or to those with `tag`, waiting for room where needed.
+
+        Actors that are stopping are skipped. Raises `TypeError` unless it is an immutable event.
+        """
         driver = await self._enter("world.broadcast")
         self._check_not_sealed()
         check_mail(event)
@@ -238,7 +259,7 @@ class BaseWorld(Generic[Ref, Feed]):
 
     @property
     def seed(self) -> int:
-        """The seed it was given, or the one it chose."""
+        """The seed that the world was given, or the one that it chose."""
         return self._engine.options.seed
 
     @property
@@ -254,13 +275,13 @@ class BaseWorld(Generic[Ref, Feed]):
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """What `open_world` was given, or found in the save. Later saves store it as it then is."""
+        """The JSON from `open_world(metadata=)` or the save. Edits go into later saves."""
         self._driver.expose(None)
         return self._driver.metadata
 
     @property
     def speed(self) -> float:
-        """Seconds of game time for each on Trio's clock. Setting it does not change `dt`."""
+        """Seconds of game time for each real second. Set it above 0; `dt` does not change."""
         return self._driver.speed
 
     @speed.setter
@@ -270,7 +291,7 @@ class BaseWorld(Generic[Ref, Feed]):
 
     @property
     def paused(self) -> bool:
-        """Whether it ticks only in `step`."""
+        """Whether the world ticks only in `step`."""
         return self._driver.paused
 
     def pause(self) -> None:
@@ -279,12 +300,18 @@ class BaseWorld(Generic[Ref, Feed]):
         self._driver.pause()
 
     def resume(self) -> None:
-        """Tick by the clock again, without making up for the pause."""
+        """Tick by the clock again, without making up for the pause.
+
+        Raises `RuntimeError` in a `Simulation`, which has no clock.
+        """
         self._use("world.resume")
         self._driver.resume()
 
     async def step(self, ticks: int = 1) -> None:
-        """Settle a paused world, then run `ticks` flat out. Cancelled only between ticks."""
+        """Settle a paused world, then run `ticks` flat out. Cancelled only between ticks.
+
+        Raises `RuntimeError` if the world is not paused, and `ValueError` for a negative count.
+        """
         driver = await self._enter("world.step")
         ticks = check_count(ticks, "ticks", least=0)
         if not driver.paused:
@@ -292,7 +319,7 @@ class BaseWorld(Generic[Ref, Feed]):
         await driver.step(ticks)
 
     async def wait_ticks(self, n: int) -> None:
-        """Wait until `n` more ticks are done."""
+        """Wait until `n` more ticks are done. Raises `WorldClosed` if the world closes first."""
         driver = await self._enter("world.wait_ticks")
         await driver.wait_until(self.tick + check_count(n, "n", least=0))
 
@@ -302,7 +329,10 @@ class BaseWorld(Generic[Ref, Feed]):
         await driver.settle()
 
     async def flush(self) -> None:
-        """Settle, and wait until all that has happened is committed to the store, if it has one."""
+        """Settle, and wait until all that has happened is committed to the store, if there is one.
+
+        Raises `WorldClosed` if the commit can no longer be made.
+        """
         driver = await self._enter("world.flush")
         await driver.catch_up()
         if driver.log is not None:
@@ -333,7 +363,8 @@ class BaseWorld(Generic[Ref, Feed]):
         """Settle, then write the world to `path` atomically, for `open_world(restore=path)`.
 
         `close` ends the world there, without exit hooks, so that nothing happens both here and
-        after the restore. If the save fails, the world carries on.
+        after the restore. Raises `TypeError` for a value that is not plain, and `OSError` if the
+        file cannot be written. If the save fails, the world carries on.
         """
         driver = await self._enter("world.save")
         await (driver.save_and_close(path) if close else driver.save(path))
@@ -372,16 +403,18 @@ class BaseWorld(Generic[Ref, Feed]):
     ) -> Feed:
         """A channel of every view, and then of what changes in each tick. Use it in `async with`.
 
-        It gives one item in `every` ticks at most. A reader that falls behind gets the ticks that
-        it missed merged into one. An actor that came, played an animation and went between two
-        items is added, played and removed in one.
+        It gives at most one `Changes` in `every` ticks. A reader that falls behind gets the missed
+        ticks merged into one item. An actor that came, played an animation and went between two
+        items is added, played and removed in one. Items carry the values of `me.emit` whose classes
+        are in `emitted`.
 
-        With `viewer`, it holds only that actor and those it perceives: within `radius`, and with
-        `sight`, not behind a wall. The viewer's own view gains the fields of its data that
-        `private` names. `visible(viewer, other)` narrows that further, and is asked too about
-        actors that have no position. The channel ends when the viewer stops.
+        With `viewer`, the channel shows only that actor and those it perceives: within `radius`
+        and, with `sight`, not behind a wall. `visible(viewer, other)` narrows that further, and
+        also decides about actors with no position. The viewer's own view gains the fields of its
+        data that `private` names. The channel ends when the viewer stops.
 
-        It carries the values of `me.emit` that are of the classes in `emitted`.
+        Raises `TypeError` if those options come without a viewer, and `ValueError` if `radius` or
+        `sight` is given for a viewer with no position, or `sight` with no map.
         """
         engine, perception = self._use("world.changes"), None
         # In the middle of a tick, animations go unrecorded, and data is not yet in a store's log.
@@ -442,7 +475,11 @@ class BaseWorld(Generic[Ref, Feed]):
 
 @inheriting()
 class World(BaseWorld[ActorRef[Any], ReceiveChannel[Changes]]):
-    """Actors, their clock and the mail between them. Made by `open_world` or a `Simulation`."""
+    """Actors, their clock and the mail between them. Made by `open_world` or a `Simulation`.
+
+    Using it from a hook, or under `open_world` from another thread, raises `RuntimeError`. Once it
+    has closed, most calls raise `WorldClosed`.
+    """
 
     _ref = ActorRef
 
@@ -456,12 +493,18 @@ class World(BaseWorld[ActorRef[Any], ReceiveChannel[Changes]]):
         on_error: OnError | None = None,
         state: Key | tuple[Key, ...] | None = None,
     ) -> ActorRef[Data]:
-        """Make an actor, which starts promptly: in `state`, if given.
+        """Make an actor of `chart`, which starts before the next tick, and return its ref.
 
-        `on_error` defaults to the world's.
+        `data` defaults to a new instance of the chart's data class. `name` is an address for the
+        actor, and `tags` are what searches select by. `state` replaces the initial state, and
+        `on_error` the world's policy.
+
+        Raises `ChartError` for a mistake in the chart or an unknown state, and `TypeError` for data
+        of the wrong class. Raises `ValueError` if another actor has that name or that data object,
+        or if the actor's cell is blocked or full.
         """
         self._driver.check_open("world.spawn")
-        if (engine := self._engine).phase is _SEALED:  # which saves most spawns a call
+        if (engine := self._engine).phase is _SEALED:  # tested inline, as spawning is a hot path
             self._check_not_sealed()
         if name is not None and not isinstance(name, str):
             raise TypeError(f"name is {name!r}. Use a string.")
@@ -471,7 +514,11 @@ class World(BaseWorld[ActorRef[Any], ReceiveChannel[Changes]]):
         return ActorRef(self._driver, self._driver.spawn(chart, data, name, tags, policy, state))
 
     def digest(self) -> str:
-        """A hash of all that decides the world's future. The world must be settled."""
+        """A hash of all that decides the world's future.
+
+        Under `open_world`, raises `RuntimeError` unless the world is settled. Raises `TypeError` if
+        an actor holds a value that is not plain.
+        """
         self._use("world.digest")
         return self._driver.digest()
 
@@ -482,9 +529,10 @@ class World(BaseWorld[ActorRef[Any], ReceiveChannel[Changes]]):
     def subscribe(self, *kinds: type[Kind], buffer: int = ...) -> ReceiveChannel[Kind | Lagged]: ...
 
     def subscribe(self, *kinds: type[Record], buffer: int = 1024) -> ReceiveChannel[Record]:
-        """A channel of the records of those kinds, or of all. Use it in `async with`.
+        """A channel of the records of those `kinds`, or of all. Use it in `async with`.
 
         A reader that falls over `buffer` behind gets `Lagged` in place of the oldest records.
+        Raises `TypeError` for a kind that is not a `Record` class.
         """
         return self._subscribe(kinds, buffer)
 

@@ -36,7 +36,7 @@ class ActorTasks:
         self._start_requested = start_requested
         self._channels: dict[Batch, trio.MemorySendChannel[Job]] = {}
         self._undone: dict[Batch, Job] = {}
-        # One countdown for all costs far less than an answer from each.
+        # One countdown for all tasks costs far less than a reply from each.
         self._unread = 0
         self._all_read = trio.Event()
 
@@ -57,7 +57,7 @@ class ActorTasks:
             self.nursery.start_soon(work, name=name)
 
     def start(self, actors: Iterable[Actor]) -> None:
-        """Give a task to those that are in a batch which has none."""
+        """Start a task for each of these actors' batches that has none yet."""
         for actor in actors:
             if (batch := actor.batch) is not None and batch not in self._channels:
                 self._channels[batch], jobs = trio.open_memory_channel[Job](1)

@@ -41,14 +41,14 @@ class Clock:
         self._anchor_time = self._time()
         self._anchor_tick: float = game.tick
         self.last_before_pause = 0
-        self._backlog = 0.0  # ticks, or part of one, that were due when it paused
+        self._backlog = 0.0  # ticks, with a fraction, that were due at the pause
 
     def start(self) -> None:
         """Count from now, so that the time that a restore took is not a stall."""
         self._anchor_time = self._time()
 
     def align(self) -> None:
-        """Delay the ticks to those of other aligned worlds, so that one wake-up serves them all."""
+        """Shift the ticks to coincide with other aligned worlds', so one wake-up serves all."""
         period = 1 / (self.rate * self.speed)
         self._anchor_time += -self.time_of(self._game.started) % period
 
@@ -64,10 +64,11 @@ class Clock:
         return max(tick + 1 if self.time_of(tick + 1) <= now else tick, self._game.started)
 
     def committed(self) -> int:
-        """The latest tick that goes ahead of whatever outside code does now.
+        """The latest tick that runs before anything that outside code does now.
 
         On a mock clock a task often wakes at the very instant of a tick, and the outcome must not
-        depend on which of the two Trio runs first. But nothing waits for a whole backlog.
+        depend on which of the two Trio runs first. So one due tick counts, but never a whole
+        backlog.
         """
         return self._game.started + (self.caught_up and self.due() > self._game.started)
 
@@ -79,6 +80,7 @@ class Clock:
         return 0.0 if self.paused else max(0.0, self._time() - self.time_of(self._game.started + 1))
 
     def drop_excess(self) -> None:
+        """Drop the overdue ticks that exceed `max_lag`."""
         if self.max_lag is not None:
             allowed = max(1, math.floor(self.max_lag * self.rate * self.speed + _SLACK))
             if (excess := self.due() - self._game.started - allowed) > 0:
@@ -86,7 +88,7 @@ class Clock:
                 self._anchor_tick -= excess
 
     def note_tick(self) -> None:
-        """The next one is about to begin."""
+        """Called just before a tick begins."""
         self.caught_up = self.due() <= self._game.tick + 1
 
     def note_rest(self) -> None:
@@ -114,7 +116,7 @@ class Clock:
 
     def end_step(self) -> None:
         self.step_target = 0
-        # If it was resumed meanwhile, the step may have run far ahead of the time.
+        # If the world was resumed during the step, it may have run far ahead of the clock.
         if self._position(self._time()) < self._game.started:
             self._anchor_time, self._anchor_tick = self._time(), self._game.started
 

@@ -46,7 +46,7 @@ class TrioDriver(Driver):
         self._thread = threading.get_ident()
         self.lag_watch = LagWatch(engine, self.clock)
         engine.after_tick.append(self.lag_watch)
-        self.start_requested()  # by states that a restore has entered
+        self.start_requested()  # tasks of the new states that a restore has entered
 
     def check_caller(self, what: str) -> None:
         if threading.get_ident() != self._thread:
@@ -69,7 +69,10 @@ class TrioDriver(Driver):
         self.engine.inbox.accept(item)
 
     def accept_by_next_tick(self, item: Input) -> None:
-        """Nobody sees what input does before then, and one round for all costs far less."""
+        """Accept input without waking the clock's task before the next tick.
+
+        Views do not change before then anyway, and one round for all such input costs far less.
+        """
         if not self.engine.inbox.pending:
             self.ticker.expect_input()
             self.ticker.wake_by_next_tick()
@@ -207,7 +210,8 @@ class TrioDriver(Driver):
                     await Slicer().collect_at_rest(self, write())
                 else:
                     text = await Slicer().save_text(self)
-                    # In one piece: after each write, a thread waits for a busy loop to let it run.
+                    # Write in one piece, since after each write the thread must win the GIL back
+                    # from a busy loop.
                     await in_thread(lambda: write_text(path, ["".join(text)]))
 
     # The clock.

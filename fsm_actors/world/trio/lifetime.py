@@ -55,7 +55,8 @@ async def open_world(
 ) -> AsyncIterator[World]:
     """Run a world for the length of an `async with` block.
 
-    `tick_rate` is 60 by default. `max_lag` is how many seconds of missed ticks are made up; by
+    `tick_rate` is 60 by default. `seed` decides all chance, and is fresh by default. A `paused`
+    world ticks only in `step`. `max_lag` is how many seconds of missed ticks are made up; by
     default, all. `actors_per_task` affects only speed. `mailbox` bounds each actor's waiting
     outside events. `wrap` is the `(width, height)` of a torus. `observer` is called with every
     record, between ticks. `params` are constants, which hooks read as `me.params`.
@@ -63,17 +64,18 @@ async def open_world(
     `space` is a map, from `fsm_actors.maps`. With `turns`, the actors of a tick act one at a time,
     and each sees what those before it did. With `exact`, timers, rates and scheduled events happen
     at their own moments between the ticks, and mail takes no time. `phases` names the parts of a
-    tick, in order, for the rows that have a `phase`.
+    tick, in order, for the transitions that have a `phase`.
 
-    `restore` carries on from a save, with its seed, tick rate, `wrap`, `turns`, `exact` and,
-    unless they are given, `phases`. It needs the same `space`, the actors' `charts`, and any
-    `classes` that their code does not mention; `migrate` may first change the file's contents.
-    `record` logs all outside input, for a replay. `metadata` is JSON-ready data that goes into
-    saves and recordings.
+    `restore` carries on from a save, with its seed, tick rate, `wrap`, `turns`, `exact` and, unless
+    they are given, `phases`. It needs the same `space`, the actors' `charts`, and any `classes`
+    that their code does not mention; `migrate` may first change the file's contents. A save that is
+    damaged or does not fit raises `SaveError`. `record` logs all outside input, for a replay.
+    `metadata` is JSON-ready data that goes into saves and recordings.
 
-    Leaving the block handles the accepted input and runs the exit hooks, also when cancelled.
-    Under `on_error="raise"`, the default, failing hooks cancel the block and come out in one
-    `ExceptionGroup`. The block's own error comes out as it is.
+    Leaving the block handles the accepted input and runs the exit hooks, also when cancelled. Under
+    `on_error="raise"`, the default, failing hooks cancel the block and come out in one
+    `ExceptionGroup`; `"stop"` and `Restart()` confine an error to its actor. The block's own error
+    comes out as it is.
     """
     options = dict(locals())  # the arguments, since nothing else is assigned yet
     driver = prepare(functools.partial(TrioDriver, paused=options.pop("paused")), **options)
@@ -105,8 +107,9 @@ async def running(driver: TrioDriver) -> AsyncIterator[World]:
 def _outcome(
     engine: Engine, from_block: BaseException | None, from_tasks: BaseException | None
 ) -> BaseException | None:
+    """The exception that is to leave `open_world`, if any."""
     crashes = engine.failures()
-    # Interrupts, mostly: one that came as the world closed, or that broke off a hook.
+    # Mostly a Ctrl-C that came as the world closed, or that broke off a hook.
     fatal = [error for error in _leaves(from_tasks) if not isinstance(error, trio.Cancelled)]
     if not crashes and not fatal:
         return from_tasks if from_block is None else from_block
@@ -132,7 +135,7 @@ def _leaves(error: BaseException | None) -> list[BaseException]:
 
 
 class _Guard:
-    """One for all the worlds of a run, since they need not close in the order they opened."""
+    """The SIGINT handler that a run's worlds share, since they may close in any order."""
 
     def __init__(self) -> None:
         self.users = 0
@@ -144,10 +147,10 @@ _guard: trio.lowlevel.RunVar[_Guard | None] = trio.lowlevel.RunVar("fsm_actors i
 
 @contextlib.contextmanager
 def _guarded_against_interrupts() -> Iterator[None]:
-    """Has a Ctrl-C that lands in a world's own code, or in a hook, reach Trio's main task."""
+    """Redirect to Trio's main task a Ctrl-C that lands in a world's own code or in a hook."""
     if (guard := _guard.get()) is None:
         _guard.set(guard := _Guard())
-    # Trio's own handler, called from a system task, does just that. Any other is the user's choice.
+    # Trio's handler does that when called from a system task. A user's handler is left alone.
     if not guard.users and is_trios(signal.getsignal(signal.SIGINT)):
         later = trio.lowlevel.current_trio_token().run_sync_soon
         guard.stack.enter_context(DeferredInterrupts(later, _is_delicate))

@@ -26,7 +26,8 @@ class Parking:
         self._tasks: dict[Waiter, trio.lowlevel.Task] = {}
         self.ready: list[Waiter] = []  # resolved, but not yet woken
         self.resuming = 0  # woken, but not yet run
-        # For a task that has just woken, input that others slipped in counts as coming later.
+        # Input accepted up to the latest wake-up. `digest` treats it as coming after the woken
+        # task.
         self.accepted_at_wakeup = 0
 
     def new_waiter(self) -> Waiter:
@@ -40,7 +41,7 @@ class Parking:
 
     @trio.lowlevel.enable_ki_protection  # or a Ctrl-C could leave `resuming` above 0 for ever
     async def wait(self, waiter: Waiter) -> Any:
-        """Call this with no checkpoint since the waiter was made."""
+        """Wait for the waiter's result. There must be no checkpoint since the waiter was made."""
 
         def abort(_: object) -> trio.lowlevel.Abort:
             del self._tasks[waiter]
@@ -63,7 +64,7 @@ class Parking:
         self.ready.clear()
 
     def refuse_all(self) -> None:
-        """The world has closed."""
+        """Wake every waiting task with `WorldClosed`."""
         for waiter in self._tasks:
             waiter.resolve(self._engine.closed_error())
         self.wake_ready()

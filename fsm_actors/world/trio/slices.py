@@ -28,13 +28,17 @@ _MOCK_POLL_SECONDS = 0.0002
 
 class Slicer:
     async def collect(self, steps: Iterable[Item]) -> list[Item]:
+        """The items of `steps`, with a checkpoint every few milliseconds."""
         items: list[Item] = []
         for _ in self._slices(steps, items):
             await trio.lowlevel.checkpoint()
         return items
 
     async def collect_at_rest(self, driver: TrioDriver, steps: Iterable[Item]) -> list[Item]:
-        """In the clock's task, with no tick and no round meanwhile. It returns before the next."""
+        """Like `collect`, but in the clock's task, so that no tick or round runs meanwhile.
+
+        The caller resumes before the next tick.
+        """
         engine, waiter, items = driver.engine, driver.parking.new_waiter(), list[Item]()
 
         def chore() -> Work:
@@ -52,7 +56,7 @@ class Slicer:
         return items
 
     async def save_text(self, driver: TrioDriver) -> list[str]:
-        """Of a world that runs, and that stands still only to be forked."""
+        """The text of a save of a running world, which stands still only while it is forked."""
         engine, head = driver.engine, list[Any]()
 
         def fork() -> Iterator[Engine | None]:
@@ -70,13 +74,14 @@ class Slicer:
             into.append(item)
             if (now := time.perf_counter()) > began + length:
                 yield
-                # As long as the others took, or on a busy loop it would never be done.
+                # Make the next slice as long as the other tasks took, or a busy loop would starve
+                # this work.
                 began = time.perf_counter()
                 length = min(max(began - now, _SHORTEST_SECONDS), _LONGEST_SECONDS)
 
 
 async def in_thread(call: Callable[[], Result]) -> Result:
-    """A cancelled call returns at once, and leaves the thread to finish alone."""
+    """Run `call` in a thread. If cancelled, return at once and leave the thread to finish."""
     if not hasattr(trio.lowlevel.current_clock(), "jump"):
         alone = trio.CapacityLimiter(1)  # A commit must not queue behind the user's threads.
         return await trio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=alone)

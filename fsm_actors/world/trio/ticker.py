@@ -32,14 +32,15 @@ class Ticker:
         self._clock = driver.clock
         self.tasks = ActorTasks(driver.engine, driver.start_requested)
         self.tasks.start(driver.engine.actors.values())  # those that were restored
-        self.settling: dict[Waiter, tuple[int, int]] = {}  # with the input and the tick to reach
+        # Waiters for `settle`, each with the input count and the tick that it waits for.
+        self.settling: dict[Waiter, tuple[int, int]] = {}
         self._work: Work = iter(())
-        self.chores: deque[Work] = deque()  # with no jobs, for which the world must stand still
+        self.chores: deque[Work] = deque()  # long work during which the world must stand still
         self._wakeup: trio.Event | None = None  # while it rests
         self._resting = trio.CancelScope()
         self._input_waits_for = 0  # the tick after which the pending input is handled
         self._delayed_tick = 0
-        self._shortcuts = 0  # jobs that it may still perform itself, before its next rest
+        self._shortcuts = 0  # jobs that this task may perform itself before its next rest
 
     async def run(self) -> None:
         # Shielded, so that even a cancelled world ends between ticks and runs its exit hooks.
@@ -113,7 +114,7 @@ class Ticker:
             self.tasks.start(starting)
 
     def settle_now(self) -> None:
-        """Do in the caller's task what this one would do next, until the world is settled."""
+        """Do the clock's task's next steps in the caller's task, until the world is settled."""
         engine, finish = self._engine, self.finish_now
         finish(iter([self.tasks.take_back()]))
         finish(self._work)
@@ -130,7 +131,7 @@ class Ticker:
     # When input is handled.
 
     def expect_input(self) -> None:
-        """Decide whether the next tick goes first. Input never waits for more than that one."""
+        """Decide whether the next tick runs before new input, which never waits for a second."""
         self.skip_idle_time()
         following = self._engine.time.started + 1
         # A tick gives way to one round only, so that a flood cannot hold it up.
@@ -142,7 +143,7 @@ class Ticker:
         return bool(engine.inbox.pending) and engine.time.tick >= min(self._input_waits_for, target)
 
     async def _let_sends_return(self) -> None:
-        """A task in a run of `await ref.send` gets to call `wait_for` before they are handled."""
+        """Delay the round, so that a task can `send` and then `wait_for` before the event runs."""
         for _ in range(_LONGEST_RUN_OF_SENDS):
             if not self._driver.senders.returning or self._clock.target() > self._engine.time.tick:
                 break
@@ -171,7 +172,7 @@ class Ticker:
 
     async def _rest(self) -> None:
         engine, clock = self._engine, self._clock
-        # Under max_lag it looks at every tick, as a long sleep could not be told from a stall.
+        # Under max_lag, wake for every tick, since a long sleep would look like a stall.
         needed = engine.next_needed_tick() if clock.max_lag is None else engine.time.tick + 1
         clock.note_rest()
         self._wakeup = trio.Event()
@@ -179,13 +180,14 @@ class Ticker:
         with trio.move_on_at(until) as self._resting:
             await self._wakeup.wait()
         self._wakeup = None
-        # Where actors share tasks anyway, a small round and tick cost less than handing them over.
+        # If actors share tasks anyway, performing one round and one tick here beats handing them
+        # over.
         self._shortcuts = 2 if engine.options.actors_per_task > 1 else 0
 
     def _anyone_to_wake(self) -> bool:
         clock, done, tick = self._clock, self._engine.inbox.done, self._engine.time.tick
         for waiter, (inputs, target) in self.settling.items():
-            # Ticks let go under max_lag count as done, and a pause puts later ones out of reach.
+            # Dropped ticks count as done, and so do those that a pause has put out of reach.
             if done >= inputs and tick >= min(target - clock.dropped, clock.due()):
                 waiter.resolve()
         return bool(self._driver.parking.ready)
@@ -195,7 +197,8 @@ class Ticker:
         engine.begin_closing()
         driver.end_recording()
         if engine.errors:
-            # Askers get their own answers. The rest of the block is cancelled, not told one by one.
+            # Answered asks still return. Other waits in the block are cancelled rather than
+            # refused.
             driver.parking.wake_answered_asks()
             driver.body.cancel()
         try:
@@ -203,5 +206,5 @@ class Ticker:
         finally:
             driver.senders.admit()
             for chore in self.chores:
-                next(chore, None)  # It finds the world closed, and says so.
+                next(chore, None)  # The chore raises WorldClosed in its caller.
             driver.parking.refuse_all()

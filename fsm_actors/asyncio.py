@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 import inspect
 import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
@@ -202,6 +201,6 @@ async def open_worlds(
         await result
 
     if setup is not None:
-        arguments["setup"] = functools.partial(call_asyncio, fill)
+        arguments["setup"] = lambda world, name: call_asyncio(fill, world, name)
     async with holding(lambda: rooms.open_worlds(**arguments)) as worlds:
         yield Worlds(rooms.keepers_of(worlds))

@@ -239,7 +239,7 @@ async def test_a_move_needs_both_worlds_in_one_process_and_one_store(store):
 @pytest.mark.parametrize("movers", ["ann", "bob", "ann bob", "bob ann"])
 async def test_the_manuals_way_to_hand_over_an_item_holds_whoever_moves_whenever(movers):
     page = (Path(__file__).parents[2] / "docs" / "stores.md").read_text("utf-8")
-    code = page.split("```python\n")[2].partition("async def main")[0]
+    code = page.split("```python\n")[2].partition("```")[0]
     exec(code, names := {"__name__": __name__, "attrs": attrs, "Chart": Chart})
     trader, bag, owners = names["trader"], names["Bag"], set()
     for moments in itertools.product(range(-1, 3), repeat=len(movers.split())):

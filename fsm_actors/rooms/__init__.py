@@ -1,1 +1,1 @@
-"""Many named worlds in one server."""
+"""Rooms: named worlds that open on demand, and the stores that keep them."""

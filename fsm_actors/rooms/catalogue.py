@@ -1,4 +1,4 @@
-"""Looks at a store from outside: with none of a game's code, no lease and no write."""
+"""Lists, reads and backs up a store's rooms, without the game's code, a lease or a write."""
 
 from __future__ import annotations
 
@@ -24,9 +24,10 @@ _MOST_IN_A_HEADER = 200  # bytes
 class RoomInfo:
     """A room in a store, as of its last commit.
 
-    `size` is in bytes. `owner` is None if it is closed. Otherwise it is the `address` of the server
-    that has it open, or `"unnamed"` for one that gave none. `updated` is None for a room that was
-    last open under schema 1. `tick` and `actors` are None too if it is damaged.
+    `updated` is the time of that commit, `actors` counts the running actors, and `size` is in
+    bytes. `owner` is the `address` of the server that has the room open, `"unnamed"` if that server
+    gave none, or None if the room is closed. `updated` is None for a room that was last open under
+    schema 1. For a damaged room, `tick` and `actors` are None too.
     """
 
     name: str
@@ -38,7 +39,7 @@ class RoomInfo:
 
 
 def list_rooms(sql: Connection) -> list[RoomInfo]:
-    """In order of name."""
+    """Every room in the store, in order of name."""
     found = sql.select(
         f"""SELECT room.world, size, substr(body, 1, {_MOST_IN_A_HEADER}), address, lease.world
         FROM (
@@ -66,7 +67,7 @@ def list_rooms(sql: Connection) -> list[RoomInfo]:
 
 
 def read_room(sql: Connection, name: str) -> Document | None:
-    """As a save."""
+    """The room as a save, or None if the store has no such room."""
     if not (rows := read_rows(sql, name)):
         return None
     place = f"World {name!r} in {sql.title}"
@@ -99,6 +100,6 @@ def back_up(sql: Connection, path: Path) -> int:
                 for table in ("fsm_actors_mail", "fsm_actors_labels") if sql.version > 1 else ():
                     rows = sql.select(f"SELECT * FROM {table}")
                     copy.change_each(f"INSERT INTO {table} VALUES {{}}", rows)
-            copy.select("PRAGMA journal_mode = DELETE")  # All is then in the one file.
+            copy.select("PRAGMA journal_mode = DELETE")  # Folds the WAL into the one file.
         os.replace(Path(folder, path.name), path)
     return len(rooms)

@@ -1,8 +1,8 @@
 """The tables of a store, and a server's statements on them. Every call blocks.
 
-A room that is open has a *lease*, whose token is new each time that it is taken. A commit writes
-nothing unless all its tokens are current, so an owner that was replaced can write nothing. Most
-commits are one statement, since after each the thread must wait for a busy loop to let it run.
+An open room has a *lease*, which gets a new token each time it is claimed. A commit writes nothing
+unless all its tokens are current, so a server that was replaced cannot write. Most commits are one
+statement, because after each statement the thread must win the GIL back from a busy event loop.
 """
 
 from __future__ import annotations
@@ -23,12 +23,12 @@ from .rows import Row, header_in
 SCHEMA_VERSION = 2
 LEASE_SECONDS = 6
 RENEW_SECONDS = LEASE_SECONDS / 4
-KEPT_OPEN = "keep_open"  # a label
+KEPT_OPEN = "keep_open"  # the label of a room that `keep_open` holds
 
 _MOST_AT_ONCE = 500  # rows in one statement
-_ROWS_CHECKED = 64  # for a hole in a log, in the average commit
+_ROWS_CHECKED = 64  # how many log rows the average commit checks for a gap
 
-# Schema 1 has the first three, so this upgrades it too.
+# Schema 1 has only the first three tables, so these statements also upgrade it.
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS fsm_actors_schema (version INTEGER PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS fsm_actors_leases (
@@ -62,7 +62,7 @@ INSERT INTO fsm_actors_schema VALUES (2) ON CONFLICT DO NOTHING
 
 
 class Lease(NamedTuple):
-    world: str  # as the tables spell it
+    world: str  # the room's name, escaped
     token: int
 
 
@@ -72,21 +72,21 @@ class Write(NamedTuple):
     lease: Lease
     row: Row
     base: int  # the earliest row that the room needs, once this one is written
-    letters: Sequence[tuple[str, bytes]] = ()  # that it sends, each with a room's name
-    delivered: Sequence[int] = ()  # the letters that it has handled
+    letters: Sequence[tuple[str, bytes]] = ()  # outgoing, each with the receiving room's name
+    delivered: Sequence[int] = ()  # the ids of the letters that the room has handled
     labels_gained: Collection[str] = ()  # by which a room can be found without opening it
     labels_lost: Collection[str] = ()
 
 
 class CommitRefused(Exception):
-    """Nothing of a commit was written."""
+    """Nothing was written, because these leases are lost or their logs have missing rows."""
 
     def __init__(self, lost: list[Lease], with_holes: list[Lease]) -> None:
         self.lost, self.with_holes = lost, with_holes
 
 
 class Connection:
-    """Connects when it is first used, and again after a failure. Failures are `OSError`s."""
+    """Connects on first use, and again after a failure. Database errors become `OSError`s."""
 
     def __init__(self, dialect: Dialect, read_only: bool) -> None:
         self.dialect, self.title, self._read_only = dialect, dialect.title, read_only
@@ -99,7 +99,7 @@ class Connection:
         return self._raw is not None
 
     def open(self) -> None:
-        if self._is_closed:  # A call that was given up may get its thread late.
+        if self._is_closed:  # A cancelled call may reach the thread after `close`.
             raise OSError(f"The store {self.title} is closed.")
         if self._raw is not None:
             return
@@ -136,7 +136,7 @@ class Connection:
             return int(self._raw.execute(self.dialect.adapt(statement), values).rowcount)
 
     def change_each(self, statement: str, rows: Sequence[Sequence[object]]) -> int:
-        """The rows go in place of `{}`, as in `VALUES {}`."""
+        """Run the statement with `rows` in place of its `{}`. Returns the number changed."""
         return sum(self.change(*_with_rows(statement, some)) for some in _in_chunks(rows))
 
     @contextlib.contextmanager
@@ -170,6 +170,8 @@ class Connection:
 
 
 class Database:
+    """One server's leases, commits, labels and mail."""
+
     def __init__(self, dialect: Dialect, address: str | None) -> None:
         self.title, self._dialect = dialect.title, dialect
         self.sql = Connection(dialect, read_only=False)
@@ -181,7 +183,8 @@ class Database:
         sql, soon = self.sql, f"{self._dialect.now} + {RENEW_SECONDS + 0.5}"
         sql.open()
         if sql.version < SCHEMA_VERSION:
-            # An owner of schema 1 has no file to show that it has died, but one that lives renews.
+            # A server of schema 1 has no presence file to show that it has died. So shorten all
+            # leases and wait: only a live server renews its own.
             shorten = f"UPDATE fsm_actors_leases SET expires = {soon} WHERE expires > {soon}"
             if sql.version and sql.change(shorten):
                 time.sleep(RENEW_SECONDS + 0.5)
@@ -196,7 +199,11 @@ class Database:
     # Leases.
 
     def claim(self, name: str, even_from_itself: bool = True) -> Lease:
-        """A server may have a lease that it has failed to release."""
+        """Take the room's lease, or raise `WorldBusy`.
+
+        `even_from_itself` also replaces a lease of this server's, which it may have failed to
+        release.
+        """
         lease, now = Lease(escape(name), secrets.randbits(63)), self._dialect.now
         gone = own = self._owner if even_from_itself else -1
         while not self.sql.change(
@@ -215,7 +222,7 @@ class Database:
         return lease
 
     def renew(self, leases: Sequence[Lease]) -> list[Lease]:
-        """Returns those that are lost."""
+        """Extend the leases, and return any that another server has taken."""
         self._presence.show()
         renewed = self.sql.change_each(
             f"""UPDATE fsm_actors_leases SET expires = {self._dialect.now} + {LEASE_SECONDS}
@@ -234,7 +241,7 @@ class Database:
     # Commits.
 
     def commit(self, writes: Sequence[Write]) -> None:
-        """All, or else `CommitRefused`. It may be repeated."""
+        """Write everything, or nothing and raise `CommitRefused`. Safe to retry after a failure."""
         sql = self.sql
         rare = [w for w in writes if w.letters or w.delivered or w.labels_gained or w.labels_lost]
         needs_more = rare or len(writes) > _MOST_AT_ONCE
@@ -257,13 +264,17 @@ class Database:
                     )
 
     def _unsent(self, writes: Sequence[Write]) -> Iterator[Write]:
-        """An earlier try may have been written although it seemed to fail."""
+        """The writes whose letters are not stored yet.
+
+        An earlier attempt may have been committed although it seemed to fail.
+        """
         find = "SELECT 1 FROM fsm_actors_log WHERE world = ? AND number >= ? LIMIT 1"
         for write in writes:
             if write.letters and not self.sql.select(find, [write.lease.world, write.row.number]):
                 yield write
 
     def _append(self, rows: Sequence[Sequence[object]]) -> int:
+        """Insert all the rows, or none if a lease is lost or a log has a gap. Returns the count."""
         statement, values = _with_rows(
             f"""INSERT INTO fsm_actors_log
             WITH batch (world, token, number, base, since, snapshot, body) AS (VALUES {{}})
@@ -285,7 +296,7 @@ class Database:
         return [Lease(*f) for some in chunks for f in self.sql.select(*_with_rows(statement, some))]
 
     def prune(self, bases: Sequence[tuple[Lease, int]]) -> None:
-        """Delete the rows that come before each of those."""
+        """Delete each room's log rows before the given number, if the lease is still current."""
         with self.sql.transaction(self._dialect.begin):
             for lease, base in bases:
                 self.sql.change(
@@ -296,7 +307,7 @@ class Database:
                 )
 
     def delete(self, name: str, updated: datetime.datetime | None = None) -> bool:
-        """False if there is no such room, or if it has had a commit since it was `updated`."""
+        """Delete a closed room. False if there is none, or it has had a commit since `updated`."""
         sql, world = self.sql, escape(name)
         sql.open()
         with sql.transaction(self._dialect.begin):
@@ -318,7 +329,7 @@ class Database:
         return {unescape(label) for (label,) in self.sql.select(find, [lease.world])}
 
     def labelled(self, label: str, only_open: bool) -> list[str]:
-        """A few of the rooms that have it."""
+        """The names of up to 16 rooms that have the label."""
         found = self.sql.select(
             f"""SELECT labels.world FROM fsm_actors_labels AS labels
             LEFT JOIN fsm_actors_leases AS lease ON lease.world = labels.world
@@ -328,7 +339,11 @@ class Database:
         return [unescape(name) for (name,) in found]
 
     def wanted(self, kept_open: bool) -> list[str]:
-        """The rooms that have mail or, with `kept_open`, should be open, and that we can have."""
+        """The rooms that this server should open, or deliver mail to.
+
+        These are the rooms with waiting mail and, with `kept_open`, the closed rooms that
+        `keep_open` holds. Rooms that another live server owns are left out.
+        """
         found = self.sql.select(
             f"""SELECT wanted.world, has_mail, owner, expires < {self._dialect.now} FROM (
                 SELECT DISTINCT world, 1 AS has_mail FROM fsm_actors_mail
@@ -363,7 +378,10 @@ _HAS_A_HOLE = """since < number AND (
 
 
 def _with_checks(writes: Sequence[Write]) -> list[tuple[Any, ...]]:
-    """Each row, with the earliest from which the log must be whole. A long log is seldom read."""
+    """The rows for `_append`, each with `since`: the number from which to check for a gap.
+
+    Counting a long log is slow, so only some of its commits check all of it.
+    """
     checked = {write.lease for write in writes if write.row.snapshot}
     bases = {write.lease: write.base for write in writes}
     rows = []
@@ -399,7 +417,7 @@ def read_rows(sql: Connection, name: str) -> list[Row]:
 
 
 def escape(text: str) -> str:
-    """As ASCII, since PostgreSQL refuses some characters, and more under some encodings."""
+    """Text as ASCII, since PostgreSQL refuses NUL, and more characters under some encodings."""
     return text.encode("unicode_escape").decode()
 
 

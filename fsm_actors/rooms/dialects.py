@@ -15,35 +15,35 @@ from ..extras import import_extra
 from ..values.files import FilePath
 
 WAIT_SECONDS = 5  # for a connection or a lock
-_WAL_BYTES = 4_000_000  # from which SQLite's journal is copied into its file
+_WAL_BYTES = 4_000_000  # the size at which SQLite's WAL is checkpointed
 
 
 class Dialect(abc.ABC):
-    title: str  # for messages, so with no password
+    title: str  # names the store in messages, so it has no password
     error: type[Exception]
-    now: str  # seconds, by the one clock that all owners share
+    now: str  # SQL for the time in seconds, by the clock that all servers share
     bytes_type: str
-    serial_type: str  # of a key that only grows
+    serial_type: str  # the type of a key that only grows
     row_lock: str  # keeps a lease from changing hands until the statement has committed
     begin: str
-    begin_reading: str  # of a transaction that sees one moment
-    begin_alone: str  # of one that changes the schema
+    begin_reading: str  # begins a transaction that sees one moment
+    begin_alone: str  # begins a transaction that changes the schema
     find_table: str
-    presence: tuple[Path, str]  # the folder of the owners' files, and how their names begin
+    presence: tuple[Path, str]  # the folder and name prefix of the files of `presence.py`
 
     @abc.abstractmethod
     def connect(self, read_only: bool) -> Any:
-        """In autocommit mode."""
+        """A new connection, in autocommit mode."""
 
     def adapt(self, statement: str) -> str:
         return statement
 
     def tidy(self, connection: Any) -> None:  # noqa: B027
-        """Called a few times a second."""
+        """Do routine maintenance. The store calls this a few times a second."""
 
 
 def dialect_for(store: FilePath) -> Dialect:
-    # What was given may hold a password, so no message repeats any of it.
+    # `store` may hold a password, so no error message quotes it.
     if not isinstance(store, str | os.PathLike):
         raise TypeError(
             f"store is a {type(store).__name__}. Pass a file's path, or a postgresql:// address."
@@ -66,7 +66,7 @@ class SQLite(Dialect):
     now = "((julianday('now') - 2440587.5) * 86400)"
     bytes_type = "BLOB"
     serial_type = "INTEGER PRIMARY KEY AUTOINCREMENT"
-    row_lock = ""  # A write has the whole file.
+    row_lock = ""  # A write locks the whole file.
     begin = begin_alone = "BEGIN IMMEDIATE"
     begin_reading = "BEGIN"
     find_table = "SELECT 1 FROM sqlite_master WHERE name = ?"
@@ -77,7 +77,7 @@ class SQLite(Dialect):
 
     def connect(self, read_only: bool) -> sqlite3.Connection:
         if read_only:
-            self._path.stat()  # whose error is clearer than SQLite's
+            self._path.stat()  # for a missing file, this error is clearer than SQLite's
             return self._connect("ro")
         self._path.parent.mkdir(parents=True, exist_ok=True)
         connection = self._connect("rwc")
@@ -88,16 +88,18 @@ class SQLite(Dialect):
                 PRAGMA journal_mode = WAL"""
             )
         except sqlite3.Error as error:
-            # The last does not wait its turn. The setting lasts, and another is making it now.
+            # Setting `journal_mode` fails at once if the file is busy. That is harmless: another
+            # process is then setting it, and the mode is kept in the file.
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                 connection.close()
                 raise
         return connection
 
     def tidy(self, connection: Any) -> None:
-        """Before SQLite 3.51.3, a checkpoint that runs beside a write can corrupt the file.
+        """Checkpoint a large WAL, while a second connection blocks all writes.
 
-        So there are no automatic ones, and this one runs while a second connection bars all writes.
+        Before SQLite 3.51.3, a checkpoint that runs beside a write can corrupt the file. That is
+        why automatic checkpoints are off.
         """
         with contextlib.suppress(FileNotFoundError):
             if os.path.getsize(f"{self._path}-wal") > _WAL_BYTES:
@@ -129,7 +131,8 @@ class PostgreSQL(Dialect):
         given = None
         with contextlib.suppress(psycopg.Error, ValueError):
             given = psycopg.conninfo.conninfo_to_dict(address)
-        # With a bare @ or / in a password, a part of it is taken for the host, port or database.
+        # With a bare @ or / in a password, part of the password would be taken for the host, port
+        # or database, and could then appear in messages.
         is_clear = bool(re.fullmatch(r"\w+://([^@/]*@)?[^@\s]*?(\?\S*)?", address))
         shown = " ".join(
             str(part) for name, part in (given or {}).items() if "password" not in name
@@ -143,7 +146,7 @@ class PostgreSQL(Dialect):
                 "with any special character in them percent-encoded."
             )
         self.title = f"postgresql://{given.get('host', '')}/{given.get('dbname', '')}"
-        # By default, a server that has vanished would be waited for during a quarter of an hour.
+        # By default, TCP waits a quarter of an hour for a database that has vanished.
         patience = {"connect_timeout": WAIT_SECONDS, "tcp_user_timeout": 2000 * WAIT_SECONDS}
         patience |= {"keepalives_idle": WAIT_SECONDS, "keepalives_count": WAIT_SECONDS}
         self._settings = patience | {"keepalives_interval": 1} | given | {"client_encoding": "utf8"}
@@ -151,8 +154,9 @@ class PostgreSQL(Dialect):
     def connect(self, read_only: bool) -> Any:
         connection = self._psycopg.connect(autocommit=True, **self._settings)
         try:
-            # A writer that freezes in a transaction must let go before its leases end. All our
-            # statements go by keys, but plans made for a table that was nearly empty would not.
+            # The idle timeout frees the locks of a frozen server before its leases expire.
+            # Sequential scans are off because every statement has an index, which a plan that was
+            # made for a nearly empty table would ignore.
             connection.execute(
                 f"""SET lock_timeout = '{WAIT_SECONDS}s'; SET enable_seqscan = off; SET jit = off;
                 SET idle_in_transaction_session_timeout = '{0 if read_only else WAIT_SECONDS}s';

@@ -1,4 +1,4 @@
-"""Where a room is kept while it is closed. This one keeps nothing; `stored.py` has the other."""
+"""A room's *home* loads and stores it. `Home` keeps nothing; `stored.py` adds the store."""
 
 from __future__ import annotations
 
@@ -28,16 +28,16 @@ class Letter(NamedTuple):
 
 
 class Host:
-    """What a server that has players in the rooms is told and asked. This one has none."""
+    """The callbacks by which a game server follows its rooms. These defaults do nothing."""
 
     def opened(self, home: Home, world: World) -> None:
-        """Before anyone else gets the world."""
+        """Called when a room is ready, before any user gets it."""
 
     def closed(self, name: str) -> None:
-        """Also for a room that never opened."""
+        """Called when a room has closed, or has failed to open."""
 
     def moved(self, actor: Actor, twin: Actor) -> None:
-        """Before the move is committed."""
+        """Called when `actor` has become `twin` in another room, before that is committed."""
 
     def needs(self, name: str) -> bool:
         """Whether the room is to stay open although nobody uses it."""
@@ -45,7 +45,7 @@ class Host:
 
 
 class Home:
-    """A keeper calls `load`, `begin`, `close` and `release`, in that order."""
+    """The room's keeper calls `load`, `begin`, `close` and `release`, in that order."""
 
     log: Log | None = None
 
@@ -53,9 +53,10 @@ class Home:
         self.name, self.settings = name, settings
         self.title = f"World {name!r}"
         self.is_resumed = False
-        self.own_labels: set[str] = set()  # A server that changes them tells the log.
+        self.own_labels: set[str] = set()  # After changing these, call `Log.note_labels`.
         self._is_dismissed = False
-        # Tells its actors' ids from those of other worlds, and from its own of an earlier life.
+        # Tags the actor ids that leave this room, so that they match no actor elsewhere. It is
+        # random because, without a store, a reopened room has new actors.
         self.mark = secrets.randbits(64) | 1
 
     async def load(self, options: Options) -> TrioDriver:
@@ -65,21 +66,21 @@ class Home:
         return self.driver
 
     async def begin(self) -> None:
-        """After `setup`, and before anyone gets the world."""
+        """Called after `setup`, before any user gets the world."""
 
     async def close(self) -> None:
-        """Unless the world has ended by itself."""
+        """Called to close the room, but not if its world has ended by itself."""
 
     async def release(self) -> None:
-        """However far it got."""
+        """Always called last, even if `load` failed."""
 
     def send(self, letters: Iterable[Letter], carry: Callable[[Letter], None]) -> None:
-        """Mail for other rooms. `carry` takes it there at once."""
+        """Post mail for other rooms. With no store, `carry` takes each letter there at once."""
         for letter in letters:
             carry(letter)
 
     def dismiss(self) -> None:
-        """For `worlds.close`, which outweighs `keep_open`."""
+        """Make the room ignore `keep_open`, so that `worlds.close` closes it for good."""
         self._is_dismissed = True
 
     def keeps_open(self) -> bool:
@@ -89,7 +90,7 @@ class Home:
         return any(map(engine.tagged, engine.versions_of(tag)))
 
     def labels(self, before: set[str]) -> set[str]:
-        """A server that has no `keep_open` leaves that label as it is."""
+        """The labels to store. A server with no `keep_open` leaves that label as it was."""
         is_kept = KEPT_OPEN in before if self.settings.keep_open is None else self.keeps_open()
         labels = {seat["label"] for seat in self.driver.engine.seats.values()}
         return labels | self.own_labels | ({KEPT_OPEN} if is_kept else set())
@@ -106,15 +107,15 @@ def file_of(folder: Path | None, room: str) -> Path | None:
 
 
 def count_others(folder: Path | None, rooms: Iterable[str]) -> int:
-    """How many rooms it has besides those."""
+    """The number of saves in the folder that belong to none of `rooms`."""
     files = {path.name for path in folder.glob("world-*.json")} if folder else set()
     return len(files.difference(map(_file_name, rooms)))
 
 
 def _file_name(room: str) -> str:
-    """Distinct for each name, also where case is ignored, and never a path or a device."""
+    """A file name that is unique even where case is ignored, and never a path or a device."""
     encoded = room.encode(errors="surrogatepass")
     stem = re.sub(rb"[^a-z0-9_-]", lambda m: b"%%%02x" % m[0][0], encoded).decode()
-    if len(stem) > _LONGEST_STEM:  # A Chinese character takes nine. No other stem has a dot.
+    if len(stem) > _LONGEST_STEM:  # One Chinese character takes nine. Only a hashed stem has a dot.
         stem = f"{stem[:90]}.{blake2b(encoded, digest_size=16).hexdigest()}"
     return f"world-{stem}.json"

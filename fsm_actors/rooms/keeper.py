@@ -1,4 +1,4 @@
-"""The tasks in which rooms run, each from its first user until a while after its last."""
+"""Runs each room in a task, its *keeper*, from its first user until a while after its last."""
 
 from __future__ import annotations
 
@@ -23,18 +23,20 @@ from .settings import Settings
 from .store import PATIENCE_SECONDS
 from .stored import StoredHome
 
-_KEPT_OPEN_SECONDS = 1.0  # between two looks at a room that only `keep_open` holds, at least
-_REST_SECONDS = 60.0  # for a room that a runaway has ended twice in that time
+_KEPT_OPEN_SECONDS = 1.0  # the least time between checks of whether an unused room may close
+_REST_SECONDS = 60.0  # how long a room stays closed after two runaways within that time
 
 logger = logging.getLogger("fsm_actors")
 
 
 class Keeper:
+    """Opens one room, keeps it open while it is needed, and closes it."""
+
     def __init__(self, home: Home, keepers: Keepers) -> None:
         self.home, self._keepers, self._settings = home, keepers, keepers.settings
-        self.driver: TrioDriver | None = None  # while it runs
-        self.world: World | None = None  # unless it is opening or closing
-        self.steady = trio.Event()  # set once that is over
+        self.driver: TrioDriver | None = None  # set while the world runs
+        self.world: World | None = None  # set while users may have the world
+        self.steady = trio.Event()  # set once the room has finished opening or closing
         self.opening_error: Exception | None = None
         self._opening = trio.CancelScope()
         self._releasing = trio.CancelScope(shield=True)
@@ -55,6 +57,7 @@ class Keeper:
             self._close_if_unused(linger)
 
     def close_for_good(self) -> None:
+        """Close as the server ends: cancel any opening, and limit the wait for the store."""
         self._last_chance = self._must_close = True
         self._opening.cancel()
         self._stay.cancel()
@@ -62,7 +65,10 @@ class Keeper:
             self._releasing.deadline = trio.current_time() + PATIENCE_SECONDS
 
     def withdraw_if_ended(self) -> None:
-        """Whoever hears of a crash may ask for the world again before this task has heard of it."""
+        """Stop handing out a world that has ended.
+
+        A user who hears of a crash may ask for the room again before this keeper has noticed.
+        """
         if self.driver is not None and (self.driver.engine.errors or self.driver.engine.closing):
             self._withdraw()
 
@@ -104,12 +110,13 @@ class Keeper:
                 self._has_opened = True
             if self._has_opened:
                 await self._keep(world)
-        self._keepers.post.collect(self.home)  # what the exit hooks have sent
+        self._keepers.post.collect(self.home)  # the mail that exit hooks have sent
 
     async def _fill(self, world: World, driver: TrioDriver) -> None:
         home, settings = self.home, self._settings
         if settings.reloaded or settings.params:
-            # `setup` may still name the earlier charts, and a reload may have come as it loaded.
+            # Apply earlier reloads: `setup` may still use the old charts, and a reload may have
+            # come while the room was loading.
             driver.reload(settings.reloaded.values(), None, False, params=settings.params)
         if settings.setup is not None and not home.is_resumed:
             result = settings.setup(world, home.name)
@@ -137,13 +144,13 @@ class Keeper:
         try:
             await self.home.close()
         except WorldClosed:
-            return  # Its user closed it, or it has just failed.
+            return  # A user closed the world, or it has just failed.
         except Exception as error:
             self._note_unsaved(error)
         logger.info("%s closed at tick %d.", self.home.title, world.tick)
 
     def _withdraw(self) -> None:
-        """Those who want it from now on wait for what becomes of it."""
+        """Make new users wait until the room has closed, after which they reopen it."""
         if self.world is not None:
             self.world, self.steady = None, trio.Event()
 
@@ -170,7 +177,7 @@ class Keeper:
 
 
 def _taken_over(error: Exception) -> Exception | None:
-    """It comes out of the world as if a hook had raised it."""
+    """The `WorldBusy` of a lost lease, which the world raises in a group like a hook's error."""
     first = error.exceptions[0] if isinstance(error, ExceptionGroup) else None
     return first if isinstance(first, WorldBusy) else None
 
@@ -181,10 +188,12 @@ class Keepers(dict[str, Keeper]):
     def __init__(self, nursery: trio.Nursery, settings: Settings) -> None:
         self.settings = settings
         self.post, self.host = Post(self), Host()
-        self.runaways: dict[str, tuple[float, bool]] = {}  # when one ended a room, and if again
+        # By room: when a runaway last ended it, and whether that was a repeat.
+        self.runaways: dict[str, tuple[float, bool]] = {}
         self._nursery = nursery
         self._collector: Collector | None = None
-        self._held_data: dict[int, None] = {}  # of the actors in all these worlds
+        # The `id()` of each actor's data, so that no two rooms share one.
+        self._held_data: dict[int, None] = {}
         self._closed = False
 
     @contextlib.asynccontextmanager
@@ -220,7 +229,7 @@ class Keepers(dict[str, Keeper]):
         return [(name, driver) for name, driver in self.drivers() if not driver.engine.closing]
 
     def equip(self, home: Home) -> None:
-        """Make a room of a world that has just been loaded."""
+        """Give a newly loaded world a room's limits, mail and metrics."""
         driver = home.driver
         driver.lag_watch.speak_of(home.title)
         driver.engine.share_holdings(self._held_data)
@@ -230,7 +239,10 @@ class Keepers(dict[str, Keeper]):
             self._collector.add(home.name, driver)
 
     def note_failure(self, name: str, error: Exception) -> None:
-        """A room's last commit may hold the start of a runaway, which each opening sets off."""
+        """Delay the room's mail, and remember a runaway.
+
+        The last commit may hold the start of the runaway, which each reopening would set off again.
+        """
         self.post.note_failure(name)
         if isinstance(error, ExceptionGroup) and error.subgroup(Runaway):
             now = trio.current_time()
@@ -247,7 +259,7 @@ class Keepers(dict[str, Keeper]):
         self._closed = True
         self.post.stop()
         keepers = list(self.values())
-        for keeper in keepers:  # All at once, since a second Ctrl-C would end the waiting.
+        for keeper in keepers:  # Tell all first, since a second Ctrl-C would end the waits below.
             keeper.close_for_good()
         errors = [error for keeper in keepers if (error := await keeper.close())]
         if self._collector is not None:

@@ -1,8 +1,8 @@
-"""Decides when a stored room's changes are *cut* into a row, and knows which rows are committed.
+"""Decides when a stored room's changes are *cut* into a log row, and tracks the committed rows.
 
-A cut comes only between two steps, and never after a step that has ended the room. It is made when
-someone waits, and otherwise now and then. While a row is on its way to the store the next is put
-off, so a slow store gets fewer rows and no backlog.
+A cut comes only between two steps (ticks or rounds), and never after a step that has ended the
+room. It is made at once if someone waits for it, and otherwise by the store's deadlines. While one
+row is on its way to the store the next is put off, so a slow store gets fewer rows and no backlog.
 """
 
 from __future__ import annotations
@@ -32,23 +32,25 @@ logger = logging.getLogger("fsm_actors")
 
 
 class Log:
+    """One open room's log. `Log` in `world/driver.py` documents the calls from the driver."""
+
     def __init__(
         self, store: Store, lease: Lease, home: Home, tracker: Tracker, labels: set[str]
     ) -> None:
         self.lease, self.is_lost = lease, False
-        self.letters: list[tuple[str, bytes]] = []  # to other rooms, for the next row
+        self.letters: list[tuple[str, bytes]] = []  # mail to other rooms, for the next row
         self.delivered: list[int] = []
         self._store, self._home, self._tracker = store, home, tracker
         self._driver, self._engine = home.driver, home.driver.engine
-        self._committed = tracker.number - 1  # the number of a row
+        self._committed = tracker.number - 1  # the latest row that the store has
         self._listeners: dict[Callable[[], object], None] = {}  # called once, after any change
-        self._has_news = self._is_held = True  # until its first snapshot
+        self._has_news = self._is_held = True  # No cut is made before the first snapshot.
         self._has_ended = self._is_wanted = self._has_new_labels = False
         self._labels = labels  # as the store knows them
 
     @property
     def length(self) -> int:
-        """In rows that an opening would read."""
+        """The number of rows that reopening the room would read."""
         return self._tracker.number - self._tracker.base
 
     @property
@@ -61,6 +63,7 @@ class Log:
 
     @property
     def is_in_flight(self) -> bool:
+        """Whether a row has been cut, and is not committed yet."""
         return self._committed < self._tracker.number - 1
 
     # From the driver.
@@ -115,7 +118,7 @@ class Log:
             self._is_wanted = True
             self._cut_if_free()
 
-    # From its room.
+    # From the room.
 
     def note_labels(self) -> None:
         self._has_new_labels = True
@@ -127,7 +130,7 @@ class Log:
             self._cut_if_free()
 
     def write_snapshot(self) -> Iterator[None]:
-        """The world must stand still until the last of these steps."""
+        """Write the whole room, in steps. The world must not change until the last step."""
         self._is_held = True
         for write in self._cut(is_snapshot=True):
             if write is not None:
@@ -137,7 +140,7 @@ class Log:
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
-        """No cut is made in the block."""
+        """Make no cut during the block, so that all its changes go into one row."""
         was_held, self._is_held = self._is_held, True
         try:
             yield
@@ -146,11 +149,12 @@ class Log:
             self.note_input()
 
     async def drain(self) -> None:
+        """Wait until every row that has been cut is committed."""
         if not self.is_lost:
             await self._wait_for(self._tracker.number - 1)
 
     def cut(self, is_snapshot: bool = False) -> Write | None:
-        """For the caller to submit. With None, the room has ended."""
+        """The next row, for the caller to submit. None if the room has ended or is in a step."""
         if self.is_lost or self._has_ended or self._engine.errors or self._engine.busy:
             return None
         try:
@@ -170,7 +174,7 @@ class Log:
     # From the store.
 
     def note_idle_time(self) -> None:
-        """Idle ticks are no steps, yet a kill must not wind timers back by all of them."""
+        """Count skipped ticks as a change, or a kill would wind timers back by all of them."""
         if not self._engine.closing and self._engine.next_needed_tick() is not None:
             self._driver.current_tick()
             self.note_step()
@@ -182,7 +186,7 @@ class Log:
         self._notify()
 
     def lost(self) -> None:
-        """None of the rows that still wait will be committed."""
+        """The lease is gone, so no waiting row will be committed. This ends the room."""
         self.is_lost = True
         if not self._engine.closing:
             title = self._home.title
@@ -190,9 +194,9 @@ class Log:
         self._notify()
 
     def mend(self) -> None:
-        """The store has lost rows, so those that follow them need a snapshot."""
+        """The store has lost rows of this log, so write a snapshot that does not need them."""
         if self._is_held and not self._has_ended:
-            return  # One is being made.
+            return  # A snapshot is being made.
         logger.error("%s has lost rows in its store, and is written anew.", self._home.title)
         with contextlib.suppress(WorldClosed):
             if not self._engine.closing:
@@ -203,6 +207,7 @@ class Log:
             self._store.lose([self.lease])
 
     def push_back(self, is_on: bool) -> None:
+        """While on, every mailbox counts as full."""
         self._engine.inbox.push_back(is_on)
         self._driver.senders.admit()
         self._driver.ticker.nudge()
@@ -211,7 +216,7 @@ class Log:
         self._store.submit(*writes)
 
     def _is_ahead(self) -> bool:
-        """Of its last row."""
+        """Whether the world may have changed since the last cut."""
         engine = self._engine
         has_ticked = engine.time.tick != self._tracker.tick
         return self._has_news or self._is_held or engine.busy or has_ticked
@@ -248,12 +253,15 @@ class Log:
 
 
 def commit_together(logs: Sequence[Log]) -> bool:
-    """Hand in their changes as one. If any room has ended, all go back to their last commits."""
+    """Submit the rooms' changes as one commit, and return True.
+
+    If any of the rooms has ended, all go back to their last commits, and the result is False.
+    """
     writes = [write for log in logs if (write := log.cut())]
     if len(writes) == len(logs):
         logs[0].submit(writes)
         return True
     for log in logs if len(logs) > 1 else ():
         log.fail(WorldClosed("A world that was to be committed with this one has ended."))
-        log.lost()  # It has cut a row that is not to be written.
+        log.lost()  # The log may have cut a row that must never be written.
     return False

@@ -1,4 +1,4 @@
-"""A collector for prometheus_client. Its server calls it from another thread, so it only reads."""
+"""A collector for prometheus_client. `collect` may run in another thread, so it only reads."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _COUNTERS = {
 
 
 class Collector:
-    """Nothing is labelled by room, as players may name any number of those."""
+    """No metric is labelled by room, because players can create any number of rooms."""
 
     def __init__(self, store: Store | None) -> None:
         client = import_extra("prometheus_client", "prometheus", "worlds.collector")
@@ -39,7 +39,7 @@ class Collector:
         self._store, self._registry = store, client.REGISTRY
         self._drivers: dict[str, TrioDriver] = {}
         self._of_closed: Counter[str] = Counter()
-        self._lock = threading.Lock()  # or a counter could seem to fall as a room closes
+        self._lock = threading.Lock()  # Without it, a counter could seem to fall as a room closes.
         if store is not None:
             store.commit_timers.append(self._commits.observe)
 
@@ -58,7 +58,7 @@ class Collector:
                 self._of_closed += _counts(driver)
 
     def retire(self) -> None:
-        """Free its metrics' names, for an app that starts again in this process."""
+        """Free the metrics' names, for an app that starts again in this process."""
         with contextlib.suppress(KeyError):
             self._registry.unregister(self)
 

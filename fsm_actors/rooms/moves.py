@@ -1,4 +1,4 @@
-"""Moves an actor between two open worlds. Their logs say so in one commit, or not at all."""
+"""Moves an actor between two open rooms, which both change in one commit."""
 
 from __future__ import annotations
 
@@ -23,7 +23,8 @@ async def move(
     actor: Actor, origin: Home, goal: Home, fields: Mapping[str, object], host: Host
 ) -> ActorRef[Any]:
     logs = [home.log for home in (origin, goal) if home.log is not None]
-    # From here to the commit nothing is awaited, so no other task sees the actor in both or none.
+    # Nothing is awaited from here to the commit, so no task sees the actor in both rooms or
+    # neither.
     for driver in (origin.driver, goal.driver):
         driver.check_can_move_on("worlds.move")
         driver.settle_now()
@@ -39,7 +40,7 @@ async def move(
         fields = {name: successor.renew(value) for name, value in fields.items()}
     moving.check_arrival(new, actor.plan, saved, fields)
     if logs:
-        encode_owned(str(actor), saved)  # What cannot be stored is refused, and ends no world.
+        encode_owned(str(actor), saved)  # Refuse what cannot be stored now, before it ends a room.
 
     with contextlib.ExitStack() as holds:
         for log in logs:
@@ -48,7 +49,7 @@ async def move(
         goal.driver.finish_now(new.handle_input())
         if new.errors:
             raise new.closed_error(f"The {actor} stays, as its arrival ended {goal.title}.")
-        with old.inbox.set_aside():  # what the other world's observer has just sent
+        with old.inbox.set_aside():  # Input that the goal's observer has just sent must wait.
             moving.leave(old, actor)
             origin.driver.finish_now(old.handle_input())
         host.moved(actor, twin)

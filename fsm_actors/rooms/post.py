@@ -1,8 +1,8 @@
-"""Delivers mail between rooms, and opens the rooms that have mail or are to be kept open.
+"""Delivers mail between rooms, and opens the rooms that have mail or that `keep_open` holds.
 
-In a store, a letter is inserted by its sender's commit and deleted by its receiver's, so it is
-handled exactly once. Each room has at most one task here, which waits for that second commit before
-it reads more. Any server may open a room that none has.
+In a store, the sender's commit inserts a letter and the receiver's commit deletes it, so it is
+handled exactly once. Each room has at most one delivery task, which waits for the receiver's commit
+before it reads more letters. Any server may open a room that has no owner.
 """
 
 from __future__ import annotations
@@ -38,10 +38,12 @@ logger = logging.getLogger("fsm_actors")
 class Post:
     def __init__(self, keepers: Keepers) -> None:
         self._keepers, self._settings = keepers, keepers.settings
-        self._boxes: defaultdict[str, list[Letter]] = defaultdict(list)  # without a store
+        # The waiting mail, if there is no store.
+        self._boxes: defaultdict[str, list[Letter]] = defaultdict(list)
         self._being_served: set[str] = set()
         self._poisoned: set[str] = set()  # rooms that their own mail has ended
-        self._failures: dict[str, tuple[float, float]] = {}  # when, and the pause that follows
+        # By room: the time of its last failure, and the pause after it.
+        self._failures: dict[str, tuple[float, float]] = {}
         self._pulse, self._scope = Pulse(), trio.CancelScope()
         if self._settings.store is not None:
             self._settings.store.on_letters.append(self._pulse.wake)
@@ -49,7 +51,8 @@ class Post:
     def collect_from(self, home: Home) -> None:
         engine = home.driver.engine
         engine.mail.take_abroad()
-        # First, so that a commit which a feed asks for has the mail of that step.
+        # Run before the feeds' callbacks, so that a commit which a feed requests has this step's
+        # mail.
         for callbacks in (engine.after_tick, engine.after_round):
             callbacks.insert(0, functools.partial(self.collect, home))
 
@@ -67,7 +70,7 @@ class Post:
         self._failures[name] = trio.current_time(), min(2 * pause, _LONGEST_PAUSE)
 
     def try_again(self) -> None:
-        """The code has changed."""
+        """Forget all failures, because a reload may have mended their cause."""
         self._failures.clear()
         self._poisoned.clear()
 
@@ -95,13 +98,14 @@ class Post:
     async def _wanted(self) -> list[str]:
         if (store := self._settings.store) is None:
             return list(self._boxes)
-        with contextlib.suppress(OSError, SaveError):  # The store tells of its own failures.
+        with contextlib.suppress(OSError, SaveError):  # The store logs its own failures.
             kept_open = self._settings.keep_open is not None
             return await store.call(lambda: store.database.wanted(kept_open))
         return []
 
     async def _serve(self, name: str) -> None:
-        # A tool that has no `setup` must not make an empty room, in which the mail would be lost.
+        # A process with no `setup`, such as a tool, must not create the room: it would be empty,
+        # and the mail would be lost.
         create = self._settings.setup is not None or self._settings.store is None
         try:
             async with self._keepers.use(name, trio.WouldBlock, create):
@@ -109,12 +113,13 @@ class Post:
                     self._pulse.wake()  # More may come just as this task ends.
         except (WorldBusy, WorldClosed, trio.WouldBlock):
             pass
-        except Exception:  # It has been logged, or the room is for another server to make.
+        except Exception:  # The keeper has logged it, or another server must create the room.
             self.note_failure(name)
         finally:
             self._being_served.remove(name)
 
     async def _deliver_some(self, home: Home) -> bool:
+        """Deliver one batch of letters. False if there was none to deliver."""
         if not isinstance(home, StoredHome):
             await trio.lowlevel.checkpoint()
             if has_any := home.name in self._boxes and _is_ready(home):
@@ -149,7 +154,7 @@ class Post:
 
 
 def _is_ready(home: Home) -> bool:
-    """Settles it, so that the next commit can only follow the round that the caller begins."""
+    """Whether the room is open. Settles it first, so that no commit precedes the delivery."""
     driver = home.driver
     if driver.engine.phase is Phase.OPEN:
         driver.settle_now()

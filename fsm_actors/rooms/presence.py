@@ -1,7 +1,7 @@
-"""Tells that a server on this machine has died, so that its rooms need not wait for their leases.
+"""Detects that a server on this machine has died, so that its leases can be taken at once.
 
-Each server holds a lock on a file of its own, which ends with its process, however that ends. The
-file is an empty database, as SQLite knows how to lock one on every system. A server with no file
+Each server locks a file of its own, and the system frees that lock however the process ends. The
+file is an empty SQLite database, because SQLite can lock one on every system. A server with no file
 here may be alive on another machine.
 """
 
@@ -13,7 +13,7 @@ import sqlite3
 import time
 from pathlib import Path
 
-_KEPT_SECONDS = 60  # after a server's last sign of life, by when its leases have long ended
+_KEPT_SECONDS = 60  # A dead server's file is kept until its leases have long expired.
 
 
 class Presence:
@@ -23,7 +23,7 @@ class Presence:
         self._lock: sqlite3.Connection | None = None
 
     def show(self) -> None:
-        """Call it now and then. If it fails, others only have to wait for the leases."""
+        """Lock and touch this server's file. If that fails, others just wait for the leases."""
         with contextlib.suppress(OSError, sqlite3.Error):
             if self._lock is None:
                 lock = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
@@ -33,6 +33,7 @@ class Presence:
             os.utime(self._path)
 
     def end(self, has_leases: bool) -> None:
+        """Unlock the file. With `has_leases` it stays, to show that those leases are free."""
         if self._lock is not None:
             self._lock.close()
             self._lock = None
@@ -54,7 +55,7 @@ class Presence:
 
 
 def _is_unlocked(path: Path) -> bool:
-    """False too if there is no such file."""
+    """Whether the file exists and no process has locked it."""
     try:
         file = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)
         with contextlib.closing(file):

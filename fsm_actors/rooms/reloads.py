@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ..values.files import Migrate
     from .keeper import Keepers
 
-_MOST_OPENED = 1000  # closed rooms, for a migration
+_MOST_OPENED = 1000  # the most closed rooms that a migration opens
 _INSTEAD = "Give the migration to open_worlds instead, and restart the servers."
 
 
@@ -42,7 +42,7 @@ async def reload_rooms(
         healthy = [name for name, driver in keepers.running() if not driver.engine.errors]
         for name in set(names).difference(name for name in healthy if keepers[name].world):
             raise ReloadError(f"Nothing was reloaded: World {name!r} ended meanwhile. Try again.")
-        # Nothing is awaited from here until all are reloaded, so that none moves on meanwhile.
+        # Nothing is awaited until all rooms are reloaded, so none can change after its dry run.
         reports, logs = [], []
         for name, driver in (running := keepers.running()):
             try:
@@ -75,7 +75,7 @@ async def reload_rooms(
 
 
 async def _open_all(keepers: Keepers, stack: contextlib.AsyncExitStack) -> list[str]:
-    """A room that stayed closed would later get the new charts without their migration."""
+    """Open every stored room, or one would later get the new charts without the migration."""
     if (store := keepers.settings.store) is None:
         return []
     names = [room.name for room in await store.list_rooms()]

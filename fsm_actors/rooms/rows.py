@@ -1,7 +1,8 @@
-"""The rows of a room's log as bytes, and their folding into a save. It needs none of a game's code.
+"""Packs the rows of a room's log, and folds them back into a save, without the game's code.
 
-A row is a line of JSON, its `Header`, and then lines that a snapshot compresses: each actor that
-is written whole, and last the *changes*, which `tracker.py` describes.
+A row begins with its `Header` as a line of JSON. Then comes a line for each actor that is written
+whole, and last a line of *changes*, which `tracker.py` describes. A snapshot compresses all but the
+header.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ _ONLY_FLOATS = frozenset({float})
 
 class Row(NamedTuple):
     number: int
-    snapshot: bool  # It holds the whole room by itself.
+    snapshot: bool  # whether this row holds the whole room
     body: bytes
 
 
@@ -33,7 +34,7 @@ class Header(NamedTuple):
     base: int  # the number of the earliest row that this one needs
     tick: int
     actors: int
-    time: float  # since 1970
+    time: float  # in seconds since 1970
     checksum: int  # of the rest of the row
 
     @property
@@ -42,7 +43,7 @@ class Header(NamedTuple):
 
 
 def header_in(body: bytes) -> Header | None:
-    """None for a row of schema 1."""
+    """The row's header, or None for a row of schema 1."""
     return Header(**json.loads(body.partition(b"\n")[0])) if body[:1] == b"{" else None
 
 
@@ -52,11 +53,16 @@ def pack(header: Header, content: bytes) -> bytes:
 
 
 def pack_patches(columns: dict[Any, list[Any]], generators: list[int]) -> Document:
-    """Each path goes with its ids, or with None if they are those of the path before it."""
+    """The changed values and generator states, as parts of a row's changes.
+
+    `columns` has, for each path into an actor's tree, alternating ids and values. A patch is a
+    path, the ids (None if the same as in the previous patch) and the values. `generators` repeats
+    an id and the two halves of a generator's state.
+    """
     patches, earlier = [], None
     for path, column in columns.items():
         ids, trees = column[::2], column[1::2]
-        # Finding the decimal digits of floats would be most of a commit.
+        # Floats are packed as bytes, since printing them would take most of a commit.
         are_floats = len(trees) > 2 and _ONLY_FLOATS.issuperset(map(type, trees))
         patches.append(
             [path, None if ids == earlier else ids, _text("d", trees) if are_floats else trees]
@@ -77,7 +83,7 @@ def _numbers(kind: str, text: str) -> Sequence[Any]:
 
 
 def fold(rows: list[Row]) -> Iterator[Document | None]:
-    """Yields None often, for a caller that has others to serve, and last the room as a save."""
+    """Rebuild the room as a save, which is yielded last. Each None before is a place to pause."""
     last = header_in(rows[-1].body)
     assert last is not None
     needed = [row for row in rows if row.number >= last.base]
@@ -101,14 +107,16 @@ def _lines_in(row: Row) -> list[bytes]:
 
 
 class _Room:
-    """Most of a log is replaced by later rows, so actors are only read once all rows are in."""
+    """A room being rebuilt. Later rows replace most actors, so those are parsed only at the end."""
 
     def __init__(self) -> None:
-        self._lines: dict[int, tuple[int, bytes]] = {}  # by id, each with the number of its row
-        self._patches: defaultdict[tuple[Any, ...], dict[int, Any]] = defaultdict(dict)  # likewise
+        # By id: a row's number, and the actor's JSON.
+        self._lines: dict[int, tuple[int, bytes]] = {}
+        # By path and id: a row's number, and the value.
+        self._patches: defaultdict[tuple[Any, ...], dict[int, Any]] = defaultdict(dict)
         self._generators: dict[int, tuple[int, int, int]] = {}
         self._actors: dict[int, Document] = {}
-        self._latest: Document = {}  # of the parts that a row replaces whole
+        self._latest: Document = {}  # the latest of each part that a row replaces whole
         self._charts: Document = {}
         self._watchers: dict[int, list[Document]] = {}
         self._layers: dict[str, bytearray] = {}

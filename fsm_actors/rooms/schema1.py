@@ -1,7 +1,7 @@
-"""Reads a room that was stored under schema 1, which kept a snapshot and then input, not results.
+"""Reads a room that was stored under schema 1, which kept a snapshot and then a log of input.
 
-A room that was killed must be replayed, once. Its log has hashes of some actors, by which the
-replay notices if changed code leads it astray.
+A room that was killed must be replayed, once. The log has hashes of some actors, by which the
+replay notices if changed code gives other results.
 """
 
 from __future__ import annotations
@@ -55,12 +55,13 @@ async def read(
     migrate: Migrate | None,
     is_lenient: bool,
 ) -> Document:
-    """As a save that has been migrated."""
+    """The room as a migrated save. `is_lenient` accepts a replay that differs from the log."""
     save, entries = await in_thread(lambda: split(place, rows))
     if not entries:
         return migrated(save, migrate)
     try:
-        engine = await restore(save)  # The log ran on the data as it was before any migration.
+        # The log must be replayed on the data from before the migration.
+        engine = await restore(save)
     except SaveError as error:
         if migrate is None:
             raise
@@ -150,7 +151,7 @@ class _Replay(Cursor):
         return None
 
     def _hashes(self, actor: Actor, version: int) -> Iterator[str]:
-        """As it is, and then without the fields that its classes have gained since."""
+        """The actor's hash, and then its hash without the fields that its classes have gained."""
         yield hash_part("", capture(actor), version)[:5].hex()
         tree = Hasher().comparable("", capture(actor))
         for instance in _instances_in(tree):

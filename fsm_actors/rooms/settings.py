@@ -1,4 +1,4 @@
-"""What all the worlds of one `open_worlds` share, and what follows from it for each."""
+"""The settings that all rooms of one `open_worlds` share, and each room's own options."""
 
 from __future__ import annotations
 
@@ -42,14 +42,14 @@ class Settings:
     # What `worlds.reload` was given.
     reloaded: dict[str, Chart[Any]] = attrs.Factory(dict)
     params: dict[str, Any] = attrs.Factory(dict)
-    # Searching the charts for their classes would be most of the opening of a small room.
+    # Cached, since searching the charts for classes would be most of opening a small room.
     _catalogs: Callable[..., Catalog] = attrs.Factory(lambda: functools.lru_cache(16)(Catalog))
 
     def catalog_in(self, options: Options) -> Catalog:
         return self._catalogs(options.get("charts", ()), options.get("classes", ()))
 
     def options_for(self, name: str) -> Options:
-        """Those of `open_world`."""
+        """The arguments of `open_world` for that room, with any reloaded charts and params."""
         own = {} if self.world_options is None else check_options(self.world_options(name))
         options = self.options | own
         if self.store and not options.get("charts"):

@@ -1,7 +1,7 @@
-"""Commits the logs of all a process's rooms together, and keeps their leases.
+"""Commits the logs of all a process's rooms together, and renews their leases.
 
-One task does all the work, on one connection, in a thread. Whatever was handed in during one commit
-goes into the next. While commits fail or hang, it tries again, and every room pushes input back.
+One task does all the work, on one connection, in a thread. Whatever is submitted during one commit
+goes into the next. While commits fail or hang, the task keeps trying, and every room refuses input.
 """
 
 from __future__ import annotations
@@ -32,17 +32,18 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-PATIENCE_SECONDS = 10.0  # with a store that does not answer
+PATIENCE_SECONDS = 10.0  # how long a call waits for a store that does not answer
 _STALL_SECONDS = 1.0
 _BEAT_SECONDS = 0.25
-_QUIET_BEATS = 16  # between two commits of a room in which only time passes
-_CALLS_SECONDS = 0.01  # between two commits, so that a crowd of opening rooms delays none
+_QUIET_BEATS = 16  # beats between commits of a room in which only time passes
+# The most time for calls between two commits, so that many opening rooms delay no commit.
+_CALLS_SECONDS = 0.01
 
 logger = logging.getLogger("fsm_actors")
 
 
 class Pulse:
-    """For a task that has work a few times a second, or sooner if it is woken."""
+    """Paces a task that runs a few times a second, or sooner if it is woken."""
 
     def __init__(self) -> None:
         self._woken = trio.Event()
@@ -54,7 +55,8 @@ class Pulse:
         if not has_work:
             await self._woken.wait()
         pause, began = _BEAT_SECONDS, time.monotonic()
-        # On a mock clock a week may pass in a moment, which needs no million beats.
+        # A mock clock can skip a week in a moment. So the pause doubles until real time has passed
+        # too.
         while not self._woken.is_set() and time.monotonic() < began + _BEAT_SECONDS / 2:
             with trio.move_on_after(pause):
                 await self._woken.wait()
@@ -63,7 +65,7 @@ class Pulse:
 
 
 class Deadlines:
-    """The logs with changes that nobody waits for. Each is committed within `seconds`."""
+    """Commits each added log within `seconds`, for changes that nobody is waiting for."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
@@ -83,7 +85,8 @@ class Deadlines:
             await self._has_any.wait()
             while self._due:
                 await trio.sleep_until(next(iter(self._due.values())))
-                soon = trio.current_time() + self._seconds / 10  # Those share a commit.
+                # Logs that are nearly due join this commit.
+                soon = trio.current_time() + self._seconds / 10
                 for log in [log for log, due in self._due.items() if due <= soon]:
                     self.discard(log)
                     log.commit_soon()
@@ -96,22 +99,22 @@ class Store:
         self.title = self.database.title
         self.is_stalled = False
         self.commit_timers: list[Callable[[float], None]] = []
-        self.on_letters: list[Callable[[], None]] = []  # that have just been committed
+        self.on_letters: list[Callable[[], None]] = []  # called after a commit that holds letters
         self.with_input, self.with_ticks = Deadlines(0.1), Deadlines(1.0)
         self._logs: dict[Lease, Log | None] = {}
-        self._queue: list[tuple[Write, ...]] = []  # The rooms of a group stand or fall together.
+        self._queue: list[tuple[Write, ...]] = []  # Each group is committed whole or not at all.
         self._calls: deque[tuple[Callable[[], Any], Future[Any], trio.Event]] = deque()
-        self._waiting: dict[trio.Event, None] = {}  # for those calls
-        self._bases: dict[Lease, int] = {}  # to which logs have been pruned, or are about to be
+        self._waiting: dict[trio.Event, None] = {}  # the callers that wait for an answer
+        self._bases: dict[Lease, int] = {}  # the row up to which each log is pruned, or will be
         self._to_prune: dict[Lease, int] = {}
         self._to_release: list[Lease] = []
         self._chores_at, self._renew_at, self._chores_done = 0.0, 0.0, trio.Event()
-        self._silence = -math.inf  # seconds for which the thread has been at one thing
+        self._silence = -math.inf  # seconds for which the thread's current call has run
         self._has_work = trio.Event()
 
     @contextlib.asynccontextmanager
     async def running(self, nursery: trio.Nursery) -> AsyncIterator[None]:
-        """Its tasks outlast a cancellation, since the rooms then close."""
+        """Open the store for a block. Its tasks are shielded, so cancelled rooms still commit."""
         scope = trio.CancelScope(shield=True)
 
         async def run() -> None:
@@ -131,7 +134,7 @@ class Store:
             scope.cancel()
 
     async def call(self, call: Callable[[], Result]) -> Result:
-        """In the store's thread. It is tried twice, since an idle connection may have broken."""
+        """Run `call` in the store's thread. It may run twice, if an idle connection has broken."""
         future, done = Future[Result](), trio.Event()
         self._calls.append((call, future, done))
         self._has_work.set()
@@ -147,7 +150,7 @@ class Store:
         return future.result()
 
     async def list_rooms(self) -> list[RoomInfo]:
-        """On a connection of its own, as a large store must not hold up the commits."""
+        """Uses a connection of its own, so that listing a large store delays no commit."""
 
         def look() -> list[RoomInfo]:
             with contextlib.closing(Connection(self.database.sql.dialect, read_only=True)) as sql:
@@ -158,7 +161,7 @@ class Store:
     # For a room that opens or closes.
 
     async def claim(self, name: str) -> tuple[Lease, list[Row], set[str]]:
-        """With the room's log and its labels."""
+        """Take the room's lease, and read its log and its labels."""
 
         def claim() -> tuple[Lease, list[Row], set[str]]:
             lease = self.database.claim(name)
@@ -173,7 +176,7 @@ class Store:
         log.push_back(self.is_stalled)
 
     async def release(self, lease: Lease) -> None:
-        """If that takes long, the lease is left to expire."""
+        """Give up the lease. If the store is slow, the lease is left to expire."""
         self.lose([lease])
         self._to_release.append(lease)
         self._has_work.set()
@@ -182,7 +185,11 @@ class Store:
                 await self._chores_done.wait()
 
     def lose(self, leases: Iterable[Lease]) -> None:
-        """A room with a move still to be committed goes with the other, or the actor could too."""
+        """End these rooms' logs, and drop their waiting rows.
+
+        A room that shares an uncommitted move with one of them ends too. Otherwise the actor could
+        be lost, or be in both.
+        """
         lost, count = set(leases), 0
         ties = [{write.lease for write in group} for group in self._queue if len(group) > 1]
         while len(lost) > count:
@@ -263,7 +270,7 @@ class Store:
             callback()
 
     async def _do_chores(self) -> None:
-        """What fails here is made up for later, or is noticed by the next commit."""
+        """Renew and release leases, and prune logs. A failure is retried, or shows in a commit."""
         database, now = self.database, time.monotonic()
         bases, self._to_prune = list(self._to_prune.items()), {}
         to_release, to_renew = self._to_release.copy(), []
@@ -296,7 +303,11 @@ class Store:
             self._silence = -math.inf
 
     async def _beat(self) -> None:
-        """Beats are counted, and not seconds, since it may be the loop that has hung."""
+        """Wake the worker regularly, and notice a store that hangs.
+
+        Silence is counted in beats, not by the clock, so that a blocked event loop is not blamed on
+        the store.
+        """
         pulse = Pulse()
         for beat in itertools.count(1):
             await pulse.wait()
@@ -312,6 +323,7 @@ class Store:
                 self._calls.clear()
 
     def _stall(self, cause: object) -> None:
+        """Enter the stalled state, or with None leave it."""
         if self.is_stalled == (cause is not None):
             return
         self.is_stalled = cause is not None

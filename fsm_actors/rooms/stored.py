@@ -1,4 +1,4 @@
-"""Keeps a room in a store. It is written whole as it opens and closes, and between them by rows."""
+"""Keeps a room in a store: as a snapshot when it opens and closes, and as changes in between."""
 
 from __future__ import annotations
 
@@ -44,7 +44,8 @@ class StoredHome(Home):
         self.mark = int.from_bytes(digest) | 1
         self._store = store
         self._lease: Lease | None = None
-        self._early_letters: list[tuple[str, bytes]] = []  # sent before it has a log
+        # Sent during `setup`, before there is a log.
+        self._early_letters: list[tuple[str, bytes]] = []
 
     async def load(self, options: Options) -> TrioDriver:
         self._catalog = self.settings.catalog_in(options)
@@ -75,11 +76,11 @@ class StoredHome(Home):
         return driver
 
     async def _read(self, place: str, rows: list[Row], options: Options) -> Document:
-        """As a save that has been migrated."""
+        """The room as a migrated save."""
         with reading(place):
             is_old = header_in(rows[-1].body) is None
         if is_old:
-            # Its log ran under the saved parameters, and was observed at the time.
+            # The replay needs the saved parameters, and must not call the observer a second time.
             as_it_was = options | {"observer": None, "params": None}
             restore = functools.partial(self._restore, place, as_it_was)
             migrate, is_lenient = options.get("migrate"), self.settings.accept_divergence
@@ -117,7 +118,8 @@ class StoredHome(Home):
                 await log.drain()
             if log.is_lost or (log.is_in_flight and self._store.is_stalled):
                 driver.abandon()
-                self._store.lose([self._lease])  # It may be this snapshot that finds no space.
+                # Drop the snapshot, which may be what the store has no space for.
+                self._store.lose([self._lease])
                 raise OSError(f"{self.title} could not be written to {self._store.title}.")
         if was_running:
             driver.resume()
@@ -152,7 +154,7 @@ class StoredHome(Home):
 
 
 def _take_on_settings(saved: Document, options: Options) -> None:
-    """Those that are given replace the stored ones. Timers keep their seconds."""
+    """Replace the stored settings by any that are given. A new tick rate keeps the game time."""
     if (rate := options.get("tick_rate")) is not None and rate != saved["tick_rate"]:
         saved["tick"] = math.ceil(round(saved["tick"] / saved["tick_rate"] * rate, 6))
     for name in ("tick_rate", "wrap", "turns", "exact", "phases"):

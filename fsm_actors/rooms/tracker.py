@@ -4,9 +4,9 @@ A row holds the actors that must be written whole, and *changes*: an object with
 they differ, `patches`, `generators`, `gone`, `mail`, `new_watches`, `watchers`, `doors`, `layers`,
 `ended`, `metadata`, `charts` and `world`.
 
-So that the log stays bounded, each row also writes a few actors whole that did not need it. Once a
-*lap* has gone round them all, the rows from before it are not needed. No room ever stands still for
-a snapshot, except as it opens and closes.
+To keep the log bounded, each row also rewrites a few other actors whole. Once such a *lap* has
+covered all actors, the rows from before it can be pruned. So a room pauses for a snapshot only as
+it opens and closes.
 """
 
 from __future__ import annotations
@@ -39,7 +39,9 @@ if TYPE_CHECKING:
     from ..kernel.cells import MapState
     from ..world.saving import Catalog
 
-_LAP_SHARE = 1 / 8  # of a row's bytes. So a log holds at most about 16 times its room.
+# Each row earns this share of its bytes as credit for the lap, so a log is at most about 16 times
+# the size of its room.
+_LAP_SHARE = 1 / 8
 _BYTES_AROUND_A_ROW = 200
 _LEAST_ROWS_IN_A_LAP = 32
 
@@ -50,22 +52,24 @@ class Tracker:
     def __init__(
         self, engine: Engine, metadata: Document, title: str, catalog: Catalog, number: int
     ) -> None:
-        """`number` is that of its first row, which must be a snapshot."""
-        self.number = self.base = number  # of the next row, and of the earliest that is needed
+        """`number` is the number of the first row, which must be a snapshot."""
+        self.number = self.base = number  # the next row, and the earliest row that is needed
         self.tick = engine.time.tick  # of the last row
-        self.has_new_members = True  # in the last row
+        self.has_new_members = True  # whether the last row may have added or removed actors
         self._engine, self._metadata, self._title = engine, metadata, title
         self.catalog, self._vetted = catalog, set[object]()
         self._shadows: dict[Actor, Shadow] = {}
         self._departed: dict[Actor, None] = {}
-        self._unsettled: dict[Actor, None] = {}  # They change in the next tick, with no turn.
+        # These change in the next tick, even without a turn.
+        self._unsettled: dict[Actor, None] = {}
         self._exposed: dict[Actor, None] = {}  # Outside code may hold their data.
         self._plans: dict[Plan, Names | None] = {}
         self._last: dict[str, Any] = {}  # the world's own parts, as last written
         self._is_metadata_exposed = self._has_new_settings = False
-        self._lap: dict[Actor, None] | None = None  # those still to be written, if one is under way
+        # The actors that the current lap has yet to write.
+        self._lap: dict[Actor, None] | None = None
         self._lap_from, self._credit = number, 0.0
-        self._last_mark = 2**32  # above those of any whole actor
+        self._last_mark = 2**32  # Patches number their shared objects above any whole actor's.
 
     def expose(self, actor: Actor | None) -> None:
         """Outside code has been given that actor's data or, with None, the metadata."""
@@ -76,6 +80,7 @@ class Tracker:
             actor.touch()
 
     def doubt_all_exposed(self) -> None:
+        """Have the next cut look for changes in everything that outside code was ever given."""
         for actor in [None, *self._exposed]:
             self.expose(actor)
 
@@ -85,9 +90,9 @@ class Tracker:
         self._shadows = {a: s for a, s in self._shadows.items() if a.plan.name not in charts}
 
     def cut(self, is_snapshot: bool) -> Iterator[Row | None]:
-        """Between two steps. Yields None after each whole actor, and last the row.
+        """Make the next row, between two steps. Yields None after each whole actor, then the row.
 
-        It raises for what cannot be stored, and is of no more use after that.
+        Raises for a value that cannot be stored, after which the tracker must not be used.
         """
         engine, changes, size = self._engine, defaultdict[str, Any](dict), 0
         is_lap_due = self.number >= self._lap_from + _LEAST_ROWS_IN_A_LAP and self._credit > 0
@@ -113,7 +118,7 @@ class Tracker:
         line = to_json(changes).encode()
         pieces += [line] if compressor is None else [compressor.compress(line), compressor.flush()]
 
-        if "world" in changes:  # A large map is paid for before the next lap.
+        if "world" in changes:  # This row may hold a large map, which delays the next lap.
             self._credit = 0 if is_snapshot else self._credit - len(line)
         elif self._lap or self._credit <= 0:
             self._credit += (size + len(line) + _BYTES_AROUND_A_ROW) * _LAP_SHARE
@@ -127,7 +132,7 @@ class Tracker:
     # Actors.
 
     def _compare_actors(self, changes: Document) -> list[Actor]:
-        """Returns those to write whole."""
+        """Add patches and stopped actors to `changes`. Returns the actors to write whole."""
         engine, patches = self._engine, Patches(self._encode_patch)
         if has_ticked := engine.time.tick != self.tick:
             for actor in self._unsettled:
@@ -249,7 +254,7 @@ class Tracker:
     def _encode(
         self, value: object, owner: str = "the world", field: str = "value", depth: int = 0
     ) -> Any:
-        """For a part of an actor, whose marks must differ from those of its other parts."""
+        """Encode one part of an actor or the world, with marks that no other part uses."""
         encoder = Encoder(last_mark=self._last_mark)
         tree = encoder.owned(owner, {field: value}, depth)[field]
         self._last_mark = encoder.marks
@@ -257,7 +262,7 @@ class Tracker:
         return tree
 
     def _encode_patch(self, value: object) -> Any:
-        """A value that is nested too deep for a save at the end of its path must fail here."""
+        """Starts deep, so that a value that would be nested too deep in a save fails here too."""
         return self._encode(value, depth=2 * LONGEST_PATH + 4)
 
     def _vet(self, encoder: Encoder, chart: str | None) -> None:
@@ -267,7 +272,7 @@ class Tracker:
                 self._warn_unless_known(cls, lambda: find(name, chart, True))  # noqa: B023
 
     def _warn_unless_known(self, thing: object, find: Any) -> None:
-        """Nothing is lost meanwhile: the room opens again once its code has been mended."""
+        """Warn once of a chart or class that reopening would not find. It is stored anyway."""
         if thing not in self._vetted:
             self._vetted.add(thing)
             try:

@@ -1,8 +1,8 @@
 """Interrupts a hook that does not return, since all of a process's rooms share one thread.
 
-It samples the thread's stack. To find one frame of a hook in sample after sample is to find one
-call that is still running, so a turn pays nothing for being watched. On the main thread of a Unix
-the samples come from a timer's signal, which also gets into a regular expression. Elsewhere they
+The watchdog samples the thread's stack, so a turn pays nothing for being watched. If sample after
+sample shows the same frame of a hook, one call is still running. On the main thread of a Unix the
+samples come from a timer's signal, which can also interrupt a regular expression. Elsewhere they
 come from a thread.
 """
 
@@ -36,7 +36,7 @@ Calls = tuple[CodeType, ...]  # a stack, from the outside in
 _MOST_CALLS = 6
 _SAMPLE_SECONDS = 0.01
 _LEAST_SAMPLES = 5  # A pause of the garbage collector, however long, gives only one.
-_MOST_OVERRUNS = 5  # in a room within a few seconds, or it ends
+_MOST_OVERRUNS = 5  # This many within `_FEW_SECONDS` end the room.
 _FEW_SECONDS = 5
 
 _ROOT = __name__.partition(".")[0]
@@ -49,28 +49,31 @@ class Watchdog:
         self._seconds, self._rooms = seconds, rooms
         self._hook: FrameType | None = None
         self._since, self._samples = 0.0, 0
-        self._calls: set[Calls] = set()  # that its samples have shown
-        # They get no second `seconds`. Many hooks may share their outermost code, a decorator's.
+        self._calls: set[Calls] = set()  # the stacks sampled in the current hook
+        # Stacks that have overrun before, and are now interrupted early. A whole stack is the key,
+        # because many hooks may share a decorator as their outermost function.
         self._offenders: set[Calls] = set()
         self._token = trio.lowlevel.current_trio_token()
         self._overruns: deque[tuple[TrioDriver, float]] = deque(maxlen=_MOST_OVERRUNS)
 
     def watching(self) -> contextlib.AbstractContextManager[None]:
-        """The thread that calls it."""
+        """Watch the calling thread for the length of a `with` block."""
         is_main = threading.current_thread() is threading.main_thread()
         if sys.platform != "win32" and is_main:
-            usual = (signal.SIG_DFL, signal.SIG_IGN, _on_signal)  # Else a profiler has the timer.
+            # Any other handler is a profiler's.
+            usual = (signal.SIG_DFL, signal.SIG_IGN, _on_signal)
             if signal.getsignal(signal.SIGVTALRM) in usual:
                 return _by_signal(self)
         return _by_thread(self)
 
     def sample(self, frame: FrameType | None, now: float) -> type[BaseException] | None:
-        """What to raise in that frame, if anything. `now` is the thread's processor time."""
+        """The exception to raise in `frame`, if any. `now` is the thread's processor time."""
         hook, calls = _hook_under(frame)
         is_task = hook is not None and bool(hook.f_code.co_flags & inspect.CO_COROUTINE)
         if hook is not self._hook:
             self._hook, self._since, self._samples, self._calls = hook, now, 0, set()
-            if is_task:  # Its frame lasts over its awaits, but the loop then turns.
+            # A task keeps its frame across awaits, so start again whenever the loop runs.
+            if is_task:
                 self._token.run_sync_soon(self._forget_hook)
         self._samples += 1
         self._calls.add(calls)
@@ -103,12 +106,12 @@ class Watchdog:
             driver.engine.fail(Runaway(problem))
             driver.engine.abandon()
             return BrokenOff
-        # A thread can be given only a class to raise, so the message goes in that.
+        # Another thread can only be made to raise a class, so the class carries the message.
         return type("Runaway", (Runaway,), {"__str__": lambda _: problem})
 
 
 def _hook_under(frame: FrameType | None) -> tuple[FrameType | None, Calls]:
-    """The outermost hook, observer or task that the library called, and its own calls."""
+    """The frame of the outermost hook, observer or task on the stack, and the calls inside it."""
     found, calls, chain = None, Calls(), list[CodeType]()
     while frame is not None and (caller := frame.f_back) is not None:
         chain.append(frame.f_code)
@@ -143,11 +146,12 @@ def _by_signal(watchdog: Watchdog) -> Iterator[None]:
     if sys.platform == "win32":
         raise NotImplementedError
     _on_main_thread.append(watchdog)
-    signal.signal(signal.SIGVTALRM, _on_signal)  # It stays, as a last signal may be on its way.
+    # Never removed, as a last signal may be on its way.
+    signal.signal(signal.SIGVTALRM, _on_signal)
     signal.siginterrupt(signal.SIGVTALRM, False)
     signal.setitimer(signal.ITIMER_VIRTUAL, _SAMPLE_SECONDS, _SAMPLE_SECONDS)
     stop = functools.partial(signal.setitimer, signal.ITIMER_VIRTUAL, 0)
-    atexit.register(stop)  # As Python ends it removes its handlers, and the signal would be fatal.
+    atexit.register(stop)  # Python removes its handlers at exit, and the signal would then kill it.
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""Named worlds that open when they are wanted and close when they are not, under one nursery."""
+"""`open_worlds` and `Worlds`: the public face of rooms."""
 
 from __future__ import annotations
 
@@ -50,22 +50,25 @@ async def open_worlds(
     accept_divergence: bool = False,
     **options: Any,
 ) -> AsyncIterator[Worlds]:
-    """Keep worlds by name, such as a server's rooms. `options` are those of `open_world`.
+    """Keep worlds by name, such as a server's rooms, for an `async with` block. Gives a `Worlds`.
 
-    `setup(world, name)`, which may be async, fills a new world, and `world_options(name)` gives
-    the options that differ between worlds, such as `space`. A world that nobody has used for
-    `linger` seconds is closed, unless it has an actor with the tag `keep_open`. At most `limit` are
-    open at once. A world that fails is logged, and ends alone. Leaving the block closes them all,
-    also when cancelled.
+    `options` are those of `open_world`, except `restore` and `record`. `setup(world, name)`, which
+    may be async, fills a new world, and `world_options(name)` returns one world's own options, such
+    as `space`. A world that nobody has used for `linger` seconds is closed, unless it has an actor
+    with the tag `keep_open`. At most `limit` are open at once. A world that fails is logged, and
+    the others carry on. Leaving the block closes them all, also when cancelled.
 
-    With `store`, an SQLite file or a `postgresql://` address, a kill takes back nothing that a
-    world has told. It needs `charts`. Other processes that want a world of this one's are told its
+    With `store`, an SQLite file or a `postgresql://` address, every reply and update survives a
+    kill. A store needs `charts`. Another process that wants one of these worlds is told this one's
     `address`. A world that the store lacks is imported from the folder `saves`, if it is there.
-    `accept_divergence` is for a world that was killed under schema 1, and whose code has changed.
+    `accept_divergence` opens a world that was killed under schema 1 even if its replay differs.
 
-    A hook crashes with `Runaway` once it has taken `max_hook_seconds` of processor time, or if it
-    passes `max_mail` in one tick, or `max_children` running actors that hooks have spawned in its
-    world. Each may be `math.inf`.
+    A hook crashes with `Runaway` once it has taken `max_hook_seconds` of processor time, or if its
+    world exceeds `max_mail` in one tick, or `max_children` running actors that hooks have spawned.
+    Each may be `math.inf`.
+
+    Raises `OSError` if the store cannot be reached, or a world cannot be saved as the block ends,
+    and `SaveError` for a store of a later release.
     """
     options = check_options(options)
     if saves is not None and store is None:
@@ -76,7 +79,8 @@ async def open_worlds(
     if store is not None:
         if not options.get("charts") and world_options is None:
             raise TypeError(NO_CHARTS)
-        Catalog(options.get("charts", ()), options.get("classes", ()))  # for its errors
+        # Raises now if the charts are wrong.
+        Catalog(options.get("charts", ()), options.get("classes", ()))
     if not isinstance(address, str | None):
         raise TypeError(f"address is {address!r}. Use a string, such as this server's URL.")
     if keep_open is not None:
@@ -114,7 +118,8 @@ async def open_worlds(
             finally:
                 with trio.CancelScope(shield=True):
                     unsaved = await keepers.close_all()
-        except BaseException as error:  # held back, or the nurseries would wrap it
+        # Raised below, so that the nurseries do not wrap it in a group.
+        except BaseException as error:
             errors.append(error)
     if unsaved:  # Each has been logged.
         if len(unsaved) > 1:
@@ -126,7 +131,7 @@ async def open_worlds(
 
 
 class BaseWorlds(Mapping[str, Room]):
-    """All that `Worlds` does alike on Trio and on asyncio."""
+    """The methods that `Worlds` has on both Trio and asyncio."""
 
     _full: ClassVar[type[Exception]] = trio.WouldBlock
 
@@ -147,17 +152,21 @@ class BaseWorlds(Mapping[str, Room]):
 
     @contextlib.asynccontextmanager
     async def use(self, name: str, *, create: bool = True) -> AsyncIterator[Room]:
-        """That world, opened or resumed if need be, and kept open for the length of the block.
+        """Give the world `name`, opening it if need be, and keep it open during the block.
 
-        Raises `WorldBusy` if another process has it, and whatever kept the world from opening. At
-        the limit it raises `trio.WouldBlock`, or `asyncio.QueueFull`. Without `create`, a world
-        that is neither open nor stored raises `KeyError`.
+        Raises `WorldBusy` if another process has the world, `SaveError` if it cannot be restored,
+        `OSError` if the store fails, and any error of `setup`. At the `limit` it raises
+        `trio.WouldBlock`, or on asyncio `asyncio.QueueFull`. With `create=False`, a world that is
+        neither open nor stored raises `KeyError`.
         """
         async with self._entered(self._keepers.use(name, self._full, create)) as world:
             yield self._as_room(world)
 
     async def close(self, name: str) -> None:
-        """Close that world now, if it is open. `keep_open` does not open it again."""
+        """Close the world `name` now, if it is open. `keep_open` does not open it again.
+
+        Raises the error if the world cannot be saved.
+        """
         await trio.lowlevel.checkpoint()
         if keeper := self._keepers.get(name):
             keeper.home.dismiss()
@@ -165,7 +174,7 @@ class BaseWorlds(Mapping[str, Room]):
                 raise error
 
     async def stored(self) -> list[RoomInfo]:
-        """The worlds in the store, open or closed, in order of name."""
+        """The worlds in the store, open or closed, in order of name. Empty if there is no store."""
         await trio.lowlevel.checkpoint()
         self._keepers.check_open("worlds.stored")
         store = self._keepers.settings.store
@@ -174,7 +183,8 @@ class BaseWorlds(Mapping[str, Room]):
     async def delete(self, name: str) -> None:
         """Remove a closed world from the store for good, with the mail that waits for it.
 
-        Raises `WorldBusy` if any process has it open, and `KeyError` if there is none of that name.
+        Raises `WorldBusy` if any process has the world open, `KeyError` if there is none of that
+        name, and `ValueError` if it would be imported from `saves` again.
         """
         await trio.lowlevel.checkpoint()
         check_room_name(name)
@@ -190,11 +200,14 @@ class BaseWorlds(Mapping[str, Room]):
     async def move(
         self, ref: AnyRef, to: str, *, fields: Mapping[str, Any] | None = None
     ) -> AnyRef:
-        """Carry an actor to the world named `to`, with its states, data, timers and waiting mail.
+        """Carry an actor to the world named `to`, and return its ref there.
 
-        `fields` are assigned on the way, such as its new place. No hook runs, and it stops here
-        with the reason `"moved"`. Whenever a process is killed, it ends up in exactly one world.
-        Raises what `use(to)` raises, or `ValueError` if it does not fit there, and then stays.
+        The actor keeps its states, data, timers and waiting mail, and `fields` are assigned, such
+        as its new place. No hook runs, and the old ref stops with the reason `"moved"`. After a
+        kill at any moment, the actor is in exactly one world.
+
+        Raises what `use(to)` raises, `ActorStopped` if the actor has stopped, or `ValueError` if
+        its name is taken there or its place is blocked. The actor then stays where it was.
         """
         if not isinstance(ref, BaseRef):
             raise TypeError(f"{ref!r} is not a ref. Pass world[who].")
@@ -222,10 +235,11 @@ class BaseWorlds(Mapping[str, Room]):
         migrate: Migrate | None = None,
         dry_run: bool = False,
     ) -> ReloadReport:
-        """`world.reload` for all the open worlds or for none. Those opened later follow.
+        """Do `world.reload` on all open worlds, and on those that open later. Returns one report.
 
-        With `migrate`, the closed worlds of the store are opened and converted too, all in one
-        commit. It raises `ReloadError` if another process has one, or over 1,000 are closed.
+        With `migrate`, the store's closed worlds are opened and converted too, all in one commit.
+        Raises `ReloadError`, and changes no world, if any world refuses the reload. So does
+        `migrate` if another process has a world open, or over 1,000 are closed.
         """
         await trio.lowlevel.checkpoint()
         self._keepers.check_open("worlds.reload")
@@ -233,7 +247,10 @@ class BaseWorlds(Mapping[str, Room]):
         return await reload_rooms(self._keepers, by_name, migrate, params, dry_run)
 
     def collector(self) -> Any:
-        """Metrics for Prometheus: `prometheus_client.REGISTRY.register(worlds.collector())`."""
+        """Metrics for Prometheus: `prometheus_client.REGISTRY.register(worlds.collector())`.
+
+        Needs the `prometheus` extra. The collector is unregistered when `open_worlds` ends.
+        """
         return self._keepers.collector()
 
     def _as_room(self, world: World) -> Room:

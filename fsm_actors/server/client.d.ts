@@ -27,12 +27,12 @@ export interface Listeners {
   played: (animation: string, actor: View) => void;
   emitted: (type: string, value: any, actorId: string) => void;
   status: (status: Status, reason: string) => void;
-  /** Of an event that was sent. With no listener, the reason goes to the console. */
+  /** The server did not accept a `send`. With no listener, the reason goes to the console. */
   refused: (reason: string) => void;
 }
 
 export interface Room {
-  /** It changes if the server moves the actor. */
+  /** The room's name, which changes if the server moves the actor. */
   readonly name: string;
   /** The view of the player's own actor. Undefined once that has stopped. */
   readonly me: View;
@@ -45,7 +45,7 @@ export interface Room {
   readonly reason: string;
   /** The views for drawing, with `x`, `y` and `z` interpolated. `time` is as `performance.now()`. */
   at(time?: number): Map<string, View>;
-  /** It is handled exactly once, also if the connection is down just now. */
+  /** Sends an event. It is handled exactly once, even if the connection is down just now. */
   send(event: string, fields?: object): void;
   /** Like `send`, and gives the actor's reply. Rejects with `Refused`. */
   ask<Reply = any>(event: string, fields?: object): Promise<Reply>;
@@ -60,11 +60,11 @@ export interface Room {
 export interface Settings {
   /** With none, the server chooses. */
   room?: string;
-  /** A guest needs none. A browser's tab keeps the one that it was given, unless this is null. */
+  /** For the server's `auth`. If left out, the tab reuses its guest token; null makes a new guest. */
   token?: string | null;
   /** For the server's `join`. */
   options?: object;
-  /** Seconds for which to try at first; 10 by default. Later it reconnects for ever. */
+  /** Seconds to keep trying to join; 10 by default. Once joined, it reconnects for ever. */
   patience?: number;
 }
 

@@ -1,13 +1,13 @@
-// The client of an fsm_actors Game, for browsers and Node 22. docs/protocol.md has what it speaks.
+// The client of an fsm_actors Game, for browsers and Node 22. It speaks docs/protocol.md.
 
 const VERSION = 1;
-const SILENCE = 5000; // ms. A server says something every second or two.
+const SILENCE = 5000; // ms. A live server sends a message at least every 2 s.
 const MOST_OPEN_ASKS = 32;
 const MOST_UNCONFIRMED = 10000;
 const GAVE_UP = "You have left, but the server could not be told.";
 const CROWDED_OUT = "Too many later asks wait. The event was taken, but its answer is dropped.";
 const AXES = ["x", "y", "z"];
-const keysInUse = new Set(); // of the guests' tokens that this page's rooms hold
+const keysInUse = new Set(); // the storage keys of the guest tokens that this page's rooms hold
 
 export class Refused extends Error {}
 
@@ -85,7 +85,7 @@ class Room {
 
   at(time = performance.now()) {
     const { tick_rate: rate, every, wrap } = this.#welcome;
-    // It shows the recent past, so that there is mostly a later update to move towards.
+    // Draw the recent past, so that there is usually a later update to move towards.
     const tick = (time / 1000 - this.#offset) * rate - 1.5 * every;
     const views = new Map(this.actors);
     for (const [id, track] of this.#tracks) {
@@ -132,7 +132,8 @@ class Room {
         const open = [...this.#asks.keys()].filter((other) => other < number);
         if (open.length >= MOST_OPEN_ASKS) {
           if (waiting[0].number < number) return;
-          // All of them are postponed, perhaps until an input that waits behind this one.
+          // The actor has postponed every open ask, perhaps until an input that is queued behind
+          // this one. So give up the oldest.
           return this.#answered({ answer: open[0], error: CROWDED_OUT });
         }
         text = `{"open":[${open}],${text.slice(1)}`;
@@ -168,11 +169,12 @@ class Room {
   #greeted(welcome) {
     this.token = welcome.token ?? this.token;
     if (this.#key) withStorage((storage) => storage.setItem(this.#key, this.token));
-    if (this.status !== "connected") this.#sentUpTo = welcome.handled; // Else its actor has moved.
+    // A welcome while connected means a move, so resend nothing.
+    if (this.status !== "connected") this.#sentUpTo = welcome.handled;
     [this.#arriving, this.#attempts, this.#hello.resume] = [[welcome], 0, true];
   }
 
-  // The room changes only once its own actor is on view, so that `me` is never missing.
+  // Switches to the welcomed room. This waits for the player's view, so `me` is never missing.
   #arrive() {
     const [welcome, ...updates] = this.#arriving;
     Object.assign(this, { name: welcome.room, id: welcome.me, player: welcome.player });
@@ -195,7 +197,8 @@ class Room {
 
   #update(update) {
     const { tick, added, changed, played, removed, emitted = [] } = update;
-    // The least delay so far maps ticks to this clock. It may grow slowly, as after a lag.
+    // The shortest delay so far maps ticks to the local clock. The offset may grow slowly, to
+    // follow a server that has lagged.
     const offset = performance.now() / 1000 - tick / this.#welcome.tick_rate;
     const isLater = offset > this.#offset && offset < this.#offset + 1;
     this.#offset = isLater ? this.#offset + 0.05 * (offset - this.#offset) : offset;
@@ -215,7 +218,7 @@ class Room {
   #track(id, before, tick) {
     const point = ({ x, y, z }, at) => ({ x, y, z, tick: at });
     const track = (this.#tracks.get(id) ?? []).slice(-4);
-    const start = tick - this.#welcome.every; // It stood still until the update before this one.
+    const start = tick - this.#welcome.every; // The actor stood still until the update before this one.
     if (!(track.at(-1)?.tick >= start)) track.push(point(before, start));
     this.#tracks.set(id, [...track, point(this.actors.get(id), tick)]);
   }
@@ -240,7 +243,7 @@ class Room {
     this.#expectWord();
   }
 
-  // A dead connection can take minutes to show.
+  // TCP can take minutes to report a dead connection, so silence counts as one.
   #expectWord() {
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#retry("The server has gone quiet."), SILENCE);

@@ -1,4 +1,4 @@
-"""The Python client, for bots and tests. It follows `client.js`, on asyncio or Trio."""
+"""The Python client, for bots and tests, on asyncio or Trio. It mirrors `client.js`."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from .protocol import MOST_OPEN_ASKS, VERSION
 Result = TypeVar("Result")
 Fields = dict[str, Any]
 
-_SILENCE_SECONDS = 5.0  # A server says something every second or two.
+_SILENCE_SECONDS = 5.0  # A live server sends a message at least every 2 s.
 _MOST_UNCONFIRMED = 10_000
 _CROWDED_OUT = "Too many later asks wait. The event was taken, but its answer is dropped."
 _KINDS = ("update", "played", "emitted", "status", "refused")
@@ -46,11 +46,14 @@ async def connect(
     options: Mapping[str, Any] | None = None,
     patience: float = 10.0,
 ) -> AsyncIterator[Room]:
-    """Join the `Game` at `url`, or at any of several, for the length of an `async with` block.
+    """Join the `Game` at `url`, or at any of several URLs, for an `async with` block.
+
+    Without `room`, the server chooses one. `token` is for the game's `auth`, or is a guest's
+    earlier `room.token`. `options` go to the game's `join`.
 
     Raises `Refused` if the server turns the player away, or cannot be reached in `patience`
-    seconds. Later it reconnects for ever. Leaving the block only hangs up, so the player keeps the
-    seat for a while; `await room.leave()` gives it up.
+    seconds. Once joined, the client reconnects for ever. Leaving the block only hangs up, so the
+    player keeps the seat for a while; `await room.leave()` gives it up.
     """
     hello = {"hello": VERSION, "client": secrets.token_hex(16), "room": room}
     joined = Room([url] if isinstance(url, str) else url, hello | {"options": options or {}}, token)
@@ -60,7 +63,7 @@ async def connect(
         try:
             await joined.until(lambda: joined.status == "connected")
             yield joined
-        except Exception as error:  # held back, or the task group would wrap it
+        except Exception as error:  # Raised below, so that the task group does not wrap it.
             failure = error
         tasks.cancel_scope.cancel()
     if failure is not None:
@@ -68,10 +71,11 @@ async def connect(
 
 
 class Room:
-    """A player's place in a `Game`. Made by `connect`.
+    """A player's connection to a `Game`. Made by `connect`.
 
-    `actors` has each view as a dict, by id. `name`, `id`, `player`, `token` and `tick` are as the
-    server last said. `status` is "connected", "reconnecting" or "closed", and `reason` says why.
+    `actors` has each view as a dict, by id. `name` is the room's name, `id` the id of the player's
+    actor, `player` the player's id, `token` the token to come back with, and `tick` that of the
+    latest update. `status` is "connected", "reconnecting" or "closed", and `reason` says why.
     """
 
     def __init__(self, urls: Iterable[str], hello: Fields, token: str | None) -> None:
@@ -83,7 +87,7 @@ class Room:
         self._listeners: defaultdict[str, list[Callable[..., object]]] = defaultdict(list)
         self._unconfirmed: deque[Fields] = deque()
         self._count = self._sent_up_to = self._attempts = 0
-        self._answers: dict[int, Fields | None] = {}  # of the open asks
+        self._answers: dict[int, Fields | None] = {}  # by the number of an open ask
         self._arriving: list[Fields] = []  # a welcome, and the updates that have followed it
         self._tracks: dict[str, list[tuple[float, Fields]]] = {}
         self._offset, self._is_leaving = math.inf, False
@@ -92,21 +96,33 @@ class Room:
 
     @property
     def me(self) -> Fields:
-        """The view of the player's own actor. `KeyError` once that has stopped."""
+        """The view of the player's own actor. Raises `KeyError` once that actor has stopped."""
         return self.actors[self.id]
 
     def on(self, kind: str, listener: Callable[..., object]) -> None:
-        """Call `listener` for each "update", "played", "emitted", "status" or "refused"."""
+        """Call `listener` whenever something of that `kind` happens.
+
+        The kinds, with the listener's arguments, are "update" (the update), "played" (animation,
+        view), "emitted" (type, value, actor's id), "status" (status, reason) and "refused"
+        (reason). Any other raises `ValueError`.
+        """
         if kind not in _KINDS:
             raise ValueError(f"A room has no event {kind!r}. Choose from {', '.join(_KINDS)}.")
         self._listeners[kind].append(listener)
 
     def send(self, event: object, fields: Mapping[str, Any] | None = None) -> None:
-        """Send an event, or its name and its fields. It is handled exactly once."""
+        """Send an event object, or an event's name and `fields`. It is handled exactly once.
+
+        Raises `ValueError` if the message is too long for the server, and `OverflowError` if 10,000
+        inputs are unconfirmed. Does nothing once the room has closed.
+        """
         self._add("send", event, fields)
 
     async def ask(self, event: object, fields: Mapping[str, Any] | None = None) -> Any:
-        """Like `send`, and returns the actor's reply, as JSON has it. Raises `Refused`."""
+        """Like `send`, but wait for the actor's reply, and return it as JSON data.
+
+        Raises `Refused` if the event is not accepted, the actor does not reply, or the room closes.
+        """
         self._answers[number := self._add("ask", event, fields)] = None
         try:
             answer = await self.until(lambda: self._answers.get(number))
@@ -119,7 +135,10 @@ class Room:
         return answer["value"]
 
     async def until(self, condition: Callable[[], Result]) -> Result:
-        """Wait until `condition` gives something true. Raises `Refused` if the room closes."""
+        """Wait until `condition()` is true, and return its value.
+
+        Raises `Refused` if the room closes first.
+        """
         await anyio.lowlevel.checkpoint()
         while not (result := condition()):
             if self.status == "closed":
@@ -128,12 +147,12 @@ class Room:
         return result
 
     async def confirmed(self) -> None:
-        """Wait until all that was sent so far is stored."""
+        """Wait until all input so far is stored. Raises `Refused` if the room closes first."""
         last, waiting = self._count, self._unconfirmed
         await self.until(lambda: not waiting or waiting[0]["n"] > last)
 
     async def leave(self) -> None:
-        """Give up the seat, after all that was sent. It tries to reach the server for 5 s."""
+        """Give up the seat, after all input so far. Tries to reach the server for up to 5 s."""
         self._is_leaving = True
         self._has_input.set()
         with anyio.move_on_after(_SILENCE_SECONDS):
@@ -143,7 +162,10 @@ class Room:
             self._set_status("closed", "You have left, but the server could not be told.")
 
     def at(self, when: float | None = None) -> dict[str, Fields]:
-        """The views, with `x`, `y` and `z` interpolated for `when`, as of `time.monotonic()`."""
+        """The views for drawing, by id, with `x`, `y` and `z` interpolated.
+
+        `when` is a `time.monotonic()`, and by default now. Positions are 1.5 updates in the past.
+        """
         welcome, views = self._welcome, self.actors.copy()
         seconds = (time.monotonic() if when is None else when) - self._offset
         tick = seconds * welcome["tick_rate"] - 1.5 * welcome["every"]
@@ -202,7 +224,7 @@ class Room:
                 await anyio.sleep(pause * (0.5 + random.random()))
 
     async def _converse(self, server: str, is_redirected: bool) -> Fields:
-        """Returns the server's goodbye, or one in its place."""
+        """Run one connection. Returns the server's `bye`, or a made-up one if the socket broke."""
         loop: Any = websockets.trio if trio.lowlevel.in_trio_task() else websockets.asyncio
         is_local = re.match(r"wss?://(localhost|127\.|\[::1\])", server)
         settings = {"open_timeout": _SILENCE_SECONDS, "close_timeout": 0.5, "max_size": None}
@@ -246,11 +268,12 @@ class Room:
                     if len(open_asks) >= MOST_OPEN_ASKS:
                         if message is not self._unconfirmed[0]:
                             break
-                        # All of them are postponed, perhaps until an input that waits behind this.
+                        # The actor has postponed every open ask, perhaps until an input that is
+                        # queued behind this one. So give up the oldest.
                         self._take({"answer": open_asks.pop(0), "error": _CROWDED_OUT})
                     message = message | {"open": open_asks}
                 self._sent_up_to += 1
-                with contextlib.suppress(WebSocketException):  # The reader may have a reason yet.
+                with contextlib.suppress(WebSocketException):  # The reader may still get a `bye`.
                     await socket.send(to_json(message))
             if self._is_leaving and self.status == "connected" and self._sent_up_to == self._count:
                 with contextlib.suppress(WebSocketException):
@@ -267,7 +290,8 @@ class Room:
         if "welcome" in message:
             self.token, self._hello["resume"] = message.get("token", self.token), True
             self._arriving, self._attempts = [message], 0
-            if self.status != "connected":  # Else its actor has moved.
+            # A welcome while connected means a move, so resend nothing.
+            if self.status != "connected":
                 self._sent_up_to = message["handled"]
         elif message.get("answer") in self._answers:
             self._answers[message["answer"]] = message
@@ -283,7 +307,7 @@ class Room:
         self._changed = anyio.Event()
 
     def _arrive(self) -> None:
-        """The room changes only once its own actor is on view, so that `me` is never missing."""
+        """Switch to the welcomed room. This waits for the player's view, so `me` never fails."""
         (self._welcome, *updates), self._arriving, self._offset = self._arriving, [], math.inf
         self.name, self.id, self.player = (self._welcome[key] for key in ("room", "me", "player"))
         self.actors.clear()
@@ -294,7 +318,8 @@ class Room:
 
     def _update(self, update: Fields) -> None:
         self.tick = tick = update["tick"]
-        # The least delay so far maps ticks to this clock. It may grow slowly, as after a lag.
+        # The shortest delay so far maps ticks to the local clock. The offset may grow slowly, to
+        # follow a server that has lagged.
         offset, old = time.monotonic() - tick / self._welcome["tick_rate"], self._offset
         self._offset = old + 0.05 * (offset - old) if old < offset < old + 1 else offset
         self.actors |= update["added"]

@@ -1,4 +1,4 @@
-"""One WebSocket, from its hello to its goodbye. It runs on the server's loop: asyncio or Trio."""
+"""One WebSocket, from its hello to its goodbye. It runs on the web server's loop."""
 
 from __future__ import annotations
 
@@ -37,9 +37,9 @@ class _Gone(Exception):
 
 
 class Shortcut(Protocol):
-    """A way past ASGI for messages that need not wait. It saves waking a task for each."""
+    """Passes messages around ASGI's queues when they need not wait, to save waking a task."""
 
-    on_text: Callable[[str], bool] | None  # If it gives False, the message takes the usual way.
+    on_text: Callable[[str], bool] | None  # If it returns False, the message goes through ASGI.
 
     @property
     def can_send(self) -> bool: ...
@@ -58,11 +58,12 @@ class Connection:
         self._make_event = trio.Event if trio.lowlevel.in_trio_task() else _Signal
         self._woken: Any = None
         self._is_pulse_due = False
-        # A timeout around each message would cost far more than a look at these each second.
+        # `pulse` checks these times, which is far cheaper than a timeout around each message.
         self._waiting_since = time.monotonic()
         self._wrote_at = math.inf
 
     async def run(self, admit: Callable[[Hello], Awaitable[Session]] | Goodbye) -> None:
+        """Serve the socket. If `admit` is a `Goodbye`, only turn the client away with it."""
         session = None
         with contextlib.suppress(_Gone), self._scope:
             try:
@@ -70,14 +71,15 @@ class Connection:
                 await self._emit({"type": "websocket.accept"})
                 if isinstance(admit, Goodbye):
                     with anyio.move_on_after(_LAST_WORDS_SECONDS):
-                        await self._receive()  # A client that is still sending may miss a reason.
+                        # Wait for the hello, or the client may miss the reason.
+                        await self._receive()
                     raise admit
                 hello = read_hello(await self._next_text())
                 self._waiting_since = math.inf
                 session = await self._keeping_in_touch(admit(hello))
                 if self._shortcut is None:
                     session.listen(self._wake)
-                else:  # Not at once, as a session wakes its listener in the middle of a tick.
+                else:  # Deferred, because a session wakes its listener in the middle of a tick.
                     soon = asyncio.get_running_loop().call_soon
                     session.listen(functools.partial(soon, self._send_now, self._shortcut, session))
                 async with anyio.create_task_group() as tasks:
@@ -105,6 +107,7 @@ class Connection:
             self._scope.cancel()
 
     def pulse(self, now: float) -> None:
+        """Cut off a client that has stalled, or have a quiet connection send a sign of life."""
         if now > self._waiting_since + _PATIENCE_SECONDS:
             problem = "sent no hello" if self._wrote_at == math.inf else "taken no message"
             self.end(Goodbye(f"The client has {problem} for {_PATIENCE_SECONDS:g} s.", retry=True))
@@ -113,7 +116,7 @@ class Connection:
             self._wake()
 
     async def _keeping_in_touch(self, admission: Awaitable[Session]) -> Session:
-        """A client hangs up on a silent server, and `auth` or `join` may be slow."""
+        """Send `{}` during a slow `auth` or `join`, since a client hangs up on a silent server."""
 
         async def reassure() -> None:
             with contextlib.suppress(_Gone):
@@ -122,12 +125,13 @@ class Connection:
                     await self._emit({"type": "websocket.send", "text": "{}"})
 
         outcome: Session | Exception
-        with anyio.CancelScope(shield=True):  # or the session could be left with nobody
+        # A cancelled admission could leave a session that nobody ends.
+        with anyio.CancelScope(shield=True):
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(reassure)
                 try:
                     outcome = await admission
-                except Exception as error:  # held back, or the task group would wrap it
+                except Exception as error:  # Raised below, so that the task group does not wrap it.
                     outcome = error
                 tasks.cancel_scope.cancel()
         if isinstance(outcome, Exception):
@@ -165,6 +169,7 @@ class Connection:
         await anyio.sleep_forever()  # The writer says goodbye.
 
     def _take_now(self, session: Session, text: str) -> bool:
+        """Take an input from the shortcut. False leaves the message to `_read`."""
         if len(text) > self._limits.message_size or not session.has_room:
             return False
         try:
@@ -222,12 +227,12 @@ class Connection:
     async def _emit(self, message: dict[str, Any]) -> None:
         try:
             await self._send(message)
-        except (OSError, RuntimeError):  # The second is uvicorn's, once it has begun to close.
+        except (OSError, RuntimeError):  # uvicorn raises RuntimeError once it has begun to close.
             raise _Gone from None
 
 
 class _Signal(asyncio.Future[None]):
-    """As much of an event as one waiter needs, at a third of the cost of asyncio's."""
+    """An event for a single waiter, at a third of the cost of `asyncio.Event`."""
 
     def set(self) -> None:
         if not self.done():

@@ -60,21 +60,26 @@ _NOT_STARTED = "The Game has not started. Give the app that mounts it lifespan=g
 class Game:
     """An ASGI app that serves rooms to players over WebSockets, on asyncio or Trio.
 
-    `setup(world, room)` fills a new room. `join(world, player)` runs once for a player in a room,
-    and returns the ref of that player's actor, or raises `Refused`. A client can send that actor
-    the events in `accepts`: frozen classes, by their names, and strings. `leave(world, player,
-    ref)` runs when a player leaves or stays away, and by default stops the actor.
+    `charts` are those of all actors, and `setup(world, room)` fills a new room. `join(world,
+    player)` runs once per player and room, and returns the ref of the player's actor. A client can
+    send that actor the events in `accepts`: frozen classes and strings. `leave(world, player, ref)`
+    runs when a player leaves or stays away, and by default stops the actor.
 
-    `auth(token)` returns a player's id, or raises `Refused`. Without it, all are guests. With
-    `seats`, no room takes more players, and those who name no room are matched. `feed` has the
-    arguments of `world.changes`, or is a function of a world and a ref that returns them.
-    `background(worlds, room)` is a task that runs while that room is open.
+    `auth(token)` returns a player's id. Without it, all players are guests. `seats` is the most
+    players in a room; with it, players who name no room are matched. `feed` has the arguments of
+    `world.changes`, or is a function of a world and a ref that returns them. `background(worlds,
+    room)` is a task that runs while that room is open.
 
-    `auth` may be async, on the server's loop. `setup` and `join` may be async, on Trio.
+    `auth`, `setup` and `join` may raise `Refused` to turn a player away, and may be async. `auth`
+    runs on the web server's loop, and the others on Trio.
 
-    `static` is a folder to serve. `origins` are those of pages from elsewhere that may connect.
-    `store` and `options` are those of `open_worlds`. By default a crashed actor restarts with its
-    data, at most 1,000 rooms are open, and a room that lags makes up at most a second.
+    `static` is a folder to serve, `origins` are the other origins whose pages may connect, and
+    `limits` bounds what clients may do. `store` and `options` are those of `open_worlds`. By
+    default a crashed actor restarts with its data, at most 1,000 rooms are open, and a room that
+    lags makes up at most a second.
+
+    Raises `TypeError` or `ValueError` for an unusable argument, such as a mutable class in
+    `accepts`.
     """
 
     def __init__(
@@ -112,7 +117,10 @@ class Game:
 
     @property
     def worlds(self) -> Any:
-        """Its rooms, while it runs: a `Worlds` for the caller's loop, asyncio or Trio."""
+        """The game's rooms, as a `Worlds` for the caller's loop, asyncio or Trio.
+
+        Raises `RuntimeError` unless the game is running.
+        """
         if self._lobby is None:
             raise RuntimeError(_NOT_STARTED)
         worlds = self._lobby.worlds
@@ -140,14 +148,17 @@ class Game:
         self._app = Starlette(routes=routes, lifespan=self.lifespan)
 
     def adopt(self, edited: Game) -> None:
-        """@private After a reload: take on the functions and events of that one."""
+        """@private After a reload, take over the functions and events of the edited `Game`."""
         self._rules = edited._rules
-        # Its functions know that Game by name, and may ask it for the rooms.
+        # The new functions refer to the edited Game, and may ask it for the rooms.
         edited._lobby, edited._is_on_asyncio = self._lobby, self._is_on_asyncio
 
     @contextlib.asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
-        """Runs its rooms, for an app that mounts it: `FastAPI(lifespan=game.lifespan)`."""
+        """Run the rooms, for an app that mounts the game: `FastAPI(lifespan=game.lifespan)`.
+
+        Raises `RuntimeError` if the game is running already.
+        """
         if self._lobby is not None:
             raise RuntimeError("The Game is running already.")
         self._is_on_asyncio = not trio.lowlevel.in_trio_task()
@@ -219,10 +230,11 @@ class Game:
         headers = Headers(scope=scope)
         origin, host = headers.get("origin"), headers.get("host", "").lower()
         if origin is None or origin.lower() in self._origins:
-            return True  # Only a browser sends one, and only a browser can be made to connect.
+            # Only browsers send an origin, and only they can be tricked into connecting.
+            return True
         if origin.lower().partition("://")[2] != host:
             return False
-        # Another site can point its own name at a server that is meant for this machine alone.
+        # Against DNS rebinding: another site can point its own name at a server on loopback.
         name = re.sub(r":\d+$", "", host).strip("[]")
         return _is_loopback(name) or not _is_loopback((scope.get("server") or [""])[0])
 
@@ -264,13 +276,14 @@ class Game:
 
 
 class _Pages(StaticFiles):
-    """Leaves out what a game's own folder holds that is not for players."""
+    """Static files, except those in a game's folder that players must not get."""
 
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)
         full, _ = await anyio.to_thread.run_sync(self.lookup_path, path)
         is_hidden = any(part.startswith(".") for part in Path(path).parts)
-        # A store is known by its journal, as to open the file would give up this process's locks.
+        # A store is recognized by its WAL file. Opening and closing the store itself would release
+        # this process's locks on it.
         if is_hidden or full.lower().endswith(_NOT_FOR_PLAYERS) or os.path.exists(f"{full}-wal"):
             raise HTTPException(404)
         return response
@@ -283,7 +296,7 @@ async def _client_file(name: str, _: Request) -> Response:
 
 
 def _address_of(scope: Scope) -> object:
-    """One machine has a whole network of IPv6 addresses."""
+    """The key of a client's limits. For IPv6 it is the /64, which one machine can have whole."""
     host = (scope.get("client") or [""])[0]
     with contextlib.suppress(ValueError):
         address = ipaddress.IPv6Address(host)

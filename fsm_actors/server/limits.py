@@ -11,20 +11,25 @@ from ..errors import check_number
 
 @attrs.frozen(kw_only=True)
 class Limits:
-    """What a `Game` allows. Each may be `math.inf`. An address is that of a client's machine."""
+    """What a `Game` allows its clients. Each limit is a positive number, or `math.inf`.
+
+    `away_seconds` may also be 0. An *address* is a client's IP address.
+    """
 
     message_size: float = 4096
-    """Characters in a client's message. One that is longer ends its connection."""
+    """Characters in a client's message. A longer message ends the connection."""
     inputs_per_second: float = 100
-    """From one connection, after a burst of as many. The rest wait, and none is dropped."""
+    """Inputs from one connection, after a burst of as many. The rest wait, and none is dropped."""
     connections: float = 2000
+    """Open connections in all. Further clients are told to try later."""
     connections_per_address: float = 1000
+    """Open connections from one address."""
     joins_per_minute: float = 1000
     """Connections that one address may begin."""
     rooms_per_minute: float = 60
     """Rooms that one address may have the server make, or open for a player who is new to them."""
     away_seconds: float = 60
-    """For which a player keeps a seat while not connected, before `leave` is called."""
+    """How long a disconnected player keeps the seat, before `leave` is called."""
 
     def __attrs_post_init__(self) -> None:
         for name, value in attrs.asdict(self).items():
@@ -32,14 +37,14 @@ class Limits:
 
 
 class Allowance:
-    """Lets `count` things happen at once, and then `count` in each `period` of seconds."""
+    """A token bucket: allows a burst of `count`, and then `count` in each `period` of seconds."""
 
     def __init__(self, count: float, period: float) -> None:
         self._cost, self._period = period / count, period
         self._paid_until = 0.0
 
     def take(self) -> float:
-        """0 if it may happen now. Otherwise the seconds to wait, and nothing is taken."""
+        """Take one token and return 0, or take none and return the seconds to wait for one."""
         now = time.monotonic()
         paid_until = max(self._paid_until, now) + self._cost
         if self._paid_until > now and (wait := paid_until - now - self._period) > 0:
@@ -57,7 +62,7 @@ class Allowance:
 
 
 class Visitor:
-    """What one address is using."""
+    """What one client address is using."""
 
     def __init__(self, limits: Limits) -> None:
         self.joins = Allowance(limits.joins_per_minute, 60)

@@ -1,4 +1,4 @@
-"""Finds each player's room and actor: the one that they had, or a new one. It runs on Trio."""
+"""Finds a player's room and actor, or has the game's `join` make one. It runs on Trio."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ..world.world import World
     from .limits import Limits, Visitor
 
-_COMMON_ROOM = "lobby"  # for those who name none, in a game with no `seats`
+_COMMON_ROOM = "lobby"  # for players who name no room, in a game with no `seats`
 _JOIN_SECONDS = 10
 _FULL = "The room is full."
 
@@ -69,7 +69,10 @@ class Lobby(Host):
             origin.review()
 
     def needs(self, name: str) -> bool:
-        """A room stays open for those who have moved out too, so that their way back is here."""
+        """Whether the room has players, or players who joined it and have moved on.
+
+        Those reconnect by this room's name, which must lead them to this server.
+        """
         if name in self.tables and self.tables[name].taken:
             return True
         seats = (seat for table in self.tables.values() for seat in table.seats.values())
@@ -101,7 +104,7 @@ class Lobby(Host):
             )
             # Nothing is awaited from here, so the seat cannot have gone.
             table.driver.check_open("connect")
-            table.driver.settle_now()  # with the input of an earlier connection
+            table.driver.settle_now()  # handles any input from an earlier connection
             if actor not in table.seats:
                 raise Goodbye("Your actor has just stopped or moved.", retry=True)
             if table.seats[actor]["has_left"] and not table.has_room:
@@ -115,17 +118,18 @@ class Lobby(Host):
             raise Goodbye("The server has no space for another room.", retry=True) from None
         except WorldClosed:
             raise Goodbye("The room has closed.", retry=True) from None
-        except SaveError:  # A deploy may yet be mended, or rolled back.
+        except SaveError:  # Clients retry, since the deploy may yet be mended or rolled back.
             raise Goodbye("The room cannot be opened. The server's log says why.", True) from None
         except OSError:
             raise Goodbye("The server cannot reach its store.", retry=True) from None
 
     async def _find(self, player: str, hello: Hello) -> tuple[Table, Actor] | None:
-        """The player's actor. The open rooms are ahead of the store, so they come first."""
+        """The player's existing actor. Open rooms are searched first, being ahead of the store."""
         if found := self._seated(player, hello):
             return found
         for name in await self._labelled(label_of(player, hello.room), only_open=False):
-            # All the rooms that can be reached from one are opened by that one's server.
+            # Open the room that the player named first, so that one server owns both it and the
+            # room that the actor has moved to.
             for room in dict.fromkeys([hello.room or name, name]):
                 with contextlib.suppress(KeyError):
                     async with self.worlds.use(room, create=False):
@@ -149,7 +153,8 @@ class Lobby(Host):
     async def _join(self, player: str, hello: Hello, visitor: Visitor) -> tuple[Table, Actor]:
         if hello.room is not None:
             return await self._join_room(hello.room, player, hello, visitor)
-        async with self._matching:  # One at a time, or a crowd would each get a room of their own.
+        # One at a time, or players who come together would each get a new room.
+        async with self._matching:
             if found := self._seated(player, hello):
                 return found
             here = [name for name, table in self.tables.items() if table.is_vacant]
@@ -185,7 +190,8 @@ class Lobby(Host):
                 raise Refused(_FULL)
             ref = self._rules().join(table.world, Player(player, hello.options, name))
             if inspect.isawaitable(ref):
-                with trio.move_on_after(_JOIN_SECONDS) as patience:  # Others wait behind it.
+                # Other players wait for the lock.
+                with trio.move_on_after(_JOIN_SECONDS) as patience:
                     ref = await ref
                 if patience.cancelled_caught:
                     raise Goodbye(f"Joining took over {_JOIN_SECONDS} s.", retry=True)

@@ -1,4 +1,4 @@
-"""What a client may say, and how a server turns it away. `docs/protocol.md` is the contract."""
+"""Parses and checks clients' messages. `docs/protocol.md` is the contract."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ VERSION = 1
 MOST_OPEN_ASKS = 32
 _LONGEST_ROOM = 64
 _SHORTEST_SECRET = 16
-_MOST_BRACKETS = 20  # deep
+_MOST_BRACKETS = 20  # levels of nesting in a message
 
 
 class Goodbye(Exception):
@@ -27,7 +27,7 @@ class Goodbye(Exception):
 
 
 class Hello(NamedTuple):
-    client: str  # a digest of the secret by which a client's connections know each other
+    client: str  # a digest of the secret that all of one client's connections send
     token: str | None
     guest_token: str
     room: str | None
@@ -63,7 +63,8 @@ def read_hello(text: str) -> Hello:
         raise Goodbye(f"A room's name has at most {_LONGEST_ROOM} characters.")
     if not isinstance(options := message.get("options", {}), dict):
         raise Goodbye("options must be an object.")
-    # A client whose welcome was lost gets the same guest's token again, and so the same actor.
+    # The guest token comes from the secret, so a client whose welcome was lost gets the same token
+    # again, and the same actor.
     secrets = _digest("client", client), token, _digest("token", client)
     flags = bool(message.get("resume")), bool(message.get("redirected"))
     return Hello(*secrets, room, frozen(options), *flags, time.monotonic())
@@ -76,7 +77,7 @@ def guest_id(token: str) -> str:
 
 
 def read_input(text: str) -> Sent | None:
-    """None if the client is leaving."""
+    """Parse a message that follows the hello. None means that the client is leaving."""
     message = _decode(text)
     number, event, open_asks = message.get("n"), message.get("send"), None
     if event is None and type(open_asks := message.get("open")) is list:
@@ -118,7 +119,7 @@ def _decode(text: str) -> dict[str, Any]:
 
 
 def _is_too_deep(message: object) -> bool:
-    """Such a value could not be stored."""
+    """Deep values are refused here, because a store could not hold them."""
     level: list[Any] = [message]
     for _ in range(_MOST_BRACKETS):
         inner = (each.values() if isinstance(each, dict) else each for each in level)

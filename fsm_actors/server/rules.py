@@ -33,8 +33,9 @@ logger = logging.getLogger("fsm_actors")
 class Player:
     """Someone who joins a `Game`.
 
-    `id` is what `auth` gave, or a guest's. `options` is the JSON object that the client gave to
-    `connect`, which nothing has checked. `room` is the name of the room.
+    `id` is what `auth` returned, or is derived from a guest's token. `options` is the JSON object
+    that the client gave to `connect`: read-only, with tuples for lists, and unchecked. `room` is
+    the name of the room.
     """
 
     id: str
@@ -76,7 +77,7 @@ class Rules:
                 raise ValueError(f"accepts has two events named {name!r}. Rename one.")
 
     def make_event(self, name: str, fields: Mapping[str, object]) -> object:
-        """`ValueError` has the reason for a client."""
+        """The event that a client has sent. Raises `ValueError` with a reason for the client."""
         if (kind := self._accepts.get(name)) is None:
             hint = suggest(name[:80], self._accepts)
             raise ValueError(f"The server does not accept {name!r:.80}. {hint}")
@@ -105,7 +106,7 @@ def _without_viewer(options: FeedOptions) -> dict[str, Any]:
 
 
 def _hiding_on_error(visible: Callable[[View, View], object]) -> Callable[[View, View], bool]:
-    """An error in a feed ends its world, and one player's odd data must not do that."""
+    """Wrap `visible`, since an error in a feed would let one player's data end the room."""
     has_failed = False
 
     def guarded(viewer: View, other: View) -> bool:

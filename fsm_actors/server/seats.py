@@ -1,8 +1,8 @@
-"""The players of one open room, and each one's session: its input, and all that it is to be told.
+"""The players of one open room (`Table`), and each connection's input and output (`Session`).
 
 A *seat* is a dict that the engine keeps beside a player's actor, so it is committed, restored and
 moved with that actor. It holds the number of the last input that was handled, and the answers that
-the client may not have got. That is what makes each input count exactly once.
+the client may not have received. That is what makes each input count exactly once.
 """
 
 from __future__ import annotations
@@ -49,13 +49,13 @@ logger = logging.getLogger("fsm_actors")
 
 
 class Seat(TypedDict):
-    label: str  # by which the player finds its room
+    label: str  # the store's label by which this player's room is found
     player: str
     asked_for: str | None  # the room that the player named
     options: Any
-    client: str  # the only one that may resume
-    handled: int  # that client's latest input
-    answers: dict[str, str]  # by the number of the ask, as members of a JSON object
+    client: str  # the only client that may resume
+    handled: int  # the number of that client's latest handled input
+    answers: dict[str, str]  # by the ask's number: `"value":...` or `"error":...`, as JSON text
     is_away: bool
     has_left: bool
 
@@ -75,8 +75,8 @@ class Table:
         self.seats = cast("dict[Actor, Seat]", home.driver.engine.seats)
         self.sessions: dict[Actor, Session] = {}
         self.admitting = trio.Lock()
-        self.open_asks: set[tuple[Actor, str, int]] = set()  # each with its client and number
-        self.with_input: dict[Session, None] = {}  # that the next round handles
+        self.open_asks: set[tuple[Actor, str, int]] = set()  # actor, client and the ask's number
+        self.with_input: dict[Session, None] = {}  # sessions with input for the next round
         self._home = home
         self._away_since: dict[Actor, float] = {}
         self.driver.engine.before_round.append(self._note_handled)
@@ -94,12 +94,13 @@ class Table:
 
     @property
     def is_vacant(self) -> bool:
-        """Whether it has matched players, and room for another."""
+        """Whether the matchmaker may add a player: the room has matched players and a seat."""
         if self.rules().seats is None or not self.name.startswith(MATCH) or not self.has_room:
             return False
         return any(s["asked_for"] is None and not s["has_left"] for s in self.seats.values())
 
     def actor_of(self, player: str, asked_for: str | None) -> Actor | None:
+        """The player's actor here, if it joined by naming `asked_for`, or if that is this room."""
         own = [actor for actor, seat in self.seats.items() if seat["player"] == player]
         exact = [actor for actor in own if self.seats[actor]["asked_for"] == asked_for]
         return next(iter(exact or (own if asked_for == self.name else ())), None)
@@ -118,7 +119,7 @@ class Table:
         )
 
     def note_presence(self, actor: Actor) -> None:
-        """After its player has come or gone."""
+        """Update the seat, and tell the actor, after its player has connected or disconnected."""
         if (seat := self.seats.get(actor)) is None or self.driver.engine.closing:
             return
         is_away = actor not in self.sessions
@@ -134,17 +135,19 @@ class Table:
         self.review()
 
     def review(self) -> None:
-        """After its seats may have changed."""
+        """Update the room's labels, after its seats may have changed."""
         labels = self._home.own_labels
         labels.add(VACANT) if self.is_vacant else labels.discard(VACANT)
         if self.log is not None:
             self.log.note_labels()
 
     def pulse(self) -> None:
+        """Dismiss players who have been away for too long. Called twice a second."""
         if self.driver.engine.closing:
             return
         for actor in self.seats.keys() - self.sessions.keys() - self._away_since.keys():
-            if not self.seats[actor]["has_left"]:  # It has moved here, or was never connected.
+            # The actor has moved here, or its player never connected.
+            if not self.seats[actor]["has_left"]:
                 self.note_presence(actor)
         long_ago = time.monotonic() - self.limits.away_seconds
         for actor in [actor for actor, since in self._away_since.items() if since <= long_ago]:
@@ -153,10 +156,10 @@ class Table:
             self.review()
 
     def dismiss(self, actor: Actor) -> None:
-        """Its player has left, or has been away for too long."""
+        """Call `leave` and free the seat, for a player who has left or been away for too long."""
         self._away_since.pop(actor, None)
         with contextlib.suppress(WorldClosed):
-            self.driver.settle_now()  # `leave` is to see what the player's last input did.
+            self.driver.settle_now()  # `leave` must see what the player's last input did.
         if (seat := self.seats.get(actor)) is None or not self.driver.takes_calls(actor):
             return
         ref, leave = ActorRef[Any](self.driver, actor), self.rules().leave
@@ -168,13 +171,17 @@ class Table:
                 logger.exception("leave failed for the %s, which stays.", actor)
             seat["has_left"] = True
             if seat["asked_for"] is None and self.rules().seats is not None:
-                self.seats.pop(actor, None)  # The player's next match is another.
+                self.seats.pop(actor, None)  # The player's next connection gets a new match.
             actor.touch()
             self.driver.settle_now()
             self.review()
 
     def note_answer(self, key: tuple[Actor, str, int], seat: Seat, ask: Waiter) -> None:
-        """In the turn that answers it, which for a postponed ask may follow its connection."""
+        """Keep an ask's answer in the seat, and send it if the player is connected.
+
+        This runs in the turn that answers, so the answer is committed with that turn. For a
+        postponed ask, the asking connection may have ended by then.
+        """
         (actor, client, number), engine = key, self.driver.engine
         self.open_asks.remove(key)
         if engine.closing or seat["client"] != client or str(number) not in seat["answers"]:
@@ -196,7 +203,7 @@ class Table:
         return 0 if self.log is None else self.log.row_seen()
 
     def _note_handled(self) -> None:
-        """As a round begins, so that the numbers are committed with what the inputs do."""
+        """Runs as a round begins, so that inputs' numbers are committed with their effects."""
         sessions, self.with_input = self.with_input, {}
         for session in sessions:
             session.note_handled()
@@ -209,24 +216,28 @@ class Session:
         seat, earlier = table.seats[actor], table.sessions.get(actor)
         if hello.is_resuming and seat["client"] != hello.client:
             raise Goodbye(_TAKEN_OVER)
-        if earlier is not None and earlier.began > hello.heard_at:  # It was slow to be admitted.
+        # A newer hello was admitted first.
+        if earlier is not None and earlier.began > hello.heard_at:
             raise Goodbye(_TAKEN_OVER)
         self.began: float = hello.heard_at
         self._take_place(table, actor)
-        self._last_row: int | None = None  # once the actor has stopped
+        # Once the actor has stopped, the log row that holds its end.
+        self._last_row: int | None = None
         self._wake: Callable[[], object] = lambda: None
         self._goodbye: Goodbye | None = None
         self._client, table.sessions[actor] = hello.client, self
         if earlier is not None:
-            # A client's hello may be late, and then the earlier connection is its live one.
+            # If both connections are one client's, this hello may be the stale one. So that client
+            # is told to retry.
             earlier.end(Goodbye(_TAKEN_OVER, retry=seat["client"] == hello.client))
         if seat["client"] != hello.client:
             seat["client"], seat["handled"] = hello.client, 0
             seat["answers"].clear()
         table.note_presence(actor)
         self._accepted, self._confirmed, self._told = seat["handled"], 0, -1
-        self._queue: deque[tuple[int, str]] = deque()  # each waits for a row of the log
-        self._refused: list[int] = []  # asks, to be answered once their numbers count as handled
+        # Messages, each with the log row that it waits for.
+        self._queue: deque[tuple[int, str]] = deque()
+        self._refused: list[int] = []  # refused asks, to answer once their numbers count as handled
         self._greeting = {"token": token} if token else {}
         self._greet()
 
@@ -240,6 +251,7 @@ class Session:
         return self._table.driver.engine.inbox.has_room(self._actor) or self._goodbye is not None
 
     def take(self, sent: Sent) -> None:
+        """Put one input into the inbox, unless it is a repeat. Raises `Goodbye` for a gap."""
         table, actor, number = self._table, self._actor, sent.number
         if number <= self._accepted or self._goodbye or actor.stopped or actor.stop_requested:
             return
@@ -255,7 +267,7 @@ class Session:
         try:
             event = table.rules().make_event(sent.event, sent.fields)
         except ValueError as error:
-            item = Input(actor, Command.LOOK_AGAIN)  # It is counted like any other.
+            item = Input(actor, Command.LOOK_AGAIN)  # A round must still run, to count this input.
             if sent.open_asks is None:
                 self._say(to_json({"refused": number, "error": str(error)}), is_news=False)
             else:
@@ -278,6 +290,7 @@ class Session:
             self.answer(self._client, self._refused.pop(0))
 
     def _mark(self) -> None:
+        """Note which log row must be committed before the handled input can be confirmed."""
         try:
             row = self._table.row_seen()
         except WorldClosed:
@@ -293,7 +306,7 @@ class Session:
     # Output.
 
     def messages(self) -> list[str]:
-        """Those that a kill could no longer take back. Raises `Goodbye` after the last."""
+        """The messages to send now, which no kill can undo. Raises `Goodbye` after the last."""
         try:
             found = self._ready()
         except WorldClosed:
@@ -304,7 +317,7 @@ class Session:
         return found
 
     def pulse(self) -> str:
-        """Tells the client that the server lives, and confirms input that changed nothing."""
+        """A message that shows the server is alive, and confirms input that changed no view."""
         self._told = self._confirm()
         return f'{{"handled":{self._told}}}'
 
@@ -350,7 +363,7 @@ class Session:
         return self._confirmed
 
     def _say(self, text: str, is_news: bool = True) -> None:
-        """What is no news of the room need not wait for a commit."""
+        """Queue a message. If `is_news`, it waits until the room's present state is committed."""
         with contextlib.suppress(WorldClosed):
             self._queue.append((self._table.row_seen() if is_news else 0, text))
         self._wake()
@@ -373,7 +386,8 @@ class Session:
         self._say(to_json(welcome | self._greeting))
         self._mark()
         for number in [int(key) for key in seat["answers"]]:
-            if number > seat["handled"]:  # A commit came between its arrival and its round.
+            # The ask was stored but never handled, so the client resends it.
+            if number > seat["handled"]:
                 del seat["answers"][str(number)]
             elif (self._actor, self._client, number) not in table.open_asks:
                 self.answer(self._client, number)
@@ -386,10 +400,14 @@ class Session:
         self._feed = cast("Feed", table.world.changes(**options))
         self._table, self._actor, self._seat = table, actor, table.seats[actor]
         self._every: int = options["every"]
-        self._marks: deque[tuple[int, int]] = deque()  # rows, and the input that each has handled
+        # Log rows, each with the last input that it covers.
+        self._marks: deque[tuple[int, int]] = deque()
 
     def follow(self, table: Table, twin: Actor) -> None:
-        """Its actor has moved. The rooms are committed together, so the new one's rows count."""
+        """Switch to the room that the actor has moved to.
+
+        Both rooms are committed together, so it is enough to wait for the new room's log.
+        """
         self._feed.close()
         del self._table.sessions[self._actor]
         try:
@@ -401,11 +419,11 @@ class Session:
         self._queue.clear()
         self._greet()
         for _, text in unsent:
-            if text.startswith('{"refused"'):  # The answers are in the seat.
+            if text.startswith('{"refused"'):  # `_greet` has resent the answers, from the seat.
                 self._say(text, is_news=False)
 
     def end(self, goodbye: Goodbye | None = None) -> None:
-        """May be repeated."""
+        """End the session. If this is called again, the first goodbye stands."""
         self._goodbye = self._goodbye or goodbye or Goodbye("The connection has ended.", retry=True)
         self._feed.close()
         if self._table.sessions.get(self._actor) is self:

@@ -18,13 +18,13 @@ from .connection import SHORTCUT
 from .limits import Limits
 
 _BUFFER_BYTES = 32 * 1024
-_MOST_UNREAD_BYTES = 64 * 1024  # of a client's frames that make no message, such as pings
+_MOST_UNREAD_BYTES = 64 * 1024  # the most bytes of frames that make no message, such as pings
 
 
 class _Protocol(WebSocketsSansIOProtocol):
     """Offers the app a `Shortcut`, and cuts off floods of pings or empty fragments.
 
-    No ASGI app gets to see those frames.
+    The app cannot limit those frames itself, since ASGI hides them.
     """
 
     _unread = 0
@@ -68,7 +68,8 @@ class _Protocol(WebSocketsSansIOProtocol):
             self.transport.abort()
 
     def handle_pong(self, event: Frame) -> None:
-        if self.pending_ping_payload is not None:  # It answers ours, so it is no part of a flood.
+        # A pong that answers our ping is no part of a flood.
+        if self.pending_ping_payload is not None:
             self._unread = max(0, self._unread - 10)
         super().handle_pong(event)
 
@@ -87,7 +88,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def run(app: ASGIApp, listener: socket.socket, limits: Limits) -> bool:
-    """Until Ctrl-C, SIGTERM or SIGHUP, on which the rooms close. False if it did not start."""
+    """Serve until Ctrl-C, SIGTERM or SIGHUP, then close the rooms. False if it did not start."""
     config = uvicorn.Config(
         app,
         lifespan="on",
@@ -107,8 +108,8 @@ def run(app: ASGIApp, listener: socket.socket, limits: Limits) -> bool:
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under `nohup`
             signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
-    gc.set_threshold(20_000)  # Nearly all that a message allocates is freed without it.
-    gc.freeze()  # or each collection would walk through all that is imported
+    gc.set_threshold(20_000)  # Reference counting frees nearly all that a message allocates.
+    gc.freeze()  # Otherwise each collection would walk through every imported module.
     server = uvicorn.Server(config)
     with contextlib.suppress(KeyboardInterrupt):
         server.run([listener])

@@ -24,7 +24,7 @@ def owner_of(array: Any) -> Any:
 
 
 def is_constant_array(array: Any) -> bool:
-    """Read-only, and not a window on memory that something else can write."""
+    """Whether the array is read-only, and nothing else can write to its memory."""
     owner = owner_of(array)
     if array.flags.writeable or owner.flags.writeable or array.dtype.hasobject:
         return False
@@ -57,7 +57,7 @@ def _is_portable(dtype: Any) -> bool:
 
 
 def array_bytes(array: Any) -> bytes:
-    """Little-endian, and row by row."""
+    """The array's contents, little-endian and in C order."""
     return bytes(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
 
 

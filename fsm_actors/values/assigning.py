@@ -11,7 +11,7 @@ from ..errors import suggest
 def assign(
     data: Any, fields: Mapping[str, object], check: Callable[[], object]
 ) -> dict[str, object]:
-    """Returns the old values. If an assignment or `check` raises, the data is as it was."""
+    """Assign the fields, and return their old values. If that or `check` raises, all is undone."""
     if isinstance(data, MutableMapping):
         known, get, put = list(data), data.__getitem__, data.__setitem__
     else:

@@ -47,11 +47,15 @@ class KnownClasses:
                 self._by_name[thing.__name__].append(thing)
 
     def find(self, stored: str, chart: str | None, any_kind: bool = False) -> type:
-        """`any_kind` is for a class that is itself the value, so that no instance is made."""
+        """The class for a stored name, in an actor of `chart`. Raises `SaveError` unless one fits.
+
+        `any_kind` allows classes whose instances cannot be loaded, for a class that is itself the
+        value.
+        """
         return self._found(stored, chart, any_kind)
 
     def find_exception(self, lineage: list[str]) -> type | None:
-        """Only names are stored, so namesakes are told apart by their bases."""
+        """The exception class for the stored names of a class and its bases, if one is known."""
         named = [cls for cls in self._by_name.get(lineage[0], ()) if issubclass(cls, Exception)]
         alike = [cls for cls in named if [base.__name__ for base in cls.__mro__] == lineage]
         edited = [cls for cls in named if _home(cls.__module__) != _PACKAGE]
@@ -62,7 +66,7 @@ class KnownClasses:
         name = full_name.rpartition(".")[2]
         if name not in self._by_name and name not in self._missed:
             self._missed.add(name)
-            self._search()  # Its module may have been imported since.
+            self._search()  # The class's module may have been imported since the last search.
         found = self._by_name.get(name, [])
         if module == "builtins" and isinstance(built_in := getattr(builtins, name, None), type):
             found = [built_in]
@@ -91,7 +95,7 @@ class KnownClasses:
 def reachable(roots: Iterable[object], subclasses: bool = True) -> Iterator[object]:
     """The charts, classes and functions that `roots` lead to.
 
-    `subclasses` can lead to earlier versions of a reloaded module, and to their charts.
+    With `subclasses`, the search may reach earlier versions of a reloaded module, and their charts.
     """
     queue = list(roots)
     seen: dict[int, object] = {}
@@ -104,7 +108,7 @@ def reachable(roots: Iterable[object], subclasses: bool = True) -> Iterator[obje
 
 
 def _home(module: str) -> str:
-    """The library's own classes may move within it from one release to the next."""
+    """The module for comparing classes. The library counts as one, as its classes may move."""
     return _PACKAGE if module.startswith(f"{_PACKAGE}.") else module
 
 

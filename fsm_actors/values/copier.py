@@ -1,8 +1,8 @@
 """Deep copies of users' values, for forks, restarts and records.
 
-It differs from `copy.deepcopy` in two ways. It is several times quicker on ordinary objects. And
-what is immutable all the way down is not copied, so `me.data.kind is WOLF` holds in a fork too.
-Whatever has its own way of being copied or pickled is left to `copy.deepcopy`.
+`Copier` differs from `copy.deepcopy` in two ways. It is several times quicker on ordinary objects.
+And it shares what is immutable all the way down, so `me.data.kind is WOLF` holds in a fork too. A
+value with its own way of being copied or pickled is left to `copy.deepcopy`.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from .immutable import ATOMS, find_mutable
 from .layout import is_frozen, layout_of
 from .plain import is_plain
 
-# What attrs and dataclasses give a class with slots, which does no more than list them.
+# The `__getstate__` methods that attrs and dataclasses generate, which only list the slots.
 _PLAIN_GETSTATE = {"slots_getstate", "_dataclass_getstate"}
 _TUPLES, _CONTAINERS = (tuple, frozenset), (dict, list, deque)
 _HANDLES = (types.MappingProxyType, types.MethodType, types.BuiltinMethodType)
@@ -33,14 +33,17 @@ _COPY_ITEM = "if type(item) not in ATOMS: same &= item is (item := copier.copy(i
 
 
 def detached(value: object) -> object:
-    """A copy, if `value` is plain and could change before it is handed over after the tick."""
+    """A copy of a mutable plain value, which could change before it is handed over after the tick.
+
+    Any other value is returned as it is.
+    """
     if type(value) in ATOMS or find_mutable(value) is None or not is_plain(value):
         return value
     return Copier().copy(value)
 
 
 def unshared(value: object) -> object:
-    """A copy for outside code to put into an actor's data, which shares no mutable part."""
+    """A copy of an outside value for an actor's data, so that the two share no mutable part."""
     return detached(value) if is_plain(value) else _separated([value])[0]
 
 
@@ -97,7 +100,7 @@ def _parts_of(handle: object) -> list[object]:
 class Copier:
     def __init__(self) -> None:
         self.twins: dict[int, Any] = {}  # by the id() of the original; `copy.deepcopy`'s memo too
-        self._made: list[object] = []  # originals made on the way, kept so that no id is reused
+        self._made: list[object] = []  # temporary values, kept alive so that no `id()` is reused
 
     def copy(self, value: Any) -> Any:
         cls: type = type(value)
@@ -108,7 +111,8 @@ class Copier:
             twin = self.twins[key] = _method_for(cls)(self, value, key)
         return twin
 
-    # A method for each kind of value. For cycles, a twin goes under `key` before it is filled.
+    # A method for each kind of value. So that cycles end, each stores its copy (the *twin*) under
+    # `key` before filling it.
 
     def share(self, value: Any, key: int) -> Any:
         return value
@@ -142,7 +146,7 @@ class Copier:
         return twin
 
     def copy_derived(self, value: Any, key: int) -> Any:
-        """An instance of a subclass of a built-in type, by the parts that a save has."""
+        """Copy an instance of a subclass of a built-in type, from the parts that a save holds."""
         cls: Any = type(value)
         layout = layout_of(cls)
         assert layout is not None
@@ -183,9 +187,9 @@ class Copier:
 
 
 class _Separator(Copier):
-    """Shares *handles*: objects that are compared by identity, such as a sprite or a socket.
+    """A copier that shares *handles*: objects compared by identity, such as a sprite or a socket.
 
-    A mutable plain value is copied however it is compared, as a save or a fork copies it too.
+    A mutable plain value is copied however it is compared, because a save or a fork copies it too.
     """
 
     def __init__(self, keep: Sequence[object]) -> None:
@@ -238,7 +242,7 @@ def _method_for(cls: Any) -> Callable[[Copier, Any, int], Any]:
 
 
 def _object_copier(cls: Any) -> Callable[[Copier, Any, int], Any]:
-    """Generates code for the class, as attrs does `__init__`. A loop takes three times as long."""
+    """Generate a copy function for the class, since a generic loop takes three times as long."""
     members = [member for base in cls.__mro__ for member in vars(base).values()]
     slots = _slots_of(cls)
     hooked = cls.__setattr__ is not object.__setattr__ or hasattr(cls, "__getattr__")
@@ -256,7 +260,8 @@ def _object_copier(cls: Any) -> Callable[[Copier, Any, int], Any]:
             f"    twin.{name} = item" if direct else f"    slots[{number}].__set__(twin, item)",
         ]
     if cls.__dictoffset__:
-        # An object whose `__dict__` nobody has asked for is smaller and quicker.
+        # Prefer `setattr`: CPython keeps an object smaller and quicker until its `__dict__` is
+        # accessed.
         own = [member for base in cls.__mro__[:-1] for member in vars(base).items()]
         guarded = hooked or any(hasattr(m, "__set__") and name[:2] != "__" for name, m in own)
         lines += [

@@ -15,12 +15,12 @@ from .files import to_json
 from .layout import NOT_STATE, Layout, is_frozen, is_immutable
 from .plain import Encoder, mark_of
 
-# Raised whenever the same world would hash differently. `_HASHERS` keeps the earlier ways, so that
-# old recordings can still be checked.
+# Increase this whenever the same world would hash differently. `_HASHERS` keeps the earlier
+# versions, so that old recordings can still be checked.
 DIGEST_VERSION = 2
 
-# Every repeat is written out, so a small graph can have an endless text. Beyond these, a tree is
-# hashed branch by branch instead.
+# A shared value is written out wherever it occurs, so a small graph can have a huge text. Beyond
+# this length or depth, a tree is hashed branch by branch instead.
 _LONGEST = 4_000_000
 _HIGHEST = 320
 
@@ -39,12 +39,12 @@ class Hasher(Encoder):
         return _hash_by_branches(tree, {})
 
     def comparable(self, owner: str, fields: Mapping[str, object]) -> object:
-        """The tree, which shows where two actors differ, or else its hash."""
+        """The tree, which shows where two actors differ, or its hash if it has no single text."""
         tree = self.owned(owner, fields)
         return tree if self._has_one_text() else _hash_by_branches(tree, {}).hex()
 
     def _has_one_text(self) -> bool:
-        # The numbers and places of marks must not come from the order of a set.
+        # The marks of shared objects must not depend on the iteration order of a set.
         by_chance = self._marks_in_sets > 1 or (self._has_ties and self.marks > 0)
         return not self._too_large and not by_chance
 
@@ -127,7 +127,7 @@ KNOWN_DIGESTS = tuple(_HASHERS)
 
 
 def hash_part(owner: str, fields: Mapping[str, object], version: int = DIGEST_VERSION) -> bytes:
-    """`owner` is the name to blame if a value is not plain."""
+    """Hash the fields. `owner` is named in the error if a value is not plain."""
     return _HASHERS[version]().hash(owner, fields)
 
 
@@ -140,7 +140,7 @@ def hash_text(text: str) -> bytes:
 
 
 def _hash_by_branches(tree: Any, known: dict[int, bytes], is_set: bool = False) -> bytes:
-    """Each branch is hashed once. It counts whether a branch is marked, but not by what number."""
+    """Hash each shared branch only once. Whether a branch is marked counts, but not its number."""
     if id(tree) not in known:
         is_marked = mark_of(tree) is not None
         if type(tree) is list:

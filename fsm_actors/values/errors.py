@@ -26,7 +26,7 @@ class SaveError(ValueError):
 
 @contextlib.contextmanager
 def reading(place: str) -> Iterator[None]:
-    """Says where a `SaveError` arose, and makes one of whatever a wrong shape causes."""
+    """Prefix a `SaveError` with `place`, and turn the errors of malformed data into one."""
     try:
         yield
     except SaveError as error:

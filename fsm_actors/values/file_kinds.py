@@ -4,7 +4,8 @@ import re
 
 _TILED = "Export it as a Tiled map, and read that with load_map"
 _DRAWING = "A drawing is not read as a chart. Write its states and transitions in YAML or a table"
-_NOTES = r"(?s:---\s.*?\s---\s+)?+(?:(?:%%|//|'|```).*+\s*+)*+"  # that may stand before a diagram
+# Front matter and comments before a diagram.
+_NOTES = r"(?s:---\s.*?\s---\s+)?+(?:(?:%%|//|'|```).*+\s*+)*+"
 
 # What a file is, how it begins, and what to do with it. The first that matches counts.
 _KINDS = (
@@ -67,7 +68,7 @@ _LOOKED_AT = 100_000  # bytes
 
 
 def other_kind(content: bytes, *expected: str) -> str | None:
-    """What the file is and what to do with it, unless that is unknown or among the `expected`."""
+    """A message that says what the file is and what to do. None if it is unknown or `expected`."""
     start = content[:_LOOKED_AT].removeprefix(b"\xef\xbb\xbf").lstrip()
     for kind, opening, advice in _KINDS:
         if re.match(opening.encode(), start, re.MULTILINE):

@@ -48,7 +48,7 @@ def write_text(path: FilePath, pieces: Iterable[str]) -> None:
 
 
 def save_text(kind: str, head: Document, actors: Iterable[Document]) -> Iterator[str]:
-    """An actor to a line, so that the file can be read, searched and compared."""
+    """The text of a save, in pieces. Each actor has a line, so that files can be compared."""
     start = to_json(header_of(kind) | head)
     checksum = blake2b(start.encode(), digest_size=16)
     yield f'{start[:-1]},"actors":['
@@ -114,7 +114,7 @@ def read_lines(path: FilePath) -> list[str]:
 
 
 def _refuse_other_kinds(content: bytes) -> None:
-    """Our own files are told apart by `check_header`."""
+    """Raise for another program's file. This library's own are left to `check_header`."""
     is_ours = b'"fsm_actors ' in content and b"\0" not in content[:100]  # A store holds saves.
     if not is_ours and (other := other_kind(content)):
         raise SaveError(other)
@@ -156,14 +156,19 @@ def _verify(document: Document, content: bytes, expected: str) -> None:
 # Help for the `migrate` functions that users write.
 
 
-# In the name of a row: "from ['a', 'b'] on Damage to ['c']".
+# Matches the lists in a transition's name: "from ['a', 'b'] on Damage to ['c']".
 _LIST_OF_STATES = re.compile(
     r"""\b(from|to) (\[(?:(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?:, )?)*\])"""
 )
 
 
 def rename_state(save: Document, chart: str, old: Key, new: Key) -> None:
-    """For a `migrate` function: rename a state wherever the actors of that chart mention it."""
+    """For a `migrate` function: rename the state `old` of `chart` to `new`, in place.
+
+    `save` is the JSON that `migrate` was given, and `chart` is a chart's name. The state is renamed
+    wherever that chart's actors mention it, as in their history and timers. A name that does not
+    occur is ignored.
+    """
     before, after = key_name(old), key_name(new)
 
     def name(key: Any) -> Any:
@@ -200,7 +205,10 @@ def rename_state(save: Document, chart: str, old: Key, new: Key) -> None:
 
 
 def _rename_keys(owner: Document, part: str, rename: Callable[[str], str]) -> list[Any]:
-    """Returns the values. A dict with a key that starts with $ is stored as a list of pairs."""
+    """Rename the keys of `owner[part]`, and return its values.
+
+    A dict with a key that starts with $ is stored as a list of pairs.
+    """
     pairs = [[rename(key), value] for key, value in owner[part].get("$dict") or owner[part].items()]
     is_awkward = any(key.startswith("$") for key, _ in pairs)
     owner[part] = {"$dict": pairs} if is_awkward else dict(pairs)
@@ -215,7 +223,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[str]]:
     """A text file that takes the place of `path` only once it is whole and on the disk."""
     target = Path(os.path.realpath(path))
     try:
-        # A device or a pipe must stay what it is.
+        # A device or a pipe is written to directly, and never replaced.
         is_special = target.exists() and not target.is_file()
         with _open(target, "w") if is_special else _draft_of(target) as file:
             yield file

@@ -24,7 +24,7 @@ _READ_ONLY = "Use a copy of it that holds no objects, and set its flags.writeabl
 
 
 class FrozenDict(dict[Any, Any]):
-    """What `frozen` makes of a dict. Its `copy()` is an ordinary one."""
+    """A read-only, hashable dict, as made by `frozen`. Its `copy()` is an ordinary dict."""
 
     __slots__ = ()
 
@@ -45,7 +45,7 @@ class FrozenDict(dict[Any, Any]):
 
 
 def frozen(value: Any, done: dict[int, object] | None = None) -> Any:
-    """With tuples, frozensets and `FrozenDict`s for lists, sets and dicts, however they nest."""
+    """`value` with its lists, sets and dicts made into tuples, frozensets and `FrozenDict`s."""
     cls: type = type(value)
     if cls not in (list, tuple, dict, OrderedDict):
         return frozenset(value) if cls is set else value
@@ -62,9 +62,10 @@ def frozen(value: Any, done: dict[int, object] | None = None) -> Any:
 
 
 def find_mutable(value: Any, seen: set[int] | None = None) -> str | None:
-    """The path to a mutable part of `value`, then what it is and what to use instead.
+    """None if `value` is immutable. Otherwise the end of an error message about a mutable part.
 
-    `seen` holds the ids of the parts already searched, since many paths may lead to one.
+    The message has the part's path, what it is, and what to use instead. `seen` holds the ids of
+    the parts already searched, since many paths may lead to one.
     """
     cls: type = type(value)
     if cls in ATOMS or isinstance(value, Enum | BaseException | type):

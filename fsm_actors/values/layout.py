@@ -89,7 +89,7 @@ class Layout:
 
 @functools.lru_cache(maxsize=1024)
 def layout_of(cls: Any) -> Layout | None:
-    """None unless the whole of an instance can be read, and put back without `__init__`."""
+    """The layout, or None unless instances can be read whole and rebuilt without `__init__`."""
     base, declared = _built_in_base(cls), field_names(cls)
     is_error = issubclass(base, BaseException)
     if is_error:
@@ -135,7 +135,7 @@ def _built_in_base(cls: Any) -> type:
 
 
 def _is_ordinary(cls: Any) -> bool:
-    """A class that makes or pickles instances its own way may need more than their attributes."""
+    """False for a class that makes or pickles instances its own way, and so may hide state."""
     hooks = ("__new__", "__reduce__", "__reduce_ex__", "__getstate__")
     return all(getattr(cls, hook) is getattr(object, hook) for hook in hooks)
 

@@ -29,7 +29,7 @@ def check_all_alike(plans: Iterable[Plan]) -> None:
 
 
 def warn_unless_alike(first: Plan, second: Plan) -> bool:
-    """For a spawn in a world that may never be saved. True if it has warned."""
+    """Like `check_alike`, but only warns, since a world may never be saved. True if it warned."""
     try:
         check_alike(first, second)
     except ValueError as error:
@@ -60,7 +60,7 @@ def _parts_of(plan: Plan) -> list[object]:
 
 
 def _are_alike(one: Any, other: Any, depth: int) -> bool:
-    """True for code that was written once and made twice with the same values."""
+    """Whether the two are equal, or are the same source code run twice with the same values."""
     if one is other:
         return True
     if depth < _MAX_DEPTH and (ours := _inside(one)) is not None:

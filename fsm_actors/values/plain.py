@@ -33,7 +33,7 @@ FACTORIES = {cls.__name__: cls for cls in (int, float, bool, str, list, set, dic
 
 _MAX_DEPTH = 100
 _EXACT_IN_JSON = 2**53
-_SHORT = 200  # characters: what is no longer than this is written again wherever it is reached
+_SHORT = 200  # A shared value of up to this many characters is repeated, not referred to.
 _ONLY_TEXT = frozenset({str})
 _SURROGATE_PAIR = re.compile("(?<=[\ud800-\udbff])(?=[\udc00-\udfff])")  # JSON would join the two
 
@@ -57,7 +57,7 @@ def is_opaque(value: object) -> bool:
 
 
 def encode_owned(owner: str, fields: Mapping[str, object]) -> dict[str, Any]:
-    """For a file. `owner` is named in the error if a value is not plain."""
+    """Encode the fields for a file. Raises a `TypeError` that names `owner` if one is not plain."""
     return Encoder().owned(owner, fields)
 
 
@@ -65,7 +65,10 @@ class Encoder:
     """Encodes the values of one actor for a file. `digest.py` has the variant that is hashed."""
 
     def __init__(self, on_trial: bool = False, last_mark: int = 0) -> None:
-        """Trees that are to be joined later need a `last_mark` that keeps their marks apart."""
+        """Marks are numbered after `last_mark`, so that trees can later be joined without a clash.
+
+        `on_trial` is for an encoder that only finds out whether a value is plain.
+        """
         self.classes: dict[str, type] = {}
         # By id(), the value and its tree. Holding the value keeps another from taking its id.
         self._seen: dict[int, tuple[object, Any]] = {}
@@ -115,7 +118,7 @@ class Encoder:
         self._seen[key] = value, tree
         return tree
 
-    # What a digest does differently.
+    # The methods that `Hasher` overrides.
 
     def _again(self, value: object, tree: Any) -> Any:
         """What stands for an object that was reached before, or None to encode it anew."""
@@ -139,7 +142,7 @@ class Encoder:
             return text
         if (seen := self._seen.get(id(text))) and seen[1]:
             return self._again(text, seen[1])
-        # A string has no room for a mark, so a long one takes this form once it is repeated.
+        # A JSON string cannot carry a mark, so a long text becomes a `$str` once it is repeated.
         tree = None if whole and not seen else {"$str": _SURROGATE_PAIR.split(text)}
         self._seen[id(text)] = text, tree
         return tree or text
@@ -154,7 +157,7 @@ class Encoder:
     def _members_of_set(self, members: Iterable[object], depth: int) -> list[Any]:
         before = self.references
         trees = self._items(members, depth)
-        # A reference must not come to stand before what it refers to.
+        # Sorting could put a `$ref` before the tree that it refers to.
         return sorted(trees, key=json.dumps) if self.references == before else trees
 
     def _memory(self, array: Any) -> dict[str, Any]:
@@ -266,7 +269,7 @@ class Encoder:
         return tree
 
     def _add_the_rest(self, tree: dict[str, Any], value: Any, layout: Layout, depth: int) -> None:
-        """What an object holds beside its declared fields decides the future just as much."""
+        """Add the state outside the declared fields: a built-in base, slots and `__dict__`."""
         if layout.base is not object and not layout.is_named_tuple:
             tree["$base"] = self.encode(layout.contents(value), depth)
         if (own := getattr(value, "__dict__", {})) is value:

@@ -26,7 +26,7 @@ def _for_a_browser(value: Any) -> Any:
 def readable(
     value: Any, adapt: Callable[[Any], Any] = _for_a_browser, within: tuple[int, ...] = ()
 ) -> Any:
-    """A copy, which later changes to `value` do not reach. It never uses up an iterator.
+    """A JSON-ready copy of `value`, which later changes do not reach. No iterator is used up.
 
     `adapt` sees each value first, and may put another in its place. `within` holds the ids of the
     containers around `value`.

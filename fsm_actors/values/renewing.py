@@ -1,7 +1,7 @@
-"""Turns instances of classes into instances of their reloaded versions, by way of a save's trees.
+"""Converts instances to the reloaded versions of their classes, by encoding and reviving them.
 
-Unlike a save, it lets through as they are the values that no file could hold, and the classes that
-the new charts do not know.
+Unlike in a save, values that are not plain, and classes that the new charts do not know, pass
+through unchanged.
 """
 
 from __future__ import annotations
@@ -90,12 +90,12 @@ class _Reviver(Reviver):
         return self._kept[tree[tag]] if tag == "$kept" else super()._tagged(tag, tree)
 
 
-# The chart that a reload has put in the place of others of its name.
-#
-# Code that was not reloaded may still hold the old chart, or make events of the old classes.
-
-
 class Successor:
+    """The chart that a reload has put in the place of others of its name.
+
+    Code that was not reloaded may still hold the old chart, or make events of the old classes.
+    """
+
     def __init__(self, plan: Plan, classes: KnownClasses) -> None:
         self.plan = plan
         self._classes = classes
@@ -109,7 +109,7 @@ class Successor:
         return renewed(self._classes, value, self.plan.name) if is_stale else value
 
     def _holds_stale(self, value: object) -> bool:
-        """At any depth, since older code may put an old member into an object of a new class."""
+        """Whether any part has an outdated class. Old code may put one inside a new object."""
         waiting, seen = [value], set()
         while waiting:
             part = waiting.pop()

@@ -1,4 +1,4 @@
-"""Plain values from their trees. It makes instances only of known classes, without `__init__`."""
+"""Decodes the trees of `plain.py`. It instantiates only known classes, without `__init__`."""
 
 import builtins
 import contextlib
@@ -19,7 +19,7 @@ from .layout import HASH_CACHE, Layout, is_immutable, layout_of
 from .plain import FACTORIES, MAPPINGS, mark_of
 from .standard import FORMS, find_member
 
-# The tags whose value needs nothing but what they hold.
+# The tags that can be decoded without looking up a user's class.
 _SIMPLE: dict[str, Callable[[Any], object]] = {form.tag: form.join for form in FORMS} | {
     "$float": float,
     "$str": "".join,

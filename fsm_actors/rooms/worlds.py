@@ -206,8 +206,9 @@ class BaseWorlds(Mapping[str, Room]):
         as its new place. No hook runs, and the old ref stops with the reason `"moved"`. After a
         kill at any moment, the actor is in exactly one world.
 
-        Raises what `use(to)` raises, `ActorStopped` if the actor has stopped, or `ValueError` if
-        its name is taken there or its place is blocked. The actor then stays where it was.
+        Raises what `use(to)` raises, `ActorStopped` if the actor has stopped, `AttributeError` for
+        an unknown field, or `ValueError` if its name is taken there or its place is blocked. The
+        actor then stays where it was.
         """
         if not isinstance(ref, BaseRef):
             raise TypeError(f"{ref!r} is not a ref. Pass world[who].")

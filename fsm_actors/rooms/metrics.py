@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _BUCKETS = (0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.033, 0.066, 0.125, 0.25, 0.5, 1, 2, 5)
 _COUNTERS = {
-    "unhandled": ("unhandled_events", "Events that no row took."),
+    "unhandled": ("unhandled_events", "Events that no transition took."),
     "dead_letters": ("dead_letters", "Events for an actor that had stopped or moved."),
     "crashes": ("crashes", "Turns in which a hook raised."),
 }

@@ -255,13 +255,9 @@ class Database:
             delivered = [(letter,) for write in rare for letter in write.delivered]
             sql.change_each("DELETE FROM fsm_actors_mail WHERE id IN (VALUES {})", delivered)
             for write in rare:
-                for statement, labels in (
-                    (_LABEL, write.labels_gained),
-                    (_UNLABEL, write.labels_lost),
-                ):
-                    sql.change_each(
-                        statement, [(escape(each), write.lease.world) for each in labels]
-                    )
+                world = write.lease.world
+                sql.change_each(_LABEL, [(escape(each), world) for each in write.labels_gained])
+                sql.change_each(_UNLABEL, [(escape(each), world) for each in write.labels_lost])
 
     def _unsent(self, writes: Sequence[Write]) -> Iterator[Write]:
         """The writes whose letters are not stored yet.

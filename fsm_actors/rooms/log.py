@@ -40,9 +40,9 @@ class Log:
         self.lease, self.is_lost = lease, False
         self.letters: list[tuple[str, bytes]] = []  # mail to other rooms, for the next row
         self.delivered: list[int] = []
-        self._store, self._home, self._tracker = store, home, tracker
+        self.store, self._home, self._tracker = store, home, tracker
         self._driver, self._engine = home.driver, home.driver.engine
-        self._committed = tracker.number - 1  # the latest row that the store has
+        self.last_committed = tracker.number - 1  # the number of the latest row in the store
         self._listeners: dict[Callable[[], object], None] = {}  # called once, after any change
         self._has_news = self._is_held = True  # No cut is made before the first snapshot.
         self._has_ended = self._is_wanted = self._has_new_labels = False
@@ -58,25 +58,21 @@ class Log:
         return self._tracker.catalog
 
     @property
-    def last_committed(self) -> int:
-        return self._committed
-
-    @property
     def is_in_flight(self) -> bool:
         """Whether a row has been cut, and is not committed yet."""
-        return self._committed < self._tracker.number - 1
+        return self.last_committed < self._tracker.number - 1
 
     # From the driver.
 
     def note_input(self) -> None:
         self._has_news = True
-        self._store.with_input.add(self)
+        self.store.with_input.add(self)
 
     def note_step(self) -> None:
         if self._is_wanted:
             self._cut_if_free()
         elif self._is_ahead():
-            self._store.with_ticks.add(self)
+            self.store.with_ticks.add(self)
 
     def note_reload(self, charts: Document) -> None:
         self._tracker.note_reload(charts)
@@ -86,7 +82,7 @@ class Log:
         self._tracker.expose(actor)
         self._has_news = True
         if trio.lowlevel.in_trio_run():  # Any thread may read the metadata.
-            self._store.with_ticks.add(self)
+            self.store.with_ticks.add(self)
 
     def end(self) -> None:
         if self._is_ahead() and not self._is_held:
@@ -108,9 +104,9 @@ class Log:
 
     def has_committed(self, row: int) -> bool:
         is_cut = row < self._tracker.number
-        if self._committed < row and (self.is_lost or (self._has_ended and not is_cut)):
+        if self.last_committed < row and (self.is_lost or (self._has_ended and not is_cut)):
             raise self._engine.closed_error(_NOT_COMMITTED)
-        return self._committed >= row
+        return self.last_committed >= row
 
     def request(self, row: int, on_change: Callable[[], object]) -> None:
         self._listeners[on_change] = None
@@ -134,7 +130,7 @@ class Log:
         self._is_held = True
         for write in self._cut(is_snapshot=True):
             if write is not None:
-                self._store.submit(write)
+                self.store.submit(write)
             yield
         self._is_held = False
 
@@ -180,7 +176,7 @@ class Log:
             self.note_step()
 
     def committed(self, row: int) -> None:
-        self._committed = row
+        self.last_committed = row
         if self._is_wanted:
             self._cut_if_free()
         self._notify()
@@ -202,18 +198,15 @@ class Log:
             if not self._engine.closing:
                 self._driver.settle_now()
         if write := self.cut(is_snapshot=True):
-            self._store.submit(write)
+            self.store.submit(write)
         else:
-            self._store.lose([self.lease])
+            self.store.lose([self.lease])
 
     def push_back(self, is_on: bool) -> None:
         """While on, every mailbox counts as full."""
         self._engine.inbox.push_back(is_on)
         self._driver.senders.admit()
         self._driver.ticker.nudge()
-
-    def submit(self, writes: Sequence[Write]) -> None:
-        self._store.submit(*writes)
 
     def _is_ahead(self) -> bool:
         """Whether the world may have changed since the last cut."""
@@ -223,7 +216,7 @@ class Log:
 
     def _cut_if_free(self) -> None:
         if not (self._is_held or self.is_in_flight) and (write := self.cut()):
-            self._store.submit(write)
+            self.store.submit(write)
 
     def _cut(self, is_snapshot: bool) -> Iterator[Write | None]:
         self._has_news, tracker = False, self._tracker
@@ -237,8 +230,8 @@ class Log:
             gained, lost = self._labels if is_snapshot else self._labels - old, old - self._labels
             write = Write(self.lease, row, tracker.base, self.letters, self.delivered, gained, lost)
             self.letters, self.delivered, self._is_wanted = [], [], False
-            self._store.with_input.discard(self)
-            self._store.with_ticks.discard(self)
+            self.store.with_input.discard(self)
+            self.store.with_ticks.discard(self)
             yield write
 
     async def _wait_for(self, row: int) -> None:
@@ -259,7 +252,7 @@ def commit_together(logs: Sequence[Log]) -> bool:
     """
     writes = [write for log in logs if (write := log.cut())]
     if len(writes) == len(logs):
-        logs[0].submit(writes)
+        logs[0].store.submit(*writes)
         return True
     for log in logs if len(logs) > 1 else ():
         log.fail(WorldClosed("A world that was to be committed with this one has ended."))

@@ -125,10 +125,9 @@ class Post:
             if has_any := home.name in self._boxes and _is_ready(home):
                 _deliver(home, self._boxes.pop(home.name))
             return has_any
-        log, store, letters = home.log, self._settings.store, []
+        log, letters = home.log, []
         assert log is not None
-        assert store is not None
-        found = await store.call(lambda: store.database.mail_for(log.lease, _MOST_AT_ONCE))
+        found = await log.store.call(lambda: log.store.database.mail_for(log.lease, _MOST_AT_ONCE))
         if not found or not _is_ready(home):
             return False
         catalog = log.catalog

@@ -43,8 +43,7 @@ def write_save(path: FilePath, kind: str, head: Document, actors: Iterable[Docum
 
 def write_text(path: FilePath, pieces: Iterable[str]) -> None:
     with replacing(path) as file:
-        for piece in pieces:
-            file.write(piece)
+        file.writelines(pieces)
 
 
 def save_text(kind: str, head: Document, actors: Iterable[Document]) -> Iterator[str]:

@@ -4,12 +4,14 @@ import functools
 import inspect
 import logging
 from collections.abc import Iterable, Sequence
+from types import CellType
 from typing import Any
 
 from ..chart.plan import Node, Plan
 from ..chart.state import State
 
 _MAX_DEPTH = 12
+_EMPTY_CELL = CellType()  # Comparing a closure's cell with this never looks at its contents.
 
 logger = logging.getLogger("fsm_actors")
 
@@ -80,17 +82,9 @@ def _inside(part: Any) -> Sequence[object] | None:
     if isinstance(part, list | tuple):
         return part
     if inspect.isfunction(part):
-        cells = [cell.cell_contents for cell in part.__closure__ or () if _is_filled(cell)]
+        cells = [cell.cell_contents for cell in part.__closure__ or () if cell != _EMPTY_CELL]
         return part.__code__, cells, part.__defaults__
     if isinstance(part, type) and issubclass(part, State):
         own = [value for name, value in vars(part).items() if name[:2] != "__"]
         return part.__qualname__, part.__bases__, own, vars(part).get("__init__")
     return None
-
-
-def _is_filled(cell: Any) -> bool:
-    try:
-        cell.cell_contents  # noqa: B018
-    except ValueError:
-        return False
-    return True

@@ -34,7 +34,10 @@ def carry_out(
     settings: dict[str, str] | None = None,
     remake: Callable[..., Run] | None = None,
 ) -> Outcome:
-    """With `remake`, the inspector can restart the scenario at `path` with other `settings`."""
+    """Runs `job`, under the inspector if `inspect`.
+
+    With `remake`, the inspector can restart the scenario at `path` with other `settings`.
+    """
     job.most_rows = _ROWS_FOR_A_PLOT
     if not inspect:
         return run_interruptible(job.attempt)
@@ -67,6 +70,7 @@ async def inspect_replay(
 
 
 def add_watcher(job: Run, path: str) -> None:
+    """Makes `job` run in real time, and reload its charts when the scenario's files are saved."""
     if job.workers is not None or job.scheduler is not None:
         raise ValueError("--watch needs a world in one process. Leave out workers and scheduler.")
     module, seed = module_name(path), job.seed
@@ -87,7 +91,7 @@ def add_watcher(job: Run, path: str) -> None:
 
         nonlocal seed
         seed = None if job.resume else world.seed
-        refused_edits.clear()  # of the run before a restart
+        refused_edits.clear()  # Forget the errors of the run before a restart.
         names = await watcher.begin()
         click.echo(f"Watching the files of {', '.join(sorted(names))}. Ctrl-C ends it.", err=True)
         async with trio.open_nursery() as nursery:

@@ -79,7 +79,7 @@ def demo(actors: int | None, inspect: bool, as_json: bool, **options: Any) -> No
 
 
 class StateTimer:
-    """Adds up the time in each state: the tick of each entry is subtracted, of each exit added."""
+    """Adds up the time in each state, as the sum of exit ticks minus the sum of entry ticks."""
 
     def __init__(self) -> None:
         self._ticks: Counter[object] = Counter()

@@ -66,6 +66,7 @@ class Player:
         return {**fields, **as_json(self.rehearsal.values)}
 
     def take(self, line: str) -> None:
+        """Carries out one typed line. An event named `wait` or `set` can still be sent."""
         line = tidy(line)
         command, _, rest = " ".join(line.split(None, 1)).partition(" ")
         if not line or line.startswith("#"):

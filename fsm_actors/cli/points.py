@@ -41,7 +41,7 @@ def read_points(path: str, parameters: Parameters) -> list[dict[str, object]]:
 
 
 def _find_table(path: Path, parameters: Parameters, problems: Problems) -> grids.Grid:
-    """Of all sheets or separators, the table that names most parameters, from its header on."""
+    """Tries each sheet or separator, and returns the table whose header names most parameters."""
     with path.open("rb") as file:
         raw = file.read(limits.FILE_BYTES + 1)
     limits.check(len(raw), limits.FILE_BYTES, "bytes in a file")
@@ -132,7 +132,7 @@ def _name_columns(
 
 
 def _suit_any(texts: list[str], names: list[str], parameters: Parameters) -> bool:
-    """Whether `texts` could be the values of one of the parameters `names`, wrongly headed."""
+    """Whether `texts` parse as one of the parameters `names`, which suggests a misspelt header."""
     for name in names:
         with contextlib.suppress(ScenarioError):
             return bool([parameters.parse(name, text) for text in texts])
@@ -168,7 +168,7 @@ def _value(cell: Cell | None, name: str, parameters: Parameters, comma: quantiti
 
 
 def _has_decimal_commas(cells: list[Cell], separator: str | None) -> quantities.Comma:
-    """None if the file does not tell whether `1.500` is more than a thousand."""
+    """Whether the decimal mark is a comma. None if the cells do not show that."""
     found = (_DECIMAL.fullmatch(cell.text) for cell in cells if not cell.is_number)
     marks = {each[1] for each in found if each and not quantities.GROUPED.fullmatch(each[0])}
     if len(marks) == 1:
@@ -177,7 +177,7 @@ def _has_decimal_commas(cells: list[Cell], separator: str | None) -> quantities.
 
 
 def _is_comment(line: Line) -> bool:
-    """A first cell with `#` may also be the name of a column to skip."""
+    """Whether a line is a comment. A header may start with `#` too, to skip its first column."""
     first = line[min(line)]
     is_prose = len(line) == 1 or first.text.startswith("# ")
     return first.text.startswith("#") and first.fault is None and is_prose

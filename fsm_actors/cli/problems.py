@@ -17,6 +17,7 @@ _STANDARD_LIBRARY = str(Path(contextlib.__file__).parent)
 
 @contextlib.contextmanager
 def explained() -> Iterator[None]:
+    """Turns any error in the block into a message for the command's user."""
     try:
         yield
     except (click.ClickException, click.exceptions.Exit, click.Abort):

@@ -25,7 +25,7 @@ _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.
 
 class _Commands(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        if args[0] not in self.commands:  # It may be the store, with its password.
+        if args[0] not in self.commands:  # Click would echo it, and it may hold a password.
             ctx.fail(f"Give STORE, and then one of {', '.join(self.commands)}.")
         return super().resolve_command(ctx, args)
 
@@ -144,7 +144,7 @@ def delete(store: str, names: tuple[str], age: datetime.timedelta | None, as_jso
         waiting = (
             sql.select("SELECT DISTINCT world FROM fsm_actors_mail") if sql.version > 1 else []
         )
-    for (world,) in waiting:  # A room that could never be made has only mail.
+    for (world,) in waiting:  # A room that failed to open may exist only as mail.
         known.setdefault(name := unescape(world), RoomInfo(name, None, None, None, 0, None))
     for name in set(names) - set(known):
         raise _no_room(name, known)
@@ -193,7 +193,7 @@ def _states(actor: Document) -> str:
 
 
 def _plainly(tree: Any) -> str:
-    """A value's tree, much as Python would print the value."""
+    """Formats a value's JSON tree much as Python would print the value."""
     if isinstance(tree, list):
         items = [item for item in tree if not (isinstance(item, dict) and "$shared" in item)]
         return f"[{', '.join(map(_plainly, items))}]"

@@ -66,7 +66,7 @@ _RUN_OPTIONS = [
 
 
 def run_options(command: Command) -> Command:
-    """Each but --inspect and --json is a field of `Run`."""
+    """Adds the options of `run` and `demo`. All but --inspect and --json are fields of `Run`."""
     for option in reversed(_RUN_OPTIONS):
         command = option(command)
     return command
@@ -95,7 +95,7 @@ def terminal() -> Console | None:
 
 @contextlib.contextmanager
 def progress_bar(unit: str) -> Iterator[Callable[[int, float], None]]:
-    """Gives a function of the amount done and the total. Shows only on a terminal, and late."""
+    """Yields `update(done, total)`. The bar shows only on a terminal, after a short delay."""
     if (screen := terminal()) is None:
         yield lambda done, total: None
         return

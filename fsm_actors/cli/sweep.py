@@ -131,7 +131,7 @@ def sweep(
 
 
 def _interrupt() -> None:
-    """Makes SIGTERM and SIGHUP act as Ctrl-C does, so that the command can have a last word."""
+    """Makes SIGTERM and SIGHUP act as Ctrl-C does, so that the command can say how to go on."""
     raise KeyboardInterrupt
 
 

@@ -25,7 +25,7 @@ class Border:
         self._number = number
         self._regions = regions
         self._gaps = [regions[number].gap(region) for region in regions]
-        # Those that are outside the region, or at most `_depth` inside it.
+        # The actors that are outside the region, or at most `_depth` inside it.
         self._near_edge: dict[Actor, Point] = {}
         self._depth = -1.0
         self._changed = views.track()
@@ -33,9 +33,12 @@ class Border:
     def survey(
         self, interests: Sequence[Interest]
     ) -> tuple[dict[Actor, int], dict[int, list[ViewParts]]]:
-        """Between ticks: who moves where, and the views for each shard, this one included."""
+        """Between ticks: each leaving actor's new shard, and the views to send to each shard.
+
+        This shard gets views too, of the actors that are leaving it.
+        """
         engine, own = self._engine, self._regions[self._number]
-        # Twice, as rounding may differ from one region's distances to another's.
+        # Twice the margin, as distances to different regions may be rounded differently.
         self._update_edge(2 * max(interest.margin for interest in interests))
         outside = {a: point for a, point in self._near_edge.items() if own.distance(point) > 0}
         homes = {actor: home_of(point, self._regions) for actor, point in outside.items()}
@@ -54,7 +57,7 @@ class Border:
         return moves, to_show
 
     def answer(self, asker: int, need: Need) -> list[ViewParts]:
-        """This shard may have finished the tick that the asker is still in."""
+        """The views that another shard needs, as of `need.tick`, which may be one tick ago."""
         views, interest = self._views, need.interest
         shown = {actor: actor.shown for actor in views.members.values() if views.is_own(actor)}
         if need.tick < self._engine.time.tick:

@@ -29,7 +29,7 @@ class Cluster:
         self.client = client
 
     def workers(self) -> list[str]:
-        """The addresses of those that the scheduler has now."""
+        """The addresses of the scheduler's present workers."""
         try:
             if self.client.status != "running":
                 raise OSError(f"its client is {self.client.status}")
@@ -53,7 +53,7 @@ class Cluster:
 
 
 class _OwnCluster(Cluster):
-    """Its processes are not Dask's nannies, which would each run the caller's script again."""
+    """A local cluster. It starts its own workers, as Dask's nannies rerun the caller's script."""
 
     def __init__(self, client: Any, count: int, folder: str) -> None:
         super().__init__(client)
@@ -69,10 +69,11 @@ class _OwnCluster(Cluster):
         return pool, pool.submit(_work, self.client.scheduler.address, self._folder)
 
     def _is_staffed(self, workers: list[str]) -> bool:
+        """Whether all workers have joined. Replaces one that was killed."""
         for index, (pool, work) in enumerate(self._processes):
             if work.done():
                 if not isinstance(work.exception(), BrokenExecutor):
-                    work.result()  # It was not killed but failed, and would do so again.
+                    work.result()  # raises: the worker failed by itself, and would do so again
                 pool.shutdown(kill_workers=True)
                 self._processes[index] = self._start()
                 return False
@@ -106,7 +107,7 @@ def start_cluster(workers: int) -> Iterator[Cluster]:
             host=_LOOPBACK,
             dashboard_address=f"{_LOOPBACK}:0",  # Dask serves its health check even without one
             scheduler_kwargs={"dashboard": False, "local_directory": folder},
-            silence_logs=False,  # That would mute handlers, which the user's loggers may share.
+            silence_logs=False,  # True would mute handlers that the user's loggers may share.
         )
         stack.enter_context(scheduler)
         client = distributed.Client(scheduler, set_as_default=False, direct_to_workers=True)

@@ -29,7 +29,7 @@ Result = TypeVar("Result")
 
 LEAST_SECONDS_BETWEEN_CHECKPOINTS = 5.0
 CHECKPOINT_SHARE = 0.05  # of the time, at most
-_MOST_LOSSES = 4  # in a row, with no new tick done
+_MOST_LOSSES = 4  # workers lost with no tick done in between
 
 logger = logging.getLogger("fsm_actors")
 
@@ -83,7 +83,7 @@ class Coordinator:
 
     @collector_paused()
     def describe(self) -> list[Described]:
-        """In order of id."""
+        """Every actor's description, in order of id. It also serves as a checkpoint."""
         if self._checkpoint[0] != self.tick:
             self._checkpoint = self.tick, self.surely(Router.describe)
         actors = [actor for packed in self._checkpoint[1] for actor in self._codec.unpack(packed)]
@@ -118,7 +118,7 @@ class Coordinator:
             except WorkerLost:
                 self.dismiss()
             except BaseException:
-                self.dismiss()  # in the middle of a round, they can take no other order
+                self.dismiss()  # Shards that were interrupted in mid-order can take no other.
                 raise
             self._losses += 1
             if self._losses > _MOST_LOSSES:
@@ -140,7 +140,7 @@ class Coordinator:
         self._first_excess = router.excess()
         self._plan_checkpoint(began)
         self._router = router
-        # What these ticks report was passed on the first time.
+        # Catch up from the checkpoint. These ticks' reports were delivered before the loss.
         while router.tick < self.tick:
             router.step(self.tick)
             if router.closed:

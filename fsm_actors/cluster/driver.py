@@ -1,7 +1,7 @@
 """Runs a world whose actors move to workers once it is set up.
 
-Until `spread` it is an ordinary world on Trio. From then on its own engine never ticks, and is only
-a mirror: its actors are brought up to date when a scenario's metrics or stop condition read them.
+Until `spread` it is an ordinary world on Trio. From then on the local engine never ticks, and is
+only a mirror, which is refreshed when a scenario's metrics or stop condition read the actors.
 """
 
 from __future__ import annotations
@@ -145,6 +145,7 @@ class ClusterDriver(TrioDriver):
         self.coordinator.dismiss()
 
     def _look(self, coordinator: Coordinator) -> None:
+        """Refreshes the mirror with every actor's state and data."""
         stopped = dict(self.engine.actors)
         for share in coordinator.surely(lambda shards: shards.ask(messages.Look())):
             for reading in share:

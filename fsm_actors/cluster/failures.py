@@ -15,7 +15,7 @@ from ..processes.bundle import Codec
 
 
 def portable(error: Exception, codec: Codec) -> Exception:
-    """`error`, made to keep its traceback when it is packed, or else its text in a stand-in."""
+    """Makes `error` keep its traceback when pickled. If it cannot be, returns a substitute."""
     tblib.pickling_support.install(error)
     try:
         codec.unpack(codec.pack(error))
@@ -29,7 +29,7 @@ def portable(error: Exception, codec: Codec) -> Exception:
 
 
 def arrived(error: Exception) -> Exception:
-    """tblib's frames have the right lines but made-up columns, which Python would underline."""
+    """Strips tblib's made-up column numbers from a traceback, which Python would underline."""
     rebuilt = None
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         rebuilt = TracebackType(rebuilt, frame, -1, line)

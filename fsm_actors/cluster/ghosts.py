@@ -1,7 +1,7 @@
 """What a shard's actors see: its own actors, and ghosts that stand for those of other shards.
 
-The others send the views that the shard is known to need. When a hook looks further than that,
-it waits until the rest is fetched, so that no query is ever short.
+Other shards send the views that this shard is known to need. A hook that looks further waits until
+the rest is fetched, so every query's result is complete.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _HEADROOM = 1.25
 _TICKS_PER_PERIOD = 50  # an interest lapses after a whole period without use
-_MOST_FETCHES = 3  # in a tick; the last one is for everyone
+_MOST_FETCHES = 3  # in a tick; the last fetch asks for all views
 _MOST_REMEMBERED = 100_000
 
 
@@ -35,7 +35,7 @@ def parts_of(actor: Actor, shown: Shown | None) -> ViewParts:
 
 
 class ShardViews(Views):
-    world: Engine  # which is made after its views
+    world: Engine  # set by `serve`, because the engine is made after its views
 
     def __init__(self, region: Region, fetch: Callable[[Need], Iterable[ViewParts]]) -> None:
         super().__init__(region.wrap, is_partial=True)
@@ -43,10 +43,10 @@ class ShardViews(Views):
         self._fetch = fetch
         self._extent = 1 + sum(region.wrap or ())
         self.ghosts: dict[int, Actor] = {}
-        self.before: dict[Actor, Shown | None] = {}  # what the latest tick has changed
-        self._gone: dict[ActorId, None] = {}  # no id is used twice, so nobody need be asked
+        self.before: dict[Actor, Shown | None] = {}  # views as they were before the latest tick
+        self._gone: dict[ActorId, None] = {}  # stopped actors, whose views need no fetch
 
-        # The ghosts are complete for this interest, as that tick ended.
+        # The ghosts cover `_known`, as of the end of the tick `_known_at`.
         self._known, self._known_at = Interest(), -1
         self._fetches = 0
 
@@ -67,7 +67,7 @@ class ShardViews(Views):
         super().publish()
 
     def prepare(self, views: Iterable[ViewParts], interest: Interest, tick: int) -> None:
-        """Show the world as `tick` ended."""
+        """Publishes the views as of the end of `tick`, and lets unused interests lapse."""
         super().publish()
         self.before, self._fetches = {}, 0
         self._replace_ghosts(views, interest, tick)
@@ -99,7 +99,7 @@ class ShardViews(Views):
     def near(
         self, centre: Point, radius: float, tag: Key | None, two_will_do: bool = False
     ) -> list[Hit]:
-        hits = super().near(centre, radius, tag, two_will_do)  # first, for it checks the arguments
+        hits = super().near(centre, radius, tag, two_will_do)  # first, to check the arguments
         if self._reach(centre, radius):
             return super().near(centre, radius, tag, two_will_do)
         return hits
@@ -111,7 +111,7 @@ class ShardViews(Views):
             self._widen(everyone=True)
 
     def _reach(self, centre: Point, radius: float) -> bool:
-        """True if more had to be fetched."""
+        """Makes sure that the ghosts cover a query. Returns True if that took a fetch."""
         rounding = 1e-9 * (abs(centre[0]) + abs(centre[1]) + radius + self._extent)
         reach = self._region.distance(centre) + radius + rounding
         if reach > self._farthest:

@@ -45,14 +45,14 @@ class Interest:
 
 @attrs.frozen
 class Start:
-    """The reply is a `Report`."""
+    """Create a shard with these actors. The reply is a `Report`."""
 
     number: int
     regions: list[Region]
     options: Options
     tick: int
     counts_transitions: bool
-    map: dict[str, Any] | None  # its doors and layers, which no longer change
+    map: dict[str, Any] | None  # the map's doors and layers, which no longer change
     actors: list[Described]
 
 
@@ -64,12 +64,12 @@ class Step:
     interests: list[Interest]
     parcels: list[bytes]
     mail: list[Message]
-    children_known: bool  # to outside code, which may then hold refs to them
+    children_known: bool  # whether outside code has seen children, and may hold refs to them
 
 
 @attrs.frozen
 class Show:
-    """Another shard's `Need`. The reply is the parts of views, packed."""
+    """Asks for the views that another shard needs. The reply is a packed list of `ViewParts`."""
 
     asker: int
     need: Need
@@ -77,7 +77,7 @@ class Show:
 
 @attrs.frozen
 class Answer:
-    """To a `Need`. The shard goes on with the order that it was carrying out."""
+    """The views for a `Need`. The shard then goes on with the order that it was carrying out."""
 
     views: list[bytes]
 
@@ -117,12 +117,14 @@ class Need:
 
 @attrs.frozen(kw_only=True)
 class Report:
+    """What a shard's latest tick means for the other shards and for the coordinator."""
+
     parcels: dict[int, bytes]  # for each other shard: views, and the actors that move there
     mail: list[Message]  # for actors that are not here, or are about to leave
     watches: list[Request]
     departures: list[Departure]
     last_readings: list[Reading]  # of stopped actors to which outside code may hold a ref
-    homes: dict[int, int]  # of the newborn, and of those that move
+    homes: dict[int, int]  # the shard of each actor that is new or moving, by id
     interest: Interest
     next_needed_tick: int | None
     transitions: Counter[str]
@@ -133,7 +135,7 @@ class Report:
 
 @attrs.frozen
 class Closed:
-    """Its world has ended: as ordered, or because of `errors`, each with its actor."""
+    """The shard's world has ended: as ordered, or because of `errors`, each with its actor's id."""
 
     errors: list[tuple[int, Exception]]
     log: list[tuple[int, str]]

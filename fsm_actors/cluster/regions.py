@@ -13,7 +13,7 @@ from ..kernel.views import Point
 
 @attrs.frozen
 class Region:
-    """Distances to it are along x or y, whichever is longer, and are negative inside it."""
+    """A rectangle. Distance to it is along x or y, whichever is longer, and negative inside it."""
 
     wrap: tuple[float, ...] | None
     left: float = -inf
@@ -36,7 +36,7 @@ class Region:
         return dx if dx > dy else dy
 
     def gap(self, other: Region) -> float:
-        """No point of `other` is nearer than this."""
+        """A lower bound on the distance to any point of `other`."""
         width, height = (self.wrap or (None, None))[:2]
         return max(
             _gap(self.left, self.right, other.left, other.right, width),
@@ -88,7 +88,10 @@ def _divide(region: Region, points: Sequence[Point], count: int) -> list[Region]
 
 
 def _cut(coordinates: list[float], share: float) -> float:
-    """Between two of them where it can be, so that no row of a lattice lies on the border."""
+    """Splits off `share` of the sorted coordinates, between two values if it can.
+
+    That way no row of a lattice lies on the border.
+    """
     if not coordinates:
         return 0.0
     value = coordinates[int(len(coordinates) * share)]

@@ -50,7 +50,7 @@ class Router:
         counts_transitions: bool,
         fixed_map: dict[str, Any] | None,
     ) -> None:
-        """Those with a position go by region, and the rest in turn."""
+        """Starts the shards. Actors with a position go by region, and the rest are dealt out."""
         points = [_position(actor) for actor in actors]
         regions = divide([point for point in points if point], len(self._shards), options.wrap)
         shares: list[list[Described]] = [[] for _ in self._shards]
@@ -120,7 +120,7 @@ class Router:
     def _advance(self, orders: Mapping[int, object]) -> None:
         replies = self._send(orders)
         while needs := {n: reply for n, reply in replies.items() if isinstance(reply, Need)}:
-            # Views of a tick's end can be had only once every shard has got that far.
+            # Answer the earliest tick first: every shard must have finished a tick to show it.
             earliest = min(need.tick for need in needs.values())
             answers = {
                 n: self._answer(n, need) for n, need in needs.items() if need.tick == earliest

@@ -1,7 +1,7 @@
 """Part of a world: an ordinary engine, in a thread of its own, that takes orders.
 
-A report changes nothing. What it sends away leaves only with the next `Step`, so that between
-ticks the shards together hold just what one process would, and can be digested or saved.
+Making a report removes nothing. The actors and mail in it leave only with the next `Step`, so that
+between ticks the shards together hold just what one process would, and can be digested or saved.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 
 class Dismissed(BaseException):
-    """No more orders will come. It is no `Exception`, so that it passes through hooks."""
+    """No more orders will come. It is not an `Exception`, so that it passes through hooks."""
 
 
 def task_refusal(actor: Actor) -> ScenarioError:
@@ -55,7 +55,7 @@ class Shard:
     def __init__(
         self, start: messages.Start, codec: Codec, reply: Callable[[bytes], bytes | None]
     ) -> None:
-        """`reply` waits for the next order."""
+        """`reply` sends a packed reply and returns the next order, or None if there is no more."""
         self._codec, self._reply, self._number = codec, reply, start.number
         self._transitions = Transitions()
         self._views = ShardViews(start.regions[start.number], self._fetch)
@@ -77,7 +77,7 @@ class Shard:
 
         self._interests = [Interest()] * len(start.regions)
         self._children_known = False
-        # What the latest report leaves to be done here.
+        # Worked out for the latest report, and applied by the next `Step`.
         self._moves: dict[Actor, int] = {}
         self._own_views: list[ViewParts] = []
         self._own_mail: list[Message] = []
@@ -98,7 +98,7 @@ class Shard:
             self._exchange(messages.Closed(errors, self._log.take()))
 
     def _exchange(self, reply: object) -> object:
-        """Answers mere questions, until an order comes that lets the world go on."""
+        """Sends `reply`, answers any questions, and returns the first order that is not one."""
         try:
             while (packed := self._reply(self._codec.pack(reply))) is not None:
                 order = self._codec.unpack(packed)
@@ -167,7 +167,7 @@ class Shard:
 
     def _take_in(self, step: messages.Step) -> None:
         engine = self._engine
-        # The router has seen to the watches, for all the shards.
+        # The router has already handled the watches of all shards.
         self._views.note_stopped(engine.departed)
         engine.departed.clear()
         engine.mail.clear()
@@ -176,7 +176,7 @@ class Shard:
             engine.remove(engine.actors[mover.id])
             self._transitions.chart_of.pop(mover.id, None)
         if engine.map is not None:
-            engine.map.settle()  # which takes those off it
+            engine.map.settle()  # takes the actors that left off the map
         views = self._own_views
         for parcel in step.parcels:
             more_views, arrivals = self._codec.unpack(parcel)

@@ -25,7 +25,7 @@ class WorkerLost(Exception):
 
 class Transport:
     def __init__(self, cluster: Cluster, size: int | None) -> None:
-        """By default, a shard for each worker."""
+        """`size` is the number of shards. By default there is one for each worker."""
         workers = cluster.wait_for_workers()
         self._cluster = cluster
         self.addresses = [workers[n % len(workers)] for n in range(size or len(workers))]
@@ -35,8 +35,8 @@ class Transport:
     def start(self, bundle: bytes) -> None:
         client = self._cluster.client
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")  # a map that hooks read, say
-            # Each is tied to its worker, or Dask would put an empty one in a lost one's place.
+            warnings.filterwarnings("ignore", "Sending large graph")  # such as a large map
+            # Pin each host to its worker, or Dask would replace a lost host with an empty one.
             self._futures = [
                 client.submit(Host, bundle, actor=True, pure=False, workers=[address])
                 for address in self.addresses
@@ -54,10 +54,10 @@ class Transport:
                 self._hosts.append(distributed.Actor(Host, address, future.key))
 
     def send(self, orders: Mapping[int, bytes]) -> dict[int, bytes]:
-        """All at once, each to the shard with that number."""
+        """Sends each shard its order, all at once, and returns the replies by shard number."""
         try:
             calls = {number: self._hosts[number].obey(order) for number, order in orders.items()}
-        except RuntimeError as error:  # how Dask says that it knows of the loss already
+        except RuntimeError as error:  # Dask already knows that the worker is lost.
             raise WorkerLost from error
         return {number: self._wait(call.result) for number, call in calls.items()}
 
@@ -100,11 +100,11 @@ class Host:
 def _serve(codec: Codec, orders: SimpleQueue[bytes | None], replies: SimpleQueue[bytes]) -> None:
     def next_order() -> bytes | None:
         if (order := orders.get()) is None:
-            orders.put(None)  # for whoever asks next
+            orders.put(None)  # so that later calls get None too
         return order
 
     def reply(packed: bytes) -> bytes | None:
-        print(end="", flush=True)  # A local worker is killed at the end, with all that it buffers.
+        print(end="", flush=True)  # A local worker ends by a kill, which loses buffered output.
         replies.put(packed)
         return next_order()
 

@@ -24,7 +24,7 @@ def event_text(pattern: Pattern) -> str:
 
 
 def value_text(value: Any) -> str:
-    """A name, a number, or what a function is called; for a lambda, its source."""
+    """A caption for a name, a number or a function. A lambda is shown as its source."""
     if isinstance(value, float | int):
         return f"{value:g}"
     if not callable(value):
@@ -38,7 +38,7 @@ def value_text(value: Any) -> str:
 
 
 def trigger_text(row: Row) -> str:
-    """As statecharts write it: `event after 2s [condition]`."""
+    """A transition's trigger in statechart notation: `event after 2s [condition]`."""
     # A matrix registers both its header's spelling and the event class's. Show only one.
     events = {text.casefold(): text for text in map(event_text, row.on)}
     words = [", ".join(events.values()), "at once" if row.immediate else ""]

@@ -26,7 +26,7 @@ class Box:
     key: Key | None
     title: str
     kind: Literal["state", "parallel", "final", "history", "marker"]
-    details: tuple[str, ...] = ()  # its animation, its behavior and the rows that stay in it
+    details: tuple[str, ...] = ()  # its animation, behavior and targetless transitions
     children: tuple[Box, ...] = ()
     initial: tuple[str, ...] = ()
 
@@ -137,7 +137,7 @@ def _arrows(row: Row) -> Iterator[Arrow]:
 
 
 def _marker_for(row: Row, choice: Choice) -> str:
-    """The id of the box for `PREVIOUS`, one a chart, or for `RESUME`, beside the source."""
+    """The id of a choice's marker box. `PREVIOUS` has one per chart; `RESUME` is by the source."""
     if not choice.resumes:
         return _marker_id("previous", row.scope or row.source.plan.nodes[0])
     around = [node for node in row.source.ancestors if not node.parallel]

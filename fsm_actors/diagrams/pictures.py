@@ -91,7 +91,7 @@ _LOOKS = {
 
 
 def to_dot(graph: Graph, tight: bool = False) -> str:
-    """`tight` leaves little space around the text."""
+    """The graph in DOT. `tight` leaves little space around the text, for the inspector."""
     groups = {box.id: box for box in graph.root.descendants() if box.children}
     inside = {name: {name, *(b.id for b in box.descendants())} for name, box in groups.items()}
 

@@ -9,12 +9,14 @@ from starlette.requests import HTTPConnection
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _SHORTEST_TOKEN = 16
-_USUAL_PORTS = {"http": [80], "https": [443], "": [80, 443]}  # A Host has no scheme.
+_USUAL_PORTS = {"http": [80], "https": [443], "": [80, 443]}  # A Host header has no scheme.
 
 logger = logging.getLogger("fsm_actors")
 
 
 class Gate:
+    """Checks each request's Host, Origin and token."""
+
     def __init__(self, token: str | None, hosts: Iterable[str]) -> None:
         if token is not None and not (isinstance(token, str) and len(token) >= _SHORTEST_TOKEN):
             raise ValueError(
@@ -31,9 +33,11 @@ class Gate:
                 logger.warning("hosts has %r, which is not a name or name:port.", host)
 
     def objection(self, request: HTTPConnection) -> str | None:
+        """Why the request is refused, or None if it is allowed."""
         host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
         try:
-            # Another site can point its own name at this machine, but not send this one's.
+            # Against DNS rebinding: another site can resolve to this machine, but sends its own
+            # name as the Host.
             address = urlsplit(f"//{host}")
             if address.hostname not in _LOOPBACK and not self._is_listed(address):
                 return "This Host is not allowed. List its name in Inspector(hosts=[...])."

@@ -1,4 +1,4 @@
-"""The inspector as an ASGI app. The page asks for each frame, so none is made for nobody."""
+"""The inspector as an ASGI app. The page polls for frames, so none is made unless it is open."""
 
 from __future__ import annotations
 
@@ -44,12 +44,18 @@ _SCRIPTS = "common ground map graphs history chart actor timeline playground mai
 
 
 class Inspector:
-    """An ASGI app to mount in a server that runs on the worlds' thread, on Trio or asyncio.
+    """An ASGI app that shows worlds in a browser.
 
-    `worlds` is a world, or a mapping of them by name that may change, such as a `Worlds`. Open
-    the mount's path with `/?token=` and `inspector.token`, which is random unless given. It
-    answers only to loopback names and those in `hosts`, where a proxy's public name belongs too.
-    `read_only=False` lets the page pause, step, send events and edit data.
+    Mount it in a server that runs on the worlds' thread, on Trio or asyncio, and open the mount's
+    path with `/?token=` and `inspector.token`.
+
+    `worlds` is a world, or a mapping of names to worlds that may change, such as a `Worlds`.
+    `token` is random unless given. The app answers only to loopback names and to those in `hosts`,
+    which must include a proxy's public name. `read_only=False` lets the page pause, step, send
+    events and edit data.
+
+    Raises `TypeError` if `worlds` is anything else, and `ValueError` for a token of fewer than 16
+    characters.
     """
 
     def __init__(
@@ -77,7 +83,7 @@ class Inspector:
 
     @property
     def token(self) -> str:
-        """What every request must carry."""
+        """The secret that every request must carry, as `?token=` or in `X-Inspector-Token`."""
         return self._gate.token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -104,7 +110,7 @@ class Inspector:
         return _as_json(frame)
 
     async def _wait(self, request: Request) -> Response:
-        """Keeps a hidden tab attached. A browser slows its timers, but not its requests."""
+        """A long poll that keeps a hidden tab attached, since browsers slow its timers."""
         query = request.query_params
         if (subject := self._subject(query.get("world", ""), query.get("key"))) is None:
             raise HTTPException(404, "No world is open.")
@@ -132,7 +138,11 @@ class Inspector:
         return PlainTextResponse(outcome, 200 if outcome else 204, _HEADERS)
 
     def _subject(self, name: str, key: str | None) -> Subject | None:
-        """A page that has the `key` of a crashed world keeps it, though its name has moved on."""
+        """The subject for the world called `name`, or None if there is no such world.
+
+        A page that passes the `key` of a crashed world keeps that world, even if its name now
+        belongs to another.
+        """
         crashed = next((s for s in self._subjects.values() if s.key == key and s.crash), None)
         for gone in self._subjects.keys() - set(self._worlds.values()):
             subject = self._subjects[gone]
@@ -154,7 +164,7 @@ def subjects_of(inspector: Inspector) -> dict[AnyWorld, Subject]:
 
 
 def _explained(endpoint: Endpoint) -> Endpoint:
-    """Answers its own errors, which Starlette would hand to the app that it is mounted in."""
+    """Turns an endpoint's errors into responses. Starlette would pass them to the outer app."""
 
     async def answer(request: Request) -> Response:
         try:

@@ -25,6 +25,8 @@ _MOST_ARROWS = 200
 
 
 class ChartPart:
+    """A frame's description of one chart. A thread adds the drawing later, under a new key."""
+
     def __init__(self, plan: Plan) -> None:
         rows = [row for node in plan.nodes for row in node.rows]
         events = sendable_events(plan)
@@ -32,7 +34,7 @@ class ChartPart:
             "key": secrets.token_hex(8),
             "outline": outline(plan.nodes[0]),
             "events": {name: blank_fields(event) for name, event in events.items()},
-            # As Graphviz titles an edge.
+            # The page finds a transition's edges in the SVG by the titles that Graphviz gives them.
             "arrows": {row_id(row): ["->".join(ends) for ends in _ends(row)] for row in rows},
         }
         graph = _graph(plan, rows)
@@ -59,7 +61,7 @@ def chart_part(plan: Plan) -> ChartPart:
 
 
 def _graph(plan: Plan, rows: list[Row]) -> Graph:
-    """With one arrow between two boxes, however many rows it stands for."""
+    """A compact graph, with one arrow between two boxes however many transitions join them."""
     labels: dict[tuple[str, str], list[str]] = {}
     for row in rows:
         text = _printable("" if row.is_exit else trigger_text(row))
@@ -88,6 +90,7 @@ def _printable(text: str) -> str:
 
 
 def _ends(row: Row) -> Iterator[tuple[str, str]]:
+    """The ids of the source and target boxes of each of a transition's arrows."""
     source = f"any{row.source.index}" if row.wildcard else f"s{row.source.index}"
     chart = 0 if row.scope is None else row.scope.index
     for choice in row.choices:
@@ -126,7 +129,7 @@ def row_text(row: Row) -> str:
 
 
 def file_and_line(place: str) -> str:
-    """Of a declaration. In Python its `place` also says what was declared."""
+    """The file and line in `place`, which for a Python chart also names what was declared."""
     in_python = re.fullmatch(r"(?:row from|state) .*? \((.+:\d+)\)", place, re.DOTALL)
     return in_python[1] if in_python else place
 

@@ -25,9 +25,9 @@ _FROM_THE_WORLD = (Down.__name__, TaskFailed.__name__)
 
 
 def sendable_events(plan: Plan) -> dict[str, Pattern]:
-    """By the name that the page shows."""
+    """The events that a user can send to this chart, by the name that the page shows."""
     return {
-        # A chart file names its events, and means the built-in classes by their names.
+        # A chart file has only names for events, even for the built-in classes.
         name: BUILT_IN_EVENTS.get(name, pattern) if type(pattern) is str else pattern
         for name, pattern in events_of(plan, label).items()
         if worth_offering(name) and name not in _FROM_THE_WORLD
@@ -36,6 +36,7 @@ def sendable_events(plan: Plan) -> dict[str, Pattern]:
 
 
 def blank_fields(pattern: Pattern) -> dict[str, Any]:
+    """An event class's fields with their defaults, to fill in the page's form."""
     if not isinstance(pattern, type):
         return {}
     parameters = signature_of(pattern).parameters.values()
@@ -46,7 +47,7 @@ def blank_fields(pattern: Pattern) -> dict[str, Any]:
 
 
 def make_event(plan: Plan, name: object, fields: object) -> object:
-    """Checks the fields against their annotations, since a wrong one could crash a hook."""
+    """Builds an event from the page's form. Fields are checked, lest they crash a hook."""
     if not isinstance(name, str) or not name or not isinstance(fields, dict):
         raise ValueError("An event needs a name, and its fields as a JSON object.")
     known = sendable_events(plan)
@@ -64,7 +65,7 @@ def make_event(plan: Plan, name: object, fields: object) -> object:
 
 
 def make_value(data: object, field: str, text: object) -> object:
-    """For a field of an actor's data: of its annotated type or, with none, of its present one."""
+    """Parses `text` as the field's annotated type or, with none, as its present value's type."""
     fields = fields_of(data)
     if field not in fields:
         raise ValueError(f"The data has no field {field!r}. {suggest(field, fields)}")
@@ -79,7 +80,7 @@ def make_value(data: object, field: str, text: object) -> object:
 
 
 def _parse(text: str) -> object:
-    """As JSON, as Python, or else as the text itself."""
+    """Reads `text` as JSON or as a Python literal, or else returns it unchanged."""
     for read in (json.loads, ast.literal_eval, float):
         with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             return readable(read(text.strip()), lambda value: value)  # with lists for tuples

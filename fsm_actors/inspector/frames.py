@@ -33,23 +33,23 @@ if TYPE_CHECKING:
 Part = dict[str, Any]
 
 _MOST_LISTED = 40
-_MOST_GROUPS = 8  # of actors with the same tags, that get a color
+_MOST_GROUPS = 8  # how many distinct sets of tags get a color
 
 
 class _Web(NamedTuple):
-    """A world's links, which are kept until they or the actors change."""
+    """A world's links, cached until the links or the actors change."""
 
     version: object
     links: dict[tuple[ActorId, ActorId], Kinds]
     lines: str  # packed pairs of indexes into the roster
-    places: list[tuple[float, float]]  # of all the actors, if they have none of their own
+    places: list[tuple[float, float]]  # a layout, if the actors have no positions
 
 
 class Painter:
-    """For one world, at any of its ticks, and for the runs that follow it."""
+    """Makes frames. It outlasts rewinds and restarts, so that colors and layouts stay the same."""
 
     def __init__(self) -> None:
-        # Each state's place here is its color, which so outlasts a reload of the page.
+        # A state's number is its color. It is kept here so that it survives a reload of the page.
         self._states: dict[tuple[str, str, str], int] = {}
         self._groups: dict[tuple[Key, ...], int] = {}
         self._feed: MapFeed | None = None
@@ -60,15 +60,19 @@ class Painter:
         self._feed = self._layout = None
 
     def prepare(self, history: History) -> None:
+        """Does the slow, one-time work, so that it is not counted in a frame's cost."""
         if history.engine.map is not None and self._feed is None:
             from .map_feed import MapFeed  # which needs NumPy
 
             self._feed = MapFeed(history.engine.map)
         if self._layout is None and needs_layout(history.engine, actors := history.running()):
-            self._web(history, actors)  # The first layout is slow, and no part of a frame's cost.
+            self._web(history, actors)  # lays out the linked actors
 
     def paint(self, history: History, latest: History, asked: Mapping[str, str]) -> Part:
-        """`asked` is the page's query: what it has chosen, and the keys of what it has."""
+        """A frame of `history`'s world. `latest` is the history of the present.
+
+        `asked` is the page's query: its choices, and the keys of the parts that it already has.
+        """
         actors, places = history.running(), history.engine.map
         kinds, legend = self._sort(actors)
         web = self._web(history, actors)
@@ -115,7 +119,7 @@ class Painter:
         return web
 
     def _sort(self, actors: list[Actor]) -> tuple[list[int], Part]:
-        """Each actor's kind, and for each kind its state in every region, and its tags."""
+        """Groups the actors into kinds by state and tags. Returns each one's kind, and a legend."""
         known: dict[tuple[Configuration, int | None], int] = {}
         states, groups = self._states, self._groups
         for tags in dict.fromkeys(actor.tags for actor in actors):
@@ -143,7 +147,7 @@ class Painter:
 
 
 def _state(leaf: Node) -> tuple[str, str, str]:
-    """Its chart, its name, and its region."""
+    """The names of a leaf's chart, of the leaf, and of its region."""
     line = [leaf, *leaf.ancestors]
     region = next((node for node in line if node.parent and node.parent.parallel), None)
     return leaf.plan.name, key_text(leaf.key), "" if region is None else key_text(region.key)
@@ -153,13 +157,13 @@ def _position(actor: Actor) -> tuple[float, float]:
     if "x" in (public := actor.plan.public) and "y" in public:
         try:
             return float(actor.data.x), float(actor.data.y)
-        except (TypeError, ValueError, AttributeError):  # which may be what it crashed of
+        except (TypeError, ValueError, AttributeError):  # The data of a crashed actor may be bad.
             pass
     return math.nan, math.nan
 
 
 def _crowd(places: Iterable[tuple[float, float]], kinds: list[int]) -> Part:
-    """Packed as float32 triples of x, y and kind, since there may be many."""
+    """The actors as packed float32 triples of x, y and kind, since there may be many."""
     packed = array("f")
     for place, kind in zip(places, kinds, strict=True):
         packed.extend((*place, kind))
@@ -188,7 +192,7 @@ def _portrait(diary: Diary, history: History, latest: History) -> Part:
     crash = next((entry for entry in entries if entry.kind == "crashed"), None)
     has_crashed = crash is not None and actor.reason == "crashed"
     state = crash.detail.state if crash and has_crashed else describe_state(actor)
-    # Seen from the past, what is still to come is listed too, if nothing is missing in between.
+    # In the past, the actor's later entries are listed too, unless some have been dropped.
     tick, later = history.engine.time.tick, latest is not history and latest.find(actor.id)
     coming = [entry for entry in later.entries() if entry.tick > tick] if later else []
     if later and len(later.moves) == KEPT and later.moves[0].tick > tick + 1:
@@ -222,7 +226,7 @@ def parse_id(text: object) -> ActorId | None:
 
 
 def look_up(history: History, text: str) -> Diary | None:
-    """By id, or by name: of a running actor, or else of the last to have stopped."""
+    """Finds an actor's diary by id or name. A name prefers the running actor, then the latest."""
     if not text:
         return None
     if (who := parse_id(text)) is not None and (diary := history.find(who)):
@@ -266,6 +270,6 @@ def _listed(actor: Actor) -> Part:
 
 
 def _public_texts(actor: Actor) -> list[str]:
-    """Such as a nickname or a breed, by which people know it."""
+    """The actor's public text fields, such as a nickname, by which a user may know it."""
     values = (getattr(actor.data, name, None) for name in actor.plan.public)
     return [value[:40] for value in values if isinstance(value, str) and value]

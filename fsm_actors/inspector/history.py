@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from ..engine.engine import Engine
     from ..kernel.actor import Actor
 
-KEPT = 20  # of an actor's transitions, and again of its other entries
+KEPT = 20  # transitions kept for each actor, and as many other entries
 STOPPED_KEPT = 1000
 _LONGEST_COMPARED = 64
 
@@ -57,7 +57,7 @@ class Request(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    """A row that was for the event, and did not take it."""
+    """A transition that matched the event, but did not fire."""
 
     row: Row
     opens_in: float
@@ -72,30 +72,34 @@ class Crash(NamedTuple):
 
 @attrs.define(eq=False, weakref_slot=False)
 class Entry:
+    """One line of an actor's history."""
+
     serial: int
     tick: int
     kind: Kind
     heard: Heard | None = None  # the event that was being handled
     row: Row | None = None
     route: Route | None = None
-    seen: tuple[tuple[str, object], ...] = ()  # the fields that the row's condition names
+    seen: tuple[tuple[str, object], ...] = ()  # the fields that the condition names
     changes: tuple[tuple[str, object, object], ...] = ()  # of the data: name, before and after
     detail: Any = None  # a Request, Refusals, a Crash, who spawned it, or why it stopped
-    count: int = 1  # how many times in a row a timer has done this
+    count: int = 1  # how many firings of a targetless timer this stands for
     time: float | None = None  # its moment, in exact time
 
 
 class Pages(NamedTuple):
-    """All that a diary holds between two steps."""
+    """The part of a `Diary` that lasts between steps, and that a fork copies."""
 
     moves: tuple[Entry, ...] = ()
-    others: tuple[Entry, ...] = ()  # apart, so that chatter does not push the transitions out
-    radius: float = 0  # the furthest that it has looked
-    goal: object = None  # the cell that it has asked the way to, since its last transition
+    others: tuple[Entry, ...] = ()  # kept apart, so that they cannot crowd out the transitions
+    radius: float = 0  # the largest radius that the actor has searched
+    goal: object = None  # the cell that the actor has sought a path to since its last transition
 
 
 @attrs.define(eq=False, repr=False, weakref_slot=False)
 class Diary:
+    """One actor's history. It is the kernel's `Witness` for that actor."""
+
     _history: History
     actor: Actor
     # As in `Pages`.
@@ -106,21 +110,21 @@ class Diary:
 
     _heard: Heard | None = None
     _request: tuple[Request, Row | None] | None = None
-    # The request of the step in progress, whose hooks may ask again.
+    # The `change_state` that began the current step. Its hooks may overwrite `_request`.
     _asked: tuple[Request, Row | None] | None = None
     _rows: Sequence[Row | None] = ()
     _before: dict[str, Any] = attrs.Factory(dict)
-    _way: object = None  # the goal as that step began
-    _rate: float | None = None  # what the rate function of that step's row gave
+    _way: object = None  # `goal` as the current step began
+    _rate: float | None = None  # the value of the current transition's rate function
 
     def pages(self) -> Pages:
         return Pages(self.moves, self.others, self.radius, self.goal)
 
     def entries(self) -> list[Entry]:
-        """The latest first."""
+        """All entries, latest first."""
         return sorted(self.moves + self.others, key=lambda entry: -entry.serial)
 
-    # What the machine tells.
+    # The methods of `Witness`.
 
     def hear(self, how: Literal["sent", "raised", "released"]) -> None:
         machine = self.actor
@@ -142,7 +146,7 @@ class Diary:
     def begin(self, rows: Sequence[Row | None]) -> None:
         self._rows, self._before = rows, _snapshot(self.actor.data)
         self._asked, self._way = self._request, self.goal
-        row = rows[0] if rows else None  # A row with a rate fires alone.
+        row = rows[0] if rows else None  # A transition with a rate fires alone.
         self._rate = clock_of(self.actor, row)[2] if row and callable(row.rate) else None
 
     def end(self, routes: Sequence[Route | None], cause: object) -> None:
@@ -170,7 +174,8 @@ class Diary:
     def request(self) -> None:
         machine, frame = self.actor, inspect.currentframe()
         caller = frame and frame.f_back
-        if caller and caller.f_globals["__name__"] == Context.__module__:  # if it is not compiled
+        # Skip the frame of `Context.change_state`, which exists only if it is not compiled.
+        if caller and caller.f_globals["__name__"] == Context.__module__:
             caller = caller.f_back
         code = caller.f_code if caller and is_users(caller.f_code.co_filename) else None
         node = machine.visit.node
@@ -216,7 +221,7 @@ class Diary:
             self._add(entry)
         self._history.note_stop(self)
 
-    # Keeping it.
+    # Storing entries.
 
     def _entry(self, kind: Kind, row: Row | None = None, route: Route | None = None) -> Entry:
         history, heard = self._history, self._heard
@@ -233,7 +238,7 @@ class Diary:
             return
         others = self.others
         if entry.kind == "row" and entry.heard is None:
-            # A timer that stays is told once for each state that it rings in.
+            # A targetless timer gets one entry, with a count, until the state changes.
             since = self.moves[-1].serial if self.moves else 0
             for place, old in enumerate(others):
                 if old.row is entry.row and old.serial > since and old.heard is None:
@@ -241,7 +246,7 @@ class Diary:
                     others = others[:place] + others[place + 1 :]
                     break
         if len(others) >= KEPT:
-            # The commonest row gives way, so that a blow outlasts a stream of moves.
+            # Drop from the commonest transition, so that a rare hit outlasts many moves.
             rows = [old.row for old in others]
             place = rows.index(max(dict.fromkeys(rows), key=rows.count))
             others = others[:place] + others[place + 1 :]
@@ -258,14 +263,16 @@ class Copy(NamedTuple):
 
 
 class History:
+    """The diaries of all of a world's actors, including those that stopped lately."""
+
     def __init__(
         self, engine: Engine, copy: Copy | None = None, on_close: Callable[[], None] | None = None
     ) -> None:
         self.engine = engine
         self.since, self.serial, pages, stopped = copy or Copy(engine.time.tick, 0, {}, {})
         self.stopped = dict(stopped)  # oldest first
-        self.survivors: dict[ActorId, Diary] = {}  # those that ran until the world closed
-        self.entered: list[tuple[Actor, Route]] = []  # for its owner to read and clear
+        self.survivors: dict[ActorId, Diary] = {}  # actors that ran until the world closed
+        self.entered: list[tuple[Actor, Route]] = []  # for breakpoints; the reader clears it
         self._on_close = on_close
         engine.witness_for = lambda actor: Diary(self, actor)
         for who, actor in engine.actors.items():
@@ -275,7 +282,7 @@ class History:
         self.engine.witness_for = None
         for actor in self.engine.actors.values():
             actor.report_to(None)
-        # A ref to a stopped actor would otherwise keep all of this.
+        # A ref to a stopped actor would otherwise keep the whole history alive.
         for diary in (*self.stopped.values(), *self.survivors.values()):
             diary.actor.report_to(None)
         self.stopped, self.survivors = {}, {}
@@ -288,7 +295,7 @@ class History:
         return [*(d.actor for d in self.survivors.values()), *self.engine.actors.values()]
 
     def find(self, who: ActorId) -> Diary | None:
-        """Also that of an actor that stopped lately."""
+        """The diary of an actor that is running, or that stopped lately."""
         if (actor := self.engine.actors.get(who)) is None:
             return self.stopped.get(who) or self.survivors.get(who)
         witness = actor.witness
@@ -308,7 +315,7 @@ class History:
 
 
 def _snapshot(data: object) -> dict[str, Any]:
-    """Deep enough to show an item put into a bag."""
+    """A copy of the fields and of small containers in them, to detect changes in place."""
     fields = fields_of(data)
     for name, value in fields.items():
         if type(value) in (list, dict, set) and len(value) <= _LONGEST_COMPARED:
@@ -329,12 +336,12 @@ def _changes(
 def _differ(old: object, new: object) -> bool:
     try:
         return bool(old != new)
-    except Exception:  # as for NumPy's arrays; no hook may fail because it is watched
+    except Exception:  # NumPy's arrays raise, and inspecting must never crash a hook.
         return True
 
 
 def _kept(value: object) -> object:
-    """Nothing large is kept alive, and nothing that may change."""
+    """A float or a short text for `value`, so that an entry holds nothing large or mutable."""
     return value if type(value) is float else brief(value)
 
 
@@ -346,6 +353,7 @@ def _seen_by(row: Row, fields: Mapping[str, object]) -> tuple[tuple[str, object]
 
 @functools.lru_cache(maxsize=1024)
 def _names_in(row: Row) -> tuple[str, ...]:
+    """The names in a transition's condition, some of which are fields of the data."""
     code = getattr(row.when, "__code__", None)
     is_python = isinstance(code, CodeType) and is_users(code.co_filename)
     names = code.co_names if code and is_python else re.findall(r"\w+", value_text(row.when))

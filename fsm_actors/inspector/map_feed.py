@@ -1,7 +1,8 @@
-"""A world's map, as the page is sent it.
+"""A world's map, encoded for the page.
 
-It comes in three parts, each with a key: the fixed `ground`, the `doors`, and one `shading`, which
-is a layer or the terrain's costs. The page says which keys it has, and gets only what differs.
+The map is sent in three parts, each with a key: the fixed `ground`, the `doors`, and one `shading`,
+which is a layer or the terrain's costs. The page says which keys it has, and gets only the parts
+that differ.
 """
 
 from __future__ import annotations
@@ -26,26 +27,27 @@ if TYPE_CHECKING:
 
 Part = dict[str, Any]
 
-_WALL_BLOCKS = 2048  # along a side, which a canvas can always hold
+_WALL_BLOCKS = 2048  # the most blocks along a side; any canvas can hold this many
 _LEAST_SIGHT, _FURTHEST_SIGHT = 8, 16  # in cells
-_CELLS_PER_SECOND = 500_000  # of a shading, at a byte each
-_SHARE_OF_TIME = 0.05  # that making one may take
+_CELLS_PER_SECOND = 500_000  # limits how often a shading is sent, at a byte a cell
+_SHARE_OF_TIME = 0.05  # the most that making shadings may take
 
 
 class MapFeed:
-    """For one map. Each tick of the past is in another world, so each call is given the state."""
+    """Encodes one map. Each call takes a `MapState`, because a past tick has its own."""
 
     def __init__(self, state: MapState) -> None:
         self._sketch = sketch_of(state.base)
         self._layers = list(state.layers)
         self._names = [*self._layers, *(() if self._sketch.costs is None else ["terrain cost"])]
         self._ground = self._describe_ground()
-        self._doors: tuple[object, Part] = None, {}  # with what it was made from
-        self._shadings: dict[int, tuple[float, Part]] = {}  # with when it may next be made
-        self._shaded = id(state)  # what they were made from
-        self._sight: tuple[object, list[int]] = None, []  # with what it was made from
+        self._doors: tuple[object, Part] = None, {}  # cached, with the doors that it shows
+        self._shadings: dict[int, tuple[float, Part]] = {}  # each with the time when it expires
+        self._shaded = id(state)  # the state that the cached shadings show
+        self._sight: tuple[object, list[int]] = None, []  # cached, with its inputs
 
     def news(self, state: MapState, asked: Mapping[str, str]) -> Part:
+        """The parts of the map that the page lacks, and the cell that it points at."""
         parts = {"ground": self._ground, "doors": self._describe_doors(state)}
         if (shown := _number(asked.get("shown", "0"), len(self._names))) is not None:
             parts["shading"] = self._shading(state, shown)
@@ -55,7 +57,7 @@ class MapFeed:
         return news
 
     def crowd(self, state: MapState, actors: list[Actor], kinds: list[int]) -> Part:
-        """As `frames.py` packs them, with each one's radius, and how much they cover."""
+        """The actors, packed as in `frames.py`, with their radii and how much they cover."""
         one_of_each = {actor.plan: actor for actor in actors}
         plans = {plan for plan, actor in one_of_each.items() if state.has_place(actor)}
         places = [state.place_of(a.data) if a.plan in plans else None for a in actors]
@@ -68,7 +70,7 @@ class MapFeed:
         }
 
     def whereabouts(self, state: MapState, actor: Actor, goal: Any, radius: float) -> Part:
-        """Where it is, its way to `goal`, and the cells that it can see."""
+        """The actor's position, its path to `goal`, and the cells that it can see."""
         sketch = self._sketch
         try:
             place = state.place_of(actor.data)
@@ -159,7 +161,7 @@ def _disc(grid: Space, centre: tuple[int, int], radius: float) -> list[Any]:
 
 
 def _number(text: str, count: int) -> int | None:
-    """`None` unless it is below `count`: the page may still have another world's map in mind."""
+    """Parses an index below `count`, or gives None: the page may still show another map."""
     return int(text) if text.isdecimal() and len(text) < 10 and int(text) < count else None
 
 

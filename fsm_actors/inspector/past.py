@@ -35,10 +35,10 @@ if TYPE_CHECKING:
 SPAN = 120  # seconds of game time, or ticks if those are longer
 BUDGET = 64 * 2**20  # bytes
 _SECONDS_APART = 1
-_SHARE_OF_TIME = 0.02  # that forking may take
-_MOST_AHEAD = 60  # seconds' worth of that share
+_SHARE_OF_TIME = 0.02  # the most that forking may take
+_MOST_AHEAD = 60  # seconds for which forced forks may use up that share in advance
 
-# What the library's own objects take, in bytes. Users' values are measured.
+# Estimated bytes of the library's own objects. Users' values are measured.
 _PER_FORK, _PER_ACTOR, _PER_ENTRY, _PER_INPUT = 20_000, 2000, 300, 200
 
 _MOST_RELOADS = 100
@@ -47,23 +47,25 @@ _REPEATABLE = (Command.START, Command.STOP, Command.EVENT, Command.LINK)
 
 
 Namespace: TypeAlias = dict[str, Any]
-# What the hooks' global names stood for. An edit points them at new classes and functions.
+# The values of the hooks' global names at a fork. A reload rebinds those names.
 Names: TypeAlias = list[tuple[Namespace, str, object]]
 
 
 @attrs.define(eq=False, weakref_slot=False)
 class Round:
-    """A link in the chain of input. With no input, it is only a `serial` to check a cursor by."""
+    """One round of input, in a linked list. An empty round only checks a rerun's `serial`."""
 
     tick: int
-    serial: int  # of the history, before it
+    serial: int  # the history's serial number before this round
     total: int  # bytes, of all the rounds up to this one
     inputs: tuple[Document, ...] = ()
-    outcome: Fork | None = None  # for one that cannot be repeated, such as a reload or a move
+    outcome: Fork | None = None  # the world after a round that cannot be rerun
     next: Round | None = None
 
 
 class Fork(NamedTuple):
+    """A copy of the world and its history, from which a rerun can start."""
+
     engine: Engine
     history: Copy
     after: Round
@@ -83,7 +85,7 @@ def copy_engine(engine: Engine, copier: Copier) -> Engine:
 
 
 def fork_of(history: History, after: Round, names: Names, shared: float = math.inf) -> Fork:
-    """The entries up to the serial `shared` count towards another fork's size."""
+    """Forks a world. Entries up to the serial `shared` are counted in an earlier fork's size."""
     engine, copier = history.engine, Copier()
     twin, copy = copy_engine(engine, copier), history.copy()
     size = _PER_FORK + _PER_ACTOR * len(engine.actors) + _size_of(copier)
@@ -100,14 +102,14 @@ def _size_of(copier: Copier) -> int:
 
 class Past:
     def __init__(self, history: History, whole: bool) -> None:
-        """If `whole`, it keeps its start and all input, and only spaces its forks further apart."""
+        """With `whole`, as for a replay, the first fork and all input are kept for good."""
         self.forks: list[Fork] = []
-        self.problem = ""  # why there are none
-        self.keep_from = math.inf  # a tick that someone is looking at
+        self.problem = ""  # why the world cannot be rewound
+        self.keep_from = math.inf  # the earliest tick that a page is showing
         self._history, self._engine, self._whole = history, history.engine, whole
         self._last = Round(0, 0, 0)
-        self.reloads: deque[int] = deque(maxlen=_MOST_RELOADS)  # their ticks
-        self._namespaces: tuple[set[Plan], list[Namespace]] = set(), []  # of those plans' hooks
+        self.reloads: deque[int] = deque(maxlen=_MOST_RELOADS)  # the ticks of reloads
+        self._namespaces: tuple[set[Plan], list[Namespace]] = set(), []  # plans, and their globals
         self._charts = dict(self._engine.successors)
         self._needs_outcome = False
         self._due_tick = self._due_time = 0.0
@@ -128,16 +130,16 @@ class Past:
     def _input_size(self) -> int:
         return self._last.total - self.forks[0].after.total if self.forks and not self._whole else 0
 
-    # What the engine does.
+    # The engine's callbacks.
 
     def after_tick(self) -> None:
-        # A replay has its digests instead.
+        # Note the serial, to check reruns against. A replay has recorded digests for that.
         if self.forks and not self._whole and self._history.serial != self._last.serial:
             self._append((), _PER_INPUT)
         self._fork_if_due()
 
     def before_reload(self) -> None:
-        """The ticks that lead up to it need a fork to be checked against."""
+        """Takes a fork, against which a rerun of the ticks before the reload is checked."""
         if self.forks and self.forks[-1].tick < self.tick:
             self._take_fork()
 
@@ -166,11 +168,11 @@ class Past:
         self._needs_outcome = False
         if self._due_time > time.perf_counter() + _MOST_AHEAD and not self._whole:
             self._due_tick = 0
-            return self.forks.clear()  # Such rounds come too often. It begins again later.
+            return self.forks.clear()  # Forced forks cost too much: start afresh later.
         self._take_fork()
         if self.forks:
             self._last.outcome = self.forks[-1]
-            self._last.total += self.forks[-1].size  # It stays for as long as the round.
+            self._last.total += self.forks[-1].size  # The round keeps this fork alive.
 
     def _append(self, inputs: tuple[Document, ...], size: int) -> None:
         latest = Round(
@@ -181,7 +183,7 @@ class Past:
     # Forks.
 
     def present(self) -> Fork | None:
-        """A fork that is not kept. None if the world has crashed, or cannot be copied now."""
+        """A temporary fork of the present. None if the world has crashed or cannot be copied."""
         if not (self._engine.errors or self._engine.closing):
             with contextlib.suppress(Exception):
                 return fork_of(self._history, self._last, [])
@@ -243,13 +245,13 @@ class Past:
         while self.size > room and len(forks) > 2:
             place = min(range(1, len(forks) - 1), key=self._gap_without)
             gone, heir = forks.pop(place), forks[place]
-            # Entries that were counted with the one may live on in the next.
+            # Entries that were counted in the dropped fork may live on in the next one.
             forks[place] = heir._replace(size=max(heir.size, gone.size))
         if self.size > room and len(forks) > 1 and not self._whole:
             del forks[0]
 
     def _gap_without(self, place: int) -> float:
-        """In a live world it weighs less the older it is, as most questions are about just now."""
+        """The cost of dropping a fork. Old gaps weigh less, as users mostly rewind a little."""
         before, after = self.forks[place - 1].tick, self.forks[place + 1].tick
         age = 0 if self._whole else self._engine.time.tick - after
         return (after - before) / math.sqrt(1 + age / self._engine.time.rate)
@@ -261,5 +263,5 @@ def _note(item: Input, copier: Copier) -> Document:
 
 
 def detached_input(fields: Document, copier: Copier) -> Document:
-    """Only data can change. An event is immutable."""
+    """A copy of an input that shares no mutable data. Events are immutable, and are shared."""
     return fields | {name: copier.copy(fields[name]) for name in ("data", "set") if name in fields}

@@ -1,7 +1,7 @@
 """A recording under inspection.
 
-The replay itself only moves forward, as far as a page has asked to see. All before that is its
-past, which is shown from forks like that of a live world.
+The replay only moves forward, as far as a page has asked to see. Earlier ticks are shown from
+forks, as for a live world.
 """
 
 from __future__ import annotations
@@ -32,7 +32,8 @@ class Playback(Subject):
     def __init__(self, opener: Opener, start_at: int = 0) -> None:
         self._opener = opener
         self._goal = self._shown_tick = start_at
-        self._playing: int | None = None  # the tick after which a pause counts
+        # While a page plays, the tick after which breakpoints count.
+        self._playing: int | None = None
         self._shown: Sight | None = None
         self._failure: Exception | None = None
         self._news, self._resting = trio.Event(), trio.Event()
@@ -43,7 +44,7 @@ class Playback(Subject):
             async with self._opener() as self.replay:
                 super().__init__(self.replay.world)
                 self.commands = self.lasting_commands
-                self._attach()  # now, so that the way to the first goal is in the history
+                self._attach()  # at once, so that the ticks before `start_at` are in the history
                 self._reached = self._set_out_at = self.world.tick
                 is_open = True
                 task_status.started()
@@ -57,7 +58,7 @@ class Playback(Subject):
             self._resting.set()
 
     async def finish(self) -> ReplayResult | Exception:
-        """Stop. Gives the result at the tick that was last shown, or what ended the replay."""
+        """Stops. Returns the result at the tick last shown, or the error that ended the replay."""
         await self._head_for(0, None)
         if self._failure is not None:
             return self._failure
@@ -83,11 +84,12 @@ class Playback(Subject):
                 self._news = trio.Event()
 
     def _is_held(self) -> bool:
-        """By a pause that it has met in playing."""
+        """Whether the replay has stopped at a breakpoint while playing."""
         hit, playing = self._hit, self._playing
         return hit is not None and playing is not None and playing < hit["tick"] == self._reached
 
     async def _head_for(self, goal: int, playing: int | None) -> None:
+        """Sets the tick that `_play` runs to, and waits until the replay rests."""
         self._goal, self._playing = goal, playing
         if self._failure is None and (goal > self._reached or not self._resting.is_set()):
             if self._resting.is_set():
@@ -103,7 +105,7 @@ class Playback(Subject):
         self, attached: Probe, page: str, at: int | None, playing: int | None
     ) -> Sight:
         self._shown_tick = at = self._shown_tick if at is None else at
-        # Playing from the past, it first looks for pauses on the way to where the replay is.
+        # When playing from the past, check for breakpoints there before the replay moves on.
         cursor = attached.take_cursor(page)
         is_behind = playing is not None and cursor is not None and cursor.tick < self._reached
         is_past = bool(attached.past.forks) and (at < self._reached or is_behind)
@@ -121,4 +123,4 @@ class Playback(Subject):
         return sight
 
     def _halt(self) -> None:
-        """It goes a tick at a time, and looks for itself."""
+        """Does nothing: with breakpoints, `_play` runs single ticks and checks `_is_held`."""

@@ -1,7 +1,7 @@
-"""A command's run under inspection, which the page can start again with other values.
+"""A command's run under inspection, which the page can restart with other parameters.
 
-One `Playground` outlasts all the runs, so the page keeps its address. Each restart is made as the
-command would make it, from the file and the texts of `--set`, so a command line can repeat it.
+One `Playground` outlasts all the runs, so the page keeps its address. Each restart is built from
+the scenario's file and the texts of `--set`, so that a command line can repeat it.
 """
 
 from __future__ import annotations
@@ -43,25 +43,28 @@ class Playground(Subject):
         settings: dict[str, str],
         remake: Callable[..., Run] | None,
     ) -> None:
-        """`remake` takes settings and fields of `Run`. Without it, the page offers no restart."""
+        """`remake(settings, **fields)` builds a restart's `Run`. Without it there is no restart."""
         super().__init__(_empty_world())
         self._first = self._job = job
         self._say, self._path, self._remake = say, path, remake
         self._settings, self._seed = settings, job.seed
-        self._next: tuple[dict[str, str], int] | None = None  # the settings and the seed
+        self._next: tuple[dict[str, str], int] | None = None  # a pending restart's settings, seed
         self._meter: Meter | None = None  # None if the run could not start
         self._controls: list[Part] = []
         self._previous: Part | None = None
         self._speed: Any = 1
         self._is_racing = False  # The world's clock is paused, and `_advance` steps the world.
         self._goal = 0  # the tick that `_advance` heads for, and 0 once the run is ending
-        self._ready = trio.Event()  # not set between two runs
+        self._ready = trio.Event()  # unset while the next run is being set up
         self._stop, self._waiting = trio.CancelScope(), trio.CancelScope()
 
     # One run after another.
 
     async def play(self, interrupt: trio.CancelScope) -> Outcome:
-        """Gives the outcome of the last run, with what kept the first from writing its files."""
+        """Runs and restarts until the user is done, and returns the last run's outcome.
+
+        If the first run had files to write, its failures are included.
+        """
         trio.lowlevel.spawn_system_task(self._stop_on, interrupt)
         async with serve_subject(self) as self._address:
             last = first = await self._attempt()
@@ -123,7 +126,7 @@ class Playground(Subject):
             yield
         except (Exception, trio.Cancelled) as error:
             self._is_racing = False
-            if self.crash is None and isinstance(error, Exception):  # of a metric, say
+            if self.crash is None and isinstance(error, Exception):  # such as a metric's
                 world.pause()
                 self.fail(error)
             await show_crash(self, lambda: self._stop.cancel_called)
@@ -139,7 +142,8 @@ class Playground(Subject):
         if self.last_seen is not None:
             self.attend()  # at once, so that the run can be rewound to its start
 
-    # The pace. Flat out is not a high speed: the clock would build up a backlog of ticks.
+    # Pacing. "Flat out" steps a paused world, because at a high speed the clock would build up a
+    # backlog of ticks.
 
     async def _advance(self, ticks: int) -> None:
         self._goal = self.world.tick + ticks
@@ -150,7 +154,7 @@ class Playground(Subject):
                 elif self._driver.engine.busy:
                     await self.world.settle()
                 else:
-                    await self.world.step()  # one tick, since any tick may meet a pause
+                    await self.world.step()  # one tick, since any tick may hit a breakpoint
         self._goal = 0
 
     def _go_on(self) -> None:
@@ -205,7 +209,7 @@ class Playground(Subject):
         return ""
 
     def _restart(self, settings: object, seed: object) -> None:
-        """A text that does not parse is refused here, so that the present run goes on."""
+        """Ends the present run, unless a setting does not parse: that raises `ValueError`."""
         if self._remake is None:
             raise ValueError("This command cannot restart. Use `fsm-actors run`.")
         if not isinstance(settings, dict) or not all(type(t) is str for t in settings.values()):

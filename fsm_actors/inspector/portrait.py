@@ -46,7 +46,7 @@ def state_text(actor: Actor) -> str:
 
 
 def _waiting(actor: Actor) -> Iterator[Line]:
-    now = max(actor.now, actor.world.time.now)  # A sleeper's own time is stale.
+    now = max(actor.now, actor.world.time.now)  # A sleeping actor's clock is not advanced.
     active = [visit for visit in actor.visits if visit is not None]
     for visit in active:
         yield from _timers("timer", visit, now)
@@ -64,7 +64,7 @@ def _waiting(actor: Actor) -> Iterator[Line]:
         by = "" if suspension.holder is None else f", by {key_text(suspension.holder.key)}"
         yield _line(" + ".join(key_text(leaf.key) for leaf in leaves) + by) | {"kind": "suspended"}
         for visit in suspension.visits:
-            yield from _timers("stopped timer", visit, 0)  # Its times count from the resuming.
+            yield from _timers("stopped timer", visit, 0)  # Its deadlines are relative.
             yield from _some("held", (_line(brief(event)) for event in visit.held or ()))
     rows = {row.number: row for node in actor.plan.nodes for row in node.rows}
     for number, until in (actor.cooldowns or {}).items():
@@ -77,7 +77,7 @@ def _waiting(actor: Actor) -> Iterator[Line]:
 
 
 def describe_mail(actor: Actor) -> list[Line]:
-    """That which it gets in the next tick."""
+    """The mail that the actor will get in the next tick, in order of delivery."""
     return [] if actor.stopped else list(_some("mail", _mail(actor)))
 
 
@@ -105,6 +105,7 @@ def _timers(kind: str, visit: Visit, now: float) -> Iterator[Line]:
 
 
 def _some(kind: str, lines: Iterator[Line]) -> Iterator[Line]:
+    """The first few lines, and a count of the rest."""
     for line in itertools.islice(lines, _MOST_OF_A_KIND):
         yield line | {"kind": kind}
     if more := sum(1 for _ in lines):

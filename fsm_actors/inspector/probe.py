@@ -1,4 +1,4 @@
-"""All that is attached to a world while a browser is: its history, and its past."""
+"""Attaches a history and a past to a world, for as long as a browser is watching."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 PATIENCE = 5.0  # seconds without a request, after which the browser counts as gone
 _MOST_CURSORS = 4
 
-# By the id() of the engine, which is what keeps its probe alive. Inspectors of one world share it.
+# Keyed by the engine's id(), so that inspectors of one world share a probe. The engine's callbacks
+# keep the probe alive.
 _probes: weakref.WeakValueDictionary[int, Probe] = weakref.WeakValueDictionary()
 
 
@@ -30,7 +31,7 @@ def probe_of(engine: Engine, is_replay: bool) -> Probe:
 
 class Probe:
     def __init__(self, engine: Engine, is_replay: bool) -> None:
-        """That of a replay stays, browser or none, and keeps the whole past."""
+        """A replay's probe stays attached without a browser, and keeps the whole past."""
         self._engine, self._is_replay = engine, is_replay
         self._cursors: dict[str, tuple[Rerun, float]] = {}  # by page, with when it expires
         self.history = History(engine, on_close=self._leave_unless_crashed)
@@ -55,12 +56,12 @@ class Probe:
             self._cursors.clear()
 
     def find(self, who: ActorId) -> Diary | None:
-        """In the present, or in a past that is being shown."""
+        """An actor's diary, from the present or from a past tick that a page is showing."""
         histories = [self.history, *(cursor.copy.history for cursor, _ in self._cursors.values())]
         return next((diary for history in histories if (diary := history.find(who))), None)
 
     def cursor(self, page: str, goal: int, may_skip: bool) -> Rerun:
-        """That page's own, on its way to a tick of the past."""
+        """The page's own rerun, aimed at the tick `goal`."""
         cursor = self.take_cursor(page) or Rerun(self.past, goal)
         cursor.aim_at(goal, may_skip)
         self.keep_cursor(page, cursor)
@@ -105,10 +106,11 @@ class Probe:
             self.history.entered.clear()
 
     def _is_watched(self) -> bool:
+        """Drops whatever has expired, and returns whether the probe is still attached."""
         now, forks = time.monotonic(), self.past.forks
         if now > self._expires and not self._is_replay:
             self.end()
-        # One that is older than all the forks would keep the input since then alive.
+        # A cursor that is older than every fork would keep all input since then in memory.
         self._cursors = {
             page: (cursor, expires)
             for page, (cursor, expires) in self._cursors.items()

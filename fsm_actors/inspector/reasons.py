@@ -1,4 +1,4 @@
-"""The entries of a history in words: what happened, and the row, hook or event that did it."""
+"""A history's entries in words: what happened, and which transition, hook or event did it."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def headline(entry: Entry) -> str:
 
 
 def describe_entry(entry: Entry, plan: Plan, history: History) -> Words:
-    """`plan` is the actor's present one. A row of one from before a reload cannot be lit."""
+    """`plan` is the actor's present plan. Transitions from before a reload are not highlighted."""
     words: Words = {
         "key": entry.serial,
         "tick": entry.tick,
@@ -142,7 +142,7 @@ def _why_not(refusal: Refusal) -> str:
     row, opens_in, seen = refusal
     if opens_in > 0:
         return "refused: used up" if opens_in == math.inf else f"refused: {opens_in:.2f} s too soon"
-    # Such a row may also have passed its condition, and then found no target.
+    # With weights, PREVIOUS or RESUME, the condition may have held and no target been found.
     may_be_lost = any(choice.targets is None or choice.weight is not None for choice in row.choices)
     if row.when is None:
         return "refused: it has nowhere to go"

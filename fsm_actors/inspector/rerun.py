@@ -1,10 +1,10 @@
-"""Shows a tick of the past, by copying the fork before it and giving the copy the same input.
+"""Shows a past tick, by copying the fork before it and giving the copy the same input.
 
-A tick means the moment after it and the input that followed it, as in a replay.
+As in a replay, a tick includes the input that followed it.
 
 Hooks may depend on what no fork holds, such as a global or the time. So before any tick between two
-forks is shown, a copy runs from the one to the other, and must end as the world did. If it does
-not, that stretch is a *gap*, in which only the fork at its start can be shown.
+forks is shown, a copy runs from the first fork to the second, and must end as the world did. If it
+does not, that stretch is a *gap*, in which only the first fork can be shown.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 class _Copy(Cursor):
     def __init__(self, fork: Fork, last: Round | None = None) -> None:
-        """It takes no round after `last`."""
+        """A world that reruns the input after `fork`, up to and including the round `last`."""
         self._last = last
         self.begin_at(fork)
 
@@ -41,7 +41,7 @@ class _Copy(Cursor):
         super().__init__(copy_engine(fork.engine, Copier()), self._rounds_after(fork.after))
         self.history = History(self.engine, fork.history)
         self.began = fork.tick
-        self.astray = False  # It has not done what the world did.
+        self.astray = False  # whether the copy has diverged from the original
         self._after, self._names = fork.after, fork.names
 
     def fork(self) -> Fork:
@@ -64,12 +64,12 @@ class _Copy(Cursor):
                     self.engine.inbox.accept(item)
                 elif "event" in fields:
                     self.engine.dead_letter(fields["event"], fields["actor"])
-            except Exception:  # The world took it, so this is another.
+            except Exception:  # The original accepted this input, so the copy has diverged.
                 self.astray = True
         return bool(self.engine.inbox.pending)
 
     def perform(self, work: Work) -> None:
-        """With the classes and functions that the hooks knew at the time."""
+        """Runs `work` with the hooks' globals bound as they were before any later reload."""
         edited = [
             (space, name, then, now)
             for space, name, then in self._names
@@ -98,8 +98,8 @@ class Rerun:
     def __init__(self, past: Past, goal: int) -> None:
         self._past = past
         self.copy = _Copy(self._fork_before(goal))
-        self.gap: tuple[int, int] | None = None  # the ticks of its two forks
-        self._foothold: Fork | None = None  # its own fork, so that stepping back is quick
+        self.gap: tuple[int, int] | None = None  # the ticks of the forks around a gap
+        self._foothold: Fork | None = None  # a fork just before the goal, for stepping back quickly
         self._sure = range(self.tick, self.tick)  # the ticks that have been found to repeat
         self._checking: Iterator[None] | None = None
 
@@ -108,7 +108,7 @@ class Rerun:
         return self.copy.tick
 
     def aim_at(self, goal: int, may_skip: bool) -> None:
-        """Start again from a fork if `goal` lies behind, or one lies nearer."""
+        """Restarts from a fork if `goal` is behind or, with `may_skip`, if a fork is nearer."""
         forks, own, fork = self._past.forks, self._foothold, self._fork_before(goal)
         if self.gap is not None and self.gap[0] <= goal < self.gap[1]:
             return
@@ -123,7 +123,7 @@ class Rerun:
             self.gap = None
 
     def advance(self, goal: int, seconds: float, should_stop: Callable[[History], bool]) -> bool:
-        """For about that long. True once it is at `goal`, at a gap, or where it should stop."""
+        """Runs for about `seconds`. Returns True at `goal`, at a gap, or once `should_stop`."""
         deadline = time.perf_counter() + seconds
         with _unlogged():
             while self.gap is None and goal >= self._sure.stop:
@@ -141,7 +141,7 @@ class Rerun:
         ticks = copy.ticks(goal)
         while True:
             is_there = not next(ticks, False)
-            if copy.astray:  # though it was not a moment ago
+            if copy.astray:  # although this stretch passed its check
                 self._fall_back(self._fork_before(self.tick), self._sure.stop)
                 return True
             stops = should_stop(copy.history)
@@ -154,6 +154,7 @@ class Rerun:
                 return False
 
     def _check_next_stretch(self) -> Iterator[None]:
+        """Reruns from one fork to the next and compares. It yields often, to be resumed later."""
         past, first = self._past, self._sure.stop
         start = self._fork_before(max(first, past.forks[0].tick))
         end = next((fork for fork in past.forks if fork.tick > max(first, start.tick)), None)
@@ -161,7 +162,7 @@ class Rerun:
             while past.is_in_mid_step:
                 yield
             end = past.present()
-        # The end of a crashed world cannot be compared, but how many rows it fired can.
+        # A crashed world cannot be forked, so only its count of history entries is compared.
         tick = past.tick if end is None else end.tick
         scout = _Copy(start, end and end.after)
         for _ in scout.ticks(tick):
@@ -194,7 +195,7 @@ def _hashes(engine: Engine) -> Iterator[object]:
     for owner, fields in describe_world(engine):
         try:
             yield fingerprint(owner, fields, DIGEST_VERSION)
-        except TypeError:  # Of an actor that holds a value that is not plain, the rest counts.
+        except TypeError:  # Some value is not plain, so compare the actor's other parts.
             yield _hash_of_parts(owner, fields)
 
 
@@ -208,7 +209,7 @@ def _hash_of_parts(owner: str, fields: dict[str, object]) -> list[bytes]:
 
 @contextlib.contextmanager
 def _unlogged() -> Iterator[None]:
-    """What the copy would log, such as a crash, the world has logged already."""
+    """Silences this thread's logging, since the original world has logged it all already."""
     logger, own = logging.getLogger("fsm_actors"), threading.get_ident()
 
     def is_anothers(record: logging.LogRecord) -> bool:

@@ -26,10 +26,14 @@ logger = logging.getLogger("fsm_actors")
 async def serve_inspector(
     worlds: World | Mapping[str, World], *, port: int = 0, read_only: bool = False
 ) -> AsyncIterator[str]:
-    """Serve the inspector on 127.0.0.1 for the length of a Trio block, and give its address.
+    """Serve the inspector on 127.0.0.1 for the length of a Trio block, and yield its address.
 
-    The address includes the token. Port 0 is any free one. If a world crashes while a page shows
-    it, the block is not left until that page is closed.
+    The address includes the token. `worlds` and `read_only` are as for `Inspector`, and port 0 is
+    any free port. If a world crashes while a page shows it, the block does not exit until that page
+    is closed.
+
+    Raises `TypeError` if `worlds` is neither a world nor a mapping, and `OSError` if the port
+    cannot be opened.
     """
     inspector = Inspector(worlds, read_only=read_only)
     async with _serving(inspector, port) as address:
@@ -42,7 +46,7 @@ async def serve_inspector(
 
 
 async def show_crash(subject: Subject, should_end: Callable[[], bool] = lambda: False) -> None:
-    """If its world has crashed, wait for as long as a page shows that."""
+    """If the subject's world has crashed, waits until no page shows it, or until `should_end`."""
     if (crash := subject.crash) is not None and subject.is_watched:
         logger.warning(
             "The world crashed in tick %d. The inspector shows it until you close the page, or "
@@ -81,7 +85,7 @@ async def _serving(inspector: Inspector, port: int) -> AsyncIterator[str]:
     from_block: BaseException | None = None
 
     async def run(task_status: trio.TaskStatus[Any]) -> None:
-        # Only an orderly shutdown closes all its sockets.
+        # Shielded, because Hypercorn closes all its sockets only in an orderly shutdown.
         with trio.CancelScope(shield=True):
             await serve(app, config, shutdown_trigger=done.wait, task_status=task_status)
 
@@ -90,7 +94,7 @@ async def _serving(inspector: Inspector, port: int) -> AsyncIterator[str]:
             with trio.CancelScope(shield=True):
                 await nursery.start(run, name="fsm_actors inspector")
             yield address
-        except BaseException as error:  # held back, or the nursery would wrap it
+        except BaseException as error:  # raised below, so that the nursery does not wrap it
             from_block = error
         done.set()
     for subject in subjects_of(inspector).values():

@@ -1,8 +1,8 @@
 """A world under inspection: what the page sees of it, and what the page's buttons do.
 
-Which tick is shown is each page's own affair. It asks for a frame `at` a tick of the past, and gets
-it from a cursor of its own, or is told how far that has got. So going back is no command, and
-neither the world nor another page notices it.
+Each page chooses its own tick. It asks for a frame `at` a past tick, and gets either the frame or
+the progress of its own rerun. So rewinding is not a command, and affects neither the world nor
+other pages.
 """
 
 from __future__ import annotations
@@ -47,19 +47,19 @@ _GAP = (
 
 
 class Sight(NamedTuple):
-    """Where a page has got to."""
+    """The tick that a page is to be shown, as a history."""
 
     history: History
-    progress: tuple[int, int, int] | None = None  # from, at and to, if it is not there yet
+    progress: tuple[int, int, int] | None = None  # start, current and goal tick, while rerunning
     hit: Part | None = None
-    gap: tuple[int, int] | None = None  # that it has met, and at whose start it is
+    gap: tuple[int, int] | None = None  # a stretch that cannot be rerun; its start is shown
 
 
 class Subject:
-    """One that runs by its own clock."""
+    """A live world under inspection. `Playback` and `Playground` vary how it is paced."""
 
     is_replay = False
-    lasting_commands: tuple[str, ...] = ()  # those that are left once the world has ended
+    lasting_commands: tuple[str, ...] = ()  # the commands that still work after the world has ended
 
     def __init__(self, world: World) -> None:
         self.last_seen: float | None = None
@@ -70,7 +70,7 @@ class Subject:
     def _turn_to(self, world: World) -> None:
         self.detach()
         self.world, self._driver = world, driver_of(world)
-        self.key = secrets.token_hex(8)  # A room that opens again has the same name.
+        self.key = secrets.token_hex(8)  # The name will not do: a reopened room has the same.
         self.commands: tuple[str, ...] = _COMMANDS
         self.notice = ""
         self._probe = None
@@ -129,18 +129,19 @@ class Subject:
         return self.world.paused
 
     def news(self) -> Part:
-        """What a page that is out of sight still needs to know."""
+        """The breakpoint hit and the crash, which a hidden tab shows in its title."""
         return {"hit": self._hit, "crash": self.crash}
 
     async def frame(self, asked: Mapping[str, str]) -> Part:
-        """`at` is the tick to show. While it plays, a pause counts from the tick `playing` on."""
+        """Answers a page's query. `at` is the tick to show; breakpoints count after `playing`."""
         attached = self.attend(page := asked.get("page", ""))
         if attached.past.is_in_mid_step:  # Some actors would be a tick ahead of the others.
             with contextlib.suppress(WorldClosed):
                 self._driver.settle_now()
         self._painter.prepare(attached.history)
         at, playing = _tick_in(asked, "at"), _tick_in(asked, "playing")
-        began = time.perf_counter()  # The page paces itself by this, so it is only what recurs.
+        # The page paces itself by the cost, so time only recurring work.
+        began = time.perf_counter()
         sight = await self._go_to(attached, page, at, playing)
         engine, forks = sight.history.engine, attached.past.forks
         frame: Part = {
@@ -212,7 +213,7 @@ class Subject:
     # Commands.
 
     async def obey(self, order: dict[str, Any]) -> str:
-        """Returns what came of it, if the page cannot see that by itself."""
+        """Carries out a command. Returns a message, if a frame would not show the outcome."""
         self.attend()
         match order["command"]:
             case "pause":
@@ -288,11 +289,13 @@ def _tick_in(asked: Mapping[str, str], name: str) -> int | None:
 
 @attrs.define
 class Pause:
+    """A breakpoint: the world pauses when an actor enters `state`."""
+
     chart: str
     state: str  # by name, which outlasts a reload
-    actor: ActorId  # that it was set on
+    actor: ActorId  # the actor that the breakpoint was set on
     name: str
-    anyone: bool  # of that chart
+    anyone: bool  # whether every actor of the chart counts
 
     def concerns(self, actor: Actor) -> bool:
         return self.chart == actor.plan.name and (self.anyone or self.actor == actor.id)
@@ -330,7 +333,7 @@ class Pauses:
             del self._pauses[number]
 
     def hit(self, history: History) -> dict[str, Any] | None:
-        """Of those that the latest tick or round has met, that of the lowest id."""
+        """The breakpoint that the latest tick or round hit, if any. The lowest actor id wins."""
         hits = [
             (actor, pause)
             for pause in self._pauses.values()

@@ -37,7 +37,7 @@ _LONGEST_TRACEBACK = 20_000
 
 
 def fields_of(data: object) -> dict[str, Any]:
-    """A copy of those that the page lists. A list has none, and a large mapping is one value."""
+    """The fields that the page lists, in a new dict. A list or a large mapping has none."""
     if type(data) is Resource:  # Its private fields are the library's bookkeeping.
         return {name: getattr(data, name) for name in ("capacity", "busy", "waiting")}
     own = field_values(data)
@@ -46,7 +46,7 @@ def fields_of(data: object) -> dict[str, Any]:
 
 
 def brief(value: object) -> str:
-    """As Python writes it, but short."""
+    """A short `repr`, which never raises."""
     if type(value) is float:
         return repr(_rounded(value))
     if type(value) is int and abs(value) < 2**64:
@@ -55,7 +55,7 @@ def brief(value: object) -> str:
         return f"actor {short_id(value)}"
     try:
         return value.name if isinstance(value, Enum) else _brief.repr(value)
-    except Exception:  # No hook may fail because it is watched.
+    except Exception:  # Inspecting must never crash a hook.
         return f"<{type(value).__name__}>"
 
 
@@ -82,7 +82,7 @@ def _describe_value(value: object) -> dict[str, Any]:
 
 
 def _as_json(value: object, adapt: Callable[[object], object]) -> str:
-    """But with Infinity and NaN, which JSON lacks."""
+    """JSON text, extended with Infinity and NaN."""
     try:
         return json.dumps(readable(value, adapt), ensure_ascii=False)
     except Exception:

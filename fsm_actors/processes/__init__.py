@@ -1,1 +1,1 @@
-"""Work in other processes, for sweeps and shards: starting those, and packing code for them."""
+"""Starts other processes for sweeps and shards, and packs code to send to them."""

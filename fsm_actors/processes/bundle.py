@@ -1,8 +1,8 @@
 """A scenario's code, which travels by value to the shards of a world and the runs of a sweep.
 
-A bundle is a list of charts, classes, functions and constants. Each opening of it makes new copies,
-which no other opening shares. Later messages name those by their place in the list, so that each
-process has one of each.
+A bundle is a list of charts, classes, functions and constants. Each `open_bundle` makes new copies
+of them. Later messages refer to them by their index in the list, so that a process never gets a
+second copy.
 """
 
 from __future__ import annotations
@@ -28,9 +28,10 @@ _DATA = "An actor's data or mail"
 def make_bundle(
     rules: Iterable[object], data: object, modules: Iterable[str], what: str = _DATA
 ) -> tuple[Codec, bytes]:
-    """Pack all the code that `data` and `rules`, the charts and parameters, lead to.
+    """Packs all the code that `data` and `rules` (the charts and parameters) refer to.
 
-    Workers need not have `modules`. An error message refers to `data` as `what`.
+    The code of `modules` is included, so workers need not have them. Raises `ScenarioError` if
+    something cannot be pickled; `what` is that message's name for `data`.
     """
     with by_value(modules):
         collector = _Collector()
@@ -66,7 +67,7 @@ class Codec:
 
     def __init__(self, bundle: Sequence[object]) -> None:
         self.bundle = bundle
-        # By id: a place in the bundle, or the module, variable and name of an imported chart.
+        # By id(): an index in the bundle, or the module, variable and name of an imported chart.
         self._addresses: dict[int, tuple[Any, ...]] = {id(x): (n,) for n, x in enumerate(bundle)}
         self._imported: list[object] = []  # keeps those charts alive, so that no id is reused
 
@@ -125,7 +126,7 @@ class _Packer(Pickler):
 
 
 def _look_up(*address: object) -> object:
-    """Stands in a pickle for `Codec.find`. `persistent_id` would cost a call for every number."""
+    """Stands for `Codec.find` in pickles. `persistent_id` would be called for every value."""
     raise pickle.UnpicklingError("Only Codec.unpack can read this.")
 
 

@@ -51,7 +51,7 @@ def by_value(modules: Iterable[str]) -> Iterator[None]:
 
 
 def pickled(value: object, modules: Iterable[str], what: str) -> bytes:
-    """For `pickle.loads`, in a process that need not have `modules`."""
+    """Pickles `value` with the code of `modules`, for a process that need not have them."""
     with by_value(modules):
         Pickler(file := io.BytesIO()).write(value, what)
     return file.getvalue()
@@ -62,6 +62,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     @collector_paused()
     def write(self, value: object, what: str) -> None:
+        """Dumps `value`. Raises `ScenarioError`, naming it as `what`, if it cannot be pickled."""
         try:
             self.dump(value)
         except (pickle.PicklingError, TypeError, AttributeError) as error:
@@ -87,7 +88,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 "me.random is kept in an actor's data or state, and cannot be sent to another "
                 "process. Ask `me` for it in each hook."
             )
-        if type(thing) is typing.ForwardRef:  # It holds code, and the scope that it came from.
+        if type(thing) is typing.ForwardRef:  # A ForwardRef holds compiled code and its scope.
             return typing.ForwardRef, (thing.__forward_arg__,)
         if type(thing) is types.FunctionType:
             try:
@@ -107,7 +108,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(thing)
 
     def _reduce_alias(self, alias: Any) -> Any:
-        """An alias from a `type` statement. If recursive or unresolved, it keeps only its name."""
+        """Reduces a `type` alias. A recursive or unresolved alias keeps only its name."""
         value: object = typing.ForwardRef(alias.__name__)
         if alias not in self._aliases:
             self._aliases |= {alias}
@@ -117,10 +118,11 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class CopyingPickler(Pickler):
-    """Each load of its pickle makes separate copies of the modules and classes that go by value.
+    """Each load of this pickle makes separate copies of the modules and classes sent by value.
 
     With cloudpickle alone, the functions of a copied module would not see `config.SPEED = 2`. Two
-    loads in one process would share their classes, which would lack slots and enum aliases.
+    loads in one process would also share their classes, and those would lack slots and enum
+    aliases.
     """
 
     def __init__(self, file: io.BytesIO) -> None:
@@ -134,16 +136,17 @@ class CopyingPickler(Pickler):
                 contents |= {"__loader__": None, "__spec__": None}
             return _same, (shell,), contents
         if type(thing) is types.FunctionType and (shell := self._shell_of(thing.__globals__)):
-            # cloudpickle copies a twin, whose contents then fill a function of the copied module.
+            # cloudpickle would give the function globals of its own. So let it pickle a twin, and
+            # fill a new function of the copied module from that.
             twin = _Call(*super().reducer_override(_twin_of(thing)))
             return _new_function, (thing.__code__, shell), twin, None, None, _fill_function
         reduced = super().reducer_override(thing)
-        # In pickle's protocol, the items after the second restore state. A name needs none.
+        # A class that is pickled by name has no state, which would follow the second item.
         if not isinstance(thing, type) or reduced is NotImplemented or len(reduced) == 2:
             return reduced
         if issubclass(thing, Enum):
             return _reduce_enum(thing)
-        # These take effect only if a class has them as it is made.
+        # These attributes take effect only if they are there when the class is created.
         early = {k: v for k, v in vars(thing).items() if k in ("__module__", "__slots__")}
         if isinstance(attributes := vars(thing).get("__dict__"), property):
             early["__dict__"] = attributes
@@ -163,7 +166,7 @@ class CopyingPickler(Pickler):
 
 
 class _Call:
-    """Is unpickled as the result of the call."""
+    """Unpickles as the result of a call, which is given as for `__reduce__`."""
 
     def __init__(self, *reduced: object) -> None:
         self._reduced = reduced
@@ -190,7 +193,7 @@ def _goes_by_value(module: str) -> bool:
 
 
 def _twin_of(function: types.FunctionType) -> types.FunctionType:
-    """An equal function, whose annotations can be read even if they name what is not imported."""
+    """A copy of `function` whose annotations can be read even if they name what is not imported."""
     twin = types.FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     _copy_fields(function, twin)
     return twin
@@ -224,7 +227,7 @@ def _new_class(metaclass: type, name: str, bases: tuple[type, ...], body: dict[s
 
 
 def _reduce_enum(cls: type[Enum]) -> tuple[Any, ...]:
-    """With its aliases, and with what its `__init__` has set on each member."""
+    """Reduces an enum with its aliases, and with what its `__init__` has set on each member."""
     members = cls.__members__
     body = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
     body |= {name: member.value for name, member in members.items()}
@@ -260,7 +263,7 @@ def _irregular_slots(cls: type) -> tuple[str, ...]:
     if not attrs.has(cls) or cls.__getstate__.__name__ != "slots_getstate":
         return ()
     if (cls.__reduce__, cls.__reduce_ex__) != (object.__reduce__, object.__reduce_ex__):
-        return ()  # it pickles itself
+        return ()  # The class has its own way of pickling.
     slots = tuple(name for name, _ in inspect.getmembers_static(cls, inspect.ismemberdescriptor))
     always_set = {f.name for f in attrs.fields(cls) if f.init or f.default is not attrs.NOTHING}
     return () if always_set.issuperset(slots) or cls.__new__ is not object.__new__ else slots

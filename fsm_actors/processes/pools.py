@@ -22,7 +22,7 @@ from ..extras import import_extra
 Key = TypeVar("Key")
 Outcome = TypeVar("Outcome")
 
-# A terminal sends these to all its processes.
+# A terminal sends these signals to the workers as well as to their parent.
 _FROM_TERMINAL = [getattr(signal, name) for name in ("SIGINT", "SIGHUP") if hasattr(signal, name)]
 _SECONDS_PER_CHECK = 0.1
 
@@ -59,7 +59,7 @@ def run_all(
                 own.release(future)
             if (error := future.exception()) is None:
                 yield key, future.result()
-            elif not interrupted():  # A worker that the signal ended is no failure of its job.
+            elif not interrupted():  # If the signal ended the worker, the job has not failed.
                 yield key, on_failure(error)
     finally:
         if own:
@@ -107,7 +107,7 @@ class _OwnProcesses:
 
 
 def one_process() -> Any:
-    """An executor that, unlike the standard one, does not run the caller's script again."""
+    """An executor with one worker. Unlike the standard one, it does not rerun the main script."""
     loky = import_extra("loky", "simulation", "Running on several processes")
     reader, _ = _parent_pipe()
     with _terminal_blocked():
@@ -131,7 +131,7 @@ def _terminal_blocked() -> Iterator[None]:
 
 @functools.cache
 def _parent_pipe() -> tuple[Any, Any]:
-    """A pipe that tells workers of this process's death, as the system shuts its writing end."""
+    """A pipe that reaches end of file when this process dies, so that workers notice."""
     reader, writer = multiprocessing.Pipe(duplex=False)
     if sys.platform != "win32":
         os.register_at_fork(after_in_child=writer.close)

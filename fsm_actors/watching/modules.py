@@ -36,7 +36,7 @@ _Import = tuple[str, str | None, str | None]  # a module, a name in it, and what
 _NEVER_RELOADED = ("__main__", __name__.partition(".")[0])
 _STANDARD_LIBRARY = str(Path(contextlib.__file__).parent)
 
-# Values that can be matched by identity. Others, such as a number, may be one object by chance.
+# The kinds of value that can be matched by identity. Two numbers, say, may be one object by chance.
 _DEFINITIONS = (types.ModuleType, type, types.FunctionType, enum.Enum, Chart)
 
 
@@ -47,7 +47,7 @@ class Survey:
     files: dict[str, Path]  # of each module
     needs: dict[str, set[Path]]  # by module: its own file, its imports' and its chart files
     contents: dict[Path, bytes | None]
-    edited_maps: dict[Path, int]  # the files of maps that differ from what was loaded, hashed
+    edited_maps: dict[Path, int]  # the hash of each map file that has changed since it was loaded
 
     def differs_from(self, other: Survey) -> bool:
         return self.contents != other.contents or bool(self.maps_edited_since(other))
@@ -56,6 +56,7 @@ class Survey:
         return [path for path, _ in self.edited_maps.items() - earlier.edited_maps.items()]
 
     def outdated_since(self, earlier: Survey) -> list[str]:
+        """The modules to run again: those whose files changed, and all that import them."""
         changed = {path for path, now in self.contents.items() if earlier.contents.get(path) != now}
         names: list[str] = []
         while more := [n for n in self.files if n not in names and self.needs[n] & changed]:
@@ -91,7 +92,11 @@ def _read(path: Path) -> bytes | None:
 
 
 class Reimport(importlib.abc.SourceLoader):
-    """Imports from the surveyed text. A `.pyc` would hide an edit of the same size and second."""
+    """Runs modules anew, as an import hook, and can undo that or rebind their importers' names.
+
+    It imports the surveyed text, because a `.pyc` would hide an edit that kept the file's size and
+    came within the same second.
+    """
 
     def __init__(self, found: Survey, names: list[str]) -> None:
         self._found, self._names = found, names
@@ -147,7 +152,7 @@ class Reimport(importlib.abc.SourceLoader):
         return replaced
 
     def _renewed_imports(self, namespace: Namespace) -> Iterator[tuple[str, object]]:
-        """After `from rules import SPEED` only the text tells where a plain value came from."""
+        """Finds names from `from rules import SPEED` in the source: a number has no identity."""
         file = namespace.get("__file__")
         source = _read(Path(file)) if self._old and isinstance(file, str) else None
         for origin, member, alias in _imports(source or b"", namespace.get("__package__")):
@@ -167,7 +172,7 @@ class Reimport(importlib.abc.SourceLoader):
             for namespace, key, value in replaced:
                 namespace[key] = value
 
-    # What `import` calls.
+    # The import system's finder and loader methods.
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         if name not in self._names:

@@ -36,7 +36,7 @@ Charts: TypeAlias = Iterable[Chart[Any]]
 Source: TypeAlias = types.ModuleType | str | os.PathLike[str] | Callable[[], Charts | Chart[Any]]
 Report: TypeAlias = Callable[["ReloadReport | ReloadError"], object]
 
-_QUIET_SECONDS = 0.1  # for which the files must stay the same, as an editor may write in parts
+_QUIET_SECONDS = 0.1  # how long files must stay unchanged, as an editor may write in parts
 _GLANCES_PER_SURVEY = 5  # A glance at the files' times and sizes is cheap, but can miss an edit.
 
 logger = logging.getLogger("fsm_actors")
@@ -54,12 +54,19 @@ async def watch_charts(
     migrate: Migrate | None = None,
     report: Report | None = None,
 ) -> NoReturn:
-    """Reload the charts of `sources` in a world, or in `Worlds`, whenever their files are saved.
+    """Reload the charts of `sources` in `target` whenever their files are saved.
 
-    A source is a module that holds charts, a function that returns them, or the path of a chart
-    file. The modules that it imports and the chart files that it loads are watched too. Each edit
-    ends in a `ReloadReport`, or in a `ReloadError` and no change, which `report` is called with;
-    by default they are logged. It runs until it is cancelled, on Trio or asyncio.
+    `target` is a world or a `Worlds`. A source is a module that holds charts, a function that
+    returns them, or the path of a chart file. The modules that it imports and the chart files that
+    it loads are watched too. `migrate` is passed to each `reload`.
+
+    After each edit, `report` is called with a `ReloadReport`, or with a `ReloadError` if nothing
+    was changed. By default both are logged. The call runs until it is cancelled, on Trio or
+    asyncio, and needs the `watch` extra.
+
+    At the start it raises `TypeError` or `ValueError` for a target or source that cannot be
+    watched, and any error from loading the charts. It raises `WorldClosed` if an edit finds the
+    target closed.
     """
     if not callable(getattr(target, "reload", None)):
         raise TypeError(f"target is {target!r}. Pass what open_world or open_worlds gave.")
@@ -91,7 +98,7 @@ def _module_to_watch(source: Source) -> str | None:
 
 
 def _to_call(source: Source) -> Callable[[], object]:
-    """A function that gives what the source now stands for."""
+    """A function that returns the source's latest module or charts."""
     if isinstance(source, str | os.PathLike):
         if Path(source).suffix in ("", ".py"):
             raise ValueError(f"{source!r} is not a chart file. Import a module, and pass that.")
@@ -128,9 +135,11 @@ def _log(outcome: ReloadReport | ReloadError) -> None:
 
 
 class Watcher:
-    """`find` gives the charts and the layers' updates, once the edited modules have been run anew.
+    """Polls the files of `modules`, and reloads a target after each edit.
 
-    `rebinds_originals` is for a caller that goes on using functions of the first versions.
+    `find` returns the charts and the layers' updates, once the edited modules have been run anew.
+    `rebinds_originals` also updates the globals of the modules' first versions, for a caller that
+    goes on using their functions.
     """
 
     def __init__(
@@ -147,7 +156,7 @@ class Watcher:
         self._originals = [vars(sys.modules[name]) for name in originals]
 
     async def begin(self) -> set[str]:
-        """Finds the charts as they are, and so learns which files they are loaded from."""
+        """Loads the charts once, to learn which files to watch. Returns the charts' names."""
         self._names = set((await self._load(Reimport(self._applied, [])))[0])
         self._applied = self._tried = self._survey()
         if not (self._names and self._applied.contents):
@@ -187,10 +196,7 @@ class Watcher:
         return survey(self._modules, files_loaded_by(__name__))
 
     async def _wait_for_an_edit(self) -> Survey:
-        """Returns the survey from before the edit.
-
-        Only the watched files are polled, so other files in their folders have no effect.
-        """
+        """Waits until an edit has been fully written, and returns the survey from before it."""
         while True:
             glance = self._glance()
             if (now := self._survey()).differs_from(self._tried):

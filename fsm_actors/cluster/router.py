@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -36,7 +36,7 @@ class Router:
     def __init__(self, transport: Transport, codec: Codec, traffic: Counter[str]) -> None:
         self._transport, self._codec, self._traffic = transport, codec, traffic
         self._shards = range(len(transport.addresses))
-        self.homes: Directory[Home] = Directory()  # of the running actors
+        self._homes: dict[Address, Home] = {}  # of the running actors, by id and by name
         self._watches = Watches()
         self.tick = 0
         self.reports: list[Report] = []  # of the shards that are still open
@@ -57,13 +57,14 @@ class Router:
         in_turn = itertools.cycle(self._shards)
         for actor, point in zip(actors, points, strict=True):
             fields = actor.fields
-            shares[home_of(point, regions) if point else next(in_turn)].append(actor)
+            shard = home_of(point, regions) if point else next(in_turn)
+            shares[shard].append(actor)
+            if "reason" not in fields:  # It is running.
+                self._homes[fields["id"]] = home = Home(fields["id"], shard)
+                if fields["name"] is not None:
+                    self._homes[fields["name"]] = home
             for watcher in fields.get("watchers", ()):
                 self._watches.link(watcher, fields["id"])
-        for number, share in enumerate(shares):
-            for _, _, fields in share:
-                if "reason" not in fields:
-                    self.homes.add(fields["id"], fields["name"], Home(fields["id"], number))
         settings = attrs.evolve(options, observer=None)
         self.tick = tick
         self._advance(
@@ -82,12 +83,12 @@ class Router:
         mail += self._watches.update(
             [request for report in reports for request in report.watches],
             [departure for report in reports for departure in report.departures],
-            self.homes.find,
+            self._homes.get,
         )
         bags: dict[int, list[Message]] = defaultdict(list)
         for piece in mail:
             _, to, _ = piece
-            if (home := self.homes.find(to)) is not None:
+            if (home := self._homes.get(to)) is not None:
                 bags[home.shard].append(piece)
         needed = [report.next_needed_tick for report in reports]
         self.tick = until = last_idle_tick(limit - 1, needed) + 1
@@ -111,11 +112,11 @@ class Router:
 
     def excess(self) -> float:
         """How many more actors than the average the fullest shard has."""
-        sizes = Counter(home.shard for home in self.homes.by_id.values())
+        sizes = Counter(home.shard for home in set(self._homes.values()))
         return max(sizes.values(), default=0) - self.average_size()
 
     def average_size(self) -> float:
-        return len(self.homes.by_id) / len(self._shards)
+        return len(set(self._homes.values())) / len(self._shards)
 
     def _advance(self, orders: Mapping[int, object]) -> None:
         replies = self._send(orders)
@@ -130,12 +131,13 @@ class Router:
         self.reports = [reply for reply in replies.values() if isinstance(reply, Report)]
         for report in self.reports:
             for number, shard in report.homes.items():
-                if (home := self.homes.find(actor := ActorId(number))) is None:
-                    self.homes.add(actor, None, Home(actor, shard))  # a child, so it has no name
-                else:
-                    home.shard = shard
+                actor = ActorId(number)  # A new actor is a child, and so has no name.
+                self._homes.setdefault(actor, Home(actor, shard)).shard = shard
             for actor, name, _ in report.departures:
-                self.homes.remove(actor, name)
+                home = self._homes.pop(actor, None)
+                # Another actor may have taken over the name.
+                if home and name is not None and self._homes.get(name) is home:
+                    del self._homes[name]
 
     def _answer(self, asker: int, need: Need) -> messages.Answer:
         self._traffic["fetches"] += 1
@@ -158,28 +160,3 @@ def _position(actor: Described) -> Point | None:
     _, plan, fields = actor
     public = public_fields(plan.public)
     return None if "reason" in fields else public.point(public.read(fields["data"]))
-
-
-Entry = TypeVar("Entry")
-
-
-class Directory(Generic[Entry]):
-    """Finds something by an actor's address, which is its id or its name."""
-
-    def __init__(self) -> None:
-        self.by_id: dict[ActorId, Entry] = {}
-        self.by_name: dict[str, Entry] = {}
-
-    def find(self, who: Address) -> Entry | None:
-        return self.by_name.get(who) if isinstance(who, str) else self.by_id.get(who)
-
-    def add(self, actor: ActorId, name: str | None, entry: Entry) -> None:
-        self.by_id[actor] = entry
-        if name is not None:
-            self.by_name[name] = entry
-
-    def remove(self, actor: ActorId, name: str | None) -> None:
-        """Its name stays if another has taken it over."""
-        entry = self.by_id.pop(actor, None)
-        if name is not None and entry is not None and self.by_name.get(name) is entry:
-            del self.by_name[name]

@@ -73,12 +73,10 @@ def serve(
         options: dict[str, Any] = {"address": public}
         if no_store or store is not None:
             options["store"] = None if no_store else store
-        own = (
-            [public.replace("ws", "http", 1) if public.startswith("ws") else public]
-            if public
-            else []
-        )
-        origins = [*origin, *("/".join(url.split("/")[:3]) for url in own)]
+        origins = list(origin)
+        if public:  # The server's own pages may connect.
+            url = public.replace("ws", "http", 1) if public.startswith("ws") else public
+            origins.append("/".join(url.split("/")[:3]))
         game.configure(static=static, origins=origins, **options)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
 

@@ -239,9 +239,8 @@ def look_up(history: History, text: str) -> Diary | None:
 
 def _found(history: History, text: str) -> Part:
     stopped = [
-        _listed(diary.actor) | {"tick": diary.moves[-1].tick}
+        _listed(actor) | {"tick": history.stopped[actor.id].moves[-1].tick}
         for actor in _matching((d.actor for d in reversed(history.stopped.values())), text)
-        if (diary := history.stopped[actor.id])
     ]
     running = list(map(_listed, _matching(history.running(), text)))
     exact = look_up(history, text)

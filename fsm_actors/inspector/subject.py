@@ -167,9 +167,8 @@ class Subject:
             is_past = sight.history is not attached.history
             world = World(SyncDriver(engine)) if is_past else self.world
             frame |= self._painter.paint(sight.history, attached.history, asked)
-            count = len(sight.history.survivors) + len(engine.actors)
             statistics = attrs.asdict(world.statistics()) | {
-                "actors": count,
+                "actors": len(sight.history.survivors) + len(engine.actors),
                 "tick": engine.time.tick,
             }
             frame |= {"past": is_past, "statistics": statistics}

@@ -45,7 +45,17 @@ PROTOCOLS = {
 # Their docstrings say @private, which keeps them out of the reference too.
 FOR_THE_ENGINE = dict.fromkeys(
     ("Space", "Grid", "Network"),
-    ("fields", "fingerprint", "next_step", "flat_index", "as_layer", "with_updates"),
+    (
+        "fields",
+        "fingerprint",
+        "next_step",
+        "flat_index",
+        "as_layer",
+        "with_updates",
+        "inflow",
+        "spreads",
+        "updater",
+    ),
 )
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 

@@ -41,6 +41,11 @@ def race(contenders: Mapping[str, Contender], rounds: int, tolerance: float) -> 
     return {name: min(s.seconds / s.units for s in taken) for name, taken in samples.items()}
 
 
+def duration(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * scale:.3g} {unit}"
+
+
 def parse_cases(parser: argparse.ArgumentParser, known: Collection[str]) -> argparse.Namespace:
     """The command line, whose `cases` are those that it names, or else all."""
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(known)}")

@@ -11,18 +11,13 @@ from functools import partial
 
 import ours
 import peers
-from measure import Contender, Sample, parse_cases, race
+from measure import Contender, Sample, duration, parse_cases, race
 
 from fsm_actors import COMPILED
 
 Line = tuple[str, str, float | None, str]  # what, the figures, a ratio, and its target
 
 ROUNDS = 5
-
-
-def duration(seconds: float) -> str:
-    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
-    return f"{seconds * scale:.3g} {unit}"
 
 
 def versus(what: str, times: dict[str, float], we: str, they: str, limit: float | None) -> Line:

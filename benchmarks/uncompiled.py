@@ -17,7 +17,7 @@ from typing import Any
 import attrs
 import ours
 import trio
-from measure import Sample, parse_cases, race
+from measure import Sample, duration, parse_cases, race
 from patrol import patrol_chart
 
 import fsm_actors
@@ -162,7 +162,7 @@ def main() -> None:
     for case in arguments.cases:
         samplers = {str(pure): partial(sample_of, case, pure) for pure in (False, True)}
         compiled, pure = race(samplers, arguments.rounds, 0).values()
-        print(f"| {case} | {compiled * 1e6:.3g} µs | {pure / compiled:.1f} |", flush=True)
+        print(f"| {case} | {duration(compiled)} | {pure / compiled:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

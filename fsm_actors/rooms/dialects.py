@@ -110,7 +110,7 @@ class SQLite(Dialect):
     def _connect(self, mode: str) -> sqlite3.Connection:
         address = f"{self._path.as_uri()}?mode={mode}"
         return sqlite3.connect(
-            address, WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            address, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
 
 

@@ -591,11 +591,13 @@ async def test_a_store_that_hangs_gives_one_error_in_the_stated_time(tmp_path, g
     with pytest.raises(OSError, match="could not be committed"), trio.fail_after(20):
         async with kept_in(tmp_path / "db") as worlds:
             await pay(worlds), await pay(worlds, name="b")
+            database = keepers_of(worlds).settings.store.database
             gate.clear()
             await worlds["a"]["ann"].send(Deposit(1))
             await trio.sleep(0.2)
             with pytest.raises(OSError, match="has not answered"):
                 await pay(worlds, name="c")
+    database.close()  # The store leaves its connection to the thread that hangs.
 
 
 async def test_sqlite_keeps_its_journal_short_without_automatic_checkpoints(tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ An actor mails it `Request`, gets `Granted` once a unit is free, and mails `Rele
 unit back. Spawn one with `world.spawn(resource, Resource(capacity), name=...)`.
 """
 
+import bisect
 import heapq
 import logging
 import math
@@ -132,7 +133,11 @@ class Resource:
     def _withdraw(self, who: ActorId) -> None:
         self.waiting -= len(self._open.pop(who, ()))
         if len(self._line) > 2 * self.waiting + 8:
-            self._line = sorted(e for e in self._line if e[1] in self._open.get(e[2], ()))
+            self._line = sorted(e for e in self._line if self._is_open(e[1], e[2]))
+
+    def _is_open(self, number: int, who: ActorId) -> bool:
+        """For a request in the heap. An actor's withdrawn requests are older than its open ones."""
+        return who in self._open and number >= self._open[who][0]
 
     # The chart's actions. Each first counts the time since the one before.
 
@@ -141,8 +146,9 @@ class Resource:
         self._count_up_to(now := me.now)
         while self.waiting and self.busy < self._capacity:
             priority, number, who, since = heapq.heappop(self._line)
-            if number in (numbers := self._open.get(who, ())):
-                self._open[who].remove(number)
+            if self._is_open(number, who):
+                numbers = self._open[who]
+                del numbers[bisect.bisect_left(numbers, number)]
                 if not numbers:
                     del self._open[who]
                 self.waiting -= 1

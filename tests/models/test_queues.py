@@ -125,3 +125,21 @@ def test_a_release_from_an_exit_hook_covers_a_restart(caplog):
     simulation, refs = shop(1, Visit(1))
     simulation.world.spawn(chart, Visit(0), on_error=Restart())
     assert (served(simulation, refs), "restarts" in caplog.text) == ([5], True)
+
+
+def test_only_the_requests_that_follow_a_withdrawal_are_served():
+    def ask(me):
+        for event in Request(0), Request(0), Release(), Request(2), Request(1), Request(3):
+            me.send("desk", event)
+
+    greedy = Chart("greedy")
+    greedy.add_state("on")
+    greedy.add_transition("on", after=1, do=ask)
+    greedy.add_transition("on", on=Granted, do=lambda me, _: me.send("desk", Release()))
+    simulation, _ = shop(1, Visit(0))
+    simulation.world.spawn(greedy)
+    simulation.step(20)
+    desk = simulation.world["desk"].data
+    assert (desk.busy, desk.waiting) == (0, 0)
+    waits = {name: value for name, value in desk.metrics(20).items() if "(" in name}
+    assert waits == {"wait(0)": 0, "wait(1)": 9, "wait(2)": 9, "wait(3)": 9}

@@ -83,7 +83,7 @@ RATES = [
     lambda me: len(me.occupants((1, 1))),
     lambda me: len(me.cells()) % 2,
     lambda me: view.mood if (view := me.view("p1")) else 2,
-    lambda me: me.view("desk").waiting / 2,
+    lambda me: min(8, me.view("desk").waiting / 2),  # Requests at this rate would multiply.
     lambda me: min(3, me.layer("scent")),
     lambda me: me.random.random(),
 ]
@@ -114,7 +114,9 @@ def random_chart(rng, ticking):
         chart.add_state(state)
     chart.add_state("gone", final=True)
     actions = [*ACTIONS, functools.partial(breed, charts=[chart])]
+    sources = []
     for number in range(rng.randint(6, 12)):
+        sources.append(rng.choice(STATES))
         timings = [
             {"after": rng.choice([0.1, 0.25, 1, (0.1, 2)])},
             {"every": rng.choice([0.3, 0.5, (0.2, 1)])},
@@ -122,10 +124,12 @@ def random_chart(rng, ticking):
             *[{"rate": rng.choice(RATES + TICKING_RATES * ticking)} for _ in range(4)],
         ]
         if ticking:
-            timings += [{"phase": "first"}, {"phase": "last", "when": lambda me: me.data.mood}]
+            # A second transition with no condition, in one state and phase, would be refused.
+            timings += [{"phase": "first"}] * (3 if sources.count(sources[-1]) == 1 else 0)
+            timings += [{"phase": "last", "when": lambda me: me.data.mood}]
             timings += [{"when": lambda me: me.count("b", radius=1) > 1}]
         chart.add_transition(
-            rng.choice(STATES),
+            sources[-1],
             to=rng.choice([None, None, *STATES, {"a": 10, "b": 10, "c": 10, "gone": 1}]),
             do=acting(number, rng.sample(actions, 2)),
             id=f"row {number}",

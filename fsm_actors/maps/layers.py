@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Values: TypeAlias = NDArray[np.float64]
 PerCell: TypeAlias = ArrayLike | Mapping[Any, float]
 Update: TypeAlias = (
-    "Callable[[Values, float], ArrayLike] | Callable[[Values, float, Surroundings], ArrayLike]"
+    Callable[[Values, float], ArrayLike] | Callable[[Values, float, "Surroundings"], ArrayLike]
 )
 
 MOST_DIFFUSION = 500  # `diffuse * dt`, at which a tick takes 1,000 steps

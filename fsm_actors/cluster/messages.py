@@ -128,7 +128,7 @@ class Report:
     interest: Interest
     next_needed_tick: int | None
     transitions: Counter[str]
-    endings: Counter[Ending]
+    endings: dict[Ending, int]
     plans: list[Plan]
     log: list[tuple[int, str]]
 

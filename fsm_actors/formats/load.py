@@ -92,11 +92,12 @@ def load_map(
     """Read an orthogonal map from the Tiled editor, in XML or JSON. It needs no images.
 
     `walls` is the name of a layer or of a tile property, several of those, or `()` for none. By
-    default the usual names count, such as "Walls", "Collision" and "solid", and there is a warning
-    if the map has none of them. `costs` may name a tile property too. `project` is the file with
-    the defaults of classes, unless that is the nearest `.tiled-project`. The rest are as in `Grid`.
+    default the usual names count, such as "Walls", "Collision" and "solid". `costs` may name a tile
+    property too. `project` is the file with the defaults of classes, unless that is the nearest
+    `.tiled-project`. The rest are as in `Grid`.
 
-    Raises `ValueError`, with the file and the cause, if the map is wrong or over a limit.
+    Raises `ValueError`, with the file and the cause, if the map is wrong or over a limit, or if
+    `walls` is left out and the walls are missing or in doubt.
     """
     from .tiled.terrain import read_level
 

@@ -220,8 +220,10 @@ class MapState:
         count = 0
         for cell in self._look_around(caller, radius):
             for actor in cell.residents:
-                if actor is not caller and counts.is_among(tag, actor.tags):
-                    count += views.is_in(actor, actor.shown, state)
+                if actor is caller or actor.shown is None:
+                    continue
+                if tag is None or counts.is_among(tag, actor.tags):
+                    count += state is None or views.is_in(actor, actor.shown, state)
         return count
 
     def _look_around(self, caller: Actor, radius: int) -> tuple[Cell, ...]:

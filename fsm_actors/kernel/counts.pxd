@@ -25,8 +25,7 @@ cpdef bint is_among(key, tuple keys)
 
 @cython.final
 cdef class Endings:
-    cdef readonly object totals
-    cdef readonly dict unseen
+    cdef readonly dict totals, unseen
     cdef readonly long long revision
     cdef dict _charts
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import TYPE_CHECKING, TypeAlias
 
 from ..errors import label
@@ -94,7 +93,7 @@ def is_among(key: Key | None, keys: tuple[Key, ...]) -> bool:
             return True
         if type(each) is str and type(key) is str:
             text, other = each, key  # typed, so that Cython compares them as strings
-            if text == other:
+            if len(text) == len(other) and text == other:
                 return True
         elif isinstance(key, str) and each == key:
             return True
@@ -107,7 +106,7 @@ class Endings:
     __slots__ = ("_charts", "revision", "totals", "unseen")
 
     def __init__(self) -> None:
-        self.totals: Counter[Ending] = Counter()
+        self.totals: dict[Ending, int] = {}
         self.unseen: dict[Ending, int] = {}  # the endings since the last commit
         self.revision = 0
         self._charts: dict[str, None] = {}
@@ -120,7 +119,7 @@ class Endings:
 
     def add(self, ending: Ending, count: int, unseen: int) -> None:
         if ending[2] is None or ending in self.totals or len(self.totals) < MOST_ENDINGS:
-            self.totals[ending] += count
+            self.totals[ending] = self.totals.get(ending, 0) + count
             if unseen:
                 self.unseen[ending] = self.unseen.get(ending, 0) + unseen
             self._charts[ending[0]] = None
@@ -160,4 +159,4 @@ def _in_order(ending: Ending) -> tuple[object, ...]:
 
 
 def text_of(key: object) -> str:
-    return str.__str__(key) if isinstance(key, str) else label(key)
+    return key if type(key) is str else str.__str__(key) if isinstance(key, str) else label(key)

@@ -50,7 +50,9 @@ cpdef list lower_links(Actor actor)
 cdef list others_of(Actor actor, kind)
 @cython.locals(other=Actor)
 cdef list views_of(Actor actor, kind)
-@cython.locals(other=Actor, kinds=tuple, kept=LinkCount, step=int, any_reads_views=bint)
+@cython.locals(
+    other=Actor, kinds=tuple, kept=LinkCount, step=int, any_reads_views=bint, before=tuple, after=tuple
+)
 cdef tell_linked(Actor actor, tuple old, tuple new, Readers following)
 @cython.locals(other=Actor, count=Py_ssize_t, ties=Ties, kept=LinkCount)
 cdef Py_ssize_t count_of(Actor actor, kind, state, tag)

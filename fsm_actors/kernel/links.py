@@ -245,6 +245,8 @@ def tell_linked(actor: Actor, old: Shown | None, new: Shown | None, following: R
     any_reads_views = readers.LINKED in following.by_topic
     if not any_reads_views and old is not None and new is not None and old[0] is new[0]:
         return
+    before = () if old is None else views.active_in(actor, old)
+    after = () if new is None else views.active_in(actor, new)
     for other, kinds in actor.ties.kinds.items():  # type: ignore[union-attr]
         if other.topics is None:
             continue
@@ -253,7 +255,10 @@ def tell_linked(actor: Actor, old: Shown | None, new: Shown | None, following: R
         if other.ties.counts is None:  # type: ignore[union-attr]
             continue
         for kept in other.ties.counts:  # type: ignore[union-attr]
-            step = views.is_in(actor, new, kept.state) - views.is_in(actor, old, kept.state)
+            if kept.state is None:
+                step = (new is not None) - (old is not None)
+            else:
+                step = counts.is_among(kept.state, after) - counts.is_among(kept.state, before)
             if step and _has(kinds, kept.kind) and counts.is_among(kept.tag, actor.tags):
                 kept.count += step
                 following.stale[other] = None

@@ -17,6 +17,7 @@ cdef class Stream:
     cdef bits(self, count)
     @cython.locals(largest=double, total=double, bound=double, weight=double)
     cpdef pick(self, list odds)
+    @cython.locals(logarithm=double)
     cpdef double wait(self, row, double rate)
 
 cdef Stream _typed(Stream stream)

@@ -104,7 +104,8 @@ class Stream:
 
     def wait(self, row: Row, rate: float) -> float:
         """The time until a row with that rate, which is above 0, falls due."""
-        return -log(1 - self.random()) / rate
+        logarithm = log(1 - self.random())
+        return -logarithm / rate
 
 
 class StreamRandom(random.Random):

@@ -48,7 +48,7 @@ cdef _deliver_scheduled(Machine machine, agenda)
 
 @cython.locals(clocked=bint)
 cdef _poll(Machine machine, long long began, bint only_timers)
-@cython.locals(candidate=tuple, due=double)
+@cython.locals(candidate=tuple, due=double, _=Py_ssize_t)
 cdef _fire_clocks(Machine machine)
 @cython.locals(node=NodeFields)
 cdef list _still_to_poll(Machine machine, rows, long long began)

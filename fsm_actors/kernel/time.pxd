@@ -10,6 +10,7 @@ cdef class GameTime:
     cpdef end_tick(self)
     cpdef skip_to(self, tick)
     cpdef beat(self)
+    @cython.locals(tick=double)
     cpdef first_tick_at(self, double seconds)
 
 @cython.final

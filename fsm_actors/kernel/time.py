@@ -44,10 +44,10 @@ class GameTime:
         return beat + (self.phase << 256) if self.phase else beat
 
     def first_tick_at(self, seconds: float) -> int:
-        tick = ceil(seconds * self.rate)
+        tick = float(ceil(seconds * self.rate))
         if (tick - 1) / self.rate >= seconds:
-            return tick - 1
-        return tick if tick / self.rate >= seconds else tick + 1
+            return int(tick - 1)
+        return int(tick if tick / self.rate >= seconds else tick + 1)
 
 
 def last_idle_tick(limit: int, needed: Iterable[int | None]) -> int:

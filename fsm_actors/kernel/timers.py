@@ -11,7 +11,7 @@ is left halves. While the rate is 0, the clock keeps what is left of its draw.
 from __future__ import annotations
 
 from math import inf
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..errors import ChartError, check_number
 from . import readers
@@ -133,26 +133,30 @@ def ask_setting(machine: Machine, visit: Visit, row: Row) -> float:
 
 def next_clock(machine: Machine, row: Row, setting: float) -> Clock:
     wait = _wait_for_rate(machine, row, setting) if row.every is None else setting
-    start, error = machine.moment or (machine.now, 0.0)
+    start, error = _true_time(machine), 0.0 if machine.moment is None else machine.moment[1]
     wait += error
     due = start + wait
     return due, start - due + wait if due < inf else 0.0, setting
 
 
 def clock_of(machine: Machine, row: Row) -> Clock:
-    return machine.visit_of(row.source).clocks[row.clock or 0]
+    place: Any = row.clock
+    return machine.visit_of(row.source).clocks[place]
 
 
 def first_due(machine: Machine) -> float:
-    return due_of(machine, first_clocked(machine)[0]) * EARLINESS
+    first = inf
+    for row, _, _ in machine.config.clocked:
+        first = min(first, due_of(machine, row))
+    return first * EARLINESS
 
 
 def first_clocked(machine: Machine) -> Candidate:
     """The active row with `rate` or `every` that falls due first."""
-    first = machine.config.clocked[0]
+    first, earliest = machine.config.clocked[0], inf
     for candidate in machine.config.clocked:
-        if candidate is not first and due_of(machine, candidate[0]) < due_of(machine, first[0]):
-            first = candidate
+        if (due := due_of(machine, candidate[0])) < earliest:
+            first, earliest = candidate, due
     return first
 
 

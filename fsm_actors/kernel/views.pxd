@@ -58,8 +58,9 @@ cdef class Views:
     cpdef outside_view(self, Actor actor)
 
 cdef bint _is_ahead(Actor actor)
-@cython.locals(config=ConfigurationFields)
 cdef bint is_in(Actor actor, tuple shown, state)
+@cython.locals(config=ConfigurationFields)
+cdef tuple active_in(Actor actor, tuple shown)
 cpdef tuple position_in(Actor actor, tuple shown)
 @cython.locals(actor=Actor, hits=list)
 cdef list views_near(Actor caller, radius, tag, at, bint only_first)

@@ -309,10 +309,14 @@ def is_in(actor: Actor, shown: Shown | None, state: Key | None) -> bool:
     """Whether `shown` has that state active. None means any state."""
     if shown is None or state is None:
         return shown is not None
+    return counts.is_among(state, active_in(actor, shown))
+
+
+def active_in(actor: Actor, shown: Shown) -> tuple[Key, ...]:
     config = actor.config
     if config is None or shown[0] is not config.mask:  # A shard's ghost has no states of its own.
         config = actor.configuration(shown[0])
-    return counts.is_among(state, config.active)
+    return config.active
 
 
 def position_in(actor: Actor, shown: Shown | None) -> Point | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from ..chart.events import Down
@@ -48,7 +48,7 @@ class Watches:
 
     def update(
         self,
-        requests: Iterable[Request],
+        requests: Sequence[Request],
         departures: Sequence[Departure],
         find_running: Callable[[Address], Addressee | None],
     ) -> list[Message]:
@@ -64,7 +64,7 @@ class Watches:
 
     def _begin(
         self,
-        requests: Iterable[Request],
+        requests: Sequence[Request],
         departures: Sequence[Departure],
         find_running: Callable[[Address], Addressee | None],
         mail: list[Message],
@@ -73,7 +73,7 @@ class Watches:
         # In order of id, so that of several actors that held a name in turn, the latest is found.
         for actor, name, _ in sorted(departures):
             just_stopped[actor] = just_stopped[name] = actor
-        for watcher, who in dict.fromkeys(requests):
+        for watcher, who in dict.fromkeys(requests) if len(requests) > 1 else requests:
             if watcher in just_stopped:
                 continue
             if target := found.id if (found := find_running(who)) else just_stopped.get(who):

@@ -18,6 +18,7 @@ from .paths import Edges, Graph, Paths, weight_scale, whole_weights
 from .space import Capacity, Space
 
 _LONGEST_SUGGESTING = 1000  # nodes
+_MOST_REMEMBERED = 1_000_000  # nodes, in all the neighborhoods that are kept
 
 
 class Network(Space):
@@ -128,11 +129,20 @@ class Network(Space):
         centre = self._numbers[cell]
         if radius == 1:
             return [self._nodes[number] for number in self._links[centre]]
-        seen = edge = {centre}
-        while edge and (radius := radius - 1) >= 0:
-            edge = {other for number in edge for other in self._links[number]} - seen
-            seen |= edge
-        return [self._nodes[number] for number in sorted(seen - {centre})]
+        if (found := self._neighborhoods.get(key := (centre, radius))) is None:
+            seen = edge = {centre}
+            while edge and (radius := radius - 1) >= 0:
+                edge = {other for number in edge for other in self._links[number]} - seen
+                seen |= edge
+            if len(self._neighborhoods) * len(seen) > _MOST_REMEMBERED:
+                self._neighborhoods.clear()
+            found = self._neighborhoods[key] = [self._nodes[n] for n in sorted(seen - {centre})]
+        return found
+
+    @functools.cached_property
+    def _neighborhoods(self) -> dict[tuple[int, int], list[Any]]:
+        """By a node's number and a radius. A feed asks for the same one again in every tick."""
+        return {}
 
     def _layout(self) -> Iterator[bytes]:
         closed = sorted(self._numbers[node] for node in self._closed)

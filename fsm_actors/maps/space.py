@@ -26,9 +26,15 @@ if TYPE_CHECKING:
 
 Capacity: TypeAlias = int | Mapping[Any, int] | None
 
-_MOST_REMEMBERED = 1_000_000  # cells, in all the neighborhoods that are kept
 _MOST_STEPS = 200_000
-_WORKED_OUT = ("_paths", "_steps", "_ways", "fingerprint")  # caches that depend on the walls
+# Caches, which a changed or pickled map leaves behind.
+_WORKED_OUT = (
+    "_neighborhoods",
+    "_paths",
+    "_steps",
+    "_ways",
+    "fingerprint",
+)
 
 
 class Space(abc.ABC):
@@ -46,7 +52,6 @@ class Space(abc.ABC):
         """@private"""
         self._shape = shape
         self._capacity = _check_capacity(capacity)
-        self._neighborhoods: dict[tuple[Hashable, int], tuple[Any, ...]] = {}
         self._layers: dict[str, Layer] = {}
         for name, given in (layers or {}).items():
             if not isinstance(name, str):
@@ -57,7 +62,7 @@ class Space(abc.ABC):
             self._layers[name] = attrs.evolve(layer, values=values)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self._fields_only(), "_neighborhoods": {}}
+        return self._fields_only()
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -120,15 +125,8 @@ class Space(abc.ABC):
 
         Raises `ValueError` unless `radius` is a whole number of 0 or more.
         """
-        try:
-            return self._neighborhoods[cell, radius]
-        except (KeyError, TypeError):
-            radius, cell = check_count(radius, "radius", least=0), self.cell_at(cell)
-        found = tuple(self._around(cell, radius))
-        if len(self._neighborhoods) * len(found) > _MOST_REMEMBERED:
-            self._neighborhoods.clear()
-        self._neighborhoods[cell, radius] = found
-        return found
+        radius = check_count(radius, "radius", least=0)
+        return tuple(self._around(self.cell_at(cell), radius))
 
     @abc.abstractmethod
     def flat_index(self, cell: Any) -> int:

@@ -154,7 +154,7 @@ class Meter:
             for node in plan.nodes[1:]:
                 if not node.history:
                     column = f"{plan.name}.{short_name(node.key)}"
-                    counts[column] = ended[plan.name, text_of(node.key), None]
+                    counts[column] = ended.get((plan.name, text_of(node.key), None), 0)
                     if node.final and len(node.ancestors) == 1:
                         self._ends.add(column)
                     if not node.children:

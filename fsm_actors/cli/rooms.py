@@ -204,6 +204,11 @@ def _plainly(tree: Any) -> str:
         return f"{fields['$enum'].rpartition(':')[2]}.{fields.get('name', fields.get('names'))}"
     if name := fields.pop("$", "").rpartition(":")[2]:
         return f"{name}({', '.join(f'{key}={_plainly(part)}' for key, part in fields.items())})"
+    if "$tuple" in fields:
+        return f"({_plainly(fields['$tuple'])[1:-1]})"
+    if "$dict" in fields:
+        pairs = (f"{_plainly(key)}: {_plainly(part)}" for key, part in fields["$dict"])
+        return "{" + ", ".join(pairs) + "}"
     if tag := next((key for key in fields if key.startswith("$")), None):
         return f"{tag[1:]}({_plainly(fields[tag]):.200})"
     return "{" + ", ".join(f"{key!r}: {_plainly(part)}" for key, part in fields.items()) + "}"

@@ -124,3 +124,10 @@ async def test_a_backup_of_a_busy_store_has_each_actor_once(store, tmp_path):
         nursery.cancel_scope.cancel()
     for number in range(10):
         assert sum(r["actors"] for r in rooms(tmp_path / f"{number}.db", "list", "--json")) == 3
+
+
+async def test_show_writes_values_as_python_does(tmp_path):
+    held = {"home": (0, 1), "bag": {(2, 3): ["gem"], 4: None}}
+    async with kept_in(store := tmp_path / "rooms.db") as worlds, worlds.use("a") as world:
+        await world["ann"].set(deposits=held)
+    assert f"deposits={held}" in rooms(store, "show", "a")

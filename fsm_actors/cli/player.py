@@ -216,6 +216,18 @@ class EmptyWorld(context.Context[Any]):
     def nearest(self, radius: float, tag: object = None) -> None:
         return None
 
+    def count(self, state: object = None, tag: object = None, radius: Any = None, **_: Any) -> int:
+        return 0
+
+    def linked(self, kind: str | None = None) -> list[View]:
+        return []
+
+    def link(self, to: ActorId | str, kind: str | None = None) -> None:
+        self._show(f"link to {to}")
+
+    def unlink(self, to: ActorId | str, kind: str | None = None) -> None:
+        self._show(f"unlink from {to}")
+
     def start_task(self, fn: Callable[..., object], *args: object) -> None:
         self._show(f"start the task {value_text(fn)}")
 

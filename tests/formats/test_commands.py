@@ -368,6 +368,20 @@ def test_a_chart_that_needs_a_world_is_played_in_an_empty_one():
     assert result.exit_code == 0
 
 
+def test_a_played_chart_counts_nobody_and_shows_its_links():
+    source = """
+from fsm_actors import Chart
+chart = Chart("loner")
+chart.add_state("well")
+chart.add_state("ill")
+chart.add_transition("well", rate=lambda me: me.count("ill") + len(me.linked()), to="ill")
+chart.add_transition("well", on="meet", do=lambda me, _: (me.link("ann"), me.unlink("bob")))
+"""
+    lines, result = play(write("loner.py", source), "wait 100", "meet")
+    assert (lines[-1]["states"], result.exit_code) == (["well"], 0)
+    assert "link to ann\naction (not run): unlink from bob" in result.stderr
+
+
 def test_the_schema_is_printed():
     assert json.loads(command("schema").output)["required"] == ["states"]
 

@@ -8,6 +8,7 @@ import bisect
 import heapq
 import logging
 import math
+from collections.abc import Mapping
 from numbers import Real
 
 import attrs
@@ -96,25 +97,28 @@ class Resource:
         also `wait(1)` and so on for each. `queue` is the mean number of requests that were waiting,
         and `utilization` the share of the capacity that was in use, both weighted by time.
         """
+        return metrics_of(self.sums(now))
+
+    def sums(self, now: float) -> dict[str, float]:
+        """@private From its start until `now`. Those of a shorter stretch are differences."""
         rest = max(0.0, now - self._counted)
-        span, offered = now - self._began, self._offered + max(0, self._units) * rest
-        served, waited = self._waits.get(None, (0, 0.0))
-        classes = sorted(priority for priority in self._waits if priority is not None)
-        return {
-            "served": served,
-            "wait": waited / served if served else None,
-            "queue": (self._queued + self.waiting * rest) / span if span > 0 else None,
-            "utilization": (self._used + self.busy * rest) / offered if offered else None,
-        } | {
-            f"wait({float(priority):g})": self._waits[priority][1] / self._waits[priority][0]
-            for priority in (classes if 1 < len(classes) <= _MOST_CLASSES else ())
+        sums = {
+            "time": now - self._began,
+            "offered": self._offered + max(self._units, self.busy) * rest,
+            "used": self._used + self.busy * rest,
+            "queued": self._queued + self.waiting * rest,
         }
+        classes = sorted(priority for priority in self._waits if priority is not None)
+        for group in None, *(classes if len(classes) <= _MOST_CLASSES else ()):
+            suffix = "" if group is None else f"({float(group):.15g})"
+            sums[f"served{suffix}"], sums[f"wait{suffix}"] = self._waits.get(group, (0, 0.0))
+        return sums
 
     def _count_up_to(self, now: float) -> None:
         if self._units < 0:
             self._began = self._counted = now
         span, self._counted = now - self._counted, now
-        self._offered += self._units * span
+        self._offered += max(self._units, self.busy) * span  # Holders outlast a cut in capacity.
         self._used += self.busy * span
         self._queued += self.waiting * span
         self._units = self._capacity
@@ -188,17 +192,48 @@ class Resource:
             self.serve(me)
 
 
+def metrics_of(sums: Mapping[str, float]) -> dict[str, float | None]:
+    """What `Resource.metrics` gives, from the `sums` of any stretch of time."""
+
+    def mean(total: str, count: str) -> float | None:
+        return sums[total] / sums[count] if sums[count] > 0 else None
+
+    classes = [name.removeprefix("wait") for name in sums if name.startswith("wait(")]
+    return {
+        "served": sums["served"],
+        "wait": mean("wait", "served"),
+        "queue": mean("queued", "time"),
+        "utilization": mean("used", "offered"),
+    } | {f"wait{each}": mean(f"wait{each}", f"served{each}") for each in classes if classes[1:]}
+
+
+# The chart's hooks have names, so that a world with a resource can be pickled.
+
+
+def _request(me: Context[Resource], asked: Request) -> None:
+    me.data.request(me, asked.priority)
+
+
+def _release(me: Context[Resource], _: Release) -> None:
+    me.data.release(me)
+
+
+def _take_back(me: Context[Resource], down: Down) -> None:
+    me.data.take_back(me, down.actor)
+
+
+def _is_resized(me: Context[Resource]) -> bool:
+    return me.data._capacity != me.data._units  # noqa: SLF001
+
+
+def _serve(me: Context[Resource]) -> None:
+    me.data.serve(me)
+
+
 resource: Chart[Resource] = Chart("resource", Resource, public=("capacity", "busy", "waiting"))
 """The chart. It serves requests by priority, and takes back the units of a holder that stops."""
 resource.add_state("open")
-resource.add_transition(
-    "open", on=Request, do=lambda me, asked: me.data.request(me, asked.priority)
-)
-resource.add_transition("open", on=Release, do=lambda me, _: me.data.release(me))
-resource.add_transition("open", on=Down, do=lambda me, down: me.data.take_back(me, down.actor))
-resource.add_transition(
-    "open",
-    when=lambda me: me.data._capacity != me.data._units,  # noqa: SLF001
-    do=lambda me: me.data.serve(me),
-    immediate=True,
-)
+resource.add_transition("open", on=Request, do=_request)
+resource.add_transition("open", on=Release, do=_release)
+resource.add_transition("open", on=Down, do=_take_back)
+resource.add_transition("open", when=_is_resized, do=_serve, immediate=True)

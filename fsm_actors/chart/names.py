@@ -166,6 +166,11 @@ class Match:
                         self.old[number] = self._left_old.pop(entry.name)
                         del self._left_new[number]
 
+    def is_retimed(self, row: Row) -> bool:
+        """Whether a transition is new, or has another `after`, `rate` or `every` than it had."""
+        old = self.old.get(row.number)
+        return old is None or old.timing != self.names.table[row.number].timing
+
     def note_fired(self, names: Iterable[str]) -> None:
         """Warn if any of these cooling transitions is mismatched, and so might fire again."""
         for name in names:

@@ -73,6 +73,7 @@ def load_machine(
         logger.warning("%s: %s", os.fspath(path), doubt)
     if new_states:
         solo.run(steps.enter_new_states, new_states)
+    solo.run(steps.review)  # A rate function may give another value than when it was saved.
     return machine
 
 

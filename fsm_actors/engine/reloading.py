@@ -19,6 +19,7 @@ from ..chart.plan import Node, Plan
 from ..errors import ActorStopped, ChartError, ReloadError, label
 from ..kernel import context
 from ..kernel.actor import Actor
+from ..kernel.counts import Endings
 from ..kernel.inbox import Input
 from ..kernel.machine import Machine
 from ..kernel.mistakes import check_known_phases
@@ -131,6 +132,7 @@ class Reload:
         self._fields: dict[ActorId, Document] = {}
         self._refits: list[_Refit] = []
         self._mail: list[Message] = []
+        self._ended: list[list[object]] | None = None  # as `migrate` has left it
         for plan in plans.values():
             try:
                 check_known_phases(plan, engine.options.phases)
@@ -142,6 +144,9 @@ class Reload:
             for tree in self.document["actors"]:
                 bind_references(tree)
             self.document = migrate(self.document) or self.document
+            self._ended = self.document.get("world", {}).get("ended")
+            with reading("What migrate gave"):
+                Endings().restore(self._ended or ())  # so that `apply` cannot fail
         old = engine.options.params
         self._new_params = {n: v for n, v in params.items() if n not in old or _differ(old[n], v)}
         self._params = self._renew_params({n: v for n, v in old.items() if n not in params})
@@ -177,6 +182,8 @@ class Reload:
                 engine.plans[name] = plan
             engine.successors[name] = Successor(plan, self._classes)
         engine.forget_indexes()
+        if self._ended is not None:
+            engine.endings.restore(self._ended)
         for actor in engine.actors.values():  # Rates may read counts that were just dropped.
             engine.views.readers.review_soon(actor)
         if engine.map is not None:
@@ -219,7 +226,8 @@ class Reload:
             except TypeError as error:
                 self._problems.setdefault(str(error), [])
             self._fields[actor.id] = fields
-        return {"charts": tables_of(old_plans), "actors": trees}
+        world = {"ended": engine.endings.describe()}
+        return {"world": world, "charts": tables_of(old_plans), "actors": trees}
 
     def _is_reloaded(self, actor: Actor) -> bool:
         return actor.plan.name in self._plans and not actor.stopped

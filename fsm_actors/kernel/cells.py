@@ -44,6 +44,8 @@ _CELL_SIZE = 8
 _LEAST_ROOM = 2**19
 _ROOM_PER_OCCUPIED = 64
 
+_MOST_DIFFUSION = 500  # `diffuse * dt`, at which a tick takes 1,000 steps
+
 
 class Cell:
     __slots__ = ("adjacent", "blocked", "exits", "index", "key", "residents", "rings", "views")
@@ -111,6 +113,11 @@ class MapState:
         self._seed, self._time, self._views, self._mail = seed, time, shown, mail
         self.revision = 0  # grows whenever a layer may have changed
         for name, layer in base.layers.items():
+            if (share := layer.diffuse / time.rate) > _MOST_DIFFUSION:
+                raise ValueError(
+                    f"Layer {name!r}: diffuse is {share:g} a tick, and may be {_MOST_DIFFUSION}. "
+                    "Tick faster."
+                )
             self._set_layer(name, layer.values.copy())  # type: ignore[union-attr]
             if layer.update is not None:
                 self.updates[name] = layer.update

@@ -333,6 +333,8 @@ class Context(Handle, Generic[Data_co]):
         if linked is not False:
             if radius is not None:
                 raise TypeError("me.count was given both radius and linked. Pass one of them.")
+            if linked is None:
+                raise TypeError("linked is None. Pass a link's kind, True for any, or False.")
             kind = None if linked is True else links.check_kind(linked)
             count = links.count_of(actor, kind, state, tag)
         elif radius is not None:

@@ -149,6 +149,7 @@ class Endings:
         return [[*ending, self.totals[ending], self.unseen.get(ending, 0)] for ending in endings]
 
     def restore(self, described: Iterable[list[object]]) -> None:
+        self.totals, self.unseen, self.revision = {}, {}, self.revision + 1
         for chart, state, tag, count, unseen in described:
             self.add((chart, state, tag), int(count), int(unseen))  # type: ignore[arg-type, call-overload]
 

@@ -53,7 +53,7 @@ class Readers:
             readers[actor] = None
 
     def review_soon(self, actor: Actor) -> None:
-        """Review in the next tick an actor whose topics are not known, as after a restore."""
+        """Review in the next tick an actor whose topics and rules are new, as after a restore."""
         if actor.config.varying:
             self.follow(actor, [TICK])
 

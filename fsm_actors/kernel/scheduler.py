@@ -172,7 +172,9 @@ class Scheduler:
         lane, until = None, steps.wake_time(actor)
         if self._time.is_exact:
             since = actor.now if is_stuck else actor.now * timers.EARLINESS
-            self._set_moment(actor, steps.next_moment(actor, since))
+            # A moment that has come stays, as mail or a review may reach the actor just before it.
+            if actor.due > actor.now:
+                self._set_moment(actor, steps.next_moment(actor, since))
             if until >= actor.due:
                 until = inf
         if until <= actor.now:

@@ -185,14 +185,12 @@ def review_rates(machine: Machine, is_idle: bool) -> None:
     """Ask the rates that are functions, and follow what they read.
 
     An `is_idle` review comes with no event or transition, and may be needless. It must then change
-    nothing, so it ignores a rate that reads nothing of the world, unless an `update` may have
-    changed the data.
+    nothing, so it ignores a rate that draws and reads nothing of the world.
     """
     if machine.topics is None:
         machine.follow(None)  # This forgets any counts that a failed review has left.
     reads: list[object] = []
     machine.reads = reads
-    data_may_differ = len(machine.updating) > 0 or machine.actor is None
     for row in machine.config.varying:
         stream, known = machine.generator(), len(reads)
         state = stream.state
@@ -202,7 +200,7 @@ def review_rates(machine: Machine, is_idle: bool) -> None:
             # tick.
             if stream.state != state:
                 reads.append(readers.TICK)
-        elif is_idle and (stream.state != state or not data_may_differ):
+        elif is_idle and stream.state != state:
             stream.state = state
             continue
         if rate != clock_of(machine, row)[2]:

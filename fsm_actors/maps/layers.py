@@ -23,7 +23,6 @@ Update: TypeAlias = (
     Callable[[Values, float], ArrayLike] | Callable[[Values, float, "Surroundings"], ArrayLike]
 )
 
-MOST_DIFFUSION = 500  # `diffuse * dt`, at which a tick takes 1,000 steps
 # The most that may leave a cell in one step. With more, values would oscillate.
 _LARGEST_SHARE = 0.5
 
@@ -34,7 +33,7 @@ class Layer:
 
     `values` is an array indexed `[x, y]`, one number for all cells, or a dict by cell, where those
     left out are 0. `update(values, dt)` runs once a tick, after the actors, and returns new values.
-    If it needs a third argument, it is given the `Surroundings`.
+    If it requires a third argument, it is given the `Surroundings`.
 
     `diffuse` is the rate, per second, at which a cell's value flows to its neighbors, and `decay`
     the rate at which it fades. They act after `update`. A negative rate raises `ValueError`.
@@ -116,9 +115,7 @@ def _advance(space: Space, layer: Layer, update: Any, arguments: tuple[Any, ...]
     values, dt = arguments[:2]
     if update is not None:
         values = space.as_layer(update(*arguments), "What `update` returned")
-    if (share := layer.diffuse * dt) > MOST_DIFFUSION:
-        raise ValueError(f"diffuse is {share:g} a tick, and may be {MOST_DIFFUSION}. Tick faster.")
-    if share and not np.isfinite(values).all():
+    if (share := layer.diffuse * dt) and not np.isfinite(values).all():
         raise ValueError("The layer holds an infinity, which cannot diffuse. Use finite numbers.")
     for _ in range(steps := math.ceil(share / _LARGEST_SHARE)):
         values = values + share / steps * space.inflow(values)

@@ -16,7 +16,7 @@ from ..values.errors import reading
 from ..values.files import Document, migrated, read_save, to_json
 from ..values.plain import encode_owned
 from ..world.opening import add_metadata, engine_options
-from ..world.saving import KIND, restore_in_steps
+from ..world.saving import KIND, has_new_params, restore_in_steps
 from ..world.trio.driver import TrioDriver
 from ..world.trio.slices import Slicer, in_thread
 from . import schema1
@@ -61,10 +61,11 @@ class StoredHome(Home):
             (await super().load(options)).expect_log()
             return self.driver
         with reading(place):
+            old_rate = document["world"]["tick_rate"]
             _take_on_settings(document["world"], options)
         engine = await self._restore(place, options, document)
-        params = encode_owned("the parameters", engine.options.params)
-        diverge(engine, new_params=params != document["world"].get("params", {}))
+        # A new tick rate rounds the time up, perhaps past the timer of an immediate transition.
+        diverge(engine, new_params=has_new_params(engine, document) or old_rate != engine.time.rate)
         self.driver = driver = TrioDriver(engine, options.get("paused", False))
         driver.expect_log()
         driver.charts.update(self._catalog.charts)

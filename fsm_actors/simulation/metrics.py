@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from ..chart.annotations import opened
+from ..chart.chart import freeze
 from ..chart.events import Key
 from ..chart.plan import Plan
 from ..engine.census import Transitions, short_name
 from ..errors import ScenarioError
 from ..kernel.counts import text_of
-from ..queues import Resource
+from ..queues import Resource, metrics_of, resource
 from ..values.copier import Copier
 from ..values.files import FilePath
 from ..world.ref import ActorRef, actor_of
@@ -28,6 +29,8 @@ from .tables import Row, TableWriter, frozen_value, one_type_each
 _ROWS_THAT_POLARS_READS = 100
 
 logger = logging.getLogger("fsm_actors")
+
+_WARM_UP = "resources_in_warm_up"
 
 
 class Meter:
@@ -115,6 +118,8 @@ class Meter:
         totals = _layer_totals(world)
         self._totals = list(totals)
         queues = _resource_metrics(world)
+        for name in queues.keys() & counts.keys():
+            raise ScenarioError(f"{name} is a column of a resource and of a state. Rename one.")
         built_in = head | totals | queues | counts
         own = self._own_values(self._of_world, world, "world_metrics", built_in) | queues
         self.values |= dict.fromkeys(own)
@@ -267,17 +272,27 @@ def _layer_totals(world: World) -> Row:
         return {f"total({name})": float(values.sum()) for name, values in state.layers.items()}
 
 
-def _resource_metrics(world: World) -> Row:
-    """Of those that have a name."""
+def _resource_sums(world: World) -> dict[str, dict[str, float]]:
+    """Of the resources that have a name, by name."""
     engine = driver_of(world).engine
     charts = {name for name, plan in engine.plans.items() if plan.data_class is Resource}
     names = [name for name, a in engine.names.items() if a.plan.name in charts] if charts else ()
-    return {
-        f"{name}.{column}": value
-        for name in sorted(names)
-        if name in world
-        for column, value in world[name].data.metrics(world.now).items()
-    }
+    return {name: world[name].data.sums(world.now) for name in sorted(names) if name in world}
+
+
+def end_warm_up(world: World) -> None:
+    """Have the resources' columns start from now. As metadata, that outlasts saves and forks."""
+    if sums := {str(world[name].id): each for name, each in _resource_sums(world).items()}:
+        world.metadata[_WARM_UP] = sums
+
+
+def _resource_metrics(world: World) -> Row:
+    row: Row = {}
+    for name, sums in _resource_sums(world).items():
+        before = world.metadata.get(_WARM_UP, {}).get(str(world[name].id), {})
+        since = metrics_of({part: total - before.get(part, 0) for part, total in sums.items()})
+        row |= {f"{name}.{column}": value for column, value in since.items()}
+    return row
 
 
 def _actor_head(world: World, ref: ActorRef[Any]) -> Row:
@@ -290,5 +305,7 @@ def _actor_head(world: World, ref: ActorRef[Any]) -> Row:
 
 
 def _fields_of(data: object) -> Row:
+    if isinstance(data, Resource):
+        return {name: getattr(data, name) for name in freeze(resource).public}
     fields = frozen_value(opened(data))
     return fields if isinstance(fields, dict) else {} if fields is None else {"data": fields}

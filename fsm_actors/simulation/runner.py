@@ -28,7 +28,7 @@ from ..world.opening import AnyDriver, prepare
 from ..world.sync import SyncDriver
 from ..world.world import World
 from .branches import open_options
-from .metrics import Meter
+from .metrics import Meter, end_warm_up
 from .scenarios import Scenario, Values, set_up
 from .starting import Origin
 
@@ -66,7 +66,12 @@ class Runner(Generic[AnyDriver]):
                 for tree in options["branch"].document["actors"]:
                     meter.transitions.chart_of[ActorId(int(tree["id"]["$id"], 0))] = tree["chart"]
         options["observer"] = in_turn(meter.observer, given.get("observer"))
-        return cls(prepare(make_driver, **options), meter, needs_setup=origin is None)
+        runner = cls(prepare(make_driver, **options), meter, needs_setup=origin is None)
+        if origin and (
+            origin.is_warm_up or (branch := options["branch"]).new_seed or branch.new_params
+        ):
+            end_warm_up(runner.world)
+        return runner
 
     async def set_up(self) -> None:
         if self._needs_setup:

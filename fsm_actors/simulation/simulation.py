@@ -28,7 +28,7 @@ from ..world.trio.lifetime import open_world
 from ..world.world import World, driver_of
 from .branches import Setups, only_taking, origin_in
 from .imprints import imprint
-from .metrics import Meter
+from .metrics import Meter, end_warm_up
 from .plots import as_bytes, plot_over_time
 from .runner import Runner, in_notebook, notebook_progress
 from .scenarios import (
@@ -368,7 +368,8 @@ def load_start(
         return load_scenario(source), None if resume is None else Origin.of_file(resume)
     if resume is not None:
         raise ValueError("A Simulation and resume each say where to start. Give only one.")
-    return source._origin()  # noqa: SLF001
+    scenario, origin = source._origin()  # noqa: SLF001
+    return scenario, attrs.evolve(origin, is_warm_up=True)
 
 
 def _fork(origin: Driver, seed: int | None, meter: Meter, changed: Values) -> Runner[SyncDriver]:
@@ -382,4 +383,7 @@ def _fork(origin: Driver, seed: int | None, meter: Meter, changed: Values) -> Ru
         driver.metadata.update(run_metadata(meter.scenario, meter.params))
     if seed is not None:  # The map and the charts may have been made from the first.
         driver.metadata.setdefault("first_seed", origin.engine.options.seed)
-    return Runner(driver, meter)
+    runner = Runner(driver, meter)
+    if changed or seed is not None:
+        end_warm_up(runner.world)
+    return runner

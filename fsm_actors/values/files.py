@@ -165,8 +165,8 @@ def rename_state(save: Document, chart: str, old: Key, new: Key) -> None:
     """For a `migrate` function: rename the state `old` of `chart` to `new`, in place.
 
     `save` is the JSON that `migrate` was given, and `chart` is a chart's name. The state is renamed
-    wherever that chart's actors mention it, as in their history and timers. A name that does not
-    occur is ignored.
+    wherever that chart's actors mention it, as in their history and timers, and in the count of
+    those that ended there. A name that does not occur is ignored.
     """
     before, after = key_name(old), key_name(new)
 
@@ -184,6 +184,8 @@ def rename_state(save: Document, chart: str, old: Key, new: Key) -> None:
         for part in owner.keys() & {"timers", "clocks", "cooldowns"}:
             _rename_keys(owner, part, row)
 
+    for entry in save.get("world", {}).get("ended", ()):
+        entry[1] = name(entry[1]) if entry[0] == chart else entry[1]
     for entry in save.get("charts", {}).get(chart, ()):
         entry[:2] = map(row, entry[:2])
     for actor in save["actors"]:

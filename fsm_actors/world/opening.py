@@ -15,7 +15,7 @@ from ..kernel.options import check_wrap, make_options
 from ..values.errors import reading
 from ..values.files import Document, FilePath, Migrate, read_save, to_json
 from .driver import Driver
-from .saving import KIND, Catalog, restore_world
+from .saving import KIND, Catalog, has_new_params, restore_world
 
 AnyDriver = TypeVar("AnyDriver", bound=Driver)
 
@@ -80,8 +80,10 @@ def resume(
     engine = restore_world(os.fspath(path), document, catalog, options)
     if branch is not None:
         diverge(engine, branch.new_seed, branch.new_params)
-        if engine.inbox.pending:
-            engine.perform_all(engine.handle_input())
+    elif options.get("params"):
+        diverge(engine, new_params=has_new_params(engine, document))
+    if engine.inbox.pending:
+        engine.perform_all(engine.handle_input())
     driver = make_driver(engine)
     with reading(os.fspath(path)):
         driver.metadata.update(document["metadata"])

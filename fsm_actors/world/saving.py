@@ -26,7 +26,7 @@ from ..values.classes import KnownClasses
 from ..values.errors import SaveError, reading
 from ..values.files import Document, save_text
 from ..values.likeness import check_all_alike
-from ..values.plain import bind_references, encode_owned
+from ..values.plain import bind_references, encode_owned, is_plain
 from ..values.revive import Reviver
 
 if TYPE_CHECKING:
@@ -138,6 +138,12 @@ def restore_in_steps(
     if engine.inbox.pending:
         engine.perform_all(engine.handle_input())
     yield engine
+
+
+def has_new_params(engine: Engine, document: Document) -> bool:
+    """Whether a restored world's parameters differ from those in its save."""
+    params, saved = engine.options.params, document["world"].get("params", {})
+    return not is_plain(params) or encode_owned("the parameters", params) != saved
 
 
 def _without_params(world: Document, replaced: object) -> Document:

@@ -218,3 +218,9 @@ def test_an_actor_that_takes_over_a_name_is_counted_once():
     simulation.set(other, hp=Body().hp)  # Its withdrawal puts the new ann before the old.
     simulation.step()
     assert world.count("a") == 2
+
+
+def test_linked_is_not_none_since_that_could_mean_any_link_or_no_filter():
+    simulation, world = empty()
+    with pytest.raises(TypeError, match="linked is None"):
+        seen(simulation, world.spawn(askable("a")), lambda me: me.count(linked=None))

@@ -176,3 +176,24 @@ def test_a_timer_that_is_overdue_as_it_is_resumed_fires_then(rate):
     chart.add_transition("stunned", after=1, to=RESUME)
     (simulation := exact(chart, tick_rate=rate)).step(int(4 * rate))
     assert simulation.world["a"].data.log[:2] == [("beat", 0.25), ("beat", 1.625)]
+
+
+@pytest.mark.parametrize("rate", [0.1, 1, 10])
+@pytest.mark.parametrize("more", [{}, {"when": lambda me: True}, {"immediate": True}])
+def test_a_shared_moment_outlasts_the_reviews_that_it_sets_off(rate, more):
+    chart = chart_of("ill well dead", None)
+    chart.add_transition("ill", after=0.5, to="well", do=stamp("well"), **more)
+    chart.add_transition("ill", rate=lambda me: 1e-9 * me.count("ill"), to="dead")
+    (simulation := exact(*[chart] * 6, tick_rate=rate)).step(20)
+    assert [ref.data.log for ref in simulation.world.actors()] == [[("well", 0.5)]] * 6
+
+
+@pytest.mark.parametrize("rate", [0.1, 1, 10])
+def test_a_timer_that_a_reload_makes_overdue_fires_at_once(rate):
+    old, new = chart_of("a b", None), chart_of("a b", None)
+    old.add_transition("a", after=100, to="b", do=stamp("late"))
+    new.add_transition("a", after=5, to="b", do=stamp("late"))
+    (simulation := exact(old, tick_rate=rate)).step(int(10 * rate))
+    simulation.reload([new])
+    simulation.step()
+    assert simulation.world["a"].data.log == [("late", pytest.approx(10))]

@@ -107,3 +107,8 @@ def test_a_fork_takes_a_new_rate_of_decay():
 def test_mistakes(make, message):
     with pytest.raises((ValueError, KeyError), match=message):
         after(1, Grid(2, 2, layers={"scent": make()}))
+
+
+def test_too_much_diffusion_is_refused_as_the_world_opens():
+    with pytest.raises(ValueError, match="'scent': diffuse is 1000 a tick"):
+        empty(space=Grid(2, 2, layers={"scent": Layer(0, diffuse=1000)}), tick_rate=1)

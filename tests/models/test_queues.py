@@ -1,6 +1,7 @@
 """A resource serves by priority, takes back what a stopped holder had, and measures itself."""
 
 import math
+import pickle
 from fractions import Fraction
 
 import attrs
@@ -8,7 +9,7 @@ import pytest
 
 from fsm_actors import ANY, Chart, Restart, State
 from fsm_actors.queues import Granted, Release, Request, Resource, resource
-from fsm_actors.simulation import Simulation
+from fsm_actors.simulation import Scenario, ScenarioError, Simulation, run, sweep
 
 
 @attrs.define
@@ -143,3 +144,56 @@ def test_only_the_requests_that_follow_a_withdrawal_are_served():
     assert (desk.busy, desk.waiting) == (0, 0)
     waits = {name: value for name, value in desk.metrics(20).items() if "(" in name}
     assert waits == {"wait(0)": 0, "wait(1)": 9, "wait(2)": 9, "wait(3)": 9}
+
+
+def rush(world, stay: float = 1):
+    """A desk that is in use for the first 5 seconds, and again from 12 to 14."""
+    world.spawn(resource, name="desk")
+    for visit in Visit(0, stay=3), Visit(1, stay=2), Visit(12, stay=2):
+        world.spawn(customer, visit)
+
+
+@pytest.mark.parametrize("way", ["run", "seed", "params", "sweep", "saved branch", "resume"])
+def test_a_branch_measures_a_resource_without_the_warm_up(way, tmp_path):
+    scenario = Scenario(rush, world_options={"exact": True, "tick_rate": 1})
+    (warm := Simulation(scenario, seed=1)).step(10)
+    (warm.fork(seed=2) if way == "saved branch" else warm).save(path := tmp_path / "warm.json")
+    if way in ("seed", "params"):
+        (fork := warm.fork(seed=2) if way == "seed" else warm.fork(params={"stay": 2})).step(10)
+        row = fork.rows[-1]
+    elif way == "sweep":
+        (row,) = sweep(scenario, {}, seeds=[1], resume=path, ticks=10, workers=1).rows
+    else:
+        row = (run(warm, ticks=10) if way == "run" else run(scenario, resume=path, ticks=10)).values
+    expected = [3, 2 / 3, 0.1, 0.35] if way == "resume" else [1, 0, 0, 0.2]
+    columns = "served", "wait", "queue", "utilization"
+    assert [row[f"desk.{column}"] for column in columns] == pytest.approx(expected)
+
+
+def test_units_that_outlast_a_cut_in_capacity_count_as_offered():
+    simulation, _ = shop(2, Visit(0), Visit(0))
+    simulation.step()
+    simulation.set("desk", capacity=0)
+    simulation.step(5)
+    assert simulation.rows[-1]["desk.utilization"] == 1
+
+
+def test_close_priorities_have_columns_of_their_own():
+    simulation, _ = shop(1, Visit(0, 1_000_001), Visit(1, 1_000_002))
+    simulation.step(12)
+    assert [simulation.rows[-1][f"desk.wait({n})"] for n in (1_000_001, 1_000_002)] == [0, 9]
+
+
+def test_a_resource_and_a_state_cannot_share_a_column():
+    (chart := Chart("desk")).add_state("wait")
+    with pytest.raises(ScenarioError, match=r"desk\.wait is a column of a resource and of a state"):
+        Simulation(lambda world: (world.spawn(chart), world.spawn(resource, name="desk")))
+
+
+def only_a_desk(world):
+    world.spawn(resource, Resource(3))
+
+
+def test_a_resource_is_pickled_and_tabled():
+    (row,) = pickle.loads(pickle.dumps(Simulation(only_a_desk))).actor_table()
+    assert list(row.items())[-3:] == [("capacity", 3), ("busy", 0), ("waiting", 0)]

@@ -119,6 +119,7 @@ def random_chart(rng, ticking):
         sources.append(rng.choice(STATES))
         timings = [
             {"after": rng.choice([0.1, 0.25, 1, (0.1, 2)])},
+            {"after": rng.choice([0.25, 0.5]), "immediate": True},
             {"every": rng.choice([0.3, 0.5, (0.2, 1)])},
             {"rate": rng.choice([0.5, 2])},
             *[{"rate": rng.choice(RATES + TICKING_RATES * ticking)} for _ in range(4)],

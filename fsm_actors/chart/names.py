@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from .plan import Node, Plan, Row
 
 
+_IMMEDIATES = "immediate"
+
+
 def key_name(key: Key) -> str:
     return label(key) if isinstance(key, Enum) else key
 
@@ -68,6 +71,13 @@ class Names:
             number: Entry(self.rows[number], self.outlines[number], _code_of(row), _timing_of(row))
             for number, row in self.named_rows.items()
         }
+
+    @functools.cached_property
+    def immediates(self) -> Entry:
+        """One more entry for a file's table, which stands for all the immediate transitions."""
+        rows = [row for node in self.plan.nodes for row in node.rows if row.immediate]
+        parts = [part for row in rows for part in (self.of[row.source], row.when, row.after)]
+        return Entry(_IMMEDIATES, "", gist(parts, "body"), "")
 
     def node(self, name: str) -> Node:
         if name not in self.nodes:
@@ -121,10 +131,13 @@ class Match:
         self.doubts: dict[str, None] = {}  # warnings about uncertain matches that have fired
         self._unsure: set[str] = set()
         self._left_new = dict(names.table)
+        self.has_new_immediates = False  # as far as the table shows
         if old is None:
             self._pair_by_place()
             return
         self._left_old = {entry.name: entry for entry in old}
+        immediates = self._left_old.pop(_IMMEDIATES, None)
+        self.has_new_immediates = immediates is not None and immediates != names.immediates
         groups = Counter(entry.outline for entry in self._left_old.values())
         groups.subtract(entry.outline for entry in self._left_new.values())
         self._pair(lambda entry: entry.has_id and entry.name)

@@ -73,14 +73,19 @@ def load_machine(
         logger.warning("%s: %s", os.fspath(path), doubt)
     if new_states:
         solo.run(steps.enter_new_states, new_states)
+    elif match.has_new_immediates:
+        solo.run(steps.settle)
     solo.run(steps.review)  # A rate function may give another value than when it was saved.
     return machine
 
 
 def tables_of(plans: Iterable[Plan]) -> Document:
     """A file's table of transitions for each chart, by which a changed chart is matched."""
-    tables = {plan.name: [list(row) for row in names_of(plan).table.values()] for plan in plans}
-    return dict(sorted(tables.items()))
+    names = {plan.name: names_of(plan) for plan in plans}
+    return {
+        chart: [list(entry) for entry in (*names[chart].table.values(), names[chart].immediates)]
+        for chart in sorted(names)
+    }
 
 
 def match_in(document: Document, plan: Plan) -> Match:

@@ -108,7 +108,9 @@ def _restore_running(
         world.seats[actor] = saved["seat"]
     if new_states := reinstate_saved(actor, saved, world.time.now, match):
         world.inbox.accept(Input(actor, Command.ENTER, new_states))
-    elif any(map(match.is_retimed, actor.config.gated_immediate)):  # Such a timer may be overdue.
+    elif actor.config.immediate and (
+        match.has_new_immediates or any(map(match.is_retimed, actor.config.gated_immediate))
+    ):
         world.inbox.accept(Input(actor, Command.LOOK_AGAIN))
     if tasks := saved.get("tasks"):
         actor.expect_tasks(map(names_of(plan).node, tasks))

@@ -29,7 +29,7 @@ cdef class Actor(Machine):
     cdef readonly tuple shown, latest, lane, tags
     cdef readonly Cell cell, goal
     cdef readonly object cached_view, id
-    cdef readonly flag awake, in_line, stop_requested, stopped, touched
+    cdef readonly flag awake, has_moved, in_line, stop_requested, stopped, touched
     cdef int slot
     cdef readonly Batch batch
     cdef readonly Extras extras

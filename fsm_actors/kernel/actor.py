@@ -67,9 +67,30 @@ _PLAIN_BIRTH = (None, ())
 
 class Actor(Machine):
     __slots__ = (
-        "alarm", "awake", "batch", "birth", "cached_view", "cell", "due", "extras", "goal", "id",
-        "in_line", "lane", "latest", "number", "shown", "shows", "slot", "stop_requested",
-        "stopped", "tags", "ties", "touched", "world",
+        "alarm",
+        "awake",
+        "batch",
+        "birth",
+        "cached_view",
+        "cell",
+        "due",
+        "extras",
+        "goal",
+        "has_moved",
+        "id",
+        "in_line",
+        "lane",
+        "latest",
+        "number",
+        "shown",
+        "shows",
+        "slot",
+        "stop_requested",
+        "stopped",
+        "tags",
+        "ties",
+        "touched",
+        "world",
     )  # fmt: skip
 
     def __init__(
@@ -105,6 +126,7 @@ class Actor(Machine):
         self.batch: Batch | None = None  # None until it starts, and once it has stopped
         self.alarm = 0  # the tick at which it wakes, if any
         self.due = inf  # in exact time, the deadline of its next moment
+        self.has_moved = False  # in exact time, whether it has entered a state since it planned
         self.lane: Lane | None = None
         self.awake = False
         self.in_line = False  # whether it still awaits its turn in this tick, with turns=True
@@ -391,6 +413,7 @@ class Actor(Machine):
             self._record(kind, (detached(field) if kind is Emitted else field,))
 
     def moved(self, route: Route, cause: object) -> None:
+        self.has_moved = True
         if self.world.journal.listening:
             self._record(Changed, route.describe(cause))
         if self.extras.waiting:

@@ -101,7 +101,8 @@ class Context(Handle, Generic[Data_co]):
     @property
     def event(self) -> Any:
         """The event being handled, or `None`."""
-        return machine_behind(self).event
+        _note_read(machine := machine_behind(self), readers.EVENT)
+        return machine.event
 
     @property
     def now(self) -> float:
@@ -224,7 +225,8 @@ class Context(Handle, Generic[Data_co]):
     @property
     def sender(self) -> ActorId | None:
         """The actor whose mail is being handled; `None` for anything else."""
-        return _actor(self, "sender").sender
+        _note_read(actor := _actor(self, "sender"), readers.EVENT)
+        return actor.sender
 
     def send(self, to: ActorId | str, event: object, *, room: str | None = None) -> None:
         """Mail an immutable event to the actor with that id or name.

@@ -112,7 +112,7 @@ def fit_cooldowns(machine: Machine, saved: dict[str, float], fit: Fitting) -> di
 def fit_timers(visit: Visit, saved: Saved, fit: Fitting) -> tuple[float, ...]:
     machine = fit.machine
     machine.now = visit.entered_at
-    deadlines = [_deadline(machine, visit, row, saved, fit) for row in visit.node.timers]
+    deadlines = [_deadline(machine, visit, row, saved, fit.match) for row in visit.node.timers]
     machine.now, machine.hook = fit.now, None
     return tuple(deadlines)
 
@@ -125,12 +125,12 @@ def fit_clocks(visit: Visit, saved: Saved, fit: Fitting) -> tuple[Clock, ...]:
     return tuple(clocks)
 
 
-def _deadline(machine: Machine, visit: Visit, row: Row, saved: Saved, fit: Fitting) -> float:
+def _deadline(machine: Machine, visit: Visit, row: Row, saved: Saved, match: Match) -> float:
     """A timer's deadline.
 
     A timer that is new or has changed counts from the entry into its state.
     """
-    old = (match := fit.match).old.get(row.number)
+    old = match.old.get(row.number)
     if old is not None and old.name in saved:
         due, has_changed = float(saved[old.name]), match.is_retimed(row)
         if due == math.inf and row.plain_timer and not (has_changed and row.choices):
@@ -138,10 +138,7 @@ def _deadline(machine: Machine, visit: Visit, row: Row, saved: Saved, fit: Fitti
             return due
         if not has_changed and (match.has_table or _could_give(row, visit.entered_at, due)):
             return due
-    due = deadline(machine, draw(machine, visit, row, row.after, "after"))
-    if visit.held is None and machine.actor is not None and machine.actor.world.time.is_exact:
-        return max(due, fit.now * EARLY)  # A timer that is overdue has its moment now.
-    return due
+    return deadline(machine, draw(machine, visit, row, row.after, "after"))
 
 
 def _could_give(row: Row, entered_at: float, due: float) -> bool:

@@ -2,7 +2,7 @@ cimport cython
 
 from .actor cimport Actor
 
-cdef object LINKED, LINK_COUNTS, MOVES, MAP, TICK, REVIEW
+cdef object LINKED, LINK_COUNTS, MOVES, MAP, TICK, EVENT, REVIEW
 
 @cython.final
 cdef class Readers:

@@ -15,6 +15,7 @@ saved: an actor that is restored or copied simply follows `TICK` until its first
 | `MOVES` | any actor comes or moves |
 | `MAP` | a door changes, or a whole layer |
 | `TICK` | a tick begins |
+| `EVENT` | never: it marks a rate that has read `me.event` or `me.sender` |
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from .mail import Delivery
     from .views import Shown
 
-LINKED, LINK_COUNTS, MOVES, MAP, TICK, REVIEW = [object() for _ in range(6)]
+LINKED, LINK_COUNTS, MOVES, MAP, TICK, EVENT, REVIEW = [object() for _ in range(7)]
 
 
 class Readers:

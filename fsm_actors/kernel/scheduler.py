@@ -174,7 +174,8 @@ class Scheduler:
             since = actor.now if is_stuck else actor.now * timers.EARLINESS
             # A moment that has come stays, as mail or a review may reach the actor just before it.
             if actor.due > actor.now:
-                self._set_moment(actor, steps.next_moment(actor, since))
+                self._set_moment(actor, steps.next_moment(actor, since, actor.has_moved))
+            actor.has_moved = False
             if until >= actor.due:
                 until = inf
         if until <= actor.now:

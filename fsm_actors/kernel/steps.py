@@ -149,15 +149,18 @@ def wake_time(machine: Machine) -> float:
     return _first_of(machine, machine.poll_at)
 
 
-def next_moment(machine: Machine, since: float) -> float:
-    """The first deadline that needs no tick. Timers that were due before `since` are left out."""
+def next_moment(machine: Machine, since: float, has_moved: bool) -> float:
+    """The first deadline that needs no tick. Timers that were due before `since` are left out.
+
+    A timer with a `when` is tried at its moment, and later polled. It keeps the present moment only
+    if the machine `has_moved`, since another row may have won before that `when` was asked.
+    """
     due = timers.first_due(machine) if machine.config.clocked else inf
     for row in machine.config.timed:
-        if row.plain_timer:
-            if since <= (opens := machine.opens_at(row)) < due:
+        if row.plain_timer or (row.timer is not None and row.choices):
+            opens = machine.opens_at(row)
+            if since <= opens < due and (row.plain_timer or has_moved or machine.now < opens):
                 due = opens
-        elif row.timer is not None and row.choices and machine.now < machine.opens_at(row) < due:
-            due = machine.opens_at(row)  # The row has a `when`: it is tried then, and later polled.
     return _first_of(machine, due)
 
 
@@ -203,7 +206,7 @@ def abort(machine: Machine, error: BaseException) -> None:
 
 def forget_step(machine: Machine) -> None:
     machine.hook = machine.event = machine.sender = machine.asker = machine.request = None
-    machine.answers = machine.reads = None
+    machine.answers = machine.reads = machine.late_rates = None
 
 
 def settle(machine: Machine, events: bool = True) -> None:

@@ -33,7 +33,10 @@ cpdef double due_of(Machine machine, RowFields row)
 cdef wind(Machine machine, RowFields row)
 @cython.locals(visit=Visit, clocks=list)
 cpdef set_clock(Machine machine, RowFields row, tuple clock)
-@cython.locals(row=RowFields, reads=list, stream=Stream, state=uint128, known=Py_ssize_t, rate=double)
+@cython.locals(
+    row=RowFields, reads=list, stream=Stream, state=uint128, known=Py_ssize_t, is_repeatable=bint,
+    rate=double,
+)
 cpdef review_rates(Machine machine, bint is_idle)
 @cython.locals(due=double, left=double, old_rate=double, now=double)
 cdef _change_rate(Machine machine, RowFields row, double rate)

@@ -185,7 +185,7 @@ def review_rates(machine: Machine, is_idle: bool) -> None:
     """Ask the rates that are functions, and follow what they read.
 
     An `is_idle` review comes with no event or transition, and may be needless. It must then change
-    nothing, so it ignores a rate that draws and reads nothing of the world.
+    nothing, so it ignores a rate that draws or reads the event, but reads nothing of the world.
     """
     if machine.topics is None:
         machine.follow(None)  # This forgets any counts that a failed review has left.
@@ -195,12 +195,15 @@ def review_rates(machine: Machine, is_idle: bool) -> None:
         stream, known = machine.generator(), len(reads)
         state = stream.state
         rate = ask_setting(machine, machine.visit_of(row.source), row)
+        is_repeatable = stream.state == state and readers.EVENT not in reads
+        while readers.EVENT in reads:
+            reads.remove(readers.EVENT)
         if len(reads) > known:
             # The rate draws, so each review changes the result. It is therefore reviewed in every
             # tick.
             if stream.state != state:
                 reads.append(readers.TICK)
-        elif is_idle and stream.state != state:
+        elif is_idle and not is_repeatable:
             stream.state = state
             continue
         if rate != clock_of(machine, row)[2]:

@@ -100,6 +100,8 @@ def back_up(sql: Connection, path: Path) -> int:
                 for table in ("fsm_actors_mail", "fsm_actors_labels") if sql.version > 1 else ():
                     rows = sql.select(f"SELECT * FROM {table}")
                     copy.change_each(f"INSERT INTO {table} VALUES {{}}", rows)
+                # A backup from before an upgrade must still open in the earlier release.
+                copy.change("UPDATE fsm_actors_schema SET version = ?", [sql.version])
             copy.select("PRAGMA journal_mode = DELETE")  # Folds the WAL into the one file.
         os.replace(Path(folder, path.name), path)
     return len(rooms)

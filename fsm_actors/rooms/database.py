@@ -186,7 +186,8 @@ class Database:
             # A server of schema 1 has no presence file to show that it has died. So shorten all
             # leases and wait: only a live server renews its own.
             shorten = f"UPDATE fsm_actors_leases SET expires = {soon} WHERE expires > {soon}"
-            if sql.version and sql.change(shorten):
+            held = f"SELECT 1 FROM fsm_actors_leases WHERE expires > {self._dialect.now}"
+            if sql.version and (sql.change(shorten) or sql.select(held)):
                 time.sleep(RENEW_SECONDS + 0.5)
             sql.make_tables()
             sql.version = SCHEMA_VERSION

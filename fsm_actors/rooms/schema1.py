@@ -78,9 +78,9 @@ async def read(
 
 
 _REMEDIES = (
-    "Open and close the world once with the code that it had when it was killed. Or pass "
-    "accept_divergence=True, to carry on with what this code makes of the same input, which may "
-    "undo progress that players were told of."
+    "Open and close the world once with the charts and the walls that it had when it was killed. "
+    "Or pass accept_divergence=True to open_worlds, to carry on with what this code makes of the "
+    "same input, which may undo progress that players were told of."
 )
 
 

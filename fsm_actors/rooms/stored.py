@@ -65,7 +65,8 @@ class StoredHome(Home):
             _take_on_settings(document["world"], options)
         engine = await self._restore(place, options, document)
         # A new tick rate rounds the time up, perhaps past the timer of an immediate transition.
-        diverge(engine, new_params=has_new_params(engine, document) or old_rate != engine.time.rate)
+        is_later = old_rate != engine.time.rate
+        diverge(engine, new_params=is_later or has_new_params(engine, document, self._catalog))
         self.driver = driver = TrioDriver(engine, options.get("paused", False))
         driver.expect_log()
         driver.charts.update(self._catalog.charts)

@@ -59,6 +59,7 @@ class Runner(Generic[AnyDriver]):
     ) -> Self:
         """`given` are arguments of `open_world`. Unless None, they override the scenario's."""
         on_trio = make_driver is not SyncDriver
+        is_varied = bool(params) or given.get("seed") is not None
         params, options = await open_options(scenario, params, origin, given, on_trio)
         meter = make_meter(params)
         if origin is not None:  # Actors may change state as they are restored.
@@ -67,9 +68,7 @@ class Runner(Generic[AnyDriver]):
                     meter.transitions.chart_of[ActorId(int(tree["id"]["$id"], 0))] = tree["chart"]
         options["observer"] = in_turn(meter.observer, given.get("observer"))
         runner = cls(prepare(make_driver, **options), meter, needs_setup=origin is None)
-        if origin and (
-            origin.is_warm_up or (branch := options["branch"]).new_seed or branch.new_params
-        ):
+        if origin is not None and is_varied:
             end_warm_up(runner.world)
         return runner
 

@@ -262,6 +262,7 @@ class Simulation:
         A fork has no observer, and is not recorded.
         """
         origin, scenario = self._settle("Simulation.fork"), self._meter.scenario
+        is_varied = bool(params) or seed is not None
         if seed is not None and (seed := choose_seed(seed)) == self._world.seed:
             seed = None
         before = after = self._meter.params
@@ -276,6 +277,8 @@ class Simulation:
             runner.driver.engine.successors.update(origin.engine.successors)
         else:
             runner = _fork(origin, seed, self._meter.copy(after), changed)
+        if is_varied:
+            end_warm_up(runner.world)
         if seed is None:
             runner.driver.random.setstate(origin.random.getstate())
         return self._of(runner, self._overrides, self._portrait, self._harmless)
@@ -368,8 +371,7 @@ def load_start(
         return load_scenario(source), None if resume is None else Origin.of_file(resume)
     if resume is not None:
         raise ValueError("A Simulation and resume each say where to start. Give only one.")
-    scenario, origin = source._origin()  # noqa: SLF001
-    return scenario, attrs.evolve(origin, is_warm_up=True)
+    return source._origin()  # noqa: SLF001
 
 
 def _fork(origin: Driver, seed: int | None, meter: Meter, changed: Values) -> Runner[SyncDriver]:
@@ -383,7 +385,4 @@ def _fork(origin: Driver, seed: int | None, meter: Meter, changed: Values) -> Ru
         driver.metadata.update(run_metadata(meter.scenario, meter.params))
     if seed is not None:  # The map and the charts may have been made from the first.
         driver.metadata.setdefault("first_seed", origin.engine.options.seed)
-    runner = Runner(driver, meter)
-    if changed or seed is not None:
-        end_warm_up(runner.world)
-    return runner
+    return Runner(driver, meter)

@@ -67,7 +67,6 @@ class Origin:
     packed: bytes
     options: Values = attrs.Factory(dict)  # of the world, that override the scenario's
     live: Live | None = None
-    is_warm_up: bool = False  # even for a run with the same seed and parameters
 
     @classmethod
     def of_file(cls, path: FilePath) -> Origin:

@@ -104,7 +104,6 @@ def sweep(
     from .jobs import failure, make_jobs
 
     loaded, origin = load_start(scenario, resume)
-    origin = origin and attrs.evolve(origin, is_warm_up=True)
     path = Path(scenario) if isinstance(scenario, str | os.PathLike) else None
     usual = {} if origin is None else stored_params(loaded, origin)
     design = _lay_out(parameters_of(loaded), grid or {}, points, usual)

@@ -28,7 +28,10 @@ from .plain import is_plain
 # The `__getstate__` methods that attrs and dataclasses generate, which only list the slots.
 _PLAIN_GETSTATE = {"slots_getstate", "_dataclass_getstate"}
 _TUPLES, _CONTAINERS = (tuple, frozenset), (dict, list, deque)
-_HANDLES = (types.MappingProxyType, types.MethodType, types.BuiltinMethodType)
+_DICT_VIEWS = (type({}.keys()), type({}.items()), type({}.values()))
+_HANDLES = (types.MappingProxyType, types.MethodType, types.BuiltinMethodType, *_DICT_VIEWS)
+# Their channels, events and locks are made of plain values, but a copy would reach no other task.
+_ASYNC_LIBRARIES = ("trio", "anyio")
 _COPY_ITEM = "if type(item) not in ATOMS: same &= item is (item := copier.copy(item))"
 
 
@@ -204,12 +207,17 @@ class _Separator(Copier):
             return value
         if cls is not list and cls is not dict and id(value) not in self.twins:
             by_identity = cls.__eq__ is object.__eq__
-            if cls in _HANDLES or (by_identity and not (find_mutable(value) and is_plain(value))):
+            if cls in _HANDLES or (by_identity and not _is_mutable_value(value)):
                 self.handles.append(value)
                 return value
             if find_mutable(value) is None:
                 return value
         return super().copy(value)
+
+
+def _is_mutable_value(value: object) -> bool:
+    is_async = str(type(value).__module__).partition(".")[0] in _ASYNC_LIBRARIES
+    return not is_async and find_mutable(value) is not None and is_plain(value)
 
 
 @functools.lru_cache(maxsize=1024)

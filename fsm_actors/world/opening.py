@@ -78,10 +78,9 @@ def resume(
 ) -> AnyDriver:
     """A driver for the world in `document`: a save, or the first line of a recording."""
     engine = restore_world(os.fspath(path), document, catalog, options)
-    if branch is not None:
-        diverge(engine, branch.new_seed, branch.new_params)
-    elif options.get("params"):
-        diverge(engine, new_params=has_new_params(engine, document))
+    new_params = bool(options.get("params")) and has_new_params(engine, document, catalog)
+    branch = branch or Branch(document, False, False)
+    diverge(engine, branch.new_seed, branch.new_params or new_params)
     if engine.inbox.pending:
         engine.perform_all(engine.handle_input())
     driver = make_driver(engine)

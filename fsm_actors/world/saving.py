@@ -23,10 +23,11 @@ from ..kernel.options import (
     make_options,
 )
 from ..values.classes import KnownClasses
+from ..values.digest import hash_part
 from ..values.errors import SaveError, reading
 from ..values.files import Document, save_text
 from ..values.likeness import check_all_alike
-from ..values.plain import bind_references, encode_owned, is_plain
+from ..values.plain import bind_references, encode_owned
 from ..values.revive import Reviver
 
 if TYPE_CHECKING:
@@ -140,10 +141,14 @@ def restore_in_steps(
     yield engine
 
 
-def has_new_params(engine: Engine, document: Document) -> bool:
+def has_new_params(engine: Engine, document: Document, catalog: Catalog) -> bool:
     """Whether a restored world's parameters differ from those in its save."""
-    params, saved = engine.options.params, document["world"].get("params", {})
-    return not is_plain(params) or encode_owned("the parameters", params) != saved
+    try:
+        both = engine.options.params, catalog.revive(document["world"].get("params", {}))
+        new, old = ({n: hash_part("", {"": v}) for n, v in each.items()} for each in both)
+    except (SaveError, TypeError):  # An old value no longer loads, or a new one is not plain.
+        return True
+    return new != old
 
 
 def _without_params(world: Document, replaced: object) -> Document:

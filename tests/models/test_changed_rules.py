@@ -11,6 +11,7 @@ from fsm_actors import (
     rename_state,
     save_machine,
 )
+from fsm_actors.simulation import Simulation
 
 SETTINGS = {}
 each_way = pytest.mark.parametrize("way", ["reload", "restore", "store"])
@@ -83,12 +84,37 @@ async def test_new_parameters_reach_rates_and_immediate_transitions(way, tmp_pat
 
 
 @each_way
-async def test_an_immediate_timer_that_is_now_overdue_fires(way, tmp_path):
-    old, new = leaving(after=100, immediate=True), leaving(after=0.5, immediate=True)
-    assert await carry_on(way, tmp_path, old, new) == 20
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({"after": 100, "immediate": True}, {"after": 0.5}),
+        ({"after": 100, "immediate": True}, {"when": lambda me: True}),
+        ({"when": lambda me: False, "immediate": True}, {"when": lambda me: True}),
+        ({"on": "never"}, {"when": lambda me: True}),
+    ],
+    ids=["overdue", "untimed", "edited", "added"],
+)
+async def test_a_changed_immediate_transition_is_tried(way, tmp_path, old, new):
+    assert await carry_on(way, tmp_path, leaving(**old), leaving(**new, immediate=True)) == 20
 
 
-async def test_so_does_one_that_a_new_tick_rate_has_passed(tmp_path):
+@pytest.mark.parametrize("way", ["restore", "store"])
+async def test_an_unchanged_one_is_not(way, tmp_path):
+    chart = leaving(when=lambda me: me.now > 0, immediate=True)
+    assert await carry_on(way, tmp_path, chart, chart, params={"on": 0}) == 0
+
+
+def test_a_resume_notices_a_new_parameter_that_has_no_text(tmp_path):
+    chart = leaving(when=lambda me: "b" in me.params["doors"], immediate=True)
+
+    def setup(world, doors=frozenset("a")):
+        world.spawn(chart)
+
+    Simulation(setup).save(path := tmp_path / "save.json")
+    assert Simulation(setup, {"doors": frozenset("b")}, resume=path).world.count("b") == 1
+
+
+async def test_an_immediate_timer_that_a_new_tick_rate_has_passed_fires(tmp_path):
     chart = leaving(after=1.5, immediate=True)
     assert await carry_on("store", tmp_path, chart, chart, tick_rate=1) == 20
 

@@ -188,12 +188,26 @@ def test_a_shared_moment_outlasts_the_reviews_that_it_sets_off(rate, more):
     assert [ref.data.log for ref in simulation.world.actors()] == [[("well", 0.5)]] * 6
 
 
-@pytest.mark.parametrize("rate", [0.1, 1, 10])
-def test_a_timer_that_a_reload_makes_overdue_fires_at_once(rate):
-    old, new = chart_of("a b", None), chart_of("a b", None)
-    old.add_transition("a", after=100, to="b", do=stamp("late"))
-    new.add_transition("a", after=5, to="b", do=stamp("late"))
-    (simulation := exact(old, tick_rate=rate)).step(int(10 * rate))
+def test_of_two_timers_that_a_reload_makes_overdue_the_earlier_wins():
+    old, new = chart_of("a b c", None), chart_of("a b c", None)
+    new.add_transition("a", after=5, to="b")
+    new.add_transition("a", after=3, to="c")
+    (simulation := exact(old, tick_rate=1)).step(10)
     simulation.reload([new])
     simulation.step()
-    assert simulation.world["a"].data.log == [("late", pytest.approx(10))]
+    assert simulation.world["a"].state == "c"
+
+
+@pytest.mark.parametrize("rate", [0.1, 1, 10])
+@pytest.mark.parametrize("rival", ["child", "breakdown", "none"])
+def test_a_timer_with_a_condition_is_tried_even_if_another_wins_its_moment(rate, rival):
+    chart = chart_of("work work/busy broken done", None)
+    delay = {"child": 1.5, "breakdown": 1, "none": 0}[rival]
+    chart.add_transition("work", after=delay, when=lambda me: True, to="done", do=stamp("done"))
+    if rival == "child":
+        chart.add_transition("busy", after=0.5, to="busy")
+    elif rival == "breakdown":
+        chart.add_transition("work", every=1, to="broken", suspend=True)
+        chart.add_transition("broken", after=0.5, to=RESUME)
+    (simulation := exact(chart, tick_rate=rate)).step(20)
+    assert simulation.world["a"].data.log == [("done", pytest.approx(1.5 if delay else 0))]

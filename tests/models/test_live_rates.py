@@ -7,7 +7,7 @@ import attrs
 import pytest
 from support import chart_of, hooks, started
 
-from fsm_actors import Chart, StateMachine
+from fsm_actors import Chart, Restart, StateMachine
 from fsm_actors.maps import Network
 from fsm_actors.simulation import Simulation
 
@@ -164,3 +164,27 @@ def test_a_rate_that_is_switched_at_each_ticks_end_loses_no_firing(options, by_m
         simulation.world.spawn(switch)
     simulation.step(4000)
     assert len(lamp.data.log) == pytest.approx(10_000, abs=300)
+
+
+def test_a_fork_keeps_a_rate_that_came_from_an_event():
+    chart = chart_of("a b c", None)
+    chart.add_transition("a", on="dose", to="b")
+    chart.add_transition("b", rate=lambda me: 100 if me.event else 0, to="c")
+    simulation = Simulation(lambda world: world.spawn(chart, name="x"), seed=1, tick_rate=1)
+    simulation.send("x", "dose")
+    (fork := simulation.fork()).step(2)
+    assert fork.world["x"].state == "c"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_fork_has_the_future_of_an_actor_that_a_rate_has_crashed(seed):
+    chart = chart_of("a", None)
+    crash = lambda me: 1 / (me.random.random() > 0.1)  # noqa: E731
+    chart.add_transition("a", rate=lambda me: me.random.uniform(1, 3), do=crash)
+    chart.add_transition("a", after=2, cooldown=2, immediate=True, do=lambda me: None)
+    options = {"seed": seed, "tick_rate": 1, "on_error": Restart(100, 1)}
+    simulation = Simulation(lambda world: world.spawn(chart), **options)
+    for _ in range(20):
+        (fork := simulation.fork()).step()
+        simulation.step()
+        assert fork.digest() == simulation.digest()

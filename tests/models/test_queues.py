@@ -159,12 +159,15 @@ def test_a_branch_measures_a_resource_without_the_warm_up(way, tmp_path):
     (warm := Simulation(scenario, seed=1)).step(10)
     (warm.fork(seed=2) if way == "saved branch" else warm).save(path := tmp_path / "warm.json")
     if way in ("seed", "params"):
-        (fork := warm.fork(seed=2) if way == "seed" else warm.fork(params={"stay": 2})).step(10)
+        # The warm-up's own seed and value, as in the control of an experiment.
+        (fork := warm.fork(seed=1) if way == "seed" else warm.fork(params={"stay": 1})).step(10)
         row = fork.rows[-1]
     elif way == "sweep":
         (row,) = sweep(scenario, {}, seeds=[1], resume=path, ticks=10, workers=1).rows
     else:
-        row = (run(warm, ticks=10) if way == "run" else run(scenario, resume=path, ticks=10)).values
+        row = (
+            run(warm, seed=1, ticks=10) if way == "run" else run(scenario, resume=path, ticks=10)
+        ).values
     expected = [3, 2 / 3, 0.1, 0.35] if way == "resume" else [1, 0, 0, 0.2]
     columns = "served", "wait", "queue", "utilization"
     assert [row[f"desk.{column}"] for column in columns] == pytest.approx(expected)

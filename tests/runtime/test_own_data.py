@@ -2,13 +2,16 @@
 
 import array
 import collections
+import contextlib
 import dataclasses
 import threading
 import types
 
+import anyio
 import attrs
 import numpy as np
 import pytest
+import trio
 from support import Body, Call, scripted
 
 from fsm_actors import ANY, Chart, open_worlds
@@ -104,3 +107,12 @@ async def test_one_data_object_is_refused_in_a_second_room():
         with pytest.raises(ValueError, match="Another actor has this Pouch"):
             async with worlds.use("b"):
                 pass
+
+
+async def test_what_other_tasks_wait_on_is_shared(paused_world):
+    with contextlib.ExitStack() as stack:
+        streams = [*trio.open_memory_channel(1), *anyio.create_memory_object_stream(1)]
+        handles = [*map(stack.enter_context, streams), trio.Event(), trio.Lock(), {}.keys()]
+        kept = paused_world.spawn(holder, Pouch(handles)).data.bag
+        assert kept is not handles
+        assert list(map(id, kept)) == list(map(id, handles))

@@ -93,6 +93,13 @@ async def test_an_upgrade_that_is_cut_off_at_any_statement_loses_nothing(old, mo
         assert [await pay(worlds, name=name) for name in ROOMS] == [4] * 3
 
 
+async def test_an_old_lease_that_is_about_to_end_is_waited_for(old):
+    soon = f"{dialect_for(old).now} + 1.5"
+    execute(old, f"INSERT INTO fsm_actors_leases VALUES ('closed', 1, 1, NULL, {soon})")
+    async with kept_in(old) as worlds:
+        assert await pay(worlds, name="closed") == 4
+
+
 def test_the_command_reads_it_without_upgrading_it(old, tmp_path):
     def rooms(*words):
         return CliRunner().invoke(main, ["rooms", old, *words]).output
@@ -100,6 +107,7 @@ def test_the_command_reads_it_without_upgrading_it(old, tmp_path):
     assert "gold=3" in rooms("show", "closed")
     assert "only the game's code can replay" in rooms("show", "killed")
     assert "Rooms: 3" in rooms("backup", str(tmp_path / "backup.db"))
+    assert execute(str(tmp_path / "backup.db"), "SELECT version FROM fsm_actors_schema") == [(1,)]
     assert "Deleted nothing" in rooms("delete", "--older-than", "0s")
     assert "Deleted joined" in rooms("delete", "joined")
     assert execute(old, "SELECT version FROM fsm_actors_schema") == [(1,)]

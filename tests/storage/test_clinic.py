@@ -4,6 +4,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from fsm_actors import open_worlds
 from fsm_actors.simulation import Simulation, replay
 from fsm_actors.simulation.scenarios import load_scenario
@@ -22,8 +24,10 @@ def check_future(world):
     assert round(world.layer("germs")[0, 0], 6) == 0.494007
 
 
-def test_the_save():
-    with Simulation(CLINIC, resume=FIXTURES / "clinic-v3.json") as clinic:
+# The second has the hash of each chart's immediate transitions, which a save may lack.
+@pytest.mark.parametrize("name", ["clinic-v3.json", "clinic-v3-hashed.json"])
+def test_the_save(name):
+    with Simulation(CLINIC, resume=FIXTURES / name) as clinic:
         clinic.step(10)
         check_future(clinic.world)
 

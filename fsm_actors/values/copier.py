@@ -28,7 +28,7 @@ from .plain import is_plain
 # The `__getstate__` methods that attrs and dataclasses generate, which only list the slots.
 _PLAIN_GETSTATE = {"slots_getstate", "_dataclass_getstate"}
 _TUPLES, _CONTAINERS = (tuple, frozenset), (dict, list, deque)
-_DICT_VIEWS = (type({}.keys()), type({}.items()), type({}.values()))
+_DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.items()), type({}.values()))
 _HANDLES = (types.MappingProxyType, types.MethodType, types.BuiltinMethodType, *_DICT_VIEWS)
 # Their channels, events and locks are made of plain values, but a copy would reach no other task.
 _ASYNC_LIBRARIES = ("trio", "anyio")

@@ -100,7 +100,7 @@ class Configuration(ConfigurationFields):
         self.immediate: tuple[Candidate, ...] = tuple(immediate)
         self.staying_timers: tuple[Candidate, ...] = tuple(staying)
         self.polled: tuple[Candidate, ...] = tuple(polled)
-        self.leaving_timers = tuple([c for c in polled if c[0].timer is not None and c[0].choices])
+        self.leaving_timers = tuple([c for c in polled if _has_a_moment(c[0])])
         self.phased = phased
         self.clocked: tuple[Candidate, ...] = tuple(clocked)
         self.timed = tuple([row for row, _, _ in polled + staying])
@@ -249,3 +249,20 @@ def _collect(
 def _sees(row: Row, finished: list[Node]) -> bool:
     """Whether the transition gets the `Finished` event of one of those states."""
     return any(map(row.source.contains, finished)) if row.wildcard else row.source in finished
+
+
+def _has_a_moment(row: Row) -> bool:
+    """Whether a polled row fires between the ticks of exact time.
+
+    One with a `when` and no cooldown must leave its source, or it would fire again at each try.
+    """
+    if row.timer is None or not row.choices:
+        return False
+    if row.plain_timer or row.cooldown:
+        return True
+    if row.wildcard:
+        return not row.reenter
+    stays = row.source.covers if row.reenter is False else row.source.contains
+    return row.reenter or not any(
+        stays(to) for choice in row.choices for to in choice.targets or ()
+    )

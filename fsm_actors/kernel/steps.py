@@ -157,9 +157,12 @@ def next_moment(machine: Machine, since: float, has_moved: bool) -> float:
     """
     due = timers.first_due(machine) if machine.config.clocked else inf
     for row in machine.config.timed:
-        if row.plain_timer or (row.timer is not None and row.choices):
+        if row.plain_timer and since <= (opens := machine.opens_at(row)) < due:
+            due = opens
+    for row, _, _ in machine.config.leaving_timers:
+        if not row.plain_timer:
             opens = machine.opens_at(row)
-            if since <= opens < due and (row.plain_timer or has_moved or machine.now < opens):
+            if since <= opens < due and (has_moved or machine.now < opens):
                 due = opens
     return _first_of(machine, due)
 

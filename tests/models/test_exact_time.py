@@ -211,3 +211,13 @@ def test_a_timer_with_a_condition_is_tried_even_if_another_wins_its_moment(rate,
         chart.add_transition("broken", after=0.5, to=RESUME)
     (simulation := exact(chart, tick_rate=rate)).step(20)
     assert simulation.world["a"].data.log == [("done", pytest.approx(1.5 if delay else 0))]
+
+
+@pytest.mark.parametrize(("dusk", "firings"), [(0.5, []), (2.5, [1, 2])])
+def test_a_timer_with_a_condition_that_stays_in_its_state_is_only_polled(dusk, firings):
+    chart = chart_of("day day/work work/busy night", None)
+    chart.add_transition("day", after=dusk, to="night")
+    chart.add_transition("work", after=0.5, when=lambda me: True, to="busy", do=stamp("again"))
+    (simulation := exact(chart, tick_rate=1)).step(3)
+    ref = simulation.world["a"]
+    assert ([time for _, time in ref.data.log], ref.state) == (firings, "night")

@@ -14,7 +14,7 @@ from numbers import Real
 import attrs
 
 from .chart.chart import Chart
-from .chart.events import Down
+from .chart.events import Claim, Down
 from .chart.ids import ActorId
 from .errors import check_count
 from .kernel.context import Context
@@ -27,7 +27,7 @@ _MOST_CLASSES = 20  # of priority, beyond which they get no waits of their own
 
 
 @attrs.frozen
-class Request:
+class Request(Claim):
     """Asks for one unit. The lowest `priority` is served first, and equals in order of arrival."""
 
     priority: float = 0
@@ -231,7 +231,7 @@ def _serve(me: Context[Resource]) -> None:
 
 
 resource: Chart[Resource] = Chart("resource", Resource, public=("capacity", "busy", "waiting"))
-"""The chart. It serves requests by priority, and takes back the units of a holder that stops."""
+"""The chart. It serves by priority, and takes back the units of a holder that stops or restarts."""
 resource.add_state("open")
 resource.add_transition("open", on=Request, do=_request)
 resource.add_transition("open", on=Release, do=_release)

@@ -54,6 +54,12 @@ class Down:
     reason: StopReason | Literal["missing"]
 
 
+class Claim:
+    """Mail that asks for something to hold. If its sender restarts, its receiver gets `Down`."""
+
+    __slots__ = ()
+
+
 @attrs.frozen
 class TaskFailed:
     """A task from `me.start_task` raised `error`."""

@@ -140,6 +140,8 @@ def _describe_policy(actor: Actor) -> dict[str, object]:
         part["spawn_data"] = actor.extras.spawn_data
     if isinstance(actor.on_error, Restart):
         part["restart_times"] = list(actor.extras.restart_times)
+        if actor.extras.lenders:
+            part["lenders"] = list(actor.extras.lenders)
         if actor.spawn_state:
             part["spawn_state"] = [names_of(actor.plan).of[node] for node in actor.spawn_state]
     return part

@@ -126,7 +126,8 @@ def _copy_actor(actor: Actor, world: Engine, copier: Copier) -> Actor:
         twin.expect_tasks(actor.tasks.values())
     if (past := actor.extras) is not twin.extras:  # Most actors share one blank `extras`.
         data = copier.copy(past.spawn_data)
-        twin.set_past(past.on_error, data, actor.spawn_state, past.restart_times, past.spawn_count)
+        state, restarts = actor.spawn_state, past.restart_times
+        twin.set_past(past.on_error, data, state, restarts, past.spawn_count, past.lenders)
     return twin
 
 

@@ -44,7 +44,7 @@ def pack(actor: Actor, origin: Engine, goal: Engine, marks: tuple[int, int]) -> 
         return goal.spawned + 1 if who == actor.id else _at_home(_marked(who, marks[0]), marks[1])
 
     fields = describe_actor(actor) | {"shown": False, "arriving": _mail_for(actor, origin)}
-    for left_behind in ("cell", "move", "map_changes", "links", "link_changes"):
+    for left_behind in ("cell", "move", "map_changes", "links", "link_changes", "lenders"):
         fields.pop(left_behind, None)
     if actor.extras.on_error:
         fields["own_on_error"] = True

@@ -102,6 +102,7 @@ def _restore_running(
         read_spawn_state(plan, saved),
         saved.get("restart_times", ()),
         int(saved["spawn_count"]),
+        saved.get("lenders"),
     )
     world.add(actor)
     if "seat" in saved:

@@ -17,7 +17,7 @@ cdef object _new_tuple, Unhandled, DeadLetter
 cdef class Extras:
     cdef readonly object name, on_error, spawn_data, founder, spawn_count, task_count
     cdef readonly tuple restart_times
-    cdef readonly dict waiting
+    cdef readonly dict lenders, waiting
 
 cdef Extras _NO_EXTRAS
 cdef tuple _PLAIN_BIRTH
@@ -66,6 +66,7 @@ cdef class Actor(Machine):
     cpdef check_data(self)
     cdef follow(self, list topics)
     cdef bint is_exact(self)
-    cdef bint has_old_rules(self)
+    cpdef bint has_old_rules(self)
+    cdef send(self, to, event)
     cdef _bounce(self, event, ask)
     cdef _retire(self, bint quietly=*)

@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from math import inf
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from ..chart.events import Claim, Down
 from ..chart.routes import first_mask
 from ..errors import ActorStopped, Runaway, label
 from ..values.assigning import assign
@@ -26,7 +27,7 @@ from .suspensions import find_aside
 
 if TYPE_CHECKING:
     from ..chart.events import Key, StopReason
-    from ..chart.ids import ActorId
+    from ..chart.ids import ActorId, Address
     from ..chart.plan import Node, Plan
     from ..chart.routes import Route
     from ..chart.view import View
@@ -46,8 +47,8 @@ class Extras:
     """Fields that few actors need. All other actors share `_NO_EXTRAS`, which is never assigned."""
 
     __slots__ = (
-        "founder", "name", "on_error", "restart_times", "spawn_count", "spawn_data", "task_count",
-        "waiting",
+        "founder", "lenders", "name", "on_error", "restart_times", "spawn_count", "spawn_data",
+        "task_count", "waiting",
     )  # fmt: skip
 
     def __init__(self) -> None:
@@ -55,6 +56,8 @@ class Extras:
         self.on_error: OnError | None = None  # None if the world's policy applies
         self.spawn_data: object = None  # the data to start again with, under Restart
         self.restart_times: tuple[float, ...] = ()
+        # Under Restart, the actors that it has sent a `Claim` since it last started.
+        self.lenders: dict[Address, None] | None = None
         self.founder: ActorId | None = None  # the first in its chain of spawns, if not its parent
         self.spawn_count = self.task_count = 0
         # Each waiter's state, or None for the end.
@@ -441,6 +444,14 @@ class Actor(Machine):
     def whereabouts(self) -> str:
         return f"{self}, at tick {self.world.time.started}"
 
+    def send(self, to: Address, event: object) -> None:
+        self.world.mail.send(self.id, to, event)
+        policy = self.extras.on_error or self.world.options.on_error
+        if type(policy) is not str and isinstance(event, Claim):
+            extras = self.own_extras()
+            extras.lenders = extras.lenders or {}
+            extras.lenders[to] = None
+
     # Tasks.
 
     def start_task(
@@ -505,6 +516,9 @@ class Actor(Machine):
         while failure is not None:
             if not self._handle_failure(failure, event, for_good):
                 return self._retire()
+            if lenders := self.extras.lenders:
+                self.world.mail.post([(self.id, to, Down(self.id, "crashed")) for to in lenders])
+                lenders.clear()
             is_fresh = needs_spawn_data(self.on_error)
             self.replace_data(Copier().copy(self.extras.spawn_data) if is_fresh else self.data)
             failure, event = self._enter(self.now), None
@@ -628,6 +642,7 @@ class Actor(Machine):
         spawn_state: tuple[Node, ...],
         restarts: Iterable[float],
         children: int,
+        lenders: Iterable[Address] | None,
     ) -> None:
         if on_error is not None or children or self.extras is not _NO_EXTRAS:
             extras = self.own_extras()
@@ -635,3 +650,4 @@ class Actor(Machine):
         if isinstance(self.on_error, Restart):
             extras, self.birth = self.own_extras(), (None, spawn_state)
             extras.spawn_data, extras.restart_times = spawn_data, tuple(restarts)
+            extras.lenders = dict.fromkeys(lenders) if lenders else None

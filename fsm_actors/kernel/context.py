@@ -241,7 +241,7 @@ class Context(Handle, Generic[Data_co]):
         """
         actor = _actor(self, "send")
         if room is None:
-            actor.world.mail.send(actor.id, to, event)
+            actor.send(to, event)
         else:
             actor.world.mail.send_abroad(actor, room, to, event)
 
@@ -255,7 +255,7 @@ class Context(Handle, Generic[Data_co]):
         if actor.asker is not None:
             actor.asker.reply(value)
         elif actor.sender is not None:
-            actor.world.mail.send(actor.id, actor.sender, value)
+            actor.send(actor.sender, value)
         else:
             actor.report(DeadLetter, value)
 

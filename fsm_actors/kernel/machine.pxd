@@ -53,7 +53,7 @@ cdef class Machine:
     cpdef check_data(self)
     cdef follow(self, list topics)
     cdef bint is_exact(self)
-    cdef bint has_old_rules(self)
+    cpdef bint has_old_rules(self)
     cdef ConfigurationFields configuration(self, mask)
     cdef Visit visit_of(self, NodeFields node)
     cpdef bint is_active(self, NodeFields node)

@@ -34,7 +34,7 @@ cdef class Holder:
 cdef class Shadow:
     cdef list _holders, _visits
     cdef uint128 _random
-    cdef long long _serial, _links
+    cdef long long _serial, _lenders, _links
     cdef flag _has_references, _is_opaque, _is_shown
     cdef readonly flag is_settled
     cdef object _agenda, _animation, _children, _names, _seat

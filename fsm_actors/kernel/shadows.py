@@ -86,8 +86,8 @@ class Holder:
 class Shadow:
     __slots__ = (
         "_agenda", "_animation", "_children", "_cooldowns", "_has_references", "_holders",
-        "_is_opaque", "_is_shown", "_links", "_names", "_random", "_seat", "_serial", "_tasks",
-        "_visits", "is_settled",
+        "_is_opaque", "_is_shown", "_lenders", "_links", "_names", "_random", "_seat", "_serial",
+        "_tasks", "_visits", "is_settled",
     )  # fmt: skip
 
     def __init__(
@@ -114,7 +114,7 @@ class Shadow:
         self._cooldowns = None if actor.cooldowns is None else actor.cooldowns.copy()
         self._tasks = tuple(actor.tasks) if actor.tasks else ()
         self._agenda = None if actor.scheduled is None else actor.scheduled.revision()
-        self._seat = fields.get("seat")
+        self._seat, self._lenders = fields.get("seat"), len(actor.extras.lenders or ())
         self._links = 0 if actor.ties is None else actor.ties.revision
         self._holders: list[Holder] = []
         self._visits: list[tuple[Visit, tuple[float, ...], tuple[Any, ...], bool]] = []
@@ -266,6 +266,8 @@ class Shadow:
         if actor.serial != self._serial or not _is_settled(actor):
             return False
         if actor.world.seats.get(actor) is not self._seat:
+            return False
+        if len(actor.extras.lenders or ()) != self._lenders:
             return False
         if (0 if actor.ties is None else actor.ties.revision) != self._links:
             return False

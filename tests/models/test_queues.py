@@ -1,13 +1,15 @@
 """A resource serves by priority, takes back what a stopped holder had, and measures itself."""
 
+import contextlib
 import math
 import pickle
+import sqlite3
 from fractions import Fraction
 
 import attrs
 import pytest
 
-from fsm_actors import ANY, Chart, Restart, State
+from fsm_actors import ANY, Chart, Restart, State, open_worlds
 from fsm_actors.queues import Granted, Release, Request, Resource, resource
 from fsm_actors.simulation import Scenario, ScenarioError, Simulation, run, sweep
 
@@ -115,17 +117,57 @@ def test_mistakes_do_the_resource_no_harm(caplog):
     assert simulation.rows[-1]["desk.wait(0.5)"] == 0
 
 
-def test_a_release_from_an_exit_hook_covers_a_restart(caplog):
-    class Using(Waiting):
-        def exit(self, me):
-            me.send("desk", Release())
+flaky = customer.copy("flaky")
+flaky.add_transition(ANY, on="trip", do=lambda me, _: 1 / 0)
+flaky.add_transition("away", on="ask", do=lambda me, _: me.send("desk", Request()))
 
-    chart = Chart("flaky")
-    chart.add_state("using", Using)
-    chart.add_transition("using", after=5, do=lambda me: 1 / (me.now > 5))
-    simulation, refs = shop(1, Visit(1))
-    simulation.world.spawn(chart, Visit(0), on_error=Restart())
-    assert (served(simulation, refs), "restarts" in caplog.text) == ([5], True)
+
+@pytest.mark.parametrize("keep_data", [False, True])
+@pytest.mark.parametrize("way", ["plain", "fork", "save"])
+@pytest.mark.parametrize(("capacity", "other_served"), [(1, 5), (0, None)], ids=["holds", "waits"])
+def test_a_restart_gives_back_and_leaves_the_queue(
+    capacity, other_served, way, keep_data, tmp_path
+):
+    simulation, _ = shop(capacity, Visit(3, stay=50))
+    simulation.world.spawn(flaky, Visit(2), name="flaky", on_error=Restart(keep_data=keep_data))
+    simulation.step(5)
+    if way == "fork":
+        simulation = simulation.fork()
+    elif way == "save":
+        simulation.save(path := tmp_path / "shop.json")
+        simulation = Simulation(lambda world: None, resume=path, charts=[resource, customer, flaky])
+    simulation.send("flaky", "trip")
+    assert served(simulation, simulation.world.actors()[1:2], 1) == [other_served]
+    desk = simulation.world.view("desk")
+    assert (desk.busy, desk.waiting) == (capacity, 1 - capacity)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_request_that_follows_a_restart_stands(exact):
+    simulation, _ = shop(3, exact=exact)
+    simulation.world.spawn(flaky, Visit(50), name="flaky", on_error=Restart())
+    for event in "ask", "ask", "trip", "ask":
+        simulation.send("flaky", event)
+    simulation.step(3)
+    assert simulation.world.view("desk").busy == 1
+
+
+async def test_a_stored_room_knows_what_a_restart_is_to_give_back(tmp_path):
+    def setup(world, _):
+        world.spawn(resource, Resource(1), name="desk")
+        world.spawn(flaky, Visit(50), name="flaky", on_error=Restart())
+
+    options = {"store": tmp_path / "rooms.db", "charts": [resource, flaky], "paused": True}
+    for event, busy in ("ask", 1), ("trip", 0):
+        async with open_worlds(setup, **options) as rooms, rooms.use("shop") as world:
+            await world.step(2)
+            await world.flush()
+            await world["flaky"].send(event)
+            await world.step(3)
+            await world.flush()
+            assert world.view("desk").busy == busy
+            with contextlib.closing(sqlite3.connect(options["store"])) as database, database:
+                database.execute("DELETE FROM fsm_actors_leases")  # As with a kill, no snapshot.
 
 
 def test_only_the_requests_that_follow_a_withdrawal_are_served():

@@ -20,11 +20,11 @@ from .agenda import Agenda, Scheduled
 from .fitting import Fitting, Saved
 from .machine import Letter, Machine, Visit
 from .postponing import add_letter, postponed_letters
-from .suspensions import Suspension, suspensions_under
+from .suspensions import Suspension, find_aside, suspensions_under
 
 if TYPE_CHECKING:
     from ..chart.names import Match
-    from ..chart.plan import Node
+    from ..chart.plan import Node, Row
     from ..values.copier import Copier
     from .outside import Ask
 
@@ -60,6 +60,24 @@ def _attributes(visit: Visit, names: Names) -> dict[str, object]:
 def _timers(visit: Visit, names: Names) -> dict[str, float]:
     rows = names.timers[visit.node]
     return dict(zip(rows, visit.deadlines, strict=True)) if rows else {}
+
+
+def _cooldowns(machine: Machine, names: Names) -> dict[str, float]:
+    """The cooldowns that still run, and those whose end may yet rank an overdue timer."""
+
+    def ranks(row: Row, until: float) -> bool:
+        if not row.plain_timer or machine.has_old_rules():
+            return False
+        if (visit := machine.visits[row.source.index] or find_aside(machine, row.source)) is None:
+            return False
+        return visit.deadlines[row.timer or 0] + (0 if visit.held is None else now) < until
+
+    now = (machine.actor.world.time if machine.actor else machine).now
+    return {
+        names.rows[number]: until
+        for number, until in sorted((machine.cooldowns or {}).items())
+        if until > now or ranks(names.named_rows[number], until)
+    }
 
 
 def _retime_each(dues: dict[str, float], change: Retime) -> object:
@@ -145,11 +163,7 @@ MACHINE = (
     Part(
         "cooldowns",
         "cooldowns",
-        lambda machine, names: {
-            names.rows[row]: until
-            for row, until in sorted(machine.cooldowns.items())
-            if until > (machine.actor.world.time if machine.actor else machine).now
-        },
+        _cooldowns,
         fitting.fit_cooldowns,
         lambda machine, _: machine.cooldowns.copy(),
         _retime_each,

@@ -260,6 +260,10 @@ def _finish_parent(machine: Machine, final: Node) -> None:
     if parent.parent is None:
         machine.stop_soon("finished")
     else:
+        # An included chart ends here as it would alone, whatever `change_state` it had pending.
+        goal = machine.request
+        if goal is not None and parent.includes is not None and parent in goal.ancestors:
+            machine.request = None
         machine.finish(machine.visit_of(parent))
 
 

@@ -442,3 +442,16 @@ def test_a_renamed_state_is_found_where_it_is_suspended(tmp_path):
     assert (machine.state, drain(machine)) == ("mine", "")
     run(machine, 1, 1)
     assert drain(machine) == "beat"
+
+
+@pytest.mark.parametrize(("goal", "state"), [("a", "in.end"), ("away", "away")])
+def test_only_a_change_to_the_host_outlasts_the_end_of_an_included_chart(goal, state):
+    chart, host = Chart("errand", Body), Chart("host", Body)
+    chart.add_state("a")
+    chart.add_state("end", final=True)
+    chart.add_transition("a", on="go", to="end", do=lambda me, _: me.change_state(goal))
+    host.include(chart, "in")
+    host.add_state("away")
+    machine = started(host)
+    machine.send("go")
+    assert machine.state == state

@@ -19,7 +19,16 @@ from support import (
     ticks_until,
 )
 
-from fsm_actors import ANY, ChartError, Damage, DeadLetter, Unhandled
+from fsm_actors import (
+    ANY,
+    RESUME,
+    ChartError,
+    Damage,
+    DeadLetter,
+    Unhandled,
+    load_machine,
+    save_machine,
+)
 
 
 def log_time(me, *_):
@@ -155,6 +164,31 @@ def test_a_cooldown_outlives_visits_and_is_shared_by_the_rows_sources():
         machine.change_state("ab"[tick % 2])
         machine.update(DT)
     assert drain(machine) == "first 0.0 1.0 2.0"
+
+
+@pytest.mark.parametrize("is_suspended", [False, True])
+def test_a_lapsed_cooldown_still_ranks_its_timer_after_a_save(is_suspended, tmp_path):
+    def weight(me):
+        return me.data.log.count("go")
+
+    chart = chart_of("a b c stunned", None)
+    chart.add_transition(
+        "a", after=0.1, cooldown=1, to={"b": lambda me: weight(me) + (me.now < 0.2)}
+    )
+    chart.add_transition("a", after=0.5, to={"c": weight})
+    chart.add_transition("b", after=0.1, to="a")
+    chart.add_transition("a", on="stun", to="stunned", suspend=True)
+    chart.add_transition("stunned", on="wake", to=RESUME)
+    machine = started(chart)
+    run(machine, 72)
+    if is_suspended:
+        machine.send("stun")
+    save_machine(machine, path := tmp_path / "machine.json")
+    for each in machine, load_machine(path, chart):
+        each.send("wake")
+        each.data.log.append("go")
+        each.update(DT)
+        assert each.state == "c"
 
 
 def test_scheduled_events_outlive_the_visit_and_can_be_replaced_or_cancelled():

@@ -90,7 +90,8 @@ class RandomChart:
     def sometimes(self, me):
         """A condition that leaves a trace of each time it is asked, and may raise an event."""
         me.data.story.append((me.now, "asked", me.state))
-        if me.random.random() < 0.05 and me.data.spend():
+        # Rates read the fuel, and the manual forbids a condition to change what a rate reads.
+        if me.random.random() < 0.05 and me.data.fuel > 1:
             me.raise_event("e0")
         return me.random.random() < 0.1
 

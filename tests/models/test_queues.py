@@ -5,6 +5,7 @@ import math
 import pickle
 import sqlite3
 from fractions import Fraction
+from pathlib import Path
 
 import attrs
 import pytest
@@ -140,6 +141,13 @@ def test_a_restart_gives_back_and_leaves_the_queue(
     assert served(simulation, simulation.world.actors()[1:2], 1) == [other_served]
     desk = simulation.world.view("desk")
     assert (desk.busy, desk.waiting) == (capacity, 1 - capacity)
+
+
+def test_a_save_of_version_3_knows_what_a_restart_is_to_give_back():
+    path = Path(__file__).parents[1] / "fixtures" / "lenders-v3.json"
+    simulation = Simulation(lambda world: None, resume=path, charts=[resource, customer, flaky])
+    simulation.send("flaky", "trip")
+    assert served(simulation, simulation.world.actors()[1:2], 1) == [5]
 
 
 @pytest.mark.parametrize("exact", [False, True])

@@ -65,6 +65,7 @@ import sys, attrs, trio
 before = set(sys.modules)
 import fsm_actors
 files = {name for name in set(sys.modules) - before if hasattr(sys.modules[name], "__file__")}
-print(*{name.partition(".")[0] for name in files} - sys.stdlib_module_names)
+allowed = sys.stdlib_module_names | {"attr", "attrs"}  # attrs loads some of its modules lazily.
+print(*{name.partition(".")[0] for name in files} - allowed)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "fsm_actors\n"

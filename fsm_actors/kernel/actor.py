@@ -444,8 +444,12 @@ class Actor(Machine):
     def whereabouts(self) -> str:
         return f"{self}, at tick {self.world.time.started}"
 
+    # Mail.
+
     def send(self, to: Address, event: object) -> None:
+        """Mail `event`. Under Restart, remember who is to get `Down` for a `Claim`."""
         self.world.mail.send(self.id, to, event)
+        # This spares each mail a call of `self.on_error`. Every policy but Restart is a string.
         policy = self.extras.on_error or self.world.options.on_error
         if type(policy) is not str and isinstance(event, Claim):
             extras = self.own_extras()

@@ -118,6 +118,19 @@ def test_mistakes_do_the_resource_no_harm(caplog):
     assert simulation.rows[-1]["desk.wait(0.5)"] == 0
 
 
+def test_a_release_from_an_exit_hook_covers_a_restart(caplog):
+    class Using(Waiting):
+        def exit(self, me):
+            me.send("desk", Release())
+
+    chart = Chart("flaky")
+    chart.add_state("using", Using)
+    chart.add_transition("using", after=5, do=lambda me: 1 / (me.now > 5))
+    simulation, refs = shop(1, Visit(1))
+    simulation.world.spawn(chart, Visit(0), on_error=Restart())
+    assert (served(simulation, refs), "restarts" in caplog.text) == ([5], True)
+
+
 flaky = customer.copy("flaky")
 flaky.add_transition(ANY, on="trip", do=lambda me, _: 1 / 0)
 flaky.add_transition("away", on="ask", do=lambda me, _: me.send("desk", Request()))
